@@ -1,0 +1,1 @@
+//! Write Runwarden policies in Rust.

@@ -1,0 +1,3 @@
+//! The `runwarden` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Runwarden's stock policies.
