@@ -1,1 +1,3 @@
 //! The rig that the end-to-end suite runs on.
+
+pub mod hcp;

@@ -1,0 +1,92 @@
+//! Organizations, tokens, and the things that an organization offers its workspaces.
+
+use serde_json::{Value, json};
+
+use super::Hcp;
+use crate::hcp::model::{Organization, Role};
+use crate::hcp::{ORGANIZATION, Record};
+
+impl Hcp {
+    /// Adds another organization, and returns the token of its owner, who sees nothing else.
+    pub fn add_organization(&self, name: &str) -> String {
+        self.with(|world| {
+            let token = world.new_id("token");
+            world.add_organization(name, &token);
+            token
+        })
+    }
+
+    /// A token for another owner, who has rate limits of their own.
+    pub fn owner_token(&self) -> String {
+        self.token(Role::Owner)
+    }
+
+    /// An organization token: it sees everything, but cannot start or act on runs.
+    pub fn organization_token(&self) -> String {
+        self.token(Role::Organization)
+    }
+
+    /// A token for the team with this id. It sees only what the team has been granted.
+    pub fn team_token(&self, team: &str) -> String {
+        self.token(Role::Team(team.into()))
+    }
+
+    /// Makes a token invalid.
+    pub fn revoke_token(&self, token: &str) {
+        self.with(|world| world.tokens.remove(token));
+    }
+
+    /// Adds a team with no access to anything, and returns its id.
+    pub fn add_team(&self, name: &str) -> String {
+        self.offer(
+            "teams",
+            "team",
+            json!({"name": name, "organization-access": {"manage-workspaces": false}}),
+        )
+    }
+
+    /// Lets a team create workspaces and administer all of them, or takes that away.
+    pub fn let_team_manage_workspaces(&self, team: &str, allowed: bool) {
+        self.with_organization(|organization| {
+            if let Some(team) = organization.catalog.get_mut(team) {
+                team.attributes["organization-access"]["manage-workspaces"] = allowed.into();
+            }
+        });
+    }
+
+    /// Turns a feature of the plan on or off: `teams`, `run-tasks`, `agents` or `assessments`.
+    pub fn set_entitlement(&self, feature: &str, on: bool) {
+        self.with_organization(|organization| organization.entitlements[feature] = on.into());
+    }
+
+    /// Sets an attribute of the organization, such as `allow-force-delete-workspaces`.
+    pub fn set_organization(&self, attribute: &str, value: impl Into<Value>) {
+        self.with_organization(|organization| organization.attributes[attribute] = value.into());
+    }
+
+    fn token(&self, role: Role) -> String {
+        self.with(|world| {
+            let token = world.new_id("token");
+            world.add_token(&token, ORGANIZATION, role);
+            token
+        })
+    }
+
+    fn offer(&self, kind: &'static str, prefix: &str, attributes: Value) -> String {
+        let id = self.with(|world| world.new_id(prefix));
+        let record = Record {
+            kind,
+            id: id.clone(),
+            attributes,
+            relationships: json!({}),
+        };
+        self.with_organization(|organization| {
+            organization.catalog.insert(id.clone(), record);
+        });
+        id
+    }
+
+    fn with_organization(&self, change: impl FnOnce(&mut Organization)) {
+        self.with(|world| world.organizations.get_mut(ORGANIZATION).map(change));
+    }
+}

@@ -1,0 +1,171 @@
+//! Organizations, tokens, and what a token may do to a workspace.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{Record, Workspace, World};
+
+pub struct Organization {
+    pub attributes: Value,
+    pub entitlements: Value,
+    pub default_project: String,
+    /// Projects, teams, agent pools and the other things that workspaces refer to, by id.
+    pub catalog: BTreeMap<String, Record>,
+    pub workspace_ids: BTreeSet<String>,
+    pub workspace_names: BTreeMap<String, String>,
+    /// Run ids, oldest first.
+    pub runs: Vec<String>,
+}
+
+/// Whom a token speaks for.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    /// Rate limits are counted by this.
+    pub user: String,
+    pub organization: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    /// The test itself, acting by hand. It owns every organization.
+    Person,
+    /// A user in the owners team.
+    Owner,
+    Organization,
+    Team(String),
+}
+
+#[derive(Clone, Copy)]
+pub struct Rights {
+    pub admin: bool,
+    pub force_delete: bool,
+    pub plan: bool,
+    pub apply: bool,
+    pub read_variables: bool,
+    pub write_variables: bool,
+    pub read_outputs: bool,
+    pub read_state: bool,
+    pub lock: bool,
+    pub run_tasks: bool,
+}
+
+impl Organization {
+    pub fn get(&self, kind: &str, id: &str) -> Option<&Record> {
+        self.catalog.get(id).filter(|record| record.kind == kind)
+    }
+}
+
+impl Caller {
+    pub fn person() -> Self {
+        Self {
+            user: "user-person".into(),
+            organization: String::new(),
+            role: Role::Person,
+        }
+    }
+
+    pub fn belongs_to(&self, organization: &str) -> bool {
+        self.role == Role::Person || self.organization == organization
+    }
+}
+
+impl World {
+    pub fn add_organization(&mut self, name: &str, owner_token: &str) {
+        let project = Record {
+            kind: "projects",
+            id: self.new_id("prj"),
+            attributes: json!({"name": "Default Project"}),
+            relationships: json!({}),
+        };
+        let organization = Organization {
+            attributes: json!({
+                "name": name, "allow-force-delete-workspaces": false, "assessments-enforced": false,
+            }),
+            entitlements: json!({
+                "agents": true, "assessments": true, "operations": true, "run-tasks": true,
+                "state-storage": true, "teams": true, "vcs-integrations": true,
+            }),
+            default_project: project.id.clone(),
+            catalog: BTreeMap::from([(project.id.clone(), project)]),
+            workspace_ids: BTreeSet::new(),
+            workspace_names: BTreeMap::new(),
+            runs: Vec::new(),
+        };
+        self.organizations.insert(name.into(), organization);
+        self.add_token(owner_token, name, Role::Owner);
+    }
+
+    pub fn add_token(&mut self, token: &str, organization: &str, role: Role) {
+        let caller = Caller {
+            user: self.new_id("user"),
+            organization: organization.into(),
+            role,
+        };
+        self.tokens.insert(token.into(), caller);
+    }
+
+    /// Whether the caller sees and administers every workspace of its organization.
+    pub fn manages_workspaces(&self, caller: &Caller) -> bool {
+        let Role::Team(team) = &caller.role else {
+            return true;
+        };
+        let team = self.organizations[&caller.organization].get("teams", team);
+        team.is_some_and(|team| team.attributes["organization-access"]["manage-workspaces"] == true)
+    }
+
+    /// `None` when the workspace is hidden from the caller.
+    pub fn rights(&self, caller: &Caller, workspace: &Workspace) -> Option<Rights> {
+        if !caller.belongs_to(&workspace.organization) {
+            return None;
+        }
+        let mut rights = match &caller.role {
+            Role::Team(team) if !self.manages_workspaces(caller) => {
+                let mut grants = workspace.all("team-workspaces");
+                Rights::granted(grants.find(|grant| grant.related("team") == team)?)
+            }
+            Role::Organization => Rights {
+                plan: false,
+                apply: false,
+                ..Rights::ALL
+            },
+            _ => Rights::ALL,
+        };
+        if matches!(caller.role, Role::Team(_)) {
+            let settings = &self.organizations[&workspace.organization].attributes;
+            rights.force_delete = rights.admin && settings["allow-force-delete-workspaces"] == true;
+        }
+        Some(rights)
+    }
+}
+
+impl Rights {
+    const ALL: Self = Self {
+        admin: true,
+        force_delete: true,
+        plan: true,
+        apply: true,
+        read_variables: true,
+        write_variables: true,
+        read_outputs: true,
+        read_state: true,
+        lock: true,
+        run_tasks: true,
+    };
+
+    fn granted(grant: &Record) -> Self {
+        Self {
+            admin: grant.text("access") == "admin",
+            force_delete: false,
+            plan: grant.text("runs") != "read",
+            apply: grant.text("runs") == "apply",
+            read_variables: grant.text("variables") != "none",
+            write_variables: grant.text("variables") == "write",
+            read_outputs: grant.text("state-versions") != "none",
+            read_state: matches!(grant.text("state-versions"), "read" | "write"),
+            lock: grant.attributes["workspace-locking"] == true,
+            run_tasks: grant.attributes["run-tasks"] == true,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Everything that the stand-in knows, and the clock that moves it.
+//!
+//! Nothing ticks. Future work sits in one ordered agenda, and whoever looks at the world first
+//! plays what has come due, each event at its own time. So idle runs cost nothing, and timestamps
+//! do not depend on how loaded the machine is.
+
+mod account;
+mod queue;
+mod record;
+mod run;
+mod script;
+mod state;
+mod workspace;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+pub use account::{Caller, Organization, Rights, Role};
+pub use queue::Command;
+pub use record::{Record, link, links};
+pub use run::{NewRun, Run, RunStatus};
+pub use script::{Action, Change, Phase, Script};
+pub use state::{Configuration, Output, StateVersion};
+pub use workspace::{Lock, Workspace};
+
+use super::Options;
+
+pub struct World {
+    pub options: Options,
+    pub now: Timestamp,
+    /// The base URL of blob storage.
+    pub blob_address: String,
+    pub organizations: BTreeMap<String, Organization>,
+    pub tokens: BTreeMap<String, Caller>,
+    pub workspaces: BTreeMap<String, Workspace>,
+    pub runs: BTreeMap<String, Run>,
+    pub states: BTreeMap<String, StateVersion>,
+    pub erased: Vec<(Workspace, Vec<Run>)>,
+    /// Scripts for the coming runs, by workspace id or name.
+    pub scripts: BTreeMap<String, VecDeque<Script>>,
+    /// The script for when those are used up, by workspace id or name.
+    pub standing_scripts: BTreeMap<String, Script>,
+    agenda: BTreeMap<(Timestamp, u64), Event>,
+    counter: u64,
+    scrambler: RandomState,
+}
+
+enum Event {
+    /// Start the next run of a workspace, if it is free.
+    Dequeue(String),
+    /// Move a run on, unless it has left this status meanwhile.
+    Step(String, RunStatus),
+    Command(String, Command),
+    Process(String),
+}
+
+impl World {
+    pub fn new(options: Options, now: Timestamp, blob_address: String) -> Self {
+        Self {
+            options,
+            now,
+            blob_address,
+            organizations: BTreeMap::new(),
+            tokens: BTreeMap::new(),
+            workspaces: BTreeMap::new(),
+            runs: BTreeMap::new(),
+            states: BTreeMap::new(),
+            erased: Vec::new(),
+            scripts: BTreeMap::new(),
+            standing_scripts: BTreeMap::new(),
+            agenda: BTreeMap::new(),
+            counter: 0,
+            scrambler: RandomState::new(),
+        }
+    }
+
+    pub fn advance_to(&mut self, now: Timestamp) {
+        while let Some(due) = self.agenda.first_entry().filter(|next| next.key().0 <= now) {
+            self.now = due.key().0;
+            match due.remove() {
+                Event::Dequeue(workspace) => self.dequeue(&workspace),
+                Event::Step(run, from) => self.step(&run, from),
+                Event::Command(run, command) => self.obey(&run, command),
+                Event::Process(state) => self.process(&state),
+            };
+        }
+        self.now = now;
+    }
+
+    /// A fresh id. Like HCP's, ids say nothing about age.
+    pub fn new_id(&mut self, prefix: &str) -> String {
+        self.counter += 1;
+        format!("{prefix}-{:016x}", self.scrambler.hash_one(self.counter))
+    }
+
+    fn schedule(&mut self, after: Duration, event: Event) {
+        self.counter += 1;
+        let at = self.now.checked_add(after).unwrap_or(Timestamp::MAX);
+        self.agenda.insert((at, self.counter), event);
+    }
+}
+
+/// The id of a thing that shares its life with another, such as a run's plan.
+pub fn sibling_id(prefix: &str, id: &str) -> String {
+    format!(
+        "{prefix}-{}",
+        id.split_once('-').map_or(id, |(_, rest)| rest)
+    )
+}
+
+/// A time as the API writes it.
+pub fn timestamp(at: Timestamp) -> String {
+    format!("{at:.3}")
+}

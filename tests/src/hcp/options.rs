@@ -1,0 +1,110 @@
+//! How a stand-in is set up.
+
+use std::time::Duration;
+
+use super::{Configuration, Script};
+
+/// The settings of one stand-in. All but `port` may change later, by [`super::Hcp::configure`].
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The loopback port of the API; 0 takes a free one.
+    pub port: u16,
+    /// Uploaded to every new workspace, so that runs can start at once.
+    pub configuration: Option<Configuration>,
+    /// How runs without a script of their own behave.
+    pub script: Script,
+    /// `None` turns both limits off.
+    pub rate_limits: Option<RateLimits>,
+    /// How long replies take.
+    pub latency: Latency,
+    /// How long the server's own work takes.
+    pub timing: Timing,
+    /// Act as a Terraform Enterprise from before November 2022: no safe delete, no organization
+    /// run list, and 400 for the newer `include` values.
+    pub older_enterprise: bool,
+    /// Keep every request for [`super::Hcp::requests`]. They are counted either way.
+    pub keep_requests: bool,
+}
+
+/// Requests allowed to each user, in sliding windows.
+#[derive(Clone, Copy, Debug)]
+pub struct RateLimits {
+    /// All requests, per second.
+    pub per_second: usize,
+    /// Run listings, per minute.
+    pub run_lists_per_minute: usize,
+}
+
+/// The time between a request's effect and its reply.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Latency {
+    /// For any request.
+    pub request: Duration,
+    /// For a list of 100 items. Shorter lists fall in proportion between the two.
+    pub full_page: Duration,
+}
+
+/// How long each piece of background work takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// Each status that a run only passes through, such as `plan_queued`.
+    pub queue: Duration,
+    /// `planning`.
+    pub plan: Duration,
+    /// `applying`.
+    pub apply: Duration,
+    /// From a run action's 202 to its effect.
+    pub action: Duration,
+    /// From a new state version to `resources-processed`.
+    pub processing: Duration,
+    /// From a cancel until force-cancel is offered.
+    pub cool_off: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            port: 0,
+            configuration: None,
+            script: Script::default(),
+            rate_limits: Some(RateLimits::default()),
+            latency: Latency::default(),
+            timing: Timing::default(),
+            older_enterprise: false,
+            keep_requests: true,
+        }
+    }
+}
+
+impl Default for RateLimits {
+    fn default() -> Self {
+        Self {
+            per_second: 30,
+            run_lists_per_minute: 30,
+        }
+    }
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        let ms = Duration::from_millis;
+        Self {
+            queue: ms(20),
+            plan: ms(200),
+            apply: ms(200),
+            action: ms(50),
+            processing: ms(300),
+            cool_off: ms(1000),
+        }
+    }
+}
+
+impl Latency {
+    pub(super) fn of(self, items: usize) -> Duration {
+        self.request
+            + self
+                .full_page
+                .saturating_sub(self.request)
+                .mul_f64(items as f64 / 100.0)
+    }
+}

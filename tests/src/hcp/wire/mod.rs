@@ -1,0 +1,55 @@
+//! What lies between a client and the routes.
+
+mod faults;
+mod limits;
+mod log;
+mod server;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use jiff::Timestamp;
+
+pub use faults::{Fault, Injected};
+pub use log::{Request, Traffic};
+pub use server::Server;
+
+use super::model::World;
+
+/// The state that the server and the handle share.
+pub struct Shared {
+    state: Mutex<State>,
+    started: (Instant, Timestamp),
+}
+
+pub struct State {
+    pub world: World,
+    pub faults: faults::Faults,
+    pub log: log::Log,
+    limiter: limits::Limiter,
+}
+
+impl Shared {
+    fn new(world: World) -> Self {
+        let started = (Instant::now(), world.now);
+        let state = State {
+            world,
+            faults: Default::default(),
+            log: Default::default(),
+            limiter: Default::default(),
+        };
+        Self {
+            state: Mutex::new(state),
+            started,
+        }
+    }
+
+    /// The state, brought up to the present.
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        state
+            .world
+            .advance_to(self.started.1 + self.started.0.elapsed());
+        state
+    }
+}
