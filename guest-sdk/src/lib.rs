@@ -1,1 +1,76 @@
 //! Write Runwarden policies in Rust.
+//!
+//! A policy is a type that holds its settings and implements [`Policy`], with
+//! one method for each step on which it has an opinion:
+//!
+//! ```
+//! use runwarden_sdk::prelude::*;
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Patient {
+//!     limit: u32,
+//! }
+//!
+//! impl Policy for Patient {
+//!     fn retry(&self, input: &Input) -> Retry {
+//!         let attempts = input.runs.attempts;
+//!         match input.error_class() {
+//!             Some(ErrorClass::Throttled) if attempts <= self.limit => {
+//!                 Retry::after(minutes(attempts.into())).because("throttled")
+//!             }
+//!             _ => Retry::hold("this failure needs a person"),
+//!         }
+//!     }
+//! }
+//!
+//! export!(Patient);
+//! ```
+//!
+//! Each step has its own answer type, so a wrong answer does not compile:
+//!
+//! ```compile_fail,E0599
+//! use runwarden_sdk::prelude::*;
+//!
+//! fn answer() -> Retry {
+//!     Retry::approve()
+//! }
+//! ```
+//!
+//! This crate is also the one definition of the input and the answer: the
+//! operator uses the same types. Fields and enum values are only ever added,
+//! so the types here are `#[non_exhaustive]` and read what they do not know.
+
+#[macro_use]
+mod vocabulary;
+
+mod answer;
+mod facts;
+#[doc(hidden)]
+pub mod guest;
+mod input;
+mod plan;
+mod policy;
+mod run;
+mod steps;
+pub mod time;
+
+pub use answer::{Action, Answer, Mode};
+pub use facts::{
+    ApplyMethod, DeletionPolicy, Dependency, Drift, Engine, Inputs, Kind, Lock, LockHolder, Object,
+    PendingOperation, State,
+};
+pub use input::{ABI, Input, Step};
+pub use plan::{Change, ChangeAction, Counts, Plan};
+pub use policy::{Policy, decide, evaluate};
+pub use run::{Actor, ErrorClass, Operation, Phase, Run, RunError, Runs, Trigger};
+pub use steps::{Delete, Locked, Progress, Reattach, Retry, Review, Start};
+
+/// Everything that a policy usually needs.
+pub mod prelude {
+    pub use crate::time::{Duration, Timestamp, hours, minutes, seconds};
+    pub use crate::{
+        Action, Actor, ApplyMethod, ChangeAction, Delete, DeletionPolicy, ErrorClass, Input, Kind,
+        Locked, Mode, Operation, Phase, Policy, Progress, Reattach, Retry, Review, Start, Trigger,
+        export,
+    };
+}

@@ -1,0 +1,116 @@
+//! What runs inside the sandbox: read the input, ask the policy, write the answer.
+
+use serde::de::DeserializeOwned;
+
+use crate::{Policy, evaluate};
+
+/// Makes a [`Policy`] the entry point of the crate's WebAssembly module.
+///
+/// Use it once, in a library with `crate-type = ["cdylib"]`. It exports nothing
+/// in a native build, so plain `cargo test` works.
+#[macro_export]
+macro_rules! export {
+    ($policy:ty) => {
+        #[cfg(target_family = "wasm")]
+        const _: () = {
+            #[unsafe(no_mangle)]
+            extern "C" fn _start() {
+                $crate::guest::main::<$policy>();
+            }
+        };
+        // Keeps the policy checked, and in use, when it is built natively.
+        const _: fn(&[u8]) -> Vec<u8> = $crate::guest::respond::<$policy>;
+    };
+}
+
+/// Turns an input document into an answer document.
+///
+/// # Panics
+/// If the input is not a policy input. The host reports that as the policy's fault.
+pub fn respond<P: Policy + DeserializeOwned>(input: &[u8]) -> Vec<u8> {
+    // Checking UTF-8 once is cheaper than serde_json's check of every string.
+    let text = std::str::from_utf8(input)
+        .unwrap_or_else(|error| panic!("the input is not UTF-8: {error}"));
+    let input = serde_json::from_str(text)
+        .unwrap_or_else(|error| panic!("the input does not read: {error}"));
+    serde_json::to_vec(&evaluate::<P>(&input))
+        .unwrap_or_else(|error| panic!("the answer does not write: {error}"))
+}
+
+/// The body of `_start`.
+#[cfg(target_family = "wasm")]
+pub fn main<P: Policy + DeserializeOwned>() {
+    std::panic::set_hook(Box::new(|panic| log(&panic.to_string())));
+    wasi::write(wasi::STDOUT, &respond::<P>(&wasi::read_stdin()));
+}
+
+/// Logs a line, with `format!`'s arguments. `eprintln!` goes nowhere on `wasm32-unknown-unknown`.
+#[macro_export]
+macro_rules! log {
+    ($($argument:tt)+) => {
+        $crate::guest::log(&format!($($argument)+))
+    };
+}
+
+/// Writes a line on stderr.
+pub fn log(line: &str) {
+    #[cfg(target_family = "wasm")]
+    wasi::write(wasi::STDERR, format!("{line}\n").as_bytes());
+    #[cfg(not(target_family = "wasm"))]
+    eprintln!("{line}");
+}
+
+/// The two WASI calls that a policy needs, so that it builds for `wasm32-unknown-unknown` too.
+#[cfg(target_family = "wasm")]
+#[allow(unsafe_code)]
+mod wasi {
+    const STDIN: u32 = 0;
+    pub const STDOUT: u32 = 1;
+    pub const STDERR: u32 = 2;
+
+    #[repr(C)]
+    struct IoVec {
+        start: *const u8,
+        len: usize,
+    }
+
+    #[link(wasm_import_module = "wasi_snapshot_preview1")]
+    unsafe extern "C" {
+        fn fd_read(fd: u32, vectors: *const IoVec, count: usize, read: *mut usize) -> u32;
+        fn fd_write(fd: u32, vectors: *const IoVec, count: usize, written: *mut usize) -> u32;
+    }
+
+    pub fn read_stdin() -> Vec<u8> {
+        let mut input = Vec::new();
+        loop {
+            input.reserve(4096);
+            let spare = input.spare_capacity_mut();
+            let vector = IoVec {
+                start: spare.as_mut_ptr().cast(),
+                len: spare.len(),
+            };
+            let mut read = 0;
+            // SAFETY: the vector describes `input`'s spare capacity, which nothing else uses.
+            if unsafe { fd_read(STDIN, &vector, 1, &mut read) } != 0 || read == 0 {
+                return input;
+            }
+            // SAFETY: the host has filled that many bytes of the spare capacity.
+            unsafe { input.set_len(input.len() + read) };
+        }
+    }
+
+    pub fn write(fd: u32, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let vector = IoVec {
+                start: bytes.as_ptr(),
+                len: bytes.len(),
+            };
+            let mut written = 0;
+            // SAFETY: the vector describes `bytes`, which the host only reads.
+            if unsafe { fd_write(fd, &vector, 1, &mut written) } != 0 || written == 0 {
+                return;
+            }
+            bytes = &bytes[written..];
+        }
+    }
+}

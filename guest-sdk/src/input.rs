@@ -1,0 +1,106 @@
+//! The document that a policy reads on stdin.
+
+use crate::time::Timestamp;
+use crate::{Action, ErrorClass, Inputs, Object, Plan, Runs, State};
+
+/// The version of the policy interface that this SDK speaks.
+pub const ABI: u32 = 1;
+
+facts! {
+    /// One question to a policy, with the facts. What is unknown is `null`, never zero or empty.
+    pub struct Input {
+        /// The version of the policy interface.
+        pub abi: u32,
+        /// The question.
+        pub step: Step,
+        /// The time of asking.
+        pub now: Timestamp,
+        /// A random number below 2^53 that is fixed for one object, step and run.
+        pub seed: u64,
+        /// The `settings` of the policy's `policy.yaml`.
+        pub settings: serde_json::Value,
+        /// The Workspace or Stack.
+        pub object: Object,
+        /// What the object's runs are made from, and which run is wanted.
+        pub inputs: Inputs,
+        /// The infrastructure's state.
+        pub state: State,
+        /// The runs that matter now.
+        pub runs: Runs,
+        /// The plan that awaits confirmation. Given at the `review` step only.
+        pub plan: Option<Plan>,
+    }
+}
+
+words! {
+    /// A point in the lifecycle at which policies are asked, in the order of asking.
+    Step {
+        /// The tracked run has ended, or there is none, and newer runs exist.
+        Reattach = "reattach",
+        /// State is locked, and not by an executing or unconfirmed run.
+        Lock = "lock",
+        /// The run at the head of the queue awaits confirmation.
+        Review = "review",
+        /// The run at the head of the queue is queued or executing.
+        Progress = "progress",
+        /// The object is being deleted.
+        Delete = "delete",
+        /// The tracked run failed, was cancelled or discarded, or vanished.
+        Retry = "retry",
+        /// A run is wanted.
+        Start = "start",
+        /// The policy is being loaded. There are settings and no facts.
+        Validate = "validate",
+    }
+}
+
+impl Input {
+    /// The kind of error that ended the tracked run, if one did.
+    pub fn error_class(&self) -> Option<ErrorClass> {
+        Some(self.runs.tracked.as_ref()?.error.as_ref()?.class)
+    }
+}
+
+impl Step {
+    /// The step's own actions. Every step also accepts `pass`, `wait` and `hold`.
+    pub fn actions(self) -> &'static [Action] {
+        match self {
+            Self::Reattach => &[Action::Attach, Action::Ignore],
+            Self::Lock => &[Action::Unlock],
+            Self::Review => &[Action::Approve, Action::Discard, Action::Replan],
+            Self::Progress => &[Action::Cancel],
+            Self::Delete => &[
+                Action::Destroy,
+                Action::SafeDelete,
+                Action::ForceDelete,
+                Action::Release,
+            ],
+            Self::Retry => &[Action::Retry],
+            Self::Start => &[Action::Start, Action::Skip],
+            Self::Validate => &[Action::Reject],
+            Self::Unknown => &[],
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Phase;
+
+    #[test]
+    fn input_from_a_later_release_still_reads() {
+        let input: Input = serde_json::from_str(
+            r#"{"abi": 1, "step": "rollback", "weather": {"rain": true},
+                "runs": {"tracked": {"id": "run-1", "phase": "dreaming", "mood": 3}}}"#,
+        )
+        .unwrap();
+        assert_eq!(input.step, Step::Unknown);
+        let tracked = input.runs.tracked.unwrap();
+        assert_eq!(
+            (tracked.id.as_str(), tracked.phase),
+            ("run-1", Phase::Unknown)
+        );
+        assert_eq!(input.state.resources, None);
+    }
+}

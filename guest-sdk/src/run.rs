@@ -1,0 +1,187 @@
+//! Facts about runs.
+
+use crate::time::{Duration, Timestamp, seconds};
+
+facts! {
+    /// The runs that matter now.
+    pub struct Runs {
+        /// The run that the object's status follows.
+        pub tracked: Option<Run>,
+        /// The unfinished run at the head of the queue, ours or not. `review` and `progress` are about it.
+        pub head: Option<Run>,
+        /// Up to 20 runs that were created after the tracked one, oldest first.
+        pub newer: Vec<Run>,
+        /// How many runs the operator has started for this operation and these inputs.
+        /// Success, new inputs or a person's request resets it.
+        pub attempts: u32,
+    }
+
+    /// One plan and, once it is confirmed, its apply.
+    pub struct Run {
+        /// The backend's name for it.
+        pub id: String,
+        /// What it sets out to do.
+        pub operation: Operation,
+        /// How far it has come.
+        pub phase: Phase,
+        /// Seconds since it entered that phase.
+        pub phase_seconds: Option<u64>,
+        /// When it was created.
+        pub created_at: Option<Timestamp>,
+        /// Who started it.
+        pub started_by: Actor,
+        /// Who cancelled or discarded it; `null` if nobody did.
+        pub ended_by: Option<Actor>,
+        /// Why the operator started it; `null` for anyone else's run.
+        pub trigger: Option<Trigger>,
+        /// Whether it stops after planning and can never be applied.
+        pub plan_only: bool,
+        /// The addresses that it is limited to; empty when it covers everything.
+        pub targets: Vec<String>,
+        /// The digest of the inputs that it was made from.
+        pub input_digest: Option<String>,
+        /// Why it failed.
+        pub error: Option<RunError>,
+    }
+
+    /// Why a run failed.
+    pub struct RunError {
+        /// The kind of error, as far as its text tells.
+        pub class: ErrorClass,
+        /// The error's text with known secret values removed; `null` when it cannot be read.
+        pub text: Option<String>,
+    }
+}
+
+words! {
+    /// What a run sets out to do.
+    Operation {
+        /// Make the infrastructure match its configuration.
+        Apply = "apply",
+        /// Remove the infrastructure.
+        Destroy = "destroy",
+        /// Make the state match the infrastructure.
+        Refresh = "refresh",
+    }
+}
+
+words! {
+    /// How far a run has come.
+    Phase {
+        /// Waiting for its turn, a lock or a worker.
+        Queued = "queued",
+        /// Planning, or being checked after planning.
+        Planning = "planning",
+        /// Planned, and waiting to be approved or discarded.
+        AwaitingConfirmation = "awaiting-confirmation",
+        /// Stopped by one of the backend's own checks, which only a person can override there.
+        AwaitingOverride = "awaiting-override",
+        /// Changing the infrastructure.
+        Applying = "applying",
+        /// Applied, or found nothing to change.
+        Succeeded = "succeeded",
+        /// Ended by an error. It may have changed part of the infrastructure.
+        Failed = "failed",
+        /// Interrupted on purpose.
+        Cancelled = "cancelled",
+        /// Its plan was turned down.
+        Discarded = "discarded",
+        /// Its plan was dropped in favour of a newer one.
+        Superseded = "superseded",
+        /// Gone from the backend with no result.
+        Vanished = "vanished",
+    }
+}
+
+words! {
+    /// Who did something to a run.
+    Actor {
+        /// Runwarden.
+        Operator = "operator",
+        /// A person, or a script with a person's rights.
+        Person = "person",
+        /// The backend itself, as on a VCS push or a run trigger.
+        Backend = "backend",
+    }
+}
+
+words! {
+    /// Why a run is wanted.
+    Trigger {
+        /// A person asked for it.
+        Requested = "requested",
+        /// The source or a variable changed.
+        InputsChanged = "inputs-changed",
+        /// A drift check is due, or has found drift.
+        Drift = "drift",
+        /// A policy answered `retry`.
+        Retry = "retry",
+        /// A policy answered `destroy`.
+        Destroy = "destroy",
+    }
+}
+
+words! {
+    /// The kind of error that ended a run.
+    ErrorClass {
+        /// An API asked the caller to slow down.
+        Throttled = "throttled",
+        /// A connection failed, or a service was unavailable.
+        Network = "network",
+        /// Something took too long.
+        Timeout = "timeout",
+        /// Credentials were missing, expired or not enough.
+        Auth = "auth",
+        /// A quota or capacity was used up.
+        Quota = "quota",
+        /// The state's lock was held by someone else.
+        Locked = "locked",
+        /// A resource already exists, or is still in use by another.
+        Conflict = "conflict",
+        /// The code or its variables are wrong.
+        Configuration = "configuration",
+        /// One of the backend's own checks, or a protection in the code, refused the change.
+        Denied = "denied",
+        /// The run's process was killed or evicted.
+        Interrupted = "interrupted",
+        /// A destroy ended well but the state still holds resources.
+        Leftovers = "leftovers",
+    }
+}
+
+impl Run {
+    /// Whether the operator started it.
+    pub fn is_ours(&self) -> bool {
+        self.started_by == Actor::Operator
+    }
+
+    /// Whether it would remove everything: a destroy that is neither plan-only nor targeted.
+    pub fn is_full_destroy(&self) -> bool {
+        self.operation == Operation::Destroy && !self.plan_only && self.targets.is_empty()
+    }
+
+    /// How long it has been in its phase.
+    pub fn time_in_phase(&self) -> Option<Duration> {
+        self.phase_seconds.map(seconds)
+    }
+}
+
+impl Phase {
+    /// Whether the run is over. An unknown phase is not.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Superseded) || self.is_unsuccessful()
+    }
+
+    /// Whether the run is over without having done its work, and nothing has taken its place.
+    pub fn is_unsuccessful(self) -> bool {
+        matches!(
+            self,
+            Self::Failed | Self::Cancelled | Self::Discarded | Self::Vanished
+        )
+    }
+
+    /// Whether the engine may be at work. An unknown phase counts.
+    pub fn is_executing(self) -> bool {
+        matches!(self, Self::Planning | Self::Applying | Self::Unknown)
+    }
+}

@@ -1,0 +1,169 @@
+//! `standard`: what a careful person would do. It answers when every other policy passes.
+
+use runwarden_sdk::prelude::*;
+use runwarden_sdk::{Lock, Run};
+use serde::Deserialize;
+
+const RETRIES: u32 = 3;
+const FIRST_DELAY: Duration = seconds(30);
+const JITTER_PERCENT: u32 = 20;
+
+/// What it waits for wakes the object when it changes, so this is only a backstop.
+const A_WHILE: Duration = minutes(1);
+
+/// The policy of last resort. It has no settings.
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Standard {}
+
+impl Standard {
+    /// The name under which its decisions are shown.
+    pub const NAME: &str = "standard";
+}
+
+impl Policy for Standard {
+    fn reattach(&self, input: &Input) -> Reattach {
+        let deleting = input.object.is_deleting();
+        let counts = |run: &&Run| {
+            if deleting {
+                run.is_full_destroy()
+            } else {
+                !run.plan_only
+            }
+        };
+        let mut candidates = input.runs.newer.iter().filter(counts);
+        let next_to_finish = candidates.clone().find(|run| !run.phase.has_ended());
+        match next_to_finish.or_else(|| candidates.next_back()) {
+            Some(run) => Reattach::attach(run).because("it is newer"),
+            None if deleting => {
+                Reattach::ignore().because("only a full destroy counts during deletion")
+            }
+            None => Reattach::ignore().because("a plan-only run changes nothing"),
+        }
+    }
+
+    fn lock(&self, input: &Input) -> Locked {
+        let ours_and_dead = |lock: &Lock| lock.ours && lock.alive == Some(false);
+        let locks = &input.state.locks;
+        if locks.iter().all(ours_and_dead) {
+            Locked::unlock().because("the holder is our own pod, and it is dead")
+        } else if locks
+            .iter()
+            .all(|lock| ours_and_dead(lock) || lock.unlock_requested)
+        {
+            Locked::unlock().because("a person asked for it")
+        } else {
+            Locked::wait(A_WHILE).because("the holder may still be at work")
+        }
+    }
+
+    fn review(&self, input: &Input) -> Review {
+        let Some(run) = &input.runs.head else {
+            return Review::pass();
+        };
+        let object = &input.object;
+        if input.plan.as_ref().is_some_and(|plan| plan.approved) {
+            Review::approve().because("a person approved this plan")
+        } else if object.is_deleting() && blocks_deletion(run, input) {
+            Review::discard().because("it blocks the deletion")
+        } else if run.is_ours() && object.apply_method == ApplyMethod::Auto && !object.is_deleting()
+        {
+            Review::approve().because("applyMethod is auto")
+        } else if run.is_ours() && object.apply_method == ApplyMethod::Auto && run.is_full_destroy()
+        {
+            Review::approve().because("applyMethod is auto and deletionPolicy is destroy")
+        } else {
+            Review::wait(A_WHILE).because("it needs a person's approval")
+        }
+    }
+
+    fn delete(&self, input: &Input) -> Delete {
+        let (object, state) = (&input.object, &input.state);
+        match object.deletion_policy {
+            DeletionPolicy::Retain => Delete::release().because("deletionPolicy is retain"),
+            _ if state.is_empty() => Delete::safe_delete().because("the state is empty"),
+            _ if object.abandoned => Delete::release().because("a person abandoned the resources"),
+            _ if !object.dependents.is_empty() => Delete::wait(A_WHILE).because(format!(
+                "{} must be deleted first",
+                object.dependents.join(", ")
+            )),
+            DeletionPolicy::Force => Delete::force_delete().because("deletionPolicy is force"),
+            _ if state.resources == Some(0) => Delete::hold(doubt(input).unwrap_or_default()),
+            DeletionPolicy::Destroy => Delete::destroy().because("deletionPolicy is destroy"),
+            _ => Delete::wait(A_WHILE)
+                .because("deletionPolicy is soft, and the state is not known to be empty"),
+        }
+    }
+
+    fn retry(&self, input: &Input) -> Retry {
+        let Some(run) = &input.runs.tracked else {
+            return Retry::pass();
+        };
+        let attempts = input.runs.attempts;
+        if let Some(doubt) = doubt(input) {
+            Retry::hold(doubt)
+        } else if !matches!(run.phase, Phase::Failed | Phase::Vanished) {
+            let who = if run.ended_by == Some(Actor::Operator) {
+                "a policy"
+            } else {
+                "a person"
+            };
+            Retry::hold(format!("{who} ended it on purpose"))
+        } else if !run.is_ours() {
+            Retry::hold("someone else started it")
+        } else if attempts > RETRIES {
+            Retry::hold(format!("it has failed {attempts} times"))
+        } else {
+            let delay = FIRST_DELAY.doubled(attempts.saturating_sub(1));
+            Retry::after(delay.jittered(JITTER_PERCENT, input.seed))
+                .because(format!("retry {} of {RETRIES}", attempts.max(1)))
+        }
+    }
+
+    fn start(&self, input: &Input) -> Start {
+        let object = &input.object;
+        let unasked = matches!(
+            input.inputs.trigger,
+            Some(Trigger::InputsChanged | Trigger::Drift)
+        );
+        let unready = object
+            .dependencies
+            .iter()
+            .find(|dependency| dependency.ready != Some(true));
+        match (doubt(input), unready) {
+            _ if unasked && object.kind == Kind::Workspace => {
+                Start::skip().because("nobody asked for a run")
+            }
+            (Some(doubt), _) if unasked => Start::hold(doubt),
+            (_, Some(dependency)) if !object.is_deleting() => {
+                Start::wait(A_WHILE).because(format!("{} is not ready", dependency.name))
+            }
+            _ => Start::now(),
+        }
+    }
+}
+
+/// Whether an unconfirmed plan is in the way of the deletion, and ours to remove.
+fn blocks_deletion(plan: &Run, input: &Input) -> bool {
+    let empty = input.state.is_empty();
+    // Once the destroy has failed nothing is queued behind a person's plan, and it may be the repair.
+    let destroy_failed =
+        (input.runs.tracked.iter()).any(|run| run.is_full_destroy() && run.phase.is_unsuccessful());
+    match input.object.deletion_policy {
+        DeletionPolicy::Destroy if empty => true,
+        DeletionPolicy::Destroy => !plan.is_full_destroy() && (plan.is_ours() || !destroy_failed),
+        DeletionPolicy::Soft | DeletionPolicy::Force => plan.is_ours(),
+        _ => false,
+    }
+}
+
+/// Why the state may not tell the whole truth.
+fn doubt(input: &Input) -> Option<&'static str> {
+    if input.state.suspect {
+        Some("an interrupted apply may have made resources that the state does not record")
+    } else if !input.state.pending_operations.is_empty() {
+        Some("an interrupted run left operations pending")
+    } else {
+        None
+    }
+}
