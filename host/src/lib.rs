@@ -1,1 +1,3 @@
 //! The Runwarden host.
+
+pub mod lifecycle;

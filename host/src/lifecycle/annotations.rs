@@ -1,0 +1,71 @@
+//! The annotations through which a person steers an object of any kind.
+
+use std::collections::BTreeMap;
+
+use runwarden_sdk::Operation;
+
+/// Names the policies of the object's own namespace that bind to it: `a,b`.
+pub const POLICIES: &str = "runwarden.io/policies";
+/// Each new value starts one run. Meant to be kept in git.
+pub const RUN: &str = "runwarden.io/run";
+/// What [`RUN`] starts: `apply` (the default), `plan` or `refresh`.
+pub const RUN_TYPE: &str = "runwarden.io/run-type";
+/// `<type>:<token>`. Like [`RUN`], for tools, so that they leave what git owns alone.
+pub const RUN_REQUEST: &str = "runwarden.io/run-request";
+/// Approves one plan, by its run's id or its digest.
+pub const APPROVE: &str = "runwarden.io/approve";
+/// Discards one run's plan, by the run's id.
+pub const DISCARD: &str = "runwarden.io/discard";
+/// Cancels one run, by its id.
+pub const CANCEL: &str = "runwarden.io/cancel";
+/// Asks for one lock to be released, by its id.
+pub const UNLOCK: &str = "runwarden.io/unlock";
+/// Says that a person has checked the state after the run with this id was interrupted.
+pub const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
+/// `"true"` lets a deletion end with the resources left standing and their state kept.
+pub const ABANDON: &str = "runwarden.io/abandon";
+
+/// A person's request for a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request<'a> {
+    /// The annotation that holds it.
+    pub annotation: &'static str,
+    /// That annotation's value. Each is served once.
+    pub token: &'a str,
+    /// The kind of run, as the person spelled it.
+    pub run_type: &'a str,
+}
+
+impl Request<'_> {
+    /// The operation, and whether it is plan-only. `None` when the type is not known.
+    pub fn operation(&self) -> Option<(Operation, bool)> {
+        match self.run_type {
+            "apply" => Some((Operation::Apply, false)),
+            "plan" => Some((Operation::Apply, true)),
+            "refresh" => Some((Operation::Refresh, false)),
+            _ => None,
+        }
+    }
+}
+
+/// The requests that these annotations hold, served or not.
+pub fn requests(annotations: &BTreeMap<String, String>) -> impl Iterator<Item = Request<'_>> {
+    let from_git = value(annotations, RUN).map(|token| Request {
+        annotation: RUN,
+        token,
+        run_type: value(annotations, RUN_TYPE).unwrap_or("apply"),
+    });
+    let from_tool = value(annotations, RUN_REQUEST).map(|token| Request {
+        annotation: RUN_REQUEST,
+        token,
+        run_type: token
+            .split_once(':')
+            .map_or(token, |(run_type, _)| run_type),
+    });
+    from_git.into_iter().chain(from_tool)
+}
+
+/// An annotation's value without the space around it, unless that leaves nothing.
+pub fn value<'a>(annotations: &'a BTreeMap<String, String>, key: &str) -> Option<&'a str> {
+    Some(annotations.get(key)?.trim()).filter(|value| !value.is_empty())
+}

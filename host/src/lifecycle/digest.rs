@@ -1,0 +1,60 @@
+//! Digests of inputs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+/// The SHA-256 of a list of byte strings, in hex. Where one ends and the next begins counts.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    let mut hasher = Sha256::new();
+    for part in parts {
+        hasher.update((part.as_ref().len() as u64).to_be_bytes());
+        hasher.update(part);
+    }
+    hasher
+        .finalize()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
+}
+
+/// A short digest for each named input, such as `source` or `variable/cidr`.
+///
+/// These are stored in status and shown to policies. Pass a secret value together
+/// with something that only its readers know, such as its Secret's UID.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InputDigests(BTreeMap<String, String>);
+
+impl InputDigests {
+    /// Adds one input.
+    pub fn insert<T: AsRef<[u8]>>(
+        &mut self,
+        name: impl Into<String>,
+        content: impl IntoIterator<Item = T>,
+    ) {
+        self.0.insert(name.into(), short(digest(content)));
+    }
+
+    /// The digest of them all.
+    pub fn digest(&self) -> String {
+        short(digest(
+            self.0.iter().flat_map(|(name, digest)| [name, digest]),
+        ))
+    }
+
+    /// The names of the inputs that were added, changed or removed since `earlier`.
+    pub fn changed_since(&self, earlier: &Self) -> Vec<String> {
+        let differing = self
+            .0
+            .keys()
+            .filter(|name| self.0.get(*name) != earlier.0.get(*name));
+        let removed = earlier.0.keys().filter(|name| !self.0.contains_key(*name));
+        differing.chain(removed).cloned().collect()
+    }
+}
+
+fn short(mut digest: String) -> String {
+    digest.truncate(24);
+    digest
+}

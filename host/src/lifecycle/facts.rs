@@ -1,0 +1,160 @@
+//! Turns the object, an observation and the memory into the facts that policies get.
+
+use runwarden_sdk::time::Timestamp;
+use runwarden_sdk::{ABI, ErrorClass, Input, Phase, Plan, Run, Step};
+
+use super::annotations::{ABANDON, APPROVE, UNLOCK};
+use super::{DriftCheck, Memory, Observation, ObservedRun, Subject, digest, errors};
+
+/// How many newer runs a policy is shown.
+const MAX_NEWER: usize = 20;
+
+/// Annotations in which tools keep a copy of the manifest, inline variable values included.
+const MANIFEST_COPIES: [&str; 3] = [
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "kapp.k14s.io/original",
+    "objectset.rio.cattle.io/applied",
+];
+
+/// The runs that matter to a pass, as the lifecycle understands them.
+#[derive(Debug, Default)]
+pub(super) struct Runs {
+    pub tracked: Option<ObservedRun>,
+    pub head: Option<ObservedRun>,
+    pub newer: Vec<ObservedRun>,
+}
+
+impl Runs {
+    pub fn new(subject: &Subject, seen: &Observation, memory: &Memory) -> Self {
+        let tracked = memory
+            .tracked
+            .clone()
+            .map(|run| fail_if_leftovers(run, subject, seen));
+        let head = seen.head.as_ref().and_then(|id| match &tracked {
+            Some(tracked) if tracked.id == *id => Some(tracked.clone()),
+            _ => seen.run(id).map(|run| memory.know(run)),
+        });
+        let mut newer: Vec<_> = (seen.runs.iter())
+            .filter(|run| {
+                tracked
+                    .as_ref()
+                    .is_none_or(|tracked| run.id != tracked.id && tracked.place() < run.place())
+            })
+            .filter(|run| !memory.is_duplicate(run) && memory.speculative.as_ref() != Some(&run.id))
+            .map(|run| memory.know(run))
+            .collect();
+        newer.sort_by(|a, b| a.place().cmp(&b.place()));
+        newer.dedup_by(|a, b| a.id == b.id);
+        newer.drain(..newer.len().saturating_sub(MAX_NEWER));
+        Self {
+            tracked,
+            head: head.filter(|run| !run.phase.has_ended()),
+            newer,
+        }
+    }
+
+    /// The tracked run, if it is not over.
+    pub fn unfinished(&self) -> Option<&ObservedRun> {
+        self.tracked.as_ref().filter(|run| !run.phase.has_ended())
+    }
+}
+
+/// The facts that every step shares.
+pub(super) fn input(
+    subject: &Subject,
+    seen: &Observation,
+    memory: &Memory,
+    runs: &Runs,
+    now: Timestamp,
+) -> Input {
+    let mut input = Input::default();
+    input.abi = ABI;
+    input.now = now;
+    input.settings = serde_json::Map::new().into();
+
+    input.object = subject.object.clone();
+    let object = &mut input.object;
+    object
+        .annotations
+        .retain(|key, _| !MANIFEST_COPIES.contains(&key.as_str()));
+    object.age_seconds = now.since(subject.created_at).as_secs();
+    object.deleting_seconds = subject
+        .deleting_since
+        .map(|began| now.since(began).as_secs());
+    object.abandoned = subject.names(ABANDON, "true");
+    object.dependents.clone_from(&seen.dependents);
+    object.dependencies.clone_from(&seen.dependencies);
+
+    input.inputs.applied.clone_from(&memory.applied);
+    input.inputs.changed_seconds = memory.inputs.changed_at.map(|at| now.since(at).as_secs());
+    if let Some(inputs) = &seen.inputs {
+        input.inputs.desired = Some(inputs.digest());
+        input.inputs.changed =
+            inputs.changed_since(&memory.inputs.handled.clone().unwrap_or_default());
+    }
+
+    input.state = seen.state.clone();
+    input.state.suspect = memory.suspect_run().is_some();
+    if matches!(seen.drift, DriftCheck::Every(_)) {
+        input.state.drift.clone_from(&memory.drift);
+    }
+    for lock in &mut input.state.locks {
+        lock.unlock_requested =
+            subject.names(UNLOCK, &lock.id) && !memory.has_served(UNLOCK, &lock.id);
+    }
+
+    input.runs.tracked = runs.tracked.as_ref().map(|tracked| run(tracked, now));
+    input.runs.head = runs.head.as_ref().map(|head| run(head, now));
+    input.runs.newer = runs.newer.iter().map(|newer| run(newer, now)).collect();
+    input.runs.attempts = memory.attempts();
+    input
+}
+
+/// The plan of `head`. One that cannot be read has no counts, and says that it leaves things out.
+pub(super) fn plan(subject: &Subject, seen: &Observation, head: &ObservedRun) -> Plan {
+    let mut plan = seen.plan.clone().unwrap_or_default();
+    plan.truncated |= seen.plan.is_none();
+    // Two runs can make the same plan, and an approval must not pass from one to the other.
+    plan.digest = format!("sha256:{}", digest([&subject.uid, &head.id, &plan.digest]));
+    plan.approved = subject.names(APPROVE, &head.id) || subject.names(APPROVE, &plan.digest);
+    plan
+}
+
+/// A number that is fixed for one object, step and run, and small enough for JavaScript.
+pub(super) fn seed(subject: &Subject, step: Step, run: Option<&str>) -> u64 {
+    let hex = digest([&subject.uid, step.as_str(), run.unwrap_or_default()]);
+    u64::from_str_radix(&hex[..13], 16).unwrap_or_default()
+}
+
+fn run(seen: &ObservedRun, now: Timestamp) -> Run {
+    let mut run = Run::default();
+    run.id.clone_from(&seen.id);
+    run.operation = seen.operation;
+    run.phase = seen.phase;
+    run.phase_seconds = seen.phase_since.map(|since| now.since(since).as_secs());
+    run.created_at = seen.created_at;
+    run.started_by = seen.started_by;
+    run.ended_by = seen.ended_by;
+    run.trigger = seen.trigger;
+    run.plan_only = seen.plan_only;
+    run.targets.clone_from(&seen.targets);
+    run.input_digest.clone_from(&seen.input_digest);
+    run.error.clone_from(&seen.error);
+    run
+}
+
+/// A destroy that leaves resources has failed. This is derived on each pass and never
+/// stored, because a person may empty the state afterwards.
+fn fail_if_leftovers(mut run: ObservedRun, subject: &Subject, seen: &Observation) -> ObservedRun {
+    if let Some(count @ 1..) = seen.state.resources
+        && run.phase == Phase::Succeeded
+        && run.serves_deletion(subject)
+    {
+        run.phase = Phase::Failed;
+        let text = format!(
+            "The destroy ended without an error, but the state still holds {count} resources."
+        );
+        run.error = Some(errors::of_class(ErrorClass::Leftovers, Some(text)));
+    }
+    run
+}

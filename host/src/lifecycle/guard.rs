@@ -1,0 +1,200 @@
+//! The guard: what no policy can lift. It sees the chosen answer and the facts that it was given.
+
+use runwarden_sdk::{Action, Answer, DeletionPolicy, Input, Mode, Operation, Run};
+use serde::{Deserialize, Serialize};
+
+use super::annotations::{ABANDON, ACKNOWLEDGE, APPROVE};
+
+/// What the guard made of an answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", tag = "verdict", content = "why")]
+pub enum Verdict {
+    /// It stands.
+    Allowed,
+    /// It stands, but must wait for this.
+    Deferred(String),
+    /// It breaks a guarantee, and counts as a hold.
+    Refused(String),
+}
+
+/// What the guard must know that policies are not told.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Circumstances {
+    pub crd_deleting: bool,
+    /// A run may have been created and not yet seen.
+    pub intent_pending: bool,
+}
+
+type Check = Result<(), Verdict>;
+
+pub(super) fn judge(answer: &Answer, input: &Input, circumstances: Circumstances) -> Verdict {
+    let (head, tracked) = (input.runs.head.as_ref(), input.runs.tracked.as_ref());
+    let check = match answer.action {
+        Action::Attach => attach(answer, input),
+        Action::Unlock => unlock(input),
+        Action::Approve => head.map_or(Ok(()), |run| approve(run, input, circumstances)),
+        Action::Replan => head.map_or(Ok(()), |run| repeat(run, input)),
+        Action::Retry => tracked.map_or(Ok(()), |run| repeat(run, input)),
+        Action::Start => start(answer, input),
+        Action::Destroy => destructive("destroy", DeletionPolicy::Destroy, input, circumstances),
+        Action::SafeDelete => safe_delete(input, circumstances),
+        Action::ForceDelete => {
+            destructive("force-delete", DeletionPolicy::Force, input, circumstances)
+                .and_then(|()| at_rest(input, circumstances))
+        }
+        Action::Release => release(input, circumstances),
+        _ => Ok(()),
+    };
+    check.err().unwrap_or(Verdict::Allowed)
+}
+
+/// Whether letting the object go now could leave resources that nothing manages.
+pub(super) fn may_leave_resources(input: &Input, circumstances: Circumstances) -> bool {
+    !input.state.is_empty() || circumstances.intent_pending || input.runs.head.is_some()
+}
+
+fn refuse_if(condition: bool, why: impl FnOnce() -> String) -> Check {
+    if condition {
+        Err(Verdict::Refused(why()))
+    } else {
+        Ok(())
+    }
+}
+
+fn attach(answer: &Answer, input: &Input) -> Check {
+    let id = answer.run.as_deref().unwrap_or_default();
+    refuse_if(!input.runs.newer.iter().any(|run| run.id == id), || {
+        format!("`{id}` is not one of the newer runs")
+    })
+}
+
+fn unlock(input: &Input) -> Check {
+    let living = input
+        .state
+        .locks
+        .iter()
+        .find(|lock| lock.alive == Some(true));
+    living.map_or(Ok(()), |lock| {
+        Err(Verdict::Refused(format!(
+            "{}, which holds the lock, is alive",
+            lock.holder
+        )))
+    })
+}
+
+fn approve(run: &Run, input: &Input, circumstances: Circumstances) -> Check {
+    let by_a_person = input.plan.as_ref().is_some_and(|plan| plan.approved);
+    if run.operation != Operation::Destroy || (by_a_person && !circumstances.crd_deleting) {
+        return Ok(());
+    }
+    destructive(
+        &format!("approving a destroy without a person's {APPROVE}"),
+        DeletionPolicy::Destroy,
+        input,
+        circumstances,
+    )
+}
+
+/// Our runs are never targeted, and destroy only on deletion, so repeating such a run would do more than it did.
+fn repeat(run: &Run, input: &Input) -> Check {
+    refuse_if(!run.targets.is_empty(), || {
+        format!(
+            "{} is targeted, and the operator's runs cover everything",
+            run.id
+        )
+    })?;
+    match (
+        run.operation == Operation::Destroy,
+        input.object.is_deleting(),
+    ) {
+        (true, false) => Err(Verdict::Refused(
+            "the operator destroys only when the object is deleted".to_owned(),
+        )),
+        (false, true) => Err(Verdict::Refused(
+            "during deletion only destroys start".to_owned(),
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn start(answer: &Answer, input: &Input) -> Check {
+    match (answer.mode, input.inputs.operation) {
+        (Some(mode @ Mode::RefreshOnly), Some(operation @ Operation::Destroy))
+        | (Some(mode @ Mode::NoRefresh), Some(operation @ Operation::Refresh)) => Err(
+            Verdict::Refused(format!("a {operation} run cannot be {mode}")),
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn destructive(
+    what: &str,
+    needs: DeletionPolicy,
+    input: &Input,
+    circumstances: Circumstances,
+) -> Check {
+    let actual = input.object.deletion_policy;
+    refuse_if(actual != needs, || {
+        format!("{what} needs deletionPolicy {needs}, and it is {actual}")
+    })?;
+    crd_stays(circumstances)
+}
+
+fn crd_stays(circumstances: Circumstances) -> Check {
+    refuse_if(circumstances.crd_deleting, || {
+        format!(
+            "the CRD is being deleted, so nothing destructive runs; to let the object go, set deletionPolicy to retain or {ABANDON} to \"true\""
+        )
+    })
+}
+
+fn safe_delete(input: &Input, circumstances: Circumstances) -> Check {
+    let state = &input.state;
+    let policy = input.object.deletion_policy;
+    let allowed = matches!(
+        policy,
+        DeletionPolicy::Soft | DeletionPolicy::Destroy | DeletionPolicy::Force
+    );
+    refuse_if(!allowed, || {
+        format!("deletionPolicy {policy} keeps the state")
+    })?;
+    crd_stays(circumstances)?;
+    at_rest(input, circumstances)?;
+    refuse_if(state.suspect, || {
+        format!("the state is suspect until a person sets {ACKNOWLEDGE}")
+    })?;
+    refuse_if(!state.pending_operations.is_empty(), || {
+        "the state has pending operations".to_owned()
+    })?;
+    match state.resources {
+        Some(0) => Ok(()),
+        Some(count) => Err(Verdict::Refused(format!(
+            "the state still holds {count} resources"
+        ))),
+        None => Err(Verdict::Deferred(
+            "the backend has not yet counted the state's resources".to_owned(),
+        )),
+    }
+}
+
+fn at_rest(input: &Input, circumstances: Circumstances) -> Check {
+    let mut runs = input.runs.head.iter().chain(&input.runs.tracked);
+    match runs.find(|run| run.phase.is_executing() && !run.plan_only) {
+        Some(run) => Err(Verdict::Deferred(format!("{} is still executing", run.id))),
+        None if circumstances.intent_pending => {
+            Err(Verdict::Deferred("a run may just have started".to_owned()))
+        }
+        None => Ok(()),
+    }
+}
+
+fn release(input: &Input, circumstances: Circumstances) -> Check {
+    let policy = input.object.deletion_policy;
+    let free =
+        matches!(policy, DeletionPolicy::Retain | DeletionPolicy::Force) || input.object.abandoned;
+    refuse_if(!free && may_leave_resources(input, circumstances), || {
+        format!(
+            "the state may hold resources, so under deletionPolicy {policy} a release needs {ABANDON}: \"true\""
+        )
+    })
+}

@@ -1,0 +1,186 @@
+//! What a driver and its backend tell the lifecycle.
+
+use runwarden_sdk::time::{Duration, Timestamp};
+use runwarden_sdk::{Actor, Dependency, Object, Operation, Phase, Plan, RunError, State, Trigger};
+use serde::{Deserialize, Serialize};
+
+use super::{InputDigests, Standing, annotations};
+
+/// The Kubernetes object, as far as the lifecycle cares.
+#[derive(Clone, Debug, Default)]
+pub struct Subject {
+    /// Its UID, which seeds the policies' randomness.
+    pub uid: String,
+    /// Its kind, engine, names, labels, annotations, deletion policy and apply method.
+    /// The lifecycle fills in the rest.
+    pub object: Object,
+    /// When it was created.
+    pub created_at: Timestamp,
+    /// When its deletion began.
+    pub deleting_since: Option<Timestamp>,
+    /// Whether its CRD is being deleted, which deletes every object without anyone meaning to.
+    pub crd_deleting: bool,
+}
+
+/// What a backend saw. It reports, and never decides.
+#[derive(Clone, Debug, Default)]
+pub struct Observation {
+    /// Whether the workspace, or whatever keeps the state, was reached.
+    pub remote: Remote,
+    /// The inputs that a run started now would have; `None` when they cannot be worked out.
+    pub inputs: Option<InputDigests>,
+    /// Whether the first inputs ever seen call for a run, as a Stack's do and a Workspace's do not.
+    pub first_inputs_want_run: bool,
+    /// Why no run may start now, as when variables are not yet written.
+    pub not_startable: Option<Standing>,
+    /// A fault, or unfinished work, that keeps the object from being ready and stops nothing else.
+    pub degraded: Option<Standing>,
+    /// The state. `resources` must be no older than the runs in `runs`. The lifecycle
+    /// fills in `suspect`, `unlock_requested`, and `drift` under [`DriftCheck::Every`].
+    pub state: State,
+    /// In any order: the tracked run while it is unfinished, the head, runs newer
+    /// than the tracked one, and any that carries the pending intent's nonce.
+    pub runs: Vec<ObservedRun>,
+    /// The id of the unfinished run at the head of the queue.
+    pub head: Option<String>,
+    /// The head's plan, when it awaits confirmation and can be read. See [`super::summarize`].
+    pub plan: Option<Plan>,
+    /// Whether the tracked run is proven gone. Being missing from `runs` proves nothing.
+    pub tracked_vanished: bool,
+    /// Whether a run with the pending intent's nonce would be in `runs`, if there were one.
+    pub searched: bool,
+    /// A run in `runs` that another controller started for this object, to be tracked as our own.
+    pub inherited: Option<String>,
+    /// How drift is found.
+    pub drift: DriftCheck,
+    /// Names of the objects that depend on this one.
+    pub dependents: Vec<String>,
+    /// The objects that this one depends on.
+    pub dependencies: Vec<Dependency>,
+}
+
+/// Whether the thing that keeps the state exists.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Remote {
+    /// It was read.
+    #[default]
+    Present,
+    /// During deletion: there is evidence that it is gone, or was never made.
+    Absent,
+    /// Nothing can be said of it, for this reason. The rest of the observation is empty.
+    Unknown(Standing),
+}
+
+/// How a backend finds drift.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum DriftCheck {
+    /// It does not, or it checks by itself and has found none.
+    #[default]
+    None,
+    /// By a plan, this long after the last run.
+    Every(Duration),
+    /// It checks by itself, and the check with this id found some.
+    Found(String),
+}
+
+/// A run as a backend sees it. The tracked one is also stored, in [`super::Memory`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ObservedRun {
+    /// The backend's name for it.
+    pub id: String,
+    /// Its place among the object's runs: greater for a later one, and below 2^53.
+    pub order: u64,
+    /// What it sets out to do.
+    pub operation: Operation,
+    /// How far it has come.
+    pub phase: Phase,
+    /// When it entered that phase. Left out, it is when the lifecycle first saw the phase.
+    pub phase_since: Option<Timestamp>,
+    /// When it was created.
+    pub created_at: Option<Timestamp>,
+    /// Who started it. Anyone can copy a marker, so `Operator` is believed only of
+    /// a run that answers our intent or is inherited.
+    pub started_by: Actor,
+    /// Who cancelled or discarded it. Left out, it is a person unless it was us.
+    pub ended_by: Option<Actor>,
+    /// Why we started it. The lifecycle fills this in.
+    pub trigger: Option<Trigger>,
+    /// Whether it can never be applied.
+    pub plan_only: bool,
+    /// The addresses that it is limited to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
+    /// The digest of its inputs. The lifecycle fills this in for our runs.
+    pub input_digest: Option<String>,
+    /// Why it failed; see [`super::errors::describe`]. Remembered for the tracked run.
+    pub error: Option<RunError>,
+    /// The intent's nonce that it carries.
+    pub nonce: Option<String>,
+    /// Whether it was killed while applying, or could not save its state.
+    pub state_unsaved: bool,
+}
+
+impl Subject {
+    pub(super) fn is_deleting(&self) -> bool {
+        self.deleting_since.is_some()
+    }
+
+    pub(super) fn annotation(&self, key: &str) -> Option<&str> {
+        annotations::value(&self.object.annotations, key)
+    }
+
+    /// Whether the annotation holds exactly this value.
+    pub(super) fn names(&self, key: &str, value: &str) -> bool {
+        self.annotation(key) == Some(value)
+    }
+}
+
+impl Observation {
+    /// The observation of a backend that could see nothing.
+    pub fn unknown(why: Standing) -> Self {
+        Self {
+            remote: Remote::Unknown(why),
+            ..Self::default()
+        }
+    }
+
+    /// The observation that there is no state, nor anything that kept it.
+    pub fn absent() -> Self {
+        let mut absent = Self {
+            remote: Remote::Absent,
+            searched: true,
+            tracked_vanished: true,
+            ..Self::default()
+        };
+        absent.state.resources = Some(0);
+        absent
+    }
+
+    pub(super) fn run(&self, id: &str) -> Option<&ObservedRun> {
+        self.runs.iter().find(|run| run.id == id)
+    }
+}
+
+impl ObservedRun {
+    /// Whether it would remove everything.
+    pub fn is_full_destroy(&self) -> bool {
+        self.operation == Operation::Destroy && !self.plan_only && self.targets.is_empty()
+    }
+
+    pub(super) fn is_ours(&self) -> bool {
+        self.started_by == Actor::Operator
+    }
+
+    pub(super) fn place(&self) -> (u64, &str) {
+        (self.order, &self.id)
+    }
+
+    /// Whether it is a full destroy that had not already ended when the deletion began.
+    pub(super) fn serves_deletion(&self, subject: &Subject) -> bool {
+        subject.deleting_since.is_some_and(|began| {
+            self.is_full_destroy()
+                && (self.is_ours() || !self.phase.has_ended() || self.phase_since >= Some(began))
+        })
+    }
+}

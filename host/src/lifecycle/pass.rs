@@ -1,0 +1,326 @@
+//! One pass of the lifecycle: asks the steps that apply, in order, until one acts.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+
+use runwarden_sdk::time::{Duration, Timestamp, minutes, seconds};
+use runwarden_sdk::{Action, Answer, Input, Step};
+
+use super::facts::{self, Runs};
+use super::guard::{self, Circumstances};
+use super::{
+    Advisers, Decision, Effect, Health, Memory, Observation, Reason, Remote, Standing, Subject,
+    Verdict, chain, decision,
+};
+
+/// A step that still applies is asked again at least this often.
+const REASK: Duration = minutes(1);
+
+/// What a pass takes from the world besides the observation.
+#[derive(Clone, Debug)]
+pub struct Context {
+    /// The time, read before the observation was made.
+    pub now: Timestamp,
+    /// A fresh random word, for the intent if a run is started.
+    pub nonce: String,
+    /// The operator's limits.
+    pub bounds: Bounds,
+}
+
+/// The limits that no policy can lift.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    /// How many runs one object may be given in an hour.
+    pub runs_per_hour: u32,
+    /// How long after an intent is made its request may still reach the backend.
+    pub request_deadline: Duration,
+}
+
+impl Default for Bounds {
+    fn default() -> Self {
+        Self {
+            runs_per_hour: 30,
+            request_deadline: minutes(1),
+        }
+    }
+}
+
+/// What a pass came to.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// To be stored before the effect is carried out.
+    pub memory: Memory,
+    /// What to ask of the backend. Another pass should follow it at once.
+    pub effect: Option<Effect>,
+    /// The decisions that acted or changed, in order.
+    pub decisions: Vec<Decision>,
+    /// How the object stands.
+    pub standing: Standing,
+    /// The policy whose answer the standing comes from, if one does.
+    pub policy: Option<String>,
+    /// When the next pass is due if nothing changes first.
+    pub wake: Option<Timestamp>,
+}
+
+/// Decides what to do next for one object.
+pub fn decide(
+    subject: &Subject,
+    seen: &Observation,
+    mut memory: Memory,
+    advisers: &mut dyn Advisers,
+    context: &Context,
+) -> Outcome {
+    let mut decisions = Vec::new();
+    // Attaching and skipping change only the memory, so the next pass needs no new observation.
+    // Each moves on to a later run or uses up a want, so this ends.
+    loop {
+        if !matches!(seen.remote, Remote::Unknown(_)) {
+            memory.absorb(subject, seen, context.now);
+        }
+        let mut pass = Pass::new(subject, seen, memory, advisers, context);
+        let act = pass.run().break_value();
+        decisions.append(&mut pass.decisions);
+        match act {
+            Some(Act::Remembered) => memory = pass.memory,
+            Some(Act::Effect(effect)) => return pass.conclude(Some(effect), decisions),
+            None => return pass.conclude(None, decisions),
+        }
+    }
+}
+
+/// How a step ends the pass.
+pub(super) enum Act {
+    Effect(Effect),
+    Remembered,
+}
+
+pub(super) type Flow<T = ()> = ControlFlow<Act, T>;
+
+pub(super) struct Pass<'a> {
+    pub subject: &'a Subject,
+    pub seen: &'a Observation,
+    pub context: &'a Context,
+    pub memory: Memory,
+    pub runs: Runs,
+    pub input: Input,
+    advisers: &'a mut dyn Advisers,
+    /// What each step has to say about the object, in the order of asking.
+    notes: Vec<Note>,
+    decisions: Vec<Decision>,
+    /// The last decision, while it is unchanged and has not acted.
+    unrecorded: Option<Decision>,
+    asked: BTreeSet<Step>,
+    /// The step that is being asked, and the policy that answered it.
+    turn: Option<(Step, String)>,
+    wake: Option<Timestamp>,
+}
+
+struct Note {
+    standing: Standing,
+    step: Option<Step>,
+    policy: Option<String>,
+}
+
+impl<'a> Pass<'a> {
+    fn new(
+        subject: &'a Subject,
+        seen: &'a Observation,
+        memory: Memory,
+        advisers: &'a mut dyn Advisers,
+        context: &'a Context,
+    ) -> Self {
+        let runs = Runs::new(subject, seen, &memory);
+        let input = facts::input(subject, seen, &memory, &runs, context.now);
+        Self {
+            subject,
+            seen,
+            context,
+            memory,
+            runs,
+            input,
+            advisers,
+            notes: Vec::new(),
+            decisions: Vec::new(),
+            unrecorded: None,
+            asked: BTreeSet::new(),
+            turn: None,
+            wake: None,
+        }
+    }
+
+    /// Asks one step about one run. Returns the answer if it is one of the step's own
+    /// actions and the guard allows it; otherwise notes why not, after `context`.
+    pub fn ask(&mut self, step: Step, run: Option<&str>, context: &str) -> Option<Answer> {
+        self.input.step = step;
+        self.input.seed = facts::seed(self.subject, step, run);
+        let ruling = chain::consult(self.advisers, &mut self.input);
+        let verdict = guard::judge(&ruling.chosen.answer, &self.input, self.circumstances());
+        let vote = ruling.chosen.clone();
+        self.turn = Some((step, vote.policy.clone()));
+        self.wake_at(self.context.now + REASK);
+
+        let fingerprint = decision::fingerprint(&self.input, &ruling, &verdict);
+        // `standard` passing on a run in progress is all that most runs would record.
+        let trivial = ruling.votes.len() == 1 && vote.answer.action == Action::Pass;
+        let changed = !trivial && self.memory.decided.get(&step) != Some(&fingerprint);
+        self.unrecorded = Some(Decision::new(self.input.clone(), ruling, verdict.clone()));
+        if changed {
+            self.decisions.extend(self.unrecorded.take());
+        }
+        if !trivial {
+            self.memory.decided.insert(step, fingerprint);
+            self.asked.insert(step);
+        }
+
+        let (policy, action) = (&vote.policy, vote.answer.action);
+        let standing = match (verdict, action) {
+            (_, Action::Pass) => return None,
+            (_, Action::Hold) => Standing::of_vote(step, &vote).with_exit(),
+            (_, Action::Wait) => {
+                self.wake_at(self.context.now + vote.delay());
+                Standing::of_vote(step, &vote).with_exit()
+            }
+            (Verdict::Allowed, _) => return Some(vote.answer),
+            (Verdict::Deferred(why), _) => Standing::reconciling(
+                Reason::Deleting,
+                format!("Policy {policy} answered {action}, but {why}."),
+            ),
+            (Verdict::Refused(why), _) => Standing::stalled(
+                Reason::GuardRefused,
+                format!("Policy {policy} answered {action}, which was refused: {why}."),
+            ),
+        };
+        self.note(standing.after(context));
+        None
+    }
+
+    /// Ends the pass with this effect, unless it was sent a moment ago.
+    pub fn send(&mut self, effect: Effect) -> Flow {
+        if let Some((until, standing)) = self.memory.too_soon(&effect, self.context.now) {
+            self.wake_at(until);
+            self.note(standing);
+            return Flow::Continue(());
+        }
+        self.decisions.extend(self.unrecorded.take());
+        Flow::Break(Act::Effect(effect))
+    }
+
+    /// Ends the pass because the memory has changed in a way that the facts must show.
+    pub fn remembered(&mut self) -> Flow {
+        self.decisions.extend(self.unrecorded.take());
+        Flow::Break(Act::Remembered)
+    }
+
+    /// Marks what follows as the host's own doing, not that of the last policy asked.
+    pub fn end_turn(&mut self) {
+        self.turn = None;
+        self.unrecorded = None;
+    }
+
+    pub fn note(&mut self, standing: Standing) {
+        let (step, policy) = self.turn.clone().unzip();
+        self.notes.push(Note {
+            standing,
+            step,
+            policy,
+        });
+    }
+
+    /// Notes something about a step that was not asked.
+    pub fn note_for(&mut self, step: Step, standing: Standing) {
+        self.notes.push(Note {
+            standing,
+            step: Some(step),
+            policy: None,
+        });
+    }
+
+    /// Drops what a step had to say, because something else has overtaken it.
+    pub fn retract(&mut self, step: Step) {
+        self.notes.retain(|note| note.step != Some(step));
+    }
+
+    /// Drops a step's wait, where waiting is no more than what the object does anyway.
+    pub fn retract_waits(&mut self, step: Step) {
+        self.notes
+            .retain(|note| note.step != Some(step) || note.standing.health == Health::Stalled);
+    }
+
+    pub fn wake_at(&mut self, at: Timestamp) {
+        let at = at.max(self.context.now + seconds(1));
+        self.wake = Some(self.wake.map_or(at, |earlier| earlier.min(at)));
+    }
+
+    pub fn circumstances(&self) -> Circumstances {
+        Circumstances {
+            crd_deleting: self.subject.crd_deleting,
+            intent_pending: self.memory.intent.is_some(),
+        }
+    }
+
+    fn conclude(mut self, effect: Option<Effect>, decisions: Vec<Decision>) -> Outcome {
+        if let Some(effect) = &effect {
+            let standing = self.memory.sending(effect, self.context.now);
+            let policy = self.turn.take().map(|(_, policy)| policy);
+            self.notes.insert(
+                0,
+                Note {
+                    standing,
+                    step: None,
+                    policy,
+                },
+            );
+        } else if self.seen.remote == Remote::Present {
+            self.memory
+                .decided
+                .retain(|step, _| self.asked.contains(step));
+        }
+        self.end_turn();
+        self.note_the_rest();
+
+        // The least healthy note wins, and of equals the first.
+        let worst = self
+            .notes
+            .iter()
+            .rev()
+            .max_by_key(|note| note.standing.health);
+        let standing = worst.map(|note| note.standing.clone());
+        let standing =
+            standing.unwrap_or_else(|| Standing::ready(Reason::Settled, "Nothing is left to do."));
+        let policy = worst.and_then(|note| note.policy.clone());
+        if standing.health != Health::Ready {
+            self.wake_at(self.context.now + REASK);
+        }
+        Outcome {
+            memory: self.memory,
+            effect,
+            decisions,
+            standing,
+            policy,
+            wake: self.wake,
+        }
+    }
+
+    /// Notes what is true of the object although no step spoke of it.
+    fn note_the_rest(&mut self) {
+        let busy = self.runs.head.is_some() || self.subject.is_deleting();
+        for note in &mut self.notes {
+            // A lock that keeps nothing waiting is no reason to be unready.
+            if note.step == Some(Step::Lock) && note.standing.health == Health::Reconciling && !busy
+            {
+                note.standing.health = Health::Ready;
+            }
+        }
+        if let Some(run) = self.runs.head.as_ref().or(self.runs.unfinished()) {
+            self.note(Standing::of_run(run));
+        }
+        if self.subject.is_deleting() {
+            self.note(Standing::reconciling(
+                Reason::Deleting,
+                "Waiting for the backend to count the state's resources.",
+            ));
+        } else if let Some(degraded) = &self.seen.degraded {
+            self.note(degraded.clone());
+        }
+    }
+}

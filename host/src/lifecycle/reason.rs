@@ -1,0 +1,78 @@
+//! Every reason that a condition can give, with what it means and the way out.
+
+use std::fmt;
+
+macro_rules! reasons {
+    ($($name:ident: $meaning:literal, $exit:literal;)+) => {
+        /// Why an object stands as it does. The names are part of the public contract.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Reason {
+            $(#[doc = $meaning] $name,)+
+        }
+
+        impl Reason {
+            /// Every reason.
+            pub const ALL: &[Self] = &[$(Self::$name),+];
+
+            /// The word in a condition.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name),)+ }
+            }
+
+            /// What it means, in a sentence.
+            pub fn meaning(self) -> &'static str {
+                match self { $(Self::$name => $meaning,)+ }
+            }
+
+            /// What ends it, in a sentence.
+            pub fn exit(self) -> &'static str {
+                match self { $(Self::$name => $exit,)+ }
+            }
+        }
+    };
+}
+
+reasons! {
+    Settled: "The object is as its spec says, and no run is wanted.", "Nothing to do.";
+    CheckingDrift: "A drift check is planning.", "It ends by itself.";
+    DriftFound: "The last drift check found differences.", "Apply a run, or change the code to match.";
+    NoDrift: "The last drift check found no difference.", "Nothing to do.";
+    StartingRun: "A run has been asked for and not yet seen.", "It ends by itself: the run is found, or asked for again after the request's deadline.";
+    RunInProgress: "A run is queued or executing.", "It ends by itself, or cancel the run with the annotation `runwarden.io/cancel`.";
+    AwaitingApproval: "A plan awaits confirmation.", "Set the annotation `runwarden.io/approve` or `runwarden.io/discard` to the run's id.";
+    AwaitingOverride: "One of the backend's own checks has stopped a run.", "Override the check or discard the run in the backend.";
+    Locked: "The state is locked.", "Wait for the holder, or set the annotation `runwarden.io/unlock` to the lock's id.";
+    RetryScheduled: "A run failed and will be retried.", "It ends by itself, or give the annotation `runwarden.io/run` a new value to run now.";
+    RunFailed: "A run did not succeed, and no policy retries it.", "Fix the cause, then give the annotation `runwarden.io/run` a new value or start a run by hand.";
+    StateSuspect: "An apply was killed or could not save its state.", "Check for resources that the state does not record, then set the annotation `runwarden.io/acknowledge` to the run's id.";
+    RunCapReached: "The object has had as many runs in an hour as `--max-runs-per-hour` allows.", "It ends by itself within the hour; find out what asks for so many runs.";
+    InvalidRequest: "An annotation asks for a type of run that does not exist.", "Use `apply`, `plan` or `refresh`.";
+    PolicyWait: "A policy answered `wait`.", "It ends when the policy answers otherwise.";
+    PolicyHold: "A policy answered `hold`.", "Do what the policy's reason says, or change or unbind the policy.";
+    PolicyFault: "A bound policy is missing or invalid, trapped, ran out of a limit or answered nonsense.", "Fix the policy's ConfigMap, or unbind the policy.";
+    GuardRefused: "A policy's answer would break a guarantee.", "Change the policy, or change the spec to allow what it asks for.";
+    Deleting: "The deletion is under way.", "It ends by itself.";
+    DeletionWaiting: "The deletion waits for the state to be empty, or for a policy.", "Empty the state, change `deletionPolicy`, or set the annotation `runwarden.io/abandon` to `\"true\"` to leave the resources.";
+    DestroyNeeded: "The state holds resources, and the deletion's one destroy was skipped or replaced by another run.", "Give the annotation `runwarden.io/run` a new value, or start a destroy by hand.";
+    BackendBusy: "The backend could not do something yet.", "It is tried again by itself, at most 30 seconds apart.";
+    BackendRefused: "The backend refused a request.", "Fix what the message names; the request is tried again, at most 5 minutes apart.";
+    Paused: "The object is paused, so nothing is read or changed.", "Remove the annotation that pauses it.";
+    InvalidSpec: "The spec cannot be carried out as written.", "Correct the field that the message names.";
+    KubernetesError: "A request to the Kubernetes API failed.", "It is tried again by itself; if it lasts, check the operator's RBAC.";
+}
+
+impl Reason {
+    /// The reason that a condition's word names.
+    pub fn named(word: &str) -> Option<Self> {
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|reason| reason.as_str() == word)
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
