@@ -1,3 +1,26 @@
-//! The rig that the end-to-end suite runs on.
+//! The rig that the end-to-end suite runs on. It drives the real binary on a real control plane,
+//! and links none of the product. Start at [`World`].
 
+pub mod cluster;
 pub mod hcp;
+pub mod node;
+pub mod operator;
+mod policy;
+pub mod process;
+pub mod tools;
+mod wait;
+mod world;
+
+pub use cluster::{Json, Object};
+pub use policy::Policy;
+pub use wait::{Outcome, block_on, eventually, eventually_within};
+pub use world::{Builder, TOKEN_SECRET, World, config_map, secret, workspace};
+
+/// What nearly every end-to-end test needs.
+pub mod prelude {
+    pub use anyhow::Result;
+    pub use serde_json::json;
+
+    pub use crate::hcp::{Configuration, Fault, NewRun, Phase, RunStatus, Script};
+    pub use crate::{Json, Object, Policy, World, config_map, eventually, secret, workspace};
+}

@@ -1,0 +1,213 @@
+//! Runs etcd, kube-apiserver and kube-controller-manager on loopback.
+
+use std::hash::{BuildHasher, RandomState};
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::{Arc, Mutex};
+
+use axum::http::Method;
+use serde_json::json;
+
+use super::{Cluster, Json};
+use crate::process::{Process, Scope, lock};
+use crate::tools::{run, tool};
+use crate::wait::eventually;
+
+const CONTROLLERS: &[&str] = &[
+    "clusterrole-aggregation-controller",
+    "garbage-collector-controller",
+    "job-controller",
+    "namespace-controller",
+    "pod-garbage-collector-controller",
+    "root-ca-certificate-publisher-controller",
+    "serviceaccount-controller",
+    "ttl-after-finished-controller",
+];
+
+/// A cluster with RBAC, service accounts, garbage collection and Jobs, but no node.
+pub struct ControlPlane {
+    cluster: Cluster,
+    ports: Ports,
+    api_server: Mutex<Arc<Process>>,
+    _etcd: Arc<Process>,
+    _controllers: Arc<Process>,
+    scope: Scope,
+}
+
+#[derive(Clone, Copy)]
+struct Ports {
+    etcd: u16,
+    etcd_peer: u16,
+    api: u16,
+}
+
+impl ControlPlane {
+    /// Starts a control plane that serves `crds`.
+    ///
+    /// They are installed before the garbage collector starts, which otherwise takes up to 30
+    /// seconds to notice a new kind.
+    pub fn start(crds: &[Json]) -> Self {
+        let scope = Scope::new();
+        let ports = Ports {
+            etcd: free_port(),
+            etcd_peer: free_port(),
+            api: free_port(),
+        };
+        let token = write_configuration(&scope);
+        let etcd = start_etcd(&scope, ports);
+        let api_server = start_api_server(&scope, ports);
+
+        let ca = scope.dir().join("apiserver.crt");
+        // The server writes its key after its certificate.
+        eventually("the API server has made its certificate", || {
+            scope.dir().join("apiserver.key").exists()
+        });
+        let ca = std::fs::read(ca).expect("read the API server's certificate");
+        let cluster = Cluster::connect(ports.api, ca, &token, &scope.dir().join("kubeconfig"));
+        wait_until_ready(&cluster);
+        cluster.install_crds(crds);
+
+        Self {
+            _controllers: start_controllers(&scope),
+            _etcd: etcd,
+            api_server: Mutex::new(api_server),
+            cluster,
+            ports,
+            scope,
+        }
+    }
+
+    /// An administrator's client.
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Kills the API server. Only for a private control plane.
+    pub fn stop_api_server(&self) {
+        lock(&self.api_server).kill();
+    }
+
+    /// Kills the API server if it runs, and starts it again at the same address.
+    pub fn restart_api_server(&self) {
+        self.stop_api_server();
+        *lock(&self.api_server) = start_api_server(&self.scope, self.ports);
+        wait_until_ready(&self.cluster);
+    }
+
+    /// The audit events of every write that a service account in `namespace` has attempted.
+    pub fn writes_by(&self, namespace: &str) -> Vec<Json> {
+        let user = format!("\"username\":\"system:serviceaccount:{namespace}:");
+        let log = std::fs::read_to_string(self.scope.dir().join("audit.log")).unwrap_or_default();
+        let events = log.lines().filter(|line| line.contains(&user));
+        events
+            .filter_map(|line| serde_json::from_str(line).ok())
+            .collect()
+    }
+}
+
+/// Writes the files that the servers read, and returns the administrator's token.
+fn write_configuration(scope: &Scope) -> String {
+    let write = |name: &str, text: String| {
+        std::fs::write(scope.dir().join(name), text).expect("write to a temporary folder");
+    };
+    let openssl = |args: &[&str]| run(tool("openssl").args(args)).success();
+
+    let token = openssl(&["rand", "-hex", "16"]).trim().to_owned();
+    write(
+        "tokens.csv",
+        format!("{token},admin,admin,system:masters\n"),
+    );
+    let key = openssl(&["ecparam", "-genkey", "-noout", "-name", "prime256v1"]);
+    write("service-accounts.key", key);
+    let audit = json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [{
+            "level": "Metadata",
+            "userGroups": ["system:serviceaccounts"],
+            "verbs": ["create", "update", "patch", "delete", "deletecollection"],
+        }],
+    });
+    write("audit.json", audit.to_string());
+    token
+}
+
+fn start_etcd(scope: &Scope, ports: Ports) -> Arc<Process> {
+    let client = format!("http://127.0.0.1:{}", ports.etcd);
+    let peer = format!("http://127.0.0.1:{}", ports.etcd_peer);
+    let mut etcd = server(scope, "etcd");
+    etcd.args([
+        "--data-dir=etcd",
+        "--unsafe-no-fsync",
+        &format!("--listen-client-urls={client}"),
+        &format!("--advertise-client-urls={client}"),
+        &format!("--listen-peer-urls={peer}"),
+        &format!("--initial-advertise-peer-urls={peer}"),
+        &format!("--initial-cluster=default={peer}"),
+    ]);
+    // etcd 3.4 refuses to start on Arm without this.
+    etcd.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    scope.spawn("etcd", &mut etcd)
+}
+
+fn start_api_server(scope: &Scope, ports: Ports) -> Arc<Process> {
+    let mut api_server = server(scope, "kube-apiserver");
+    api_server.args([
+        &format!("--etcd-servers=http://127.0.0.1:{}", ports.etcd),
+        &format!("--secure-port={}", ports.api),
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        "--service-cluster-ip-range=10.0.0.0/24",
+        "--cert-dir=.",
+        "--token-auth-file=tokens.csv",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+        "--service-account-key-file=service-accounts.key",
+        "--service-account-signing-key-file=service-accounts.key",
+        "--audit-policy-file=audit.json",
+        "--audit-log-path=audit.log",
+        "--enable-priority-and-fairness=false",
+        "--profiling=false",
+        // No controller here would lift the taint that this puts on a new node.
+        "--disable-admission-plugins=TaintNodesByCondition",
+    ]);
+    scope.spawn("kube-apiserver", &mut api_server)
+}
+
+fn start_controllers(scope: &Scope) -> Arc<Process> {
+    let mut controllers = server(scope, "kube-controller-manager");
+    controllers.args([
+        &format!("--controllers={}", CONTROLLERS.join(",")),
+        "--kubeconfig=kubeconfig",
+        "--root-ca-file=apiserver.crt",
+        "--secure-port=0",
+        "--leader-elect=false",
+        "--kube-api-qps=200",
+        "--kube-api-burst=400",
+    ]);
+    scope.spawn("kube-controller-manager", &mut controllers)
+}
+
+fn server(scope: &Scope, program: &str) -> std::process::Command {
+    let mut command = tool(program);
+    // Collecting garbage less often trades memory for a good part of the start-up time.
+    command.current_dir(scope.dir()).env("GOGC", "300");
+    command
+}
+
+fn wait_until_ready(cluster: &Cluster) {
+    eventually("the API server is ready", || {
+        cluster.request(Method::GET, "/readyz", None)
+    });
+}
+
+/// A free port below the range that the kernel hands out, so that no outgoing connection takes
+/// it before the server binds it, or while the server restarts.
+fn free_port() -> u16 {
+    let random = RandomState::new();
+    (0..1000)
+        .map(|attempt| 12_000 + (random.hash_one(attempt) % 20_000) as u16)
+        .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
+        .expect("find a free port on loopback")
+}

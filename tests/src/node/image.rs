@@ -1,0 +1,117 @@
+//! What each known image holds, made of the host's programs.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use super::container::bind;
+use super::env::Variables;
+use crate::tools::{find, runwarden_bin};
+
+/// Enough to load a dynamically linked program, and no shell.
+const LIBRARIES: &[&str] = &[
+    "/usr/lib",
+    "/usr/lib64",
+    "/lib",
+    "/lib64",
+    "/etc/ld.so.cache",
+];
+
+/// A small distribution: the host's `sh`, `git`, `ssh` and the usual commands.
+const USERLAND: &[&str] = &[
+    "/usr/bin",
+    "/usr/libexec",
+    "/usr/share",
+    "/bin",
+    "/etc/alternatives",
+    "/etc/ssl",
+];
+
+/// Like the real images, these know no other users: `ssh` refuses to run as anyone else.
+const ETC: &[(&str, &str)] = &[
+    (
+        "passwd",
+        "root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
+    ),
+    ("group", "root:x:0:\nnobody:x:65534:\n"),
+    ("hosts", "127.0.0.1 localhost\n"),
+];
+
+pub(super) struct Image {
+    pub entrypoint: Option<&'static str>,
+    pub user: u64,
+    has_userland: bool,
+    /// Host files, and where they appear.
+    programs: Vec<(PathBuf, String)>,
+}
+
+impl Image {
+    /// Looks an image up by the last part of its repository's name, whatever its registry and tag.
+    pub fn pull(reference: &str) -> Result<Self> {
+        let last = reference.rsplit('/').next().unwrap_or(reference);
+        match last.split([':', '@']).next().unwrap_or(last) {
+            "runwarden" => Ok(Self {
+                entrypoint: Some("/runwarden"),
+                user: 65532,
+                has_userland: false,
+                programs: vec![(runwarden_bin().to_owned(), "/runwarden".into())],
+            }),
+            "opentofu" => Self::with_programs(&["tofu"]),
+            "terraform" => Self::with_programs(&["terraform"]),
+            name if name.starts_with("pulumi") => {
+                Self::with_programs(&["pulumi", "pulumi-language-yaml"])
+            }
+            "alpine" | "busybox" => Self::with_programs(&[]),
+            _ => bail!("failed to pull image {reference:?}: the node stand-in does not know it"),
+        }
+    }
+
+    /// The variables that the image and the container runtime set.
+    pub fn env(&self, user: u64) -> Variables {
+        let variables = [
+            ("PATH", "/usr/local/bin:/usr/bin:/bin"),
+            ("HOME", if user == 0 { "/root" } else { "/" }),
+            // No test may call out to look for updates.
+            ("CHECKPOINT_DISABLE", "1"),
+            ("PULUMI_SKIP_UPDATE_CHECK", "true"),
+        ];
+        variables
+            .map(|(name, value)| (name.into(), value.into()))
+            .into()
+    }
+
+    /// Adds the mounts that make up its root. Files that it has to write go in `scratch`.
+    pub fn lay_out(&self, bwrap: &mut Command, scratch: &Path) -> Result<()> {
+        let userland = if self.has_userland { USERLAND } else { &[] };
+        for path in LIBRARIES.iter().chain(userland) {
+            bwrap.args(["--ro-bind-try", path, path]);
+        }
+        if self.has_userland {
+            bwrap.args(["--dir", "/tmp", "--dir", "/root"]);
+            for (name, text) in ETC {
+                std::fs::write(scratch.join(name), text)?;
+                bind(bwrap, scratch.join(name), &format!("/etc/{name}"), true);
+            }
+        }
+        for (source, target) in &self.programs {
+            bind(bwrap, source, target, true);
+        }
+        Ok(())
+    }
+
+    /// The first program is the entry point.
+    fn with_programs(names: &[&'static str]) -> Result<Self> {
+        let locate = |name: &&str| {
+            let path = find(name)
+                .with_context(|| format!("{name} is not installed: run `./dev tools`"))?;
+            Ok((path, format!("/usr/local/bin/{name}")))
+        };
+        Ok(Self {
+            entrypoint: names.first().copied(),
+            user: 0,
+            has_userland: true,
+            programs: names.iter().map(locate).collect::<Result<_>>()?,
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! Waiting: for a condition to come true, and for a future from blocking code.
+
+use std::cell::RefCell;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Runtime;
+
+use crate::process::Process;
+
+/// Polls `check` until it gives `true`, `Some` or `Ok`, and returns what it gave.
+///
+/// `what` completes the sentence "gave up waiting until ...". The text of the last `Err` is shown
+/// on failure. The wait lasts 90 seconds, or `RUNWARDEN_TEST_TIMEOUT` seconds, and ends at once
+/// if a process that this test depends on dies.
+#[track_caller]
+pub fn eventually<O: Outcome>(what: &str, check: impl FnMut() -> O) -> O::Value {
+    eventually_within(patience(), what, check)
+}
+
+/// [`eventually`], for the rare wait that is longer by design.
+#[track_caller]
+pub fn eventually_within<O: Outcome>(
+    limit: Duration,
+    what: &str,
+    mut check: impl FnMut() -> O,
+) -> O::Value {
+    let start = Instant::now();
+    let mut pause = Duration::from_millis(20);
+    loop {
+        let seen = match check().into_result() {
+            Ok(value) => return value,
+            Err(seen) => seen,
+        };
+        if let Some(death) = first_death() {
+            panic!("gave up waiting until {what}: {death}");
+        }
+        assert!(
+            start.elapsed() < limit,
+            "gave up waiting until {what}, after {limit:?}\n{seen}"
+        );
+        std::thread::sleep(pause);
+        pause = (pause * 3 / 2).min(Duration::from_millis(300));
+    }
+}
+
+/// What a check passed to [`eventually`] may return.
+pub trait Outcome {
+    /// What the wait yields.
+    type Value;
+
+    /// The value, or a description of what was seen instead.
+    fn into_result(self) -> Result<Self::Value, String>;
+}
+
+/// Runs a future on the runtime that the rig's servers and clients share.
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    runtime().block_on(future)
+}
+
+pub(crate) fn runtime() -> &'static Runtime {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+        // An error means that a provider is installed already.
+        let _ = crypto().install_default();
+        Runtime::new().expect("start the async runtime")
+    });
+    &RUNTIME
+}
+
+#[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
+pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Makes every later wait on this thread fail as soon as `process` ends by itself.
+pub(crate) fn depend_on(process: &Arc<Process>) {
+    NEEDED.with_borrow_mut(|needed| needed.push(Arc::downgrade(process)));
+}
+
+thread_local! {
+    static NEEDED: RefCell<Vec<Weak<Process>>> = const { RefCell::new(Vec::new()) };
+}
+
+fn first_death() -> Option<String> {
+    NEEDED.with_borrow(|needed| needed.iter().find_map(|process| process.upgrade()?.death()))
+}
+
+fn patience() -> Duration {
+    let seconds = std::env::var("RUNWARDEN_TEST_TIMEOUT").map_or(90, |text| {
+        text.parse()
+            .expect("RUNWARDEN_TEST_TIMEOUT is a whole number of seconds")
+    });
+    Duration::from_secs(seconds)
+}
+
+impl Outcome for bool {
+    type Value = ();
+
+    fn into_result(self) -> Result<(), String> {
+        self.then_some(()).into_result()
+    }
+}
+
+impl<T> Outcome for Option<T> {
+    type Value = T;
+
+    fn into_result(self) -> Result<T, String> {
+        self.ok_or_else(String::new)
+    }
+}
+
+impl<T, E: std::fmt::Display> Outcome for Result<T, E> {
+    type Value = T;
+
+    fn into_result(self) -> Result<T, String> {
+        self.map_err(|seen| format!("last seen: {seen:#}"))
+    }
+}

@@ -1,0 +1,147 @@
+//! Setting a world up.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use super::{TOKEN_SECRET, World, secret};
+use crate::cluster::{ControlPlane, Json};
+use crate::hcp::{self, Configuration, Hcp};
+use crate::node::Node;
+use crate::operator::{Launch, Operator, crds};
+use crate::process::Scope;
+
+/// Describes a [`World`] that differs from the default.
+#[must_use = "a builder does nothing until it is started"]
+pub struct Builder {
+    /// The CRDs of a private control plane; `None` shares one.
+    private: Option<Vec<Json>>,
+    names: Option<(String, String)>,
+    hcp: hcp::Options,
+    launch: Launch,
+    all_namespaces: bool,
+    node: bool,
+    stopped: bool,
+}
+
+impl Builder {
+    /// Gives it a control plane of its own, which costs seconds of CPU. For tests that change
+    /// CRDs, restart the API server or otherwise reach beyond their namespaces.
+    pub fn private(self) -> Self {
+        self.private_with_crds(crds())
+    }
+
+    /// [`Self::private`], serving these CRDs in place of ours.
+    pub fn private_with_crds(mut self, crds: Vec<Json>) -> Self {
+        self.private = Some(crds);
+        self
+    }
+
+    /// Starts the operator without `--namespace`, on a private control plane.
+    pub fn all_namespaces(mut self) -> Self {
+        self.all_namespaces = true;
+        self.private = self.private.or_else(|| Some(crds()));
+        self
+    }
+
+    /// Names the tenant's and the platform's namespaces. Only for a private control plane.
+    pub fn namespaces(mut self, tenant: &str, platform: &str) -> Self {
+        self.names = Some((tenant.into(), platform.into()));
+        self
+    }
+
+    /// Adds a [`Node`] that runs this world's Pods.
+    pub fn node(mut self) -> Self {
+        self.node = true;
+        self
+    }
+
+    /// Changes the HCP stand-in's options.
+    pub fn hcp(mut self, change: impl FnOnce(&mut hcp::Options)) -> Self {
+        change(&mut self.hcp);
+        self
+    }
+
+    /// Passes `--name` or `--name=value` to the operator, in place of the rig's flag of that name.
+    pub fn flag(mut self, flag: impl Into<String>) -> Self {
+        self.launch.flags.push(flag.into());
+        self
+    }
+
+    /// Sets a variable in the operator's environment.
+    pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.launch.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Leaves the operator down until [`Operator::restart`].
+    pub fn stopped(mut self) -> Self {
+        self.stopped = true;
+        self
+    }
+
+    /// Makes the world.
+    pub fn start(self) -> World {
+        static SHARED: LazyLock<Arc<ControlPlane>> =
+            LazyLock::new(|| Arc::new(ControlPlane::start(&crds())));
+        let control_plane = match &self.private {
+            Some(crds) => Arc::new(ControlPlane::start(crds)),
+            None => SHARED.clone(),
+        };
+        let cluster = control_plane.cluster().clone();
+        let (tenant, platform) = self.names.unwrap_or_else(fresh_names);
+        let tenant = cluster.create_namespace(&tenant);
+        let platform = cluster.create_namespace(&platform);
+        tenant.apply(secret(TOKEN_SECRET, &[("token", hcp::TOKEN)]));
+
+        let hcp = Hcp::start_with(self.hcp).expect("start the HCP stand-in");
+        let node = self.node.then(|| {
+            let own = vec![tenant.name().into(), platform.name().into()];
+            let name = format!("node-{}", tenant.name());
+            Node::start(&cluster, &name, Some(own).filter(|_| !self.all_namespaces))
+        });
+
+        let scope = Arc::new(Scope::new());
+        let mut launch = Launch::install(&platform, &tenant, &hcp.address(), &scope);
+        if self.all_namespaces {
+            launch.remove_flag("--namespace");
+        }
+        let launch = launch.overridden_by(self.launch);
+        let operator = Operator::new("operator".into(), launch, scope.clone());
+        if !self.stopped {
+            operator.restart();
+        }
+        World {
+            operator,
+            replicas: Mutex::default(),
+            node,
+            hcp,
+            tenant,
+            platform,
+            cluster,
+            scope,
+            control_plane,
+        }
+    }
+
+    pub(super) fn new() -> Self {
+        Self {
+            private: None,
+            names: None,
+            hcp: hcp::Options {
+                configuration: Some(Configuration::resources(3)),
+                ..hcp::Options::default()
+            },
+            launch: Launch::default(),
+            all_namespaces: false,
+            node: false,
+            stopped: false,
+        }
+    }
+}
+
+/// Of equal length, so that no world's name contains another's.
+fn fresh_names() -> (String, String) {
+    static WORLDS: AtomicUsize = AtomicUsize::new(1);
+    let number = WORLDS.fetch_add(1, Ordering::Relaxed);
+    (format!("team-{number:04}"), format!("platform-{number:04}"))
+}
