@@ -51,7 +51,10 @@ mod input;
 mod plan;
 mod policy;
 mod run;
+#[cfg(feature = "sources")]
+pub mod sources;
 mod steps;
+pub mod testing;
 pub mod time;
 
 pub use answer::{Action, Answer, Mode};

@@ -1,3 +1,7 @@
 //! The Runwarden host.
 
+pub mod cli;
+pub mod files;
 pub mod lifecycle;
+pub mod policy;
+pub mod size;

@@ -1,3 +1,5 @@
 //! The `runwarden` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    runwarden::cli::main()
+}

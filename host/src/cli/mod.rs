@@ -1,0 +1,72 @@
+//! The command line. Each subcommand is a file with its `Args` and a `run` method.
+
+mod policy;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand};
+
+/// A Kubernetes operator for Terraform, OpenTofu and Pulumi whose judgement is WebAssembly policy
+#[derive(Parser)]
+#[command(name = "runwarden", version, max_term_width = 100)]
+#[command(after_help = "Exit codes: 0 success, 1 a test or policy failed, 2 bad usage or input.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write, test and package policies
+    #[command(subcommand)]
+    Policy(policy::Command),
+}
+
+/// Ends a command with exit code 1: it did its work, and a test or policy failed.
+/// Any other error is bad usage or input, and ends it with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Failed(pub String);
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Policy(command) => command.run(),
+    };
+    result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
+
+/// Runs an async command. Only the commands that call this pay for a runtime.
+pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    let result = runtime.block_on(command);
+    // A policy that is still compiling is no reason to keep the process alive.
+    runtime.shutdown_background();
+    result
+}
+
+/// Writes to standard output. Unlike `print!`, it lets `| head` close the pipe.
+pub fn print(text: impl std::fmt::Display) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other.context("cannot write to standard output"),
+    }
+}
+
+fn report(error: &anyhow::Error) -> ExitCode {
+    eprintln!("error: {error:#}");
+    ExitCode::from(if error.is::<Failed>() { 1 } else { 2 })
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn no_flags_clash() {
+        super::Cli::command().debug_assert();
+    }
+}

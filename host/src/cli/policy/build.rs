@@ -1,0 +1,36 @@
+//! `runwarden policy build`: compile a project, and check that the operator would load it.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::cli::print;
+use crate::files;
+use crate::policy::project::Project;
+use crate::policy::{Code, Limits, Policy, Sandbox};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The project's folder: Rust, Go or AssemblyScript
+    #[arg(default_value = ".")]
+    project: PathBuf,
+
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Args {
+    /// Standard output is the module's path and no more, for scripts.
+    pub fn run(self) -> Result<()> {
+        let project = Project::open(&self.project)?;
+        let path = project.build()?;
+        let sandbox = Sandbox::new(self.limits)?;
+        let module = sandbox.compile(&files::read(&path, sandbox.limits().module)?);
+        let module = module.with_context(|| path.display().to_string())?;
+        let (name, size) = (project.name, module.size());
+        Policy::new(&name, project.config, Code::Wasm(module))
+            .with_context(|| format!("policy {name}"))?;
+        eprintln!("Built {name} ({size}).");
+        print(format_args!("{}\n", path.display()))
+    }
+}

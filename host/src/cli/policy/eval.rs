@@ -1,0 +1,70 @@
+//! `runwarden policy eval`: one input in, one answer out.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use runwarden_sdk::{ABI, Input, Step};
+
+use crate::cli::{Failed, print};
+use crate::files::{self, yaml};
+use crate::lifecycle;
+use crate::policy::{Code, Limits, Outcome, Sandbox, resolve};
+use crate::size::Size;
+
+const MAX_INPUT: Size = Size::mib(32);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A .wasm or .wasm.gz file, a project's folder, a ConfigMap manifest or builtin:NAME
+    #[arg(default_value = ".")]
+    module: String,
+
+    /// Print the fuel and memory used, on standard error
+    #[arg(long)]
+    usage: bool,
+
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let sandbox = Sandbox::new(self.limits)?;
+        let policy = resolve::find_one(&sandbox, Path::new(""), &self.module)?;
+        let mut input = parse(&files::read_stdin(MAX_INPUT)?)?;
+        if input.settings.is_null() {
+            input.settings = policy.config.settings;
+        }
+
+        let Outcome { answer, usage, log } = policy.code.ask(&input);
+        log.lines().for_each(|line| eprintln!("{line}"));
+        match policy.code {
+            Code::Wasm(_) if self.usage => eprintln!("{usage}"),
+            Code::Builtin(_) if self.usage => eprintln!("built in: runs natively, unmetered"),
+            _ => {}
+        }
+        let failed = |why: String| Failed(format!("policy {} {why}", policy.name));
+        let answer = answer.map_err(|fault| failed(fault.to_string()))?;
+        lifecycle::check(input.step, &answer)
+            .map_err(|why| failed(format!("answered nonsense: {why}")))?;
+        print(format_args!("{}\n", serde_json::to_string(&answer)?))
+    }
+}
+
+/// Facts that are left out take their defaults, so that a one-line input will do.
+fn parse(bytes: &[u8]) -> Result<Input> {
+    const FILE: &str = "standard input";
+    // JSON is YAML too, but a large plan is beyond the limits of the YAML reader.
+    let mut input: Input = match serde_json::from_slice(bytes) {
+        Ok(input) => input,
+        Err(error) if bytes.len() > yaml::MAX_SIZE.bytes() => return Err(error).context(FILE),
+        Err(_) => yaml::one(FILE, bytes)?,
+    };
+    if input.step == Step::Unknown {
+        let steps: Vec<_> = Step::ALL.iter().map(|step| step.as_str()).collect();
+        bail!("{FILE}: `step` must be one of {}", steps.join(", "));
+    }
+    ensure!(input.abi <= ABI, "{FILE}: this release speaks `abi` {ABI}");
+    input.abi = ABI;
+    Ok(input)
+}

@@ -1,0 +1,84 @@
+//! `runwarden policy inspect`: what a policy is made of.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::Result;
+use runwarden_sdk::Step;
+use serde::Serialize;
+
+use crate::cli::print;
+use crate::policy::resolve::{self, Found};
+use crate::policy::{Code, Limits, Mode, Sandbox};
+use crate::size::Size;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A .wasm or .wasm.gz file, a project's folder, a ConfigMap manifest or builtin:NAME
+    #[arg(default_value = ".")]
+    module: String,
+
+    /// Print a line of JSON for each policy
+    #[arg(short, long, value_name = "FORMAT", value_parser = ["json"])]
+    output: Option<String>,
+
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    name: &'a str,
+    digest: String,
+    /// In bytes; a built-in policy has none.
+    size: Option<usize>,
+    imports: Vec<&'a str>,
+    steps: Vec<Step>,
+    mode: Mode,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let sandbox = Sandbox::new(self.limits)?;
+        let policies = resolve::find(&sandbox, Path::new(""), &self.module)?;
+        let reports = policies.iter().map(Report::of).map(|report| {
+            Ok(match self.output {
+                Some(_) => serde_json::to_string(&report)?,
+                None => report.to_string(),
+            })
+        });
+        let gap = if self.output.is_some() { "\n" } else { "\n\n" };
+        print(reports.collect::<Result<Vec<_>>>()?.join(gap) + "\n")
+    }
+}
+
+impl<'a> Report<'a> {
+    fn of(policy: &'a Found) -> Self {
+        let module = match &policy.code {
+            Code::Wasm(module) => Some(module),
+            Code::Builtin(_) => None,
+        };
+        Self {
+            name: &policy.name,
+            digest: policy.code.digest(),
+            size: module.map(|module| module.size().bytes()),
+            imports: module.map(|module| module.imports()).unwrap_or_default(),
+            steps: policy.config.steps().collect(),
+            mode: policy.config.mode,
+        }
+    }
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Name:     {}", self.name)?;
+        writeln!(f, "Digest:   {}", self.digest)?;
+        if let Some(size) = self.size {
+            writeln!(f, "Size:     {}", Size(size))?;
+            writeln!(f, "Imports:  {}", self.imports.join(", "))?;
+        }
+        let steps: Vec<_> = self.steps.iter().map(|step| step.as_str()).collect();
+        writeln!(f, "Steps:    {}", steps.join(", "))?;
+        write!(f, "Mode:     {}", format!("{:?}", self.mode).to_lowercase())
+    }
+}

@@ -1,0 +1,77 @@
+//! `runwarden policy new`: a Rust project that builds anywhere and passes its tests.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+use runwarden_sdk::sources;
+
+use super::schema::Schema;
+use crate::cli::print;
+
+const TEMPLATES: [(&str, &str); 5] = [
+    (".gitignore", "/target\n"),
+    ("Cargo.toml", include_str!("scaffold/Cargo.toml.in")),
+    ("README.md", include_str!("scaffold/README.md")),
+    ("policy.yaml", include_str!("scaffold/policy.yaml")),
+    ("src/lib.rs", include_str!("scaffold/lib.rs.in")),
+];
+
+/// A crate of the same name as one that it depends on does not build.
+const RESERVED: [&str; 6] = ["alloc", "core", "runwarden-sdk", "serde", "std", "test"];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder to create. Its last part names the policy
+    #[arg(value_name = "NAME")]
+    path: PathBuf,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
+        check(&name)?;
+        let shown = self.path.display();
+        let is_empty = |mut entries: fs::ReadDir| entries.next().is_none();
+        ensure!(
+            !self.path.exists() || fs::read_dir(&self.path).is_ok_and(is_empty),
+            "{shown} already exists; choose another name"
+        );
+
+        for (file, template) in TEMPLATES {
+            write(&self.path.join(file), &template.replace("{{name}}", &name))?;
+        }
+        write(&self.path.join("sdk/Cargo.toml"), sources::MANIFEST)?;
+        for (file, text) in sources::FILES {
+            write(&self.path.join("sdk/src").join(file), text)?;
+        }
+        for schema in Schema::value_variants() {
+            write(&self.path.join(schema.path()), &schema.render())?;
+        }
+        print(format_args!(
+            "Created {shown}. The policy is in src/lib.rs. Next:\n\n    cd {shown}\n    \
+             runwarden policy test\n    runwarden policy pack | kubectl apply -f -\n"
+        ))
+    }
+}
+
+/// The name must do for a crate and for a ConfigMap.
+fn check(name: &str) -> Result<()> {
+    ensure!(
+        super::pack::is_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase()),
+        "`{name}` cannot name a policy: use up to 63 lower-case letters, digits and `-`, \
+         starting with a letter, as in patient-retry"
+    );
+    ensure!(
+        !RESERVED.contains(&name),
+        "`{name}` is the name of a crate that Rust or the SDK needs; try {name}-policy"
+    );
+    Ok(())
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+    let written = folder.and_then(|()| fs::write(path, text));
+    written.with_context(|| format!("cannot write {}", path.display()))
+}

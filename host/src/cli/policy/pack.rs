@@ -1,0 +1,154 @@
+//! `runwarden policy pack`: validate a policy and print its ConfigMap.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::cli::print;
+use crate::files::{self, yaml};
+use crate::policy::manifest::{self, Fit};
+use crate::policy::project::Project;
+use crate::policy::{
+    CONFIG_KEY, Code, Config, GZIP_KEY, Limits, MODULE_KEY, Policy, Sandbox, Source, resolve,
+    sandbox,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A project's folder, a .wasm or .wasm.gz file, or builtin:NAME
+    #[arg(default_value = ".")]
+    module: String,
+
+    /// The ConfigMap's name [default: that of the folder, file or built-in policy]
+    #[arg(long)]
+    name: Option<String>,
+
+    /// The ConfigMap's namespace [default: none, so that kubectl chooses]
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// The policy.yaml to pack [default: the project's]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(flatten)]
+    limits: Limits,
+}
+
+/// What goes into the ConfigMap.
+struct Parts {
+    name: String,
+    config: Option<String>,
+    module: Option<Vec<u8>>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let parts = self.gather()?;
+        let name = self.name.unwrap_or(parts.name);
+        ensure!(
+            name.len() <= 253 && name.split('.').all(is_label),
+            "`{name}` cannot name a ConfigMap; give --name, with lower-case letters, digits and `-`"
+        );
+        ensure!(
+            self.namespace.as_deref().is_none_or(is_label),
+            "--namespace takes up to 63 lower-case letters, digits and `-`"
+        );
+        let mut source = Source {
+            namespace: self.namespace.unwrap_or_default(),
+            name,
+            ..Source::default()
+        };
+        source
+            .data
+            .extend(parts.config.map(|text| (CONFIG_KEY.into(), text)));
+        if let Some(module) = parts.module {
+            let wasm = sandbox::unpack(&module, &self.limits).context(self.module)?;
+            add_module(&mut source, &wasm)?;
+        }
+
+        let (fit, size) = (manifest::fit(&source), manifest::contents(&source));
+        if fit == Fit::TooLarge {
+            bail!(
+                "policy {} takes {size} even with its module gzipped, and a ConfigMap holds {}; \
+                 strip the module, optimise it for size, or drop a dependency",
+                source.name,
+                manifest::MAX_CONTENTS
+            );
+        }
+        Policy::load(&Sandbox::new(self.limits)?, &source)
+            .with_context(|| format!("policy {}", source.name))?;
+        if fit == Fit::ServerSide {
+            eprintln!("note: at {size}, this ConfigMap needs `kubectl apply --server-side`");
+        }
+        print(manifest::render(&source)?)
+    }
+
+    fn gather(&self) -> Result<Parts> {
+        let config = self.config.as_deref().map(read_config).transpose()?;
+        let path = Path::new(&self.module);
+        Ok(if let Some(name) = self.module.strip_prefix("builtin:") {
+            Code::builtin(name)?;
+            Parts {
+                name: name.to_owned(),
+                config: Some(with_builtin(name, &config.unwrap_or_default())?),
+                module: None,
+            }
+        } else if path.is_dir() {
+            let project = Project::open(path)?;
+            Parts {
+                module: project.module(&self.limits)?,
+                name: project.name,
+                config: config.or(project.config_text),
+            }
+        } else {
+            let (name, module) = resolve::read_module(path, &self.limits)?;
+            let module = Some(module);
+            Parts {
+                name,
+                config,
+                module,
+            }
+        })
+    }
+}
+
+/// Whether `name` is a DNS label, as Kubernetes wants names to be.
+pub fn is_label(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    (1..=63).contains(&name.len()) && name.chars().all(allowed) && name.trim_matches('-') == name
+}
+
+fn read_config(path: &Path) -> Result<String> {
+    let bytes = files::read(path, yaml::MAX_SIZE)?;
+    Config::parse(path.display(), &bytes)?;
+    Ok(yaml::text(path.display(), &bytes)?)
+}
+
+/// `config`, naming the stock policy `name`.
+fn with_builtin(name: &str, config: &str) -> Result<String> {
+    match Config::parse(CONFIG_KEY, config.as_bytes())?.builtin {
+        Some(other) if other != name => bail!("--config says `builtin: {other}`, not {name}"),
+        Some(_) => Ok(config.to_owned()),
+        None => {
+            let mut keys: serde_json::Map<_, _> =
+                yaml::optional(CONFIG_KEY, config)?.unwrap_or_default();
+            keys.insert("builtin".into(), name.into());
+            Ok(serde_saphyr::to_string(&keys)?)
+        }
+    }
+}
+
+/// Gzips the module only if plain `kubectl apply` could not take it as it is.
+fn add_module(source: &mut Source, wasm: &[u8]) -> Result<()> {
+    source.binary_data = [(MODULE_KEY.into(), wasm.to_vec())].into();
+    if manifest::fit(source) != Fit::ClientSide {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::best());
+        gzip.write_all(wasm)?;
+        source.binary_data = [(GZIP_KEY.into(), gzip.finish()?)].into();
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! `runwarden policy schema`: JSON Schemas, generated from the types that read the documents.
+
+use anyhow::Result;
+use clap::ValueEnum;
+use runwarden_sdk::{Answer, Input};
+use schemars::generate::SchemaSettings;
+
+use crate::cli::print;
+use crate::policy::Config;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The document to describe
+    #[arg(value_name = "NAME")]
+    schema: Schema,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Schema {
+    /// What a policy reads
+    Input,
+    /// What it writes
+    Answer,
+    /// policy.yaml
+    Policy,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        print(self.schema.render())
+    }
+}
+
+impl Schema {
+    /// Where a project, and this repository, keep it.
+    pub fn path(self) -> String {
+        format!("schemas/{self:?}.json").to_lowercase()
+    }
+
+    pub fn render(self) -> String {
+        // The newest draft that every editor's YAML support reads.
+        let settings = SchemaSettings::draft07();
+        let reading = settings.clone().into_generator();
+        let schema = match self {
+            // As written, so that code generated from it knows that every fact is present.
+            Self::Input => {
+                (settings.for_serialize().into_generator()).into_root_schema_for::<Input>()
+            }
+            Self::Answer => reading.into_root_schema_for::<Answer>(),
+            Self::Policy => reading.into_root_schema_for::<Config>(),
+        };
+        format!("{:#}\n", schema.as_value())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::{env, fs};
+
+    use super::*;
+
+    #[test]
+    fn the_committed_schemas_are_current() {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        for schema in Schema::value_variants() {
+            let path = root.join(schema.path());
+            if env::var_os("UPDATE_SCHEMAS").is_some() {
+                fs::write(&path, schema.render()).unwrap();
+            }
+            assert!(
+                fs::read_to_string(&path).is_ok_and(|text| text == schema.render()),
+                "{} is out of date; run this test with UPDATE_SCHEMAS=1",
+                schema.path()
+            );
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! The one YAML reader for everything that users type.
+//!
+//! It takes files as people save them (a byte-order mark, UTF-16, CRLF, comments, anchors, merge
+//! keys) and reports a mistake with its file, its line and the likely fix.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Error as Cause, MessageFormatter, UserMessageFormatter};
+
+use crate::size::Size;
+
+/// The largest file: room for the manifest of a full ConfigMap.
+pub const MAX_SIZE: Size = Size::mib(4);
+/// How deep lists and maps may nest.
+pub const MAX_DEPTH: usize = 48;
+/// The most values in a file, with its aliases expanded.
+pub const MAX_VALUES: usize = 250_000;
+/// The most documents in a file.
+pub const MAX_DOCUMENTS: usize = 1_000;
+/// The most text in a file, with its aliases expanded.
+const MAX_EXPANDED: Size = Size::mib(16);
+
+/// A mistake in a file, shown as `file:line:column: message`.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Error {
+    /// The file, as the user knows it.
+    pub file: String,
+    /// The line and column, counted from 1, where they are known.
+    pub position: Option<(u64, u64)>,
+    /// What is wrong and, where we can tell, the fix.
+    pub message: String,
+}
+
+/// Reads every document of a file, skipping empty ones. `file` is only for messages.
+pub fn documents<T: DeserializeOwned>(
+    file: impl fmt::Display,
+    bytes: impl AsRef<[u8]>,
+) -> Result<Vec<T>, Error> {
+    let text = decode(bytes.as_ref()).map_err(|message| Error::new(&file, message))?;
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! {
+            max_depth: MAX_DEPTH,
+            max_nodes: MAX_VALUES,
+            max_documents: MAX_DOCUMENTS,
+            max_total_scalar_bytes: MAX_EXPANDED.bytes(),
+            // One anchor of shared facts that every case merges is good style, not an attack.
+            enforce_alias_anchor_ratio: false,
+        },
+        // Otherwise `no` and `on` would silently become booleans in settings.
+        strict_booleans: true,
+        emit_comments: false,
+        with_snippet: false,
+    };
+    serde_saphyr::from_multiple_with_options(&text, options).map_err(|cause| Error {
+        position: cause.location().map(|at| (at.line(), at.column())),
+        ..Error::new(&file, explain(&cause))
+    })
+}
+
+/// Reads a file that holds one document, or none.
+pub fn optional<T: DeserializeOwned>(
+    file: impl fmt::Display,
+    bytes: impl AsRef<[u8]>,
+) -> Result<Option<T>, Error> {
+    let mut documents = documents(&file, bytes)?;
+    match documents.len() {
+        0 | 1 => Ok(documents.pop()),
+        count => Err(Error::new(
+            file,
+            format!("expected one document, found {count}; remove the `---` between them"),
+        )),
+    }
+}
+
+/// Reads a file that holds exactly one document.
+pub fn one<T: DeserializeOwned>(
+    file: impl fmt::Display,
+    bytes: impl AsRef<[u8]>,
+) -> Result<T, Error> {
+    optional(&file, bytes)?.ok_or_else(|| Error::new(file, "the file is empty"))
+}
+
+/// The text of a file, comments and all, in UTF-8 with plain line ends.
+pub fn text(file: impl fmt::Display, bytes: &[u8]) -> Result<String, Error> {
+    let text = decode(bytes).map_err(|message| Error::new(file, message))?;
+    Ok(text.replace("\r\n", "\n"))
+}
+
+/// "did you mean `x`?" if one of `known` is close to `typed`; otherwise all of them.
+pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let plain = |word: &str| word.to_lowercase().replace(['-', '_'], "");
+    let typed = plain(typed);
+    let known: Vec<&str> = known.into_iter().collect();
+    let closest = known
+        .iter()
+        .filter(|word| typed.len() <= 2 * word.len())
+        .map(|word| (strsim::damerau_levenshtein(&typed, &plain(word)), word))
+        .filter(|(distance, word)| *distance <= (word.len() / 3).max(1))
+        .min();
+    match closest {
+        Some((_, word)) => format!("did you mean `{word}`?"),
+        None if known.is_empty() => "none is expected here".to_owned(),
+        None => format!("expected one of `{}`", known.join("`, `")),
+    }
+}
+
+impl Error {
+    /// A mistake that concerns the whole file.
+    pub fn new(file: impl fmt::Display, message: impl Into<String>) -> Self {
+        Self {
+            file: file.to_string(),
+            position: None,
+            message: message.into(),
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.position {
+            Some((line, column)) => write!(f, "{}:{line}:{column}: {}", self.file, self.message),
+            None => write!(f, "{}: {}", self.file, self.message),
+        }
+    }
+}
+
+/// The text of a file in UTF-8, or in the UTF-16 that PowerShell's `>` writes, without its mark.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+    if bytes.len() > MAX_SIZE.bytes() {
+        return Err(format!("the file is larger than the limit of {MAX_SIZE}"));
+    }
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, odd) = bytes.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
+        text.map(Cow::Owned)
+            .ok_or_else(|| "the file is not valid UTF-16; save it as UTF-8".to_owned())
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
+            str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
+                let line = rest[..error.valid_up_to()].split(|&b| b == b'\n').count();
+                format!("line {line} is not UTF-8; save the file as UTF-8")
+            })
+        }
+    }
+}
+
+fn explain(cause: &Cause) -> String {
+    let unknown = |what: &str, typed: &str, known: &[&str]| {
+        let hint = suggest(typed, known.iter().copied());
+        format!("unknown {what} `{typed}`; {hint}")
+    };
+    match cause {
+        Cause::AliasError { error, .. } | Cause::WithSnippet { error, .. } => explain(error),
+        Cause::SerdeUnknownField {
+            field, expected, ..
+        } => unknown("key", field, expected),
+        Cause::SerdeUnknownVariant {
+            variant, expected, ..
+        } => unknown("value", variant, expected),
+        Cause::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
+        Cause::Budget { breach, .. } => match breach {
+            BudgetBreach::Depth { .. } => {
+                format!("nested deeper than the limit of {MAX_DEPTH} levels")
+            }
+            BudgetBreach::Documents { .. } => {
+                format!("more documents than the limit of {MAX_DOCUMENTS}; split the file")
+            }
+            _ => too_much(),
+        },
+        Cause::AliasReplayLimitExceeded { .. } => too_much(),
+        _ => UserMessageFormatter.format_message(cause).into_owned(),
+    }
+}
+
+fn too_much() -> String {
+    format!(
+        "with its aliases expanded, the file is over the limit of {MAX_VALUES} values or {MAX_EXPANDED}"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[derive(Debug, Deserialize, PartialEq)]
+    #[serde(deny_unknown_fields, rename_all = "camelCase")]
+    struct Sample {
+        retry_limit: u32,
+        note: String,
+    }
+
+    fn refusal(text: &str) -> String {
+        one::<Value>("f.yaml", text).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_file_reads_the_same_however_it_was_saved() {
+        let clean = "retryLimit: 3\nnote: |\n  é\n  b\n";
+        let utf16 = |unit: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            let marked = format!("\u{feff}{clean}");
+            marked.encode_utf16().flat_map(unit).collect()
+        };
+        let variants = [
+            clean.replace('\n', "\r\n").into_bytes(),
+            format!("\u{feff}{clean}").into_bytes(),
+            format!("{}---\n{clean}---\n# end\n", "# note\n".repeat(100)).into_bytes(),
+            "<<: &base {retryLimit: 3}\nnote: \"é\\nb\\n\"".into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+        ];
+        let expected = Sample {
+            retry_limit: 3,
+            note: "é\nb\n".into(),
+        };
+        for variant in variants {
+            assert_eq!(one::<Sample>("f.yaml", &variant).as_ref(), Ok(&expected));
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_is_shown_with_its_line_and_the_likely_fix() {
+        let error = one::<Sample>("f.yaml", "note: a\nretry_limt: 3").unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "f.yaml:2:1: unknown key `retry_limt`; did you mean `retryLimit`?"
+        );
+    }
+
+    #[test]
+    fn words_that_old_yaml_took_for_booleans_stay_words() {
+        let value: Value = one("f.yaml", "{country: no, on: true}").unwrap();
+        assert_eq!(value, json!({"country": "no", "on": true}));
+    }
+
+    #[test]
+    fn nothing_is_silently_dropped() {
+        assert!(refusal("a: 1\na: 2").starts_with("f.yaml:2:1: duplicate"));
+        assert!(refusal("a: 1\n---\na: 2").contains("found 2"));
+    }
+
+    #[test]
+    fn files_beyond_the_limits_are_refused() {
+        let deep = "[".repeat(MAX_DEPTH + 1) + &"]".repeat(MAX_DEPTH + 1);
+        assert!(refusal(&deep).contains("limit of 48 levels"));
+        assert!(refusal(&"#".repeat(MAX_SIZE.bytes() + 1)).contains("limit of 4 MiB"));
+
+        let mut laughs = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n".to_owned();
+        for n in 1..12 {
+            let aliases = vec![format!("*a{}", n - 1); 9].join(", ");
+            laughs += &format!("a{n}: &a{n} [{aliases}]\n");
+        }
+        assert!(refusal(&laughs).contains("aliases expanded"));
+
+        let long = format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a, ".repeat(99));
+        assert!(refusal(&long).contains("aliases expanded"));
+    }
+}

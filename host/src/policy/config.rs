@@ -1,0 +1,160 @@
+//! `policy.yaml`: which steps a policy is asked, about which objects, and with what settings.
+
+use std::fmt;
+
+use runwarden_sdk::Step;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+
+use super::Selector;
+use crate::files::yaml;
+
+/// The steps of version 1 of the interface. A later one is asked only of policies that list it.
+pub const DEFAULT_STEPS: [Step; 7] = [
+    Step::Reattach,
+    Step::Lock,
+    Step::Review,
+    Step::Progress,
+    Step::Delete,
+    Step::Retry,
+    Step::Start,
+];
+
+/// How a policy is bound and set up. Every key is optional.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "Runwarden policy.yaml")]
+pub struct Config {
+    /// The steps that the policy is asked. By default, all that version 1 of the interface has.
+    steps: Option<Vec<StepName>>,
+    /// Given to the policy, unchanged, as `settings` in every input.
+    pub settings: Value,
+    /// Whether its answers count.
+    pub mode: Mode,
+    /// The name of a stock policy to use in place of a module.
+    pub builtin: Option<String>,
+    /// For platform policies: the labels of the objects that it binds to. By default, any.
+    pub selector: Option<Selector>,
+    /// For platform policies: the labels of those objects' namespaces. By default, any.
+    pub namespace_selector: Option<Selector>,
+}
+
+/// Whether a policy's answers count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// They do.
+    #[default]
+    Enforce,
+    /// They are recorded and never acted on, and the policy's faults hold nothing.
+    Shadow,
+}
+
+impl Config {
+    /// Reads a `policy.yaml`. `file` is only for messages.
+    pub fn parse(file: impl fmt::Display, bytes: &[u8]) -> Result<Self, yaml::Error> {
+        let config: Self = yaml::optional(&file, bytes)?.unwrap_or_default();
+        let checked = config.check();
+        checked.map_err(|message| yaml::Error::new(file, message))?;
+        Ok(config)
+    }
+
+    /// Whether the policy is asked `step`. Every policy is asked to validate.
+    pub fn asks(&self, step: Step) -> bool {
+        match &self.steps {
+            _ if step == Step::Validate => true,
+            Some(steps) => steps.contains(&StepName(step)),
+            None => DEFAULT_STEPS.contains(&step),
+        }
+    }
+
+    /// The lifecycle's steps that the policy is asked, in the order of asking.
+    pub fn steps(&self) -> impl Iterator<Item = Step> {
+        let asked = |step: &Step| *step != Step::Validate && self.asks(*step);
+        Step::ALL.iter().copied().filter(asked)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.steps().next().is_none() {
+            return Err("with these `steps` the policy is never asked; list one, \
+                or remove the key to have them all"
+                .into());
+        }
+        let mut selectors = self.selector.iter().chain(&self.namespace_selector);
+        selectors.try_for_each(Selector::check)
+    }
+}
+
+/// A step that a user typed. [`Step`] itself would read a misspelling as `Unknown`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct StepName(Step);
+
+impl<'de> Deserialize<'de> for StepName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let typed = String::deserialize(deserializer)?;
+        let step = Step::ALL.iter().find(|step| step.as_str() == typed);
+        step.copied().map(Self).ok_or_else(|| {
+            let hint = yaml::suggest(&typed, step_names());
+            D::Error::custom(format!("unknown step `{typed}`; {hint}"))
+        })
+    }
+}
+
+impl JsonSchema for StepName {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "StepName".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "enum": step_names().collect::<Vec<_>>()})
+    }
+}
+
+fn step_names() -> impl Iterator<Item = &'static str> {
+    Step::ALL.iter().map(|step| step.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Config, String> {
+        Config::parse("policy.yaml", text.as_bytes()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_file_with_no_keys_means_every_step_enforced() {
+        for text in ["", "# nothing yet\n", "---\n", "{}"] {
+            let config = parse(text).unwrap();
+            assert_eq!(config.steps().collect::<Vec<_>>(), DEFAULT_STEPS);
+            assert_eq!(config.mode, Mode::Enforce);
+        }
+    }
+
+    #[test]
+    fn mistakes_are_shown_with_their_line_and_the_likely_fix() {
+        let cases = [
+            (
+                "mode: shadow\nsetings: {}",
+                ":2:",
+                "did you mean `settings`?",
+            ),
+            ("\n\nmode: Shadow", ":3:", "did you mean `shadow`?"),
+            ("steps:\n- retry\n- reveiw", ":3:", "did you mean `review`?"),
+            ("selector:\n  env: prod", ":2:", "`matchLabels`"),
+            ("steps: []", ": ", "never asked"),
+            (
+                "selector: {matchExpressions: [{key: a, operator: In}]}",
+                ": ",
+                "`In` on `a` needs `values`",
+            ),
+        ];
+        for (text, place, fix) in cases {
+            let error = parse(text).unwrap_err();
+            assert!(error.starts_with(&format!("policy.yaml{place}")), "{error}");
+            assert!(error.contains(fix), "{error}");
+        }
+    }
+}

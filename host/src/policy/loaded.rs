@@ -1,0 +1,285 @@
+//! A policy that is ready to be asked: its code, and its `policy.yaml`.
+
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use runwarden_policies::{BUILTINS, Builtin};
+use runwarden_sdk::{ABI, Action, Answer, Input, Step};
+
+use super::sandbox::{self, Call, Fault, Module, Outcome, Sandbox, Usage, quote};
+use super::{Config, Source};
+use crate::files::yaml;
+
+/// A policy whose settings it has itself accepted.
+#[derive(Clone, Debug)]
+pub struct Policy {
+    /// The name under which its decisions are shown.
+    pub name: String,
+    /// Its `policy.yaml`.
+    pub config: Config,
+    /// What answers.
+    pub code: Code,
+}
+
+/// What answers for a policy.
+#[derive(Clone, Debug)]
+pub enum Code {
+    /// A stock policy, which runs natively.
+    Builtin(&'static Builtin),
+    /// A module, which runs in the sandbox.
+    Wasm(Arc<Module>),
+}
+
+/// Why a policy cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Its `policy.yaml` is wrong.
+    #[error(transparent)]
+    Config(#[from] yaml::Error),
+    /// Its module is.
+    #[error(transparent)]
+    Module(#[from] sandbox::Error),
+    /// Its ConfigMap has a key that is nearly one of ours.
+    #[error("unknown ConfigMap key `{key}`; {hint}")]
+    UnknownKey {
+        /// The key.
+        key: String,
+        /// The likely fix.
+        hint: String,
+    },
+    /// It names a stock policy that there is not.
+    #[error("there is no built-in policy `{name}`; {hint}")]
+    UnknownBuiltin {
+        /// The name.
+        name: String,
+        /// The likely fix.
+        hint: String,
+    },
+    /// It has no code.
+    #[error("it has no module; put policy.wasm in `binaryData`, or `builtin:` in policy.yaml")]
+    NoCode,
+    /// It has a module and names a stock policy.
+    #[error("it has both a module and `builtin:`; remove one")]
+    ModuleAndBuiltin,
+    /// It has a module twice.
+    #[error("it has both policy.wasm and policy.wasm.gz; remove one")]
+    TwoModules,
+    /// Its module is in the ConfigMap's text.
+    #[error("its module is under `data`; move it to `binaryData`")]
+    ModuleAsText,
+    /// It has a selector, which only platform policies may.
+    #[error("selectors work only in the platform's policy namespace; remove them")]
+    SelectorOutsidePlatform,
+    /// It answered `reject` to `validate`.
+    #[error("it rejects its settings: {0}")]
+    Rejected(String),
+    /// It did not answer `validate`.
+    #[error("asked to validate its settings, it {0}")]
+    Validate(Fault),
+}
+
+impl Policy {
+    /// Compiles and validates the policy in a ConfigMap. Blocks while it compiles.
+    pub fn load(sandbox: &Sandbox, source: &Source) -> Result<Self, Error> {
+        let config = source.config()?;
+        let code = Code::choose(sandbox, &config, source.module()?)?;
+        Self::new(&source.name, config, code)
+    }
+
+    /// Has `code` validate the settings in `config`.
+    pub fn new(name: impl Into<String>, config: Config, code: Code) -> Result<Self, Error> {
+        let name = name.into();
+        let policy = Self { name, config, code };
+        let mut input = Input::default();
+        (input.abi, input.step) = (ABI, Step::Validate);
+        match policy.ask(&input).answer.map_err(Error::Validate)? {
+            answer if answer.action == Action::Reject => {
+                let reason = answer.reason.as_deref().unwrap_or("no reason given");
+                Err(Error::Rejected(quote(reason)))
+            }
+            _ => Ok(policy),
+        }
+    }
+
+    /// Asks the policy, with its own settings in place of those in `input`.
+    ///
+    /// Whether the answer suits the step is for the lifecycle to say.
+    pub fn ask(&self, input: &Input) -> Outcome<Answer> {
+        if input.settings == self.config.settings {
+            return self.code.ask(input);
+        }
+        let mut input = input.clone();
+        input.settings = self.config.settings.clone();
+        self.code.ask(&input)
+    }
+}
+
+impl Code {
+    /// The stock policy of this name.
+    pub fn builtin(name: &str) -> Result<Self, Error> {
+        let found = runwarden_policies::find(name).map(Self::Builtin);
+        found.ok_or_else(|| Error::UnknownBuiltin {
+            name: name.to_owned(),
+            hint: yaml::suggest(name, BUILTINS.iter().map(|builtin| builtin.name)),
+        })
+    }
+
+    /// The stock policy that `config` names, or else `module`, compiled.
+    pub fn choose(
+        sandbox: &Sandbox,
+        config: &Config,
+        module: Option<&[u8]>,
+    ) -> Result<Self, Error> {
+        match (&config.builtin, module) {
+            (Some(name), None) => Self::builtin(name),
+            (None, Some(module)) => Ok(Self::Wasm(sandbox.compile(module)?)),
+            (Some(_), Some(_)) => Err(Error::ModuleAndBuiltin),
+            (None, None) => Err(Error::NoCode),
+        }
+    }
+
+    /// What identifies this very code: `sha256:…`, or `builtin:NAME@VERSION`.
+    pub fn digest(&self) -> String {
+        match self {
+            Self::Builtin(builtin) => {
+                format!("builtin:{}@{}", builtin.name, env!("CARGO_PKG_VERSION"))
+            }
+            Self::Wasm(module) => module.digest().to_owned(),
+        }
+    }
+
+    /// Asks with `input` as it is, settings included. Blocks until the policy ends.
+    pub fn ask(&self, input: &Input) -> Outcome<Answer> {
+        match self {
+            Self::Builtin(builtin) => ask_builtin(builtin, input),
+            Self::Wasm(module) => ask_module(module, input),
+        }
+    }
+}
+
+impl Error {
+    /// Whether the same policy may load on another try, because the machine was at fault.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Validate(Fault::Host(_) | Fault::Timeout(_)))
+    }
+}
+
+/// Reads what a module wrote on standard output.
+pub fn parse_answer(output: &[u8]) -> Result<Answer, Fault> {
+    let output = output.trim_ascii();
+    let nonsense = |why: &str| Fault::Nonsense(quote(why));
+    match output.first() {
+        None => Err(nonsense("it wrote nothing to standard output")),
+        Some(b'{') => serde_json::from_slice(output).map_err(|error| nonsense(&error.to_string())),
+        // serde would take a list for the fields in order.
+        Some(_) => Err(nonsense(&format!(
+            "expected a JSON object, found `{}`",
+            String::from_utf8_lossy(output)
+        ))),
+    }
+}
+
+fn ask_module(module: &Module, input: &Input) -> Outcome<Answer> {
+    let json = match serde_json::to_vec(input) {
+        Ok(json) => json,
+        Err(error) => return unmetered(Err(Fault::Host(error.to_string()))),
+    };
+    let Outcome { answer, usage, log } = module.call(Call {
+        input: json,
+        now: input.now,
+        seed: input.seed,
+    });
+    let answer = answer.and_then(|output| parse_answer(&output));
+    Outcome { answer, usage, log }
+}
+
+fn ask_builtin(builtin: &Builtin, input: &Input) -> Outcome<Answer> {
+    let answer = catch_unwind(AssertUnwindSafe(|| (builtin.evaluate)(input)));
+    unmetered(answer.map_err(|panic| Fault::Trap(quote(panic_message(&*panic)))))
+}
+
+fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    let literal = panic.downcast_ref::<&str>().copied();
+    formatted.or(literal).unwrap_or("panicked")
+}
+
+fn unmetered(answer: Result<Answer, Fault>) -> Outcome<Answer> {
+    Outcome {
+        answer,
+        usage: Usage::default(),
+        log: String::new(),
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use super::*;
+    use crate::policy::sandbox::Limits;
+    use crate::policy::sandbox::tests::command;
+    use crate::policy::{CONFIG_KEY, MODULE_KEY};
+
+    /// A ConfigMap whose module writes `output` whatever it is asked.
+    pub fn answering(output: &str, config: &str) -> Source {
+        let module = command(output, "(call $say (i32.const 1))");
+        Source {
+            binary_data: [(MODULE_KEY.into(), module)].into(),
+            ..configured(config)
+        }
+    }
+
+    pub fn configured(config: &str) -> Source {
+        Source {
+            data: [(CONFIG_KEY.into(), config.into())].into(),
+            ..Source::default()
+        }
+    }
+
+    fn load(source: &Source) -> Result<Policy, String> {
+        let sandbox = Sandbox::new(Limits::default()).unwrap();
+        Policy::load(&sandbox, source).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn any_known_action_but_reject_accepts_the_settings() {
+        let policy = load(&answering(r#"{"action": "retry", "after": "90s"}"#, "")).unwrap();
+        let answer = policy.ask(&Input::default()).answer.unwrap();
+        assert_eq!(answer.to_string(), "retry after 1m30s");
+    }
+
+    #[test]
+    fn a_policy_that_cannot_work_is_refused_on_load_with_the_cause() {
+        let reject = r#"{"action": "reject", "reason": "no\u0007\nlimit"}"#;
+        let cases = [
+            (answering(reject, ""), "rejects its settings: no limit"),
+            (answering("", ""), "wrote nothing"),
+            (answering("yes", ""), "expected a JSON object, found `yes`"),
+            (answering(r#"["pass"]"#, ""), "expected a JSON object"),
+            (answering(r#"{"action": "explode"}"#, ""), "`explode`"),
+            (answering(r#"{"action": "pass", "x": 1}"#, ""), "field `x`"),
+            (answering(r#"{"action": "pass"} {}"#, ""), "trailing"),
+            (answering("{}", "builtin: standard"), "both a module and"),
+            (configured(""), "no module"),
+            (configured("builtin: standrad"), "did you mean `standard`?"),
+            (
+                configured("{builtin: standard, settings: {a: 1}}"),
+                "rejects its settings",
+            ),
+        ];
+        for (source, expected) in cases {
+            let error = load(&source).unwrap_err();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_builtin_that_panics_is_a_fault_and_no_more() {
+        let builtin = Builtin {
+            evaluate: |input| panic!("cannot {}", input.step),
+            ..BUILTINS[0]
+        };
+        let answer = ask_builtin(&builtin, &Input::default()).answer;
+        assert_eq!(answer, Err(Fault::Trap("cannot unknown".into())));
+    }
+}

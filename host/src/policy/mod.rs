@@ -1,0 +1,39 @@
+//! Policies: running one in the sandbox, loading one from its ConfigMap, and binding them to objects.
+
+mod chain;
+mod config;
+mod library;
+mod loaded;
+pub mod manifest;
+pub mod project;
+pub mod resolve;
+pub mod sandbox;
+mod selector;
+mod source;
+#[cfg(test)]
+mod tests;
+pub mod toolchain;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use sha2::{Digest, Sha256};
+
+pub use self::chain::{Chain, Receipt};
+pub use self::config::{Config, DEFAULT_STEPS, Mode};
+pub use self::library::{Library, Ticket, named};
+pub use self::loaded::{Code, Error, Policy, parse_answer};
+pub use self::sandbox::{Fault, Limits, Outcome, Sandbox, Usage};
+pub use self::selector::Selector;
+pub use self::source::{CONFIG_KEY, GZIP_KEY, LABEL, MODULE_KEY, Source};
+
+/// `sha256:` and the hash of `bytes`, as `sha256sum` prints it.
+pub fn digest(bytes: &[u8]) -> String {
+    let hash = Sha256::digest(bytes);
+    let hex: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
+    format!("sha256:{hex}")
+}
+
+/// Nothing here leaves its data half changed when it panics, so a poisoned lock is still good.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

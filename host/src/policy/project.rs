@@ -1,0 +1,84 @@
+//! A policy project: a folder with a `policy.yaml` and the source of a module.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::toolchain::Language;
+use super::{CONFIG_KEY, Config, GZIP_KEY, Limits, MODULE_KEY};
+use crate::files::{self, Folder, yaml};
+
+/// A policy project.
+#[derive(Debug)]
+pub struct Project {
+    /// The folder's name, which is also its ConfigMap's.
+    pub name: String,
+    /// Its `policy.yaml`, or the defaults.
+    pub config: Config,
+    /// The text of its `policy.yaml`, comments and all.
+    pub config_text: Option<String>,
+    /// What its module is built from, if it is.
+    pub language: Option<Language>,
+    folder: Folder,
+    path: PathBuf,
+}
+
+impl Project {
+    /// Opens the project in the folder at `path`.
+    pub fn open(path: &Path) -> Result<Self> {
+        let folder = Folder::open(path)?;
+        let path = path.canonicalize()?;
+        let file = folder.path_of(CONFIG_KEY);
+        if folder.contains("policy.yml") {
+            bail!("rename policy.yml to {}", file.display());
+        }
+        let bytes = folder.read_optional(CONFIG_KEY, yaml::MAX_SIZE)?;
+        let config = Config::parse(file.display(), bytes.as_deref().unwrap_or_default())?;
+        // A Cargo.toml alone is any Rust project, which is not ours to build.
+        if bytes.is_none() && prebuilt(&folder).is_none() {
+            bail!(
+                "{} is not a policy project: it has no {CONFIG_KEY}; \
+                 go to one, or make one with `runwarden policy new NAME`",
+                path.display()
+            );
+        }
+        let text = bytes.map(|bytes| yaml::text(file.display(), &bytes));
+        Ok(Self {
+            name: path
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
+            config,
+            config_text: text.transpose()?,
+            language: Language::of(&folder),
+            folder,
+            path,
+        })
+    }
+
+    /// Builds the module with the language's own tools, which report on standard error.
+    pub fn build(&self) -> Result<PathBuf> {
+        let language = self.language.with_context(|| {
+            let path = self.path.display();
+            format!("nothing to build: {path} has no Cargo.toml, go.mod or asconfig.json")
+        })?;
+        language.build(&self.path)
+    }
+
+    /// Its module: freshly built, or else the `policy.wasm` that some other tool put there.
+    pub fn module(&self, limits: &Limits) -> Result<Option<Vec<u8>>> {
+        let limit = limits.module.max(limits.gzip);
+        Ok(match (self.language, prebuilt(&self.folder)) {
+            (Some(_), _) => Some(files::read(self.build()?, limit)?),
+            (None, Some(file)) => Some(self.folder.read(file, limit)?),
+            (None, None) => None,
+        })
+    }
+}
+
+fn prebuilt(folder: &Folder) -> Option<&'static str> {
+    [MODULE_KEY, GZIP_KEY]
+        .into_iter()
+        .find(|file| folder.contains(file))
+}

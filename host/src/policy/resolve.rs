@@ -1,0 +1,124 @@
+//! From what a user types on the command line to a loaded policy.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::project::Project;
+use super::{CONFIG_KEY, Code, Config, Limits, Policy, Sandbox, manifest};
+use crate::files::{self, yaml};
+
+/// Loads the policies that `reference` stands for:
+///
+/// | Reference | Policy |
+/// |---|---|
+/// | a folder | the project there, built first, with its `policy.yaml` |
+/// | `x.wasm`, `x.wasm.gz` | that module, with no settings |
+/// | `x.yaml` | every policy ConfigMap in that manifest, in order |
+/// | `builtin:NAME` | that stock policy, with no settings |
+///
+/// A relative path starts from `base`.
+pub fn resolve(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Policy>> {
+    let found = find(sandbox, base, reference)?;
+    found.into_iter().map(Found::load).collect()
+}
+
+/// As [`resolve`], but stops short of validating, so that the caller can change the settings.
+pub fn find(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Found>> {
+    if let Some(name) = reference.strip_prefix("builtin:") {
+        return Ok(vec![Found::bare(name, Code::builtin(name)?)]);
+    }
+    let path: PathBuf = base.join(reference).components().collect();
+    let path = path
+        .strip_prefix(".")
+        .ok()
+        .filter(|p| *p != "")
+        .unwrap_or(&path);
+    if path.is_dir() {
+        return Ok(vec![Found::in_project(sandbox, &Project::open(path)?)?]);
+    }
+    if is_manifest(path) {
+        return in_manifest(sandbox, path);
+    }
+    let (name, bytes) = read_module(path, sandbox.limits())?;
+    let module = (sandbox.compile(&bytes)).with_context(|| path.display().to_string())?;
+    Ok(vec![Found::bare(&name, Code::Wasm(module))])
+}
+
+/// As [`find`], for commands that work on one policy.
+pub fn find_one(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Found> {
+    match <[Found; 1]>::try_from(find(sandbox, base, reference)?) {
+        Ok([found]) => Ok(found),
+        Err(all) => bail!("{reference} holds {} policies; give just one", all.len()),
+    }
+}
+
+/// Reads a module file, and names its policy after it: `my_policy.wasm.gz` is `my-policy`.
+pub fn read_module(path: &Path, limits: &Limits) -> Result<(String, Vec<u8>)> {
+    let bytes = files::read(path, limits.module.max(limits.gzip))?;
+    let file = path.file_name().unwrap_or_default().to_string_lossy();
+    let stem = file.trim_end_matches(".gz").trim_end_matches(".wasm");
+    Ok((stem.replace('_', "-"), bytes))
+}
+
+/// A policy that is compiled, and has not yet seen its settings.
+#[derive(Clone, Debug)]
+pub struct Found {
+    /// The name of its ConfigMap, project, file or stock policy.
+    pub name: String,
+    /// Its `policy.yaml`, or the defaults.
+    pub config: Config,
+    /// What answers.
+    pub code: Code,
+}
+
+impl Found {
+    /// Has the policy validate its settings.
+    pub fn load(self) -> Result<Policy> {
+        let Self { name, config, code } = self;
+        Policy::new(&name, config, code).with_context(|| format!("policy {name}"))
+    }
+
+    fn bare(name: &str, code: Code) -> Self {
+        Self {
+            name: name.to_owned(),
+            config: Config::default(),
+            code,
+        }
+    }
+
+    fn in_project(sandbox: &Sandbox, project: &Project) -> Result<Self> {
+        let module = project.module(sandbox.limits())?;
+        let code = Code::choose(sandbox, &project.config, module.as_deref());
+        Ok(Self {
+            name: project.name.clone(),
+            config: project.config.clone(),
+            code: code.with_context(|| format!("policy {}", project.name))?,
+        })
+    }
+}
+
+fn is_manifest(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["yaml", "yml", "json"].iter().any(|e| extension == *e)
+}
+
+fn in_manifest(sandbox: &Sandbox, path: &Path) -> Result<Vec<Found>> {
+    let file = path.display();
+    let sources = manifest::parse(&file, &files::read(path, yaml::MAX_SIZE)?)?;
+    if sources.is_empty() && path.ends_with(CONFIG_KEY) {
+        bail!("{file} is not a ConfigMap; to use a project, name its folder");
+    } else if sources.is_empty() {
+        bail!("{file} holds no ConfigMap labelled {}=true", super::LABEL);
+    }
+    let open = |source: &super::Source| -> Result<Found, super::Error> {
+        let config = source.config()?;
+        let code = Code::choose(sandbox, &config, source.module()?)?;
+        let name = source.name.clone();
+        Ok(Found { name, config, code })
+    };
+    let found = sources
+        .iter()
+        .map(|source| open(source).with_context(|| format!("{file}: ConfigMap {}", source.name)));
+    found.collect()
+}

@@ -1,0 +1,109 @@
+//! The whole world of one call: its streams, its clock, its randomness and its allowances.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use wasmtime::{Memory, ResourceLimiter};
+
+use super::{Call, Fault, Limits};
+
+pub struct Guest {
+    limits: Arc<Limits>,
+    input: Vec<u8>,
+    read: usize,
+    pub answer: Vec<u8>,
+    pub log: VecDeque<u8>,
+    /// Nanoseconds since 1970.
+    pub now: u64,
+    random: u64,
+    pub sleeps: u32,
+    pub memory: Option<Memory>,
+    pub peak_memory: usize,
+}
+
+impl Guest {
+    pub fn new(call: Call, limits: Arc<Limits>) -> Self {
+        Self {
+            limits,
+            input: call.input,
+            read: 0,
+            answer: Vec::new(),
+            log: VecDeque::new(),
+            // Go's runtime refuses to start on a clock that reads zero.
+            now: call.now.unix().saturating_mul(1_000_000_000).max(1),
+            random: call.seed,
+            sleeps: 0,
+            memory: None,
+            peak_memory: 0,
+        }
+    }
+
+    /// Fills `buffer` from the input, and returns how many bytes were left to give.
+    pub fn read_input(&mut self, buffer: &mut [u8]) -> usize {
+        let rest = &self.input[self.read..];
+        let count = rest.len().min(buffer.len());
+        buffer[..count].copy_from_slice(&rest[..count]);
+        self.read += count;
+        count
+    }
+
+    pub fn write_answer(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        if self.answer.len() + bytes.len() > self.limits.answer.bytes() {
+            return Err(Fault::Flood(self.limits.answer));
+        }
+        self.answer.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Keeps the end of the log, because that is where a panic's message is.
+    pub fn write_log(&mut self, bytes: &[u8]) {
+        let limit = self.limits.log.bytes();
+        let bytes = &bytes[bytes.len().saturating_sub(limit)..];
+        let excess = (self.log.len() + bytes.len()).saturating_sub(limit);
+        self.log.drain(..excess);
+        self.log.extend(bytes);
+    }
+
+    /// SplitMix64, spelt out so that no upgrade of a dependency changes a recorded decision.
+    pub fn fill_random(&mut self, buffer: &mut [u8]) {
+        for chunk in buffer.chunks_mut(8) {
+            self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
+            let mut z = self.random;
+            z = (z ^ (z >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            z = (z ^ (z >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+            chunk.copy_from_slice(&(z ^ (z >> 31)).to_le_bytes()[..chunk.len()]);
+        }
+    }
+}
+
+/// Going over a limit ends the call, so that the fault names the limit and not the guest's
+/// reaction to a failed allocation.
+impl ResourceLimiter for Guest {
+    fn memory_growing(
+        &mut self,
+        _current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if desired > self.limits.memory.bytes() {
+            return Err(Fault::Memory(self.limits.memory).into());
+        }
+        let allowed = maximum.is_none_or(|maximum| desired <= maximum);
+        if allowed {
+            self.peak_memory = desired;
+        }
+        Ok(allowed)
+    }
+
+    fn table_growing(
+        &mut self,
+        _current: usize,
+        desired: usize,
+        _maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if desired > self.limits.table {
+            return Err(Fault::Table(self.limits.table).into());
+        }
+        Ok(true)
+    }
+}

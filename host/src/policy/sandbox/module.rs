@@ -1,0 +1,188 @@
+//! A compiled module, and one call of it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use runwarden_sdk::time::Timestamp;
+use wasmtime::{ExternType, InstancePre, Store, Trap};
+
+use super::engine::Runtime;
+use super::fault::{last_words, quote};
+use super::guest::Guest;
+use super::watchdog::Watchdog;
+use super::{Error, Fault, Limits, wasi};
+use crate::lifecycle::errors::strip_escapes;
+use crate::size::Size;
+
+/// A policy's code, compiled and linked. Calls share nothing but the code.
+pub struct Module {
+    runtime: Arc<Runtime>,
+    linked: InstancePre<Guest>,
+    digest: String,
+    size: Size,
+}
+
+/// Everything that a call can see.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// Standard input.
+    pub input: Vec<u8>,
+    /// What every clock reads.
+    pub now: Timestamp,
+    /// Where random bytes come from.
+    pub seed: u64,
+}
+
+/// How a call ended, and what it cost.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome<T> {
+    /// What it answered, or why it did not.
+    pub answer: Result<T, Fault>,
+    /// What it used.
+    pub usage: Usage,
+    /// The end of its standard error, safe to print.
+    pub log: String,
+}
+
+/// What a call used. A built-in policy runs natively, and uses nothing that is counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The fuel that it burnt.
+    pub fuel: u64,
+    /// The fuel that it was given.
+    pub fuel_limit: u64,
+    /// The most linear memory that it had.
+    pub memory: Size,
+}
+
+const PAGE: u64 = 64 << 10;
+
+impl Module {
+    /// Runs the module on a fresh instance. Blocks until it ends, which the limits ensure.
+    pub fn call(&self, call: Call) -> Outcome<Vec<u8>> {
+        let limits = &self.runtime.limits;
+        let fuel_limit = limits.fuel_for(call.input.len());
+        let engine = self.runtime.linker.engine();
+
+        // Dropped after the store, which gives the slot back.
+        let _permit = self.runtime.watchdog.admit();
+        let mut store = Store::new(engine, Guest::new(call, limits.clone()));
+        store.limiter(|guest| guest);
+        store.set_epoch_deadline(Watchdog::epochs(limits.timeout));
+        let ended = self.run(&mut store, fuel_limit);
+        let fuel = fuel_limit.saturating_sub(store.get_fuel().unwrap_or(0));
+        let mut guest = store.into_data();
+
+        let log = strip_escapes(&String::from_utf8_lossy(guest.log.make_contiguous()));
+        let fault = ended
+            .err()
+            .and_then(|error| diagnose(&error, &log, limits, fuel_limit))
+            .or((guest.sleeps > 0).then_some(Fault::Sleep));
+        let usage = Usage {
+            fuel,
+            fuel_limit,
+            memory: Size(guest.peak_memory),
+        };
+        let answer = fault.map_or(Ok(guest.answer), Err);
+        Outcome { answer, usage, log }
+    }
+
+    /// `sha256:` and the hash of the module, after gunzip.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+
+    /// The size of the module, after gunzip.
+    pub fn size(&self) -> Size {
+        self.size
+    }
+
+    /// The WASI functions that it imports, sorted.
+    pub fn imports(&self) -> Vec<&str> {
+        let imports = self.linked.module().imports();
+        let mut names: Vec<&str> = imports.map(|import| import.name()).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    pub(super) fn new(runtime: Arc<Runtime>, wasm: &[u8], digest: String) -> Result<Self, Error> {
+        let invalid = |error: wasmtime::Error| Error::Invalid(quote(&format!("{error:#}")));
+        let module =
+            wasmtime::Module::from_binary(runtime.linker.engine(), wasm).map_err(invalid)?;
+        check(&module, &runtime.limits)?;
+        Ok(Self {
+            linked: runtime.linker.instantiate_pre(&module).map_err(invalid)?,
+            runtime,
+            digest,
+            size: Size(wasm.len()),
+        })
+    }
+
+    fn run(&self, store: &mut Store<Guest>, fuel: u64) -> wasmtime::Result<()> {
+        store.set_fuel(fuel)?;
+        let instance = self.linked.instantiate(&mut *store)?;
+        let start = instance.get_typed_func::<(), ()>(&mut *store, "_start")?;
+        start.call(store, ())
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Module").field(&self.digest).finish()
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (fuel, limit, memory) = (self.fuel, self.fuel_limit, self.memory);
+        write!(f, "fuel {fuel} of {limit}, memory {memory}")
+    }
+}
+
+/// Checks that `module` is a WASI command that can start within `limits`.
+fn check(module: &wasmtime::Module, limits: &Limits) -> Result<(), Error> {
+    if let Some(import) = module.imports().find(|i| i.module() != wasi::MODULE) {
+        let name = format!("{}.{}", import.module(), import.name());
+        return Err(Error::ForeignImport(quote(&name)));
+    }
+    match module.get_export("_start") {
+        Some(ExternType::Func(start)) if start.params().len() + start.results().len() == 0 => {}
+        _ => return Err(Error::NoStart),
+    }
+    let Some(ExternType::Memory(memory)) = module.get_export("memory") else {
+        return Err(Error::NoMemory);
+    };
+    let needed = Size(usize::try_from(memory.minimum() * PAGE).unwrap_or(usize::MAX));
+    if needed > limits.memory {
+        let limit = limits.memory;
+        return Err(Error::InitialMemory { needed, limit });
+    }
+    // The pool refuses this by itself; without one, the verdict must be the same.
+    if module.resources_required().num_tables > 1 {
+        return Err(Error::Invalid("it has more than one table".into()));
+    }
+    Ok(())
+}
+
+/// The fault behind `error`, or none if the guest only exited with status 0.
+fn diagnose(error: &wasmtime::Error, log: &str, limits: &Limits, fuel: u64) -> Option<Fault> {
+    if let Some(fault) = error.downcast_ref::<Fault>() {
+        return Some(fault.clone());
+    }
+    if let Some(&wasi::Exit(status)) = error.downcast_ref() {
+        let last_words = last_words(log);
+        return (status != 0).then_some(Fault::Exit { status, last_words });
+    }
+    Some(match error.downcast_ref::<Trap>() {
+        Some(Trap::OutOfFuel) => Fault::Fuel(fuel),
+        Some(Trap::Interrupt) => Fault::Timeout(limits.timeout),
+        Some(Trap::StackOverflow) => Fault::Stack(limits.stack),
+        // This is how a panic ends, and its message says more than the instruction's name.
+        Some(Trap::UnreachableCodeReached) if !log.trim().is_empty() => {
+            Fault::Trap(last_words(log))
+        }
+        Some(trap) => Fault::Trap(trap.to_string().replace("wasm trap: ", "")),
+        None => Fault::Host(quote(&format!("{error:#}"))),
+    })
+}

@@ -1,0 +1,109 @@
+//! Admits calls to the instance pool, and keeps time while any is running.
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{io, thread};
+
+use wasmtime::Engine;
+
+use crate::policy::lock;
+
+/// How many calls run at once. The pool has as many slots, so it never runs out.
+pub const SLOTS: u32 = 32;
+const TICK: Duration = Duration::from_millis(50);
+
+/// Owns the thread that advances the engine's epoch. The thread sleeps while nothing runs.
+pub struct Watchdog(Arc<Shared>);
+
+/// The right to run one call.
+pub struct Permit<'a>(&'a Shared);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    slot_freed: Condvar,
+    work_began: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    running: u32,
+    queued: u32,
+    asleep: bool,
+    closed: bool,
+}
+
+impl Watchdog {
+    pub fn start(engine: Engine) -> io::Result<Self> {
+        let shared = Arc::<Shared>::default();
+        let watchdog = Self(shared.clone());
+        let thread = thread::Builder::new().name("policy-watchdog".into());
+        thread.spawn(move || {
+            while shared.await_work() {
+                thread::sleep(TICK);
+                engine.increment_epoch();
+            }
+        })?;
+        Ok(watchdog)
+    }
+
+    /// The number of epochs that take at least `timeout`, wherever in a tick the call starts.
+    pub fn epochs(timeout: Duration) -> u64 {
+        let ticks = timeout.as_nanos().div_ceil(TICK.as_nanos());
+        u64::from(u32::try_from(ticks).unwrap_or(u32::MAX)) + 1
+    }
+
+    /// Waits for a free slot.
+    pub fn admit(&self) -> Permit<'_> {
+        let mut state = lock(&self.0.state);
+        state.queued += 1;
+        state = wait_while(&self.0.slot_freed, state, |state| state.running == SLOTS);
+        state.queued -= 1;
+        state.running += 1;
+        // Notifying is a system call, which a busy sandbox need not pay for.
+        if std::mem::take(&mut state.asleep) {
+            self.0.work_began.notify_one();
+        }
+        Permit(&self.0)
+    }
+
+    #[cfg(test)]
+    pub fn is_asleep(&self) -> bool {
+        lock(&self.0.state).asleep
+    }
+}
+
+impl Shared {
+    /// Returns once a call has begun, or with `false` once the sandbox is gone.
+    fn await_work(&self) -> bool {
+        let mut state = lock(&self.state);
+        state.asleep = state.running == 0;
+        !wait_while(&self.work_began, state, |s| s.asleep && !s.closed).closed
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        lock(&self.0.state).closed = true;
+        self.0.work_began.notify_one();
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        let mut state = lock(&self.0.state);
+        state.running -= 1;
+        if state.queued > 0 {
+            self.0.slot_freed.notify_one();
+        }
+    }
+}
+
+fn wait_while<'a>(
+    signal: &Condvar,
+    state: MutexGuard<'a, State>,
+    condition: impl FnMut(&mut State) -> bool,
+) -> MutexGuard<'a, State> {
+    let woken = signal.wait_while(state, condition);
+    woken.unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,158 @@
+//! A policy as it is stored: the contents of its ConfigMap.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::{Deserialize, Serialize};
+
+use super::{Config, Error};
+use crate::files::{read_bounded, yaml};
+use crate::size::Size;
+
+/// The label that marks a ConfigMap as a policy, with the value `true`.
+pub const LABEL: &str = "runwarden.io/policy";
+/// The key of the policy's configuration.
+pub const CONFIG_KEY: &str = "policy.yaml";
+/// The key of its module.
+pub const MODULE_KEY: &str = "policy.wasm";
+/// The key of its module, gzipped.
+pub const GZIP_KEY: &str = "policy.wasm.gz";
+
+const KEYS: [&str; 3] = [CONFIG_KEY, MODULE_KEY, GZIP_KEY];
+const COPY_VERSION: u32 = 1;
+/// Well above what a ConfigMap holds.
+const MAX_COPY: Size = Size::mib(8);
+
+/// The contents of a policy's ConfigMap.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Source {
+    /// The ConfigMap's namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// Its `data`.
+    pub data: BTreeMap<String, String>,
+    /// Its `binaryData`, decoded.
+    pub binary_data: BTreeMap<String, Vec<u8>>,
+}
+
+/// The first line of a copy. The binary values follow it, in the order of their keys.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Header {
+    version: u32,
+    namespace: String,
+    name: String,
+    data: BTreeMap<String, String>,
+    binary_lengths: BTreeMap<String, usize>,
+}
+
+impl Source {
+    /// Reads its `policy.yaml`, which is optional.
+    pub fn config(&self) -> Result<Config, Error> {
+        // A `policy.yml` passed over in silence would enforce a policy that was meant as a shadow.
+        let mut keys = self.data.keys().chain(self.binary_data.keys());
+        if let Some(key) = keys.find(|key| is_misspelt(key)) {
+            let (key, hint) = (key.clone(), yaml::suggest(key, KEYS));
+            return Err(Error::UnknownKey { key, hint });
+        }
+        let text = self.data.get(CONFIG_KEY).map(String::as_bytes);
+        let bytes = text.or(self.binary_data.get(CONFIG_KEY).map(Vec::as_slice));
+        Ok(Config::parse(CONFIG_KEY, bytes.unwrap_or_default())?)
+    }
+
+    /// Its module, gzipped or not, if it has one.
+    pub fn module(&self) -> Result<Option<&[u8]>, Error> {
+        if self.data.contains_key(MODULE_KEY) || self.data.contains_key(GZIP_KEY) {
+            return Err(Error::ModuleAsText);
+        }
+        match [MODULE_KEY, GZIP_KEY].map(|key| self.binary_data.get(key)) {
+            [Some(_), Some(_)] => Err(Error::TwoModules),
+            [plain, gzipped] => Ok(plain.or(gzipped).map(Vec::as_slice)),
+        }
+    }
+
+    /// A copy to keep for the object's deletion. Equal sources give equal bytes, and there is no
+    /// base64 in them, so what fitted a ConfigMap fits a Secret.
+    pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
+        let lengths = self.binary_data.iter();
+        let header = Header {
+            version: COPY_VERSION,
+            namespace: self.namespace.clone(),
+            name: self.name.clone(),
+            data: self.data.clone(),
+            binary_lengths: lengths.map(|(k, v)| (k.clone(), v.len())).collect(),
+        };
+        let mut copy = GzEncoder::new(Vec::new(), Compression::default());
+        copy.write_all(&serde_json::to_vec(&header)?)?;
+        copy.write_all(b"\n")?;
+        for value in self.binary_data.values() {
+            copy.write_all(value)?;
+        }
+        copy.finish()
+    }
+
+    /// Reads what [`Source::to_bytes`] wrote.
+    pub fn from_bytes(bytes: &[u8]) -> io::Result<Self> {
+        let damaged = || io::Error::other("not a copy of a policy that this release can read");
+        let copy = read_bounded(GzDecoder::new(bytes), MAX_COPY)?.ok_or_else(damaged)?;
+        let mut parts = copy.splitn(2, |&byte| byte == b'\n');
+        let header: Header = serde_json::from_slice(parts.next().unwrap_or_default())?;
+        let mut rest = parts.next().unwrap_or_default();
+        let mut binary_data = BTreeMap::new();
+        for (key, length) in header.binary_lengths {
+            binary_data.insert(key, rest.split_off(..length).ok_or_else(damaged)?.to_vec());
+        }
+        if header.version != COPY_VERSION || !rest.is_empty() {
+            return Err(damaged());
+        }
+        Ok(Self {
+            namespace: header.namespace,
+            name: header.name,
+            data: header.data,
+            binary_data,
+        })
+    }
+}
+
+/// Whether `key` looks like one of ours and is not. Others, such as a README, are no concern.
+fn is_misspelt(key: &str) -> bool {
+    let lower = key.to_lowercase();
+    let extension = lower.rsplit('.').next().unwrap_or_default();
+    let looks_ours = ["policy", "yaml", "yml", "json", "wasm", "gz"].contains(&extension);
+    looks_ours && !KEYS.contains(&key)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_reads_back_whole_or_not_at_all() {
+        let source = Source {
+            namespace: "team".into(),
+            name: "retry".into(),
+            data: [(CONFIG_KEY.into(), "steps:\n- retry\n".into())].into(),
+            binary_data: [("a".into(), b"\n\0".into()), ("b".into(), vec![7; 99])].into(),
+        };
+        let copy = source.to_bytes().unwrap();
+        assert_eq!(Source::from_bytes(&copy).unwrap(), source);
+        for length in 0..copy.len() {
+            assert!(Source::from_bytes(&copy[..length]).is_err(), "{length}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_is_an_error_and_a_readme_is_not() {
+        let with = |key: &str| Source {
+            data: [(key.into(), "mode: shadow".into())].into(),
+            ..Source::default()
+        };
+        let error = with("policy.yml").config().unwrap_err().to_string();
+        assert!(error.ends_with("did you mean `policy.yaml`?"), "{error}");
+        assert!(with("README.md").config().is_ok());
+    }
+}
