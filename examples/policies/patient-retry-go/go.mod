@@ -1,0 +1,3 @@
+module patient-retry
+
+go 1.22

@@ -1,0 +1,5 @@
+# yaml-language-server: $schema=../../../schemas/policy.json
+steps: [retry]
+settings:
+  limit: 5  # retries before a person is needed
+  delay: 1m # before the first; it doubles each time

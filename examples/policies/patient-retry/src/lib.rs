@@ -1,0 +1,25 @@
+//! Retries a run that was throttled, ever more slowly. Any other failure needs a person.
+
+use runwarden_sdk::prelude::*;
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PatientRetry {
+    limit: u32,
+    delay: Duration,
+}
+
+impl Policy for PatientRetry {
+    fn retry(&self, input: &Input) -> Retry {
+        let attempts = input.runs.attempts;
+        if input.error_class() != Some(ErrorClass::Throttled) {
+            Retry::hold("only throttling is retried")
+        } else if attempts > self.limit {
+            Retry::hold(format!("still throttled after {attempts} attempts"))
+        } else {
+            Retry::after(self.delay.doubled(attempts.saturating_sub(1))).because("throttled")
+        }
+    }
+}
+
+export!(PatientRetry);
