@@ -1,6 +1,9 @@
 //! The Runwarden host.
 
+pub mod api;
+pub mod backends;
 pub mod cli;
+pub mod cluster;
 pub mod files;
 pub mod lifecycle;
 pub mod policy;

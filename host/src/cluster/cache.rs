@@ -1,0 +1,136 @@
+//! Holds only the objects that somebody has read, and wakes their readers when they change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use super::{Cause, Change, Error, Key, Queue, lock};
+
+/// A read-through cache of one kind.
+pub struct Cache<T> {
+    /// By namespace and name.
+    entries: Mutex<BTreeMap<(String, String), Entry<T>>>,
+    /// The backstop for a watch that is broken, or that there is none of.
+    max_age: Duration,
+}
+
+struct Entry<T> {
+    reading: Option<Reading<T>>,
+    /// Counts changes, so that a read which raced with one is not kept.
+    changes: u64,
+    readers: BTreeSet<Key>,
+}
+
+struct Reading<T> {
+    at: Instant,
+    found: Option<Arc<T>>,
+}
+
+impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Cache<T> {
+    pub(super) fn watched() -> Self {
+        Self {
+            entries: Mutex::default(),
+            max_age: Duration::from_secs(3600),
+        }
+    }
+
+    pub(super) fn unwatched() -> Self {
+        Self {
+            max_age: Duration::from_secs(10),
+            ..Self::watched()
+        }
+    }
+
+    /// The object, or `None` if there is none. From now on `reader` is woken when it changes.
+    ///
+    /// What was read before `not_before` is read again.
+    pub async fn get(
+        &self,
+        api: &Api<T>,
+        name: &str,
+        reader: &Key,
+        not_before: Option<Instant>,
+    ) -> Result<Option<Arc<T>>, Error> {
+        let id = (
+            api.namespace().unwrap_or_default().to_owned(),
+            name.to_owned(),
+        );
+        let changes = {
+            let mut entries = lock(&self.entries);
+            let entry = entries.entry(id.clone()).or_insert_with(|| Entry {
+                reading: None,
+                changes: 0,
+                readers: BTreeSet::new(),
+            });
+            entry.readers.insert(reader.clone());
+            match &entry.reading {
+                Some(reading)
+                    if reading.at.elapsed() < self.max_age && Some(reading.at) >= not_before =>
+                {
+                    return Ok(reading.found.clone());
+                }
+                _ => entry.changes,
+            }
+        };
+
+        let at = Instant::now();
+        let found = api
+            .get_opt(name)
+            .await
+            .map_err(Error::attempting(format!("read {} {name}", T::kind(&()))))?;
+        let found = found.map(|mut object| {
+            object.meta_mut().managed_fields = None;
+            Arc::new(object)
+        });
+        if let Some(entry) = lock(&self.entries)
+            .get_mut(&id)
+            .filter(|entry| entry.changes == changes)
+        {
+            entry.reading = Some(Reading {
+                at,
+                found: found.clone(),
+            });
+        }
+        Ok(found)
+    }
+
+    /// Drops what is held of an object that we have just written, ahead of the watch.
+    pub fn invalidate(&self, namespace: &str, name: &str) {
+        if let Some(entry) = lock(&self.entries).get_mut(&(namespace.to_owned(), name.to_owned())) {
+            entry.invalidate();
+        }
+    }
+
+    pub(super) fn notice<W: Resource>(&self, change: &Change<'_, W>, queue: &Queue) {
+        let id = match change {
+            Change::Applied(object) => (object.namespace().unwrap_or_default(), object.name_any()),
+            Change::Deleted { namespace, name } => ((*namespace).to_owned(), (*name).to_owned()),
+            Change::Listed => return,
+        };
+        if let Some(entry) = lock(&self.entries).get_mut(&id) {
+            entry.invalidate();
+            entry
+                .readers
+                .iter()
+                .for_each(|reader| queue.wake(reader, Cause::Routine));
+        }
+    }
+
+    pub(super) fn forget(&self, reader: &Key) {
+        lock(&self.entries).retain(|_, entry| {
+            entry.readers.remove(reader);
+            !entry.readers.is_empty()
+        });
+    }
+}
+
+impl<T> Entry<T> {
+    fn invalidate(&mut self) {
+        self.reading = None;
+        self.changes += 1;
+    }
+}

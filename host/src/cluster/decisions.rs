@@ -1,0 +1,201 @@
+//! The record of an object's latest decisions: a ConfigMap beside it, with one JSON document to a key.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
+use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use runwarden_sdk::Kind;
+
+use super::{Error, Handle, OWNER_UID, labels_for};
+use crate::api::Managed;
+use crate::lifecycle::{Decision, digest};
+
+/// The label that marks a record. Its value is the version of the record's format.
+pub const LABEL: &str = "runwarden.io/decisions";
+const FORMAT: &str = "1";
+
+/// The oldest decisions make way when there are more than this many, or they take more than this much.
+const MAX_DECISIONS: usize = 40;
+const MAX_BYTES: usize = 256 * 1024;
+/// A plan's list of changes is cut short to keep one decision below this.
+const MAX_DECISION_BYTES: usize = 64 * 1024;
+
+/// The name of the ConfigMap that holds an object's decisions.
+pub fn name(kind: Kind, object: &str) -> String {
+    let kind = kind.as_str().to_lowercase();
+    match object.get(..200).filter(|_| object.len() > 220) {
+        Some(start) => format!("{start}{}-{kind}-decisions", &digest([object])[..12]),
+        None => format!("{object}-{kind}-decisions"),
+    }
+}
+
+/// The decisions in a record, oldest first, each with its key.
+pub fn read(record: &ConfigMap) -> impl Iterator<Item = (&str, serde_json::Result<Decision>)> {
+    record
+        .data
+        .iter()
+        .flatten()
+        .map(|(key, json)| (key.as_str(), serde_json::from_str(json)))
+}
+
+/// Adds decisions to the object's record.
+pub async fn append<K: Managed>(handle: &Handle<K>, decisions: &[Decision]) -> Result<(), Error> {
+    let (api, name) = (
+        handle.cluster.api::<ConfigMap>(&handle.key.namespace),
+        name(K::KIND, &handle.key.name),
+    );
+    let attempt = || Error::attempting(format!("record decisions in ConfigMap {name}"));
+    let stored = api.get_opt(&name).await.map_err(attempt())?;
+    if stored
+        .as_ref()
+        .is_some_and(|stored| !stored.labels().contains_key(LABEL))
+    {
+        return Err(Error::Foreign(format!("ConfigMap {name}")));
+    }
+
+    let mut record = stored.unwrap_or_else(|| ConfigMap {
+        metadata: ObjectMeta {
+            name: Some(name.clone()),
+            ..ObjectMeta::default()
+        },
+        ..ConfigMap::default()
+    });
+    if !is_of(&record, handle.uid()) {
+        record.data = None;
+    }
+    record.labels_mut().extend(labels_for(handle.uid()));
+    record
+        .labels_mut()
+        .insert(LABEL.to_owned(), FORMAT.to_owned());
+    // A foreground deletion would remove an owned record again and again, just when it is of most use.
+    record.metadata.owner_references = handle
+        .object()
+        .owner_ref(&())
+        .filter(|_| !handle.is_deleting())
+        .map(|owner| vec![owner]);
+    push(record.data.get_or_insert_default(), decisions);
+
+    let written = match record.metadata.resource_version {
+        Some(_) => api.replace(&name, &PostParams::default(), &record).await,
+        None => api.create(&PostParams::default(), &record).await,
+    };
+    written.map(drop).map_err(attempt())
+}
+
+/// Deletes the object's record.
+pub async fn delete<K: Managed>(handle: &Handle<K>) -> Result<(), Error> {
+    let (api, name) = (
+        handle.cluster.api::<ConfigMap>(&handle.key.namespace),
+        name(K::KIND, &handle.key.name),
+    );
+    let attempt = || Error::attempting(format!("delete ConfigMap {name}"));
+    let stored = api.get_metadata_opt(&name).await.map_err(attempt())?;
+    if let Some(record) = stored.filter(|record| is_of(record, handle.uid())) {
+        let params = DeleteParams::default().preconditions(Preconditions {
+            uid: record.uid(),
+            resource_version: None,
+        });
+        api.delete_opt(&name, &params).await.map_err(attempt())?;
+    }
+    Ok(())
+}
+
+fn is_of(record: &impl ResourceExt, uid: &str) -> bool {
+    record.labels().contains_key(LABEL)
+        && record
+            .labels()
+            .get(OWNER_UID)
+            .is_some_and(|owner| owner == uid)
+}
+
+fn push(data: &mut BTreeMap<String, String>, decisions: &[Decision]) {
+    let numbers = data
+        .keys()
+        .filter_map(|key| key.strip_suffix(".json")?.parse::<u32>().ok());
+    let last = u64::from(numbers.max().unwrap_or(0));
+    for (number, decision) in (last + 1..).zip(decisions) {
+        data.insert(format!("{number:08}.json"), to_json(decision.clone()));
+    }
+    while data.len() > MAX_DECISIONS
+        || data.len() > 1 && data.values().map(String::len).sum::<usize>() > MAX_BYTES
+    {
+        data.pop_first();
+    }
+}
+
+fn to_json(mut decision: Decision) -> String {
+    loop {
+        let json = serde_json::to_string(&decision).unwrap_or_default();
+        match decision
+            .input
+            .plan
+            .as_mut()
+            .filter(|plan| json.len() > MAX_DECISION_BYTES && !plan.changes.is_empty())
+        {
+            Some(plan) => {
+                plan.changes.truncate(plan.changes.len() / 2);
+                plan.truncated = true;
+            }
+            None => return json,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use runwarden_sdk::{Answer, Change, ChangeAction, Input};
+
+    use super::*;
+    use crate::lifecycle::{Verdict, summarize};
+
+    fn decision(changes: usize) -> Decision {
+        let mut input = Input::default();
+        input.plan = Some(summarize(
+            (0..changes)
+                .map(|n| Change::new(ChangeAction::Create, format!("a.n{n}"), "a"))
+                .collect(),
+        ));
+        Decision {
+            input,
+            votes: Vec::new(),
+            policy: "p".into(),
+            answer: Answer::default(),
+            guard: Verdict::Allowed,
+        }
+    }
+
+    #[test]
+    fn the_oldest_decisions_make_way() {
+        let mut data = BTreeMap::new();
+        for _ in 0..MAX_DECISIONS + 5 {
+            push(&mut data, &[decision(1)]);
+        }
+        assert_eq!(data.len(), MAX_DECISIONS);
+        assert_eq!(data.keys().next().unwrap(), "00000006.json");
+    }
+
+    #[test]
+    fn large_plans_are_cut_to_fit_and_say_so() {
+        let mut record = ConfigMap::default();
+        push(
+            record.data.get_or_insert_default(),
+            &vec![decision(3000); 8],
+        );
+        assert!(
+            record
+                .data
+                .iter()
+                .flatten()
+                .map(|(_, json)| json.len())
+                .sum::<usize>()
+                <= MAX_BYTES
+        );
+        let (key, last) = read(&record).last().unwrap();
+        let plan = last.unwrap().input.plan.unwrap();
+        assert_eq!(
+            (key, plan.truncated, plan.counts.unwrap().create),
+            ("00000008.json", true, 3000)
+        );
+    }
+}

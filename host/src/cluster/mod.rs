@@ -1,0 +1,263 @@
+//! Kubernetes plumbing that the operator and the backends share.
+
+mod cache;
+pub mod decisions;
+mod event;
+mod handle;
+mod kept;
+mod queue;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use kube::api::PartialObjectMeta;
+use kube::{Api, Client, Resource};
+use runwarden_sdk::Kind;
+use runwarden_sdk::time::Timestamp;
+
+pub use cache::Cache;
+pub use event::Severity;
+pub use handle::Handle;
+pub use kept::{Data, Keeper, sweep_kept};
+pub use queue::{Cause, Queue};
+pub use watch::{Change, watch};
+
+use crate::lifecycle::{Reason, Standing};
+
+/// The label that marks what the operator made, with the value [`MANAGER`].
+pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+/// The operator's name, in labels and as a field manager.
+pub const MANAGER: &str = "runwarden";
+/// The label that holds the UID of the Workspace or Stack that something was made for.
+pub const OWNER_UID: &str = "runwarden.io/owner-uid";
+
+/// The connection to the API server, and what is shared between objects.
+pub struct Cluster {
+    /// The client.
+    pub client: Client,
+    /// The namespaces that are served; none means all.
+    pub namespaces: Vec<String>,
+    /// What tells this installation's workspaces from those of another.
+    pub installation: String,
+    /// The objects that are due a pass.
+    pub queue: Queue,
+    /// Secrets that objects refer to.
+    pub secrets: Cache<Secret>,
+    /// The metadata of Secrets whose content need not be held in memory.
+    pub secret_metadata: Cache<PartialObjectMeta<Secret>>,
+    /// ConfigMaps that objects refer to.
+    pub config_maps: Cache<ConfigMap>,
+    /// The metadata of ConfigMaps whose content need not be held in memory.
+    pub config_map_metadata: Cache<PartialObjectMeta<ConfigMap>>,
+    namespace_metadata: Cache<PartialObjectMeta<Namespace>>,
+    kept: kept::Ledger,
+}
+
+/// Names a Workspace or a Stack.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key {
+    /// Its kind.
+    pub kind: Kind,
+    /// Its namespace.
+    pub namespace: Arc<str>,
+    /// Its name.
+    pub name: Arc<str>,
+}
+
+/// Why a request to the API server failed.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The object has changed or gone since it was read. The pass starts over.
+    #[error("the object changed while it was being reconciled")]
+    Stale,
+    /// The CRD would drop fields that we must be able to store.
+    #[error(
+        "the installed CRD lacks Runwarden's status fields, so nothing is done: run `runwarden crds | kubectl apply --server-side --force-conflicts -f -`"
+    )]
+    OutdatedCrd,
+    /// Something that we did not make has a name that we need.
+    #[error("{0} exists and was not made by Runwarden for this object: rename or delete it")]
+    Foreign(String),
+    /// Any other failure.
+    #[error("cannot {attempt}: {}", explain(cause))]
+    Request {
+        /// What was attempted, such as `read Secret tfc`.
+        attempt: String,
+        /// What came of it.
+        cause: Box<kube::Error>,
+    },
+}
+
+impl Cluster {
+    /// Nothing is watched until [`Cluster::follow_references`] runs.
+    pub fn new(client: Client, namespaces: Vec<String>, installation: String) -> Arc<Self> {
+        // A Role can grant `get` on its own namespace but never `watch`.
+        let namespace_metadata = if namespaces.is_empty() {
+            Cache::watched()
+        } else {
+            Cache::unwatched()
+        };
+        Arc::new(Self {
+            client,
+            namespaces,
+            installation,
+            queue: Queue::default(),
+            secrets: Cache::watched(),
+            secret_metadata: Cache::watched(),
+            config_maps: Cache::watched(),
+            config_map_metadata: Cache::watched(),
+            namespace_metadata,
+            kept: kept::Ledger::default(),
+        })
+    }
+
+    /// The API of one kind in one namespace.
+    pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+        &self,
+        namespace: &str,
+    ) -> Api<K> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
+    /// The APIs that together cover the served namespaces.
+    pub fn served<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+        &self,
+    ) -> Vec<Api<K>> {
+        if self.namespaces.is_empty() {
+            return vec![Api::all(self.client.clone())];
+        }
+        self.namespaces
+            .iter()
+            .map(|namespace| self.api(namespace))
+            .collect()
+    }
+
+    /// Watches the metadata of Secrets, ConfigMaps and Namespaces, and wakes their readers. Never returns.
+    pub async fn follow_references(&self) {
+        let secrets = watch(self.served::<PartialObjectMeta<Secret>>(), None, |change| {
+            self.kept.notice(&change);
+            self.secrets.notice(&change, &self.queue);
+            self.secret_metadata.notice(&change, &self.queue);
+        });
+        let config_maps = watch(
+            self.served::<PartialObjectMeta<ConfigMap>>(),
+            None,
+            |change| {
+                self.config_maps.notice(&change, &self.queue);
+                self.config_map_metadata.notice(&change, &self.queue);
+            },
+        );
+        let all = self
+            .namespaces
+            .is_empty()
+            .then(|| Api::<PartialObjectMeta<Namespace>>::all(self.client.clone()));
+        let namespaces = watch(all, None, |change| {
+            self.namespace_metadata.notice(&change, &self.queue)
+        });
+        tokio::join!(secrets, config_maps, namespaces);
+    }
+
+    /// Drops what is held in memory for an object that is gone, or no longer ours.
+    pub fn forget(&self, key: &Key) {
+        self.secrets.forget(key);
+        self.secret_metadata.forget(key);
+        self.config_maps.forget(key);
+        self.config_map_metadata.forget(key);
+        self.namespace_metadata.forget(key);
+        self.kept.set_used(key, []);
+    }
+}
+
+impl Key {
+    /// The key of an object of this kind.
+    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self {
+            kind,
+            namespace: namespace.into(),
+            name: name.into(),
+        }
+    }
+
+    /// The key of the object of this kind that has this metadata.
+    pub fn of(kind: Kind, metadata: &kube::api::ObjectMeta) -> Self {
+        Self::new(
+            kind,
+            metadata.namespace.as_deref().unwrap_or_default(),
+            metadata.name.as_deref().unwrap_or_default(),
+        )
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+impl Error {
+    /// For `map_err`: says what was attempted.
+    pub fn attempting(attempt: impl Into<String>) -> impl FnOnce(kube::Error) -> Self {
+        |cause| Self::Request {
+            attempt: attempt.into(),
+            cause: Box::new(cause),
+        }
+    }
+
+    /// How an object stands whose pass met this error.
+    pub fn standing(&self) -> Standing {
+        let lasting = match self {
+            Self::Stale => false,
+            Self::OutdatedCrd | Self::Foreign(_) => true,
+            Self::Request { cause, .. } => {
+                matches!(status_code(cause), Some(400 | 403 | 413 | 422))
+            }
+        };
+        let stand = if lasting {
+            Standing::stalled
+        } else {
+            Standing::reconciling
+        };
+        stand(Reason::KubernetesError, format!("Kubernetes: {self}."))
+    }
+}
+
+/// The labels of something that the operator makes for the object with this UID.
+pub fn labels_for(uid: &str) -> BTreeMap<String, String> {
+    [(MANAGED_BY, MANAGER), (OWNER_UID, uid)]
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .into()
+}
+
+/// The HTTP status with which the API server refused a request.
+pub fn status_code(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+/// The time now, as the lifecycle counts it.
+pub fn now() -> Timestamp {
+    timestamp(jiff::Timestamp::now())
+}
+
+/// An instant, as the lifecycle counts it.
+pub fn timestamp(instant: jiff::Timestamp) -> Timestamp {
+    Timestamp::from_unix(instant.as_second().try_into().unwrap_or_default())
+}
+
+/// Locks a mutex whose data stays sound if a holder panics.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
+}
