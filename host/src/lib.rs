@@ -6,5 +6,6 @@ pub mod cli;
 pub mod cluster;
 pub mod files;
 pub mod lifecycle;
+pub mod operator;
 pub mod policy;
 pub mod size;

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand is a file with its `Args` and a `run` method.
 
+mod crds;
 mod policy;
 
 use std::io::{self, Write};
@@ -19,6 +20,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the controllers against the cluster that KUBECONFIG names, or the one it runs in
+    Operator(Box<crate::operator::Options>),
+    /// Print the CustomResourceDefinitions
+    Crds,
     /// Write, test and package policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -33,6 +38,8 @@ pub struct Failed(pub String);
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
+        Command::Operator(options) => block_on(crate::operator::run(*options)),
+        Command::Crds => crds::run(),
         Command::Policy(command) => command.run(),
     };
     result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)

@@ -1,0 +1,14 @@
+//! `runwarden crds`.
+
+use anyhow::{Context, Result};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+
+/// Prints the CRDs as a stream of YAML documents.
+pub fn run() -> Result<()> {
+    let crds: Vec<CustomResourceDefinition> = vec![];
+    for crd in crds {
+        let yaml = serde_saphyr::to_string(&crd).context("cannot write a CRD as YAML")?;
+        super::print(format_args!("---\n{yaml}"))?;
+    }
+    Ok(())
+}

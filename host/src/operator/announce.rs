@@ -1,0 +1,128 @@
+//! Tells people what a pass did: in the log, in the record of decisions and in Events.
+
+use crate::api::{CommonStatus, Managed};
+use crate::cluster::{Handle, Severity, decisions};
+use crate::lifecycle::{Effect, Failure, Outcome, Reason};
+
+/// Logs and records the pass's decisions. A record that cannot be written stops nothing.
+pub async fn decisions<K: Managed>(handle: &Handle<K>, outcome: &Outcome) {
+    for decision in &outcome.decisions {
+        let (step, policy) = (decision.input.step.as_str(), decision.policy.as_str());
+        tracing::info!(step, policy, answer = %decision.answer, guard = ?decision.guard, "decided");
+    }
+    if outcome.decisions.is_empty() || matches!(outcome.effect, Some(Effect::Release { .. })) {
+        return;
+    }
+    if let Err(error) = decisions::append(handle, &outcome.decisions).await {
+        tracing::warn!(%error, "a decision is only in this log");
+    }
+}
+
+/// Raises an Event for an effect that was carried out. A failure shows in the conditions.
+pub async fn effect<K: Managed>(
+    handle: &Handle<K>,
+    effect: &Effect,
+    outcome: &Outcome,
+    result: &Result<(), Failure>,
+) {
+    if let Err(failure) = result {
+        return tracing::info!(%failure, "could not {effect}");
+    }
+    let (severity, reason, what) = match effect {
+        Effect::Start(intent) => (
+            Severity::Normal,
+            "RunStarted",
+            format!("Started {} ({})", intent.want, intent.want.trigger),
+        ),
+        Effect::Approve { run } => (Severity::Normal, "RunApproved", format!("Approved {run}")),
+        Effect::Discard { run } => (Severity::Normal, "RunDiscarded", format!("Discarded {run}")),
+        Effect::Cancel { run } => (Severity::Normal, "RunCancelled", format!("Cancelled {run}")),
+        Effect::Unlock { locks } => (
+            Severity::Warning,
+            "Unlocked",
+            format!("Released lock {}", locks.join(", ")),
+        ),
+        Effect::SafeDelete => (
+            Severity::Normal,
+            "StateDeleted",
+            "Deleted the empty state".to_owned(),
+        ),
+        Effect::ForceDelete => (
+            Severity::Warning,
+            "StateForceDeleted",
+            "Deleted the state, whatever it held".to_owned(),
+        ),
+        Effect::Release {
+            leaves_resources: false,
+        } => (Severity::Normal, "Released", "Let the object go".to_owned()),
+        Effect::Release {
+            leaves_resources: true,
+        } => (
+            Severity::Warning,
+            "ResourcesRetained",
+            "Let the object go; its state and any resources remain".to_owned(),
+        ),
+    };
+    let decision = outcome
+        .decisions
+        .last()
+        .filter(|decision| Some(&decision.policy) == outcome.policy.as_ref());
+    let why = decision.map_or_else(String::new, |decision| {
+        format!(": policy {} answered {}", decision.policy, decision.answer)
+    });
+    handle
+        .event(severity, reason, &format!("{what}{why}."))
+        .await;
+}
+
+/// Raises an Event for each change in status that a person would want to hear of.
+pub async fn changes<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
+    let after = handle.status.as_ref();
+    if let Some(run) = &after.run {
+        let earlier = before.run.as_ref().filter(|earlier| earlier.id == run.id);
+        let name = format!("{} run {}", run.operation, run.id);
+        if earlier.is_none() && run.started_by != "operator" {
+            handle
+                .event(
+                    Severity::Normal,
+                    "RunAttached",
+                    &format!("Following the {name}, which someone else started."),
+                )
+                .await;
+        }
+        if run.phase == "succeeded" && earlier.is_none_or(|earlier| earlier.phase != run.phase) {
+            handle
+                .event(
+                    Severity::Normal,
+                    "RunSucceeded",
+                    &format!("The {name} succeeded."),
+                )
+                .await;
+        }
+    }
+    let run_changed =
+        before.run.as_ref().map(|run| &run.id) != after.run.as_ref().map(|run| &run.id);
+    for condition in after
+        .conditions
+        .iter()
+        .filter(|condition| condition.is_true())
+    {
+        let severity = match (condition.r#type.as_str(), Reason::named(&condition.reason)) {
+            ("Stalled" | "Drifted", _) | ("Reconciling", Some(Reason::RetryScheduled)) => {
+                Severity::Warning
+            }
+            ("Reconciling", Some(Reason::AwaitingApproval | Reason::AwaitingOverride)) => {
+                Severity::Normal
+            }
+            _ => continue,
+        };
+        let earlier = before
+            .condition(&condition.r#type)
+            .filter(|earlier| earlier.is_true());
+        if run_changed || earlier.is_none_or(|earlier| earlier.reason != condition.reason) {
+            handle
+                .event(severity, &condition.reason, &condition.message)
+                .await;
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! The controller of one kind: what wakes its objects, and what follows a pass that failed.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kube::api::{ObjectMeta, PartialObjectMeta};
+use runwarden_sdk::Kind;
+
+use super::policies::Policies;
+use super::reconcile::{self, Next};
+use crate::api::Managed;
+use crate::backends::Backend;
+use crate::cluster::{Cause, Change, Cluster, Error, Handle, Keeper, Key, Severity, lock, watch};
+use crate::lifecycle::Bounds;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+
+/// What all controllers share.
+pub struct Shared {
+    pub cluster: Arc<Cluster>,
+    pub policies: Arc<Policies>,
+    pub bounds: Bounds,
+}
+
+/// A controller of any kind.
+pub trait AnyController: Send + Sync {
+    fn kind(&self) -> Kind;
+    fn keeper(&self) -> Keeper;
+    /// Wakes objects as they change. Never returns.
+    fn watch(&self) -> BoxFuture<'_, ()>;
+    /// Gives one object a pass, and sees to it that it gets the next.
+    fn reconcile<'a>(&'a self, key: &'a Key, cause: Cause) -> BoxFuture<'a, ()>;
+}
+
+pub struct Controller<B> {
+    backend: B,
+    shared: Arc<Shared>,
+    troubles: Mutex<BTreeMap<Key, Trouble>>,
+}
+
+/// An object's unbroken run of failed passes.
+#[derive(Default)]
+struct Trouble {
+    passes: u32,
+    announced: Option<String>,
+}
+
+impl<B: Backend> Controller<B> {
+    pub fn start(backend: B, shared: &Arc<Shared>) -> Arc<dyn AnyController> {
+        Arc::new(Self {
+            backend,
+            shared: shared.clone(),
+            troubles: Mutex::default(),
+        })
+    }
+
+    async fn pass(&self, key: &Key, cause: Cause) {
+        let mut handle = match Handle::<B::Object>::read(
+            self.shared.cluster.clone(),
+            key.clone(),
+            cause,
+        )
+        .await
+        {
+            Ok(Some(handle)) => handle,
+            Ok(None) => return self.forget(key),
+            Err(error) => return _ = self.back_off(key, &error),
+        };
+        let let_go = handle.is_deleting() && !handle.has_finalizer();
+        if let_go || !self.backend.serves(kube::Resource::meta(handle.object())) {
+            return self.forget(key);
+        }
+        match reconcile::pass(&self.backend, &self.shared, &mut handle).await {
+            Ok(Next::Released) => return self.forget(key),
+            Ok(Next::Scheduled) => drop(lock(&self.troubles).remove(key)),
+            Ok(Next::Hindered(error)) => _ = self.back_off(key, &error),
+            // Status could not say so, which leaves an Event.
+            Err(error) => {
+                if self.back_off(key, &error) {
+                    let standing = error.standing();
+                    handle
+                        .event(
+                            Severity::Warning,
+                            standing.reason.as_str(),
+                            &standing.message,
+                        )
+                        .await;
+                }
+            }
+        }
+        handle.settle_kept();
+    }
+
+    /// Schedules another try. Returns whether the error is news.
+    fn back_off(&self, key: &Key, error: &Error) -> bool {
+        let mut troubles = lock(&self.troubles);
+        let trouble = troubles.entry(key.clone()).or_default();
+        let delay = FIRST_BACKOFF
+            .saturating_mul(2u32.saturating_pow(trouble.passes))
+            .min(LONGEST_BACKOFF);
+        trouble.passes = trouble.passes.saturating_add(1);
+        if matches!(error, Error::Stale) {
+            // Whoever changed it is done by now, unless this keeps happening.
+            match trouble.passes {
+                ..=3 => self.shared.cluster.queue.wake(key, Cause::Edited),
+                _ => self
+                    .shared
+                    .cluster
+                    .queue
+                    .wake_after(key, delay.min(Duration::from_secs(2))),
+            }
+            return false;
+        }
+        tracing::warn!(%error, ?delay, "the pass failed and will be tried again");
+        self.shared.cluster.queue.wake_after(key, delay);
+        let message = error.to_string();
+        trouble.announced.replace(message.clone()) != Some(message)
+    }
+
+    fn forget(&self, key: &Key) {
+        lock(&self.troubles).remove(key);
+        self.backend.forget(key);
+        self.shared.policies.set_asking(key, false);
+        self.shared.cluster.forget(key);
+    }
+
+    async fn follow(&self) {
+        let (kind, queue) = (B::Object::KIND, &self.shared.cluster.queue);
+        let (hasher, mut editions, mut listed) = (RandomState::new(), BTreeMap::new(), false);
+        let apis = self.shared.cluster.served::<PartialObjectMeta<B::Object>>();
+        watch(apis, None, |change| match change {
+            Change::Applied(object) => {
+                let (key, metadata) = (Key::of(kind, &object.metadata), &object.metadata);
+                let edition = edition(&hasher, metadata);
+                let edited = editions.insert(key.clone(), edition) != Some(edition);
+                let protected = metadata
+                    .finalizers
+                    .iter()
+                    .flatten()
+                    .any(|held| held == B::Object::FINALIZER);
+                if edited || !protected {
+                    let urgent = listed || metadata.deletion_timestamp.is_some();
+                    queue.wake(
+                        &key,
+                        if urgent {
+                            Cause::Edited
+                        } else {
+                            Cause::Routine
+                        },
+                    );
+                }
+            }
+            Change::Deleted { namespace, name } => {
+                let key = Key::new(kind, namespace, name);
+                editions.remove(&key);
+                queue.wake(&key, Cause::Routine);
+            }
+            Change::Listed => listed = true,
+        })
+        .await;
+    }
+}
+
+impl<B: Backend> AnyController for Controller<B> {
+    fn kind(&self) -> Kind {
+        B::Object::KIND
+    }
+
+    fn keeper(&self) -> Keeper {
+        Keeper::of::<B::Object>()
+    }
+
+    fn watch(&self) -> BoxFuture<'_, ()> {
+        self.follow().boxed()
+    }
+
+    fn reconcile<'a>(&'a self, key: &'a Key, cause: Cause) -> BoxFuture<'a, ()> {
+        self.pass(key, cause).boxed()
+    }
+}
+
+/// A hash of what people edit. Our own writes to status leave it alone, so they cause no pass.
+fn edition(hasher: &RandomState, metadata: &ObjectMeta) -> u64 {
+    let deleting = metadata.deletion_timestamp.is_some();
+    hasher.hash_one((
+        &metadata.uid,
+        metadata.generation,
+        &metadata.labels,
+        &metadata.annotations,
+        deleting,
+    ))
+}

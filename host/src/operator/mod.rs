@@ -1,0 +1,112 @@
+//! The operator: watches objects and policies, and gives each object that is due a pass of the lifecycle.
+//!
+//! | Watched | As | Wakes |
+//! |---|---|---|
+//! | Workspaces and Stacks | metadata | the object, unless only its status changed |
+//! | policy ConfigMaps | whole | the objects that are asking policies anything |
+//! | Secrets, ConfigMaps, Namespaces | metadata | the objects that have read them |
+
+mod announce;
+mod controller;
+mod dispatch;
+mod http;
+mod logging;
+mod options;
+mod policies;
+mod reconcile;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client};
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use options::Options;
+
+use self::controller::{AnyController, Controller, Shared};
+use self::policies::Policies;
+use crate::cluster::{Cluster, sweep_kept};
+use crate::policy::Sandbox;
+
+/// Runs the operator until it gets SIGTERM or SIGINT.
+pub async fn run(options: Options) -> Result<()> {
+    logging::init(&options.logging)?;
+    let stop = stop_signal()?;
+    let shared = start(&options).await?;
+    let controllers = controllers(&options, &shared)?;
+    let listener = http::bind(options.http_addr).await?;
+    let cluster = &shared.cluster;
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        installation = cluster.installation,
+        "starting"
+    );
+
+    let background = async {
+        tokio::join!(
+            http::serve(listener, shared.clone()),
+            shared.policies.follow(),
+            cluster.follow_references(),
+            sweep_kept(
+                cluster.clone(),
+                controllers
+                    .iter()
+                    .map(|controller| controller.keeper())
+                    .collect()
+            ),
+            join_all(controllers.iter().map(|controller| controller.watch())),
+        )
+    };
+    tokio::select! {
+        _ = background => anyhow::bail!("the operator's watches ended"),
+        () = dispatch::run(&shared, &controllers, options.workers, stop) => tracing::info!("stopped"),
+    }
+    Ok(())
+}
+
+/// One controller for each kind that is served.
+fn controllers(_options: &Options, _shared: &Arc<Shared>) -> Result<Vec<Arc<dyn AnyController>>> {
+    Ok(vec![])
+}
+
+async fn start(options: &Options) -> Result<Arc<Shared>> {
+    let client = Client::try_default()
+        .await
+        .context("cannot find a cluster: set KUBECONFIG, or run the operator in a Pod")?;
+    let installation = match &options.installation_id {
+        Some(id) => id.clone(),
+        None => cluster_id(&client).await?,
+    };
+    let cluster = Cluster::new(client, options.namespaces(), installation);
+    let sandbox =
+        Sandbox::new(options.limits.clone()).context("cannot start the policy sandbox")?;
+    let policies = Policies::new(cluster.clone(), sandbox, options.policy_namespace.clone());
+    Ok(Arc::new(Shared {
+        cluster,
+        policies,
+        bounds: options.bounds(),
+    }))
+}
+
+/// The UID of `kube-system` lasts as long as the cluster, through any reinstall of the operator.
+async fn cluster_id(client: &Client) -> Result<String> {
+    let namespace = Api::<Namespace>::all(client.clone())
+        .get_metadata("kube-system")
+        .await;
+    let advice = "cannot read the namespace kube-system, whose UID is the default --installation-id: \
+                  check that the cluster is up, and allow `get` on that namespace or set the flag";
+    namespace.context(advice)?.metadata.uid.context(advice)
+}
+
+fn stop_signal() -> Result<impl Future<Output = ()> + use<>> {
+    let mut terminate = signal(SignalKind::terminate()).context("cannot listen for SIGTERM")?;
+    let mut interrupt = signal(SignalKind::interrupt()).context("cannot listen for SIGINT")?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

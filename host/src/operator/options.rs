@@ -1,0 +1,95 @@
+//! The operator's flags.
+
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use runwarden_sdk::time::{Duration, hours, seconds};
+
+use super::logging;
+use crate::lifecycle::Bounds;
+use crate::policy::Limits;
+
+/// What `runwarden operator` takes.
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "operator")]
+pub struct Options {
+    /// Serve only this namespace; repeat it for more [default: all]
+    #[arg(long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = name)]
+    namespaces: Vec<String>,
+
+    /// The namespace whose policies bind by selector, to objects in any namespace [default: none]
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    pub policy_namespace: Option<String>,
+
+    /// Where to serve /healthz and /readyz
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8081", value_parser = address)]
+    pub http_addr: SocketAddr,
+
+    /// Marks the workspaces that this installation creates. Set it to keep them when moving to another cluster [default: the UID of kube-system]
+    #[arg(long, value_name = "ID", value_parser = name)]
+    pub installation_id: Option<String>,
+
+    /// How many objects may be reconciled at once
+    #[arg(long, value_name = "COUNT", default_value = "128")]
+    pub workers: NonZeroUsize,
+
+    /// How many runs one object may be given in an hour, whatever its policies answer
+    #[arg(long, value_name = "COUNT", default_value_t = NonZeroU32::new(Bounds::default().runs_per_hour).unwrap_or(NonZeroU32::MIN))]
+    max_runs_per_hour: NonZeroU32,
+
+    /// How long a request to create something may be under way. If its reply is lost, it is not sent again sooner
+    #[arg(long, value_name = "DURATION", default_value_t = Bounds::default().request_deadline, value_parser = deadline)]
+    request_deadline: Duration,
+
+    #[command(flatten)]
+    pub(super) logging: logging::Options,
+
+    #[command(flatten)]
+    pub(super) limits: Limits,
+}
+
+impl Options {
+    /// The served namespaces, each once.
+    pub(super) fn namespaces(&self) -> Vec<String> {
+        BTreeSet::from_iter(self.namespaces.iter().cloned())
+            .into_iter()
+            .collect()
+    }
+
+    pub(super) fn bounds(&self) -> Bounds {
+        Bounds {
+            runs_per_hour: self.max_runs_per_hour.get(),
+            request_deadline: self.request_deadline,
+        }
+    }
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let name = text.trim();
+    if (1..=63).contains(&name.len()) && name.chars().all(allowed) {
+        return Ok(name.to_owned());
+    }
+    Err("expected 1 to 63 lower-case letters, digits and hyphens".to_owned())
+}
+
+/// Go programs spell every interface as `:8081`, and people copy that.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let full = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    full.parse()
+        .map_err(|_| "expected an address such as 127.0.0.1:8081 or :8081".to_owned())
+}
+
+/// The lifecycle counts whole seconds, so a deadline of one could pass before the request leaves.
+fn deadline(text: &str) -> Result<Duration, String> {
+    let duration: Duration = text.parse()?;
+    (seconds(2)..=hours(1))
+        .contains(&duration)
+        .then_some(duration)
+        .ok_or_else(|| "expected from 2s to 1h".to_owned())
+}
