@@ -1,7 +1,10 @@
 //! What is printed about a world when its test fails. Nothing here may panic.
 
+use std::fmt;
+
 use super::World;
 use crate::cluster::Json;
+use crate::hcp::Run;
 use crate::process::{lock, tail};
 
 const LINES: usize = 40;
@@ -29,6 +32,22 @@ pub(super) fn describe(world: &World) -> String {
     sections
         .map(|(title, text)| format!("\n---- {title}\n{text}\n"))
         .collect()
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.asked.is_destroy {
+            "destroy"
+        } else {
+            "run"
+        };
+        let by = if self.by_hand {
+            "a person"
+        } else {
+            "the operator"
+        };
+        write!(formatter, "{}  {kind} by {by}  {}", self.id, self.status)
+    }
 }
 
 fn objects(world: &World) -> String {
@@ -62,22 +81,7 @@ fn runs(world: &World) -> String {
     let runs = workspaces
         .iter()
         .flat_map(|workspace| world.hcp.runs(&workspace.id));
-    lines(runs.map(|run| {
-        let kind = if run.asked.is_destroy {
-            "destroy"
-        } else {
-            "run"
-        };
-        let by = if run.by_hand {
-            "a person"
-        } else {
-            "the operator"
-        };
-        format!(
-            "{}  {}  {kind} by {by}  {}",
-            run.workspace, run.id, run.status
-        )
-    }))
+    lines(runs.map(|run| format!("{}  {run}", run.workspace)))
 }
 
 /// Without reads that repeat what came shortly before, which is nearly all of them.

@@ -1,0 +1,114 @@
+//! Steps and checks that the Workspace tests share.
+
+use runwarden_tests::hcp::Run;
+use runwarden_tests::prelude::*;
+
+pub const FINALIZER: &str = "workspace.app.terraform.io/finalizer";
+pub const PATIENT_RETRY: &str = "examples/policies/patient-retry";
+
+/// Makes each `name: call;` a test of its own, so that variants overlap and fail separately.
+macro_rules! variants {
+    ($($name:ident: $call:expr;)+) => {
+        $(#[test]
+        fn $name() -> anyhow::Result<()> {
+            $call
+        })+
+    };
+}
+pub(crate) use variants;
+
+/// A Workspace that applies its own runs, with this `deletionPolicy`.
+pub fn automatic(name: &str, deletion_policy: &str) -> Json {
+    workspace(name).with_spec(json!({"applyMethod": "auto", "deletionPolicy": deletion_policy}))
+}
+
+/// Applies a Workspace and waits until it is Ready.
+#[track_caller]
+pub fn ready(world: &World, manifest: Json) -> Object {
+    let object = world.apply(manifest);
+    object.wait_ready();
+    object
+}
+
+/// Applies a Workspace, gives its state three resources, and lets the operator see them.
+#[track_caller]
+pub fn provisioned(world: &World, manifest: Json) -> Object {
+    let object = world.apply(manifest);
+    object.wait_for("has a workspace", |seen| {
+        !seen.text("/status/workspaceID").is_empty()
+    });
+    world
+        .hcp
+        .provision(object.name(), Configuration::resources(3))
+        .unwrap();
+    world.settle();
+    object
+}
+
+/// Asks for an apply. Each new `token` is a new request.
+#[track_caller]
+pub fn request_run(object: &Object, token: &str) {
+    object.annotate("runwarden.io/run", token);
+}
+
+/// Waits until a workspace's `number`th run, counting from 1, has entered `status`.
+#[track_caller]
+pub fn nth_run(world: &World, object: &Object, number: usize, status: RunStatus) -> Run {
+    eventually(
+        &format!("run {number} of {object} has been {status}"),
+        || {
+            let run = runs_of(world, object).into_iter().nth(number - 1);
+            run.filter(|run| run.entered(status).is_some())
+        },
+    )
+}
+
+/// A workspace's runs, oldest first, even if it has been deleted.
+pub fn runs_of(world: &World, object: &Object) -> Vec<Run> {
+    let live = world.hcp.runs(object.name());
+    let mut erased = world.hcp.erased().into_iter();
+    let erased = erased.find(|(workspace, _)| workspace.name() == object.name());
+    erased.map_or(live, |(_, runs)| runs)
+}
+
+/// Waits until status shows this run with this HCP status.
+#[track_caller]
+pub fn shows_run(object: &Object, run: &str, status: &str) -> Json {
+    object.wait_for(&format!("shows {run} as {status}"), |seen| {
+        seen.text("/status/runStatus/id") == run && seen.text("/status/runStatus/status") == status
+    })
+}
+
+/// Waits until the object goes, and checks that its workspace went empty and by safe-delete.
+#[track_caller]
+pub fn ends_safely(world: &World, object: &Object) {
+    object.wait_gone();
+    let mut erased = world.hcp.erased().into_iter();
+    let (workspace, _) = erased
+        .find(|(workspace, _)| workspace.name() == object.name())
+        .expect("the workspace has been deleted");
+    assert_eq!(workspace.resources, 0, "resources were left behind");
+    assert_eq!(
+        world
+            .hcp
+            .count("DELETE", &format!("/workspaces/{}", workspace.id)),
+        0
+    );
+}
+
+/// Checks that the object still has our finalizer and its workspace its three resources.
+#[track_caller]
+pub fn assert_intact(world: &World, object: &Object) {
+    assert!(object.get().finalizers().contains(&FINALIZER));
+    let resources = world
+        .hcp
+        .workspace(object.name())
+        .map(|found| found.resources);
+    assert_eq!(resources, Some(3));
+}
+
+/// Checks that a text contains another, and shows both if not.
+#[track_caller]
+pub fn assert_says(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in {text:?}");
+}

@@ -1,0 +1,38 @@
+//! The program behind `./dev demo`, `./dev up` and `./dev hcp`.
+
+mod demo;
+mod narrator;
+mod person;
+mod up;
+
+use std::path::PathBuf;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Command {
+    /// Narrate a deletion that a policy and a person see through together
+    Demo,
+    /// Run a cluster, an HCP stand-in, a node and the operator until told to stop
+    Up {
+        /// Where to write the kubeconfig and the instructions
+        dir: PathBuf,
+    },
+    /// Act as a person in the HCP stand-in
+    #[command(bin_name = "./dev hcp")]
+    Hcp {
+        /// The folder that `up` was given
+        #[arg(long, hide = true)]
+        dir: PathBuf,
+        #[command(subcommand)]
+        act: person::Act,
+    },
+}
+
+fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Demo => demo::run(),
+        Command::Up { dir } => up::run(&dir),
+        Command::Hcp { dir, act } => person::send(&dir, &act),
+    }
+}

@@ -1,0 +1,77 @@
+//! How the demo speaks: headings, commands, and an object's status as it changes.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use runwarden_tests::{Json, Object, World, eventually};
+
+/// Starts a part of the story, after time to read the last one if someone is watching.
+pub fn heading(text: &str) {
+    if std::io::stdout().is_terminal() {
+        std::thread::sleep(Duration::from_millis(1500));
+    }
+    println!("\n{}", styled("1", &format!("== {text}")));
+}
+
+/// Prints indented text.
+pub fn say(text: &str) {
+    for line in text.lines() {
+        println!("{}", format!("   {line}").trim_end());
+    }
+}
+
+/// Shows a command as if it had been typed.
+pub fn typed(command: &str) {
+    say(&styled("36", &format!("$ {command}")));
+}
+
+/// Shows a `kubectl` command, runs it, and shows what it prints.
+pub fn kubectl(world: &World, arguments: &str) {
+    typed(&format!("kubectl {arguments}"));
+    say(&world
+        .kubectl(&arguments.split(' ').collect::<Vec<_>>())
+        .success());
+}
+
+/// Prints each change of an object's `Ready` condition until `done`, which gets `None` once the
+/// object is gone.
+pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool) {
+    let mut last = String::new();
+    eventually(what, || {
+        let seen = object.find()?;
+        let line = seen
+            .as_ref()
+            .map_or_else(|| format!("{object} is gone."), standing);
+        if line != last && !line.is_empty() {
+            say(&line);
+        }
+        last = line;
+        anyhow::ensure!(done(seen.as_ref()), "{last}");
+        Ok(())
+    });
+}
+
+fn standing(object: &Json) -> String {
+    let reason = object.reason("Ready");
+    if reason.is_empty() {
+        return reason;
+    }
+    let colour = match (object.is("Ready"), object.is("Stalled")) {
+        (true, _) => "32",
+        (_, true) => "31",
+        _ => "33",
+    };
+    format!(
+        "{} {}",
+        styled(colour, &format!("{reason:<16}")),
+        object.message("Ready")
+    )
+}
+
+fn styled(code: &str, text: &str) -> String {
+    let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    if plain || !std::io::stdout().is_terminal() {
+        return text.to_owned();
+    }
+    format!("\x1b[{code}m{text}\x1b[0m")
+}
