@@ -123,7 +123,7 @@ fn a_crd_that_prunes_our_fields_stops_the_operator_from_acting() {
     world.operator.restart();
 
     assert_says(
-        demo.wait_event("CrdOutdated").text("/message"),
+        demo.wait_event("KubernetesError").text("/message"),
         "runwarden crds",
     );
     assert_eq!(world.hcp.count("POST", "/runs"), 0);
@@ -209,7 +209,7 @@ fn sigterm_lets_a_request_in_flight_be_recorded_and_exits_with_0() {
 
     operator.signal(runwarden_tests::process::Signal::TERM);
     eventually("it is shutting down", || {
-        operator.log().contains("shutting down")
+        operator.log().contains("stopping")
     });
     create.release();
 
