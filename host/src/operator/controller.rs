@@ -69,7 +69,10 @@ impl<B: Backend> Controller<B> {
         {
             Ok(Some(handle)) => handle,
             Ok(None) => return self.forget(key),
-            Err(error) => return _ = self.back_off(key, &error),
+            Err(error) => {
+                self.back_off(key, &error);
+                return;
+            }
         };
         let let_go = handle.is_deleting() && !handle.has_finalizer();
         if let_go || !self.backend.serves(kube::Resource::meta(handle.object())) {
