@@ -8,4 +8,5 @@ pub mod files;
 pub mod lifecycle;
 pub mod operator;
 pub mod policy;
+pub mod runner;
 pub mod size;

@@ -1,0 +1,61 @@
+//! What an engine is given. These types hold secrets, and so have no `Debug`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// Where an engine works, and on what.
+#[derive(Clone, Default)]
+pub struct Setup {
+    /// Which engine. Its program is `tofu`, `terraform` or `pulumi`, on the console's `PATH`.
+    pub engine: runwarden_sdk::Engine,
+    /// The absolute path of the root module or project. The engine writes to it.
+    pub directory: PathBuf,
+    /// The absolute path of a writable folder outside the source, for the engine's own files.
+    pub scratch: PathBuf,
+    /// Input variables, or Pulumi configuration.
+    pub variables: Vec<Variable>,
+    /// Where the state is kept.
+    pub backend: Backend,
+    /// The Terraform workspace (`default` if none), or the Pulumi stack (required).
+    pub workspace: Option<String>,
+    /// Pulumi's secrets provider, for a stack that does not exist yet.
+    pub secrets_provider: Option<String>,
+    /// Whether the process will only destroy, read state or unlock. Pulumi then installs nothing.
+    pub state_only: bool,
+}
+
+/// An input variable, or a key of Pulumi configuration.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Variable {
+    /// Its name.
+    pub name: String,
+    /// Its value.
+    pub value: String,
+    /// Whether the value is an HCL expression (under Pulumi, JSON or YAML) and not a string.
+    pub hcl: bool,
+    /// Whether the value is secret.
+    pub sensitive: bool,
+}
+
+/// Where state is kept.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Backend {
+    /// Wherever the source says: its `backend` or `cloud` block, or `backend.url` in `Pulumi.yaml`.
+    /// A source that does not say is refused.
+    #[default]
+    Source,
+    /// A Terraform backend, in place of any that the source names.
+    Terraform {
+        /// Its type, such as `kubernetes` or `s3`.
+        kind: String,
+        /// Its arguments.
+        config: BTreeMap<String, Value>,
+    },
+    /// A Pulumi backend's URL.
+    Pulumi(String),
+}

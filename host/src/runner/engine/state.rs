@@ -1,0 +1,60 @@
+//! What an engine reports of a state.
+
+use std::collections::BTreeMap;
+
+use runwarden_sdk::PendingOperation;
+use runwarden_sdk::time::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// A state that exists. The console has learnt its sensitive values.
+#[derive(Default)]
+pub struct State {
+    /// How many managed resource instances it holds.
+    pub resources: u64,
+    /// What no other state has. Pulumi has none until its first update.
+    pub lineage: Option<String>,
+    /// A number that never falls within a lineage. Pulumi has none.
+    pub serial: Option<u64>,
+    /// What an interrupted run began and did not finish.
+    pub pending_operations: Vec<PendingOperation>,
+    /// The outputs, by their own names, which may be any text.
+    pub outputs: BTreeMap<String, Output>,
+    /// The values that it marks as sensitive.
+    pub secrets: Vec<String>,
+}
+
+/// One output.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Output {
+    /// Its value as compact JSON, with numbers exactly as the engine wrote them.
+    pub value: Box<RawValue>,
+    /// Whether any part of it is secret.
+    pub sensitive: bool,
+}
+
+/// A lock on state that an engine ran into.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HeldLock {
+    /// What [`super::Engine::unlock`] must be given.
+    pub id: String,
+    /// The holder, as `user@host`.
+    pub holder: String,
+    /// When it was taken.
+    pub since: Option<Timestamp>,
+}
+
+impl Output {
+    /// The value for a ConfigMap or Secret: a string is bare, and anything else is JSON.
+    pub fn text(&self) -> String {
+        serde_json::from_str(self.value.get()).unwrap_or_else(|_| self.value.get().to_owned())
+    }
+}
+
+impl HeldLock {
+    /// The holder's host name, which in a Pod is the Pod's name, cut to 63 characters.
+    pub fn host(&self) -> Option<&str> {
+        self.holder.rsplit_once('@').map(|(_, host)| host)
+    }
+}
