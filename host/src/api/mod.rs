@@ -1,6 +1,7 @@
 //! The Kubernetes resources that Runwarden serves.
 
 mod status;
+pub mod workspace;
 
 use std::fmt::Debug;
 

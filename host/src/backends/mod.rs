@@ -1,5 +1,7 @@
 //! Backends: where runs execute and state lives. A backend observes and acts, and never decides.
 
+pub mod hcp;
+
 use kube::api::ObjectMeta;
 
 use crate::api::Managed;

@@ -24,6 +24,7 @@ mod plan;
 mod reason;
 mod standing;
 mod steps;
+pub mod terraform_plan;
 mod track;
 mod want;
 

@@ -58,6 +58,14 @@ reasons! {
     BackendRefused: "The backend refused a request.", "Fix what the message names; the request is tried again, at most 5 minutes apart.";
     Paused: "The object is paused, so nothing is read or changed.", "Remove the annotation that pauses it.";
     InvalidSpec: "The spec cannot be carried out as written.", "Correct the field that the message names.";
+    TokenMissing: "The Secret or key that should hold the API token is missing or unusable.", "Put the token in the Secret that `spec.token` names.";
+    TokenRejected: "The server does not accept the API token.", "Put a valid token in the Secret that `spec.token` names.";
+    VariableMissing: "The Secret, ConfigMap or key that a variable is read from is missing.", "Create it, or correct the variable's `valueFrom`.";
+    NameTaken: "A workspace that is not this object's has its name.", "Change `spec.name`, or set the annotation `runwarden.io/adopt` to that workspace's id.";
+    AdoptionRefused: "The workspace that `runwarden.io/adopt` names cannot be adopted.", "Correct or remove the annotation `runwarden.io/adopt`.";
+    WorkspaceNotFound: "The workspace cannot be read, and nothing proves that it is gone.", "Use a token that can see it. If it is gone, set the annotation `runwarden.io/acknowledge` to its id; during deletion, `runwarden.io/abandon: \"true\"` lets the object go.";
+    WorkspaceLost: "The workspace was deleted by someone else while it may have held resources.", "Check for resources left behind, then set the annotation `runwarden.io/acknowledge` to its id to create a new one.";
+    LocationChanged: "The server or the organization is not the one that holds the workspace.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server itself has a new name, set the annotation `runwarden.io/acknowledge` to that.";
     KubernetesError: "A request to the Kubernetes API failed.", "It is tried again by itself; if it lasts, check the operator's RBAC.";
 }
 

@@ -27,6 +27,7 @@ pub use options::Options;
 
 use self::controller::{AnyController, Controller, Shared};
 use self::policies::Policies;
+use crate::backends::hcp::Hcp;
 use crate::cluster::{Cluster, sweep_kept};
 use crate::policy::Sandbox;
 
@@ -67,8 +68,9 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 /// One controller for each kind that is served.
-fn controllers(_options: &Options, _shared: &Arc<Shared>) -> Result<Vec<Arc<dyn AnyController>>> {
-    Ok(vec![])
+fn controllers(options: &Options, shared: &Arc<Shared>) -> Result<Vec<Arc<dyn AnyController>>> {
+    let hcp = Hcp::new(&options.hcp, shared.bounds)?;
+    Ok(vec![Controller::start(hcp, shared)])
 }
 
 async fn start(options: &Options) -> Result<Arc<Shared>> {

@@ -46,6 +46,9 @@ pub struct Options {
     pub(super) logging: logging::Options,
 
     #[command(flatten)]
+    pub(super) hcp: crate::backends::hcp::Options,
+
+    #[command(flatten)]
     pub(super) limits: Limits,
 }
 

@@ -1,0 +1,64 @@
+//! The `Workspace` kind: a superset of the one that HashiCorp's operator defines.
+
+pub mod annotations;
+mod attachments;
+mod spec;
+mod status;
+mod validation;
+
+use runwarden_sdk::{ApplyMethod, Engine, Kind};
+
+pub use attachments::{
+    CustomPermissions, Notification, RemoteStateSharing, RunTask, TeamAccess, ValueFrom, Variable,
+};
+pub use spec::{
+    DeletionPolicy, KeyRef, Reference, Token, VersionControl, Workspace, WorkspaceSpec,
+};
+pub use status::{
+    Creating, Location, PlanStatus, RunStatus, VariableSetStatus, VariableStatus, WorkspaceStatus,
+};
+
+/// The finalizer of version 1 of HashiCorp's operator. Objects that carry it are still that operator's.
+pub const LEGACY_FINALIZER: &str = "finalizer.workspace.app.terraform.io";
+
+impl super::Managed for Workspace {
+    type Status = WorkspaceStatus;
+
+    const KIND: Kind = Kind::Workspace;
+    /// That of HashiCorp's operator, so that either controller can finish a deletion.
+    const FINALIZER: &'static str = "workspace.app.terraform.io/finalizer";
+
+    fn status(&self) -> Option<&WorkspaceStatus> {
+        self.status.as_ref()
+    }
+
+    fn engine(&self) -> Engine {
+        Engine::Terraform
+    }
+
+    fn deletion_policy(&self) -> runwarden_sdk::DeletionPolicy {
+        match self.spec.deletion_policy {
+            DeletionPolicy::Retain => runwarden_sdk::DeletionPolicy::Retain,
+            DeletionPolicy::Soft => runwarden_sdk::DeletionPolicy::Soft,
+            DeletionPolicy::Destroy => runwarden_sdk::DeletionPolicy::Destroy,
+            DeletionPolicy::Force => runwarden_sdk::DeletionPolicy::Force,
+        }
+    }
+
+    fn apply_method(&self) -> ApplyMethod {
+        if self.spec.apply_method == "auto" {
+            ApplyMethod::Auto
+        } else {
+            ApplyMethod::Manual
+        }
+    }
+}
+
+/// A minimal spec with these fields added.
+#[cfg(test)]
+pub fn spec_with(mut fields: serde_json::Value) -> WorkspaceSpec {
+    fields["name"] = "demo".into();
+    fields["organization"] = "acme".into();
+    fields["token"] = serde_json::json!({"secretKeyRef": {"name": "tfc", "key": "token"}});
+    serde_json::from_value(fields).unwrap()
+}

@@ -1,0 +1,208 @@
+//! Carries out the lifecycle's effects. Every request here is sent once.
+
+use jiff::Timestamp;
+use runwarden_sdk::{Mode, Operation};
+use serde_json::json;
+
+use super::client::{Error, Request, link};
+use super::link::annotation;
+use super::observe::{self, Notes, Sight};
+use super::poller::Freshness;
+use super::remote::Run;
+use super::runs;
+use crate::api::Managed;
+use crate::api::workspace::Workspace;
+use crate::api::workspace::annotations::RUN_TERRAFORM_VERSION;
+use crate::cluster::Handle;
+use crate::lifecycle::{Effect, Failure, Intent};
+
+pub async fn act(
+    handle: &Handle<Workspace>,
+    notes: &mut Notes,
+    sight: Option<&Sight>,
+    effect: &Effect,
+) -> Result<(), Failure> {
+    let retaining = handle.object().deletion_policy() == runwarden_sdk::DeletionPolicy::Retain;
+    let sight = match (sight, effect) {
+        (
+            Some(sight),
+            Effect::Release {
+                leaves_resources: false,
+            },
+        ) if !retaining => return unchanged(sight).await,
+        (_, Effect::Release { .. }) => return Ok(()),
+        (Some(sight), _) => sight,
+        (None, _) => return Err(Failure::Busy("the workspace has not been read".into())),
+    };
+    let workspace = sight.snapshot.id.as_str();
+    // The server itself checks a run's actions and a safe-delete against the latest state.
+    let request = match effect {
+        Effect::Start(intent) => return start(handle, notes, sight, intent).await,
+        Effect::Unlock { locks } => return unlock(sight, locks).await,
+        Effect::Release { .. } => return Ok(()),
+        Effect::Approve { run } => action(run, "apply"),
+        Effect::Discard { run } => action(run, "discard"),
+        // A run that is still in the queue cannot be cancelled, only discarded.
+        Effect::Cancel { run }
+            if sight
+                .runs
+                .iter()
+                .any(|seen| seen.id == *run && seen.discardable) =>
+        {
+            action(run, "discard")
+        }
+        Effect::Cancel { run } => action(run, "cancel"),
+        Effect::SafeDelete => Request::post(&["workspaces", workspace, "actions", "safe-delete"]),
+        Effect::ForceDelete => {
+            unchanged(sight).await?;
+            Request::delete(&["workspaces", workspace])
+        }
+    };
+    send(sight, request)
+        .await
+        .map_err(|error| failure(&error, effect, sight))
+}
+
+async fn start(
+    handle: &Handle<Workspace>,
+    notes: &mut Notes,
+    sight: &Sight,
+    intent: &Intent,
+) -> Result<(), Failure> {
+    if !intent.want.plan_only {
+        unchanged(sight).await?;
+    }
+    let mut attributes = json!({
+        "message": runs::message(intent),
+        "is-destroy": intent.want.operation == Operation::Destroy,
+        "refresh-only": intent.want.operation == Operation::Refresh,
+        "refresh": intent.mode != Some(Mode::NoRefresh),
+        "plan-only": intent.want.plan_only,
+        "auto-apply": false,
+    });
+    if let Some(version) =
+        annotation(handle, RUN_TERRAFORM_VERSION).filter(|_| intent.want.plan_only)
+    {
+        attributes["terraform-version"] = version.into();
+    }
+    let relationships = json!({"workspace": link("workspaces", &sight.snapshot.id)});
+    let body =
+        json!({"data": {"type": "runs", "attributes": attributes, "relationships": relationships}});
+    let deadline = i64::try_from(intent.deadline.unix())
+        .ok()
+        .and_then(|second| Timestamp::from_second(second).ok());
+    let request = Request::post(&["runs"])
+        .body(body)
+        .before(deadline.unwrap_or_default());
+    match Run::fetch(&sight.watch.session.client, request).await {
+        // The reply is a fresh reading of all that this write changed.
+        Ok(run) => {
+            notes.runs.created = Some(run.id.clone());
+            sight.watch.subscription.follow(run);
+            Ok(())
+        }
+        Err(error) => {
+            sight.watch.subscription.written();
+            Err(failure(&error, &Effect::Start(intent.clone()), sight))
+        }
+    }
+}
+
+/// The API cannot name the lock to release, so it is checked at the last moment.
+async fn unlock(sight: &Sight, locks: &[String]) -> Result<(), Failure> {
+    let latest = sight
+        .watch
+        .subscription
+        .snapshot(Freshness::Fresh)
+        .await
+        .map_err(|error| Failure::Busy(error.to_string()))?;
+    if !observe::lock(&latest, latest.current_run.as_slice())
+        .is_some_and(|lock| locks.contains(&lock.id))
+    {
+        return Err(Failure::Busy("the lock has changed".into()));
+    }
+    let request = |verb| Request::post(&["workspaces", &latest.id, "actions", verb]);
+    let unlocked = match send(sight, request("unlock")).await {
+        Err(error)
+            if error.mentions("locked by user")
+                || error.mentions("locked by team")
+                || error.mentions("locked by run")
+                    && locks.iter().all(|id| id.starts_with("run-")) =>
+        {
+            send(sight, request("force-unlock")).await
+        }
+        unlocked => unlocked,
+    };
+    unlocked.map_err(|error| {
+        failure(
+            &error,
+            &Effect::Unlock {
+                locks: locks.to_vec(),
+            },
+            sight,
+        )
+    })
+}
+
+/// Fails if the decision was made from a poll that is no longer true of runs, state or lock.
+async fn unchanged(sight: &Sight) -> Result<(), Failure> {
+    if sight.freshness == Freshness::Fresh {
+        return Ok(());
+    }
+    let latest = sight.watch.subscription.snapshot(Freshness::Fresh).await;
+    let (then, now) = (
+        &sight.snapshot,
+        latest.map_err(|error| Failure::Busy(error.to_string()))?,
+    );
+    if (&then.current_run, &then.state, &then.locked_by)
+        != (&now.current_run, &now.state, &now.locked_by)
+    {
+        return Err(Failure::Busy(
+            "the workspace has changed since it was last polled".into(),
+        ));
+    }
+    Ok(())
+}
+
+fn action(run: &str, verb: &str) -> Request {
+    Request::post(&["runs", run, "actions", verb]).body(json!({"comment": "By Runwarden"}))
+}
+
+async fn send(sight: &Sight, request: Request) -> Result<(), Error> {
+    let sent = sight.watch.session.client.send(request).await;
+    sight.watch.subscription.written();
+    sent
+}
+
+fn failure(error: &Error, effect: &Effect, sight: &Sight) -> Failure {
+    let deleting = matches!(effect, Effect::SafeDelete | Effect::ForceDelete);
+    let passing = error.mentions("being processed") || error.mentions("locked");
+    let has_safe_delete = sight
+        .snapshot
+        .attributes
+        .permissions
+        .can_force_delete
+        .is_some();
+    let advice = match (error.status(), effect) {
+        _ if error.may_have_happened() => return Failure::Uncertain(error.to_string()),
+        _ if error.is_transient() || passing => return Failure::Busy(error.to_string()),
+        // The run has moved on by itself, which the next observation will show.
+        (Some(409), _) if !deleting => return Failure::Busy(error.to_string()),
+        (Some(404), Effect::SafeDelete) if !has_safe_delete => {
+            "This server has no safe-delete (Terraform Enterprise before v202211-1). Delete the workspace by hand, or set deletionPolicy to force."
+        }
+        (Some(403), Effect::ForceDelete) => {
+            "Only owners may force-delete, unless the organization allows workspace admins to."
+        }
+        (Some(404), _) if deleting => "The token needs admin access to the workspace.",
+        (Some(403 | 404), Effect::Unlock { .. }) => "The token may not release this lock.",
+        (Some(401 | 403 | 404), _) => {
+            "Use a user or team token that may plan and apply: an organization token cannot start, confirm, discard or cancel runs."
+        }
+        _ if error.mentions("configuration version is missing") => {
+            "Connect a repository or upload a configuration first."
+        }
+        _ => return Failure::Refused(error.to_string()),
+    };
+    Failure::Refused(format!("{error}. {advice}"))
+}

@@ -1,0 +1,233 @@
+//! A request budget: at most `limit` requests reach the server in any `window`.
+//!
+//! A request arrives at some unknown moment between its sending and its reply, so a slot is held
+//! until one window after the reply. That keeps to the limit however the network delays requests
+//! and however the server counts them.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+use tokio::time::{Instant, sleep, sleep_until};
+
+/// Who goes first when the budget is short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Priority {
+    /// Deletions, and whatever a person asked for.
+    Urgent,
+    /// Polling for changes.
+    Poll,
+    /// Periodic checks of what cannot be polled.
+    Slow,
+}
+
+/// One rate limit of one token.
+#[derive(Debug)]
+pub struct Budget {
+    window: Duration,
+    state: Mutex<State>,
+}
+
+/// The right to send one request. Drop it when the reply has begun to arrive.
+#[derive(Debug)]
+pub struct Slot {
+    _replied: oneshot::Sender<()>,
+}
+
+impl Budget {
+    /// A budget of `limit` requests per `window`.
+    pub fn new(limit: usize, window: Duration) -> Arc<Self> {
+        let state = State {
+            limit: limit.max(1),
+            ..State::default()
+        };
+        Arc::new(Self {
+            window,
+            state: Mutex::new(state),
+        })
+    }
+
+    /// Waits for a slot. Dropping the future gives up its place in the queue.
+    pub async fn acquire(self: &Arc<Self>, priority: Priority) -> Slot {
+        loop {
+            let (grant, granted) = oneshot::channel();
+            self.state().lanes[priority as usize].push_back(grant);
+            self.hand_out();
+            if let Ok(slot) = granted.await {
+                return slot;
+            }
+        }
+    }
+
+    /// Takes a slot only if that leaves `reserve` more free.
+    pub fn try_acquire(self: &Arc<Self>, reserve: usize) -> Option<Slot> {
+        let mut state = self.state();
+        (state.free() > reserve).then(|| self.take(&mut state))
+    }
+
+    /// Hands out nothing for a while, because the server said so.
+    pub fn pause(self: &Arc<Self>, duration: Duration) {
+        let until = Instant::now() + duration;
+        let mut state = self.state();
+        state.paused_until = state.paused_until.max(Some(until));
+        let budget = Arc::clone(self);
+        tokio::spawn(async move {
+            sleep_until(until).await;
+            budget.hand_out();
+        });
+    }
+
+    /// Follows the limit that the server announces.
+    pub fn set_limit(self: &Arc<Self>, limit: usize) {
+        self.state().limit = limit.max(1);
+        self.hand_out();
+    }
+
+    fn hand_out(self: &Arc<Self>) {
+        let mut state = self.state();
+        while state.free() > 0 {
+            let Some(waiter) = state.next_waiter() else {
+                return;
+            };
+            // A waiter that has just left drops the slot, which then frees itself.
+            let _ = waiter.send(self.take(&mut state));
+        }
+    }
+
+    fn take(self: &Arc<Self>, state: &mut State) -> Slot {
+        state.taken += 1;
+        let (replied, reply) = oneshot::channel();
+        let budget = Arc::clone(self);
+        tokio::spawn(async move {
+            let _ = tokio::time::timeout(LONGEST_TRANSIT, reply).await;
+            sleep(budget.window).await;
+            budget.state().taken -= 1;
+            budget.hand_out();
+        });
+        Slot { _replied: replied }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// A request unanswered for this long has arrived or never will: it must not starve the rest.
+const LONGEST_TRANSIT: Duration = Duration::from_secs(2);
+
+/// Under sustained pressure polling still gets every fourth slot, and slow checks one in sixteen.
+const POLL_TURN: u64 = 4;
+const SLOW_TURN: u64 = 16;
+
+#[derive(Debug, Default)]
+struct State {
+    limit: usize,
+    taken: usize,
+    paused_until: Option<Instant>,
+    lanes: [VecDeque<oneshot::Sender<Slot>>; 3],
+    turn: u64,
+}
+
+impl State {
+    fn free(&self) -> usize {
+        match self.paused_until {
+            Some(until) if Instant::now() < until => 0,
+            _ => self.limit.saturating_sub(self.taken),
+        }
+    }
+
+    fn next_waiter(&mut self) -> Option<oneshot::Sender<Slot>> {
+        let turn = self.turn + 1;
+        let favoured = if turn % SLOW_TURN == SLOW_TURN - 1 {
+            Priority::Slow
+        } else if turn.is_multiple_of(POLL_TURN) {
+            Priority::Poll
+        } else {
+            Priority::Urgent
+        };
+        for priority in [favoured, Priority::Urgent, Priority::Poll, Priority::Slow] {
+            while let Some(waiter) = self.lanes[priority as usize].pop_front() {
+                if !waiter.is_closed() {
+                    self.turn = turn;
+                    return Some(waiter);
+                }
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::future::join_all;
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    async fn order_served(queued: Vec<Priority>) -> Vec<Priority> {
+        let budget = Budget::new(1, SECOND);
+        budget.pause(SECOND);
+        let mut served = join_all(queued.into_iter().map(async |priority| {
+            budget.acquire(priority).await;
+            (Instant::now(), priority)
+        }))
+        .await;
+        served.sort_by_key(|(at, _)| *at);
+        served.into_iter().map(|(_, priority)| priority).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_window_sees_more_than_the_limit_however_requests_are_delayed() {
+        let budget = Budget::new(30, SECOND);
+        let mut arrivals = join_all((0..300u64).map(async |n| {
+            let _slot = budget.acquire(Priority::Poll).await;
+            sleep(Duration::from_millis(n * 37 % 400)).await;
+            Instant::now()
+        }))
+        .await;
+        arrivals.sort();
+        assert!(arrivals.windows(31).all(|run| run[30] - run[0] >= SECOND));
+        assert!(
+            arrivals[299] - arrivals[0] < 14 * SECOND,
+            "the budget is also used"
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn urgent_requests_go_before_polling_and_polling_before_slow_checks() {
+        use Priority::{Poll, Slow, Urgent};
+        assert_eq!(
+            order_served(vec![Slow, Poll, Urgent]).await,
+            [Urgent, Poll, Slow]
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_of_urgent_requests_starves_nobody() {
+        let mut queued = vec![Priority::Urgent; 40];
+        queued.extend([Priority::Poll, Priority::Slow]);
+        let served = order_served(queued).await;
+        assert!(served[..4].contains(&Priority::Poll));
+        assert!(served[..16].contains(&Priority::Slow));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_pause_holds_every_request_until_it_ends() {
+        let budget = Budget::new(30, SECOND);
+        let start = Instant::now();
+        budget.pause(Duration::from_millis(2500));
+        assert!(budget.try_acquire(0).is_none());
+        budget.acquire(Priority::Urgent).await;
+        assert_eq!(start.elapsed(), Duration::from_millis(2500));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn optional_requests_leave_the_reserve_alone() {
+        let budget = Budget::new(3, SECOND);
+        assert!(budget.try_acquire(2).is_some());
+        assert!(budget.try_acquire(2).is_none());
+        assert!(budget.try_acquire(0).is_some());
+    }
+}

@@ -1,0 +1,138 @@
+//! JSON:API documents. What is not asked for stays unparsed, so numbers stay exact.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+/// A reply: one [`Resource`] or a list of them, with whatever was sideloaded.
+#[derive(Debug, Deserialize)]
+pub struct Document<D> {
+    /// The primary data.
+    pub data: D,
+    /// The resources named by `include=`.
+    #[serde(default)]
+    pub included: Included,
+    #[serde(default, deserialize_with = "null_as_default")]
+    meta: Meta,
+}
+
+/// One resource with attributes of type `A`.
+#[derive(Debug, Deserialize)]
+pub struct Resource<A> {
+    /// Its id, such as `ws-abc`.
+    pub id: String,
+    /// Its type, such as `workspaces`.
+    #[serde(rename = "type", default)]
+    pub kind: String,
+    /// Its attributes. Use `Option<_>` where the server may send none.
+    pub attributes: A,
+    #[serde(default, deserialize_with = "null_as_default")]
+    relationships: BTreeMap<String, Relationship>,
+}
+
+/// Names a resource.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+pub struct Identifier {
+    /// Its id.
+    pub id: String,
+    /// Its type.
+    #[serde(rename = "type", default)]
+    pub kind: String,
+}
+
+/// Sideloaded resources, by type and id.
+#[derive(Debug, Default)]
+pub struct Included(BTreeMap<(String, String), Box<RawValue>>);
+
+impl<D> Document<D> {
+    /// The number of the next page. A reply without paging is the only page.
+    pub fn next_page(&self) -> Option<u32> {
+        self.meta.pagination.as_ref()?.next_page
+    }
+
+    /// How many pages there were a moment ago: a hint, never a reason to stop.
+    pub fn total_pages(&self) -> Option<u32> {
+        self.meta.pagination.as_ref()?.total_pages
+    }
+
+    /// How many resources the whole list had when this page was read.
+    pub fn total_count(&self) -> Option<usize> {
+        self.meta.pagination.as_ref()?.total_count
+    }
+}
+
+impl<A> Resource<A> {
+    /// The target of a to-one relationship.
+    pub fn related(&self, name: &str) -> Option<Identifier> {
+        self.linkage(name)
+    }
+
+    /// The id of the target of a to-one relationship.
+    pub fn related_id(&self, name: &str) -> Option<String> {
+        self.related(name).map(|target| target.id)
+    }
+
+    /// The ids of the targets of a to-many relationship.
+    pub fn related_ids(&self, name: &str) -> Vec<String> {
+        let targets: Vec<Identifier> = self.linkage(name).unwrap_or_default();
+        targets.into_iter().map(|target| target.id).collect()
+    }
+
+    fn linkage<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        serde_json::from_str(self.relationships.get(name)?.data.as_ref()?.get()).ok()
+    }
+}
+
+impl Included {
+    /// The sideloaded resource that `target` names, if the server sent it in a usable form.
+    pub fn get<A: DeserializeOwned>(&self, target: &Identifier) -> Option<Resource<A>> {
+        let raw = self.0.get(&(target.kind.clone(), target.id.clone()))?;
+        serde_json::from_str(raw.get()).ok()
+    }
+}
+
+/// A to-one relationship, for a request body.
+pub fn link(kind: &str, id: &str) -> Value {
+    json!({"data": {"type": kind, "id": id}})
+}
+
+/// For `deserialize_with`: the API sends `null` for empty lists, strings and flags.
+pub fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+impl<'de> Deserialize<'de> for Included {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let resources: Vec<Box<RawValue>> = null_as_default(deserializer)?;
+        let keyed = resources.into_iter().filter_map(|raw| {
+            let Identifier { id, kind } = serde_json::from_str(raw.get()).ok()?;
+            Some(((kind, id), raw))
+        });
+        Ok(Self(keyed.collect()))
+    }
+}
+
+#[derive(Debug, Deserialize)]
+struct Relationship {
+    data: Option<Box<RawValue>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct Meta {
+    pagination: Option<Pagination>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Pagination {
+    next_page: Option<u32>,
+    total_pages: Option<u32>,
+    total_count: Option<usize>,
+}

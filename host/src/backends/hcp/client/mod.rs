@@ -1,0 +1,304 @@
+//! A JSON:API client for HCP Terraform and Terraform Enterprise that keeps to a token's limits.
+
+mod budget;
+mod document;
+mod download;
+mod error;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use reqwest::{Response, StatusCode, Url};
+use serde::de::DeserializeOwned;
+
+pub use self::budget::Priority;
+use self::budget::{Budget, Slot};
+pub use self::document::{Document, Identifier, Included, Resource, link, null_as_default};
+pub use self::download::Download;
+pub use self::error::{Error, Failure};
+pub use self::request::Request;
+
+/// The one server that this process talks to.
+#[derive(Debug)]
+pub struct Server {
+    /// Its address, without `/api/v2`.
+    pub address: Url,
+    /// Must not follow redirects or repeat requests by itself.
+    pub http: reqwest::Client,
+    /// How long one request may take, once sent.
+    pub timeout: Duration,
+    /// A cap on each token's requests per second, below the server's own.
+    pub rate_cap: Option<usize>,
+}
+
+/// Sends requests with one token. Clones share its budget.
+#[derive(Clone, Debug)]
+pub struct Client {
+    server: Arc<Server>,
+    authorization: HeaderValue,
+    general: Arc<Budget>,
+    run_lists: Arc<Budget>,
+    priority: Priority,
+}
+
+impl Client {
+    /// `None` if `token` cannot be a token: it is empty, or has characters that no header can hold.
+    pub fn new(server: Arc<Server>, token: &str) -> Option<Self> {
+        if token.is_empty() {
+            return None;
+        }
+        let mut authorization = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+        authorization.set_sensitive(true);
+        let rate = server
+            .rate_cap
+            .unwrap_or(usize::MAX)
+            .min(REQUESTS_PER_SECOND);
+        Some(Self {
+            server,
+            authorization,
+            general: Budget::new(rate, Duration::from_secs(1)),
+            run_lists: Budget::new(RUN_LISTS_PER_MINUTE, Duration::from_secs(60)),
+            priority: Priority::Urgent,
+        })
+    }
+
+    /// The same token and budget, queueing at another priority.
+    pub fn at(&self, priority: Priority) -> Self {
+        Self {
+            priority,
+            ..self.clone()
+        }
+    }
+
+    /// Sends a request whose reply does not matter.
+    pub async fn send(&self, request: Request) -> Result<(), Error> {
+        self.bytes(&request).await.map(drop)
+    }
+
+    /// Sends a request that answers with one resource.
+    pub async fn one<A: DeserializeOwned>(&self, request: Request) -> Result<Resource<A>, Error> {
+        Ok(self.document(request).await?.data)
+    }
+
+    /// Sends a request and parses its whole reply.
+    pub async fn document<D: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<Document<D>, Error> {
+        let body = self.bytes(&request).await?;
+        serde_json::from_slice(&body).map_err(|error| failed(&request, Failure::from_json(&error)))
+    }
+
+    /// Every page of a list, or an error: never a part of it.
+    pub async fn list<A: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<Vec<Resource<A>>, Error> {
+        let broken = |why: &str| Err(failed(&request, Failure::Malformed(why.to_owned())));
+        let (mut all, mut seen, mut total) = (Vec::new(), BTreeSet::new(), None);
+        let mut number = 1;
+        loop {
+            let page: Document<Vec<Resource<A>>> =
+                self.document(request.clone().page(number)).await?;
+            let (next, count) = (page.next_page(), page.total_count());
+            // Pages are cut by offset, so an insert or a delete makes one skip or repeat an entry.
+            let repeats = !page
+                .data
+                .iter()
+                .all(|resource| seen.insert(resource.id.clone()));
+            if number > 1 && (repeats || count != total) {
+                return broken("the list changed while it was being read");
+            }
+            total = count;
+            all.extend(page.data);
+            match next {
+                None => return Ok(all),
+                Some(next) if next == number + 1 && next <= MOST_PAGES => number = next,
+                Some(_) => return broken("its pages do not follow one another to an end"),
+            }
+        }
+    }
+
+    async fn bytes(&self, request: &Request) -> Result<Vec<u8>, Error> {
+        let read = async || {
+            let mut response = self.unthrottled(request).await?;
+            if response.status().is_redirection() {
+                let text = "a redirect, which is not followed: check the server's address".into();
+                return Err(Failure::Status {
+                    status: response.status().as_u16(),
+                    text,
+                });
+            }
+            download::body(&mut response, LARGEST_REPLY).await
+        };
+        let mut failures = 0;
+        loop {
+            match read().await {
+                Ok(body) => return Ok(body),
+                Err(failure) => back_off(request, failure, &mut failures).await?,
+            }
+        }
+    }
+
+    /// A success or a redirect, with its body unread.
+    async fn exchange(&self, request: &Request) -> Result<Response, Error> {
+        let mut failures = 0;
+        loop {
+            match self.unthrottled(request).await {
+                Ok(response) => return Ok(response),
+                Err(failure) => back_off(request, failure, &mut failures).await?,
+            }
+        }
+    }
+
+    /// A 429 means that nothing was done, so any request may be sent again after one.
+    async fn unthrottled(&self, request: &Request) -> Result<Response, Failure> {
+        let mut throttled = 0;
+        loop {
+            let mut response = self.send_once(request).await?;
+            let status = response.status();
+            if status == StatusCode::TOO_MANY_REQUESTS {
+                let budget = if request.lists_runs() {
+                    &self.run_lists
+                } else {
+                    &self.general
+                };
+                budget.pause(reset(&response));
+                throttled += 1;
+                if throttled < MOST_THROTTLED_TRIES {
+                    continue;
+                }
+            }
+            if status.is_success() || status.is_redirection() {
+                return Ok(response);
+            }
+            let body = download::body(&mut response, LARGEST_ERROR)
+                .await
+                .unwrap_or_default();
+            return Err(Failure::from_reply(status.as_u16(), &body));
+        }
+    }
+
+    async fn send_once(&self, request: &Request) -> Result<Response, Failure> {
+        let url = request
+            .url(&self.server.address)
+            .ok_or(Failure::Unsent("an id or name is empty or only dots"))?;
+        let mut builder = self.server.http.request(request.method.clone(), url);
+        builder = builder.header(AUTHORIZATION, self.authorization.clone());
+        builder = builder
+            .header(ACCEPT, MEDIA_TYPE)
+            .header(CONTENT_TYPE, MEDIA_TYPE);
+        if let Some(body) = &request.body {
+            builder = builder.body(body.to_string());
+        }
+        let _slots = match time_left(request)? {
+            Some(left) => tokio::time::timeout(left, self.slots(request))
+                .await
+                .map_err(|_| TOO_LATE)??,
+            None => self.slots(request).await?,
+        };
+        let timeout = time_left(request)?
+            .unwrap_or(Duration::MAX)
+            .min(self.server.timeout);
+        let response = builder.timeout(timeout).send().await?;
+        tracing::debug!(%request, status = response.status().as_u16(), "HCP request");
+        if !request.lists_runs()
+            && response.status().is_success()
+            && let Some(limit) = header::<usize>(&response, "x-ratelimit-limit")
+        {
+            self.general
+                .set_limit(limit.min(self.server.rate_cap.unwrap_or(usize::MAX)));
+        }
+        Ok(response)
+    }
+
+    /// A run list never queues for its own limit: that could tie up a worker for a minute.
+    async fn slots(&self, request: &Request) -> Result<(Slot, Option<Slot>), Failure> {
+        if !request.lists_runs() {
+            return Ok((self.general.acquire(self.priority).await, None));
+        }
+        let general = self.general.acquire(self.priority).await;
+        let reserve = if self.priority == Priority::Urgent {
+            0
+        } else {
+            RUN_LISTS_PER_MINUTE / 2
+        };
+        let spent = Failure::Unsent("this minute's allowance of run listings is spent");
+        Ok((
+            general,
+            Some(self.run_lists.try_acquire(reserve).ok_or(spent)?),
+        ))
+    }
+}
+
+const MEDIA_TYPE: &str = "application/vnd.api+json";
+const REQUESTS_PER_SECOND: usize = 30;
+const RUN_LISTS_PER_MINUTE: usize = 30;
+const MOST_PAGES: u32 = 1_000;
+const MOST_TRIES: u32 = 3;
+const MOST_THROTTLED_TRIES: u32 = 8;
+const LARGEST_REPLY: usize = 64 << 20;
+const LARGEST_ERROR: usize = 64 << 10;
+const TOO_LATE: Failure =
+    Failure::Unsent("its deadline passed while it waited for the request budget");
+
+fn failed(request: &Request, failure: Failure) -> Error {
+    Error {
+        request: request.to_string(),
+        failure,
+    }
+}
+
+/// Waits before the next try, or returns the error if there is to be none.
+async fn back_off(request: &Request, failure: Failure, failures: &mut u32) -> Result<(), Error> {
+    *failures += 1;
+    let passing = matches!(
+        failure,
+        Failure::Unreachable(_)
+            | Failure::NoReply(_)
+            | Failure::Status {
+                status: 500 | 502 | 504,
+                ..
+            }
+    );
+    if !request.repeatable || !passing || *failures >= MOST_TRIES {
+        return Err(failed(request, failure));
+    }
+    tokio::time::sleep(Duration::from_millis(fastrand::u64(50..150) << *failures)).await;
+    Ok(())
+}
+
+/// By the wall clock, which is the one that the deadline's other readers use.
+fn time_left(request: &Request) -> Result<Option<Duration>, Failure> {
+    let left = request
+        .deadline
+        .map(|deadline| deadline.duration_since(Timestamp::now()));
+    left.map(|left| Duration::try_from(left).map_err(|_| TOO_LATE))
+        .transpose()
+}
+
+/// The header holds fractional seconds to wait, not a time.
+fn reset(response: &Response) -> Duration {
+    let seconds =
+        header::<f64>(response, "x-ratelimit-reset").or_else(|| header(response, "retry-after"));
+    let wait = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    wait.unwrap_or(Duration::from_secs(1))
+        .clamp(Duration::from_millis(100), Duration::from_secs(60))
+}
+
+fn header<T: std::str::FromStr>(response: &Response, name: &str) -> Option<T> {
+    response
+        .headers()
+        .get(name)?
+        .to_str()
+        .ok()?
+        .trim()
+        .parse()
+        .ok()
+}

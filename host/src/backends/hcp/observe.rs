@@ -1,0 +1,343 @@
+//! One observation of a Workspace: reach its workspace, bring that in line with the spec, report.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use runwarden_sdk::{Drift, Lock, LockHolder, State};
+
+use super::client::Request;
+use super::inputs::Inputs;
+use super::link::{self, Linker};
+use super::poller::{Freshness, Subscription};
+use super::remote::{Run, Snapshot};
+use super::session::Session;
+use super::trouble::Trouble;
+use super::{Hcp, absence, details, mirror, runs, settings, sync};
+use crate::api::workspace::Workspace;
+use crate::cluster::{self, Cause, Handle, Severity};
+use crate::lifecycle::{DriftCheck, Health, Observation, Reason};
+
+/// What is held in memory for one object. Losing it costs requests and nothing else.
+#[derive(Default)]
+pub struct Notes {
+    pub watch: Option<Arc<Watch>>,
+    pub runs: runs::Notes,
+    details: details::Notes,
+    settings: settings::Notes,
+    sync: sync::Notes,
+    /// How many observations in a row have failed.
+    failures: u32,
+}
+
+/// The means to read and write one workspace.
+pub struct Watch {
+    pub session: Arc<Session>,
+    pub subscription: Subscription,
+}
+
+/// What an observation saw, for the rest of its pass.
+pub struct Sight {
+    pub watch: Arc<Watch>,
+    pub snapshot: Arc<Snapshot>,
+    pub freshness: Freshness,
+    /// The current run, and every other that matters to the object.
+    pub runs: Vec<Run>,
+    /// The last plan-only run that was asked for, while there may be news of it.
+    pub speculative: Option<Run>,
+}
+
+pub async fn observe(
+    hcp: &Hcp,
+    handle: &mut Handle<Workspace>,
+    notes: &mut Notes,
+) -> Result<(Observation, Option<Sight>), cluster::Error> {
+    let why = match look(hcp, handle, notes).await {
+        Ok(seen) => {
+            notes.failures = 0;
+            return Ok(seen);
+        }
+        Err(Trouble::Cluster(error)) => return Err(error),
+        Err(Trouble::Unknown(why)) => why,
+    };
+    if why.health != Health::Stalled {
+        handle.wake_after(hcp.options.poll_interval * (1 << notes.failures.min(6)));
+    }
+    notes.failures = notes.failures.saturating_add(1);
+    Ok((Observation::unknown(why), None))
+}
+
+async fn look(
+    hcp: &Hcp,
+    handle: &mut Handle<Workspace>,
+    notes: &mut Notes,
+) -> Result<(Observation, Option<Sight>), Trouble> {
+    if handle.is_deleting() && handle.memory().remote_deleted {
+        return Ok((Observation::absent(), None));
+    }
+    link::recall(handle);
+    let never_asked = handle.status.workspace_id.is_empty() && handle.status.creating.is_none();
+    let mut sight = match reach(hcp, handle, notes).await {
+        Ok(Some(sight)) => sight,
+        Ok(None) => return Ok((Observation::absent(), None)),
+        // No create was ever sent, so a token that never worked need not hold up the deletion.
+        Err(Trouble::Unknown(why))
+            if never_asked
+                && handle.is_deleting()
+                && handle.status.workspace_id.is_empty()
+                && matches!(why.reason, Reason::TokenMissing | Reason::TokenRejected) =>
+        {
+            return Ok((Observation::absent(), None));
+        }
+        Err(trouble) => return Err(trouble),
+    };
+    let inputs = Inputs::read(handle).await?;
+    let mut seen = Observation {
+        inputs: inputs.digests(&handle.object().spec),
+        ..Observation::default()
+    };
+    configure(hcp, handle, notes, &mut sight, &inputs, &mut seen).await?;
+    seen.degraded = seen.degraded.or(mirror::run_new(handle).await?);
+
+    runs::gather(hcp, handle, &mut notes.runs, &mut sight, &mut seen).await?;
+    details::add(handle, &mut notes.details, &sight, &inputs, &mut seen).await?;
+    let snapshot = with_processing(&sight, &mut notes.details).await?;
+    if snapshot.state_is_coming(Timestamp::now()) && seen.head.is_none()
+        || snapshot.state != sight.snapshot.state && snapshot.resources(Timestamp::now()).is_none()
+    {
+        handle.wake_after(hcp.options.poll_interval);
+    }
+    seen.state = state(&snapshot, &sight.runs);
+    if let Some(Drift {
+        drifted: true,
+        checked_at,
+        ..
+    }) = seen.state.drift
+    {
+        seen.drift = DriftCheck::Found(checked_at.unwrap_or_default().to_string());
+    }
+    Ok((seen, Some(sight)))
+}
+
+/// Reads the object's workspace, first creating it if need be. `None` if a deletion has none.
+async fn reach(
+    hcp: &Hcp,
+    handle: &mut Handle<Workspace>,
+    notes: &mut Notes,
+) -> Result<Option<Sight>, Trouble> {
+    let host = hcp.sessions.host();
+    if let Some(moved) = link::moved(handle, host).filter(|_| !link::may_follow(handle, host)) {
+        return Err(moved);
+    }
+    let session = hcp.sessions.open(handle).await?;
+    session.keep_token(handle, false).await?;
+    if handle.status.workspace_id.is_empty() {
+        notes.watch = None;
+        let (patience, first_try) = (hcp.bounds.request_deadline, notes.failures == 0);
+        let mut linker = Linker {
+            handle,
+            session: &session,
+            notes: &mut notes.sync,
+            host,
+            patience,
+            first_try,
+        };
+        if !linker.link().await? {
+            return Ok(None);
+        }
+    }
+    let watch = watch(handle, notes, session);
+    let freshness = if handle.cause == Cause::Edited {
+        Freshness::Fresh
+    } else {
+        Freshness::Polled
+    };
+    match watch.subscription.snapshot(freshness).await {
+        Ok(snapshot) => {
+            link::pin(handle, host, &snapshot).await?;
+            watch.session.keep_token(handle, true).await?;
+            Ok(Some(Sight {
+                watch,
+                snapshot,
+                freshness,
+                runs: Vec::new(),
+                speculative: None,
+            }))
+        }
+        Err(error) if error.is_not_found() => missing(handle, notes, &watch, host).await,
+        Err(error) => Err(error.into()),
+    }
+}
+
+async fn missing(
+    handle: &mut Handle<Workspace>,
+    notes: &mut Notes,
+    watch: &Watch,
+    host: &str,
+) -> Result<Option<Sight>, Trouble> {
+    link::moved(handle, host).map_or(Ok(()), Err)?;
+    absence::prove(&watch.session, handle).await?;
+    // The 404 may have been an earlier poll's, and must still hold now that the evidence is in.
+    match watch.subscription.snapshot(Freshness::Fresh).await {
+        Err(error) if error.is_not_found() => {}
+        Err(error) => return Err(error.into()),
+        Ok(_) => return Err(cluster::Error::Stale.into()),
+    }
+    if handle.is_deleting() {
+        return Ok(None);
+    }
+    let message = format!(
+        "Workspace {} has been deleted, so a new one is created.",
+        handle.status.workspace_id
+    );
+    link::unlink(handle).await?;
+    handle
+        .event(Severity::Warning, "WorkspaceGone", &message)
+        .await;
+    *notes = Notes::default();
+    Err(cluster::Error::Stale.into())
+}
+
+fn watch(handle: &Handle<Workspace>, notes: &mut Notes, session: Arc<Session>) -> Arc<Watch> {
+    let id = &handle.status.workspace_id;
+    let current = |watch: &Arc<Watch>| {
+        Arc::ptr_eq(&watch.session, &session) && watch.subscription.workspace() == id
+    };
+    if let Some(watch) = notes.watch.clone().filter(current) {
+        return watch;
+    }
+    let (cluster, key) = (Arc::clone(&handle.cluster), handle.key.clone());
+    let wake = Arc::new(move || cluster.queue.wake(&key, Cause::Progress));
+    let watch = Arc::new(Watch {
+        subscription: session.poller.subscribe(id, wake),
+        session,
+    });
+    // What another token was refused or shown says nothing of this one.
+    *notes = Notes {
+        watch: Some(Arc::clone(&watch)),
+        failures: notes.failures,
+        ..Notes::default()
+    };
+    watch
+}
+
+/// Writes the spec to the workspace. What fails here degrades the object and stops no deletion.
+async fn configure(
+    hcp: &Hcp,
+    handle: &mut Handle<Workspace>,
+    notes: &mut Notes,
+    sight: &mut Sight,
+    inputs: &Inputs,
+    seen: &mut Observation,
+) -> Result<(), Trouble> {
+    let period = hcp.options.workspace_sync_period;
+    if let Some(invalid) = link::invalid_spec(handle) {
+        seen.not_startable = Some(invalid.clone()).filter(|_| !handle.is_deleting());
+        seen.degraded = Some(invalid);
+        return Ok(());
+    }
+    let unwritten =
+        settings::write(hcp, handle, &mut notes.settings, &mut notes.sync, sight).await?;
+    let (session, snapshot) = (&sight.watch.session, &sight.snapshot);
+    let report = sync::attachments(
+        sync::Scope {
+            handle,
+            session,
+            snapshot,
+            inputs,
+            period,
+        },
+        &mut notes.sync,
+    )
+    .await?;
+    if report.wrote {
+        sight.watch.subscription.written();
+    }
+    if !handle.is_deleting() {
+        let blocking = unwritten.or(inputs.incomplete()).or(report.not_startable);
+        seen.degraded = blocking.clone().or(report.degraded);
+        seen.not_startable = blocking;
+    }
+    Ok(())
+}
+
+/// Older servers do not sideload the state version, so whether it is processed takes a request.
+async fn with_processing(
+    sight: &Sight,
+    notes: &mut details::Notes,
+) -> Result<Arc<Snapshot>, Trouble> {
+    let mut snapshot = Arc::clone(&sight.snapshot);
+    let Some(state) = snapshot
+        .state
+        .clone()
+        .filter(|state| state.processed.is_none())
+    else {
+        return Ok(snapshot);
+    };
+    if notes.processed_state.as_ref() != Some(&state.id) {
+        let request = Request::get(&["workspaces", &snapshot.id, "current-state-version"]);
+        match super::remote::StateVersion::fetch(&sight.watch.session.client, request).await {
+            Ok(current) if current.processed == Some(true) => {
+                // The count in hand was read before the state was known to be processed.
+                sight.watch.subscription.written();
+                snapshot = sight.watch.subscription.snapshot(Freshness::Fresh).await?;
+                notes.processed_state = Some(current.id);
+            }
+            Ok(_) => {}
+            Err(error) if error.is_not_found() => return Ok(snapshot),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    if let Some(state) = &mut Arc::make_mut(&mut snapshot).state {
+        state.processed = Some(notes.processed_state.as_ref() == Some(&state.id));
+    }
+    Ok(snapshot)
+}
+
+fn state(snapshot: &Snapshot, runs: &[Run]) -> State {
+    let mut state = State::default();
+    state.resources = snapshot.resources(Timestamp::now());
+    state.ever_applied = Some(snapshot.state.is_some());
+    state.locks.extend(lock(snapshot, runs));
+    state.drift = drift(snapshot);
+    state
+}
+
+/// The workspace's lock, unless it is only that of a run in progress.
+pub fn lock(snapshot: &Snapshot, runs: &[Run]) -> Option<Lock> {
+    let (id, kind) = snapshot
+        .locked_by
+        .as_ref()
+        .map_or(("unknown", ""), |holder| (&holder.id, &holder.kind));
+    let in_progress = runs
+        .iter()
+        .any(|run| run.id == id && !run.phase.has_ended());
+    let mut lock = Lock::default();
+    (lock.id, lock.holder) = (id.to_owned(), id.to_owned());
+    lock.holder_kind = match kind {
+        "runs" => LockHolder::Run,
+        "users" => LockHolder::User,
+        "teams" => LockHolder::Team,
+        _ => LockHolder::Unknown,
+    };
+    (snapshot.attributes.locked && !in_progress).then_some(lock)
+}
+
+/// The latest assessment's finding, unless it failed or an apply has come since.
+fn drift(snapshot: &Snapshot) -> Option<Drift> {
+    let assessment = snapshot
+        .assessment
+        .as_ref()
+        .filter(|result| result.succeeded != Some(false))?;
+    let applied = snapshot
+        .current_run
+        .as_ref()
+        .filter(|run| run.status == "applied" && run.targets.is_empty());
+    if applied.is_some_and(|run| run.created_at > assessment.created_at) {
+        return None;
+    }
+    let mut drift = Drift::default();
+    drift.drifted = assessment.drifted?;
+    drift.resources = assessment.resources_drifted;
+    drift.checked_at = assessment.created_at.map(cluster::timestamp);
+    Some(drift)
+}

@@ -1,0 +1,206 @@
+//! Flags and environment variables that say which server to use, and how.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use clap::builder::{BoolishValueParser, TypedValueParser};
+use reqwest::{Certificate, Url, redirect, retry};
+
+use super::client::Server;
+
+/// How to reach HCP Terraform or Terraform Enterprise. `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`
+/// apply too.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "HCP Terraform")]
+#[group(id = "hcp")]
+pub struct Options {
+    /// URL of HCP Terraform or Terraform Enterprise [default: https://app.terraform.io]
+    #[arg(long, env = "TFE_ADDRESS", value_name = "URL")]
+    pub tfe_address: Option<String>,
+
+    /// Host name to reach over HTTPS when no address is given
+    #[arg(long, env = "TFE_HOSTNAME", value_name = "HOST")]
+    pub tfe_hostname: Option<String>,
+
+    /// PEM file of certificate authorities to trust beside the system's
+    #[arg(long, env = "TFE_CA_FILE", value_name = "FILE")]
+    pub tfe_ca_file: Option<PathBuf>,
+
+    /// Accept any certificate, which exposes tokens to whoever is on the path
+    #[arg(long, env = "TFC_TLS_SKIP_VERIFY", value_parser = switch)]
+    pub tfe_skip_tls_verify: bool,
+
+    /// How long one request may take
+    #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = period)]
+    pub tfe_request_timeout: Duration,
+
+    /// Requests per second for each token, to leave room for its other users [default: the server's limit]
+    #[arg(long, value_name = "COUNT")]
+    pub tfe_rate_limit: Option<NonZeroUsize>,
+
+    /// How often to look for changed workspaces and runs
+    #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = period)]
+    pub poll_interval: Duration,
+
+    /// How often to check what polling cannot see, such as variables and team access
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = period)]
+    pub workspace_sync_period: Duration,
+
+    /// Serve only the Workspaces that are paused for HashiCorp's operator and annotated runwarden.io/take-over
+    #[arg(long)]
+    pub beside_hcp_operator: bool,
+}
+
+impl Options {
+    /// Checks the options and prepares the connection pool.
+    pub fn server(&self) -> anyhow::Result<Server> {
+        let address = address(self.tfe_address.as_deref(), self.tfe_hostname.as_deref())?;
+        let mut http = http_builder()
+            .connect_timeout(self.tfe_request_timeout / 3)
+            .tls_certs_merge(self.authorities()?);
+        if self.tfe_skip_tls_verify {
+            tracing::warn!(%address, "not verifying the server's certificate");
+            http = http.tls_danger_accept_invalid_certs(true);
+        }
+        Ok(Server {
+            address,
+            http: http
+                .build()
+                .context("cannot set up TLS for HCP Terraform")?,
+            timeout: self.tfe_request_timeout,
+            rate_cap: self.tfe_rate_limit.map(NonZeroUsize::get),
+        })
+    }
+
+    fn authorities(&self) -> anyhow::Result<Vec<Certificate>> {
+        let Some(path) = &self.tfe_ca_file else {
+            return Ok(Vec::new());
+        };
+        let context = || format!("cannot use {} as --tfe-ca-file", path.display());
+        let pem = std::fs::read(path).with_context(context)?;
+        let found = Certificate::from_pem_bundle(&pem).with_context(context)?;
+        ensure!(
+            !found.is_empty(),
+            "{}: it holds no PEM certificate",
+            context()
+        );
+        Ok(found)
+    }
+}
+
+/// A client that follows no redirect and repeats no request by itself.
+pub(super) fn http_builder() -> reqwest::ClientBuilder {
+    // An error only says that a provider is already installed.
+    #[expect(
+        deprecated,
+        reason = "the Kubernetes client uses ring too, and it builds without a C toolchain's extras"
+    )]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder()
+        .user_agent(concat!("runwarden/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .retry(retry::never())
+        // Shorter than load balancers keep an idle connection, so that no create meets a dead one.
+        .pool_idle_timeout(Duration::from_secs(30))
+}
+
+fn address(url: Option<&str>, hostname: Option<&str>) -> anyhow::Result<Url> {
+    let [url, hostname] =
+        [url, hostname].map(|text| text.map(str::trim).filter(|text| !text.is_empty()));
+    let (source, text) = match (url, hostname) {
+        (Some(url), _) => ("TFE_ADDRESS", url.to_owned()),
+        (None, host) => (
+            "TFE_HOSTNAME",
+            format!("https://{}", host.unwrap_or("app.terraform.io")),
+        ),
+    };
+    let parsed = Url::parse(&text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let Some(mut url) = parsed.filter(|_| text.matches("://").count() == 1) else {
+        bail!(
+            "{source} is not valid: set TFE_ADDRESS=https://tfe.example.com or TFE_HOSTNAME=tfe.example.com"
+        );
+    };
+    ensure!(
+        url.username().is_empty() && url.password().is_none(),
+        "{source} must not hold credentials: each Workspace names the Secret with its token"
+    );
+    // Other clients put /api/v2 in place of any path, so addresses that carry one are in use.
+    url.set_path("");
+    url.set_query(None);
+    url.set_fragment(None);
+    Ok(url)
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    let duration = text
+        .parse::<jiff::SignedDuration>()
+        .ok()
+        .and_then(|d| Duration::try_from(d).ok());
+    duration
+        .filter(|duration| {
+            (Duration::from_millis(1)..=Duration::from_secs(365 * 86_400)).contains(duration)
+        })
+        .ok_or_else(|| {
+            "expected a duration from 1ms to 8760h, such as 500ms, 10s or 1h30m".to_owned()
+        })
+}
+
+/// Charts render an unset value as an empty variable.
+fn switch(text: &str) -> Result<bool, String> {
+    let parsed =
+        BoolishValueParser::new().parse_ref(&clap::Command::default(), None, text.as_ref());
+    parsed.or_else(|_| {
+        if text.is_empty() {
+            Ok(false)
+        } else {
+            Err("expected true or false".to_owned())
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_address_wins_over_the_host_name_and_empty_means_unset() {
+        for (url, hostname, expected) in [
+            (None, None, "https://app.terraform.io/"),
+            (Some(""), Some("tfe.example"), "https://tfe.example/"),
+            (
+                Some("http://127.0.0.1:8080/api/v2/"),
+                Some("tfe.example"),
+                "http://127.0.0.1:8080/",
+            ),
+        ] {
+            assert_eq!(address(url, hostname).unwrap().as_str(), expected);
+        }
+    }
+
+    #[test]
+    fn a_bad_address_is_refused_without_being_repeated() {
+        for url in [
+            "tfe.example",
+            "ftp://tfe.example",
+            "https://me:canary@tfe.example",
+        ] {
+            let error = address(Some(url), None).unwrap_err().to_string();
+            assert!(
+                error.starts_with("TFE_ADDRESS") && !error.contains("canary"),
+                "{error}"
+            );
+        }
+        assert!(address(None, Some("https://tfe.example")).is_err());
+    }
+
+    #[test]
+    fn periods_may_be_under_a_second_but_not_zero() {
+        assert_eq!(period("150ms"), Ok(Duration::from_millis(150)));
+        assert_eq!(period("5m0s"), Ok(Duration::from_secs(300)));
+        assert!(period("0s").is_err() && period("-1s").is_err() && period("10").is_err());
+    }
+}

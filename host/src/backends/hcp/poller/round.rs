@@ -1,0 +1,166 @@
+//! One round of polling: list or read by id, whichever is cheaper, then the runs that neither shows.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use tokio::time::{Instant, MissedTickBehavior, interval_at};
+
+use super::table::Reading;
+use super::{Poller, ago};
+use crate::backends::hcp::client::{Client, Error, Priority, Request};
+use crate::backends::hcp::remote::{Run, Snapshot};
+
+/// Enough for 100 slow pages within an interval, few enough that their bodies stay small in sum.
+const AT_ONCE: usize = 12;
+/// No organization is this large: a server that says so must not keep us paging.
+const MOST_PAGES: u32 = 5_000;
+
+impl Poller {
+    pub(super) async fn poll(self: Arc<Self>) {
+        let client = self.client.at(Priority::Poll);
+        let mut rounds = interval_at(Instant::now() + self.interval, self.interval);
+        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            rounds.tick().await;
+            if !self.tidy() {
+                return;
+            }
+            self.poll_workspaces(&client).await;
+            self.poll_hidden_runs(&client).await;
+        }
+    }
+
+    /// Reads every page, several at a time. A workspace that none shows is not thereby gone.
+    pub(super) async fn list(&self, client: &Client) -> Result<(), Error> {
+        let mut next = Some(1);
+        while let Some(first) = next.filter(|first| *first <= MOST_PAGES) {
+            let last = self.table().pages.unwrap_or(1).clamp(first, MOST_PAGES);
+            let pages = stream::iter(first..=last).map(|number| self.read_page(client, number));
+            let mut pages = pages.buffered(AT_ONCE);
+            while let Some(following) = pages.next().await {
+                next = following?.filter(|following| *following > last);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn read(
+        &self,
+        client: &Client,
+        id: &str,
+        reader: Option<u64>,
+    ) -> Result<Arc<Snapshot>, Error> {
+        let asked = Instant::now();
+        let outcome = self.source.one(client, id).await;
+        match &outcome {
+            Err(error) if error.is_transient() => self.note_failure([id.to_owned()], error),
+            _ => self.table().record(
+                id,
+                Reading {
+                    asked,
+                    outcome: outcome.clone(),
+                },
+                reader,
+            ),
+        }
+        outcome
+    }
+
+    async fn poll_workspaces(&self, client: &Client) {
+        let since = ago(self.interval / 4);
+        let unread = |missing_too: bool| -> Vec<String> {
+            let table = self.table();
+            let unread = table
+                .unread(since)
+                .filter(|(_, entry)| missing_too || !entry.is_missing());
+            unread.map(|(id, _)| id.clone()).collect()
+        };
+        let mut by_id = unread(true);
+        if self.worth_listing(by_id.len()) {
+            let _turn = self.listing.lock().await;
+            let listed = self.list(client).await;
+            // One that was missing before would be in the list if it were back.
+            by_id = unread(false);
+            if let Err(error) = listed
+                && !error.is_not_found()
+            {
+                tracing::warn!(organization = self.organization, %error, "cannot list workspaces");
+                return self.note_failure(by_id, &error);
+            }
+        }
+        let read = |id: String| async move { _ = self.read(client, &id, None).await };
+        stream::iter(by_id).for_each_concurrent(AT_ONCE, read).await;
+    }
+
+    async fn poll_hidden_runs(&self, client: &Client) {
+        let hidden = self.table().hidden_runs();
+        let read = |(workspace, id): (String, String)| async move {
+            match Run::fetch(client, Request::get(&["runs", &id])).await {
+                Ok(run) => self.table().record_run(&workspace, &id, Some(run)),
+                Err(error) if error.is_not_found() => {
+                    self.table().record_run(&workspace, &id, None)
+                }
+                Err(error) => tracing::debug!(%error, "cannot poll a run"),
+            }
+        };
+        stream::iter(hidden)
+            .for_each_concurrent(AT_ONCE, read)
+            .await;
+    }
+
+    async fn read_page(&self, client: &Client, number: u32) -> Result<Option<u32>, Error> {
+        let asked = Instant::now();
+        let page = self.source.page(client, &self.organization, number).await?;
+        let mut table = self.table();
+        table.pages = Some(page.total.or(page.next).unwrap_or(number).max(1));
+        let keep_all = table.last_joined > Some(ago(self.interval * 2));
+        for snapshot in page.snapshots {
+            let id = snapshot.id.clone();
+            if keep_all {
+                table.entries.entry(id.clone()).or_default();
+            }
+            table.record(
+                &id,
+                Reading {
+                    asked,
+                    outcome: Ok(snapshot),
+                },
+                None,
+            );
+        }
+        Ok(page.next)
+    }
+
+    /// One failed round is not an outage: a reading stands until it is two intervals old.
+    fn note_failure(&self, ids: impl IntoIterator<Item = String>, error: &Error) {
+        let (asked, recent) = (Instant::now(), ago(self.interval * 2));
+        let mut table = self.table();
+        for id in ids {
+            let reading = table
+                .entries
+                .get(&id)
+                .and_then(|entry| entry.reading.as_ref());
+            if reading.is_some_and(|reading| reading.outcome.is_err() || reading.asked < recent) {
+                table.record(
+                    &id,
+                    Reading {
+                        asked,
+                        outcome: Err(error.clone()),
+                    },
+                    None,
+                );
+            }
+        }
+    }
+
+    /// Drops what was kept for subscribers that never came. False once there is nothing to poll.
+    fn tidy(&self) -> bool {
+        let recent = ago(self.interval * 3);
+        let mut table = self.table();
+        table
+            .entries
+            .retain(|_, entry| !entry.subscribers.is_empty() || entry.since(recent).is_some());
+        table.polling = !table.entries.is_empty();
+        table.polling
+    }
+}

@@ -1,0 +1,187 @@
+//! What a poller knows: the latest reading of each workspace, and whom to wake when it changes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::backends::hcp::client::Error;
+use crate::backends::hcp::remote::{Run, Snapshot};
+
+/// Asks for an object to be reconciled. It must not block.
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
+/// What a read of one workspace gave, and when it was asked for.
+#[derive(Clone)]
+pub struct Reading {
+    pub asked: Instant,
+    pub outcome: Result<Arc<Snapshot>, Error>,
+}
+
+#[derive(Default)]
+pub struct Table {
+    pub entries: BTreeMap<String, Entry>,
+    /// How many pages the organization's list had when it was last read.
+    pub pages: Option<u32>,
+    /// When an object last subscribed. While more are arriving, listings are kept whole for them.
+    pub last_joined: Option<Instant>,
+    pub polling: bool,
+    pub next_subscriber: u64,
+}
+
+#[derive(Default)]
+pub struct Entry {
+    pub subscribers: Vec<(u64, Wake)>,
+    pub reading: Option<Reading>,
+    /// When we last wrote to the workspace. A read that began earlier may predate the write.
+    pub written: Option<Instant>,
+    /// Unfinished runs to poll by id while they are not the current run.
+    pub followed: Vec<Run>,
+}
+
+impl Table {
+    /// Stores a reading unless a later one is there, and wakes all but its reader if it is news.
+    pub fn record(&mut self, id: &str, reading: Reading, reader: Option<u64>) {
+        let Some(entry) = self.entries.get_mut(id) else {
+            return;
+        };
+        let known = entry.reading.as_ref();
+        if known.is_some_and(|known| known.asked > reading.asked)
+            || entry.written > Some(reading.asked)
+        {
+            return;
+        }
+        let is_news = known.is_none_or(|known| match (&known.outcome, &reading.outcome) {
+            (Err(old), Err(new)) => old.status() != new.status(),
+            (old, new) => old != new,
+        });
+        entry.reading = Some(reading);
+        if is_news {
+            entry.wake(reader);
+        }
+    }
+
+    /// Notes a followed run's progress; `None` if the server no longer shows it.
+    pub fn record_run(&mut self, workspace: &str, id: &str, run: Option<Run>) {
+        let Some(entry) = self.entries.get_mut(workspace) else {
+            return;
+        };
+        let Some(index) = entry.followed.iter().position(|known| known.id == id) else {
+            return;
+        };
+        match run {
+            Some(run) if run == entry.followed[index] => return,
+            Some(run) => entry.followed[index] = run,
+            None => drop(entry.followed.remove(index)),
+        }
+        entry.wake(None);
+    }
+
+    /// The subscribed workspaces that nobody has read since `since`.
+    pub fn unread(&self, since: Instant) -> impl Iterator<Item = (&String, &Entry)> {
+        let subscribed = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| !entry.subscribers.is_empty());
+        subscribed.filter(move |(_, entry)| entry.since(since).is_none())
+    }
+
+    /// Workspace and run ids of the unfinished runs that no snapshot shows.
+    pub fn hidden_runs(&self) -> Vec<(String, String)> {
+        let runs = self.entries.iter().flat_map(|(workspace, entry)| {
+            let current = entry
+                .snapshot()
+                .and_then(|snapshot| snapshot.current_run.as_ref());
+            (entry.followed.iter())
+                .filter(move |run| {
+                    !run.phase.has_ended() && current.is_none_or(|current| current.id != run.id)
+                })
+                .map(|run| (workspace.clone(), run.id.clone()))
+        });
+        runs.collect()
+    }
+}
+
+impl Entry {
+    /// The reading, if it was asked for after both `earliest` and our last write.
+    pub fn since(&self, earliest: Instant) -> Option<&Reading> {
+        let earliest = earliest.max(self.written.unwrap_or(earliest));
+        self.reading
+            .as_ref()
+            .filter(|reading| reading.asked >= earliest)
+    }
+
+    pub fn snapshot(&self) -> Option<&Arc<Snapshot>> {
+        self.reading.as_ref()?.outcome.as_ref().ok()
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(&self.reading, Some(Reading { outcome: Err(error), .. }) if error.is_not_found())
+    }
+
+    fn wake(&self, except: Option<u64>) {
+        for (_, wake) in self
+            .subscribers
+            .iter()
+            .filter(|(id, _)| Some(*id) != except)
+        {
+            wake();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+    use std::time::Duration;
+
+    use super::*;
+
+    fn subscribed() -> (Table, impl Fn() -> usize) {
+        let wakes = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&wakes);
+        let wake: Wake = Arc::new(move || _ = counter.fetch_add(1, Ordering::Relaxed));
+        let mut table = Table::default();
+        table
+            .entries
+            .entry("ws".into())
+            .or_default()
+            .subscribers
+            .push((1, wake));
+        (table, move || wakes.load(Ordering::Relaxed))
+    }
+
+    fn reading(asked: Instant, project: &str) -> Reading {
+        let snapshot = Snapshot {
+            project_id: Some(project.into()),
+            ..Snapshot::default()
+        };
+        Reading {
+            asked,
+            outcome: Ok(Arc::new(snapshot)),
+        }
+    }
+
+    #[test]
+    fn only_a_change_wakes_and_never_the_reader_itself() {
+        let (mut table, wakes) = subscribed();
+        table.record("ws", reading(Instant::now(), "a"), Some(1));
+        table.record("ws", reading(Instant::now(), "a"), None);
+        assert_eq!(wakes(), 0);
+        table.record("ws", reading(Instant::now(), "b"), None);
+        assert_eq!(wakes(), 1);
+    }
+
+    #[test]
+    fn a_slow_page_cannot_undo_a_later_read_or_our_own_write() {
+        let (mut table, wakes) = subscribed();
+        let [first, second, third, fourth] =
+            [1, 2, 3, 4].map(|n| Instant::now() + Duration::from_secs(n));
+        table.record("ws", reading(second, "new"), Some(1));
+        table.record("ws", reading(first, "old"), None);
+        table.entries.get_mut("ws").unwrap().written = Some(fourth);
+        table.record("ws", reading(third, "before the write"), None);
+        assert_eq!(wakes(), 0);
+        assert!(table.entries["ws"].since(first).is_none());
+    }
+}

@@ -1,0 +1,8 @@
+//! What the API says of workspaces and runs, kept as small as a fleet needs.
+
+pub mod log;
+mod run;
+mod workspace;
+
+pub use run::Run;
+pub use workspace::{Assessment, Attributes, Snapshot, StateVersion, VcsRepo};

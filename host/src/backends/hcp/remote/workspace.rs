@@ -1,0 +1,269 @@
+//! A workspace with its current run and state, all from one reply.
+
+use jiff::{SignedDuration, Timestamp};
+use runwarden_sdk::Phase;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Run, run};
+use crate::backends::hcp::client::{
+    Client, Error, Identifier, Included, Request, Resource, null_as_default,
+};
+
+/// A workspace at the moment it was read. Two that are equal need no second look.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Snapshot {
+    /// Its id.
+    pub id: String,
+    /// Its own attributes.
+    pub attributes: Attributes,
+    /// The organization that holds it.
+    pub organization: Option<String>,
+    /// The project that holds it.
+    pub project_id: Option<String>,
+    /// The agents that execute its runs.
+    pub agent_pool_id: Option<String>,
+    /// The SSH key of its runs.
+    pub ssh_key_id: Option<String>,
+    /// The run, user or team that holds its lock.
+    pub locked_by: Option<Identifier>,
+    /// The run in progress, or else the last that finished. Never a plan-only or queued run.
+    pub current_run: Option<Run>,
+    /// Its current state, if any was ever written.
+    pub state: Option<StateVersion>,
+    /// Its latest health assessment.
+    pub assessment: Option<Assessment>,
+}
+
+/// The attributes of a `workspaces` resource that matter here.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(default, rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "named as in the API")]
+pub struct Attributes {
+    pub name: String,
+    pub description: Option<String>,
+    pub working_directory: Option<String>,
+    pub execution_mode: Option<String>,
+    pub terraform_version: Option<String>,
+    pub auto_apply: Option<bool>,
+    /// Missing on older Terraform Enterprise.
+    pub auto_apply_run_trigger: Option<bool>,
+    pub allow_destroy_plan: Option<bool>,
+    pub global_remote_state: Option<bool>,
+    pub speculative_enabled: Option<bool>,
+    pub file_triggers_enabled: Option<bool>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub trigger_patterns: Vec<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub trigger_prefixes: Vec<String>,
+    pub vcs_repo: Option<Box<VcsRepo>>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub tag_names: Vec<String>,
+    pub source_url: Option<String>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub locked: bool,
+    pub updated_at: Option<Timestamp>,
+    #[serde(deserialize_with = "null_as_default")]
+    pub permissions: Permissions,
+    /// Lags behind the state: use [`Snapshot::resources`].
+    resource_count: Option<u64>,
+}
+
+/// A workspace's repository.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(default, rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "named as in the API")]
+pub struct VcsRepo {
+    pub identifier: Option<String>,
+    pub oauth_token_id: Option<String>,
+    pub branch: Option<String>,
+}
+
+/// What this token may do to a workspace; `None` where the server does not say.
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Permissions {
+    /// Whether it may delete the workspace.
+    pub can_destroy: Option<bool>,
+    /// Present, true or false, exactly on servers that have safe-delete.
+    pub can_force_delete: Option<bool>,
+}
+
+/// A version of a workspace's state.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct StateVersion {
+    /// Its id.
+    pub id: String,
+    /// Whether its resources and outputs have been extracted; `None` if the server did not say.
+    pub processed: Option<bool>,
+    /// When it was written.
+    pub created_at: Option<Timestamp>,
+}
+
+/// The result of a health assessment.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(default, rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "named as in the API")]
+pub struct Assessment {
+    pub succeeded: Option<bool>,
+    pub drifted: Option<bool>,
+    pub resources_drifted: Option<u64>,
+    pub created_at: Option<Timestamp>,
+}
+
+impl Snapshot {
+    /// Joins a workspace with what was sideloaded. `None` if its current run is missing there:
+    /// that must not pass for having none.
+    pub fn join(resource: Resource<Attributes>, included: &Included) -> Option<Self> {
+        let current_run = match resource.related("current-run") {
+            Some(run) => Some(included.get::<run::Attributes>(&run)?.into()),
+            None => None,
+        };
+        let state = resource.related("current-state-version").map(|version| {
+            let details: StateAttributes = sideloaded(included, &version).unwrap_or_default();
+            StateVersion::new(version.id, details)
+        });
+        let assessment = resource.related("current-assessment-result");
+        Some(Self {
+            organization: resource.related_id("organization"),
+            project_id: resource.related_id("project"),
+            agent_pool_id: resource.related_id("agent-pool"),
+            ssh_key_id: resource.related_id("ssh-key"),
+            locked_by: resource.related("locked-by"),
+            assessment: assessment.and_then(|result| sideloaded(included, &result)),
+            current_run,
+            state,
+            id: resource.id,
+            attributes: resource.attributes,
+        })
+    }
+
+    /// How many resources the state holds, if the count is known to describe the latest state.
+    pub fn resources(&self, now: Timestamp) -> Option<u64> {
+        let processed = self
+            .state
+            .as_ref()
+            .is_none_or(|state| state.processed == Some(true));
+        self.attributes
+            .resource_count
+            .filter(|_| processed && !self.state_is_coming(now))
+    }
+
+    /// Whether the current run has written state, or may have, that is not current yet.
+    pub fn state_is_coming(&self, now: Timestamp) -> bool {
+        let Some(run) = &self.current_run else {
+            return false;
+        };
+        let holds_lock = self
+            .locked_by
+            .as_ref()
+            .is_some_and(|holder| holder.id == run.id);
+        if !run.phase.has_ended() {
+            return matches!(run.phase, Phase::Applying | Phase::Unknown);
+        }
+        let state_is_older = match &self.state {
+            Some(state) => state.created_at.is_some_and(|at| Some(at) < run.created_at),
+            None => true,
+        };
+        let just_ended = run
+            .since
+            .is_some_and(|at| now.duration_since(at) < STATE_DELAY);
+        holds_lock || (run.status == "applied" && run.has_changes && state_is_older && just_ended)
+    }
+}
+
+impl StateVersion {
+    /// Sends a request that answers with a state version.
+    pub async fn fetch(client: &Client, request: Request) -> Result<Self, Error> {
+        let Resource::<StateAttributes> { id, attributes, .. } = client.one(request).await?;
+        Ok(Self::new(id, attributes))
+    }
+
+    fn new(id: String, attributes: StateAttributes) -> Self {
+        Self {
+            id,
+            processed: attributes.resources_processed,
+            created_at: attributes.created_at,
+        }
+    }
+}
+
+/// How long after an apply its state may still be on its way.
+const STATE_DELAY: SignedDuration = SignedDuration::from_secs(60);
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct StateAttributes {
+    resources_processed: Option<bool>,
+    created_at: Option<Timestamp>,
+}
+
+fn sideloaded<A: DeserializeOwned>(included: &Included, target: &Identifier) -> Option<A> {
+    included.get(target).map(|resource| resource.attributes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backends::hcp::client::Document;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn after_a_destroy(state_written: i64, processed: Option<bool>) -> Snapshot {
+        let run = Run {
+            id: "run-1".into(),
+            status: "applied".into(),
+            phase: Phase::Succeeded,
+            has_changes: true,
+            created_at: Some(at(100)),
+            since: Some(at(200)),
+            ..Run::default()
+        };
+        Snapshot {
+            attributes: Attributes {
+                resource_count: Some(3),
+                ..Attributes::default()
+            },
+            current_run: Some(run),
+            state: Some(StateVersion {
+                id: "sv-1".into(),
+                processed,
+                created_at: Some(at(state_written)),
+            }),
+            ..Snapshot::default()
+        }
+    }
+
+    #[test]
+    fn the_count_is_unknown_until_state_is_processed() {
+        assert_eq!(after_a_destroy(199, Some(false)).resources(at(201)), None);
+        assert_eq!(after_a_destroy(199, None).resources(at(201)), None);
+        assert_eq!(after_a_destroy(199, Some(true)).resources(at(201)), Some(3));
+    }
+
+    #[test]
+    fn an_old_count_is_not_paired_with_a_newer_success() {
+        assert_eq!(after_a_destroy(50, Some(true)).resources(at(201)), None);
+        let mut locked = after_a_destroy(150, Some(true));
+        locked.locked_by = Some(Identifier {
+            id: "run-1".into(),
+            kind: "runs".into(),
+        });
+        assert_eq!(locked.resources(at(201)), None);
+    }
+
+    #[test]
+    fn an_apply_that_wrote_no_state_does_not_hide_the_count_for_ever() {
+        assert_eq!(after_a_destroy(50, Some(true)).resources(at(300)), Some(3));
+    }
+
+    #[test]
+    fn a_current_run_that_was_not_sideloaded_does_not_pass_for_none() {
+        let text = r#"{"data": {"id": "ws-1", "attributes": {"name": "a", "tag-names": null},
+            "relationships": {"current-run": {"data": {"id": "run-1", "type": "runs"}}}}}"#;
+        let reply: Document<Resource<Attributes>> = serde_json::from_str(text).unwrap();
+        assert_eq!(Snapshot::join(reply.data, &reply.included), None);
+    }
+}

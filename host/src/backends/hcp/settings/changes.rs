@@ -1,0 +1,320 @@
+//! A workspace's own settings: what to send to create it, or to bring it back to its spec.
+
+use serde_json::{Map, Value, json};
+
+use crate::api::workspace::{DeletionPolicy, VersionControl, WorkspaceSpec};
+use crate::backends::hcp::client::link;
+use crate::backends::hcp::remote::{Attributes, Snapshot};
+use crate::backends::hcp::sync::Placement;
+
+/// A spec with the names in it resolved.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings<'a> {
+    /// The spec.
+    pub spec: &'a WorkspaceSpec,
+    /// The project's id; `None` leaves the workspace where it is.
+    pub project_id: Option<&'a str>,
+    /// The agent pool's id; `None` with `executionMode: agent` leaves the mode as it is.
+    pub agent_pool_id: Option<&'a str>,
+    /// The version to hold the workspace at when the spec names none.
+    pub held_version: Option<&'a str>,
+}
+
+/// Attributes to write, and perhaps a move to another project.
+#[derive(Debug, Default, PartialEq)]
+pub struct Changes {
+    attributes: Map<String, Value>,
+    project_id: Option<String>,
+}
+
+impl<'a> Settings<'a> {
+    pub fn new(
+        spec: &'a WorkspaceSpec,
+        placement: &'a Placement,
+        held_version: Option<&'a str>,
+    ) -> Self {
+        let (project_id, agent_pool_id) = (
+            placement.project_id.as_deref(),
+            placement.agent_pool_id.as_deref(),
+        );
+        Self {
+            spec,
+            project_id,
+            agent_pool_id,
+            held_version,
+        }
+    }
+
+    /// Everything that a new workspace needs, with the marker that says whose it is.
+    pub fn creation(&self, marker: &str) -> Changes {
+        let mut changes = self.compare(None);
+        changes
+            .attributes
+            .retain(|_, value| !value.is_null() && *value != "" && *value != json!([]));
+        changes
+            .attributes
+            .insert("source-name".into(), "Runwarden".into());
+        changes
+            .attributes
+            .insert("source-url".into(), marker.into());
+        changes
+    }
+
+    /// Only what differs, so that a settled workspace is never written.
+    pub fn changes(&self, remote: &Snapshot) -> Changes {
+        self.compare(Some(remote))
+    }
+
+    /// A deletion changes only the one setting without which its destroy cannot start.
+    pub fn for_deletion(&self, remote: &Snapshot) -> Changes {
+        let mut changes = Changes::default();
+        let needed =
+            self.spec.deletion_policy == DeletionPolicy::Destroy && self.spec.allow_destroy_plan;
+        changes.set(
+            "allow-destroy-plan",
+            true,
+            needed && remote.attributes.allow_destroy_plan == Some(false),
+        );
+        changes
+    }
+
+    fn compare(&self, remote: Option<&Snapshot>) -> Changes {
+        let (spec, blank) = (self.spec, Snapshot::default());
+        let Snapshot {
+            attributes: now,
+            project_id,
+            agent_pool_id,
+            ..
+        } = remote.unwrap_or(&blank);
+        let mut changes = Changes::default();
+        changes.text("name", Some(&spec.name), Some(&now.name));
+        changes.text(
+            "description",
+            spec.description.as_ref(),
+            now.description.as_ref(),
+        );
+        changes.text(
+            "working-directory",
+            spec.working_directory.as_ref(),
+            now.working_directory.as_ref(),
+        );
+        if let Some(version) = spec.terraform_version.as_deref().or(self.held_version) {
+            changes.set(
+                "terraform-version",
+                version,
+                now.terraform_version.as_deref() != Some(version),
+            );
+        }
+        let everyone = spec
+            .remote_state_sharing
+            .as_ref()
+            .is_some_and(|sharing| sharing.all_workspaces);
+        let mut flags = vec![
+            ("auto-apply", spec.apply_method == "auto", now.auto_apply),
+            (
+                "auto-apply-run-trigger",
+                spec.apply_run_trigger == "auto",
+                now.auto_apply_run_trigger,
+            ),
+            (
+                "allow-destroy-plan",
+                spec.allow_destroy_plan,
+                now.allow_destroy_plan,
+            ),
+            ("global-remote-state", everyone, now.global_remote_state),
+        ];
+        if let Some(vcs) = &spec.version_control {
+            flags.push((
+                "speculative-enabled",
+                vcs.speculative_plans,
+                now.speculative_enabled,
+            ));
+            flags.push((
+                "file-triggers-enabled",
+                vcs.enable_file_triggers,
+                now.file_triggers_enabled,
+            ));
+            changes.version_control(vcs, now);
+        } else {
+            changes.set("vcs-repo", Value::Null, now.vcs_repo.is_some());
+        }
+        for (key, wanted, found) in flags {
+            // A server that does not report a flag does not have it, and would ignore it for ever.
+            changes.set(key, wanted, remote.is_none() || found == Some(!wanted));
+        }
+        let other_mode = now.execution_mode.as_ref() != Some(&spec.execution_mode);
+        match (spec.execution_mode.as_str(), self.agent_pool_id) {
+            ("agent", None) => {}
+            ("agent", Some(pool)) => {
+                let differs = other_mode || agent_pool_id.as_deref() != Some(pool);
+                changes.set("execution-mode", "agent", differs);
+                changes.set("agent-pool-id", pool, differs);
+            }
+            (mode, _) => changes.set("execution-mode", mode, other_mode),
+        }
+        changes.project_id = self
+            .project_id
+            .filter(|id| project_id.as_deref() != Some(id))
+            .map(Into::into);
+        changes
+    }
+}
+
+impl Changes {
+    /// Whether there is nothing to write.
+    pub fn is_empty(&self) -> bool {
+        self.attributes.is_empty() && self.project_id.is_none()
+    }
+
+    /// The API's names of what changes.
+    pub fn names(&self) -> Vec<&str> {
+        let project = self.project_id.as_ref().map(|_| "project");
+        self.attributes
+            .keys()
+            .map(String::as_str)
+            .chain(project)
+            .collect()
+    }
+
+    /// The body of the create or update.
+    pub fn body(&self) -> Value {
+        let mut data = json!({"type": "workspaces", "attributes": self.attributes});
+        if let Some(id) = &self.project_id {
+            data["relationships"] = json!({"project": link("projects", id)});
+        }
+        json!({"data": data})
+    }
+
+    fn set(&mut self, key: &str, value: impl Into<Value>, differs: bool) {
+        if differs {
+            self.attributes.insert(key.to_owned(), value.into());
+        }
+    }
+
+    fn text(&mut self, key: &str, wanted: Option<&String>, found: Option<&String>) {
+        self.set(key, or_empty(wanted), or_empty(wanted) != or_empty(found));
+    }
+
+    fn version_control(&mut self, wanted: &VersionControl, now: &Attributes) {
+        let found = now.vcs_repo.as_deref().cloned().unwrap_or_default();
+        let mut repo = Map::new();
+        let mut differs = or_empty(wanted.branch.as_ref()) != or_empty(found.branch.as_ref());
+        repo.insert("branch".into(), or_empty(wanted.branch.as_ref()).into());
+        for (key, wanted, found) in [
+            ("identifier", &wanted.repository, &found.identifier),
+            (
+                "oauth-token-id",
+                &wanted.oauth_token_id,
+                &found.oauth_token_id,
+            ),
+        ] {
+            if let Some(value) = wanted {
+                differs |= wanted != found;
+                repo.insert(key.into(), value.as_str().into());
+            }
+        }
+        self.set("vcs-repo", repo, differs);
+        for (key, wanted, found) in [
+            (
+                "trigger-patterns",
+                &wanted.trigger_patterns,
+                &now.trigger_patterns,
+            ),
+            (
+                "trigger-prefixes",
+                &wanted.trigger_prefixes,
+                &now.trigger_prefixes,
+            ),
+        ] {
+            let same = wanted.iter().all(|one| found.contains(one))
+                && found.iter().all(|one| wanted.contains(one));
+            self.set(key, wanted.clone(), !same);
+        }
+    }
+}
+
+fn or_empty(text: Option<&String>) -> &str {
+    text.map_or("", String::as_str)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::workspace::spec_with;
+
+    fn settings(spec: &WorkspaceSpec) -> Settings<'_> {
+        Settings {
+            spec,
+            project_id: None,
+            agent_pool_id: None,
+            held_version: None,
+        }
+    }
+
+    /// The workspace that a server would make of this spec.
+    fn created(spec: &WorkspaceSpec) -> Snapshot {
+        let attributes = settings(spec).creation("marker").attributes.into();
+        Snapshot {
+            attributes: serde_json::from_value(attributes).unwrap(),
+            ..Snapshot::default()
+        }
+    }
+
+    fn with_repository() -> WorkspaceSpec {
+        spec_with(json!({
+            "description": "old",
+            "versionControl": {"oAuthTokenID": "ot-1", "repository": "a/b", "enableFileTriggers": true, "triggerPatterns": ["x/**"]},
+        }))
+    }
+
+    #[test]
+    fn a_workspace_just_created_needs_no_update() {
+        for spec in [spec_with(json!({})), with_repository()] {
+            assert_eq!(settings(&spec).changes(&created(&spec)), Changes::default());
+        }
+    }
+
+    #[test]
+    fn what_leaves_the_spec_is_cleared() {
+        let remote = created(&with_repository());
+        let changes = settings(&spec_with(json!({}))).changes(&remote);
+        assert_eq!(
+            Value::from(changes.attributes),
+            json!({"description": "", "vcs-repo": null})
+        );
+
+        let mut spec = with_repository();
+        spec.version_control
+            .as_mut()
+            .unwrap()
+            .trigger_patterns
+            .clear();
+        assert_eq!(
+            Value::from(settings(&spec).changes(&remote).attributes),
+            json!({"trigger-patterns": []})
+        );
+    }
+
+    #[test]
+    fn a_flag_that_the_server_lacks_is_not_written_again_and_again() {
+        let spec = spec_with(json!({"applyRunTrigger": "auto"}));
+        let mut remote = created(&spec);
+        remote.attributes.auto_apply_run_trigger = None;
+        assert!(settings(&spec).changes(&remote).is_empty());
+    }
+
+    #[test]
+    fn agent_mode_is_only_ever_sent_with_its_pool() {
+        let remote = created(&spec_with(json!({})));
+        let spec = spec_with(json!({"executionMode": "agent", "agentPool": {"name": "a"}}));
+        assert!(settings(&spec).changes(&remote).is_empty());
+        let resolved = Settings {
+            agent_pool_id: Some("apool-1"),
+            ..settings(&spec)
+        };
+        assert_eq!(
+            resolved.changes(&remote).names(),
+            ["agent-pool-id", "execution-mode"]
+        );
+    }
+}
