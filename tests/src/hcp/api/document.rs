@@ -200,6 +200,14 @@ impl Call {
 }
 
 impl<T> Page<T> {
+    /// For lists that have no paging.
+    pub fn whole(all: impl IntoIterator<Item = T>) -> Self {
+        Self {
+            items: all.into_iter().collect(),
+            meta: Value::Null,
+        }
+    }
+
     pub fn try_map<U>(self, change: impl FnMut(T) -> Outcome<U>) -> Outcome<Page<U>> {
         Ok(Page {
             items: self.items.into_iter().map(change).collect::<Outcome<_>>()?,

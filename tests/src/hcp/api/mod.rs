@@ -1,8 +1,12 @@
 //! The routes under `/api/v2`, and the checks of access that they share.
 
 mod accounts;
+mod attached;
 pub mod blobs;
+mod catalog;
 pub mod document;
+mod kinds;
+mod relationships;
 mod runs;
 mod settings;
 mod states;
@@ -10,6 +14,7 @@ mod workspace_views;
 mod workspaces;
 
 use document::{Call, Outcome, Refusal, Reply, found, permit};
+use kinds::{NOTIFICATIONS, RUN_TASKS, RUN_TRIGGERS, TEAM_ACCESS, VARIABLES};
 
 use super::model::{Organization, Phase, Rights, Workspace, World};
 
@@ -34,6 +39,7 @@ pub fn route(world: &mut World, method: &str, path: &str, call: &Call) -> Outcom
             .clone();
             route_workspace(world, method, &id, rest, call)
         }
+        ("GET", ["organizations", name, kind]) => catalog::list(world, call, name, kind),
         (_, ["workspaces", id, rest @ ..]) => route_workspace(world, method, id, rest, call),
         ("POST", ["runs"]) => runs::create(world, call),
         ("GET", ["runs", id]) => runs::read(world, call, id),
@@ -47,7 +53,7 @@ pub fn route(world: &mut World, method: &str, path: &str, call: &Call) -> Outcom
         ("GET", ["state-versions", id]) => states::read(world, call, id),
         ("GET", ["state-versions", id, "outputs"]) => states::outputs(world, call, id),
         ("GET", ["state-version-outputs", id]) => states::output(world, call, id),
-        _ => Err(Refusal::bare(404)),
+        _ => route_record(world, method, &path, call),
     }
 }
 
@@ -61,6 +67,28 @@ pub fn ping(world: &World) -> Reply {
         ("tfp-appname", "HCP Terraform".into())
     });
     reply
+}
+
+fn route_record(world: &mut World, method: &str, path: &[&str], call: &Call) -> Outcome {
+    match (method, path) {
+        ("GET", ["team-workspaces"]) => attached::list_team_access(world, call),
+        ("POST", ["team-workspaces"]) => {
+            attached::create(world, call, &TEAM_ACCESS, found(call.related("workspace"))?)
+        }
+        (_, ["team-workspaces", id]) => attached::one(world, method, call, &TEAM_ACCESS, None, id),
+        (_, ["notification-configurations", id]) => {
+            attached::one(world, method, call, &NOTIFICATIONS, None, id)
+        }
+        (_, ["run-triggers", id]) => attached::one(world, method, call, &RUN_TRIGGERS, None, id),
+        ("GET", ["assessment-results", id]) => {
+            attached::assessment(world, call, found(world.homes.get(*id))?, Some(id))
+        }
+        ("POST" | "DELETE", ["varsets", id, "relationships", "workspaces"]) => {
+            relationships::change_variable_set(world, call, id, method == "POST")
+        }
+        ("GET", [kind, id]) => catalog::read(world, call, kind, id),
+        _ => Err(Refusal::bare(404)),
+    }
 }
 
 fn route_workspace(
@@ -81,6 +109,31 @@ fn route_workspace(
         ("GET", ["runs"]) => runs::list(world, call, id),
         ("GET", ["current-state-version"]) => states::current(world, call, id),
         ("GET", ["current-state-version-outputs"]) => states::current_outputs(world, call, id),
+        ("GET", ["current-assessment-result"]) => attached::assessment(world, call, id, None),
+        ("GET", ["vars"]) => attached::list(world, call, &VARIABLES, id),
+        ("POST", ["vars"]) => attached::create(world, call, &VARIABLES, id),
+        (_, ["vars", var]) => attached::one(world, method, call, &VARIABLES, Some(id), var),
+        ("GET", ["tasks"]) => attached::list(world, call, &RUN_TASKS, id),
+        ("POST", ["tasks"]) => attached::create(world, call, &RUN_TASKS, id),
+        (_, ["tasks", task]) => attached::one(world, method, call, &RUN_TASKS, Some(id), task),
+        ("GET", ["notification-configurations"]) => attached::list(world, call, &NOTIFICATIONS, id),
+        ("POST", ["notification-configurations"]) => {
+            attached::create(world, call, &NOTIFICATIONS, id)
+        }
+        ("GET", ["run-triggers"]) => attached::list_triggers(world, call, id),
+        ("POST", ["run-triggers"]) => attached::create(world, call, &RUN_TRIGGERS, id),
+        ("GET", ["varsets"]) => relationships::list_variable_sets(world, call, id),
+        ("GET", ["relationships", "tags"]) => relationships::list_tags(world, call, id),
+        ("POST" | "DELETE", ["relationships", "tags"]) => {
+            relationships::change_tags(world, call, id, method == "POST")
+        }
+        ("PATCH", ["relationships", "ssh-key"]) => relationships::assign_ssh_key(world, call, id),
+        ("GET", ["relationships", "remote-state-consumers"]) => {
+            relationships::list_consumers(world, call, id)
+        }
+        ("POST" | "PATCH" | "DELETE", ["relationships", "remote-state-consumers"]) => {
+            relationships::change_consumers(world, method, call, id)
+        }
         _ => Err(Refusal::bare(404)),
     }
 }

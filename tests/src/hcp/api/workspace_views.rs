@@ -84,10 +84,7 @@ pub fn show(world: &World, workspace: &Workspace, rights: Rights) -> Resource {
         .into_iter()
         .flat_map(states::output_ids);
     let configuration = workspace.configuration.as_ref().map(|(id, _)| id.as_str());
-    let assessment = workspace
-        .all("assessment-results")
-        .next()
-        .map(|result| result.id.as_str());
+    let assessment = world.assessment(workspace).map(|result| result.id.as_str());
     let mut relationships = json!({
         "organization": link("organizations", Some(&workspace.organization)),
         "project": link("projects", Some(&workspace.project)),
@@ -199,10 +196,7 @@ fn related(
         "current_configuration_version" => vec![runs::show_configuration(
             &workspace.configuration.as_ref()?.0,
         )],
-        "current_assessment_result" => workspace
-            .all("assessment-results")
-            .map(Into::into)
-            .collect(),
+        "current_assessment_result" => vec![world.assessment(workspace)?.into()],
         "vars" => variables(workspace, rights).map(Into::into).collect(),
         "organization" => vec![accounts::show(
             world,

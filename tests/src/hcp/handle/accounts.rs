@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Hcp;
-use crate::hcp::model::{Organization, Role};
+use crate::hcp::model::{Organization, Role, link, links};
 use crate::hcp::{ORGANIZATION, Record};
 
 impl Hcp {
@@ -36,13 +36,84 @@ impl Hcp {
         self.with(|world| world.tokens.remove(token));
     }
 
-    /// Adds a team with no access to anything, and returns its id.
+    /// Adds a team with no access to anything, and returns its id, as do the other `add_` methods.
     pub fn add_team(&self, name: &str) -> String {
+        let attributes = json!({"name": name, "organization-access": {"manage-workspaces": false}});
+        self.offer("teams", "team", attributes, json!({}))
+    }
+
+    /// Adds a project.
+    pub fn add_project(&self, name: &str) -> String {
+        self.offer("projects", "prj", json!({"name": name}), json!({}))
+    }
+
+    /// Adds an agent pool.
+    pub fn add_agent_pool(&self, name: &str) -> String {
         self.offer(
-            "teams",
-            "team",
-            json!({"name": name, "organization-access": {"manage-workspaces": false}}),
+            "agent-pools",
+            "apool",
+            json!({"name": name, "organization-scoped": true}),
+            json!({}),
         )
+    }
+
+    /// Adds an SSH key.
+    pub fn add_ssh_key(&self, name: &str) -> String {
+        self.offer("ssh-keys", "sshkey", json!({"name": name}), json!({}))
+    }
+
+    /// Adds a run task. Attaching it has no effect on runs.
+    pub fn add_run_task(&self, name: &str) -> String {
+        self.offer(
+            "tasks",
+            "task",
+            json!({"name": name, "category": "task", "enabled": true}),
+            json!({}),
+        )
+    }
+
+    /// Adds a variable set that applies only where it is attached.
+    pub fn add_variable_set(&self, name: &str) -> String {
+        self.offer(
+            "varsets",
+            "varset",
+            json!({"name": name, "global": false}),
+            json!({}),
+        )
+    }
+
+    /// Adds a variable set that applies everywhere.
+    pub fn add_global_variable_set(&self, name: &str) -> String {
+        self.offer(
+            "varsets",
+            "varset",
+            json!({"name": name, "global": true}),
+            json!({}),
+        )
+    }
+
+    /// Adds a variable set that applies throughout the project with this id.
+    pub fn add_project_variable_set(&self, name: &str, project: &str) -> String {
+        let relationships = json!({"projects": links("projects", [project])});
+        self.offer(
+            "varsets",
+            "varset",
+            json!({"name": name, "global": false}),
+            relationships,
+        )
+    }
+
+    /// Adds a member, and returns their user id.
+    pub fn add_member(&self, email: &str) -> String {
+        let user = self.with(|world| world.new_id("user"));
+        let relationships = json!({"user": link("users", Some(&user))});
+        self.offer(
+            "organization-memberships",
+            "ou",
+            json!({"email": email, "status": "active"}),
+            relationships,
+        );
+        user
     }
 
     /// Lets a team create workspaces and administer all of them, or takes that away.
@@ -72,13 +143,19 @@ impl Hcp {
         })
     }
 
-    fn offer(&self, kind: &'static str, prefix: &str, attributes: Value) -> String {
+    fn offer(
+        &self,
+        kind: &'static str,
+        prefix: &str,
+        attributes: Value,
+        relationships: Value,
+    ) -> String {
         let id = self.with(|world| world.new_id(prefix));
         let record = Record {
             kind,
             id: id.clone(),
             attributes,
-            relationships: json!({}),
+            relationships,
         };
         self.with_organization(|organization| {
             organization.catalog.insert(id.clone(), record);

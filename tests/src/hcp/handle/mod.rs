@@ -1,7 +1,9 @@
 //! The handle: starting a stand-in, breaking it, and reading it back.
 
 mod accounts;
+mod attached;
 mod person;
+mod snapshot;
 
 use std::sync::Arc;
 

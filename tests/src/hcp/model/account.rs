@@ -52,6 +52,21 @@ pub struct Rights {
 }
 
 impl Organization {
+    pub fn all(&self, kind: &str) -> impl Iterator<Item = &Record> {
+        self.catalog
+            .values()
+            .filter(move |record| record.kind == kind)
+    }
+
+    pub fn member(&self, user: &str) -> Option<&Record> {
+        self.all("organization-memberships")
+            .find(|member| member.related("user") == user)
+    }
+
+    pub fn is_entitled_to(&self, feature: Option<&str>) -> bool {
+        feature.is_none_or(|feature| self.entitlements[feature] == true)
+    }
+
     pub fn get(&self, kind: &str, id: &str) -> Option<&Record> {
         self.catalog.get(id).filter(|record| record.kind == kind)
     }

@@ -12,7 +12,7 @@ mod script;
 mod state;
 mod workspace;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
@@ -38,6 +38,10 @@ pub struct World {
     pub workspaces: BTreeMap<String, Workspace>,
     pub runs: BTreeMap<String, Run>,
     pub states: BTreeMap<String, StateVersion>,
+    /// The workspace that each attached record hangs on.
+    pub homes: BTreeMap<String, String>,
+    /// Notification URLs that fail verification.
+    pub dead_urls: BTreeSet<String>,
     pub erased: Vec<(Workspace, Vec<Run>)>,
     /// Scripts for the coming runs, by workspace id or name.
     pub scripts: BTreeMap<String, VecDeque<Script>>,
@@ -68,6 +72,8 @@ impl World {
             workspaces: BTreeMap::new(),
             runs: BTreeMap::new(),
             states: BTreeMap::new(),
+            homes: BTreeMap::new(),
+            dead_urls: BTreeSet::new(),
             erased: Vec::new(),
             scripts: BTreeMap::new(),
             standing_scripts: BTreeMap::new(),

@@ -21,6 +21,15 @@ impl Record {
         self.attributes[attribute].as_str().unwrap_or_default()
     }
 
+    /// The ids in a to-many relationship.
+    pub fn all_related(&self, relationship: &str) -> impl Iterator<Item = &str> {
+        let items = self.relationships[relationship]["data"].as_array();
+        items
+            .into_iter()
+            .flatten()
+            .filter_map(|item| item["id"].as_str())
+    }
+
     /// The id at the end of a to-one relationship, or "".
     pub fn related(&self, relationship: &str) -> &str {
         self.relationships[relationship]["data"]["id"]

@@ -120,6 +120,38 @@ impl World {
         Some(())
     }
 
+    /// Stores a new or changed record on a workspace.
+    pub fn attach(&mut self, workspace: &str, record: Record) -> Option<()> {
+        if let Some(source) = self.workspaces.get_mut(record.related("sourceable")) {
+            source.followers.insert(workspace.into());
+        }
+        self.homes.insert(record.id.clone(), workspace.into());
+        let attached = &mut self.workspaces.get_mut(workspace)?.attached;
+        match attached.iter_mut().find(|old| old.id == record.id) {
+            Some(old) => *old = record,
+            None => attached.push(record),
+        }
+        Some(())
+    }
+
+    pub fn detach(&mut self, workspace: &str, id: &str) -> Option<()> {
+        self.homes.remove(id);
+        self.workspaces
+            .get_mut(workspace)?
+            .attached
+            .retain(|record| record.id != id);
+        Some(())
+    }
+
+    /// The latest health assessment, where the plan and the settings allow one.
+    pub fn assessment<'w>(&self, workspace: &'w Workspace) -> Option<&'w Record> {
+        let organization = &self.organizations[&workspace.organization];
+        let enabled = workspace.settings["assessments-enabled"] == true
+            || organization.attributes["assessments-enforced"] == true;
+        let shown = enabled && organization.is_entitled_to(Some("assessments"));
+        workspace.all("assessment-results").find(|_| shown)
+    }
+
     pub fn upload(&mut self, id: &str, configuration: Configuration) -> Option<()> {
         let version = self.new_id("cv");
         self.workspaces.get_mut(id)?.configuration = Some((version, Arc::new(configuration)));

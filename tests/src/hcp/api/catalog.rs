@@ -1,0 +1,84 @@
+//! What an organization offers its workspaces: projects, teams, agent pools and so on.
+
+use serde_json::json;
+
+use super::document::{Call, Outcome, Resource, found, permit};
+use super::organization;
+use crate::hcp::model::{Organization, Record, Role, World, links};
+
+pub fn list(world: &World, call: &Call, name: &str, kind: &str) -> Outcome {
+    let organization = organization(world, call, name)?;
+    check_access(organization, call, kind)?;
+    let page = call.page(
+        organization
+            .all(kind)
+            .filter(|record| matches(call, record)),
+    );
+    let users = page
+        .items
+        .iter()
+        .filter(|_| call.list("include").any(|include| include == "user"));
+    let included = users
+        .map(|member| {
+            Resource::new(
+                "users",
+                member.related("user"),
+                json!({"email": member.text("email")}),
+                json!({}),
+            )
+        })
+        .collect();
+    Ok(page.reply_with(included, |record| show(world, organization, record)))
+}
+
+pub fn read(world: &World, call: &Call, kind: &str, id: &str) -> Outcome {
+    let mut own = world
+        .organizations
+        .iter()
+        .filter(|(name, _)| call.caller.belongs_to(name));
+    let (organization, record) =
+        found(own.find_map(|(_, organization)| Some((organization, organization.get(kind, id)?))))?;
+    check_access(organization, call, kind)?;
+    Ok(show(world, organization, record).reply(200))
+}
+
+pub fn show(world: &World, organization: &Organization, record: &Record) -> Resource {
+    let mut record = record.clone();
+    if record.kind == "varsets" {
+        let users = organization
+            .workspace_ids
+            .iter()
+            .filter(|id| world.workspaces[*id].variable_sets.contains(&record.id));
+        record.relationships["workspaces"] = links("workspaces", users);
+    }
+    Resource::from(&record)
+}
+
+fn check_access(organization: &Organization, call: &Call, kind: &str) -> Outcome<()> {
+    permit(match kind {
+        "projects" | "varsets" | "organization-memberships" => true,
+        "teams" => organization.is_entitled_to(Some("teams")),
+        "tasks" => organization.is_entitled_to(Some("run-tasks")),
+        "agent-pools" => organization.is_entitled_to(Some("agents")),
+        "ssh-keys" => call.caller.role != Role::Organization,
+        _ => false,
+    })
+}
+
+fn matches(call: &Call, record: &Record) -> bool {
+    let among = |filter, attribute| {
+        call.parameter(filter).is_none()
+            || call
+                .list(filter)
+                .any(|wanted| wanted.eq_ignore_ascii_case(record.text(attribute)))
+    };
+    let found_by = |part: &str| {
+        record
+            .text("name")
+            .to_lowercase()
+            .contains(&part.to_lowercase())
+    };
+    among("filter[names]", "name")
+        && among("filter[email]", "email")
+        && call.parameter("q").is_none_or(found_by)
+}
