@@ -2,11 +2,34 @@
 //!
 //! They are written against the SDK like anyone's. The host links them, so
 //! `builtin: NAME` in a `policy.yaml` needs no module and no compiler.
+//!
+//! [`Standard`] answers only when every other policy passes, so any other answer also sets its
+//! precautions aside. Each policy here therefore passes wherever it has nothing to add, and
+//! keeps those precautions where it does answer.
 
+mod approve_harmless;
+mod calendar;
+mod cancel_hung;
+mod change_window;
+mod deletion_protection;
+mod plans;
+mod repair_drift;
+mod retry_by_class;
+mod run_on_change;
+mod settings;
 mod standard;
+#[cfg(test)]
+mod tests;
 
-use runwarden_sdk::{Answer, Input, evaluate};
+use runwarden_sdk::{Answer, Input, Kind, Policy, Start, Step, evaluate};
 
+pub use approve_harmless::ApproveHarmless;
+pub use cancel_hung::CancelHung;
+pub use change_window::ChangeWindow;
+pub use deletion_protection::DeletionProtection;
+pub use repair_drift::RepairDrift;
+pub use retry_by_class::RetryByClass;
+pub use run_on_change::RunOnChange;
 pub use standard::Standard;
 
 /// A stock policy, as `builtin:` names it.
@@ -16,18 +39,82 @@ pub struct Builtin {
     pub name: &'static str,
     /// What it does, in a line.
     pub summary: &'static str,
+    /// The steps at which it may do anything but pass.
+    pub steps: &'static [Step],
     /// Answers one input, reading its settings from that input.
     pub evaluate: fn(&Input) -> Answer,
 }
 
 /// Every stock policy.
-pub const BUILTINS: &[Builtin] = &[Builtin {
-    name: Standard::NAME,
-    summary: "does what a careful person would; answers when every other policy passes",
-    evaluate: evaluate::<Standard>,
-}];
+pub const BUILTINS: &[Builtin] = &[
+    Builtin {
+        name: "approve-harmless",
+        summary: "approves plans that delete and replace nothing, and holds the rest",
+        steps: &[Step::Review],
+        evaluate: evaluate::<ApproveHarmless>,
+    },
+    Builtin {
+        name: "cancel-hung",
+        summary: "cancels a run that stays too long in one phase",
+        steps: &[Step::Progress, Step::Retry],
+        evaluate: evaluate::<CancelHung>,
+    },
+    Builtin {
+        name: "change-window",
+        summary: "lets plans apply only at the times that you list",
+        steps: &[Step::Review],
+        evaluate: evaluate::<ChangeWindow>,
+    },
+    Builtin {
+        name: "deletion-protection",
+        summary: "keeps labelled objects from being destroyed",
+        steps: &[Step::Review, Step::Delete],
+        evaluate: evaluate::<DeletionProtection>,
+    },
+    Builtin {
+        name: "repair-drift",
+        summary: "repairs the drift that you list, and reports the rest",
+        steps: &[Step::Review, Step::Start],
+        evaluate: evaluate::<RepairDrift>,
+    },
+    Builtin {
+        name: "retry-by-class",
+        summary: "retries each class of error on its own schedule",
+        steps: &[Step::Retry],
+        evaluate: evaluate::<RetryByClass>,
+    },
+    Builtin {
+        name: "run-on-change",
+        summary: "starts one run when the inputs have stopped changing",
+        steps: &[Step::Start],
+        evaluate: evaluate::<RunOnChange>,
+    },
+    Builtin {
+        name: Standard::NAME,
+        summary: "does what a careful person would when every other policy passes",
+        steps: &[
+            Step::Reattach,
+            Step::Lock,
+            Step::Review,
+            Step::Delete,
+            Step::Retry,
+            Step::Start,
+        ],
+        evaluate: evaluate::<Standard>,
+    },
+];
 
 /// The stock policy of this name.
 pub fn find(name: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.name == name)
+}
+
+/// Starts a run that nobody asked for, with the precautions that `standard` takes on a Stack.
+fn start_unasked(input: &Input, reason: impl Into<String>) -> Start {
+    let mut as_stack = input.clone();
+    as_stack.object.kind = Kind::Stack;
+    match (Standard {}).start(&as_stack) {
+        start if start == Start::now() => start.because(reason),
+        precaution => precaution,
+    }
 }

@@ -158,7 +158,7 @@ fn blocks_deletion(plan: &Run, input: &Input) -> bool {
 }
 
 /// Why the state may not tell the whole truth.
-fn doubt(input: &Input) -> Option<&'static str> {
+pub(crate) fn doubt(input: &Input) -> Option<&'static str> {
     if input.state.suspect {
         Some("an interrupted apply may have made resources that the state does not record")
     } else if !input.state.pending_operations.is_empty() {

@@ -13,3 +13,4 @@ mod reattach;
 mod retry;
 mod rig;
 mod runs;
+mod stock;

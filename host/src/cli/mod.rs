@@ -2,6 +2,7 @@
 
 mod crds;
 mod policy;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

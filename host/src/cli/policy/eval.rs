@@ -23,17 +23,34 @@ pub struct Args {
     #[arg(long)]
     usage: bool,
 
+    /// Read one JSON input from each line, and answer each on a line
+    #[arg(long)]
+    lines: bool,
+
     #[command(flatten)]
     limits: Limits,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let sandbox = Sandbox::new(self.limits)?;
+        let sandbox = Sandbox::new(self.limits.clone())?;
         let policy = resolve::find_one(&sandbox, Path::new(""), &self.module)?;
-        let mut input = parse(&files::read_stdin(MAX_INPUT)?)?;
+        let bytes = files::read_stdin(MAX_INPUT)?;
+        if !self.lines {
+            return self.answer(&policy, &bytes);
+        }
+        let lines = bytes.split(|&byte| byte == b'\n').zip(1..);
+        lines
+            .filter(|(line, _)| !line.trim_ascii().is_empty())
+            .try_for_each(|(line, number)| {
+                (self.answer(&policy, line)).with_context(|| format!("input {number}"))
+            })
+    }
+
+    fn answer(&self, policy: &resolve::Found, input: &[u8]) -> Result<()> {
+        let mut input = parse(input)?;
         if input.settings.is_null() {
-            input.settings = policy.config.settings;
+            input.settings = policy.config.settings.clone();
         }
 
         let Outcome { answer, usage, log } = policy.code.ask(&input);

@@ -3,6 +3,7 @@
 mod build;
 mod eval;
 mod inspect;
+mod list;
 mod new;
 mod pack;
 mod schema;
@@ -21,6 +22,8 @@ pub enum Command {
     Eval(eval::Args),
     /// Show a policy's digest, size and imports
     Inspect(inspect::Args),
+    /// List the stock policies, which `builtin:` names
+    List(list::Args),
     /// Print a JSON Schema, for editors and code generators
     Schema(schema::Args),
 }
@@ -33,6 +36,7 @@ impl Command {
             Self::Pack(args) => args.run(),
             Self::Eval(args) => args.run(),
             Self::Inspect(args) => args.run(),
+            Self::List(args) => args.run(),
             Self::Schema(args) => args.run(),
         }
     }

@@ -1,0 +1,3 @@
+//! `approve-harmless` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::ApproveHarmless);

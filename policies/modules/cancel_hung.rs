@@ -1,0 +1,3 @@
+//! `cancel-hung` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::CancelHung);

@@ -1,0 +1,3 @@
+//! `change-window` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::ChangeWindow);

@@ -1,0 +1,3 @@
+//! `deletion-protection` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::DeletionProtection);

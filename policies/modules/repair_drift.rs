@@ -1,0 +1,3 @@
+//! `repair-drift` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::RepairDrift);

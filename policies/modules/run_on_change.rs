@@ -1,0 +1,3 @@
+//! `run-on-change` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::RunOnChange);

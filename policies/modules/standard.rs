@@ -1,0 +1,3 @@
+//! `standard` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::Standard);

@@ -1,0 +1,85 @@
+//! `approve-harmless`: approves plans that delete and replace nothing, and holds the rest.
+
+use runwarden_sdk::Change;
+use runwarden_sdk::prelude::*;
+use serde::Deserialize;
+
+use crate::Standard;
+use crate::plans::{all_changes, name_changes};
+use crate::settings::{Patterns, Word, require};
+
+/// Approves a plan that is harmless and wholly visible. Any other needs a person's approval.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ApproveHarmless {
+    /// What may be done to any resource.
+    actions: Vec<Word<ChangeAction>>,
+    /// Resources to which anything may be done.
+    disposable: Patterns,
+    /// Resources to which nothing may be done.
+    sensitive: Patterns,
+    /// How many resources may change.
+    max_changes: Option<usize>,
+    /// Whose runs it judges.
+    started_by: Vec<Word<Actor>>,
+}
+
+impl Default for ApproveHarmless {
+    fn default() -> Self {
+        use ChangeAction::{Create, Import, Update};
+        Self {
+            actions: [Create, Update, Import].map(Word).into(),
+            disposable: Patterns::default(),
+            sensitive: Patterns::default(),
+            max_changes: None,
+            started_by: [Actor::Operator, Actor::Backend].map(Word).into(),
+        }
+    }
+}
+
+impl Policy for ApproveHarmless {
+    fn validate(&self) -> Result<(), String> {
+        require(
+            !self.started_by.is_empty(),
+            "with an empty `startedBy` no run is judged; list operator, backend or person",
+        )
+    }
+
+    fn review(&self, input: &Input) -> Review {
+        let (Some(run), Some(plan)) = (&input.runs.head, &input.plan) else {
+            return Review::pass();
+        };
+        // What a deletion may destroy is for `deletionPolicy` to say.
+        let ours_to_judge =
+            self.started_by.contains(&Word(run.started_by)) && !input.object.is_deleting();
+        if plan.approved || !ours_to_judge {
+            return Review::pass();
+        }
+        match self.harm(input) {
+            Some(harm) => Review::hold(format!("{harm}, so a person must approve it")),
+            // An `approve` here could win a tie against another policy's `replan`.
+            None if (Standard {}).review(input).action == Action::Approve => Review::pass(),
+            None => Review::approve().because("the plan is harmless"),
+        }
+    }
+}
+
+impl ApproveHarmless {
+    fn harm(&self, input: &Input) -> Option<String> {
+        let changes = match all_changes(input) {
+            Ok(changes) => changes,
+            Err(unseen) => return Some(unseen.to_owned()),
+        };
+        let harmful = changes.iter().filter(|change| !self.allows(change));
+        if let Some(harmful) = name_changes(harmful) {
+            return Some(format!("it would {harmful}"));
+        }
+        let most = self.max_changes.filter(|&most| changes.len() > most)?;
+        Some(format!("it would change more than {most} resources"))
+    }
+
+    fn allows(&self, change: &Change) -> bool {
+        !self.sensitive.selects(change)
+            && (self.actions.contains(&Word(change.action)) || self.disposable.selects(change))
+    }
+}

@@ -1,0 +1,40 @@
+//! Reading a plan with suspicion, and naming what is in it.
+
+use runwarden_sdk::{Change, ChangeAction, Input};
+
+use crate::standard::doubt;
+
+/// How many things a reason names before it counts the rest.
+const NAMED: usize = 3;
+
+/// Everything that the plan would change, or why there may be more to it than it shows.
+pub fn all_changes(input: &Input) -> Result<&[Change], &'static str> {
+    let unreadable = "the plan cannot be read";
+    let plan = input.plan.as_ref().ok_or(unreadable)?;
+    let counts = plan.counts.as_ref().ok_or(unreadable)?;
+    let unknown = |change: &Change| change.action == ChangeAction::Unknown;
+    if plan.truncated || counts.total() != plan.changes.len() as u64 {
+        Err("the plan is too long to be seen whole")
+    } else if plan.changes.iter().any(unknown) {
+        Err("the plan has an action that this policy does not know")
+    } else {
+        doubt(input).map_or(Ok(&plan.changes), Err)
+    }
+}
+
+/// `delete a.b, replace c.d and 4 more`, or `None` when there are no changes.
+pub fn name_changes<'a>(changes: impl Iterator<Item = &'a Change>) -> Option<String> {
+    name_some(changes, |change| {
+        format!("{} {}", change.action, change.address)
+    })
+}
+
+/// The first few items, and how many more there are.
+pub fn name_some<T>(mut items: impl Iterator<Item = T>, name: fn(T) -> String) -> Option<String> {
+    let named: Vec<_> = items.by_ref().take(NAMED).map(name).collect();
+    match items.count() {
+        _ if named.is_empty() => None,
+        0 => Some(named.join(", ")),
+        more => Some(format!("{} and {more} more", named.join(", "))),
+    }
+}

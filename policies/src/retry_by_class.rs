@@ -1,0 +1,92 @@
+//! `retry-by-class`: retries each class of error on its own schedule.
+
+use std::collections::BTreeMap;
+
+use runwarden_sdk::prelude::*;
+use serde::Deserialize;
+
+use crate::settings::{Word, require};
+use crate::standard::doubt;
+
+/// Retries the operator's failed runs, waiting twice as long each time.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct RetryByClass {
+    /// Changes to the usual schedules.
+    classes: BTreeMap<Word<ErrorClass>, Schedule>,
+    /// Where the doubling stops, so that a retry is never far off once the cause is gone.
+    max_delay: Duration,
+    /// Up to this share of each delay is added, so that a fleet does not retry in step.
+    jitter_percent: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Schedule {
+    retries: Option<u32>,
+    delay: Option<Duration>,
+}
+
+impl Default for RetryByClass {
+    fn default() -> Self {
+        Self {
+            classes: BTreeMap::new(),
+            max_delay: minutes(30),
+            jitter_percent: 20,
+        }
+    }
+}
+
+impl Policy for RetryByClass {
+    fn validate(&self) -> Result<(), String> {
+        require(self.jitter_percent <= 100, "`jitterPercent` is 100 at most")?;
+        self.classes.iter().try_for_each(|(Word(class), schedule)| {
+            require(
+                schedule.delay.is_none_or(|delay| delay <= self.max_delay),
+                format!(
+                    "the delay for {class} is longer than `maxDelay`, which is {}; raise that",
+                    self.max_delay
+                ),
+            )
+        })
+    }
+
+    fn retry(&self, input: &Input) -> Retry {
+        // Someone else's run, one that was ended on purpose and a state in doubt are `standard`'s.
+        let class = match &input.runs.tracked {
+            Some(run) if !run.is_ours() || doubt(input).is_some() => return Retry::pass(),
+            Some(run) if run.phase == Phase::Failed => input.error_class().unwrap_or_default(),
+            Some(run) if run.phase == Phase::Vanished => ErrorClass::Interrupted,
+            _ => return Retry::pass(),
+        };
+        let (retries, first_delay) = self.schedule(class);
+        let attempts = input.runs.attempts.max(1);
+        if retries == 0 {
+            Retry::hold(format!("errors of class {class} are not retried"))
+        } else if attempts > retries {
+            Retry::hold(format!("it has failed {attempts} times"))
+        } else {
+            let delay = first_delay.doubled(attempts - 1).min(self.max_delay);
+            Retry::after(delay.jittered(self.jitter_percent, input.seed))
+                .because(format!("{class}: retry {attempts} of {retries}"))
+        }
+    }
+}
+
+impl RetryByClass {
+    /// How many retries, and the delay before the first.
+    fn schedule(&self, class: ErrorClass) -> (u32, Duration) {
+        use ErrorClass::*;
+        let (retries, delay) = match class {
+            Throttled => (8, minutes(1)),
+            Network | Timeout | Locked | Interrupted => (5, seconds(30)),
+            Quota => (3, minutes(15)),
+            Conflict | Leftovers => (3, minutes(1)),
+            Auth => (2, minutes(2)),
+            Configuration | Denied => (0, minutes(1)),
+            _ => (3, seconds(30)),
+        };
+        let set = self.classes.get(&Word(class)).copied().unwrap_or_default();
+        (set.retries.unwrap_or(retries), set.delay.unwrap_or(delay))
+    }
+}

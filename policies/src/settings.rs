@@ -1,0 +1,77 @@
+//! Kinds of setting that several stock policies take.
+
+use std::fmt::Display;
+
+use runwarden_sdk::{Actor, Change, ChangeAction, ErrorClass};
+use serde::{Deserialize, Deserializer, de};
+use wildmatch::WildMatch;
+
+/// One of the SDK's words, as a user typed it. The SDK itself reads a misspelling as `Unknown`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Word<T>(pub T);
+
+/// An enum of which settings may name some values.
+pub trait Vocabulary: Copy + Display {
+    fn words() -> Vec<Self>;
+}
+
+impl Vocabulary for Actor {
+    fn words() -> Vec<Self> {
+        Self::ALL.to_vec()
+    }
+}
+
+impl Vocabulary for ChangeAction {
+    fn words() -> Vec<Self> {
+        Self::ALL.to_vec()
+    }
+}
+
+impl Vocabulary for ErrorClass {
+    fn words() -> Vec<Self> {
+        [Self::ALL, &[Self::Unknown]].concat()
+    }
+}
+
+impl<'de, T: Vocabulary> Deserialize<'de> for Word<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let typed = String::deserialize(deserializer)?;
+        let words = T::words();
+        let word = words.iter().find(|word| word.to_string() == typed);
+        word.copied().map(Self).ok_or_else(|| {
+            let words: Vec<_> = words.iter().map(T::to_string).collect();
+            de::Error::custom(format!("`{typed}` is not one of {}", words.join(", ")))
+        })
+    }
+}
+
+/// Patterns in which `*` stands for any text and `?` for any one character.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "Vec<String>")]
+pub struct Patterns(Vec<WildMatch>);
+
+impl Patterns {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(text))
+    }
+
+    /// Whether one of them matches the resource's type or its address.
+    pub fn selects(&self, change: &Change) -> bool {
+        self.matches(&change.r#type) || self.matches(&change.address)
+    }
+}
+
+impl From<Vec<String>> for Patterns {
+    fn from(patterns: Vec<String>) -> Self {
+        Self(patterns.iter().map(|text| WildMatch::new(text)).collect())
+    }
+}
+
+/// A check for `Policy::validate`.
+pub fn require(condition: bool, otherwise: impl Into<String>) -> Result<(), String> {
+    condition.then_some(()).ok_or_else(|| otherwise.into())
+}

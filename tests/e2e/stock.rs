@@ -1,0 +1,86 @@
+//! The stock policies: built in and as WebAssembly, offline and in a cluster.
+
+mod inputs;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use runwarden_tests::tools::{
+    guest_builder, isolated, repo_path, run, run_with_input, runwarden_bin, target_dir,
+};
+use serde_json::Value;
+
+const INPUTS: u64 = 1000;
+
+/// The folder of the modules, built as the manual says.
+static MODULES: LazyLock<PathBuf> = LazyLock::new(|| {
+    let build = "build -p runwarden-policies --examples --features modules \
+                 --profile wasm --target wasm32-unknown-unknown";
+    let mut cargo = guest_builder("cargo");
+    cargo.args(build.split_whitespace());
+    run(cargo.current_dir(repo_path(""))).success();
+    target_dir().join("guests/wasm32-unknown-unknown/wasm/examples")
+});
+
+fn policy(arguments: &[&str], input: &str) -> String {
+    let mut command = isolated(runwarden_bin());
+    command.current_dir(repo_path("")).arg("policy");
+    run_with_input(command.args(arguments), input).success()
+}
+
+fn lines(text: &str) -> Vec<Value> {
+    let parse = |line| serde_json::from_str(line).unwrap();
+    text.lines().map(parse).collect()
+}
+
+fn stock() -> Vec<(String, Value)> {
+    let listed = lines(&policy(&["list", "-o", "json"], ""));
+    assert_eq!(listed.len(), 8);
+    let named = |it: Value| (it["name"].as_str().unwrap().to_owned(), it["steps"].clone());
+    listed.into_iter().map(named).collect()
+}
+
+fn module(name: &str) -> String {
+    let file = MODULES.join(name.replace('-', "_") + ".wasm");
+    file.display().to_string()
+}
+
+#[test]
+fn each_module_answers_as_its_built_in_twin_does() {
+    for (name, steps) in stock() {
+        let inputs: Vec<_> = (0..INPUTS)
+            .map(|seed| inputs::random(&name, &steps, seed))
+            .collect();
+        let text: String = inputs.iter().map(|input| format!("{input}\n")).collect();
+        let ask = |code: &str| lines(&policy(&["eval", "--lines", code], &text));
+        let (native, wasm) = (ask(&format!("builtin:{name}")), ask(&module(&name)));
+
+        assert_eq!([native.len(), wasm.len()], [inputs.len(); 2]);
+        let mut actions = BTreeSet::new();
+        for ((input, native), wasm) in inputs.iter().zip(&native).zip(&wasm) {
+            assert_eq!(native, wasm, "{name} on {input}");
+            let listed = steps.as_array().unwrap().contains(&input["step"]);
+            assert!(listed || native["action"] == "pass", "{name} on {input}");
+            actions.insert(native["action"].as_str().unwrap());
+        }
+        let actions = actions.into_iter().collect::<Vec<_>>().join(" ");
+        assert_eq!(actions, inputs::every_action(&name), "{name}");
+    }
+}
+
+#[test]
+fn each_module_fits_a_config_map() {
+    for (name, _) in stock() {
+        let size = std::fs::metadata(module(&name)).unwrap().len();
+        assert!(size < 1024 * 1024, "{name} has {size} bytes");
+    }
+}
+
+#[test]
+fn the_manual_has_a_section_for_each() {
+    let manual = std::fs::read_to_string(repo_path("docs/stock-policies.md")).unwrap();
+    for (name, _) in stock() {
+        assert!(manual.contains(&format!("\n## `{name}`\n")), "{name}");
+    }
+}
