@@ -1,5 +1,7 @@
 //! The Kubernetes resources that Runwarden serves.
 
+pub mod run;
+pub mod stack;
 mod status;
 pub mod workspace;
 

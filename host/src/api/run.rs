@@ -1,0 +1,161 @@
+//! `Run`: one plan of a Stack and, once that is approved, its apply.
+#![allow(clippy::duplicated_attributes, reason = "each column has a type")]
+
+use kube::CustomResource;
+use runwarden_sdk::{ErrorClass, Phase};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// The label that holds the name of the Stack, cut to fit, that a Run, Job or Secret belongs to.
+pub const STACK_LABEL: &str = "runwarden.io/stack";
+
+/// What to do. It cannot be changed.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "runwarden.io",
+    version = "v1alpha1",
+    kind = "Run",
+    namespaced,
+    status = "RunStatus",
+    category = "runwarden",
+    doc = "One plan of a Stack and, once that is approved, its apply.",
+    printcolumn(name = "Stack", type_ = "string", json_path = ".spec.stack"),
+    printcolumn(name = "Number", type_ = "integer", json_path = ".status.number"),
+    printcolumn(name = "Operation", type_ = "string", json_path = ".spec.operation"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Changes", type_ = "string", json_path = ".status.changes"),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    ),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = ".status.message",
+        priority = "1"
+    )
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "a Run cannot be changed: create another"}]))]
+pub struct RunSpec {
+    /// The Stack, in the same namespace.
+    #[schemars(length(min = 1, max = 253))]
+    pub stack: String,
+    /// What the Run sets out to do.
+    #[serde(default)]
+    pub operation: Operation,
+    /// Stop after the plan, which can never be applied.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub plan_only: bool,
+    /// Trust the state, and do not read the infrastructure first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_refresh: bool,
+    /// The addresses to limit the plan to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), inner(length(min = 1, max = 1024)))]
+    pub targets: Vec<String>,
+}
+
+/// What a Run sets out to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Operation {
+    /// Make the infrastructure match the code.
+    #[default]
+    Apply,
+    /// Remove the infrastructure.
+    Destroy,
+    /// Make the state match the infrastructure.
+    Refresh,
+}
+
+/// How far the Run has come. Only the operator writes this.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RunStatus {
+    /// The UID of the Stack that took the Run into its queue.
+    #[serde(rename = "stackUID")]
+    pub stack_uid: String,
+    /// Its place in that queue.
+    pub number: i64,
+    /// queued, planning, awaiting-confirmation or applying; then succeeded, failed, cancelled, discarded, superseded or vanished.
+    #[schemars(with = "String")]
+    pub phase: Phase,
+    /// When it entered that phase.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase_since: Option<String>,
+    /// What it waits for, or why it failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The kind of error that ended it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub error_class: Option<ErrorClass>,
+    /// The digest of the inputs that it was planned from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_digest: Option<String>,
+    /// The commit that it was planned from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// What its plan does, in a few words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<String>,
+    /// Whether its plan has been approved.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub approved: bool,
+    /// Whether its Job has been told to stop.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub cancelling: bool,
+    /// The Job that plans.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan: Option<RunJob>,
+    /// The Job that applies.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub apply: Option<RunJob>,
+    /// Whether the apply was killed, or could not save its state.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub state_unsaved: bool,
+    /// The Secret that holds the state which the apply could not save. The operator never deletes it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rescued_state: Option<String>,
+}
+
+/// One of a Run's two Jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RunJob {
+    /// The name of the Job, and of the Secret that keeps its log and plan.
+    pub name: String,
+    /// The Pod that claimed the work. No other ever does it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Claim>,
+    /// Whether that Pod's engine is proven to have stopped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopped: bool,
+    /// The digest of what it handed in. Anything else found there later is refused.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+}
+
+/// A Pod's claim on one Job's work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Claim {
+    /// The Pod's name.
+    pub name: String,
+    /// The Pod's UID.
+    pub uid: String,
+    /// Its node.
+    pub node: String,
+}
+
+impl From<Operation> for runwarden_sdk::Operation {
+    fn from(operation: Operation) -> Self {
+        match operation {
+            Operation::Apply => Self::Apply,
+            Operation::Destroy => Self::Destroy,
+            Operation::Refresh => Self::Refresh,
+        }
+    }
+}

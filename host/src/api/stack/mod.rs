@@ -1,0 +1,73 @@
+//! `Stack`: infrastructure code that runs in Kubernetes Jobs.
+
+mod pod;
+mod source;
+mod spec;
+mod status;
+mod validation;
+mod values;
+
+pub use pod::PodOverrides;
+pub use source::{Git, Source};
+pub use spec::{ApplyMethod, Backend, DeletionPolicy, Engine, Pulumi, Stack, StackSpec};
+pub use status::{ActiveJob, JobStep, RecordedLock, SourceStatus, StackStatus, StateStatus};
+pub use values::{EnvFrom, EnvVar, KeyRef, NameRef, ValueFrom, Variable};
+
+use super::Managed;
+
+/// Accepts the state as it now is, in place of the one that was pinned. Its value names that pin.
+pub const ACCEPT_STATE: &str = "runwarden.io/accept-state";
+
+impl Managed for Stack {
+    type Status = StackStatus;
+
+    const KIND: runwarden_sdk::Kind = runwarden_sdk::Kind::Stack;
+    const FINALIZER: &'static str = "runwarden.io/stack";
+
+    fn status(&self) -> Option<&StackStatus> {
+        self.status.as_ref()
+    }
+
+    fn engine(&self) -> runwarden_sdk::Engine {
+        match self.spec.engine {
+            Engine::OpenTofu => runwarden_sdk::Engine::OpenTofu,
+            Engine::Terraform => runwarden_sdk::Engine::Terraform,
+            Engine::Pulumi => runwarden_sdk::Engine::Pulumi,
+        }
+    }
+
+    fn deletion_policy(&self) -> runwarden_sdk::DeletionPolicy {
+        match self.spec.deletion_policy {
+            DeletionPolicy::Retain => runwarden_sdk::DeletionPolicy::Retain,
+            DeletionPolicy::Soft => runwarden_sdk::DeletionPolicy::Soft,
+            DeletionPolicy::Destroy => runwarden_sdk::DeletionPolicy::Destroy,
+            DeletionPolicy::Force => runwarden_sdk::DeletionPolicy::Force,
+        }
+    }
+
+    fn apply_method(&self) -> runwarden_sdk::ApplyMethod {
+        match self.spec.apply_method {
+            ApplyMethod::Manual => runwarden_sdk::ApplyMethod::Manual,
+            ApplyMethod::Auto => runwarden_sdk::ApplyMethod::Auto,
+        }
+    }
+}
+
+/// The schema of a field that holds any JSON value.
+fn any_value(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// The schema of an object that is checked where it is used.
+fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// The schema of a list of objects that are checked where they are used.
+fn any_objects(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "array", "items": any_object(generator)})
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,194 @@
+//! What a Stack asks for.
+#![allow(clippy::duplicated_attributes, reason = "each column has a type")]
+
+use std::collections::BTreeSet;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{
+    EnvFrom, EnvVar, NameRef, PodOverrides, Source, StackStatus, Variable, any_object, is_default,
+};
+
+/// The code, its inputs, and how the Jobs that run it are made.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "runwarden.io",
+    version = "v1alpha1",
+    kind = "Stack",
+    namespaced,
+    status = "StackStatus",
+    category = "runwarden",
+    doc = "OpenTofu, Terraform or Pulumi code that runs in Kubernetes Jobs.",
+    printcolumn(name = "Engine", type_ = "string", json_path = ".spec.engine"),
+    printcolumn(
+        name = "Ready",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+    ),
+    printcolumn(name = "Run", type_ = "string", json_path = ".status.run.phase"),
+    printcolumn(name = "Resources", type_ = "integer", json_path = ".status.resources"),
+    printcolumn(name = "Policy", type_ = "string", json_path = ".status.policy"),
+    printcolumn(
+        name = "Age",
+        type_ = "date",
+        json_path = ".metadata.creationTimestamp"
+    ),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"Ready\")].message",
+        priority = "1"
+    )
+)]
+#[serde(rename_all = "camelCase")]
+pub struct StackSpec {
+    /// What runs the code.
+    #[serde(default)]
+    pub engine: Engine,
+    /// The engine's version, which is the tag of its image. The default is the operator's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$"))]
+    pub version: Option<String>,
+    /// An image to use in place of the engine's official one. The engine must be on its PATH.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
+    /// Where the code comes from.
+    pub source: Source,
+    /// Input variables, or Pulumi configuration.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub variables: Vec<Variable>,
+    /// The engine's environment. It wins over envFrom.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub env: Vec<EnvVar>,
+    /// Secrets and ConfigMaps whose every key joins the engine's environment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub env_from: Vec<EnvFrom>,
+    /// Where the state is kept. Left out, OpenTofu and Terraform keep it in a Secret that the operator looks after.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend: Option<Backend>,
+    /// The OpenTofu or Terraform workspace within a backend of your own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    /// What only Pulumi needs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pulumi: Option<Pulumi>,
+    /// Who approves a plan when no policy has an opinion.
+    #[serde(default)]
+    pub apply_method: ApplyMethod,
+    /// The most that deleting the Stack may do.
+    #[serde(default)]
+    pub deletion_policy: DeletionPolicy,
+    /// Stacks of this namespace that must be ready before this one runs, and that are destroyed after it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub depends_on: Vec<NameRef>,
+    /// How long after the last run to plan again and look for drift, such as 6h. Left out, it is never looked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub drift_interval: Option<String>,
+    /// Starts no Job and decides nothing. A Job that is running goes on to its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
+    /// How many finished Runs to keep. The default is the operator's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 100))]
+    pub history_limit: Option<i32>,
+    /// The service account of the Pods. Left out, the Stack gets one of its own with no other rights.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service_account_name: Option<String>,
+    /// Changes to the Pods. None of them can lift the restricted Pod Security level.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pod: PodOverrides,
+}
+
+/// What runs the code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Engine {
+    /// OpenTofu.
+    #[default]
+    OpenTofu,
+    /// Terraform.
+    Terraform,
+    /// Pulumi.
+    Pulumi,
+}
+
+/// Who approves a plan when no policy has an opinion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ApplyMethod {
+    /// A person.
+    #[default]
+    Manual,
+    /// The operator, for the runs that it started.
+    Auto,
+}
+
+/// The most that deleting the Stack may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum DeletionPolicy {
+    /// Leave the infrastructure and its state.
+    #[default]
+    Retain,
+    /// Wait until the state is empty, and destroy nothing.
+    Soft,
+    /// Destroy the infrastructure.
+    Destroy,
+    /// Drop the state, whatever it holds.
+    Force,
+}
+
+/// A backend of your own. Give exactly one of type, hcl, url and fromSource.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Backend {
+    /// The type of an OpenTofu or Terraform backend, such as s3. It replaces any that the source names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub r#type: Option<String>,
+    /// The arguments of that backend. Credentials belong in env.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "any_object")]
+    pub config: Map<String, Value>,
+    /// A whole terraform block with a backend block in it. It replaces any that the source names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hcl: Option<String>,
+    /// The URL of a Pulumi backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// Use the backend that the source names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from_source: bool,
+}
+
+/// What only Pulumi needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Pulumi {
+    /// The Pulumi stack, which is created if it does not exist.
+    pub stack: String,
+    /// The secrets provider of a stack that is created, such as passphrase or an awskms URL.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secrets_provider: Option<String>,
+}
+
+impl StackSpec {
+    /// The Stacks that it names in `dependsOn` or takes an output from.
+    pub fn dependencies(&self) -> BTreeSet<String> {
+        let variables = self.variables.iter().map(|variable| &variable.value_from);
+        let outputs = variables
+            .chain(self.env.iter().map(|variable| &variable.value_from))
+            .filter_map(|from| Some(&from.as_ref()?.stack_output.as_ref()?.name));
+        let named = self.depends_on.iter().map(|stack| &stack.name);
+        named.chain(outputs).cloned().collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! What the operator reports of a Stack.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::is_default;
+use crate::api::CommonStatus;
+
+/// How the Stack stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StackStatus {
+    /// What every kind reports.
+    #[serde(flatten)]
+    pub common: CommonStatus,
+    /// The Job that is at work. A Stack has one at a time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<ActiveJob>,
+    /// The state as it was last seen. One with another lineage or a lower serial is not believed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<StateStatus>,
+    /// What is known of a git source.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source: SourceStatus,
+}
+
+/// A Job that is at work, or is about to be created.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ActiveJob {
+    /// Its name.
+    pub name: String,
+    /// What it does.
+    pub step: JobStep,
+    /// The Run that it serves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// Whether it is in the state namespace, because the Stack's own is being deleted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub teardown: bool,
+    /// A digest of the backend, or of the git reference, that it was given.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub subject: String,
+}
+
+/// What a Job does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum JobStep {
+    /// Plans a Run.
+    Plan,
+    /// Applies a Run's plan.
+    Apply,
+    /// Releases locks.
+    Unlock,
+    /// Looks for a new commit.
+    Poll,
+}
+
+/// A state as it was last seen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StateStatus {
+    /// A digest of the backend and workspace that held it.
+    #[serde(default)]
+    pub backend: String,
+    /// The namespace and name of its Secret, under the default backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret: Option<String>,
+    /// What no other state has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<String>,
+    /// A number that never falls within a lineage.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub serial: Option<i64>,
+    /// How many resources it held. Absent after a Job that may have changed it and could not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<i64>,
+    /// What an interrupted run left half done, each as the operation, a space and the address.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pending_operations: Vec<String>,
+    /// Why the last Job did not believe the state that it found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mismatch: Option<String>,
+    /// The locks that the last Job ran into, under a backend of your own.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub locks: Vec<RecordedLock>,
+}
+
+/// A lock that a Job ran into.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RecordedLock {
+    /// Its id.
+    pub id: String,
+    /// Its holder, as user@host.
+    pub holder: String,
+    /// When it was taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
+}
+
+/// What is known of a git source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceStatus {
+    /// The commit that the branch or tag was last seen at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit: Option<String>,
+    /// A digest of the URL and reference that the commit belongs to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference: Option<String>,
+    /// The Run whose copy of the source is kept for the destroy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept_from: Option<String>,
+}
+
+impl AsRef<CommonStatus> for StackStatus {
+    fn as_ref(&self) -> &CommonStatus {
+        &self.common
+    }
+}
+
+impl AsMut<CommonStatus> for StackStatus {
+    fn as_mut(&mut self) -> &mut CommonStatus {
+        &mut self.common
+    }
+}
+
+impl fmt::Display for JobStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Plan => "plan",
+            Self::Apply => "apply",
+            Self::Unlock => "unlock",
+            Self::Poll => "poll",
+        })
+    }
+}

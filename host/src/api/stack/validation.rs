@@ -1,0 +1,309 @@
+//! What a Stack's spec must satisfy beyond its schema.
+
+use k8s_openapi::api::core::v1::{Affinity, ResourceRequirements, Toleration, Volume, VolumeMount};
+use runwarden_sdk::time::{Duration, seconds};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::{Backend, Engine, Git, PodOverrides, Source, StackSpec, ValueFrom};
+
+/// The volume types that the restricted Pod Security level allows.
+const VOLUME_TYPES: [&str; 8] = [
+    "configMap",
+    "csi",
+    "downwardAPI",
+    "emptyDir",
+    "ephemeral",
+    "persistentVolumeClaim",
+    "projected",
+    "secret",
+];
+
+type Check = Result<(), String>;
+
+impl StackSpec {
+    /// Checks the spec. The error names the field and the way out.
+    pub fn validate(&self) -> Check {
+        source(&self.source)?;
+        self.values()?;
+        self.state()?;
+        interval("driftInterval", self.drift_interval.as_deref())?;
+        require(
+            self.image.is_none() || self.version.is_none(),
+            "give only one of image and version",
+        )?;
+        pod(&self.pod)
+    }
+
+    /// `driftInterval`, if it is valid.
+    pub fn drift_every(&self) -> Option<Duration> {
+        self.drift_interval.as_ref()?.parse().ok()
+    }
+
+    fn values(&self) -> Check {
+        for variable in &self.variables {
+            let field = format!("variables[{}]", variable.name);
+            let given = [variable.value.is_some(), variable.value_from.is_some()];
+            exactly_one(&field, "value and valueFrom", &given)?;
+            value_from(&field, variable.value_from.as_ref())?;
+        }
+        for variable in &self.env {
+            let field = format!("env[{}]", variable.name);
+            require(
+                variable.value.is_none() || variable.value_from.is_none(),
+                format!("{field} needs only one of value and valueFrom"),
+            )?;
+            value_from(&field, variable.value_from.as_ref())?;
+        }
+        self.env_from.iter().try_for_each(|from| {
+            let given = [from.secret_ref.is_some(), from.config_map_ref.is_some()];
+            exactly_one("each envFrom", "secretRef and configMapRef", &given)
+        })
+    }
+
+    fn state(&self) -> Check {
+        let backend = self.backend.as_ref();
+        backend.map(Backend::validate).transpose()?;
+        if self.engine == Engine::Pulumi {
+            require(self.pulumi.is_some(), "engine pulumi needs pulumi.stack")?;
+            require(
+                self.workspace.is_none(),
+                "engine pulumi has no workspace: use pulumi.stack",
+            )?;
+            return require(
+                backend.is_some_and(|backend| backend.url.is_some() || backend.from_source),
+                "engine pulumi needs backend.url or backend.fromSource",
+            );
+        }
+        require(
+            self.pulumi.is_none() && backend.is_none_or(|backend| backend.url.is_none()),
+            "pulumi and backend.url need engine: pulumi",
+        )?;
+        require(
+            backend.is_some() || self.workspace.is_none(),
+            "workspace needs a backend: under the default one, each Stack has a state of its own",
+        )
+    }
+}
+
+impl Backend {
+    fn validate(&self) -> Check {
+        let given = [
+            self.r#type.is_some(),
+            self.hcl.is_some(),
+            self.url.is_some(),
+            self.from_source,
+        ];
+        exactly_one("backend", "type, hcl, url and fromSource", &given)?;
+        require(
+            self.config.is_empty() || self.r#type.is_some(),
+            "backend.config needs backend.type",
+        )?;
+        require(
+            self.r#type.as_deref() != Some("local"),
+            "backend.type local would lose the state with the Pod: remove backend to use the default one",
+        )
+    }
+}
+
+fn source(source: &Source) -> Check {
+    let given = [
+        source.inline.is_some(),
+        source.config_map.is_some(),
+        source.git.is_some(),
+    ];
+    exactly_one("source", "inline, configMap and git", &given)?;
+    require(
+        source.inline.as_ref().is_none_or(|files| !files.is_empty()),
+        "source.inline has no files",
+    )?;
+    source.git.as_ref().map_or(Ok(()), git)
+}
+
+fn git(git: &Git) -> Check {
+    let references = [&git.branch, &git.tag, &git.commit];
+    require(
+        references.into_iter().flatten().count() <= 1,
+        "source.git needs only one of branch, tag and commit",
+    )?;
+    let is_id = |id: &str| matches!(id.len(), 40 | 64) && id.chars().all(|c| c.is_ascii_hexdigit());
+    require(
+        git.commit.as_deref().is_none_or(is_id),
+        "source.git.commit must be the commit's full id",
+    )?;
+    require(
+        git.token.is_none() || git.ssh_key.is_none(),
+        "source.git needs only one of token and sshKey",
+    )?;
+    require(
+        git.ssh_key.is_some() == git.known_hosts.is_some(),
+        "source.git.sshKey and knownHosts go together",
+    )?;
+    value_from("source.git.token", git.token.as_ref())?;
+    value_from("source.git.sshKey", git.ssh_key.as_ref())?;
+    value_from("source.git.knownHosts", git.known_hosts.as_ref())?;
+    interval("source.git.interval", git.interval.as_deref())
+}
+
+fn pod(pod: &PodOverrides) -> Check {
+    shaped::<ResourceRequirements>("pod.resources", &pod.resources)?;
+    shaped::<Affinity>("pod.affinity", &pod.affinity)?;
+    shaped::<Toleration>("pod.tolerations", &pod.tolerations)?;
+    shaped::<Volume>("pod.volumes", &pod.volumes)?;
+    shaped::<VolumeMount>("pod.volumeMounts", &pod.volume_mounts)?;
+    let mut types = pod.volumes.iter().filter_map(Value::as_object).flatten();
+    if let Some((kind, _)) =
+        types.find(|(key, _)| *key != "name" && !VOLUME_TYPES.contains(&key.as_str()))
+    {
+        return Err(format!(
+            "pod.volumes has a {kind} volume, and the restricted Pod Security level allows only {}",
+            VOLUME_TYPES.join(", ")
+        ));
+    }
+    let lifts =
+        |key: &&String| key.contains("apparmor.security.") || key.contains("seccomp.security.");
+    pod.annotations.keys().find(lifts).map_or(Ok(()), |key| {
+        Err(format!(
+            "pod.annotations has {key}, which could lift the restricted Pod Security level: remove it"
+        ))
+    })
+}
+
+/// The schema leaves these open, so a misspelled field would otherwise be dropped in silence.
+fn shaped<'a, T: Serialize + DeserializeOwned>(
+    field: &str,
+    values: impl IntoIterator<Item = &'a Value>,
+) -> Check {
+    values.into_iter().try_for_each(|value| {
+        let understood = T::deserialize(value)
+            .and_then(serde_json::to_value)
+            .map_err(|error| format!("{field}: {error}"))?;
+        dropped(value, &understood).map_or(Ok(()), |key| Err(format!("{field} has no field {key}")))
+    })
+}
+
+/// The first key, at any depth, that `given` has and `understood` lacks.
+fn dropped<'a>(given: &'a Value, understood: &Value) -> Option<&'a str> {
+    match given {
+        Value::Object(fields) => fields
+            .iter()
+            .find_map(|(key, value)| match understood.get(key) {
+                None if !value.is_null() => Some(key.as_str()),
+                kept => dropped(value, kept?),
+            }),
+        Value::Array(items) => {
+            (items.iter().enumerate()).find_map(|(index, item)| dropped(item, &understood[index]))
+        }
+        _ => None,
+    }
+}
+
+fn value_from(field: &str, from: Option<&ValueFrom>) -> Check {
+    from.map_or(Ok(()), |from| {
+        let given = [
+            &from.secret_key_ref,
+            &from.config_map_key_ref,
+            &from.stack_output,
+        ];
+        let fields = "secretKeyRef, configMapKeyRef and stackOutput";
+        exactly_one(field, fields, &given.map(Option::is_some))
+    })
+}
+
+fn interval(field: &str, text: Option<&str>) -> Check {
+    let interval = text.map(str::parse::<Duration>).transpose();
+    let interval = interval.map_err(|error| format!("{field}: {error}"))?;
+    require(
+        interval.is_none_or(|interval| interval >= seconds(1)),
+        format!("{field} must be 1s or more"),
+    )
+}
+
+fn exactly_one(field: &str, of: &str, given: &[bool]) -> Check {
+    require(
+        given.iter().filter(|given| **given).count() == 1,
+        format!("{field} needs exactly one of {of}"),
+    )
+}
+
+fn require(condition: bool, otherwise: impl Into<String>) -> Check {
+    if condition {
+        Ok(())
+    } else {
+        Err(otherwise.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn check(fields: &Value) -> Check {
+        let mut spec = json!({"source": {"inline": {"main.tf": ""}}});
+        json_patch::merge(&mut spec, fields);
+        serde_json::from_value::<StackSpec>(spec)
+            .unwrap()
+            .validate()
+    }
+
+    #[test]
+    fn a_spec_with_overrides_within_the_restricted_level_is_valid() {
+        let pod = json!({
+            "resources": {"limits": {"cpu": "2", "memory": "1Gi"}},
+            "volumes": [{"name": "cache", "emptyDir": {}}],
+            "volumeMounts": [{"name": "cache", "mountPath": "/cache"}],
+        });
+        assert_eq!(check(&json!({"pod": pod, "driftInterval": "6h"})), Ok(()));
+    }
+
+    #[test]
+    fn a_wrong_spec_is_refused_with_the_field_that_is_wrong() {
+        let git = |git: Value| json!({"source": {"inline": null, "git": git}});
+        let unconfined =
+            json!({"container.apparmor.security.beta.kubernetes.io/runner": "unconfined"});
+        for (fields, expected) in [
+            (
+                json!({"source": {"configMap": {"name": "a"}}}),
+                "source needs exactly one",
+            ),
+            (
+                git(json!({"url": "u", "branch": "a", "tag": "b"})),
+                "only one of branch",
+            ),
+            (git(json!({"url": "u", "commit": "abc123"})), "full id"),
+            (
+                json!({"variables": [{"name": "v"}]}),
+                "variables[v] needs exactly one",
+            ),
+            (
+                json!({"env": [{"name": "E", "valueFrom": {}}]}),
+                "env[E] needs exactly one",
+            ),
+            (json!({"driftInterval": "often"}), "driftInterval:"),
+            (
+                json!({"backend": {"type": "local"}}),
+                "would lose the state",
+            ),
+            (json!({"workspace": "prod"}), "workspace needs a backend"),
+            (
+                json!({"engine": "pulumi", "pulumi": {"stack": "a"}}),
+                "needs backend.url",
+            ),
+            (
+                json!({"pod": {"volumes": [{"name": "a", "hostPath": {"path": "/"}}]}}),
+                "a hostPath volume",
+            ),
+            (json!({"pod": {"annotations": unconfined}}), "could lift"),
+            (
+                json!({"pod": {"tolerations": [{"efect": "NoSchedule"}]}}),
+                "no field efect",
+            ),
+        ] {
+            let error = check(&fields).unwrap_err();
+            assert!(error.contains(expected), "{fields}: {error}");
+        }
+    }
+}
