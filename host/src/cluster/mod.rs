@@ -5,6 +5,7 @@ pub mod decisions;
 mod event;
 mod handle;
 mod kept;
+pub mod outputs;
 mod queue;
 mod watch;
 

@@ -66,6 +66,7 @@ reasons! {
     WorkspaceNotFound: "The workspace cannot be read, and nothing proves that it is gone.", "Use a token that can see it. If it is gone, set the annotation `runwarden.io/acknowledge` to its id; during deletion, `runwarden.io/abandon: \"true\"` lets the object go.";
     WorkspaceLost: "The workspace was deleted by someone else while it may have held resources.", "Check for resources left behind, then set the annotation `runwarden.io/acknowledge` to its id to create a new one.";
     LocationChanged: "The server or the organization is not the one that holds the workspace.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server itself has a new name, set the annotation `runwarden.io/acknowledge` to that.";
+    OutputsPending: "The latest state's outputs are not published yet.", "It ends by itself once the server has processed the state.";
     KubernetesError: "A request to the Kubernetes API failed.", "It is tried again by itself; if it lasts, check the operator's RBAC.";
 }
 

@@ -7,6 +7,7 @@
 //! | `link`, `absence` | which workspace is the object's, and whether it is really gone |
 //! | `settings`, `inputs`, `sync` | making the workspace match its spec |
 //! | `observe`, `runs`, `details`, `mirror` | the observation, and the status fields that come of it |
+//! | `outputs` | the state's outputs, published |
 //! | `act` | the lifecycle's effects |
 
 mod absence;
@@ -18,6 +19,7 @@ mod link;
 mod mirror;
 mod observe;
 mod options;
+mod outputs;
 mod poller;
 pub mod remote;
 mod runs;

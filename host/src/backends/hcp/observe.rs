@@ -12,7 +12,7 @@ use super::poller::{Freshness, Subscription};
 use super::remote::{Run, Snapshot};
 use super::session::Session;
 use super::trouble::Trouble;
-use super::{Hcp, absence, details, mirror, runs, settings, sync};
+use super::{Hcp, absence, details, mirror, outputs, runs, settings, sync};
 use crate::api::workspace::Workspace;
 use crate::cluster::{self, Cause, Handle, Severity};
 use crate::lifecycle::{DriftCheck, Health, Observation, Reason};
@@ -23,6 +23,7 @@ pub struct Notes {
     pub watch: Option<Arc<Watch>>,
     pub runs: runs::Notes,
     details: details::Notes,
+    outputs: outputs::Notes,
     settings: settings::Notes,
     sync: sync::Notes,
     /// How many observations in a row have failed.
@@ -106,6 +107,15 @@ async fn look(
     {
         handle.wake_after(hcp.options.poll_interval);
     }
+    let unpublished = outputs::publish(
+        hcp,
+        handle,
+        &mut notes.outputs,
+        &sight.watch.session,
+        &snapshot,
+    )
+    .await?;
+    seen.degraded = seen.degraded.or(unpublished);
     seen.state = state(&snapshot, &sight.runs);
     if let Some(Drift {
         drifted: true,

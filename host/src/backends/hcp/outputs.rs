@@ -1,0 +1,161 @@
+//! Reads the outputs of a workspace's current state, and keeps `<name>-outputs` true to them.
+
+use std::time::Instant;
+
+use jiff::Timestamp;
+use runwarden_sdk::Phase;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::Hcp;
+use super::client::{self, Client, Failure, Request};
+use super::remote::Snapshot;
+use super::session::Session;
+use super::trouble::Trouble;
+use crate::api::workspace::Workspace;
+use crate::cluster::outputs::{Output, Receipt};
+use crate::cluster::{Cause, Error, Handle};
+use crate::lifecycle::{Health, Reason, Standing};
+
+/// What is known to be published, or why it could not be.
+#[derive(Default)]
+pub struct Notes {
+    receipt: Receipt,
+    /// With the state version that it concerns, and when to ask the server again.
+    refusal: Option<(String, Instant, Standing)>,
+}
+
+/// Publishes the outputs if they are not in place. Returns why they are not, if they are not.
+pub async fn publish(
+    hcp: &Hcp,
+    handle: &mut Handle<Workspace>,
+    notes: &mut Notes,
+    session: &Session,
+    snapshot: &Snapshot,
+) -> Result<Option<Standing>, Error> {
+    let Some(state) = snapshot.state.as_ref().filter(|_| !handle.is_deleting()) else {
+        return Ok(None);
+    };
+    if state.processed == Some(false) || snapshot.state_is_coming(Timestamp::now()) {
+        return Ok(Some(pending()));
+    }
+    notes.refusal.take_if(|(version, again_at, _)| {
+        *version != state.id || *again_at <= Instant::now() || handle.cause == Cause::Edited
+    });
+    if notes.refusal.is_none() {
+        match refresh(
+            handle,
+            &mut notes.receipt,
+            &session.client,
+            snapshot,
+            &state.id,
+        )
+        .await
+        {
+            Ok(()) => {}
+            Err(Trouble::Cluster(Error::Stale)) => return Err(Error::Stale),
+            // The watch on both objects brings the next try as soon as one of them changes.
+            Err(Trouble::Cluster(error)) => return Ok(Some(error.standing())),
+            Err(Trouble::Unknown(why)) => {
+                let pause = if why.health == Health::Stalled {
+                    hcp.options.workspace_sync_period
+                } else {
+                    hcp.options.poll_interval
+                };
+                notes.refusal = Some((state.id.clone(), Instant::now() + pause, why));
+            }
+        }
+    }
+    if let Some((_, again_at, why)) = &notes.refusal {
+        handle.wake_after(again_at.saturating_duration_since(Instant::now()));
+        return Ok(Some(why.clone()));
+    }
+    if let Some(run) = snapshot
+        .current_run
+        .as_ref()
+        .filter(|run| run.phase == Phase::Succeeded)
+    {
+        handle
+            .status
+            .run_status
+            .get_or_insert_default()
+            .output_run_id = Some(run.id.clone());
+    }
+    Ok(None)
+}
+
+#[derive(Deserialize)]
+struct Attributes {
+    name: String,
+    sensitive: bool,
+    value: Option<Box<RawValue>>,
+}
+
+async fn refresh(
+    handle: &Handle<Workspace>,
+    receipt: &mut Receipt,
+    client: &Client,
+    snapshot: &Snapshot,
+    version: &str,
+) -> Result<(), Trouble> {
+    if handle.has_outputs(version, receipt).await? {
+        return Ok(());
+    }
+    let outputs = read(client, &snapshot.id).await.map_err(|error| {
+        Trouble::Unknown(match error.status() {
+            Some(503) => pending(),
+            Some(404) => Standing::stalled(
+                Reason::BackendRefused,
+                format!("{error}. The token needs permission to read outputs."),
+            ),
+            _ => error.standing(),
+        })
+    })?;
+    Ok(handle
+        .publish_outputs(version, &[("workspaceID", &snapshot.id)], &outputs)
+        .await?)
+}
+
+/// Every output or an error: a missing value must never replace a good one.
+async fn read(client: &Client, workspace: &str) -> Result<Vec<Output>, client::Error> {
+    let mut outputs = Vec::new();
+    for listed in client
+        .list::<Attributes>(Request::get(&[
+            "workspaces",
+            workspace,
+            "current-state-version-outputs",
+        ]))
+        .await?
+    {
+        let Attributes {
+            name,
+            sensitive,
+            mut value,
+        } = listed.attributes;
+        if sensitive && value.is_none() {
+            let request = Request::get(&["state-version-outputs", &listed.id]);
+            let withheld = client::Error {
+                request: request.to_string(),
+                failure: Failure::Malformed(format!("output {name} has no value")),
+            };
+            value = Some(
+                client
+                    .one::<Attributes>(request)
+                    .await?
+                    .attributes
+                    .value
+                    .ok_or(withheld)?,
+            );
+        }
+        outputs.extend(value.map(|value| Output {
+            name,
+            sensitive,
+            value,
+        }));
+    }
+    Ok(outputs)
+}
+
+fn pending() -> Standing {
+    Standing::reconciling(Reason::OutputsPending, Reason::OutputsPending.meaning())
+}
