@@ -13,4 +13,5 @@ mod reattach;
 mod retry;
 mod rig;
 mod runs;
+mod stand_in;
 mod stock;
