@@ -105,12 +105,20 @@ impl Console {
         errors::describe(text, &Vec::from_iter(&self.log().secrets)).into()
     }
 
+    pub(super) fn env(&self) -> &BTreeMap<OsString, OsString> {
+        &self.0.env
+    }
+
+    pub(super) async fn interrupted(&self) {
+        self.0.interrupt.cancelled().await;
+    }
+
     fn log(&self) -> MutexGuard<'_, Log> {
         self.0.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// The last `bytes` bytes of a text, or a little less.
-fn last(text: &str, bytes: usize) -> &str {
+pub(super) fn last(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }

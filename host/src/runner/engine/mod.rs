@@ -3,13 +3,20 @@
 //! A run takes two processes, each with a fresh copy of the source. The first calls [`prepare`]
 //! and [`Engine::plan`]; the second calls [`prepare`] with the saved plan, and [`Engine::apply`].
 
+mod bundle;
 mod console;
+pub(super) mod process;
 mod setup;
 mod state;
+mod terraform;
 
 use async_trait::async_trait;
-use runwarden_sdk::{Operation, Plan, RunError};
+use runwarden_sdk::{ErrorClass, Operation, Plan, RunError};
 use serde::{Deserialize, Serialize};
+
+use super::source;
+use crate::lifecycle::{digest, errors};
+use bundle::Bundle;
 
 pub use console::Console;
 pub use setup::{Backend, Setup, Variable};
@@ -39,8 +46,18 @@ pub async fn prepare(
     saved: Option<&[u8]>,
     console: &Console,
 ) -> Result<Box<dyn Engine>, Error> {
-    let _ = saved;
-    Err(console.error(&format!("the engine {} is not supported", setup.engine)))
+    use runwarden_sdk::Engine::{OpenTofu, Terraform};
+
+    console.hide(setup.secrets());
+    let saved = saved.map(Bundle::open).transpose()?;
+    Ok(match setup.engine {
+        OpenTofu | Terraform => Box::new(terraform::prepare(setup, saved, console).await?),
+        other => {
+            return Err(Error::misconfigured(format!(
+                "there is no engine called {other}"
+            )));
+        }
+    })
 }
 
 /// What to plan.
@@ -79,6 +96,52 @@ pub struct Error {
     pub state_unsaved: bool,
     /// The state that could not be saved, if the engine left it behind. It holds secrets.
     pub rescued_state: Option<Vec<u8>>,
+}
+
+impl Planned {
+    fn new(saved: &Bundle, mut summary: Plan, text: String) -> Result<Self, Error> {
+        let saved = saved.seal()?;
+        summary.digest = digest([&saved]);
+        Ok(Self {
+            saved,
+            summary,
+            text,
+            state_size: None,
+        })
+    }
+}
+
+impl Error {
+    /// An error in what the user asked for. The text must hold no secret.
+    pub(super) fn misconfigured(text: impl Into<String>) -> Self {
+        errors::of_class(ErrorClass::Configuration, Some(text.into())).into()
+    }
+
+    /// An error of the runner's own. The text must hold no secret.
+    pub(super) fn internal(text: impl Into<String>) -> Self {
+        errors::of_class(ErrorClass::Unknown, Some(text.into())).into()
+    }
+
+    /// Gives only the position: the parser's own message may quote a secret.
+    fn unreadable(what: &str, error: &serde_json::Error) -> Self {
+        let (line, column) = (error.line(), error.column());
+        Self::internal(format!(
+            "cannot read {what}: unexpected content at line {line}, column {column}"
+        ))
+    }
+
+    fn no_plan() -> Self {
+        Self::internal("there is no saved plan to apply")
+    }
+}
+
+impl From<source::Error> for Error {
+    fn from(error: source::Error) -> Self {
+        match error {
+            source::Error::Io { .. } => Self::internal(error.to_string()),
+            _ => Self::misconfigured(error.to_string()),
+        }
+    }
 }
 
 impl std::fmt::Debug for Error {

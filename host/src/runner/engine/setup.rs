@@ -1,7 +1,7 @@
 //! What an engine is given. These types hold secrets, and so have no `Debug`.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,6 +19,8 @@ pub struct Setup {
     pub variables: Vec<Variable>,
     /// Where the state is kept.
     pub backend: Backend,
+    /// The folders that outlive the process. State in a file anywhere else is refused.
+    pub durable: Vec<PathBuf>,
     /// The Terraform workspace (`default` if none), or the Pulumi stack (required).
     pub workspace: Option<String>,
     /// Pulumi's secrets provider, for a stack that does not exist yet.
@@ -58,4 +60,45 @@ pub enum Backend {
     },
     /// A Pulumi backend's URL.
     Pulumi(String),
+}
+
+impl Setup {
+    /// Whether a path, absolute or from `directory`, is in a folder that outlives the process.
+    pub(super) fn outlives(&self, path: &Path) -> bool {
+        let path = self.directory.join(path);
+        let climbs = path.components().any(|part| part == Component::ParentDir);
+        !climbs && self.durable.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// The sensitive variables' values, and each string within those that are expressions.
+    pub(super) fn secrets(&self) -> Vec<String> {
+        let mut secrets = Vec::new();
+        for variable in self.variables.iter().filter(|variable| variable.sensitive) {
+            secrets.push(variable.value.clone());
+            if variable.hcl {
+                secrets.extend(quoted(&variable.value));
+            }
+        }
+        secrets
+    }
+}
+
+/// The double-quoted strings of an expression, unescaped where JSON's rules allow.
+fn quoted(expression: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    let mut open = None;
+    let mut characters = expression.char_indices();
+    while let Some((at, character)) = characters.next() {
+        match (character, open) {
+            ('\\', Some(_)) => _ = characters.next(),
+            ('"', None) => open = Some(at),
+            ('"', Some(start)) => {
+                let unescaped = serde_json::from_str(&expression[start..=at]);
+                found.push(unescaped.unwrap_or_else(|_| expression[start + 1..at].to_owned()));
+                open = None;
+            }
+            _ => {}
+        }
+    }
+    found
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use runwarden_sdk::PendingOperation;
 use runwarden_sdk::time::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// A state that exists. The console has learnt its sensitive values.
@@ -46,6 +47,19 @@ pub struct HeldLock {
 }
 
 impl Output {
+    /// Drops the white space between tokens. Parsing would round large numbers.
+    pub(super) fn new(json: &RawValue, sensitive: bool) -> Self {
+        let (mut in_string, mut escaped) = (false, false);
+        let mut compact = json.get().to_owned();
+        compact.retain(|character| {
+            in_string ^= character == '"' && !escaped;
+            escaped = character == '\\' && !escaped;
+            in_string || !character.is_ascii_whitespace()
+        });
+        let value = RawValue::from_string(compact).unwrap_or_else(|_| json.to_owned());
+        Self { value, sensitive }
+    }
+
     /// The value for a ConfigMap or Secret: a string is bare, and anything else is JSON.
     pub fn text(&self) -> String {
         serde_json::from_str(self.value.get()).unwrap_or_else(|_| self.value.get().to_owned())
@@ -56,5 +70,15 @@ impl HeldLock {
     /// The holder's host name, which in a Pod is the Pod's name, cut to 63 characters.
     pub fn host(&self) -> Option<&str> {
         self.holder.rsplit_once('@').map(|(_, host)| host)
+    }
+}
+
+/// Every string within a value.
+pub(super) fn strings(value: &Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![text.clone()],
+        Value::Array(items) => items.iter().flat_map(strings).collect(),
+        Value::Object(members) => members.values().flat_map(strings).collect(),
+        _ => Vec::new(),
     }
 }

@@ -1,1 +1,235 @@
 //! Puts a Stack's code in a folder: from files, from git, or from an archive of an earlier checkout.
+//!
+//! Every write goes through a handle on that folder, so neither `..` nor a link leads out of it.
+
+mod archive;
+pub mod git;
+mod remote;
+
+use std::fs::Metadata;
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+
+use cap_std::ambient_authority;
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+
+pub use archive::{MAX_PACKED, pack, unpack};
+pub use remote::{ResolveError, resolve};
+
+use crate::size::Size;
+
+const MAX_BYTES: Size = Size::mib(512);
+const MAX_FILES: usize = 100_000;
+
+/// Why a source could not be written or read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// A file's name is empty or absolute, or holds `..`.
+    #[error("{0:?} is not a path inside the source: it must be relative, with no `..`")]
+    Path(PathBuf),
+    /// The sub-folder does not exist, or is a link that leads outside.
+    #[error("the source has no folder {0:?}")]
+    NoFolder(String),
+    /// A limit was passed.
+    #[error("the source is over the limit of {0}")]
+    TooLarge(String),
+    /// The operating system refused, or an archive is damaged.
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io {
+        /// What was attempted.
+        action: &'static str,
+        /// On which file or folder.
+        path: PathBuf,
+        /// What went wrong.
+        cause: io::Error,
+    },
+}
+
+/// Writes files into a folder, making it and any folders on their paths.
+pub fn write(
+    destination: &Path,
+    files: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>,
+) -> Result<(), Error> {
+    let mut tree = Tree::create(destination)?;
+    for (path, content) in files {
+        let content = content.as_ref();
+        tree.file(path.as_ref(), content.len() as u64, false, content)?;
+    }
+    Ok(())
+}
+
+/// The path of a sub-folder of a source; the source itself for an empty name.
+pub fn directory(source: &Path, folder: &str) -> Result<PathBuf, Error> {
+    let root =
+        Dir::open_ambient_dir(source, ambient_authority()).map_err(cannot("open", source))?;
+    let inside = root.canonicalize(Path::new(".").join(folder.trim_start_matches('/')));
+    let path = inside.map(|inside| source.join(inside).components().collect::<PathBuf>());
+    path.ok()
+        .filter(|path| path.is_dir())
+        .ok_or_else(|| Error::NoFolder(folder.into()))
+}
+
+/// Makes a folder and those above it.
+pub(super) fn create(folder: &Path) -> Result<(), Error> {
+    std::fs::create_dir_all(folder).map_err(cannot("create", folder))
+}
+
+pub(super) fn read(file: &Path) -> Result<Vec<u8>, Error> {
+    std::fs::read(file).map_err(cannot("read", file))
+}
+
+/// All but the folders under `root`, in order and by their paths from it. It follows no link and
+/// skips `.git`.
+pub(super) fn walk(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, Error> {
+    let mut found = Vec::new();
+    let mut folders = vec![PathBuf::new()];
+    while let Some(folder) = folders.pop() {
+        let full = root.join(&folder);
+        for entry in std::fs::read_dir(&full).map_err(cannot("list", &full))? {
+            let entry = entry.map_err(cannot("list", &full))?;
+            let path = folder.join(entry.file_name());
+            match entry.metadata().map_err(cannot("read", &path))? {
+                _ if entry.file_name() == ".git" => {}
+                metadata if metadata.is_dir() => folders.push(path),
+                metadata => found.push((path, metadata)),
+            }
+        }
+    }
+    found.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(found)
+}
+
+/// What a source has taken so far.
+#[derive(Default)]
+struct Budget {
+    files: usize,
+    bytes: u64,
+}
+
+impl Budget {
+    fn spend(&mut self, bytes: u64) -> Result<(), Error> {
+        self.files += 1;
+        self.bytes = self.bytes.saturating_add(bytes);
+        if self.files > MAX_FILES {
+            return Err(Error::TooLarge(format!("{MAX_FILES} files")));
+        }
+        if self.bytes > MAX_BYTES.bytes() as u64 {
+            return Err(Error::TooLarge(MAX_BYTES.to_string()));
+        }
+        Ok(())
+    }
+}
+
+/// A folder that is being filled.
+struct Tree {
+    root: Dir,
+    budget: Budget,
+}
+
+impl Tree {
+    fn create(path: &Path) -> Result<Self, Error> {
+        create(path)?;
+        let root =
+            Dir::open_ambient_dir(path, ambient_authority()).map_err(cannot("open", path))?;
+        Ok(Self {
+            root,
+            budget: Budget::default(),
+        })
+    }
+
+    fn file(
+        &mut self,
+        path: &Path,
+        size: u64,
+        executable: bool,
+        mut content: impl Read,
+    ) -> Result<(), Error> {
+        self.make_room(path, size)?;
+        let mut options = OpenOptions::new();
+        options.write(true).create_new(true).mode(mode(executable));
+        let file = self.root.open_with(path, &options);
+        let copied = file.and_then(|mut file| io::copy(&mut content, &mut file));
+        copied.map(drop).map_err(cannot("write", path))
+    }
+
+    fn link(&mut self, path: &Path, target: &Path) -> Result<(), Error> {
+        self.make_room(path, 0)?;
+        self.root
+            .symlink_contents(target, path)
+            .map_err(cannot("write", path))
+    }
+
+    fn make_room(&mut self, path: &Path, size: u64) -> Result<(), Error> {
+        let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if path.file_name().is_none() || !path.components().all(stays) {
+            return Err(Error::Path(path.to_owned()));
+        }
+        self.budget.spend(size)?;
+        if let Some(parent) = path.parent() {
+            self.root
+                .create_dir_all(parent)
+                .map_err(cannot("create", parent))?;
+        }
+        // If something is there and stays, creating the file says so.
+        let _ = self.root.remove_file(path);
+        Ok(())
+    }
+}
+
+fn mode(executable: bool) -> u32 {
+    if executable { 0o755 } else { 0o644 }
+}
+
+fn cannot(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::Io {
+        action,
+        path: path.to_owned(),
+        cause,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_written_outside_the_folder() {
+        let outer = tempfile::tempdir().unwrap();
+        let inner = outer.path().join("source");
+        write(&inner, [("modules/a/main.tf", "x")]).unwrap();
+        std::os::unix::fs::symlink("..", inner.join("up")).unwrap();
+
+        let absolute = outer.path().join("x");
+        for path in [
+            "../x",
+            "a/../../x",
+            "up/x",
+            "",
+            ".",
+            absolute.to_str().unwrap(),
+        ] {
+            assert!(write(&inner, [(path, "x")]).is_err(), "{path}");
+        }
+        assert!(!absolute.exists());
+    }
+
+    #[test]
+    fn a_sub_folder_must_be_a_folder_of_the_source() {
+        let source = tempfile::tempdir().unwrap();
+        let source = source.path();
+        write(source, [("envs/prod/main.tf", "x")]).unwrap();
+        std::os::unix::fs::symlink("..", source.join("up")).unwrap();
+
+        assert_eq!(directory(source, "").unwrap(), source);
+        assert_eq!(
+            directory(source, "/envs/prod/").unwrap(),
+            source.join("envs/prod")
+        );
+        for folder in ["..", "up", "envs/test", "envs/prod/main.tf"] {
+            assert!(
+                matches!(directory(source, folder), Err(Error::NoFolder(_))),
+                "{folder}"
+            );
+        }
+    }
+}

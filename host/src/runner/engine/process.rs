@@ -1,0 +1,352 @@
+//! Runs one child process: in a group of its own, logged line by line, and signalled at most once.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use runwarden_sdk::ErrorClass;
+use rustix::fs::{Access, access};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, Command};
+
+use super::console::last;
+use super::{Console, Error};
+use crate::lifecycle::errors;
+use crate::runner::source;
+use crate::size::Size;
+
+const MAX_CAPTURED: Size = Size::mib(512);
+const MAX_LINE: Size = Size::mib(1);
+const MAX_TRANSCRIPT: Size = Size::kib(64);
+
+/// A process that the child left behind may keep its pipes open for ever.
+const DRAIN: Duration = Duration::from_secs(5);
+
+/// A program, with the folder and environment that all its calls share.
+#[derive(Clone)]
+pub struct Program {
+    name: &'static str,
+    directory: PathBuf,
+    env: BTreeMap<OsString, OsString>,
+    console: Console,
+}
+
+/// One call of a program.
+pub struct Call<'a> {
+    program: &'a Program,
+    args: Vec<OsString>,
+    input: Vec<u8>,
+    /// Which lines of standard output are logged; `None` captures it instead.
+    logs: Option<fn(&str) -> bool>,
+    survives_interrupt: bool,
+}
+
+/// How a call ended.
+pub struct Finished {
+    pub status: ExitStatus,
+    /// Its standard output, if that was captured.
+    pub captured: Vec<u8>,
+    /// The end of its standard output, if that was not captured. Redacted.
+    pub stdout: String,
+    /// The end of its standard error. Redacted.
+    pub stderr: String,
+    interrupted: bool,
+    name: &'static str,
+}
+
+impl Program {
+    /// The program gets a home and a temporary folder in `scratch`, if it has none to write to.
+    pub fn new(
+        name: &'static str,
+        directory: &Path,
+        scratch: &Path,
+        console: &Console,
+    ) -> Result<Self, Error> {
+        let mut program = Self {
+            name,
+            directory: directory.to_owned(),
+            env: console.env().clone(),
+            console: console.clone(),
+        };
+        for (variable, folder) in [("HOME", "home"), ("TMPDIR", "tmp")] {
+            let usable = |path: &str| path != "/" && access(path, Access::WRITE_OK).is_ok();
+            if !console.var(variable).is_some_and(usable) {
+                let folder = scratch.join(folder);
+                source::create(&folder)?;
+                program.set(variable, folder);
+            }
+        }
+        Ok(program)
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.insert(name.into(), value.into());
+    }
+
+    /// Sets a variable, unless the user has.
+    pub fn default_to(&mut self, name: &str, value: impl Into<OsString>) {
+        self.env.entry(name.into()).or_insert_with(|| value.into());
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.env.remove(OsStr::new(name));
+    }
+
+    /// A call whose output is logged.
+    pub fn call(&self, args: &[&str]) -> Call<'_> {
+        Call {
+            program: self,
+            args: args.iter().map(OsString::from).collect(),
+            input: Vec::new(),
+            logs: Some(|_| true),
+            survives_interrupt: false,
+        }
+    }
+}
+
+impl Call<'_> {
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
+        self.input = input.into();
+        self
+    }
+
+    /// Logs only these lines of standard output.
+    pub fn logging(mut self, wanted: fn(&str) -> bool) -> Self {
+        self.logs = Some(wanted);
+        self
+    }
+
+    /// Keeps standard output, and logs none of it.
+    pub fn captured(mut self) -> Self {
+        self.logs = None;
+        self
+    }
+
+    /// For a short read that must work after an interrupt.
+    pub fn despite_interrupt(mut self) -> Self {
+        self.survives_interrupt = true;
+        self
+    }
+
+    /// Runs it, and returns what was captured if it succeeds.
+    pub async fn succeed(self) -> Result<Vec<u8>, Error> {
+        let finished = self.finish().await?;
+        if finished.status.success() {
+            Ok(finished.captured)
+        } else {
+            Err(finished.error(&finished.stderr))
+        }
+    }
+
+    /// Runs it to its end, whatever its exit code.
+    pub async fn finish(self) -> Result<Finished, Error> {
+        let Program { name, console, .. } = self.program;
+        if console.is_interrupted() && !self.survives_interrupt {
+            let text = format!("interrupted before {name} started");
+            return Err(errors::of_class(ErrorClass::Interrupted, Some(text)).into());
+        }
+        let mut child = self.spawn().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Error::misconfigured(format!(
+                "cannot run {name}: it is not on the PATH; use an image that has it"
+            )),
+            _ => Error::internal(format!("cannot run {name}: {error}")),
+        })?;
+        let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (mut captured, mut stdout, mut stderr) = (Vec::new(), String::new(), String::new());
+
+        let write = async {
+            // A program may exit without reading its input.
+            stdin?.write_all(&self.input).await.ok()
+        };
+        let read_out = async {
+            match self.logs {
+                Some(wanted) => relay(out?, console, wanted, &mut stdout).await,
+                None => capture(out?, &mut captured).await,
+            }
+        };
+        let read_err = async { relay(err?, console, |_| true, &mut stderr).await };
+        let pipes = async { tokio::join!(write, read_out, read_err) };
+        let ended = alongside(self.wait(&mut child), pipes).await;
+
+        let (status, interrupted) =
+            ended.map_err(|error| Error::internal(format!("cannot wait for {name}: {error}")))?;
+        if captured.len() > MAX_CAPTURED.bytes() {
+            return Err(Error::internal(format!(
+                "{name} printed more than {MAX_CAPTURED}"
+            )));
+        }
+        Ok(Finished {
+            status,
+            captured,
+            stdout,
+            stderr,
+            interrupted,
+            name,
+        })
+    }
+
+    fn spawn(&self) -> io::Result<Child> {
+        Command::new(self.program.name)
+            .args(&self.args)
+            .current_dir(&self.program.directory)
+            .env_clear()
+            .envs(&self.program.env)
+            // A signal to our group would be the engine's second, on which it quits without saving.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+    }
+
+    async fn wait(&self, child: &mut Child) -> io::Result<(ExitStatus, bool)> {
+        tokio::select! {
+            status = child.wait() => return Ok((status?, false)),
+            () = self.program.console.interrupted(), if !self.survives_interrupt => {}
+        }
+        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            // It fails only if the child has just ended.
+            let _ = kill_process(pid, Signal::INT);
+        }
+        Ok((child.wait().await?, true))
+    }
+}
+
+impl Finished {
+    /// The error of a call that failed, and said this much about why. `text` must be redacted.
+    pub fn error(&self, text: &str) -> Error {
+        let ending = format!("{} ended with {}", self.name, self.status);
+        let text = match text.trim() {
+            "" => ending,
+            text if self.was_killed() => format!("{ending}\n{text}"),
+            text => text.to_owned(),
+        };
+        let mut fact = errors::describe::<&str>(&text, &[]);
+        if self.interrupted || self.was_killed() {
+            fact.class = ErrorClass::Interrupted;
+        }
+        fact.into()
+    }
+
+    pub fn was_killed(&self) -> bool {
+        self.status.code().is_none()
+    }
+}
+
+/// Drives `pipes` until `process` has ended, and then for at most [`DRAIN`].
+async fn alongside<T>(process: impl Future<Output = T>, pipes: impl Future) -> T {
+    tokio::pin!(process, pipes);
+    let ended = tokio::select! {
+        ended = &mut process => ended,
+        _ = &mut pipes => return process.await,
+    };
+    let _ = tokio::time::timeout(DRAIN, pipes).await;
+    ended
+}
+
+async fn capture(pipe: impl AsyncRead + Unpin, captured: &mut Vec<u8>) -> Option<()> {
+    let mut bounded = pipe.take(MAX_CAPTURED.bytes() as u64 + 1);
+    bounded.read_to_end(captured).await.ok().map(drop)
+}
+
+async fn relay(
+    pipe: impl AsyncRead + Unpin,
+    console: &Console,
+    wanted: fn(&str) -> bool,
+    transcript: &mut String,
+) -> Option<()> {
+    let mut pipe = BufReader::new(pipe);
+    let mut overlong = false;
+    loop {
+        let mut line = Vec::new();
+        let mut bounded = (&mut pipe).take(MAX_LINE.bytes() as u64);
+        if bounded.read_until(b'\n', &mut line).await.ok()? == 0 {
+            return Some(());
+        }
+        // No piece of an overlong line is shown: a secret that spans two would not be recognised.
+        let cut = line.len() == MAX_LINE.bytes() && !line.ends_with(b"\n");
+        let line = match (std::mem::replace(&mut overlong, cut), cut) {
+            (true, _) => continue,
+            (false, true) => format!("[a line of more than {MAX_LINE}]"),
+            (false, false) => console.redact(String::from_utf8_lossy(&line).trim_end()),
+        };
+        if wanted(&line) {
+            console.say(&line);
+        }
+        transcript.extend([&line, "\n"]);
+        if transcript.len() > 2 * MAX_TRANSCRIPT.bytes() {
+            *transcript = last(transcript, MAX_TRANSCRIPT.bytes()).to_owned();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(scratch: &Path) -> (Program, Console) {
+        let console = Console::new([("PATH", "/usr/bin:/bin")], io::sink());
+        (
+            Program::new("sh", scratch, scratch, &console).unwrap(),
+            console,
+        )
+    }
+
+    #[tokio::test]
+    async fn an_interrupted_child_gets_one_signal_and_time_to_finish() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (sh, console) = shell(scratch.path());
+        let script = "trap 'echo signal >>seen' INT; echo ready; until [ -e go ]; do sleep 0.01; done; echo saved; exit 1";
+        let person = async {
+            while !scratch.path().join("seen").exists() {
+                if console.tail() == "ready" {
+                    console.interrupt();
+                }
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+            console.interrupt();
+            std::fs::write(scratch.path().join("go"), "").unwrap();
+        };
+
+        let (result, ()) = tokio::join!(sh.call(&["-c", script]).succeed(), person);
+
+        assert_eq!(result.unwrap_err().fact.class, ErrorClass::Interrupted);
+        assert_eq!(console.tail(), "ready\nsaved");
+        assert_eq!(
+            std::fs::read(scratch.path().join("seen")).unwrap(),
+            b"signal\n"
+        );
+        assert!(sh.call(&["-c", "true"]).succeed().await.is_err());
+        assert!(
+            sh.call(&["-c", "true"])
+                .despite_interrupt()
+                .succeed()
+                .await
+                .is_ok()
+        );
+    }
+
+    #[tokio::test]
+    async fn the_log_is_bounded_and_holds_no_secret() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (sh, console) = shell(scratch.path());
+        console.hide(["canary"]);
+        let script =
+            "seq 20000; head -c 1048573 /dev/zero | tr '\\0' x; echo canary; echo a canary";
+
+        sh.call(&["-c", script]).succeed().await.unwrap();
+
+        let tail = console.tail();
+        assert!(tail.len() <= 32 << 10);
+        assert!(tail.ends_with("20000\n[a line of more than 1 MiB]\na [redacted]"));
+    }
+}

@@ -1,0 +1,132 @@
+//! A checkout as one gzipped tar archive, so that a destroy needs neither branch nor server.
+
+use std::fs::{File, Metadata};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use tar::{Archive, Builder, EntryType, Header};
+
+use super::{Budget, Error, Tree, cannot, mode, walk};
+use crate::size::Size;
+
+/// The size of the largest archive.
+pub const MAX_PACKED: Size = Size::mib(16);
+
+/// Packs a folder's files and links, without `.git`. Equal content gives equal bytes.
+pub fn pack(source: &Path) -> Result<Vec<u8>, Error> {
+    let too_large = || Error::TooLarge(format!("{MAX_PACKED} once compressed"));
+    let mut archive = Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
+    let mut budget = Budget::default();
+    for (path, metadata) in walk(source)? {
+        budget.spend(metadata.len())?;
+        append(&mut archive, source, &path, &metadata).map_err(cannot("pack", &path))?;
+        if archive.get_ref().get_ref().len() > MAX_PACKED.bytes() {
+            return Err(too_large());
+        }
+    }
+    let packed = archive.into_inner().and_then(GzEncoder::finish);
+    let packed = packed.map_err(cannot("pack", source))?;
+    (packed.len() <= MAX_PACKED.bytes())
+        .then_some(packed)
+        .ok_or_else(too_large)
+}
+
+/// Unpacks what [`pack`] made into a folder.
+pub fn unpack(packed: &[u8], destination: &Path) -> Result<(), Error> {
+    let damaged = cannot("unpack the saved source into", destination);
+    let mut tree = Tree::create(destination)?;
+    let mut archive = Archive::new(GzDecoder::new(packed));
+    for entry in archive.entries().map_err(&damaged)? {
+        let entry = entry.map_err(&damaged)?;
+        let path = entry.path().map_err(&damaged)?.into_owned();
+        let executable = is_executable(entry.header().mode().map_err(&damaged)?);
+        match (
+            entry.header().entry_type(),
+            entry.link_name().map_err(&damaged)?,
+        ) {
+            (EntryType::Symlink, Some(target)) => tree.link(&path, &target)?,
+            (EntryType::Regular, _) => tree.file(&path, entry.size(), executable, entry)?,
+            _ => {
+                return Err(damaged(io::Error::other(
+                    "it holds more than files and links",
+                )));
+            }
+        }
+    }
+    // The checksum comes after the last entry.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).map_err(damaged)?;
+    Ok(())
+}
+
+fn append(
+    archive: &mut Builder<impl Write>,
+    source: &Path,
+    path: &Path,
+    metadata: &Metadata,
+) -> io::Result<()> {
+    let mut header = Header::new_gnu();
+    header.set_mode(mode(is_executable(metadata.permissions().mode())));
+    if metadata.is_symlink() {
+        header.set_entry_type(EntryType::Symlink);
+        header.set_size(0);
+        archive.append_link(&mut header, path, source.join(path).read_link()?)
+    } else if metadata.is_file() {
+        header.set_size(metadata.len());
+        archive.append_data(&mut header, path, File::open(source.join(path))?)
+    } else {
+        Ok(())
+    }
+}
+
+fn is_executable(mode: u32) -> bool {
+    mode & 0o100 != 0
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::runner::source::write;
+
+    #[test]
+    fn a_checkout_comes_back_with_its_links_and_scripts() {
+        let [from, to] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let (from, to) = (from.path(), to.path());
+        let long = format!("{}/main.tf", "ü".repeat(90));
+        write(
+            from,
+            [(long.as_str(), "a"), ("run.sh", "b"), (".git/config", "c")],
+        )
+        .unwrap();
+        fs::set_permissions(from.join("run.sh"), fs::Permissions::from_mode(0o700)).unwrap();
+        std::os::unix::fs::symlink(&long, from.join("link.tf")).unwrap();
+
+        let packed = pack(from).unwrap();
+        unpack(&packed, to).unwrap();
+
+        assert!(to.join("link.tf").is_symlink());
+        assert_eq!(fs::read(to.join("link.tf")).unwrap(), b"a");
+        assert!(is_executable(
+            to.join("run.sh").metadata().unwrap().permissions().mode()
+        ));
+        assert!(!to.join(".git").exists());
+        assert_eq!(pack(to).unwrap(), packed);
+        assert!(unpack(&packed[..packed.len() - 4], to).is_err());
+    }
+
+    #[test]
+    fn a_source_over_the_limit_is_refused() {
+        let source = tempfile::tempdir().unwrap();
+        File::create(source.path().join("big"))
+            .unwrap()
+            .set_len(1 << 30)
+            .unwrap();
+        let error = pack(source.path()).unwrap_err();
+        assert_eq!(error.to_string(), "the source is over the limit of 512 MiB");
+    }
+}

@@ -1,0 +1,124 @@
+//! Asks a git server over HTTP which commit a branch or tag names, with no `git` program.
+
+use std::time::Duration;
+
+use reqwest::{Client, Response, StatusCode};
+
+use super::git::{Reference, Repository, find};
+use crate::size::Size;
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_LISTING: Size = Size::mib(32);
+
+/// Why a reference could not be resolved. None quotes the server, which a tenant chose.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ResolveError {
+    /// The URL, the credentials or the reference could never work.
+    #[error("{0}")]
+    Invalid(String),
+    /// The server answered, and does not list the reference.
+    #[error("the git repository has no {0}")]
+    Missing(Reference),
+    /// The server wants other credentials, or has no such repository.
+    #[error("the git server answered {0}: check the URL and the token")]
+    Refused(StatusCode),
+    /// There was no usable answer. Asking again may help.
+    #[error("cannot list the git repository: {0}")]
+    Unavailable(String),
+}
+
+/// The commit that a reference names now. A commit is its own answer, and costs no request.
+pub async fn resolve(
+    client: &Client,
+    repository: &Repository,
+    reference: &Reference,
+) -> Result<String, ResolveError> {
+    let invalid = |why: &str| ResolveError::Invalid(why.into());
+    repository.check().map_err(invalid)?;
+    let name = reference.name().map_err(ResolveError::Invalid)?;
+    if let Reference::Commit(_) = reference {
+        return Ok(name);
+    }
+    let url = repository.http_url();
+    let mut url = url.ok_or_else(|| invalid("only a Job can ask a git server over SSH"))?;
+    url.set_path(&format!("{}/info/refs", url.path().trim_end_matches('/')));
+    url.set_query(Some("service=git-upload-pack"));
+
+    // Some servers speak git's protocol only to a client whose name begins so.
+    let mut request = client
+        .get(url)
+        .header("User-Agent", "git/runwarden")
+        .timeout(TIMEOUT);
+    if let Some((username, token)) = repository.login() {
+        request = request.basic_auth(username, Some(token));
+    }
+    let listing = read(request.send().await.map_err(unavailable)?).await?;
+    let lines = packets(&listing).ok_or_else(|| {
+        ResolveError::Unavailable("the answer is not that of a git server".into())
+    })?;
+    find(lines.into_iter(), &name).ok_or_else(|| ResolveError::Missing(reference.clone()))
+}
+
+async fn read(mut response: Response) -> Result<Vec<u8>, ResolveError> {
+    match response.status() {
+        StatusCode::OK => {}
+        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) => {
+            return Err(ResolveError::Refused(status));
+        }
+        status => {
+            return Err(ResolveError::Unavailable(format!(
+                "the server answered {status}"
+            )));
+        }
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unavailable)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_LISTING.bytes() {
+            let why = format!("its references take more than {MAX_LISTING}; name a commit");
+            return Err(ResolveError::Unavailable(why));
+        }
+    }
+    Ok(body)
+}
+
+/// The lines of a whole advertisement, each of which follows its length in four hex digits.
+fn packets(mut rest: &[u8]) -> Option<Vec<&str>> {
+    let mut lines = Vec::new();
+    let mut flushes = 0;
+    while flushes < 2 {
+        let length = usize::from_str_radix(str::from_utf8(rest.get(..4)?).ok()?, 16).ok()?;
+        if length == 0 {
+            flushes += 1;
+        } else {
+            // The first reference is followed by a NUL and the server's capabilities.
+            let line = rest.get(4..length)?.split(|&byte| byte == 0).next()?;
+            lines.extend(str::from_utf8(line).ok());
+        }
+        rest = &rest[length.max(4)..];
+    }
+    (lines.first()?.trim_end() == "# service=git-upload-pack").then_some(lines)
+}
+
+fn unavailable(error: reqwest::Error) -> ResolveError {
+    ResolveError::Unavailable(format!("{:#}", anyhow::Error::from(error.without_url())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listing_that_is_cut_short_does_not_say_that_a_branch_is_gone() {
+        let whole = format!(
+            "001e# service=git-upload-pack\n00000034{} HEAD\0x\n0000",
+            "a".repeat(40)
+        );
+        assert_eq!(packets(whole.as_bytes()).unwrap().len(), 2);
+        for end in 0..whole.len() {
+            assert_eq!(packets(&whole.as_bytes()[..end]), None, "{end}");
+        }
+        assert_eq!(packets(b"<html>Sign in</html>"), None);
+        assert_eq!(packets(b"0003"), None);
+    }
+}
