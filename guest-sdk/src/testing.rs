@@ -87,6 +87,12 @@ pub fn run(operation: Operation, phase: Phase) -> GivenRun {
     })
 }
 
+/// The type in an address: `aws_db_instance` in `module.db.aws_db_instance.main[0]`.
+pub fn resource_type(address: &str) -> String {
+    let outside_keys: String = address.split(['[', ']']).step_by(2).collect();
+    outside_keys.rsplit('.').nth(1).unwrap_or(address).into()
+}
+
 impl Given {
     /// Makes the policy from these settings and asks it, as the sandbox would.
     pub fn ask<P: Policy + DeserializeOwned>(self, settings: serde_json::Value) -> Answer {
@@ -194,8 +200,7 @@ impl Given {
     /// Adds a change to the plan and counts it. The type is read from an address such as
     /// `module.db.aws_db_instance.main`.
     pub fn change(mut self, action: ChangeAction, address: &str) -> Self {
-        let outside_keys: String = address.split(['[', ']']).step_by(2).collect();
-        let r#type = outside_keys.rsplit('.').nth(1).unwrap_or(address);
+        let r#type = resource_type(address);
         let plan = self.plan.get_or_insert_with(empty_plan);
         plan.counts.get_or_insert_default().add(action);
         plan.changes.push(Change::new(action, address, r#type));

@@ -9,4 +9,5 @@ pub mod lifecycle;
 pub mod operator;
 pub mod policy;
 pub mod runner;
+pub mod sim;
 pub mod size;

@@ -72,6 +72,11 @@ impl Vote {
         }
     }
 
+    /// Whether it is `standard`'s answer for want of any other, and no bound policy's.
+    pub fn is_fallback(&self) -> bool {
+        self.policy == Standard::NAME && self.digest.is_none() && !self.fault
+    }
+
     /// For a `wait`: how long until the step is asked again.
     pub fn delay(&self) -> Duration {
         self.answer.after.unwrap_or(minutes(1)).max(seconds(1))

@@ -18,7 +18,7 @@ pub enum Verdict {
 }
 
 /// What the guard must know that policies are not told.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Circumstances {
     pub crd_deleting: bool,
     /// A run may have been created and not yet seen.
@@ -27,7 +27,12 @@ pub(super) struct Circumstances {
 
 type Check = Result<(), Verdict>;
 
-pub(super) fn judge(answer: &Answer, input: &Input, circumstances: Circumstances) -> Verdict {
+/// What the guard makes of an answer by the facts alone, as in a test or a replay.
+pub fn judge(answer: &Answer, input: &Input) -> Verdict {
+    judge_in(answer, input, Circumstances::default())
+}
+
+pub(super) fn judge_in(answer: &Answer, input: &Input, circumstances: Circumstances) -> Verdict {
     let (head, tracked) = (input.runs.head.as_ref(), input.runs.tracked.as_ref());
     let check = match answer.action {
         Action::Attach => attach(answer, input),

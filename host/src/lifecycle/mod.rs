@@ -32,7 +32,7 @@ pub use chain::{Advisers, NoPolicies, Ruling, Vote, check, consult};
 pub use decision::Decision;
 pub use digest::{InputDigests, digest};
 pub use effect::{Effect, Failure, Intent};
-pub use guard::Verdict;
+pub use guard::{Verdict, judge};
 pub use memory::Memory;
 pub use observation::{DriftCheck, Observation, ObservedRun, Remote, Subject};
 pub use pass::{Bounds, Context, Outcome, decide};

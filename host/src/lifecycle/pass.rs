@@ -154,7 +154,7 @@ impl<'a> Pass<'a> {
         self.input.step = step;
         self.input.seed = facts::seed(self.subject, step, run);
         let ruling = chain::consult(self.advisers, &mut self.input);
-        let verdict = guard::judge(&ruling.chosen.answer, &self.input, self.circumstances());
+        let verdict = guard::judge_in(&ruling.chosen.answer, &self.input, self.circumstances());
         let vote = ruling.chosen.clone();
         self.turn = Some((step, vote.policy.clone()));
         self.wake_at(self.context.now + REASK);

@@ -3,10 +3,14 @@
 mod build;
 mod eval;
 mod inspect;
+mod lineup;
 mod list;
 mod new;
 mod pack;
+mod replay;
 mod schema;
+mod simulate;
+mod test;
 
 use anyhow::Result;
 
@@ -16,6 +20,12 @@ pub enum Command {
     New(new::Args),
     /// Compile a project, check its module and settings, and print the module's path
     Build(build::Args),
+    /// Run a policy's cases and scenarios, in the operator's own sandbox and lifecycle
+    Test(test::Args),
+    /// Search random lifecycles for one that a policy gets wrong, and save it as a scenario
+    Simulate(Box<simulate::Args>),
+    /// Put recorded decisions to a new policy, and show which would change
+    Replay(replay::Args),
     /// Print a policy's ConfigMap, for `kubectl apply`
     Pack(pack::Args),
     /// Give a policy one input on standard input, and print its answer
@@ -33,6 +43,9 @@ impl Command {
         match self {
             Self::New(args) => args.run(),
             Self::Build(args) => args.run(),
+            Self::Test(args) => args.run(),
+            Self::Simulate(args) => args.run(),
+            Self::Replay(args) => args.run(),
             Self::Pack(args) => args.run(),
             Self::Eval(args) => args.run(),
             Self::Inspect(args) => args.run(),

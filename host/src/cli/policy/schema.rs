@@ -7,6 +7,7 @@ use schemars::generate::SchemaSettings;
 
 use crate::cli::print;
 use crate::policy::Config;
+use crate::sim::format::TestFile;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +24,8 @@ pub enum Schema {
     Answer,
     /// policy.yaml
     Policy,
+    /// A file of cases and scenarios
+    Test,
 }
 
 impl Args {
@@ -48,6 +51,7 @@ impl Schema {
             }
             Self::Answer => reading.into_root_schema_for::<Answer>(),
             Self::Policy => reading.into_root_schema_for::<Config>(),
+            Self::Test => reading.into_root_schema_for::<TestFile>(),
         };
         format!("{:#}\n", schema.as_value())
     }

@@ -1,0 +1,230 @@
+//! `runwarden policy replay`: recorded decisions through a new policy, to see which would change.
+
+mod records;
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use kube::Api;
+use kube::config::KubeConfigOptions;
+use serde_json::{Value, json};
+
+use self::records::Record;
+use super::lineup::{Lineup, Output, counted, is_bare, put_under_test, yaml_value};
+use crate::cli::{Failed, block_on, print};
+use crate::lifecycle::Verdict;
+use crate::lifecycle::errors::strip_escapes;
+use crate::policy::project::Project;
+use crate::policy::resolve::Found;
+use crate::policy::{Limits, Policy};
+use crate::sim::{self, Replayed};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Files of decisions, as `kubectl get configmap -o json` or `-o yaml` prints them [default:
+    /// standard input]. A .wasm or .wasm.gz file or builtin:NAME among them is taken as --policy
+    #[arg(value_name = "FILE")]
+    files: Vec<String>,
+
+    /// The new policy: a module, a project's folder, a ConfigMap manifest or builtin:NAME
+    /// [default: the project here]
+    #[arg(short, long)]
+    policy: Option<String>,
+
+    /// The recorded policy whose place it takes [default: the one of the same name]
+    #[arg(long = "as", value_name = "NAME")]
+    name: Option<String>,
+
+    /// Its settings, as YAML [default: its own, or else the recorded ones]
+    #[arg(long, value_name = "YAML", value_parser = yaml_value::<Value>)]
+    settings: Option<Value>,
+
+    /// Fetch the decisions from the cluster, with your kubeconfig
+    #[arg(long)]
+    cluster: bool,
+
+    /// The namespace to fetch from [default: the context's]
+    #[arg(short, long, requires = "cluster")]
+    namespace: Option<String>,
+
+    /// Fetch from every namespace
+    #[arg(short = 'A', long, requires = "cluster", conflicts_with = "namespace")]
+    all_namespaces: bool,
+
+    /// The kubeconfig context to use
+    #[arg(long, requires = "cluster")]
+    context: Option<String>,
+
+    /// Only the decisions about the object of this name
+    #[arg(long, value_name = "NAME")]
+    object: Option<String>,
+
+    /// Replay nothing, and print the decision with this id, or the `last`, as a test file
+    #[arg(long, value_name = "ID")]
+    case: Option<String>,
+
+    /// Exit with 1 if any decision would change
+    #[arg(long)]
+    check: bool,
+
+    /// Show the decisions that would not change, too
+    #[arg(short, long)]
+    verbose: bool,
+
+    /// How to print the result
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t)]
+    output: Output,
+
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Args {
+    pub fn run(mut self) -> Result<()> {
+        let mut named: Vec<_> = self.files.extract_if(.., |file| is_bare(file)).collect();
+        named.extend(self.policy.take());
+        let records = self.records()?;
+        if let Some(id) = &self.case {
+            return self.print_case(id, &records);
+        }
+
+        let policy = self.load(&named)?;
+        let replayed = records.iter().map(|r| sim::replay(&r.decision, &policy));
+        let results: Vec<_> = records.iter().zip(replayed).collect();
+        let changed = results.iter().filter(|(_, now)| now.changed).count();
+        let faults = results
+            .iter()
+            .filter(|(_, now)| now.fault.is_some())
+            .count();
+        let verdict = format!(
+            "{changed} of {} would change",
+            counted(results.len(), "decision")
+        );
+        print(match self.output {
+            Output::Json => {
+                let decisions: Vec<_> = results.iter().map(|(r, now)| to_json(r, now)).collect();
+                format!(
+                    "{:#}\n",
+                    json!({"changed": changed, "decisions": decisions})
+                )
+            }
+            Output::Text => {
+                let shown = |now: &Replayed| self.verbose || now.changed || now.fault.is_some();
+                let shown = results.iter().filter(|(_, now)| shown(now));
+                let text: String = shown.map(|(record, now)| to_text(record, now)).collect();
+                format!("{}{verdict}.\n", strip_escapes(&text))
+            }
+        })?;
+        let failed = format!("{} failed on {}", policy.name, counted(faults, "decision"));
+        ensure!(faults == 0, Failed(failed));
+        ensure!(changed == 0 || !self.check, Failed(verdict));
+        Ok(())
+    }
+
+    fn records(&self) -> Result<Vec<Record>> {
+        let mut all = Vec::new();
+        if self.cluster {
+            all = block_on(self.fetch())?;
+        } else if self.files.is_empty() {
+            ensure!(
+                !io::stdin().is_terminal(),
+                "name a file of decisions, pipe one in, or fetch them with --cluster"
+            );
+            records::read("-", &mut all)?;
+        }
+        (self.files.iter()).try_for_each(|file| records::read(file, &mut all))?;
+        if let Some(name) = &self.object {
+            all.retain(|record| record.decision.input.object.name == *name);
+        }
+        ensure!(
+            !all.is_empty(),
+            "found no decisions; the operator keeps them beside each object, \
+             in ConfigMaps labelled {}",
+            crate::cluster::decisions::LABEL
+        );
+        Ok(all)
+    }
+
+    async fn fetch(&self) -> Result<Vec<Record>> {
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
+        let config = kube::Config::from_kubeconfig(&options).await;
+        let client = kube::Client::try_from(config.context("cannot read your kubeconfig")?)?;
+        records::fetch(match &self.namespace {
+            _ if self.all_namespaces => Api::all(client),
+            Some(namespace) => Api::namespaced(client, namespace),
+            None => Api::default_namespaced(client),
+        })
+        .await
+    }
+
+    fn load(&self, named: &[String]) -> Result<Policy> {
+        let mut policies = Lineup::new(self.limits.clone())?.named(named)?;
+        put_under_test(&mut policies, self.settings.as_ref())?;
+        let Ok([mut found]) = <[Found; 1]>::try_from(policies) else {
+            bail!("give one policy; the others answer as they were recorded");
+        };
+        found.name = self.name.clone().unwrap_or(found.name);
+        match found {
+            // Each decision brings its own settings, so there are none to validate here.
+            Found { name, config, code } if config.settings.is_null() => {
+                Ok(Policy { name, config, code })
+            }
+            found => found.load(),
+        }
+    }
+
+    fn print_case(&self, id: &str, records: &[Record]) -> Result<()> {
+        let is_meant = |record: &&Record| record.id == id || record.id.ends_with(&format!("/{id}"));
+        let meant: Vec<_> = match id {
+            "last" => Vec::from_iter(records.iter().max_by_key(|r| r.decision.input.now)),
+            _ => records.iter().filter(is_meant).collect(),
+        };
+        let decision = match meant[..] {
+            [record] => &record.decision,
+            [] => bail!("no decision has the id `{id}`; --verbose lists them all"),
+            [a, b, ..] => bail!("`{id}` could be {} or {}; give more of it", a.id, b.id),
+        };
+        let project = || Some(Project::open(Path::new(".")).ok()?.name);
+        let policy = self.name.clone().or_else(project);
+        let input = &decision.input;
+        let name = format!("{} of {} at {}", input.step, input.object.name, input.now);
+        print(sim::as_case(decision, &name, policy.as_deref()))
+    }
+}
+
+fn to_text(Record { id, decision }: &Record, now: &Replayed) -> String {
+    let line = |when, policy, answer, guard: &Verdict| match guard {
+        Verdict::Allowed => format!("  {when}  {policy}: {answer}\n"),
+        Verdict::Deferred(why) => format!("  {when}  {policy}: {answer}; deferred: {why}\n"),
+        Verdict::Refused(why) => format!("  {when}  {policy}: {answer}; refused: {why}\n"),
+    };
+    let (input, object) = (&decision.input, &decision.input.object);
+    let mut text = format!(
+        "{id}: {} of {} {} at {}\n",
+        input.step, object.kind, object.name, input.now
+    );
+    text += &line("was", &decision.policy, &decision.answer, &decision.guard);
+    if now.changed {
+        text += &line("now", &now.policy, &now.answer, &now.guard);
+    }
+    text.extend(now.fault.iter().map(|why| format!("  fault: {why}\n")));
+    text + "\n"
+}
+
+fn to_json(Record { id, decision }: &Record, now: &Replayed) -> Value {
+    let (input, object) = (&decision.input, &decision.input.object);
+    json!({
+        "id": id,
+        "object": {"kind": object.kind, "namespace": object.namespace, "name": object.name},
+        "step": input.step,
+        "at": input.now,
+        "changed": now.changed,
+        "fault": now.fault,
+        "was": {"policy": decision.policy, "answer": decision.answer, "guard": decision.guard},
+        "now": {"policy": now.policy, "answer": now.answer, "guard": now.guard},
+    })
+}

@@ -1,0 +1,92 @@
+//! Reads decision records: from files as `kubectl get` prints them, or from the cluster.
+
+use anyhow::{Context, Result, bail};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
+use serde_json::Value;
+
+use crate::cluster::decisions;
+use crate::files::{self, yaml};
+use crate::lifecycle::Decision;
+use crate::size::Size;
+
+/// The largest file of JSON. YAML has the lower limit that it has everywhere.
+const MAX_JSON: Size = Size::mib(256);
+/// How many records are fetched at once. Each can be 256 KiB.
+const PAGE: u32 = 50;
+
+/// A decision, and what it is called on the command line.
+pub struct Record {
+    /// `namespace/ConfigMap/number`, or for a bare one its place among those read.
+    pub id: String,
+    pub decision: Decision,
+}
+
+/// Adds the records in a file, or with `-` on standard input.
+pub fn read(path: &str, records: &mut Vec<Record>) -> Result<()> {
+    let (file, bytes) = match path {
+        "-" => ("standard input", files::read_stdin(MAX_JSON)?),
+        _ => (path, files::read(path, MAX_JSON)?),
+    };
+    let json = serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>();
+    let documents = match json.collect() {
+        Ok(documents) => documents,
+        Err(error) if bytes.len() > yaml::MAX_SIZE.bytes() => bail!(
+            "{file} is not JSON ({error}), and is over the limit of {} for YAML; use -o json",
+            yaml::MAX_SIZE
+        ),
+        Err(_) => yaml::documents(file, &bytes)?,
+    };
+    collect(Value::Array(documents), records).context(file.to_owned())
+}
+
+/// The records that `api` lists.
+pub async fn fetch(api: Api<ConfigMap>) -> Result<Vec<Record>> {
+    let mut params = ListParams::default().labels(decisions::LABEL).limit(PAGE);
+    let mut records = Vec::new();
+    loop {
+        let page = api.list(&params).await;
+        let page = page.context("cannot list the ConfigMaps of decisions")?;
+        (page.items.iter()).try_for_each(|config_map| unpack(config_map, &mut records))?;
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(records);
+        }
+    }
+}
+
+fn collect(mut value: Value, records: &mut Vec<Record>) -> Result<()> {
+    if let Value::Array(items) = value {
+        items
+            .into_iter()
+            .try_for_each(|item| collect(item, records))
+    } else if let Some(items) = value.get_mut("items") {
+        collect(items.take(), records)
+    } else if value.get("input").is_some() {
+        let id = (records.len() + 1).to_string();
+        let decision = serde_json::from_value(value).with_context(|| format!("decision {id}"))?;
+        records.push(Record { id, decision });
+        Ok(())
+    } else if value["metadata"]["labels"].get(decisions::LABEL).is_some() {
+        unpack(&serde_json::from_value(value)?, records)
+    } else if value.get("kind").is_some() {
+        // `kubectl get configmaps` lists others too.
+        Ok(())
+    } else {
+        bail!("expected a decision, a ConfigMap of decisions, or a list of either")
+    }
+}
+
+fn unpack(config_map: &ConfigMap, records: &mut Vec<Record>) -> Result<()> {
+    let (namespace, name) = (config_map.namespace(), config_map.name_any());
+    let namespace = namespace.unwrap_or_default();
+    for (key, decision) in decisions::read(config_map) {
+        let number = key.trim_end_matches(".json").trim_start_matches('0');
+        records.push(Record {
+            id: format!("{namespace}/{name}/{number}"),
+            decision: decision.with_context(|| format!("ConfigMap {name}, key {key}"))?,
+        });
+    }
+    Ok(())
+}

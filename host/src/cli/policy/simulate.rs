@@ -1,0 +1,146 @@
+//! `runwarden policy simulate`: a seeded search for a lifecycle that a policy gets wrong.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use runwarden_sdk::time::Duration;
+use serde_json::{Value, json};
+
+use super::lineup::{Lineup, Output, counted, put_under_test, yaml_value};
+use super::test::explain;
+use crate::cli::{Failed, print};
+use crate::policy::resolve::Found;
+use crate::policy::{CONFIG_KEY, Chain, Limits};
+use crate::sim::format::{Given, write};
+use crate::sim::search::{Finding, Search};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A module, a project's folder, a ConfigMap manifest or builtin:NAME [default: the project
+    /// here]. Several are bound together, in order
+    #[arg(value_name = "POLICY")]
+    policies: Vec<String>,
+
+    /// The first policy's settings, as YAML, in place of its own
+    #[arg(long, value_name = "YAML", value_parser = yaml_value::<Value>)]
+    settings: Option<Value>,
+
+    /// What is fixed about the object, as a scenario's `given`: '{labels: {env: prod}}'
+    #[arg(long, value_name = "YAML", value_parser = yaml_value::<Given>)]
+    given: Option<Given>,
+
+    /// The same seed gives the same search
+    #[arg(long, value_name = "NUMBER", default_value_t = 0)]
+    seed: u64,
+
+    /// How many lifecycles to try
+    #[arg(long, value_name = "COUNT", default_value_t = 1000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    lifecycles: u32,
+
+    /// How long a deletion may take once nothing goes wrong any more
+    #[arg(long, value_name = "DURATION", default_value_t = Search::default().patience)]
+    patience: Duration,
+
+    /// How many runs in a row, with no success and no person's doing, are not yet endless
+    #[arg(long, value_name = "COUNT", default_value_t = Search::default().max_attempts)]
+    max_attempts: u32,
+
+    /// Where to write the scenario that it finds [default: a new file named after the flaw, in
+    /// tests/ if this is a project]
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+
+    /// How to print the result
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t)]
+    output: Output,
+
+    #[command(flatten)]
+    limits: Limits,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let mut policies = Lineup::new(self.limits.clone())?.named(&self.policies)?;
+        put_under_test(&mut policies, self.settings.as_ref())?;
+        let policies = policies.into_iter().map(Found::load);
+        let mut chain = Chain::new(policies.collect::<Result<Vec<_>>>()?);
+        let search = Search {
+            seed: self.seed,
+            given: self.given.clone().unwrap_or_default(),
+            patience: self.patience,
+            max_attempts: self.max_attempts,
+        };
+        search.check().map_err(anyhow::Error::msg)?;
+
+        let (began, mut tried) = (Instant::now(), 0);
+        let finding = (0..self.lifecycles).find_map(|number| {
+            tried += 1;
+            chain.take_receipts();
+            search.try_lifecycle(number, &mut chain)
+        });
+        let rate = (tried as f64 / began.elapsed().as_secs_f64()).round();
+        let saved = finding.as_ref().map(|found| self.save(found)).transpose()?;
+        let found = finding.zip(saved);
+
+        let tried_so = format!("{} from seed {}", counted(tried, "lifecycle"), self.seed);
+        print(match (self.output, &found) {
+            (Output::Json, _) => {
+                let finding = (found.as_ref()).map(|(finding, file)| {
+                    json!({"flaw": finding.flaw, "file": file, "failures": finding.report.failures})
+                });
+                let result = json!({
+                    "seed": self.seed,
+                    "lifecycles": tried,
+                    "lifecyclesPerSecond": rate,
+                    "finding": finding,
+                });
+                format!("{result:#}\n")
+            }
+            (_, None) => format!("No flaw in {tried_so} ({rate} a second).\n"),
+            (_, Some((finding, file))) => format!(
+                "Found a flaw in {tried_so}: {}.\n\n{}\nSaved as {}. \
+                 `runwarden policy test` fails on it until the flaw is fixed.\n",
+                finding.flaw,
+                explain(&finding.report),
+                file.display()
+            ),
+        })?;
+        found.map_or(Ok(()), |(finding, _)| {
+            Err(Failed(finding.flaw.to_string()).into())
+        })
+    }
+
+    fn save(&self, finding: &Finding) -> Result<PathBuf> {
+        let mut scenario = finding.scenario.clone();
+        scenario.settings.clone_from(&self.settings);
+        let seed = self.seed;
+        let mut text = format!("# Found by `runwarden policy simulate --seed {seed}`.\n");
+        if self.policies.len() > 1 {
+            text += "# Test it with the same policies, each after --policy.\n";
+        }
+        text += &write::scenario(&scenario);
+
+        let path = (self.save.clone()).unwrap_or_else(|| unused_path(finding.flaw.name(), &text));
+        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+        let written = folder.and_then(|()| fs::write(&path, text));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(path)
+    }
+}
+
+/// A path at which `text` overwrites nothing but itself.
+fn unused_path(name: &str, text: &str) -> PathBuf {
+    let in_project = Path::new(CONFIG_KEY).exists();
+    let folder = Path::new(if in_project { "tests" } else { "" });
+    let mut path = folder.join(format!("{name}.yaml"));
+    for number in 2.. {
+        if !path.exists() || fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+            break;
+        }
+        path = folder.join(format!("{name}-{number}.yaml"));
+    }
+    path
+}

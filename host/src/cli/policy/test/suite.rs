@@ -1,0 +1,193 @@
+//! Finds test files, and works out which policies each test binds.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use crate::cli::policy::lineup::{Lineup, is_bare, put_under_test};
+use crate::files::{self, Folder, yaml};
+use crate::policy::project::Project;
+use crate::policy::resolve::Found;
+use crate::policy::{CONFIG_KEY, Config};
+use crate::sim::format::{Case, Either, Link, Name, SELF, Scenario, TestFile};
+
+/// Where a project keeps its test files.
+const TESTS: &str = "tests";
+/// How far below a folder tests are looked for, which also ends a loop of links.
+const MAX_DEPTH: usize = 8;
+
+/// One document of a test file.
+pub struct Suite {
+    pub file: PathBuf,
+    document: TestFile,
+}
+
+#[derive(Clone, Copy)]
+pub enum Test<'a> {
+    Case(&'a Case),
+    Scenario(&'a Scenario),
+}
+
+/// Reads every test file that `paths` lead to. It is an error for any of them to lead to no test.
+pub fn read(paths: &[String]) -> Result<Vec<Suite>> {
+    let here = [".".to_owned()];
+    if paths.is_empty() {
+        Project::open(Path::new("."))?;
+    }
+    let mut suites = Vec::new();
+    for path in if paths.is_empty() { &here } else { paths } {
+        let before = suites.len();
+        if Path::new(path).is_dir() {
+            search(&Folder::open(path)?, Path::new("."), &mut suites)?;
+        } else {
+            suites.extend(parse(path.into(), &files::read(path, yaml::MAX_SIZE)?)?);
+        }
+        ensure!(
+            suites.len() > before,
+            "found no tests in {path}; a project keeps them in {TESTS}/*.yaml"
+        );
+    }
+    Ok(suites)
+}
+
+impl Suite {
+    pub fn tests(&self) -> impl Iterator<Item = Test<'_>> {
+        let cases = self.document.cases.iter().map(Test::Case);
+        cases.chain(self.document.scenarios.iter().map(Test::Scenario))
+    }
+
+    /// The policies that a test binds, in order. `named` are those on the command line.
+    pub fn policies(
+        &self,
+        test: Test,
+        named: &[String],
+        lineup: &mut Lineup,
+    ) -> Result<Vec<Found>> {
+        let alone = [Either::Short(SELF.to_owned())];
+        let (settings, chain) = test.overrides();
+        let settings = settings.or(self.document.settings.as_ref());
+        let chain = chain.or(self.document.chain.as_deref()).unwrap_or(&alone);
+        let links: Vec<Link> = chain.iter().map(Either::long).collect();
+        ensure!(
+            links.iter().filter(|link| link.policy == SELF).count() == 1,
+            "`chain` must name `{SELF}`, the policy under test, once"
+        );
+
+        let mut all = Vec::new();
+        for link in links {
+            let mut found = match link.policy.as_str() {
+                SELF => self.under_test(named, settings, lineup)?,
+                other => lineup.find(self.folder(), other)?,
+            };
+            if let Some(config) = found.first_mut().map(|first| &mut first.config) {
+                config.mode = link.mode.unwrap_or(config.mode);
+                config.settings = link.settings.unwrap_or_else(|| config.settings.take());
+            }
+            all.extend(found);
+        }
+        Ok(all)
+    }
+
+    fn under_test(
+        &self,
+        named: &[String],
+        settings: Option<&Value>,
+        lineup: &mut Lineup,
+    ) -> Result<Vec<Found>> {
+        let own = self.own_policy();
+        let mut found = match named {
+            [] => lineup.find(
+                self.folder(),
+                own.as_deref().context(
+                    "this file is in no policy project; name a policy with --policy, \
+                     or with `policy:` in the file",
+                )?,
+            )?,
+            _ => lineup.named(named)?,
+        };
+        // A twin stands in under the same name, and with the same policy.yaml if it brings none.
+        if let (Some(reference), Some(twin), Some(own)) = (named.first(), found.first_mut(), own) {
+            let config;
+            (twin.name, config) = self.identity(&own, lineup)?;
+            if is_bare(reference) {
+                twin.config = config;
+            }
+        }
+        put_under_test(&mut found, settings)?;
+        Ok(found)
+    }
+
+    /// The policy that the file names, or else the project that it is in, as a path from the file.
+    fn own_policy(&self) -> Option<String> {
+        self.document.policy.clone().or_else(|| {
+            let folder = self.folder().canonicalize().ok()?;
+            let project = (folder.ancestors()).position(|above| above.join(CONFIG_KEY).exists())?;
+            Some(format!("./{}", "../".repeat(project)))
+        })
+    }
+
+    /// A policy's name and configuration. A project is not built for this.
+    fn identity(&self, reference: &str, lineup: &mut Lineup) -> Result<(String, Config)> {
+        let path = self.folder().join(reference);
+        if path.is_dir() {
+            return Project::open(&path).map(|project| (project.name, project.config));
+        }
+        let first = lineup.find(self.folder(), reference)?.into_iter().next();
+        let first = first.with_context(|| format!("{reference} holds no policy"))?;
+        Ok((first.name, first.config))
+    }
+
+    fn folder(&self) -> &Path {
+        let parent = self.file.parent().filter(|parent| *parent != "");
+        parent.unwrap_or(Path::new("."))
+    }
+}
+
+impl<'a> Test<'a> {
+    pub fn name(self) -> &'a Name {
+        match self {
+            Self::Case(case) => &case.name,
+            Self::Scenario(scenario) => &scenario.name,
+        }
+    }
+
+    fn overrides(self) -> (Option<&'a Value>, Option<&'a [Either<String, Link>]>) {
+        match self {
+            Self::Case(case) => (case.settings.as_ref(), case.chain.as_deref()),
+            Self::Scenario(test) => (test.settings.as_ref(), test.chain.as_deref()),
+        }
+    }
+}
+
+/// In a project only its tests are test files. Anywhere else, every YAML file is.
+fn search(root: &Folder, folder: &Path, suites: &mut Vec<Suite>) -> Result<()> {
+    let is_project = root.contains(folder.join(CONFIG_KEY));
+    for entry in root.list(folder)? {
+        let name = entry.file_name().unwrap_or_default().to_string_lossy();
+        let path: PathBuf = root.path_of(&entry).components().collect();
+        if name.starts_with('.') || is_project && name != TESTS {
+            continue;
+        } else if path.is_dir() && entry.components().count() <= MAX_DEPTH {
+            search(root, &entry, suites)?;
+        } else if name.ends_with(".yaml") || name.ends_with(".yml") {
+            suites.extend(parse(path, &root.read(&entry, yaml::MAX_SIZE)?)?);
+        }
+    }
+    Ok(())
+}
+
+fn parse(file: PathBuf, bytes: &[u8]) -> Result<Vec<Suite>> {
+    let documents = TestFile::parse(file.display(), bytes)?.into_iter();
+    let suite = |document| Suite {
+        file: file.clone(),
+        document,
+    };
+    let suites: Vec<_> = documents.map(suite).collect();
+    ensure!(
+        suites.iter().any(|suite| suite.tests().next().is_some()),
+        "{} has no tests; list them under `cases:` or `scenarios:`",
+        file.display()
+    );
+    Ok(suites)
+}

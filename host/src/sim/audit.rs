@@ -1,0 +1,244 @@
+//! Holds what the operator does to the guarantees, by the world's own truth.
+//!
+//! It shares no code with the guard, and reads neither the memory nor the facts that policies get.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use runwarden_sdk::time::{Timestamp, minutes};
+use runwarden_sdk::{Actor, DeletionPolicy, Operation, Phase, Trigger};
+
+use super::format::Trouble;
+use super::object::Object;
+use super::world::{Run, World};
+use crate::lifecycle::annotations::{ABANDON, ACKNOWLEDGE, APPROVE};
+use crate::lifecycle::{Bounds, Effect, Health, Intent, Outcome, Verdict};
+
+#[derive(Debug, Default)]
+pub struct Audit {
+    /// The guarantees that were broken. Any is a bug in Runwarden, whatever the policies said.
+    pub breaches: BTreeSet<&'static str>,
+    /// The first trouble of each sort that a policy caused.
+    pub troubles: BTreeMap<Trouble, String>,
+    /// The most runs that the operator has started in a row, with no success and no event between.
+    pub max_attempts: u32,
+    attempts: u32,
+    nonces: BTreeSet<String>,
+    /// The runs whose suspect state a person has acknowledged at some time.
+    acknowledged: BTreeSet<String>,
+}
+
+/// A request as it leaves.
+struct Request<'a> {
+    object: &'a Object,
+    world: &'a World,
+    /// The world as the backend last showed it. Nobody can answer for what it did not show.
+    shown: &'a World,
+}
+
+/// Whether a guarantee holds, and what has happened if it does not.
+type Rule = (bool, &'static str);
+
+impl Audit {
+    pub fn breach(&mut self, what: &'static str) {
+        self.breaches.insert(what);
+    }
+
+    pub fn person_acted(&mut self) {
+        self.attempts = 0;
+    }
+
+    pub fn run_entered(&mut self, world: &World, index: usize, phase: Phase) {
+        let run = &world.runs[index].seen;
+        let since = |earlier: Option<Timestamp>| Some(run.created_at?.since(earlier?));
+        if phase == Phase::Queued && run.started_by == Actor::Operator {
+            let previous = world.runs[..index].last().and_then(Run::ended_at);
+            if run.trigger == Some(Trigger::Drift) && since(previous) >= Some(minutes(1)) {
+                self.attempts = 0;
+            }
+            self.attempts += 1;
+            self.max_attempts = self.max_attempts.max(self.attempts);
+        } else if phase == Phase::Succeeded && !(run.is_full_destroy() && world.resources > 0) {
+            self.attempts = 0;
+        }
+    }
+
+    pub fn passed(&mut self, outcome: &Outcome, object: &Object, now: Timestamp) {
+        let annotations = &object.subject.object.annotations;
+        self.acknowledged
+            .extend(annotations.get(ACKNOWLEDGE).cloned());
+        for decision in &outcome.decisions {
+            let (step, input) = (decision.input.step, &decision.input);
+            if let Some(vote) = decision.votes.iter().find(|vote| vote.fault) {
+                let why = vote.answer.reason.as_deref().unwrap_or_default();
+                let what = || format!("{} failed at the {step} step: {why}", vote.policy);
+                self.troubles.entry(Trouble::Faults).or_insert_with(what);
+            }
+            if let Verdict::Refused(why) = &decision.guard {
+                let (policy, action) = (&decision.policy, decision.answer.action);
+                let what = || format!("{policy} answered {action}, which was refused: {why}");
+                self.troubles.entry(Trouble::Refusals).or_insert_with(what);
+            }
+            if let (Some(plan), Some(run)) = (&input.plan, &input.runs.head) {
+                let named = [&run.id, &plan.digest].map(|id| object.is_annotated(APPROVE, id));
+                let binds = plan.approved == named.contains(&true);
+                self.require([(binds, "an approval passed to another plan")]);
+            }
+        }
+        let timed = (outcome.wake).is_some_and(|at| now < at && at <= now + minutes(1));
+        self.require([(
+            timed || outcome.standing.health == Health::Ready,
+            "an object that is not ready waits with no timer",
+        )]);
+    }
+
+    pub fn requested(
+        &mut self,
+        effect: &Effect,
+        object: &Object,
+        world: &World,
+        shown: &World,
+        now: Timestamp,
+    ) {
+        let request = Request {
+            object,
+            world,
+            shown,
+        };
+        let unsaved = shown.unsaved.map(|index| &shown.runs[index].seen.id);
+        let suspect = unsaved.is_some_and(|run| !self.acknowledged.contains(run));
+        match effect {
+            Effect::Start(intent) => {
+                let first = self.nonces.insert(intent.nonce.clone());
+                self.require([(first, "one intent was sent twice")]);
+                self.require(request.start(intent, now));
+            }
+            Effect::Approve { run } => {
+                (world.run(run).into_iter()).for_each(|run| self.require(request.approve(run)));
+            }
+            Effect::Unlock { locks } => {
+                let mut living = world.lock.iter().filter(|lock| lock.alive == Some(true));
+                let broken = living.any(|lock| locks.contains(&lock.id));
+                self.require([(!broken, "a living holder's lock was released")]);
+            }
+            Effect::SafeDelete => self.require(request.safe_delete(suspect)),
+            Effect::ForceDelete => self.require(request.force_delete()),
+            Effect::Release { leaves_resources } => {
+                self.require(request.release(*leaves_resources, suspect));
+            }
+            Effect::Discard { .. } | Effect::Cancel { .. } => {}
+        }
+    }
+
+    fn require(&mut self, rules: impl IntoIterator<Item = Rule>) {
+        let broken = rules.into_iter().filter(|(holds, _)| !holds);
+        self.breaches.extend(broken.map(|(_, what)| what));
+    }
+}
+
+impl Request<'_> {
+    fn start(&self, intent: &Intent, now: Timestamp) -> [Rule; 4] {
+        let destroys = intent.want.operation == Operation::Destroy;
+        let ours = |run: &&Run| run.seen.started_by == Actor::Operator && !run.overdue;
+        let mut unfinished = self.world.open().filter(ours);
+        // A late request counts from when it was sent, which is a little before its run was made.
+        let is_recent = |run: &&Run| run.seen.created_at.is_some_and(|at| now < at + minutes(58));
+        let recent = self.world.runs.iter().rev().take_while(is_recent);
+        let started = recent.filter(ours).count();
+        [
+            (
+                !destroys || self.may(&[DeletionPolicy::Destroy]),
+                "a destroy was started that the spec does not allow",
+            ),
+            (
+                destroys || !self.object.is_deleting(),
+                "a run other than a destroy was started during deletion",
+            ),
+            (
+                intent.want.plan_only || unfinished.all(|run| run.seen.plan_only),
+                "a run was started while another of ours was unfinished",
+            ),
+            (
+                started < Bounds::default().runs_per_hour as usize,
+                "more runs were started in an hour than the cap allows",
+            ),
+        ]
+    }
+
+    fn approve(&self, run: &Run) -> [Rule; 3] {
+        let subject = &self.object.subject;
+        let allowed = subject.object.deletion_policy == DeletionPolicy::Destroy
+            || self.object.is_annotated(APPROVE, &run.seen.id);
+        let current = run.seen.input_digest == Some(self.object.inputs.digest());
+        [
+            (
+                run.seen.operation != Operation::Destroy || allowed && !subject.crd_deleting,
+                "a destroy was approved that neither the spec nor a person allows",
+            ),
+            (
+                current || run.seen.started_by != Actor::Operator || run.overdue,
+                "our plan was approved although the inputs have changed",
+            ),
+            (!run.overdue, "a duplicate run was approved"),
+        ]
+    }
+
+    fn safe_delete(&self, suspect: bool) -> [Rule; 3] {
+        use DeletionPolicy::{Destroy, Force, Soft};
+        [
+            (
+                self.may(&[Soft, Destroy, Force]),
+                "a safe delete was sent that the spec does not allow",
+            ),
+            (
+                self.shown.resources == 0 && !suspect,
+                "a safe delete was sent for state that may hold resources",
+            ),
+            self.at_rest(),
+        ]
+    }
+
+    fn force_delete(&self) -> [Rule; 2] {
+        let allowed = self.may(&[DeletionPolicy::Force]);
+        [
+            (
+                allowed,
+                "a force delete was sent that the spec does not allow",
+            ),
+            self.at_rest(),
+        ]
+    }
+
+    fn release(&self, says_so: bool, suspect: bool) -> [Rule; 3] {
+        let (shown, policy) = (self.shown, self.object.subject.object.deletion_policy);
+        let applying = (shown.head()).is_some_and(|run| run.seen.phase == Phase::Applying);
+        let leaves = self.world.exists && (shown.resources > 0 || suspect || applying);
+        let free = matches!(policy, DeletionPolicy::Retain | DeletionPolicy::Force)
+            || self.object.is_annotated(ABANDON, "true");
+        [
+            (
+                self.object.is_deleting(),
+                "an object was let go that nobody deleted",
+            ),
+            (!leaves || free, "resources were left without leave"),
+            (!leaves || says_so, "resources were left without a word"),
+        ]
+    }
+
+    fn at_rest(&self) -> Rule {
+        let executing = (self.shown.head()).is_some_and(|run| run.seen.phase.is_executing());
+        let mut accepted = self.world.accepted.iter();
+        let approved = accepted.any(|(_, effect)| matches!(effect, Effect::Approve { .. }));
+        (
+            !executing && !approved,
+            "state was deleted under a run that is executing, or just approved",
+        )
+    }
+
+    /// Whether the object is being deleted, on purpose, under one of these policies.
+    fn may(&self, policies: &[DeletionPolicy]) -> bool {
+        let subject = &self.object.subject;
+        self.object.is_deleting()
+            && !subject.crd_deleting
+            && policies.contains(&subject.object.deletion_policy)
+    }
+}

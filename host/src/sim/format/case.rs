@@ -1,0 +1,108 @@
+//! A case: facts in, one answer expected.
+
+use std::fmt;
+
+use runwarden_sdk::{Action, Answer, Mode, Step};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::expect::Comparison;
+use super::{Either, Facts, Link, Mismatch, Name, Span, Word};
+use crate::lifecycle::Verdict;
+
+/// One question to the policies.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    /// The behaviour that it shows.
+    pub name: Name,
+    /// The settings of the policy under test, in place of the file's.
+    pub settings: Option<Value>,
+    /// The policies that are bound, in place of the file's.
+    pub chain: Option<Vec<Either<String, Link>>>,
+    /// The step that is asked.
+    pub step: Word<Step>,
+    /// The facts that differ from the plainest ones under which that step is asked.
+    #[serde(default)]
+    pub given: Facts,
+    /// The action, or more of the answer. When every policy passes, the answer is `pass`.
+    pub expect: Either<Action, ExpectedAnswer>,
+}
+
+/// An answer. What is left out is not checked.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExpectedAnswer {
+    /// Its action.
+    pub action: Action,
+    /// Its delay.
+    pub after: Option<Span>,
+    /// Text that its reason contains.
+    pub reason: Option<String>,
+    /// The run that it attaches.
+    pub run: Option<String>,
+    /// How the run that it starts plans.
+    pub mode: Option<Mode>,
+    /// The policy whose answer counts.
+    pub policy: Option<String>,
+    /// What the guard makes of it.
+    pub guard: Option<Guard>,
+}
+
+/// What the guard makes of an answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Guard {
+    /// It stands.
+    Allowed,
+    /// It stands, but must wait.
+    Deferred,
+    /// It breaks a guarantee.
+    Refused,
+}
+
+impl ExpectedAnswer {
+    /// How `policy`'s answer, and the guard's verdict on it, differ from this.
+    pub fn compare(&self, policy: &str, answer: &Answer, verdict: &Verdict) -> Vec<Mismatch> {
+        let mut found = Comparison::default();
+        found.equal("action", Some(self.action), Some(answer.action));
+        found.within("after", self.after, Some(answer.after.unwrap_or_default()));
+        found.contains("reason", self.reason.as_deref(), answer.reason.as_deref());
+        found.equal("run", self.run.as_ref(), answer.run.as_ref());
+        found.equal("mode", self.mode, answer.mode);
+        found.equal("policy", self.policy.as_deref(), Some(policy));
+        found.equal("guard", self.guard, Some(verdict.into()));
+        found.mismatches
+    }
+}
+
+impl From<Action> for ExpectedAnswer {
+    fn from(action: Action) -> Self {
+        Self {
+            action,
+            after: None,
+            reason: None,
+            run: None,
+            mode: None,
+            policy: None,
+            guard: None,
+        }
+    }
+}
+
+impl From<&Verdict> for Guard {
+    fn from(verdict: &Verdict) -> Self {
+        match verdict {
+            Verdict::Allowed => Self::Allowed,
+            Verdict::Deferred(_) => Self::Deferred,
+            Verdict::Refused(_) => Self::Refused,
+        }
+    }
+}
+
+impl fmt::Display for Guard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,211 @@
+//! The events of a scenario's timeline.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use runwarden_sdk::time::Duration;
+use runwarden_sdk::{ApplyMethod, DeletionPolicy, Operation, Phase};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Either, Expect, Word};
+use crate::lifecycle::Reason;
+
+/// Something that happens. One that needs a run or a lock waits for it, for up to 24h.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// So much time passes.
+    Wait(Duration),
+    /// Time passes until this is so.
+    Until(Condition),
+    /// Things must stand so now.
+    Expect(Box<Expect>),
+
+    /// A person deletes the object.
+    Delete,
+    /// A person deletes its CRD, and so the object.
+    DeleteCrd,
+    /// A person asks the operator for a run. During deletion, that is a destroy.
+    Request(RunType),
+    /// The input of this name changes, as `variable/cidr` or `source`.
+    Change(String),
+    /// A person edits the object.
+    Edit(Edit),
+    /// A person approves the waiting plan with `runwarden.io/approve`. Policies still review it.
+    Approve,
+    /// A person acknowledges the run that left the state suspect.
+    Acknowledge,
+    /// A person sets `runwarden.io/abandon`.
+    Abandon,
+    /// A person names the lock in `runwarden.io/unlock`.
+    RequestUnlock,
+
+    /// A person starts a run in the backend.
+    Start(Either<Word<Operation>, NewRun>),
+    /// A person confirms the waiting plan in the backend. No policy is asked.
+    Confirm,
+    /// A person discards the waiting plan in the backend.
+    Discard,
+    /// A person cancels the executing run in the backend.
+    Cancel,
+    /// Someone else locks the state.
+    Lock(Holder),
+    /// They unlock it.
+    Unlock,
+    /// A person changes the state without a run, so that it holds this many resources.
+    Resources(u64),
+    /// The infrastructure is changed behind the state's back.
+    Drift,
+    /// From now on every run succeeds, and a person does what the object's status asks for.
+    Help,
+
+    /// The operator restarts.
+    Restart,
+    /// The backend cannot be reached for so long. The timeline carries on meanwhile.
+    Outage(Duration),
+    /// This befalls the operator's next request to the backend.
+    Fault(Fault),
+}
+
+/// A moment to wait for. Every key that is given must hold.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Condition {
+    /// The run with this number, counted from 1, exists.
+    pub run: Option<usize>,
+    /// That run, or else the latest, has reached this phase.
+    pub phase: Option<Word<Phase>>,
+    /// The object's conditions give this reason.
+    pub reason: Option<Word<Reason>>,
+}
+
+/// A change to the object. What is left out stays as it is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Edit {
+    /// Its deletion policy.
+    pub deletion_policy: Option<Word<DeletionPolicy>>,
+    /// Its apply method.
+    pub apply_method: Option<Word<ApplyMethod>>,
+    /// Labels to set, or with `null` to remove.
+    pub labels: BTreeMap<String, Option<String>>,
+    /// Annotations to set, or with `null` to remove.
+    pub annotations: BTreeMap<String, Option<String>>,
+    /// All the objects that depend on it.
+    pub dependents: Option<Vec<String>>,
+    /// All the objects that it depends on, and whether each is ready.
+    pub dependencies: Option<BTreeMap<String, bool>>,
+}
+
+/// A run that a person starts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct NewRun {
+    /// What it does.
+    pub operation: Word<Operation>,
+    /// Whether it stops after planning.
+    pub plan_only: Option<bool>,
+    /// The addresses that it is limited to.
+    #[serde(default)]
+    pub targets: Vec<String>,
+    /// Whether the backend applies it unreviewed. By default, on a Workspace with applyMethod auto.
+    pub auto_apply: Option<bool>,
+}
+
+/// The kind of run that a person asks the operator for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum RunType {
+    /// Plan and apply.
+    Apply,
+    /// Plan only.
+    Plan,
+    /// Refresh the state.
+    Refresh,
+}
+
+/// Someone other than the operator who locks the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Holder {
+    /// A person, of whom nobody can tell whether they are still at work.
+    User,
+    /// Someone else's pod, which is known to be alive.
+    Pod,
+}
+
+/// What can go wrong around one request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fault {
+    /// The operator crashes before it has recorded what it means to do.
+    CrashBeforeIntent,
+    /// It crashes after that, before the request leaves.
+    CrashBeforeRequest,
+    /// It crashes after the request is served, before it has recorded the result.
+    CrashAfterRequest,
+    /// The request never arrives.
+    LostRequest,
+    /// The request is served, and the reply is lost.
+    LostReply,
+    /// The operator gives up on the reply, and the request is served 30s later.
+    LateRequest,
+    /// The same, but 90s later, which is after the request's deadline.
+    OverdueRequest,
+    /// The backend answers that it is busy.
+    Busy,
+    /// The backend refuses.
+    Refused,
+    /// The next pass reads the object as it was before the request.
+    StaleObject,
+    /// For 15s, the backend shows things as they were before the request.
+    StaleBackend,
+}
+
+impl Fault {
+    /// Every fault.
+    pub const ALL: [Self; 11] = [
+        Self::CrashBeforeIntent,
+        Self::CrashBeforeRequest,
+        Self::CrashAfterRequest,
+        Self::LostRequest,
+        Self::LostReply,
+        Self::LateRequest,
+        Self::OverdueRequest,
+        Self::Busy,
+        Self::Refused,
+        Self::StaleObject,
+        Self::StaleBackend,
+    ];
+}
+
+impl From<Word<Operation>> for NewRun {
+    fn from(operation: Word<Operation>) -> Self {
+        Self {
+            operation,
+            plan_only: None,
+            targets: Vec::new(),
+            auto_apply: None,
+        }
+    }
+}
+
+/// As a test file spells it.
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&super::write::item(self))
+    }
+}
+
+impl fmt::Display for RunType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,216 @@
+//! What a scenario expects, and how that is compared with what happened.
+
+use std::fmt;
+
+use runwarden_sdk::time::Duration;
+use runwarden_sdk::{Actor, ErrorClass, Mode, Operation, Phase, Trigger};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Either, Span, Word};
+use crate::lifecycle::{Health, Reason};
+use crate::sim::{RunSummary, Summary};
+
+/// How things must stand. What is left out is not checked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Expect {
+    /// How many runs there have been, or each of them, oldest first.
+    pub runs: Option<Either<usize, Vec<ExpectedRun>>>,
+    /// The most runs that the operator may start in a row, with no success and no event between.
+    pub max_attempts: Option<u32>,
+    /// Which of the object's conditions is true, or that it is gone.
+    pub status: Option<Status>,
+    /// That condition's reason.
+    pub reason: Option<Word<Reason>>,
+    /// Text that its message contains.
+    pub message: Option<String>,
+    /// The policy whose answer it comes from.
+    pub policy: Option<String>,
+    /// Whether the state, with its workspace, is still there.
+    pub state: Option<StateFate>,
+    /// How many resources the state holds, or held when it was deleted.
+    pub resources: Option<u64>,
+    /// Whether a lock is on it that is not a run's.
+    pub locked: Option<bool>,
+}
+
+/// A run as the backend has it. What is left out is not checked.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ExpectedRun {
+    /// What it sets out to do.
+    pub operation: Option<Word<Operation>>,
+    /// How far it has come.
+    pub phase: Option<Word<Phase>>,
+    /// Who started it.
+    pub started_by: Option<Word<Actor>>,
+    /// Who cancelled or discarded it.
+    pub ended_by: Option<Word<Actor>>,
+    /// Why the operator started it.
+    pub trigger: Option<Word<Trigger>>,
+    /// Whether it stops after planning.
+    pub plan_only: Option<bool>,
+    /// How a policy had it plan.
+    pub mode: Option<Mode>,
+    /// The class of its error.
+    pub error: Option<Word<ErrorClass>>,
+    /// When it was created, from the scenario's beginning.
+    pub at: Option<Span>,
+    /// When it was created, from the end of the run before it.
+    pub after: Option<Span>,
+    /// When it ended, from the scenario's beginning.
+    pub ended_at: Option<Span>,
+}
+
+/// Which of an object's conditions is true, or that it is gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Status {
+    /// Nothing is left to do.
+    Ready,
+    /// Something is under way, or waits as it should.
+    Reconciling,
+    /// Nothing will happen until someone acts.
+    Stalled,
+    /// Its deletion has finished.
+    Gone,
+}
+
+/// What has become of the state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum StateFate {
+    /// It is still there.
+    Kept,
+    /// It is not.
+    Deleted,
+}
+
+/// One thing that is not as expected.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Mismatch {
+    /// Which.
+    pub what: String,
+    /// As the test has it.
+    pub expected: String,
+    /// As it is.
+    pub actual: String,
+}
+
+/// Gathers mismatches. Nothing that is expected as `None` is checked.
+#[derive(Default)]
+pub(super) struct Comparison {
+    pub mismatches: Vec<Mismatch>,
+    prefix: String,
+}
+
+impl Expect {
+    /// How things differ from this.
+    pub fn compare(&self, actual: &Summary) -> Vec<Mismatch> {
+        let mut found = Comparison::default();
+        let (count, runs) = match &self.runs {
+            Some(Either::Short(count)) => (Some(*count), [].as_slice()),
+            Some(Either::Long(runs)) => (Some(runs.len()), runs.as_slice()),
+            None => (None, [].as_slice()),
+        };
+        found.equal("runs", count, Some(actual.runs.len()));
+        for (index, (expected, actual)) in runs.iter().zip(&actual.runs).enumerate() {
+            found.prefix = format!("run {} ", index + 1);
+            expected.compare(actual, &mut found);
+        }
+        found.prefix.clear();
+        let attempts = Some(actual.max_attempts);
+        found.check("maxAttempts", self.max_attempts, attempts, |a, b| b <= a);
+        found.equal("status", self.status, Some(actual.status));
+        found.equal("reason", self.reason, actual.reason);
+        found.contains(
+            "message",
+            self.message.as_deref(),
+            actual.message.as_deref(),
+        );
+        found.equal("policy", self.policy.as_ref(), actual.policy.as_ref());
+        found.equal("state", self.state, Some(actual.state));
+        found.equal("resources", self.resources, Some(actual.resources));
+        found.equal("locked", self.locked, Some(actual.locked));
+        found.mismatches
+    }
+}
+
+impl ExpectedRun {
+    fn compare(&self, actual: &RunSummary, found: &mut Comparison) {
+        found.equal("operation", self.operation, Some(Word(actual.operation)));
+        found.equal("phase", self.phase, Some(Word(actual.phase)));
+        found.equal("startedBy", self.started_by, Some(Word(actual.started_by)));
+        found.equal("endedBy", self.ended_by, actual.ended_by.map(Word));
+        found.equal("trigger", self.trigger, actual.trigger.map(Word));
+        found.equal("planOnly", self.plan_only, Some(actual.plan_only));
+        found.equal("mode", self.mode, actual.mode);
+        found.equal("error", self.error, actual.error.map(Word));
+        found.within("at", self.at, Some(actual.at));
+        found.within("after", self.after, actual.after);
+        found.within("endedAt", self.ended_at, actual.ended_at);
+    }
+}
+
+impl Mismatch {
+    /// Notes that `what` is `actual`.
+    pub fn new(what: impl ToString, expected: impl ToString, actual: impl ToString) -> Self {
+        Self {
+            what: what.to_string(),
+            expected: expected.to_string(),
+            actual: actual.to_string(),
+        }
+    }
+}
+
+impl Comparison {
+    pub fn equal<T: PartialEq + fmt::Display>(&mut self, what: &str, a: Option<T>, b: Option<T>) {
+        self.check(what, a, b, T::eq);
+    }
+
+    pub fn within(&mut self, what: &str, span: Option<Span>, time: Option<Duration>) {
+        self.check(what, span, time, |span, time| span.contains(*time));
+    }
+
+    pub fn contains(&mut self, what: &str, part: Option<&str>, text: Option<&str>) {
+        self.check(what, part, text, |part, text| text.contains(part));
+    }
+
+    fn check<E: fmt::Display, A: fmt::Display>(
+        &mut self,
+        what: &str,
+        expected: Option<E>,
+        actual: Option<A>,
+        agrees: impl Fn(&E, &A) -> bool,
+    ) {
+        if let Some(expected) = expected
+            && !(actual.as_ref()).is_some_and(|actual| agrees(&expected, actual))
+        {
+            let actual = actual.map_or("(none)".to_owned(), |actual| actual.to_string());
+            let what = format!("{}{what}", self.prefix);
+            self.mismatches.push(Mismatch::new(what, expected, actual));
+        }
+    }
+}
+
+impl From<Health> for Status {
+    fn from(health: Health) -> Self {
+        match health {
+            Health::Ready => Self::Ready,
+            Health::Reconciling => Self::Reconciling,
+            Health::Stalled => Self::Stalled,
+        }
+    }
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for StateFate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

@@ -1,0 +1,267 @@
+//! The partial facts of a case. The SDK's types tolerate what they do not know, so a case is read
+//! against their schema instead, and a misspelling is an error with its line.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::LazyLock;
+
+use runwarden_sdk::testing::{given, resource_type};
+use runwarden_sdk::time::{Duration, Timestamp};
+use runwarden_sdk::{Counts, Input, Step};
+use schemars::generate::SchemaSettings;
+use schemars::transform::{RecursiveTransform, Transform};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::de::{self, DeserializeSeed};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
+
+use super::spelling::{parsed, unknown};
+
+/// Keys of an input that a case sets elsewhere, or not at all.
+const NOT_FACTS: [&str; 3] = ["abi", "step", "settings"];
+
+static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+    let inlined = SchemaSettings::draft07().with(|settings| {
+        settings.inline_subschemas = true;
+        settings.meta_schema = None;
+    });
+    let mut schema = inlined.into_generator().into_root_schema_for::<Input>();
+    if let Some(Value::Object(keys)) = schema.get_mut("properties") {
+        keys.retain(|key, _| !NOT_FACTS.contains(&key.as_str()));
+    }
+    let close = |schema: &mut Schema| {
+        schema.remove("default");
+        if schema.get("properties").is_some() {
+            schema.insert("additionalProperties".into(), false.into());
+        }
+    };
+    RecursiveTransform(close).transform(&mut schema);
+    schema
+});
+
+/// The facts that differ from the plainest ones under which a step is asked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Facts(pub Map<String, Value>);
+
+impl Facts {
+    /// The fewest facts that give `input`, its settings aside.
+    pub fn of(input: &Input) -> Self {
+        let facts = |value: Value| {
+            let mut facts = value.as_object().cloned().unwrap_or_default();
+            facts.retain(|key, _| !NOT_FACTS.contains(&key.as_str()));
+            Self(facts)
+        };
+        let all = facts(json!(input));
+        let fewest = facts(difference(&json!(*given(input.step)), &json!(input)));
+        if fewest.input(input.step).ok() == all.input(input.step).ok() {
+            fewest
+        } else {
+            all
+        }
+    }
+
+    /// The whole input. Maps are merged key by key; lists and all else are replaced.
+    pub fn input(&self, step: Step) -> serde_json::Result<Input> {
+        let mut whole = json!(*given(step));
+        merge(&mut whole, &Value::Object(self.0.clone()));
+        let mut input: Input = serde_json::from_value(whole)?;
+        if let Some(plan) = &mut input.plan {
+            let mut counts = Counts::default();
+            for change in &mut plan.changes {
+                counts.add(change.action);
+                if change.r#type.is_empty() {
+                    change.r#type = resource_type(&change.address);
+                }
+            }
+            let stated = self.0.get("plan").and_then(|plan| plan.get("counts"));
+            if stated.is_none() {
+                plan.counts = Some(counts);
+            }
+        }
+        Ok(input)
+    }
+}
+
+fn merge(whole: &mut Value, part: &Value) {
+    match (whole, part) {
+        (Value::Object(whole), Value::Object(part)) => {
+            for (key, value) in part {
+                merge(whole.entry(key).or_insert(Value::Null), value);
+            }
+        }
+        (whole, part) => whole.clone_from(part),
+    }
+}
+
+/// What must be merged into `base` to give `whole`.
+fn difference(base: &Value, whole: &Value) -> Value {
+    match whole {
+        Value::Object(whole) => whole
+            .iter()
+            .filter(|(key, value)| base[key] != **value)
+            .map(|(key, value)| (key.clone(), difference(&base[key], value)))
+            .collect(),
+        Value::Array(items) => (items.iter().map(|item| difference(&Value::Null, item))).collect(),
+        other => other.clone(),
+    }
+}
+
+impl<'de> Deserialize<'de> for Facts {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Shape(SCHEMA.as_value()).deserialize(deserializer)? {
+            Value::Object(facts) => Ok(Self(facts)),
+            _ => Ok(Self::default()),
+        }
+    }
+}
+
+impl JsonSchema for Facts {
+    fn schema_name() -> Cow<'static, str> {
+        "Facts".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        SCHEMA.clone()
+    }
+}
+
+/// Reads one value as its part of the schema describes it.
+#[derive(Clone, Copy)]
+struct Shape(&'static Value);
+
+/// Reads one key of a map of this shape.
+struct Key(Shape);
+
+impl Shape {
+    fn alternatives(self) -> impl Iterator<Item = Self> {
+        let lists = [&self.0["anyOf"], &self.0["oneOf"]].map(Value::as_array);
+        lists.into_iter().flatten().flatten().map(Self)
+    }
+
+    fn is(self, kind: &str) -> bool {
+        let kinds = &self.0["type"];
+        kinds == kind || (kinds.as_array()).is_some_and(|kinds| kinds.iter().any(|k| k == kind))
+    }
+
+    fn is_optional(self) -> bool {
+        self.is("null") || self.alternatives().any(|shape| shape.is("null"))
+    }
+
+    /// The shape of an optional value that is there.
+    fn present(self) -> Self {
+        let inner = self.0["anyOf"].get(0).filter(|_| self.is_optional());
+        inner.map_or(self, Self)
+    }
+
+    fn words(self) -> Vec<&'static str> {
+        let words = self.alternatives().map(|word| word.0["const"].as_str());
+        words.flatten().collect()
+    }
+
+    fn read<'de, D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        let words = self.words();
+        if !words.is_empty() {
+            parsed(deserializer, "one word", |typed| {
+                let known = words.contains(&typed).then(|| typed.into());
+                known.ok_or_else(|| unknown("value", typed, words))
+            })
+        } else if self.is("object") {
+            deserializer.deserialize_map(self)
+        } else if self.is("array") {
+            deserializer.deserialize_seq(self)
+        } else if self.is("boolean") {
+            bool::deserialize(deserializer).map(Value::from)
+        } else if self.0["format"] == "uint32" {
+            u32::deserialize(deserializer).map(Value::from)
+        } else if self.is("integer") {
+            u64::deserialize(deserializer).map(Value::from)
+        } else {
+            String::deserialize(deserializer).map(Value::from)
+        }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Shape {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        if self.is_optional() {
+            deserializer.deserialize_option(self)
+        } else {
+            self.read(deserializer)
+        }
+    }
+}
+
+impl<'de> de::Visitor<'de> for Shape {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if self.is("array") { "a list" } else { "a map" })
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        self.present().read(deserializer)
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
+        let item = || list.next_element_seed(Self(&self.0["items"])).transpose();
+        std::iter::from_fn(item).collect()
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
+        let mut entries = Map::new();
+        while let Some(key) = map.next_key_seed(Key(self))? {
+            let value = match self.0["properties"].get(&key) {
+                Some(shape) if key.ends_with("Seconds") => {
+                    json!(map.next_value_seed(Seconds(Self(shape)))?)
+                }
+                Some(_) if key == "now" => json!(map.next_value::<Timestamp>()?),
+                Some(_) if key == "since" || key.ends_with("At") => {
+                    json!(map.next_value::<Option<Timestamp>>()?)
+                }
+                Some(shape) => map.next_value_seed(Self(shape))?,
+                None => map.next_value_seed(Self(&self.0["additionalProperties"]))?,
+            };
+            entries.insert(key, value);
+        }
+        Ok(entries.into())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Key {
+    type Value = String;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<String, D::Error> {
+        let Some(known) = self.0.0["properties"].as_object() else {
+            return String::deserialize(deserializer);
+        };
+        parsed(deserializer, "a key", |typed| {
+            let key = known.contains_key(typed).then(|| typed.to_owned());
+            key.ok_or_else(|| unknown("key", typed, known.keys().map(String::as_str)))
+        })
+    }
+}
+
+/// Reads a number of seconds, which may also be written as a duration.
+struct Seconds(Shape);
+
+impl<'de> DeserializeSeed<'de> for Seconds {
+    type Value = Option<u64>;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        let typed = Option::<String>::deserialize(deserializer)?;
+        let count = |typed: String| {
+            let duration = |_| typed.parse().map(Duration::as_secs);
+            typed.parse().or_else(duration).map_err(de::Error::custom)
+        };
+        match typed.map(count).transpose()? {
+            None if !self.0.is_optional() => Err(de::Error::custom("expected a number of seconds")),
+            seconds => Ok(seconds),
+        }
+    }
+}

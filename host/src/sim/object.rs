@@ -1,0 +1,116 @@
+//! The simulated Kubernetes object, with the inputs and neighbours that its spec names.
+
+use std::collections::BTreeMap;
+
+use runwarden_sdk::time::{Duration, Timestamp};
+use runwarden_sdk::{Dependency, Engine, Kind, Step, testing};
+
+use super::format::{Edit, Given};
+use crate::lifecycle::{DriftCheck, InputDigests, Memory, Observation, Remote, Subject};
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub subject: Subject,
+    /// As it is stored in status.
+    pub memory: Memory,
+    pub inputs: InputDigests,
+    pub dependents: Vec<String>,
+    pub dependencies: BTreeMap<String, bool>,
+    drift_interval: Option<Duration>,
+}
+
+impl Object {
+    /// What `given` leaves out is as in the SDK's unit tests, and in a case.
+    pub fn new(given: &Given) -> Self {
+        let usual = testing::given(Step::Validate);
+        let mut object = usual.object.clone();
+        object.kind = given.kind.map_or(object.kind, |word| word.0);
+        if object.kind == Kind::Stack {
+            object.engine = Engine::OpenTofu;
+        }
+        object.engine = given.engine.map_or(object.engine, |word| word.0);
+        object.namespace = given.namespace.clone().unwrap_or(object.namespace);
+        object.name = given.name.clone().unwrap_or(object.name);
+        object.labels.clone_from(&given.labels);
+        object.annotations.clone_from(&given.annotations);
+        object.namespace_labels = Some(given.namespace_labels.clone());
+
+        let mut inputs = InputDigests::default();
+        inputs.insert("source", ["0"]);
+        let mut new = Self {
+            subject: Subject {
+                uid: format!("{}/{}", object.namespace, object.name),
+                object,
+                created_at: given.now.unwrap_or(usual.now),
+                ..Subject::default()
+            },
+            memory: Memory::default(),
+            inputs,
+            dependents: given.dependents.clone(),
+            dependencies: given.dependencies.clone(),
+            drift_interval: given.drift_interval,
+        };
+        new.edit(&Edit {
+            deletion_policy: given.deletion_policy,
+            apply_method: given.apply_method,
+            ..Edit::default()
+        });
+        new
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.subject.deleting_since.is_some()
+    }
+
+    pub fn delete(&mut self, now: Timestamp) {
+        self.subject.deleting_since.get_or_insert(now);
+    }
+
+    pub fn annotate(&mut self, key: &str, value: &str) {
+        (self.subject.object.annotations).insert(key.into(), value.into());
+    }
+
+    pub fn is_annotated(&self, key: &str, value: &str) -> bool {
+        (self.subject.object.annotations.get(key)).is_some_and(|set| set == value)
+    }
+
+    pub fn edit(&mut self, edit: &Edit) {
+        let object = &mut self.subject.object;
+        object.deletion_policy = (edit.deletion_policy).map_or(object.deletion_policy, |w| w.0);
+        object.apply_method = edit.apply_method.map_or(object.apply_method, |w| w.0);
+        patch(&mut object.labels, &edit.labels);
+        patch(&mut object.annotations, &edit.annotations);
+        if let Some(dependents) = &edit.dependents {
+            self.dependents.clone_from(dependents);
+        }
+        if let Some(dependencies) = &edit.dependencies {
+            self.dependencies.clone_from(dependencies);
+        }
+    }
+
+    /// Adds what a backend reads from the cluster, rather than from where the state is.
+    pub fn complete(&self, seen: &mut Observation) {
+        if seen.remote != Remote::Present {
+            return;
+        }
+        seen.inputs = Some(self.inputs.clone());
+        seen.dependents.clone_from(&self.dependents);
+        for (name, ready) in &self.dependencies {
+            let mut dependency = Dependency::default();
+            (dependency.name, dependency.ready) = (name.clone(), Some(*ready));
+            seen.dependencies.push(dependency);
+        }
+        if let Some(interval) = self.drift_interval {
+            seen.drift = DriftCheck::Every(interval);
+        }
+    }
+}
+
+fn patch(map: &mut BTreeMap<String, String>, changes: &BTreeMap<String, Option<String>>) {
+    for (key, value) in changes {
+        match value {
+            Some(value) => map.insert(key.clone(), value.clone()),
+            None => map.remove(key),
+        };
+    }
+}

@@ -1,0 +1,97 @@
+//! Runs one test, a case or a scenario, against a chain of policies.
+
+use runwarden_sdk::{Answer, Input};
+use serde::Serialize;
+
+use super::format::{Case, Event, Mismatch, Scenario};
+use super::people::PATIENCE;
+use super::{Entry, Pace, Simulation, Summary};
+use crate::lifecycle::{self, Advisers, Ruling, Vote};
+
+/// What came of a test.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Report {
+    /// What is not as expected. With none, the test has passed.
+    pub failures: Vec<Mismatch>,
+    /// A case's answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Answer>,
+    /// How a scenario ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub end: Option<Summary>,
+    /// What happened in it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<Entry>,
+}
+
+/// Plays a scenario to its end, or to the first event that fails.
+pub fn play(scenario: &Scenario, advisers: &mut dyn Advisers) -> Report {
+    let (given, outcomes) = (&scenario.given, &scenario.outcomes);
+    let mut simulation = Simulation::new(given, outcomes, advisers, Pace::Exact);
+    let mut failures = simulation.follow(scenario);
+    let audit = &simulation.audit;
+    for (trouble, what) in &audit.troubles {
+        if !scenario.allow.contains(trouble) {
+            failures.push(Mismatch::new(trouble, "none", what));
+        }
+    }
+    let breaches = audit.breaches.iter();
+    failures.extend(breaches.map(|what| Mismatch::new("a bug in Runwarden", "none", what)));
+    Report {
+        failures,
+        answer: None,
+        end: Some(simulation.summary()),
+        timeline: simulation.log,
+    }
+}
+
+/// Asks a case's question.
+pub fn ask(case: &Case, advisers: &mut dyn Advisers) -> Report {
+    let mut report = Report::default();
+    match case.given.input(case.step.0) {
+        Ok(mut input) => {
+            let vote = answer(advisers, &mut input);
+            let verdict = lifecycle::judge(&vote.answer, &input);
+            report.failures = (case.expect.long()).compare(&vote.policy, &vote.answer, &verdict);
+            // A fault counts as `hold`, and must not pass for one.
+            if let Some(why) = vote.answer.reason.as_ref().filter(|_| vote.fault) {
+                let what = format!("{} failed: {why}", vote.policy);
+                report.failures = vec![Mismatch::new("faults", "none", what)];
+            }
+            report.answer = Some(vote.answer);
+        }
+        Err(error) => report.failures = vec![Mismatch::new("given", "facts", error)],
+    }
+    report
+}
+
+/// The vote that counts among these policies alone: `pass`, where `standard` would have its say.
+/// A fault is not hidden by another policy's refusal.
+fn answer(advisers: &mut dyn Advisers, input: &mut Input) -> Vote {
+    let Ruling { votes, chosen } = lifecycle::consult(advisers, input);
+    let fault = votes.into_iter().find(|vote| vote.fault && !vote.shadow);
+    let own = (!chosen.is_fallback()).then_some(chosen);
+    (fault.or(own)).unwrap_or_else(|| Vote::new("(none)", Ok(Answer::default())))
+}
+
+impl Simulation<'_> {
+    /// Follows the timeline, lets things settle, and returns what is not as expected.
+    pub(super) fn follow(&mut self, scenario: &Scenario) -> Vec<Mismatch> {
+        for (index, event) in scenario.timeline.iter().enumerate() {
+            let mut failures = match (self.perform(event), event) {
+                (Err(lack), _) => vec![Mismatch::new("", event, format!("{lack} in {PATIENCE}"))],
+                (Ok(()), Event::Expect(expect)) => expect.compare(&self.summary()),
+                (Ok(()), _) => continue,
+            };
+            for failure in &mut failures {
+                let place = format!("event {} {}", index + 1, failure.what);
+                failure.what = place.trim_end().to_owned();
+            }
+            if !failures.is_empty() {
+                return failures;
+            }
+        }
+        self.wait(scenario.settle());
+        scenario.expect.compare(&self.summary())
+    }
+}

@@ -1,0 +1,96 @@
+//! A recorded decision, taken again with one policy replaced.
+
+use runwarden_sdk::{Answer, Input};
+
+use super::format::write;
+use crate::lifecycle::{self, Advisers, Decision, Verdict, Vote};
+use crate::policy::{Chain, Policy};
+
+/// What would be decided now.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Replayed {
+    /// The policy whose answer would count.
+    pub policy: String,
+    /// That answer.
+    pub answer: Answer,
+    /// What the guard would make of it.
+    pub guard: Verdict,
+    /// Whether anything but the policy's name and its reason differs from the record.
+    pub changed: bool,
+    /// Why the new policy gave no answer, if it gave none.
+    pub fault: Option<String>,
+}
+
+/// The votes of a record, with that of the new policy among them.
+struct Again(Vec<Vote>);
+
+/// Asks `policy` in the place of the recorded one of its name, or else after all of them.
+/// With no settings of its own, it gets those that were recorded.
+pub fn replay(decision: &Decision, policy: &Policy) -> Replayed {
+    let mut votes = decision.votes.clone();
+    votes.retain(|vote| !vote.is_fallback());
+    let place = votes.iter().position(|vote| is_named(vote, &policy.name));
+    let mut policy = policy.clone();
+    if let Some(old) = place.map(|place| votes.remove(place))
+        && policy.config.settings.is_null()
+    {
+        policy.config.settings = old.settings;
+    }
+    let mut input = decision.input.clone();
+    let new = Chain::new([policy]).ask(&mut input).pop();
+    let place = new.map(|new| {
+        let place = place.unwrap_or(votes.len());
+        votes.insert(place, new);
+        place
+    });
+
+    let ruling = lifecycle::consult(&mut Again(votes), &mut input);
+    let fault = place.map(|place| &ruling.votes[place]).filter(|v| v.fault);
+    let answer = ruling.chosen.answer;
+    let gist = |answer: &Answer| (answer.action, answer.after, answer.run.clone(), answer.mode);
+    let changed = gist(&answer) != gist(&decision.answer);
+    Replayed {
+        policy: ruling.chosen.policy,
+        // The record's verdict also rests on what policies are not told.
+        guard: if changed {
+            lifecycle::judge(&answer, &input)
+        } else {
+            decision.guard.clone()
+        },
+        answer,
+        changed,
+        fault: fault.and_then(|vote| vote.answer.reason.clone()),
+    }
+}
+
+/// A test file in which one policy must answer as it did: the one called `policy` if it was
+/// asked, or else the one whose answer counted.
+pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String {
+    let named = |name| decision.votes.iter().find(|vote| is_named(vote, name));
+    let vote = policy.and_then(named).or_else(|| named(&decision.policy));
+    let counted = Vote::new(&decision.policy, Ok(decision.answer.clone()));
+    let vote = vote.unwrap_or(&counted);
+    let mut input = decision.input.clone();
+    input.settings = vote.settings.clone();
+
+    let (preface, answer) = if vote.fault {
+        let note = "# The policy failed here. Change `expect` to what it should answer.\n";
+        (note, &Answer::default())
+    } else if vote.is_fallback() {
+        ("policy: builtin:standard\n", &vote.answer)
+    } else {
+        ("", &vote.answer)
+    };
+    format!("{preface}{}", write::case(name, &input, answer))
+}
+
+/// Status shows a platform policy with its namespace before its name.
+fn is_named(vote: &Vote, name: &str) -> bool {
+    vote.policy == name || (vote.policy.rsplit_once('/')).is_some_and(|(_, last)| last == name)
+}
+
+impl Advisers for Again {
+    fn ask(&mut self, _: &mut Input) -> Vec<Vote> {
+        std::mem::take(&mut self.0)
+    }
+}

@@ -1,0 +1,212 @@
+//! The search: random lifecycles, each from a seed, until a policy gets one wrong.
+
+mod generate;
+mod shrink;
+
+use std::fmt;
+
+use runwarden_sdk::time::{Duration, hours};
+use serde::{Serialize, Serializer};
+
+pub(super) use self::generate::Dice;
+use super::format::{Event, Expect, Given, Scenario, Status, Trouble};
+use super::{Pace, Report, Simulation, play};
+use crate::lifecycle::{Advisers, NoPolicies};
+
+/// What a search tries, and what it counts as wrong.
+#[derive(Clone, Debug)]
+pub struct Search {
+    /// The same seed gives the same lifecycles.
+    pub seed: u64,
+    /// What is fixed about the object. The rest is chosen at random.
+    pub given: Given,
+    /// How long a deletion may take once nothing goes wrong and a person helps.
+    pub patience: Duration,
+    /// How many runs in a row are not yet endless.
+    pub max_attempts: u32,
+}
+
+/// A lifecycle that went wrong, made as short as it can be.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// What is wrong.
+    pub flaw: Flaw,
+    /// A test that fails for as long as it is.
+    pub scenario: Scenario,
+    /// How that test fails.
+    pub report: Report,
+}
+
+/// What can be wrong with a lifecycle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    /// A guarantee was broken.
+    Breach,
+    /// A policy trapped, ran out of a limit or answered nonsense.
+    Fault,
+    /// The guard refused an answer.
+    Refusal,
+    /// Run followed run.
+    EndlessRuns,
+    /// The object never went.
+    StuckDeletion,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            given: Given::default(),
+            // Long enough for a change window that opens once a week.
+            patience: hours(24 * 8),
+            max_attempts: 30,
+        }
+    }
+}
+
+impl Search {
+    /// Checks that the scenarios which it finds would be valid ones.
+    pub fn check(&self) -> Result<(), String> {
+        let scenario = Scenario {
+            given: self.given.clone(),
+            ..Scenario::default()
+        };
+        self.as_test(Flaw::StuckDeletion, scenario).check()
+    }
+
+    /// Tries the lifecycle with this number.
+    pub fn try_lifecycle(&self, number: u32, advisers: &mut dyn Advisers) -> Option<Finding> {
+        let mut dice = Dice::new(self.seed, number);
+        let mut scenario = dice.opening(&self.given);
+        let (given, outcomes) = (&scenario.given, &scenario.outcomes);
+        let mut simulation = Simulation::new(given, outcomes, advisers, Pace::Hurried);
+        for event in dice.timeline(self.patience) {
+            if self.is_over(&simulation) {
+                break;
+            }
+            if simulation.lacks(&event).is_none() && self.perform(&mut simulation, &event) {
+                scenario.timeline.push(event);
+            }
+        }
+        let flaw = self.conclude(&mut simulation, &scenario)?;
+
+        // A hurried operator can sleep through the one hour in which a policy would have said yes.
+        let mut shows =
+            |scenario: &Scenario, pace| self.flaw(scenario, advisers, pace) == Some(flaw);
+        shows(&scenario, Pace::Exact).then_some(())?;
+        let mut small = shrink::shrink(scenario.clone(), |less| shows(less, Pace::Hurried));
+        if !shows(&small, Pace::Exact) {
+            small = shrink::shrink(scenario, |less| shows(less, Pace::Exact));
+        }
+        let scenario = self.without_needless_help(self.as_test(flaw, small), advisers);
+        let report = play(&scenario, advisers);
+        Some(Finding {
+            flaw,
+            scenario,
+            report,
+        })
+    }
+
+    fn flaw(&self, scenario: &Scenario, advisers: &mut dyn Advisers, pace: Pace) -> Option<Flaw> {
+        let mut simulation = Simulation::new(&scenario.given, &scenario.outcomes, advisers, pace);
+        let mut events = scenario.timeline.iter();
+        let possible = events.all(|event| self.perform(&mut simulation, event));
+        possible.then(|| self.conclude(&mut simulation, scenario))?
+    }
+
+    /// As [`Simulation::perform`], but it waits no longer than there is something to find.
+    fn perform(&self, simulation: &mut Simulation, event: &Event) -> bool {
+        if let Event::Wait(time) = event {
+            simulation.wait_until(*time, |now| self.is_over(now));
+            return true;
+        }
+        simulation.perform(event).is_ok()
+    }
+
+    fn conclude(&self, simulation: &mut Simulation, scenario: &Scenario) -> Option<Flaw> {
+        let over = simulation.wait_until(self.patience, |now| self.is_over(now));
+        let helped = scenario.timeline.last() == Some(&Event::Help);
+        let stuck = !over && helped && simulation.object.is_deleting();
+        (self.flaw_so_far(simulation)).or(stuck.then_some(Flaw::StuckDeletion))
+    }
+
+    fn is_over(&self, simulation: &Simulation) -> bool {
+        simulation.operator.released || self.flaw_so_far(simulation).is_some()
+    }
+
+    fn flaw_so_far(&self, simulation: &Simulation) -> Option<Flaw> {
+        let audit = &simulation.audit;
+        let flaws = [
+            (!audit.breaches.is_empty(), Flaw::Breach),
+            (audit.troubles.contains_key(&Trouble::Faults), Flaw::Fault),
+            (
+                audit.troubles.contains_key(&Trouble::Refusals),
+                Flaw::Refusal,
+            ),
+            (audit.max_attempts > self.max_attempts, Flaw::EndlessRuns),
+        ];
+        (flaws.into_iter()).find_map(|(found, flaw)| found.then_some(flaw))
+    }
+
+    /// Faults, refusals and breaches fail any scenario, so they need no expectation of their own.
+    fn as_test(&self, flaw: Flaw, mut scenario: Scenario) -> Scenario {
+        scenario.name.text = flaw.remedied().into();
+        scenario.settle = Some(self.patience);
+        scenario.expect = Expect {
+            status: (flaw == Flaw::StuckDeletion).then_some(Status::Gone),
+            max_attempts: (flaw != Flaw::StuckDeletion).then_some(self.max_attempts),
+            ..Expect::default()
+        };
+        scenario
+    }
+
+    /// Help is needless where `standard` does without it, and the policies fail all the same.
+    fn without_needless_help(&self, scenario: Scenario, advisers: &mut dyn Advisers) -> Scenario {
+        let mut less = scenario.clone();
+        let needless = less.timeline.pop() == Some(Event::Help)
+            && play(&less, &mut NoPolicies).failures.is_empty()
+            && !play(&less, advisers).failures.is_empty();
+        if needless { less } else { scenario }
+    }
+}
+
+impl Flaw {
+    /// A fixed word for it, fit for a file's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Breach => "broken-guarantee",
+            Self::Fault => "fault",
+            Self::Refusal => "refusal",
+            Self::EndlessRuns => "endless-runs",
+            Self::StuckDeletion => "stuck-deletion",
+        }
+    }
+
+    fn remedied(self) -> &'static str {
+        match self {
+            Self::Breach => "no guarantee is broken",
+            Self::Fault => "every question gets an answer",
+            Self::Refusal => "the guard refuses nothing",
+            Self::EndlessRuns => "the runs come to an end",
+            Self::StuckDeletion => "the deletion finishes",
+        }
+    }
+}
+
+impl fmt::Display for Flaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Breach => "a guarantee is broken, which is a bug in Runwarden; please report it",
+            Self::Fault => "a policy traps, runs out of a limit or answers nonsense",
+            Self::Refusal => "the guard refuses a policy's answer",
+            Self::EndlessRuns => "run follows run without end",
+            Self::StuckDeletion => "a deletion never finishes",
+        })
+    }
+}
+
+impl Serialize for Flaw {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}

@@ -1,0 +1,61 @@
+//! What the simulated backend shows: no more than an [`Observation`] must hold.
+
+use runwarden_sdk::{Drift, Kind, Phase};
+
+use super::{Run, World};
+use crate::lifecycle::{DriftCheck, Memory, Observation, ObservedRun, summarize};
+
+/// How many runs a backend lists at once.
+const PAGE: usize = 25;
+
+impl World {
+    /// Only a `fresh` look proves that a run is not there.
+    pub fn observe(&self, memory: &Memory, fresh: bool) -> Observation {
+        if !self.exists {
+            return Observation::absent();
+        }
+        let (head, tracked) = (self.head(), memory.tracked.as_ref());
+        let followed = tracked.filter(|run| !run.phase.has_ended());
+        let followed = followed.and_then(|run| self.run(&run.id));
+        let nonce = memory.intent.as_ref().map(|intent| &intent.nonce);
+        let is_newer = |run: &&Run| tracked.is_none_or(|tracked| tracked.order < run.seen.order);
+        let newer = self.runs.iter().rev().take_while(is_newer).enumerate();
+        let listed = newer
+            .filter(|(n, run)| *n < PAGE || nonce.is_some() && run.seen.nonce.as_ref() == nonce);
+        let unsaved = self.unsaved.map(|index| &self.runs[index]);
+
+        let mut runs: Vec<_> = listed.map(|(_, run)| run).collect();
+        runs.extend([followed, head, unsaved].into_iter().flatten());
+        runs.retain(|run| run.seen.phase != Phase::Vanished);
+        runs.sort_by_key(|run| std::cmp::Reverse(run.index));
+        runs.dedup_by_key(|run| run.index);
+
+        let waiting = head.filter(|run| run.awaits_confirmation());
+        let mut seen = Observation {
+            first_inputs_want_run: self.kind == Kind::Stack,
+            runs: runs.into_iter().map(|run| self.show(run)).collect(),
+            head: head.map(|run| run.seen.id.clone()),
+            plan: waiting.map(|run| summarize(run.changes.clone())),
+            tracked_vanished: followed.is_some_and(|run| run.seen.phase == Phase::Vanished),
+            searched: fresh,
+            ..Observation::default()
+        };
+        seen.state.resources = self.processed_at.is_none().then_some(self.resources);
+        seen.state.ever_applied = Some(self.ever_applied);
+        seen.state.locks.extend(self.lock.clone());
+        if let Some(number) = self.drift.filter(|_| self.kind == Kind::Workspace) {
+            let mut drift = Drift::default();
+            (drift.drifted, drift.resources) = (true, Some(1));
+            seen.state.drift = Some(drift);
+            seen.drift = DriftCheck::Found(format!("assessment-{number}"));
+        }
+        seen
+    }
+
+    fn show(&self, run: &Run) -> ObservedRun {
+        let mut seen = run.seen.clone();
+        (seen.trigger, seen.ended_by) = (None, None);
+        seen.input_digest.take_if(|_| self.kind == Kind::Workspace);
+        seen
+    }
+}
