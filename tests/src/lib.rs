@@ -2,6 +2,7 @@
 //! and links none of the product. Start at [`World`].
 
 pub mod cluster;
+pub mod git;
 pub mod hcp;
 pub mod node;
 pub mod operator;

@@ -21,6 +21,7 @@ use bundle::Bundle;
 pub use console::Console;
 pub use setup::{Backend, Setup, Variable};
 pub use state::{HeldLock, Output, State};
+pub use terraform::parse_state;
 
 /// An engine that is ready to work on one state.
 #[async_trait]

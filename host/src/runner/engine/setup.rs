@@ -58,6 +58,16 @@ pub enum Backend {
         /// Its arguments.
         config: BTreeMap<String, Value>,
     },
+    /// A Terraform backend that the user did not choose. A source that names its own is refused:
+    /// planning it against another, empty state would create everything again.
+    Default {
+        /// Its type.
+        kind: String,
+        /// Its arguments.
+        config: BTreeMap<String, Value>,
+    },
+    /// A `terraform` block that holds a backend, in place of any that the source names.
+    Hcl(String),
     /// A Pulumi backend's URL.
     Pulumi(String),
 }

@@ -1,5 +1,6 @@
 //! The files that give a root module its variables and its backend, keeping both out of `argv`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
@@ -11,7 +12,12 @@ use crate::runner::engine::{Backend, Error, Setup, Variable};
 // Of several such files the last by name wins. Every command reads them, which matters to
 // OpenTofu: it allows variables in backends and module sources.
 const VARIABLES: &str = "zzz_runwarden.auto.tfvars";
-const BACKEND: &str = "zzz_runwarden_override.tf.json";
+const OVERRIDE_JSON: &str = "zzz_runwarden_override.tf.json";
+const OVERRIDE_HCL: &str = "zzz_runwarden_override.tf";
+const ADDITION: &str = "zzz_runwarden.tf.json";
+
+const HAS_OWN_BACKEND: &str = "the source names a backend of its own, and its state may be there: \
+    set spec.backend.fromSource to use it, or give another backend in spec.backend";
 
 pub fn is_opentofu(setup: &Setup) -> bool {
     setup.engine == runwarden_sdk::Engine::OpenTofu
@@ -23,17 +29,11 @@ pub fn files(setup: &Setup) -> Result<Vec<(&'static str, String)>, Error> {
     match &setup.backend {
         Backend::Source => {}
         Backend::Terraform { kind, config } => {
-            let text = json!({"terraform": {"backend": {kind: config}}}).to_string();
-            // Only OpenTofu reads these strings as templates.
-            files.push((
-                BACKEND,
-                if is_opentofu(setup) {
-                    literal(&text)
-                } else {
-                    text
-                },
-            ));
+            files.push((OVERRIDE_JSON, block(setup, kind, config)))
         }
+        // As no override, it collides with a backend of the source's.
+        Backend::Default { kind, config } => files.push((ADDITION, block(setup, kind, config))),
+        Backend::Hcl(text) => files.push((OVERRIDE_HCL, format!("{text}\n"))),
         Backend::Pulumi(_) => {
             return Err(Error::misconfigured(
                 "a backend URL is for Pulumi; give the backend's type and arguments instead",
@@ -48,6 +48,14 @@ pub fn check_backend(setup: &Setup) -> Result<(), Error> {
     let record = std::fs::read(setup.directory.join(DATA).join("terraform.tfstate"));
     let record: Value = serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default();
     let backend = &record["backend"];
+    // An override file of the source's replaces a default backend without colliding.
+    if let Backend::Default { kind, config } = &setup.backend {
+        let mut texts = config.iter().filter(|(_, value)| value.is_string());
+        if backend["type"] != **kind || texts.any(|(name, value)| backend["config"][name] != *value)
+        {
+            return Err(Error::misconfigured(HAS_OWN_BACKEND));
+        }
+    }
     let is_default = setup
         .workspace
         .as_deref()
@@ -60,6 +68,32 @@ pub fn check_backend(setup: &Setup) -> Result<(), Error> {
              or a local one whose path is on a persistent volume",
         )),
         Some(_) => Ok(()),
+    }
+}
+
+/// Puts a collision with the default backend in the user's terms.
+pub fn explain(setup: &Setup, error: Error) -> Error {
+    let text = error.to_string().to_lowercase();
+    let phrases = [
+        "duplicate backend configuration",
+        "duplicate 'backend'",
+        "both a backend and",
+    ];
+    match setup.backend {
+        Backend::Default { .. } if phrases.iter().any(|phrase| text.contains(phrase)) => {
+            Error::misconfigured(HAS_OWN_BACKEND)
+        }
+        _ => error,
+    }
+}
+
+fn block(setup: &Setup, kind: &str, config: &BTreeMap<String, Value>) -> String {
+    let text = json!({"terraform": {"backend": {kind: config}}}).to_string();
+    // Only OpenTofu reads these strings as templates.
+    if is_opentofu(setup) {
+        literal(&text)
+    } else {
+        text
     }
 }
 

@@ -32,6 +32,11 @@ pub struct Terraform {
     has_plan: bool,
 }
 
+/// Reads an OpenTofu or Terraform state file; `None` if it is blank. An encrypted one is an error.
+pub fn parse_state(json: &[u8]) -> Result<Option<State>, Error> {
+    state::parse(json).map_err(|error| Error::unreadable("the state", &error))
+}
+
 pub async fn prepare(
     setup: Setup,
     saved: Option<Bundle>,
@@ -123,7 +128,7 @@ impl Engine for Terraform {
     async fn state(&self) -> Result<Option<State>, Error> {
         let call = self.program.call(&["state", "pull", "-no-color"]);
         let json = succeed(call.captured().despite_interrupt()).await?;
-        let state = state::parse(&json).map_err(|error| Error::unreadable("the state", &error))?;
+        let state = parse_state(&json)?;
         self.console
             .hide(state.iter().flat_map(|state| &state.secrets));
         Ok(state)
@@ -150,7 +155,8 @@ impl Terraform {
             lock_file.map(|content| (LOCK_FILE, content)),
         )?;
         let call = self.program.call(&["init", "-no-color", "-reconfigure"]);
-        succeed(call.args(lock_file.map(|_| "-lockfile=readonly"))).await?;
+        let initialised = succeed(call.args(lock_file.map(|_| "-lockfile=readonly"))).await;
+        initialised.map_err(|error| config::explain(&self.setup, error))?;
         config::check_backend(&self.setup)?;
 
         let Some(workspace) = self

@@ -1,0 +1,235 @@
+//! Git sources, through the real `git`, `ssh` and `sshd`.
+
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use runwarden::runner::engine::Error;
+use runwarden::runner::source::git::{self, Auth, Reference, Repository};
+use runwarden::runner::source::{self, ResolveError};
+use runwarden_sdk::ErrorClass;
+use runwarden_tests::block_on;
+use runwarden_tests::git::GitServer;
+use runwarden_tests::process::Scope;
+use runwarden_tests::tools::{find, run, tool};
+
+use crate::bench::{console, fails, read};
+
+/// The commit, and the text of its `main.tf`.
+fn checkout(repository: &Repository, reference: &Reference) -> Result<(String, String), Error> {
+    let scope = Scope::new();
+    let (folder, scratch) = (scope.dir().join("source"), scope.dir().join("scratch"));
+    let console = console(&BTreeMap::new());
+    let commit = block_on(git::checkout(
+        repository, reference, &folder, &scratch, &console,
+    ));
+    assert!(!scratch.join("git").exists() && !folder.join(".git").exists());
+    Ok((
+        commit?,
+        read(source::directory(&folder, "env")?.join("main.tf")),
+    ))
+}
+
+fn ls_remote(repository: &Repository, reference: &Reference) -> Result<String, Error> {
+    let console = console(&BTreeMap::new());
+    block_on(git::ls_remote(
+        repository,
+        reference,
+        Scope::new().dir(),
+        &console,
+    ))
+}
+
+fn resolve(repository: &Repository, reference: &Reference) -> Result<String, ResolveError> {
+    block_on(async {
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        source::resolve(&client, repository, reference).await
+    })
+}
+
+fn public(url: impl Into<String>) -> Repository {
+    Repository {
+        url: url.into(),
+        auth: Auth::None,
+    }
+}
+
+#[test]
+fn each_kind_of_reference_gives_one_commit_to_the_runner_and_the_operator() {
+    let server = GitServer::start();
+    let commit = |branch, text| {
+        (
+            server.commit(branch, &[("env/main.tf", text)]),
+            text.to_owned(),
+        )
+    };
+    let (first, tagged) = (commit("main", "first"), commit("main", "tagged"));
+    let (latest, branch) = (commit("main", "latest"), commit("v1", "branch"));
+    commit("old/v1", "another");
+    server.tag("v1", &tagged.0);
+    let repository = public(server.url());
+
+    for (reference, expected) in [
+        (Reference::Default, &latest),
+        (Reference::Branch("refs/heads/main".into()), &latest),
+        (Reference::Branch("v1".into()), &branch),
+        (Reference::Tag("v1".into()), &tagged),
+        (Reference::Commit(first.0.clone()), &first),
+    ] {
+        assert_eq!(
+            &checkout(&repository, &reference).unwrap(),
+            expected,
+            "{reference}"
+        );
+        assert_eq!(resolve(&repository, &reference).unwrap(), expected.0);
+        assert_eq!(ls_remote(&repository, &reference).unwrap(), expected.0);
+    }
+
+    server.refuse_commit_ids();
+    assert_eq!(
+        checkout(&repository, &Reference::Commit(first.0.clone())).unwrap(),
+        first
+    );
+    server.delete_branch("v1");
+    let gone = Reference::Branch("v1".into());
+    fails(checkout(&repository, &gone), "has no branch \"v1\"");
+    fails(
+        checkout(&repository, &Reference::Commit(branch.0)),
+        "has no commit",
+    );
+    assert_eq!(
+        resolve(&repository, &gone),
+        Err(ResolveError::Missing(gone))
+    );
+}
+
+#[test]
+fn a_private_repository_needs_the_right_token() {
+    let server = GitServer::start();
+    let commit = server.commit("main", &[("env/main.tf", "")]);
+    server.require_token("can'ary $1");
+    let with = |token: &str| Repository {
+        url: server.url(),
+        auth: Auth::Token {
+            username: None,
+            token: token.into(),
+        },
+    };
+    let (right, wrong, main) = (with("can'ary $1\n"), with("expired"), Reference::Default);
+
+    assert_eq!(checkout(&right, &main).unwrap().0, commit);
+    assert_eq!(resolve(&right, &main).unwrap(), commit);
+    let error = fails(checkout(&wrong, &main), "Authentication failed");
+    assert_eq!(error.fact.class, ErrorClass::Auth);
+    assert!(matches!(
+        resolve(&wrong, &main),
+        Err(ResolveError::Refused(_))
+    ));
+}
+
+#[test]
+fn what_could_never_work_is_refused_before_git_runs() {
+    let main = Reference::Default;
+    for url in [
+        "/srv/infra",
+        "file:///srv/infra",
+        "example.invalid/infra",
+        "--help",
+    ] {
+        fails(checkout(&public(url), &main), "must be https");
+    }
+    let error = fails(
+        checkout(&public("http://me:canary@127.0.0.1:1/a"), &main),
+        "password",
+    );
+    assert!(!error.to_string().contains("canary"));
+    fails(
+        checkout(&public("git@127.0.0.1:a"), &main),
+        "needs a private key",
+    );
+    let repository = public("http://127.0.0.1:1/a");
+    fails(
+        checkout(&repository, &Reference::Branch("a:b".into())),
+        "not a name",
+    );
+    fails(
+        checkout(&repository, &Reference::Commit("abc1234".into())),
+        "full commit id",
+    );
+}
+
+#[test]
+fn ssh_trusts_only_the_known_host() {
+    let server = GitServer::start();
+    let commit = server.commit("main", &[("env/main.tf", "")]);
+    let scope = Scope::new();
+    let [host, user] = ["host", "user"].map(|name| {
+        let path = scope.dir().join(name);
+        run(tool("ssh-keygen")
+            .args(["-q", "-t", "ed25519", "-N", "", "-f"])
+            .arg(&path))
+        .success();
+        (read(&path), read(path.with_extension("pub")))
+    });
+    let port = serve_ssh(scope.dir());
+    let with = |key: &str, host_key: &str| Repository {
+        url: format!("ssh://git@127.0.0.1:{port}{}", server.path().display()),
+        auth: Auth::Ssh {
+            key: key.trim().into(),
+            known_hosts: format!("[127.0.0.1]:{port} {host_key}"),
+        },
+    };
+    let main = Reference::Default;
+
+    assert_eq!(checkout(&with(&user.0, &host.1), &main).unwrap().0, commit);
+    assert_eq!(ls_remote(&with(&user.0, &host.1), &main).unwrap(), commit);
+    fails(
+        checkout(&with(&user.0, &user.1), &main),
+        "Host key verification failed",
+    );
+    fails(
+        checkout(&with(&host.0, &host.1), &main),
+        "Permission denied",
+    );
+}
+
+/// Hands each connection to an `sshd` of its own, which ends with it.
+fn serve_ssh(keys: &Path) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    // In a sandbox it has an account of its own, whoever runs the tests.
+    let passwd = keys.join("passwd");
+    std::fs::write(&passwd, "git:x:4242:4242::/:/bin/sh\n").unwrap();
+    let mut sshd = tool("bwrap");
+    sshd.args([
+        "--unshare-user",
+        "--uid",
+        "4242",
+        "--dev-bind",
+        "/",
+        "/",
+        "--ro-bind",
+    ]);
+    sshd.arg(passwd)
+        .arg("/etc/passwd")
+        .arg(find("sshd").expect("run `./dev tools` once"));
+    sshd.args(["-i", "-f", "/dev/null", "-oStrictModes=no", "-h"])
+        .arg(keys.join("host"));
+    sshd.arg(format!(
+        "-oAuthorizedKeysFile={}",
+        keys.join("user.pub").display()
+    ));
+    sshd.arg("-oPasswordAuthentication=no")
+        .arg("-oKbdInteractiveAuthentication=no");
+    std::thread::spawn(move || {
+        for stream in listener.incoming().map_while(Result::ok) {
+            let stream = OwnedFd::from(stream);
+            sshd.stdin(stream.try_clone().unwrap())
+                .stdout(stream)
+                .status()
+                .unwrap();
+        }
+    });
+    port
+}

@@ -1,0 +1,6 @@
+//! The runner's engines and sources against the real programs, with no operator.
+#![cfg(target_os = "linux")]
+
+mod bench;
+mod git;
+mod terraform;

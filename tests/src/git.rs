@@ -1,0 +1,196 @@
+//! A real git repository, served on loopback by `git http-backend`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::http::{HeaderMap, Method, Response, StatusCode, Uri};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+use crate::process::{Scope, lock};
+use crate::tools::{isolated, run};
+use crate::wait::{block_on, runtime};
+
+/// One repository, whose default branch is `main`, and its server.
+pub struct GitServer {
+    shared: Arc<Shared>,
+    port: u16,
+    server: JoinHandle<()>,
+}
+
+struct Shared {
+    scope: Scope,
+    token: Mutex<Option<String>>,
+    old_protocol: Mutex<bool>,
+}
+
+impl GitServer {
+    /// Serves an empty repository to anyone.
+    pub fn start() -> Self {
+        let shared = Arc::new(Shared {
+            scope: Scope::new(),
+            token: Mutex::default(),
+            old_protocol: Mutex::default(),
+        });
+        let listener = block_on(TcpListener::bind("127.0.0.1:0")).expect("listen on loopback");
+        let port = listener.local_addr().expect("a bound address").port();
+        let router = Router::new().fallback(answer).with_state(shared.clone());
+        let server = runtime().spawn(async { drop(axum::serve(listener, router).await) });
+
+        let this = Self {
+            shared,
+            port,
+            server,
+        };
+        std::fs::create_dir(this.path()).expect("make the repository's folder");
+        this.git(&["init", "--initial-branch=main"]);
+        this
+    }
+
+    /// The repository's URL.
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/infra", self.port)
+    }
+
+    /// The repository's folder.
+    pub fn path(&self) -> PathBuf {
+        self.shared.scope.dir().join("infra")
+    }
+
+    /// Makes a commit of exactly these files on a branch, new or not, and returns its id.
+    pub fn commit(&self, branch: &str, files: &[(&str, &str)]) -> String {
+        self.git(&["rm", "-rf", "--ignore-unmatch", "."]);
+        for (name, text) in files {
+            let path = self.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))
+                .expect("make a folder");
+            std::fs::write(path, text).expect("write a file");
+        }
+        self.git(&["add", "--all"]);
+        let tree = self.git(&["write-tree"]);
+        let parent = self.git(&["branch", "--list", "--format=%(objectname)", branch]);
+        let mut args = vec!["commit-tree", &tree, "-m", branch];
+        if !parent.is_empty() {
+            args.extend(["-p", &parent]);
+        }
+        let commit = self.git(&args);
+        self.git(&["update-ref", &format!("refs/heads/{branch}"), &commit]);
+        commit
+    }
+
+    /// Makes an annotated tag, or moves it.
+    pub fn tag(&self, name: &str, commit: &str) {
+        self.git(&["tag", "--force", "--message", name, name, commit]);
+    }
+
+    /// Deletes a branch, and the commits that only it had.
+    pub fn delete_branch(&self, branch: &str) {
+        self.git(&["update-ref", "-d", &format!("refs/heads/{branch}")]);
+        self.git(&["reflog", "expire", "--expire=now", "--all"]);
+        self.git(&["prune", "--expire=now"]);
+    }
+
+    /// Answers 401 from now on, unless the password is this token.
+    pub fn require_token(&self, token: &str) {
+        *lock(&self.shared.token) = Some(token.to_owned());
+    }
+
+    /// Speaks only git's first protocol from now on, which gives out no commit by its id alone.
+    pub fn refuse_commit_ids(&self) {
+        *lock(&self.shared.old_protocol) = true;
+    }
+
+    fn git(&self, args: &[&str]) -> String {
+        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
+        let output = run(isolated("git")
+            .current_dir(self.path())
+            .args(identity)
+            .args(args));
+        output.success().trim().to_owned()
+    }
+}
+
+impl Drop for GitServer {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+async fn answer(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response<axum::body::Body> {
+    let header = |name| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    };
+    let token = lock(&shared.token).clone();
+    if token.is_some() && token != password(header("authorization")) {
+        let refusal = Response::builder().status(StatusCode::UNAUTHORIZED);
+        return refusal
+            .header("www-authenticate", "Basic")
+            .body("".into())
+            .expect("a response");
+    }
+    let mut backend = isolated("git");
+    backend
+        .arg("http-backend")
+        .env("GIT_PROJECT_ROOT", shared.scope.dir())
+        .envs([
+            ("GIT_HTTP_EXPORT_ALL", "1"),
+            ("REQUEST_METHOD", method.as_str()),
+            ("PATH_INFO", uri.path()),
+            ("QUERY_STRING", uri.query().unwrap_or_default()),
+            ("CONTENT_TYPE", header("content-type")),
+            ("HTTP_CONTENT_ENCODING", header("content-encoding")),
+        ]);
+    if !*lock(&shared.old_protocol) {
+        backend.env("GIT_PROTOCOL", header("git-protocol"));
+    }
+    tokio::task::spawn_blocking(move || gateway(backend, &body))
+        .await
+        .expect("git answers")
+}
+
+fn password(authorization: &str) -> Option<String> {
+    let login = BASE64_STANDARD
+        .decode(authorization.strip_prefix("Basic ")?)
+        .ok()?;
+    Some(str::from_utf8(&login).ok()?.split_once(':')?.1.to_owned())
+}
+
+/// Runs a CGI program.
+fn gateway(mut program: Command, body: &[u8]) -> Response<axum::body::Body> {
+    let piped = program
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null());
+    let mut child = piped.spawn().expect("run git");
+    // It may answer without reading.
+    let _ = child.stdin.take().expect("stdin is piped").write_all(body);
+    let output = child.wait_with_output().expect("read git's answer").stdout;
+    let end = output
+        .windows(4)
+        .position(|four| four == b"\r\n\r\n")
+        .expect("headers");
+    let head = String::from_utf8_lossy(&output[..end]);
+    let fields = head.lines().filter_map(|line| line.split_once(": "));
+    let response = fields.fold(Response::builder(), |response, (name, value)| match name {
+        "Status" => response.status(&value[..3]),
+        _ => response.header(name, value),
+    });
+    response
+        .body(output[end + 4..].to_vec().into())
+        .expect("a response")
+}
