@@ -6,6 +6,7 @@ pub mod cli;
 pub mod cluster;
 pub mod files;
 pub mod lifecycle;
+pub mod metrics;
 pub mod operator;
 pub mod policy;
 pub mod runner;

@@ -1,12 +1,14 @@
-//! Tells people what a pass did: in the log, in the record of decisions and in Events.
+//! Tells people what a pass did: in the log, the metrics, the record of decisions and Events.
 
 use crate::api::{CommonStatus, Managed};
 use crate::cluster::{Handle, Severity, decisions};
 use crate::lifecycle::{Effect, Failure, Outcome, Reason};
+use crate::metrics::METRICS;
 
 /// Logs and records the pass's decisions. A record that cannot be written stops nothing.
 pub async fn decisions<K: Managed>(handle: &Handle<K>, outcome: &Outcome) {
     for decision in &outcome.decisions {
+        METRICS.decided(decision);
         let (step, policy) = (decision.input.step.as_str(), decision.policy.as_str());
         tracing::info!(step, policy, answer = %decision.answer, guard = ?decision.guard, "decided");
     }
@@ -25,6 +27,7 @@ pub async fn effect<K: Managed>(
     outcome: &Outcome,
     result: &Result<(), Failure>,
 ) {
+    METRICS.acted(K::KIND, effect, result);
     if let Err(failure) = result {
         return tracing::info!(%failure, "could not {effect}");
     }

@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use kube::api::{ObjectMeta, PartialObjectMeta};
 use runwarden_sdk::Kind;
 
+use super::leadership::Leadership;
 use super::policies::Policies;
 use super::reconcile::{self, Next};
 use crate::api::Managed;
 use crate::backends::Backend;
 use crate::cluster::{Cause, Change, Cluster, Error, Handle, Keeper, Key, Severity, lock, watch};
 use crate::lifecycle::Bounds;
+use crate::metrics::METRICS;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
@@ -24,6 +26,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 pub struct Shared {
     pub cluster: Arc<Cluster>,
     pub policies: Arc<Policies>,
+    pub leadership: Leadership,
+    /// The labels of this shard's objects.
+    pub selector: Option<String>,
     pub bounds: Bounds,
 }
 
@@ -40,6 +45,8 @@ pub trait AnyController: Send + Sync {
 pub struct Controller<B> {
     backend: B,
     shared: Arc<Shared>,
+    /// The objects of this shard, each with its [`edition`].
+    members: Mutex<BTreeMap<Key, u64>>,
     troubles: Mutex<BTreeMap<Key, Trouble>>,
 }
 
@@ -55,11 +62,16 @@ impl<B: Backend> Controller<B> {
         Arc::new(Self {
             backend,
             shared: shared.clone(),
+            members: Mutex::default(),
             troubles: Mutex::default(),
         })
     }
 
     async fn pass(&self, key: &Key, cause: Cause) {
+        if !lock(&self.members).contains_key(key) {
+            return self.forget(key);
+        }
+        let began = Instant::now();
         let mut handle = match Handle::<B::Object>::read(
             self.shared.cluster.clone(),
             key.clone(),
@@ -78,7 +90,14 @@ impl<B: Backend> Controller<B> {
         if let_go || !self.backend.serves(kube::Resource::meta(handle.object())) {
             return self.forget(key);
         }
-        match reconcile::pass(&self.backend, &self.shared, &mut handle).await {
+        let next = reconcile::pass(&self.backend, &self.shared, &mut handle).await;
+        let result = match next {
+            Ok(Next::Released | Next::Scheduled) => "done",
+            Err(Error::Stale) => "stale",
+            Ok(Next::Hindered(_)) | Err(_) => "failed",
+        };
+        METRICS.passed(key.kind, result, began.elapsed());
+        match next {
             Ok(Next::Released) => return self.forget(key),
             Ok(Next::Scheduled) => drop(lock(&self.troubles).remove(key)),
             Ok(Next::Hindered(error)) => _ = self.back_off(key, &error),
@@ -127,6 +146,7 @@ impl<B: Backend> Controller<B> {
 
     fn forget(&self, key: &Key) {
         lock(&self.troubles).remove(key);
+        METRICS.forget(key);
         self.backend.forget(key);
         self.shared.policies.set_asking(key, false);
         self.shared.cluster.forget(key);
@@ -134,37 +154,41 @@ impl<B: Backend> Controller<B> {
 
     async fn follow(&self) {
         let (kind, queue) = (B::Object::KIND, &self.shared.cluster.queue);
-        let (hasher, mut editions, mut listed) = (RandomState::new(), BTreeMap::new(), false);
+        let (hasher, mut listed) = (RandomState::new(), false);
         let apis = self.shared.cluster.served::<PartialObjectMeta<B::Object>>();
-        watch(apis, None, |change| match change {
-            Change::Applied(object) => {
-                let (key, metadata) = (Key::of(kind, &object.metadata), &object.metadata);
-                let edition = edition(&hasher, metadata);
-                let edited = editions.insert(key.clone(), edition) != Some(edition);
-                let protected = metadata
-                    .finalizers
-                    .iter()
-                    .flatten()
-                    .any(|held| held == B::Object::FINALIZER);
-                if edited || !protected {
-                    let urgent = listed || metadata.deletion_timestamp.is_some();
-                    queue.wake(
-                        &key,
-                        if urgent {
-                            Cause::Edited
-                        } else {
-                            Cause::Routine
-                        },
-                    );
+        watch(
+            apis,
+            self.shared.selector.as_deref(),
+            |change| match change {
+                Change::Applied(object) => {
+                    let (key, metadata) = (Key::of(kind, &object.metadata), &object.metadata);
+                    let edition = edition(&hasher, metadata);
+                    let edited = lock(&self.members).insert(key.clone(), edition) != Some(edition);
+                    let protected = metadata
+                        .finalizers
+                        .iter()
+                        .flatten()
+                        .any(|held| held == B::Object::FINALIZER);
+                    if edited || !protected {
+                        let urgent = listed || metadata.deletion_timestamp.is_some();
+                        queue.wake(
+                            &key,
+                            if urgent {
+                                Cause::Edited
+                            } else {
+                                Cause::Routine
+                            },
+                        );
+                    }
                 }
-            }
-            Change::Deleted { namespace, name } => {
-                let key = Key::new(kind, namespace, name);
-                editions.remove(&key);
-                queue.wake(&key, Cause::Routine);
-            }
-            Change::Listed => listed = true,
-        })
+                Change::Deleted { namespace, name } => {
+                    let key = Key::new(kind, namespace, name);
+                    lock(&self.members).remove(&key);
+                    queue.wake(&key, Cause::Routine);
+                }
+                Change::Listed => listed = true,
+            },
+        )
         .await;
     }
 }

@@ -16,7 +16,7 @@ const DRAIN: Duration = Duration::from_secs(20);
 const AFTER_PANIC: Duration = Duration::from_secs(60);
 
 pub async fn run(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     controllers: &[Arc<dyn AnyController>],
     workers: NonZeroUsize,
     stop: impl Future<Output = ()>,
@@ -35,12 +35,11 @@ pub async fn run(
 }
 
 async fn hand_out(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     controllers: &[Arc<dyn AnyController>],
     workers: NonZeroUsize,
     passes: &mut JoinSet<()>,
 ) {
-    shared.policies.loaded().await;
     tracing::info!("policies have loaded; reconciling");
     loop {
         while passes.try_join_next().is_some() {}
@@ -69,6 +68,7 @@ async fn hand_out(
             }
             cluster.queue.done(&key);
         };
-        passes.spawn(pass.instrument(span));
+        let shared = shared.clone();
+        passes.spawn(async move { shared.leadership.guard(pass.instrument(span)).await });
     }
 }

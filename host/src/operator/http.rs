@@ -1,4 +1,4 @@
-//! The probes.
+//! The probes and the metrics.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,11 +6,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio::net::TcpListener;
 
 use super::controller::Shared;
+use crate::metrics::METRICS;
 
 pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
     let listener = TcpListener::bind(address).await;
@@ -23,7 +25,8 @@ pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready));
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
     if let Err(error) = axum::serve(listener, routes.with_state(shared)).await {
         tracing::error!(%error, "the HTTP server ended");
     }
@@ -35,4 +38,14 @@ async fn ready(State(shared): State<Arc<Shared>>) -> (StatusCode, &'static str) 
     } else {
         (StatusCode::SERVICE_UNAVAILABLE, "policies are loading\n")
     }
+}
+
+async fn metrics(State(shared): State<Arc<Shared>>) -> Result<impl IntoResponse, StatusCode> {
+    let text = METRICS.scrape(shared.leadership.holds(), shared.cluster.queue.depth());
+    let format = [(
+        header::CONTENT_TYPE,
+        "application/openmetrics-text; version=1.0.0; charset=utf-8",
+    )];
+    text.map(|text| (format, text))
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }

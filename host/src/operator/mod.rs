@@ -10,6 +10,7 @@ mod announce;
 mod controller;
 mod dispatch;
 mod http;
+mod leadership;
 mod logging;
 mod options;
 mod policies;
@@ -18,6 +19,7 @@ mod reconcile;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client};
@@ -31,24 +33,50 @@ use crate::backends::hcp::Hcp;
 use crate::cluster::{Cluster, sweep_kept};
 use crate::policy::Sandbox;
 
-/// Runs the operator until it gets SIGTERM or SIGINT.
+/// Runs the operator until it gets SIGTERM or SIGINT, or loses its Lease.
 pub async fn run(options: Options) -> Result<()> {
     logging::init(&options.logging)?;
     let stop = stop_signal()?;
     let shared = start(&options).await?;
     let controllers = controllers(&options, &shared)?;
     let listener = http::bind(options.http_addr).await?;
-    let cluster = &shared.cluster;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
-        installation = cluster.installation,
+        installation = shared.cluster.installation,
         "starting"
     );
 
-    let background = async {
+    // A replica that waits its turn keeps its policies compiled, so that it can take over at once.
+    let standing_by = async {
         tokio::join!(
             http::serve(listener, shared.clone()),
-            shared.policies.follow(),
+            shared.policies.follow()
+        )
+    };
+    tokio::select! {
+        _ = standing_by => anyhow::bail!("the operator's watches ended"),
+        led = lead(&options, &shared, &controllers, stop) => led?,
+    }
+    shared.leadership.resign().await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Waits to lead, and then reconciles until `stop`.
+async fn lead(
+    options: &Options,
+    shared: &Arc<Shared>,
+    controllers: &[Arc<dyn AnyController>],
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
+    let (cluster, leadership, mut stop) =
+        (&shared.cluster, &shared.leadership, std::pin::pin!(stop));
+    tokio::select! {
+        () = shared.policies.loaded().then(|()| leadership.acquire()) => {}
+        () = &mut stop => return Ok(()),
+    }
+    let watching = async {
+        tokio::join!(
             cluster.follow_references(),
             sweep_kept(
                 cluster.clone(),
@@ -61,10 +89,11 @@ pub async fn run(options: Options) -> Result<()> {
         )
     };
     tokio::select! {
-        _ = background => anyhow::bail!("the operator's watches ended"),
-        () = dispatch::run(&shared, &controllers, options.workers, stop) => tracing::info!("stopped"),
+        _ = leadership.guard(watching) => anyhow::bail!("the operator's watches ended"),
+        // Starting afresh is the one sure way to forget what a leader knew.
+        () = leadership.keep() => anyhow::bail!("lost the Lease, so this replica has stopped; restart it to stand by"),
+        () = dispatch::run(shared, controllers, options.workers, stop) => Ok(()),
     }
-    Ok(())
 }
 
 /// One controller for each kind that is served.
@@ -81,6 +110,7 @@ async fn start(options: &Options) -> Result<Arc<Shared>> {
         Some(id) => id.clone(),
         None => cluster_id(&client).await?,
     };
+    let leadership = options.leadership(&client);
     let cluster = Cluster::new(client, options.namespaces(), installation);
     let sandbox =
         Sandbox::new(options.limits.clone()).context("cannot start the policy sandbox")?;
@@ -88,6 +118,8 @@ async fn start(options: &Options) -> Result<Arc<Shared>> {
     Ok(Arc::new(Shared {
         cluster,
         policies,
+        leadership,
+        selector: options.selector.clone(),
         bounds: options.bounds(),
     }))
 }

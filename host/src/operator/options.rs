@@ -6,8 +6,9 @@ use std::num::{NonZeroU32, NonZeroUsize};
 
 use runwarden_sdk::time::{Duration, hours, seconds};
 
+use super::leadership::Leadership;
 use super::logging;
-use crate::lifecycle::Bounds;
+use crate::lifecycle::{Bounds, digest};
 use crate::policy::Limits;
 
 /// What `runwarden operator` takes.
@@ -22,7 +23,23 @@ pub struct Options {
     #[arg(long, value_name = "NAME", value_parser = name)]
     pub policy_namespace: Option<String>,
 
-    /// Where to serve /healthz and /readyz
+    /// Serve only the objects that match this label selector, such as `shard=a`, and leave the rest to other Deployments
+    #[arg(long, value_name = "SELECTOR")]
+    pub selector: Option<String>,
+
+    /// Act only while holding a Lease in the operator's own namespace, so that several replicas can run
+    #[arg(long, num_args = 0..=1, require_equals = true, default_value_t = false, default_missing_value = "true", value_name = "BOOL", action = clap::ArgAction::Set)]
+    leader_elect: bool,
+
+    /// The Lease's name [default: runwarden, with a digest of --selector if there is one]
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    lease_name: Option<String>,
+
+    /// How long after the leader's last renewal another replica takes over. The leader stops after two thirds of it
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = deadline)]
+    lease_duration: Duration,
+
+    /// Where to serve /healthz, /readyz and /metrics
     #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8081", value_parser = address)]
     pub http_addr: SocketAddr,
 
@@ -58,6 +75,20 @@ impl Options {
         BTreeSet::from_iter(self.namespaces.iter().cloned())
             .into_iter()
             .collect()
+    }
+
+    pub(super) fn leadership(&self, client: &kube::Client) -> Leadership {
+        if !self.leader_elect {
+            return Leadership::uncontested();
+        }
+        let name = self
+            .lease_name
+            .clone()
+            .unwrap_or_else(|| match &self.selector {
+                Some(selector) => format!("runwarden-{}", &digest([selector])[..10]),
+                None => "runwarden".to_owned(),
+            });
+        Leadership::contested(client.clone(), name, self.lease_duration.into())
     }
 
     pub(super) fn bounds(&self) -> Bounds {

@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 use crate::api::Managed;
 use crate::cluster::{Cause, Change, Cluster, Error, Handle, Key, Severity, lock, watch};
 use crate::lifecycle::{self, Context, Observation, Outcome, Reason, Subject};
+use crate::metrics::METRICS;
 use crate::policy::{self, Library, Sandbox, Source, Ticket};
 
 /// In `status.kept`, what comes before a policy's name; and the key of its copy.
@@ -144,6 +145,7 @@ impl Policies {
             let mut chain = policies.library.chain(&subject.object, &copies);
             let outcome = lifecycle::decide(&subject, &seen, memory, &mut chain, &context);
             for receipt in chain.take_receipts() {
+                METRICS.policy_asked(receipt.step, receipt.elapsed);
                 tracing::debug!(?receipt, "asked a policy");
             }
             let unusable: Vec<_> = chain
@@ -213,6 +215,7 @@ impl Policies {
                 "loaded a policy"
             ),
             Err(error) => {
+                METRICS.policy_invalid();
                 let message = format!(
                     "Policy {}/{} is invalid, and holds its steps: {error}",
                     source.namespace, source.name

@@ -12,6 +12,7 @@ use crate::api::Managed;
 use crate::backends::Backend;
 use crate::cluster::{self, Cause, Error, Handle, decisions};
 use crate::lifecycle::{Context, Effect, Failure, Observation, Reason, Standing, Subject};
+use crate::metrics::METRICS;
 
 /// `retain` needs nothing of the backend, so one that does not answer must not delay the release.
 const PATIENCE_UNDER_RETAIN: Duration = Duration::from_secs(5);
@@ -51,12 +52,14 @@ pub async fn pass<B: Backend>(
         ),
     };
     let subject = subject(handle).await?;
+    let deleting_since = subject.deleting_since;
     let (seen, outcome) = shared
         .policies
         .decide(handle, subject, seen, context.clone())
         .await?;
     handle.common().conclude(&seen, &outcome, context.now);
     backend.report(handle, &sight);
+    METRICS.stands(&handle.key, &outcome.standing, deleting_since);
 
     let releasing = matches!(outcome.effect, Some(Effect::Release { .. }));
     match if outcome.effect.is_some() {

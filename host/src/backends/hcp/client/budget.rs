@@ -11,6 +11,8 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use crate::metrics::METRICS;
+
 /// Who goes first when the budget is short.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
@@ -35,6 +37,16 @@ pub struct Slot {
     _replied: oneshot::Sender<()>,
 }
 
+impl Priority {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Urgent => "urgent",
+            Self::Poll => "poll",
+            Self::Slow => "slow",
+        }
+    }
+}
+
 impl Budget {
     /// A budget of `limit` requests per `window`.
     pub fn new(limit: usize, window: Duration) -> Arc<Self> {
@@ -50,11 +62,13 @@ impl Budget {
 
     /// Waits for a slot. Dropping the future gives up its place in the queue.
     pub async fn acquire(self: &Arc<Self>, priority: Priority) -> Slot {
+        let began = Instant::now();
         loop {
             let (grant, granted) = oneshot::channel();
             self.state().lanes[priority as usize].push_back(grant);
             self.hand_out();
             if let Ok(slot) = granted.await {
+                METRICS.hcp_waited(priority.as_str(), began.elapsed());
                 return slot;
             }
         }

@@ -23,6 +23,7 @@ pub use self::document::{Document, Identifier, Included, Resource, link, null_as
 pub use self::download::Download;
 pub use self::error::{Error, Failure};
 pub use self::request::Request;
+use crate::metrics::METRICS;
 
 /// The one server that this process talks to.
 #[derive(Debug)]
@@ -206,7 +207,14 @@ impl Client {
         let timeout = time_left(request)?
             .unwrap_or(Duration::MAX)
             .min(self.server.timeout);
-        let response = builder.timeout(timeout).send().await?;
+        let response = builder.timeout(timeout).send().await;
+        METRICS.hcp_requested(
+            response
+                .as_ref()
+                .ok()
+                .map(|response| response.status().as_u16()),
+        );
+        let response = response?;
         tracing::debug!(%request, status = response.status().as_u16(), "HCP request");
         if !request.lists_runs()
             && response.status().is_success()

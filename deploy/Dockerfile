@@ -1,0 +1,15 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t runwarden .
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN deploy/build-static.sh /runwarden --release
+
+# The binary is also copied into each engine's image to run Stacks, so it depends on nothing.
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /runwarden /runwarden
+USER 65532:65532
+EXPOSE 8081
+ENTRYPOINT ["/runwarden"]
+CMD ["operator"]

@@ -1,0 +1,22 @@
+# Teaches Argo CD how a Workspace or a Stack stands:
+#
+#   kubectl patch configmap argocd-cm -n argocd --patch-file deploy/argocd-health.yaml
+data:
+  resource.customizations.health.app.terraform.io_Workspace: &health |
+    local status = obj.status or {}
+    local annotations = obj.metadata.annotations or {}
+    if annotations["app.terraform.io/paused"] == "true" and annotations["runwarden.io/take-over"] ~= "true" then
+      return {status = "Suspended", message = "Paused"}
+    end
+    if status.observedGeneration == obj.metadata.generation then
+      local health = {Ready = "Healthy", Reconciling = "Progressing", Stalled = "Degraded"}
+      local waiting = {AwaitingApproval = true, AwaitingOverride = true, Suspended = true}
+      for _, condition in ipairs(status.conditions or {}) do
+        if condition.status == "True" and health[condition.type] then
+          local word = waiting[condition.reason] and "Suspended" or health[condition.type]
+          return {status = word, message = condition.message}
+        end
+      end
+    end
+    return {status = "Progressing", message = "Waiting for Runwarden"}
+  resource.customizations.health.runwarden.io_Stack: *health

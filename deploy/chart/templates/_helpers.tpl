@@ -1,0 +1,45 @@
+{{- define "runwarden.name" -}}
+{{ ternary .Release.Name (printf "%s-runwarden" .Release.Name) (contains "runwarden" .Release.Name) | trunc 46 | trimSuffix "-" }}
+{{- end }}
+
+{{/* For what has no namespace, so that releases of one name in two namespaces do not meet. */}}
+{{- define "runwarden.clusterName" -}}
+{{ include "runwarden.name" . }}:{{ .Release.Namespace }}
+{{- end }}
+
+{{- define "runwarden.labels" -}}
+app.kubernetes.io/name: runwarden
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "runwarden.metadata" -}}
+name: {{ include "runwarden.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "runwarden.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "runwarden.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* Neither Helm nor Argo CD may delete what this is put on. */}}
+{{- define "runwarden.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+
+{{/* The namespace that holds a tenant's default state. */}}
+{{- define "runwarden.stateNamespace" -}}
+{{- if gt (len .) 46 }}
+{{- fail (printf "namespaces: %s is too long to serve Stacks by name; use at most 46 characters, serve all namespaces, or set stacks.enabled=false" .) }}
+{{- end -}}
+runwarden-state-{{ . }}
+{{- end }}
+
+{{- define "runwarden.kinds" -}}
+{{- $kinds := compact (list (ternary "workspace" "" .Values.workspaces.enabled) (ternary "stack" "" .Values.stacks.enabled)) }}
+{{- required "set workspaces.enabled or stacks.enabled: there is nothing to serve" (join "," $kinds) }}
+{{- end }}

@@ -1,0 +1,132 @@
+{{/* What the operator does in a namespace that it serves. */}}
+{{- define "runwarden.tenantRules" -}}
+# Inputs, outputs, policies, decision records and the copies that deletion needs.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, update, patch, delete]
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- if .Values.workspaces.enabled }}
+- apiGroups: [app.terraform.io]
+  resources: [workspaces]
+  verbs: [get, list, watch, patch]
+- apiGroups: [app.terraform.io]
+  resources: [workspaces/status]
+  verbs: [patch]
+- apiGroups: [app.terraform.io]
+  resources: [workspaces/finalizers]
+  verbs: [update]
+{{- end }}
+{{- if .Values.stacks.enabled }}
+- apiGroups: [runwarden.io]
+  resources: [stacks]
+  verbs: [get, list, watch, patch]
+- apiGroups: [runwarden.io]
+  resources: [stacks/status]
+  verbs: [patch]
+- apiGroups: [runwarden.io]
+  resources: [stacks/finalizers]
+  verbs: [update]
+- apiGroups: [runwarden.io]
+  resources: [runs]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [runwarden.io]
+  resources: [runs/status]
+  verbs: [update]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [serviceaccounts]
+  verbs: [get, list, create, delete]
+# Each runner's rights. Without `escalate` or `bind`, the operator can grant only what it has.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings]
+  verbs: [get, list, create, update, delete]
+# The locks of the default state.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, list, watch, create, update, delete]
+{{- end }}
+{{- end }}
+
+{{/* A Role and its binding to the operator: (list $ namespace suffix rules). Without a namespace, a ClusterRole. */}}
+{{- define "runwarden.grant" }}
+{{- $ := index . 0 }}
+{{- $namespace := index . 1 }}
+{{- $name := printf "%s:%s" (include "runwarden.clusterName" $) (index . 2) }}
+{{- $rules := index . 3 }}
+{{- $kind := ternary "ClusterRole" "Role" (empty $namespace) }}
+{{- range $binding := list false true }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}{{ if $binding }}Binding{{ end }}
+metadata:
+  name: {{ $name }}
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "runwarden.labels" $ | nindent 4 }}
+{{- if $binding }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ quote $name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "runwarden.name" $ }}, namespace: {{ quote $.Release.Namespace }}}
+{{- else }}
+rules:
+  {{- $rules | trim | nindent 2 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* What the operator does outside any namespace. */}}
+{{- define "runwarden.clusterRules" -}}
+# Nothing destructive runs while a CRD is being deleted.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [workspaces.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
+  verbs: [get]
+# Policies select by a namespace's labels, and kube-system's UID names the installation.
+- apiGroups: [""]
+  resources: [namespaces]
+{{- if .Values.namespaces }}
+  resourceNames:
+    - kube-system
+    {{- range .Values.namespaces }}
+    - {{ quote . }}
+    {{- if $.Values.stacks.enabled }}
+    - {{ include "runwarden.stateNamespace" . }}
+    {{- end }}
+    {{- end }}
+  verbs: [get]
+{{- else }}
+  verbs: [get, list, watch{{ if .Values.stacks.enabled }}, create{{ end }}]
+{{- end }}
+{{- if .Values.stacks.enabled }}
+# A Pod on an unreachable node is not known to be dead.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get]
+{{- end }}
+{{- end }}
+
+{{/* What the operator does in its own namespace. */}}
+{{- define "runwarden.ownRules" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+# Platform policies, and the claims on state namespaces.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}

@@ -1,0 +1,125 @@
+{{- range $shard := .Values.shards | default (list (dict)) }}
+{{- $name := list (include "runwarden.name" $) $shard.name | compact | join "-" }}
+{{- $labels := printf "%s\nrunwarden.io/shard: %q" (include "runwarden.labels" $) ($shard.name | default "all") }}
+{{- with $.Values }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    {{- $labels | nindent 4 }}
+spec:
+  replicas: {{ .replicas }}
+  selector:
+    matchLabels:
+      {{- $labels | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (fromYaml $labels) .podLabels | toYaml | nindent 8 }}
+      {{- with merge (ternary (dict) (dict "runwarden.io/ca-digest" (sha256sum .customCA)) (empty .customCA)) .podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "runwarden.name" $ }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: {{ include "runwarden.image" $ | quote }}
+          imagePullPolicy: {{ .image.pullPolicy }}
+          args:
+            - operator
+            - --kinds={{ include "runwarden.kinds" $ }}
+            {{- range .namespaces }}
+            - --namespace={{ . }}
+            {{- end }}
+            - --policy-namespace={{ $.Release.Namespace }}
+            {{- with $shard.selector }}
+            - {{ printf "--selector=%s" . | quote }}
+            {{- end }}
+            {{- with .installationId }}
+            - --installation-id={{ . }}
+            {{- end }}
+            - --leader-elect
+            - --lease-name={{ $name }}
+            - --http-addr=0.0.0.0:8081
+            - {{ printf "--log-level=%s" .log.level | quote }}
+            - --log-format={{ .log.format }}
+            {{- with .otlpEndpoint }}
+            - --otlp-endpoint={{ . }}
+            {{- end }}
+            {{- if .workspaces.enabled }}
+            {{- with .workspaces.address }}
+            - --tfe-address={{ . }}
+            {{- end }}
+            - --poll-interval={{ .workspaces.pollInterval }}
+            - --workspace-sync-period={{ .workspaces.syncPeriod }}
+            {{- if .workspaces.besideHcpOperator }}
+            - --beside-hcp-operator
+            {{- end }}
+            {{- end }}
+            {{- if .stacks.enabled }}
+            - --runner-image={{ include "runwarden.image" $ }}
+            - --max-jobs={{ int .stacks.maxJobs }}
+            {{- end }}
+            {{- range .extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- $ca := list (dict "name" "SSL_CERT_DIR" "value" "/etc/ssl/certs:/etc/runwarden/ca") }}
+          {{- with concat (ternary (list) $ca (empty .customCA)) .extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: http, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+      {{- if .customCA }}
+          volumeMounts:
+            - {name: ca, mountPath: /etc/runwarden/ca, readOnly: true}
+      volumes:
+        - name: ca
+          configMap: {name: {{ include "runwarden.name" $ }}-ca}
+      {{- end }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- $labels | nindent 14 }}
+      {{- range $key, $value := pick . "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- if $value }}
+      {{- dict $key $value | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: {{ $name }}
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    {{- $labels | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- $labels | nindent 6 }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,26 @@
+{{- range $name, $policy := .Values.policies }}
+{{- if eq (empty $policy.module) (empty $policy.builtin) }}
+{{- fail (printf "policies.%s needs exactly one of `builtin` and `module` (--set-file policies.%s.module=policy.wasm)" $name $name) }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ quote $name }}
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    {{- include "runwarden.labels" $ | nindent 4 }}
+    runwarden.io/policy: "true"
+data:
+  policy.yaml: |
+    {{- omit $policy "module" | toYaml | nindent 4 }}
+{{- with $policy.module }}
+{{- /* In base64, a module starts with AGFzbQ and a gzip file with H4sI. */}}
+{{- $encoded := ternary (nospace .) (b64enc .) (regexMatch "^(AGFzbQ|H4sI)" .) }}
+{{- if or (not (regexMatch "^(AGFzbQ|H4sI)" $encoded)) (contains "\ufffd\ufffd" .) }}
+{{- fail (printf "policies.%s.module is not a WebAssembly module. Give the file with --set-file, on every upgrade: Helm's stored values do not keep binary data whole" $name) }}
+{{- end }}
+binaryData:
+  policy.wasm{{ if hasPrefix "H4sI" $encoded }}.gz{{ end }}: {{ $encoded }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,40 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "runwarden.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- include "runwarden.grant" (list $ "" "cluster" (include "runwarden.clusterRules" $)) }}
+{{- include "runwarden.grant" (list $ .Release.Namespace "own" (include "runwarden.ownRules" $)) }}
+{{- $rules := include "runwarden.tenantRules" $ }}
+{{- range .Values.namespaces }}
+{{- include "runwarden.grant" (list $ . "tenant" $rules) }}
+{{- if $.Values.stacks.enabled }}
+{{- include "runwarden.grant" (list $ (include "runwarden.stateNamespace" .) "tenant" $rules) }}
+{{- end }}
+{{- else }}
+{{- include "runwarden.grant" (list $ "" "tenant" $rules) }}
+{{- end }}
+{{- if .Values.rbac.aggregateToEdit }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "runwarden.clusterName" . }}:edit
+  labels:
+    {{- include "runwarden.labels" . | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  {{- if .Values.workspaces.enabled }}
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  {{- end }}
+  {{- if .Values.stacks.enabled }}
+  - apiGroups: [runwarden.io]
+    resources: [stacks, runs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  {{- end }}
+{{- end }}

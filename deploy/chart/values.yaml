@@ -1,0 +1,86 @@
+image:
+  # Build it from deploy/Dockerfile and push it where your nodes can pull it.
+  repository: runwarden
+  # Default: the chart's appVersion. A digest, if given, is used in its place.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The namespaces to serve. None means all. With a list, the operator gets rights in those alone.
+namespaces: []
+
+# Marks the HCP workspaces that this installation creates. Default: the UID of kube-system.
+installationId: ""
+
+workspaces:
+  enabled: true
+  # Terraform Enterprise's URL. Default: HCP Terraform.
+  address: ""
+  pollInterval: 10s
+  syncPeriod: 5m
+  # Serve only the Workspaces that were handed over from HashiCorp's operator, which keeps running.
+  besideHcpOperator: false
+
+stacks:
+  enabled: true
+  maxJobs: 20
+
+# Platform policies, by name. Each takes the keys of policy.yaml and, unless it is a builtin, a
+# `module`: a .wasm or .wasm.gz file given with --set-file, or the same in base64.
+policies: {}
+#  protect:
+#    builtin: deletion-protection
+#  patient-retry:            # --set-file policies.patient-retry.module=policy.wasm
+#    steps: [retry]
+#    settings: {limit: 5, delay: 30s}
+#    namespaceSelector: {matchLabels: {tier: production}}
+
+# Certificate authorities for the operator to trust beside the usual ones, as PEM.
+customCA: ""
+
+crds:
+  # They are upgraded with the chart, and stay when it is uninstalled.
+  install: true
+
+rbac:
+  # Lets whoever has the `edit` or `admin` role in a namespace manage its Workspaces and Stacks.
+  aggregateToEdit: true
+
+serviceAccount:
+  annotations: {}
+
+# One Deployment for each entry, serving the objects that match its selector. None means one for all.
+shards: []
+#  - {name: a, selector: shard=a}
+#  - {name: rest, selector: shard!=a}
+
+# Of each Deployment. One leads and the others stand by.
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 1Gi}
+
+log:
+  level: info
+  format: json
+# An OTLP/HTTP collector to send traces to, such as http://collector.monitoring:4318.
+otlpEndpoint: ""
+
+monitoring:
+  # These two need the Prometheus operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap that Grafana's sidecar picks up.
+  dashboard: false
+  # Put on all three, for your Prometheus to select them by.
+  labels: {}
+
+extraArgs: []
+extraEnv: []
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,296 @@
+//! Prometheus metrics. Their names are a contract, and every label takes its value from a fixed set.
+
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+use runwarden_sdk::time::Timestamp;
+use runwarden_sdk::{Kind, Step};
+
+use crate::cluster::{Key, lock, now};
+use crate::lifecycle::{Decision, Effect, Failure, Health, Reason, Standing, Verdict};
+
+/// The metrics of this process.
+pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+/// What the operator counts and times.
+pub struct Metrics {
+    registry: Registry,
+    decisions: Family<Labels, Counter>,
+    effects: Family<Labels, Counter>,
+    policy_faults: Family<Labels, Counter>,
+    policy_duration: Histograms,
+    passes: Family<Labels, Counter>,
+    pass_duration: Histograms,
+    hcp_requests: Family<Labels, Counter>,
+    hcp_budget_wait: Histograms,
+    objects: Family<Labels, Gauge>,
+    deletion_age: Family<Labels, Gauge>,
+    queue_depth: Gauge,
+    leader: Gauge,
+    /// How each object last stood. The gauges are counted from it when they are scraped.
+    fleet: Mutex<BTreeMap<Key, Member>>,
+}
+
+type Labels = Vec<(&'static str, String)>;
+type Histograms = Family<Labels, Histogram, fn() -> Histogram>;
+
+struct Member {
+    health: Health,
+    reason: Reason,
+    deleting_since: Option<Timestamp>,
+}
+
+impl Metrics {
+    /// Counts a decision that acted or changed, and the policies that were at fault in it.
+    pub fn decided(&self, decision: &Decision) {
+        let (step, action) = (decision.input.step, decision.answer.action);
+        let verdict = match decision.guard {
+            Verdict::Allowed => "allowed",
+            Verdict::Deferred(_) => "deferred",
+            Verdict::Refused(_) => "refused",
+        };
+        let kind = decision.input.object.kind;
+        let decided = labels([
+            ("kind", &kind),
+            ("step", &step),
+            ("action", &action),
+            ("verdict", &verdict),
+        ]);
+        self.decisions.get_or_create(&decided).inc();
+        for vote in decision.votes.iter().filter(|vote| vote.fault) {
+            self.policy_faults
+                .get_or_create(&fault_labels(step, vote.shadow))
+                .inc();
+        }
+    }
+
+    /// Counts a policy that did not load.
+    pub fn policy_invalid(&self) {
+        self.policy_faults
+            .get_or_create(&fault_labels(Step::Validate, false))
+            .inc();
+    }
+
+    /// Times one call of a policy.
+    pub fn policy_asked(&self, step: Step, took: Duration) {
+        self.policy_duration
+            .get_or_create(&labels([("step", &step)]))
+            .observe(took.as_secs_f64());
+    }
+
+    /// Counts something that a backend was asked to do.
+    pub fn acted(&self, kind: Kind, effect: &Effect, result: &Result<(), Failure>) {
+        let result = match result {
+            Ok(()) => "done",
+            Err(Failure::Busy(_)) => "busy",
+            Err(Failure::Refused(_)) => "refused",
+            Err(Failure::Uncertain(_)) => "uncertain",
+        };
+        self.effects
+            .get_or_create(&labels([
+                ("kind", &kind),
+                ("effect", &effect.name()),
+                ("result", &result),
+            ]))
+            .inc();
+    }
+
+    /// Counts and times a pass, whose `result` is `done`, `stale` or `failed`.
+    pub fn passed(&self, kind: Kind, result: &'static str, took: Duration) {
+        self.passes
+            .get_or_create(&labels([("kind", &kind), ("result", &result)]))
+            .inc();
+        self.pass_duration
+            .get_or_create(&labels([("kind", &kind)]))
+            .observe(took.as_secs_f64());
+    }
+
+    /// Counts a request to HCP by its reply's status, if it had a reply.
+    pub fn hcp_requested(&self, status: Option<u16>) {
+        let code = match status {
+            Some(429) => "429".to_owned(),
+            Some(status) => format!("{}xx", status / 100),
+            None => "none".to_owned(),
+        };
+        self.hcp_requests.get_or_create(&vec![("code", code)]).inc();
+    }
+
+    /// Times a request's wait for its token's budget.
+    pub fn hcp_waited(&self, priority: &'static str, took: Duration) {
+        self.hcp_budget_wait
+            .get_or_create(&labels([("priority", &priority)]))
+            .observe(took.as_secs_f64());
+    }
+
+    /// Notes how an object stands.
+    pub fn stands(&self, key: &Key, standing: &Standing, deleting_since: Option<Timestamp>) {
+        let member = Member {
+            health: standing.health,
+            reason: standing.reason,
+            deleting_since,
+        };
+        lock(&self.fleet).insert(key.clone(), member);
+    }
+
+    /// Stops counting an object.
+    pub fn forget(&self, key: &Key) {
+        lock(&self.fleet).remove(key);
+    }
+
+    /// Everything, in the OpenMetrics text format.
+    pub fn scrape(&self, leading: bool, queue_depth: usize) -> Result<String, std::fmt::Error> {
+        // Held to the end, so that two scrapes cannot count into the same gauges.
+        let fleet = lock(&self.fleet);
+        self.count_fleet(&fleet);
+        self.leader.set(leading.into());
+        self.queue_depth
+            .set(queue_depth.try_into().unwrap_or(i64::MAX));
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry).map(|()| text)
+    }
+
+    fn count_fleet(&self, fleet: &BTreeMap<Key, Member>) {
+        self.objects.clear();
+        for (key, member) in fleet {
+            let health = format!("{:?}", member.health);
+            self.objects
+                .get_or_create(&labels([
+                    ("kind", &key.kind),
+                    ("health", &health),
+                    ("reason", &member.reason),
+                ]))
+                .inc();
+        }
+        for kind in Kind::ALL {
+            let oldest = fleet
+                .iter()
+                .filter(|(key, _)| key.kind == *kind)
+                .filter_map(|(_, member)| member.deleting_since)
+                .min();
+            let age = oldest.map_or(0, |began| now().since(began).as_secs());
+            self.deletion_age
+                .get_or_create(&labels([("kind", kind)]))
+                .set(age.try_into().unwrap_or(i64::MAX));
+        }
+    }
+
+    fn new() -> Self {
+        let mut registry = Registry::with_prefix("runwarden");
+        let r = &mut registry;
+        let quick = || {
+            Histograms::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.000_025, 4.0, 10))
+            })
+        };
+        let slow = || {
+            Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 3.0, 10)))
+        };
+        let metrics = Self {
+            decisions: add(
+                r,
+                "decisions",
+                "Decisions that acted or changed",
+                Family::default(),
+            ),
+            effects: add(
+                r,
+                "effects",
+                "What backends were asked to do",
+                Family::default(),
+            ),
+            policy_faults: add(
+                r,
+                "policy_faults",
+                "Policies that did not load, or were at fault in a decision",
+                Family::default(),
+            ),
+            policy_duration: add(
+                r,
+                "policy_duration_seconds",
+                "Time of one call of a policy",
+                quick(),
+            ),
+            passes: add(r, "passes", "Passes of the lifecycle", Family::default()),
+            pass_duration: add(
+                r,
+                "pass_duration_seconds",
+                "Time of one pass, requests included",
+                slow(),
+            ),
+            hcp_requests: add(
+                r,
+                "hcp_requests",
+                "Requests to HCP Terraform, by the reply's status",
+                Family::default(),
+            ),
+            hcp_budget_wait: add(
+                r,
+                "hcp_budget_wait_seconds",
+                "Time that a request queued for its token's budget",
+                slow(),
+            ),
+            objects: add(
+                r,
+                "objects",
+                "Objects, by the condition that is true and its reason",
+                Family::default(),
+            ),
+            deletion_age: add(
+                r,
+                "oldest_deletion_age_seconds",
+                "Age of the oldest unfinished deletion",
+                Family::default(),
+            ),
+            queue_depth: add(
+                r,
+                "queue_depth",
+                "Objects that are due a pass and wait for a worker",
+                Gauge::default(),
+            ),
+            leader: add(
+                r,
+                "leader",
+                "Whether this replica is the one that acts",
+                Gauge::default(),
+            ),
+            fleet: Mutex::default(),
+            registry,
+        };
+        // `increase` misses the first step of a series that appears with it, and alerts watch these.
+        for step in Step::ALL {
+            drop(
+                metrics
+                    .policy_faults
+                    .get_or_create(&fault_labels(*step, false)),
+            );
+        }
+        drop(
+            metrics
+                .hcp_requests
+                .get_or_create(&labels([("code", &429)])),
+        );
+        metrics
+    }
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn labels<const N: usize>(pairs: [(&'static str, &dyn std::fmt::Display); N]) -> Labels {
+    pairs.map(|(name, value)| (name, value.to_string())).into()
+}
+
+fn fault_labels(step: Step, shadow: bool) -> Labels {
+    labels([
+        ("step", &step),
+        ("mode", &if shadow { "shadow" } else { "enforce" }),
+    ])
+}
