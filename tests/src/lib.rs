@@ -9,6 +9,7 @@ pub mod operator;
 mod policy;
 pub mod process;
 pub mod tools;
+pub mod upstream;
 mod wait;
 mod world;
 

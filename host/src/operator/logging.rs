@@ -8,9 +8,9 @@ use tracing_subscriber::EnvFilter;
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "logging")]
 pub struct Options {
-    /// What to log: a level, or filters such as `info,runwarden::backends=debug`
-    #[arg(long, env = "RUST_LOG", value_name = "FILTER", default_value = "info")]
-    log_level: String,
+    /// What to log: a level, or filters such as `info,runwarden::backends=debug` [default: $TF_LOG_OPERATOR, or info]
+    #[arg(long, env = "RUST_LOG", value_name = "FILTER")]
+    log_level: Option<String>,
 
     /// How to write the log
     #[arg(long, value_name = "FORMAT", default_value = "text")]
@@ -24,8 +24,13 @@ enum Format {
 }
 
 pub fn init(options: &Options) -> Result<()> {
-    let filter = EnvFilter::try_new(&options.log_level)
-        .context("--log-level is not a level or a list of filters")?;
+    let filter = EnvFilter::try_new(
+        options
+            .log_level
+            .as_deref()
+            .unwrap_or_else(|| inherited_level()),
+    )
+    .context("--log-level is not a level or a list of filters")?;
     let colour =
         stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let log = tracing_subscriber::fmt()
@@ -41,4 +46,18 @@ pub fn init(options: &Options) -> Result<()> {
             .try_init(),
     }
     .map_err(|error| anyhow!("cannot start logging: {error}"))
+}
+
+/// The variable of HashiCorp's operator, which speaks of the operator and not of its libraries.
+fn inherited_level() -> &'static str {
+    match std::env::var("TF_LOG_OPERATOR")
+        .unwrap_or_default()
+        .to_lowercase()
+        .as_str()
+    {
+        "trace" | "debug" => "info,runwarden=debug",
+        "warn" => "warn",
+        "error" | "dpanic" | "panic" | "fatal" => "error",
+        _ => "info",
+    }
 }

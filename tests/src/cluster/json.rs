@@ -92,7 +92,7 @@ impl Json {
 
     /// The decoded value of one key of a Secret.
     pub fn secret(&self, key: &str) -> Option<String> {
-        let ByteString(bytes) = ByteString::deserialize(&self["data"][key]).ok()?;
+        let ByteString(bytes) = ByteString::deserialize(self["data"].get(key)?).ok()?;
         Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 

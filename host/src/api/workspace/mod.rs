@@ -2,6 +2,7 @@
 
 pub mod annotations;
 mod attachments;
+mod crd;
 mod spec;
 mod status;
 mod validation;
@@ -11,6 +12,7 @@ use runwarden_sdk::{ApplyMethod, Engine, Kind};
 pub use attachments::{
     CustomPermissions, Notification, RemoteStateSharing, RunTask, TeamAccess, ValueFrom, Variable,
 };
+pub use crd::crd;
 pub use spec::{
     DeletionPolicy, KeyRef, Reference, Token, VersionControl, Workspace, WorkspaceSpec,
 };

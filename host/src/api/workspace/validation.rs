@@ -1,6 +1,6 @@
-//! The rules of a spec that its schema does not enforce.
+//! The rules of a spec, as the controller checks them.
 //!
-//! HashiCorp's CRD stores objects that break these, so ours must as well. They stop a workspace
+//! Objects that HashiCorp's CRD stored may break any of them. They stop a workspace
 //! from being created or updated, and never from being deleted.
 
 use std::collections::BTreeSet;

@@ -10,9 +10,9 @@ use super::observe::{self, Notes, Sight};
 use super::poller::Freshness;
 use super::remote::Run;
 use super::runs;
-use crate::api::Managed;
-use crate::api::workspace::Workspace;
+
 use crate::api::workspace::annotations::RUN_TERRAFORM_VERSION;
+use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::Handle;
 use crate::lifecycle::{Effect, Failure, Intent};
 
@@ -22,7 +22,7 @@ pub async fn act(
     sight: Option<&Sight>,
     effect: &Effect,
 ) -> Result<(), Failure> {
-    let retaining = handle.object().deletion_policy() == runwarden_sdk::DeletionPolicy::Retain;
+    let retaining = handle.object().spec.deletion_policy == DeletionPolicy::Retain;
     let sight = match (sight, effect) {
         (
             Some(sight),
@@ -123,12 +123,7 @@ async fn unlock(sight: &Sight, locks: &[String]) -> Result<(), Failure> {
     }
     let request = |verb| Request::post(&["workspaces", &latest.id, "actions", verb]);
     let unlocked = match send(sight, request("unlock")).await {
-        Err(error)
-            if error.mentions("locked by user")
-                || error.mentions("locked by team")
-                || error.mentions("locked by run")
-                    && locks.iter().all(|id| id.starts_with("run-")) =>
-        {
+        Err(error) if is_held_by_another(&error, locks) => {
             send(sight, request("force-unlock")).await
         }
         unlocked => unlocked,
@@ -142,6 +137,13 @@ async fn unlock(sight: &Sight, locks: &[String]) -> Result<(), Failure> {
             sight,
         )
     })
+}
+
+/// A run that has taken the lock since it was checked must keep it.
+fn is_held_by_another(error: &Error, locks: &[String]) -> bool {
+    let named = |id: &String| error.mentions(&id.to_lowercase());
+    let by_a_person = error.mentions("locked by user") || error.mentions("locked by team");
+    by_a_person || error.mentions("locked by run") && locks.iter().any(named)
 }
 
 /// Fails if the decision was made from a poll that is no longer true of runs, state or lock.

@@ -52,10 +52,11 @@ impl Linker<'_> {
             .clone()
             .filter(|earlier| earlier.name != name)
         {
+            let in_time = self.outwait(&earlier);
             if self.recover(&earlier.name).await? {
                 return Ok(true);
             }
-            self.outwait(&earlier)?;
+            in_time?;
         }
         let presumed_free = self.first_try && self.handle.status.creating.is_none();
         if !presumed_free && let Some(found) = self.named(&name).await? {
@@ -266,6 +267,11 @@ pub fn invalid_spec(handle: &Handle<Workspace>) -> Option<Standing> {
     let problems = handle.object().spec.problems();
     (!problems.is_empty())
         .then(|| Standing::stalled(Reason::InvalidSpec, format!("{}.", problems.join("; "))))
+}
+
+/// Whether the object has no workspace, and no request to create one can have arrived.
+pub fn was_never_made(handle: &Handle<Workspace>) -> bool {
+    handle.status.workspace_id.is_empty() && handle.status.creating.is_none()
 }
 
 /// Restores a lost status from the annotation, unless that was copied from another object or cluster.

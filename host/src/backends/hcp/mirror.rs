@@ -21,7 +21,7 @@ pub async fn run_new(handle: &mut Handle<Workspace>) -> Result<Option<Standing>,
         .get(RUN_NEW)
         .is_none_or(|value| value != "true")
     {
-        return Ok(None);
+        return withdraw_served(handle).await.map(|()| None);
     }
     let run_type = annotation(handle, RUN_TYPE).unwrap_or_else(|| "plan".into());
     if !matches!(run_type.as_str(), "plan" | "apply" | "refresh") {
@@ -40,7 +40,7 @@ pub async fn run_new(handle: &mut Handle<Workspace>) -> Result<Option<Standing>,
     });
     if !waiting {
         let request = format!(
-            "{run_type}:{}",
+            "{run_type}{TRANSLATED}{}",
             handle.object().resource_version().unwrap_or_default()
         );
         handle
@@ -48,6 +48,18 @@ pub async fn run_new(handle: &mut Handle<Workspace>) -> Result<Option<Standing>,
             .await?;
     }
     Ok(None)
+}
+
+/// Marks a request as made from `run-new`.
+const TRANSLATED: &str = ":run-new-";
+
+/// Left in place, the request would be served again if status were ever lost.
+async fn withdraw_served(handle: &mut Handle<Workspace>) -> Result<(), Error> {
+    let request = annotation(handle, RUN_REQUEST).filter(|request| request.contains(TRANSLATED));
+    if request.is_some() && request.as_ref() == handle.memory().served.get(RUN_REQUEST) {
+        handle.annotate(&[(RUN_REQUEST, None)]).await?;
+    }
+    Ok(())
 }
 
 /// Fills in `runStatus`, `plan` and `destroyRunID`.

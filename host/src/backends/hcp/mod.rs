@@ -14,6 +14,7 @@ mod absence;
 mod act;
 pub mod client;
 mod details;
+mod foreign_flags;
 pub mod inputs;
 mod link;
 mod mirror;
@@ -56,6 +57,7 @@ type SharedNotes = Arc<tokio::sync::Mutex<Notes>>;
 impl Hcp {
     /// Checks the options. Nothing is sent until an object is observed.
     pub fn new(options: &Options, bounds: Bounds) -> anyhow::Result<Self> {
+        options.foreign.warn();
         Ok(Self {
             sessions: Sessions::new(options.server()?, options.poll_interval),
             options: options.clone(),

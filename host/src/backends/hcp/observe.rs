@@ -9,7 +9,7 @@ use super::client::Request;
 use super::inputs::Inputs;
 use super::link::{self, Linker};
 use super::poller::{Freshness, Subscription};
-use super::remote::{Run, Snapshot};
+use super::remote::{Run, Snapshot, StateVersion};
 use super::session::Session;
 use super::trouble::Trouble;
 use super::{Hcp, absence, details, mirror, outputs, runs, settings, sync};
@@ -76,15 +76,14 @@ async fn look(
         return Ok((Observation::absent(), None));
     }
     link::recall(handle);
-    let never_asked = handle.status.workspace_id.is_empty() && handle.status.creating.is_none();
+
     let mut sight = match reach(hcp, handle, notes).await {
         Ok(Some(sight)) => sight,
         Ok(None) => return Ok((Observation::absent(), None)),
         // No create was ever sent, so a token that never worked need not hold up the deletion.
         Err(Trouble::Unknown(why))
-            if never_asked
-                && handle.is_deleting()
-                && handle.status.workspace_id.is_empty()
+            if handle.is_deleting()
+                && link::was_never_made(handle)
                 && matches!(why.reason, Reason::TokenMissing | Reason::TokenRejected) =>
         {
             return Ok((Observation::absent(), None));
@@ -102,9 +101,11 @@ async fn look(
     runs::gather(hcp, handle, &mut notes.runs, &mut sight, &mut seen).await?;
     details::add(handle, &mut notes.details, &sight, &inputs, &mut seen).await?;
     let snapshot = with_processing(&sight, &mut notes.details).await?;
-    if snapshot.state_is_coming(Timestamp::now()) && seen.head.is_none()
-        || snapshot.state != sight.snapshot.state && snapshot.resources(Timestamp::now()).is_none()
-    {
+    // No poll tells of time passing, nor of what an older server does not sideload.
+    let overdue = snapshot.state_is_coming(Timestamp::now()) && seen.head.is_none();
+    let unpolled =
+        snapshot.state != sight.snapshot.state && snapshot.resources(Timestamp::now()).is_none();
+    if overdue || unpolled {
         handle.wake_after(hcp.options.poll_interval);
     }
     let unpublished = outputs::publish(
@@ -285,7 +286,7 @@ async fn with_processing(
     };
     if notes.processed_state.as_ref() != Some(&state.id) {
         let request = Request::get(&["workspaces", &snapshot.id, "current-state-version"]);
-        match super::remote::StateVersion::fetch(&sight.watch.session.client, request).await {
+        match StateVersion::fetch(&sight.watch.session.client, request).await {
             Ok(current) if current.processed == Some(true) => {
                 // The count in hand was read before the state was known to be processed.
                 sight.watch.subscription.written();

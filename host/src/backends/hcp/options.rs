@@ -9,6 +9,7 @@ use clap::builder::{BoolishValueParser, TypedValueParser};
 use reqwest::{Certificate, Url, redirect, retry};
 
 use super::client::Server;
+use super::foreign_flags::ForeignFlags;
 
 /// How to reach HCP Terraform or Terraform Enterprise. `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`
 /// apply too.
@@ -51,6 +52,9 @@ pub struct Options {
     /// Serve only the Workspaces that are paused for HashiCorp's operator and annotated runwarden.io/take-over
     #[arg(long)]
     pub beside_hcp_operator: bool,
+
+    #[command(flatten)]
+    pub(super) foreign: ForeignFlags,
 }
 
 impl Options {
@@ -95,7 +99,7 @@ pub(super) fn http_builder() -> reqwest::ClientBuilder {
     // An error only says that a provider is already installed.
     #[expect(
         deprecated,
-        reason = "the Kubernetes client uses ring too, and it builds without a C toolchain's extras"
+        reason = "one provider for the process, and the Kubernetes client's is ring"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder()

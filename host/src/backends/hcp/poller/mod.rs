@@ -23,8 +23,8 @@ pub struct Poller {
     interval: Duration,
     source: Source,
     table: Mutex<Table>,
-    /// Held during a listing, so that everyone who needs one shares it.
-    listing: tokio::sync::Mutex<()>,
+    /// Held during a listing, so that everyone who needs one shares it. Says when the last began.
+    listing: tokio::sync::Mutex<Option<Instant>>,
     /// One permit is out for each subscriber that waits for a read.
     readers: Semaphore,
 }
@@ -113,10 +113,17 @@ impl Subscription {
         let _waiting = poller.readers.try_acquire();
         let crowd = Semaphore::MAX_PERMITS - poller.readers.available_permits();
         if poller.worth_listing(crowd / 2) {
-            let _turn = poller.listing.lock().await;
-            if known().is_none() && !self.entry(|entry| entry.is_missing()) {
+            let arrived = Instant::now();
+            let mut began = poller.listing.lock().await;
+            if *began < Some(arrived)
+                && known().is_none()
+                && !self.entry(|entry| entry.is_missing())
+            {
+                *began = Some(Instant::now());
                 // Whatever it fails to show is read by id below, which reports its own error.
-                let _ = poller.list(&poller.client).await;
+                let _ = poller
+                    .list(&poller.client, crowd * BEHIND_EACH_READER)
+                    .await;
             }
         }
         match known() {
@@ -198,6 +205,9 @@ impl Drop for Subscription {
         }
     }
 }
+
+/// Only so many objects are reconciled at once, so a crowd of readers stands for many more.
+const BEHIND_EACH_READER: usize = 8;
 
 fn ago(duration: Duration) -> Instant {
     let now = Instant::now();

@@ -31,10 +31,14 @@ impl Poller {
     }
 
     /// Reads every page, several at a time. A workspace that none shows is not thereby gone.
-    pub(super) async fn list(&self, client: &Client) -> Result<(), Error> {
+    /// Stops early if the organization turns out to have more pages than `worth`.
+    pub(super) async fn list(&self, client: &Client, worth: usize) -> Result<(), Error> {
         let mut next = Some(1);
         while let Some(first) = next.filter(|first| *first <= MOST_PAGES) {
             let last = self.table().pages.unwrap_or(1).clamp(first, MOST_PAGES);
+            if last as usize > worth {
+                break;
+            }
             let pages = stream::iter(first..=last).map(|number| self.read_page(client, number));
             let mut pages = pages.buffered(AT_ONCE);
             while let Some(following) = pages.next().await {
@@ -77,8 +81,10 @@ impl Poller {
         };
         let mut by_id = unread(true);
         if self.worth_listing(by_id.len()) {
-            let _turn = self.listing.lock().await;
-            let listed = self.list(client).await;
+            let mut began = self.listing.lock().await;
+            *began = Some(Instant::now());
+            let listed = self.list(client, by_id.len()).await;
+            drop(began);
             // One that was missing before would be in the list if it were back.
             by_id = unread(false);
             if let Err(error) = listed

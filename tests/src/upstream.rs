@@ -1,0 +1,129 @@
+//! HashiCorp's own operator, unmodified, as a peer.
+//!
+//! It serves its probes on every interface, at a port that no flag changes. So a test that starts
+//! it runs again, whole, in a network namespace that has nothing but loopback.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::{env, thread};
+
+use serde_json::json;
+
+use crate::process::Process;
+use crate::tools::{find, isolated, runwarden_bin};
+use crate::{Json, World};
+
+/// Names the binary of HashiCorp's operator.
+pub const BINARY: &str = "RUNWARDEN_UPSTREAM_OPERATOR";
+/// Names a checkout of its source.
+pub const SOURCE: &str = "RUNWARDEN_UPSTREAM_SOURCE";
+const INSIDE: &str = "RUNWARDEN_LOOPBACK_ONLY";
+
+/// The kinds without whose CRDs it does not start.
+const OTHER_KINDS: [&str; 5] = [
+    "AgentPool",
+    "AgentToken",
+    "Module",
+    "Project",
+    "RunsCollector",
+];
+
+/// The right to start it, which only exists where nothing but loopback does.
+pub struct Upstream(PathBuf);
+
+impl Upstream {
+    /// Begin a test with `let Some(upstream) = Upstream::enter() else { return }`. It is `None` if
+    /// the test is skipped, or has just passed in its own network namespace.
+    pub fn enter() -> Option<Self> {
+        let binary = path_from(BINARY)?;
+        if env::var_os(INSIDE).is_some() {
+            return Some(Self(binary));
+        }
+        let test = test_name();
+        let mut again =
+            Command::new(find("bwrap").expect("bwrap is installed: run `./dev tools` once"));
+        again.args(["--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]);
+        again
+            .arg(env::current_exe().expect("this test's program"))
+            .args(["--exact", &test]);
+        let output = again
+            .env(INSIDE, "1")
+            .env("RUNWARDEN_BIN", runwarden_bin())
+            .output()
+            .expect("start bwrap");
+        let (stdout, stderr) = (
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr),
+        );
+        assert!(
+            output.status.success() && stdout.contains(" 1 passed"),
+            "{stdout}\n{stderr}"
+        );
+        None
+    }
+
+    /// Starts it on the world's tenant namespace and HCP stand-in. Dropping the result kills it.
+    pub fn start(&self, world: &World, flags: &[&str]) -> Arc<Process> {
+        world.cluster.install_crds(&OTHER_KINDS.map(any_fields));
+        // One that was killed still holds its Lease.
+        world
+            .cluster
+            .namespace("default")
+            .kubectl(&["delete", "leases", "--all"])
+            .success();
+        let mut command = isolated(&self.0);
+        command
+            .arg(format!("--namespace={}", world.tenant.name()))
+            .args(flags);
+        command
+            .env("KUBECONFIG", world.cluster.kubeconfig())
+            .env("TFE_ADDRESS", world.hcp.address());
+        world.scope().spawn("upstream", &mut command)
+    }
+}
+
+/// A file of its source. `None`, and a note that the test is skipped, if there is no checkout.
+pub fn source(file: impl AsRef<Path>) -> Option<PathBuf> {
+    Some(path_from(SOURCE)?.join(file))
+}
+
+fn path_from(variable: &str) -> Option<PathBuf> {
+    let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) else {
+        // Not `eprintln!`, which the test runner hides when a test passes.
+        let _ = writeln!(
+            std::io::stderr(),
+            "SKIPPED {}: {variable} is not set",
+            test_name()
+        );
+        return None;
+    };
+    Some(
+        std::fs::canonicalize(&path)
+            .unwrap_or_else(|error| panic!("{variable}={}: {error}", path.display())),
+    )
+}
+
+fn test_name() -> String {
+    thread::current()
+        .name()
+        .expect("a test's thread has its name")
+        .to_owned()
+}
+
+fn any_fields(kind: &str) -> Json {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    Json(json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.app.terraform.io")},
+        "spec": {
+            "group": "app.terraform.io",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1alpha2", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+        },
+    }))
+}
