@@ -211,6 +211,38 @@ fn an_apply_that_could_not_save_its_state_blocks_the_deletion_until_acknowledged
 }
 
 #[test]
+fn a_persons_run_that_loses_state_just_ahead_of_the_destroy_is_noticed() -> Result<()> {
+    let world = World::start();
+    let demo = provisioned(&world, automatic("demo", "destroy"));
+    let change = [Change::new(Action::Create, "thing.new")];
+    world.hcp.script(
+        "demo",
+        [Script::default()
+            .changes(change)
+            .hold(Phase::Apply)
+            .lose_state()],
+    );
+    let theirs = world
+        .hcp
+        .start_run("demo", NewRun::apply().auto_apply(true))?;
+    world.hcp.wait_for_run(&theirs, RunStatus::Applying)?;
+    demo.delete();
+    nth_run(&world, &demo, 2, RunStatus::Pending);
+    world.settle();
+
+    world.operator.freeze();
+    world.hcp.release_run(&theirs)?;
+    nth_run(&world, &demo, 2, RunStatus::Planned);
+    world.operator.thaw();
+
+    assert_says(
+        &demo.wait_stalled("StateSuspect").message("Stalled"),
+        &theirs,
+    );
+    Ok(())
+}
+
+#[test]
 fn a_persons_lock_is_shown_and_is_released_on_request_during_deletion() -> Result<()> {
     let world = World::start();
     let demo = provisioned(&world, automatic("demo", "destroy"));

@@ -23,6 +23,10 @@ pub struct Notes {
     queue: Option<Queue>,
     /// The last run, not shown as current, after whose end the workspace was read again.
     paired: Option<String>,
+    /// The current run, while it was last seen unfinished.
+    head: Option<String>,
+    /// A head that gave way to another between two polls. How it ended may make the state suspect.
+    overtaken: Option<String>,
 }
 
 /// The unfinished runs as they were last listed.
@@ -56,11 +60,27 @@ pub async fn gather(
     let followed = tracked
         .filter(|run| !run.phase.has_ended() || run.phase == Phase::Failed && run.error.is_none());
     let created = notes.created.as_ref().filter(|_| memory.intent.is_some());
-    let wanted: Vec<String> = [followed.map(|run| &run.id), inherited, created]
-        .into_iter()
-        .flatten()
-        .cloned()
-        .collect();
+    let current = sight.snapshot.current_run.as_ref();
+    if let Some(head) = notes
+        .head
+        .take()
+        .filter(|head| current.is_some_and(|run| run.id != *head))
+    {
+        notes.overtaken = Some(head);
+    }
+    notes.head = current
+        .filter(|run| !run.phase.has_ended())
+        .map(|run| run.id.clone());
+    let wanted: Vec<String> = [
+        followed.map(|run| &run.id),
+        inherited,
+        created,
+        notes.overtaken.as_ref(),
+    ]
+    .into_iter()
+    .flatten()
+    .cloned()
+    .collect();
 
     read(sight, &wanted).await?;
     // A run that is missing, or ahead of the snapshot, means little until the workspace is read after it.
