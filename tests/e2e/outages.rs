@@ -114,6 +114,8 @@ fn is_made_afterwards(trouble: Trouble) -> Result<()> {
     reports_trouble(&demo);
 
     Trouble::end(&world);
+    // A refused create is otherwise tried again only once a minute.
+    demo.annotate("example.com/poke", "1");
 
     demo.wait_ready();
     assert_eq!(world.hcp.workspaces().len(), 1);

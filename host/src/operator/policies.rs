@@ -150,7 +150,7 @@ impl Policies {
             }
             let unusable: Vec<_> = chain
                 .unusable()
-                .map(|(name, why)| format!("Policy {name} {why}."))
+                .map(|(name, why)| format!("Policy {name} cannot be used: {why}."))
                 .collect();
             (seen, outcome, unusable)
         })

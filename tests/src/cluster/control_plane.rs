@@ -3,6 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::http::Method;
 use serde_json::json;
@@ -10,7 +11,9 @@ use serde_json::json;
 use super::{Cluster, Json};
 use crate::process::{Process, Scope, lock};
 use crate::tools::{run, tool};
-use crate::wait::eventually;
+use crate::wait::eventually_within;
+
+const STARTUP: Duration = Duration::from_mins(3);
 
 const CONTROLLERS: &[&str] = &[
     "clusterrole-aggregation-controller",
@@ -46,6 +49,9 @@ impl ControlPlane {
     /// They are installed before the garbage collector starts, which otherwise takes up to 30
     /// seconds to notice a new kind.
     pub fn start(crds: &[Json]) -> Self {
+        // Starting takes seconds of CPU, and an API server that is starved of it gives up.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = lock(&ONE_AT_A_TIME);
         let scope = Scope::new();
         let ports = Ports {
             etcd: free_port(),
@@ -58,7 +64,7 @@ impl ControlPlane {
 
         let ca = scope.dir().join("apiserver.crt");
         // The server writes its key after its certificate.
-        eventually("the API server has made its certificate", || {
+        eventually_within(STARTUP, "the API server has made its certificate", || {
             scope.dir().join("apiserver.key").exists()
         });
         let ca = std::fs::read(ca).expect("read the API server's certificate");
@@ -197,7 +203,7 @@ fn server(scope: &Scope, program: &str) -> std::process::Command {
 }
 
 fn wait_until_ready(cluster: &Cluster) {
-    eventually("the API server is ready", || {
+    eventually_within(STARTUP, "the API server is ready", || {
         cluster.request(Method::GET, "/readyz", None)
     });
 }
