@@ -61,8 +61,11 @@ reasons! {
     TokenMissing: "The Secret or key that should hold the API token is missing or unusable.", "Put the token in the Secret that `spec.token` names.";
     TokenRejected: "The server does not accept the API token.", "Put a valid token in the Secret that `spec.token` names.";
     VariableMissing: "The Secret, ConfigMap or key that a variable is read from is missing.", "Create it, or correct the variable's `valueFrom`.";
+    ReferenceNotFound: "A name or id in the spec does not lead to exactly one thing in the organization.", "Create it, correct the name or give its id; it is looked up again by itself.";
+    FeatureUnavailable: "The organization's plan, the server or the token does not allow one part of the spec.", "Provide what the message names, or remove that field from the spec.";
     NameTaken: "A workspace that is not this object's has its name.", "Change `spec.name`, or set the annotation `runwarden.io/adopt` to that workspace's id.";
     AdoptionRefused: "The workspace that `runwarden.io/adopt` names cannot be adopted.", "Correct or remove the annotation `runwarden.io/adopt`.";
+    AdoptionPending: "Adopting the workspace would remove things that the spec does not list.", "Add them to the spec, or set the annotation `runwarden.io/acknowledge` to the word that the message gives.";
     WorkspaceNotFound: "The workspace cannot be read, and nothing proves that it is gone.", "Use a token that can see it. If it is gone, set the annotation `runwarden.io/acknowledge` to its id; during deletion, `runwarden.io/abandon: \"true\"` lets the object go.";
     WorkspaceLost: "The workspace was deleted by someone else while it may have held resources.", "Check for resources left behind, then set the annotation `runwarden.io/acknowledge` to its id to create a new one.";
     LocationChanged: "The server or the organization is not the one that holds the workspace.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server itself has a new name, set the annotation `runwarden.io/acknowledge` to that.";

@@ -17,7 +17,8 @@ pub use spec::{
     DeletionPolicy, KeyRef, Reference, Token, VersionControl, Workspace, WorkspaceSpec,
 };
 pub use status::{
-    Creating, Location, PlanStatus, RunStatus, VariableSetStatus, VariableStatus, WorkspaceStatus,
+    Creating, Location, NotificationStatus, PlanStatus, RunStatus, VariableSetStatus,
+    VariableStatus, WorkspaceStatus,
 };
 
 /// The finalizer of version 1 of HashiCorp's operator. Objects that carry it are still that operator's.

@@ -1,5 +1,7 @@
 //! The Workspace status: every field of HashiCorp's operator, and the part that all our kinds share.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +39,12 @@ pub struct WorkspaceStatus {
     /// The variable sets that this object attached.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variable_set: Vec<VariableSetStatus>,
+    /// The notifications as they were last written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notifications: Vec<NotificationStatus>,
+    /// For each kind of attachment, an opaque digest of the spec that is fully written, or `pending`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub synced: BTreeMap<String, String>,
     /// The id of the organization's default project.
     #[serde(rename = "defaultProjectID")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -130,6 +138,18 @@ pub struct VariableStatus {
     /// The server's mark of that write. Another one means that someone has edited it since.
     #[serde(rename = "versionID")]
     pub version_id: String,
+    /// An opaque digest of what was written.
+    #[serde(rename = "valueID")]
+    pub value_id: String,
+}
+
+/// A notification as it was last written.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub struct NotificationStatus {
+    /// Its name.
+    pub name: String,
+    /// Its id.
+    pub id: String,
     /// An opaque digest of what was written.
     #[serde(rename = "valueID")]
     pub value_id: String,

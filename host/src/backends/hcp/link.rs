@@ -38,6 +38,7 @@ const MARKER: &str = "https://runwarden.invalid/";
 impl Linker<'_> {
     /// Stores the id in status. False if the object is being deleted and has no workspace.
     pub async fn link(&mut self) -> Result<bool, Trouble> {
+        self.notes.forget_workspace();
         if self.handle.is_deleting() {
             return self.find_for_deletion().await;
         }
@@ -93,7 +94,10 @@ impl Linker<'_> {
             .one::<Attributes>(request.body(body).before(deadline))
             .await
         {
-            Ok(created) => return self.store(&created.id, "WorkspaceCreated", "Created").await,
+            Ok(created) => {
+                *self.notes = sync::Notes::blank();
+                return self.store(&created.id, "WorkspaceCreated", "Created").await;
+            }
             Err(error) if error.may_have_happened() => return Err(error.into()),
             Err(error) => error,
         };
@@ -166,6 +170,7 @@ impl Linker<'_> {
         {
             return Err(refuse(format!("was created for {owner}")));
         }
+        sync::clear_adoption(self.session, self.handle, self.notes, &found.id).await?;
         self.store(&found.id, "WorkspaceAdopted", "Adopted").await
     }
 

@@ -59,7 +59,11 @@ impl Hcp {
     pub fn new(options: &Options, bounds: Bounds) -> anyhow::Result<Self> {
         options.foreign.warn();
         Ok(Self {
-            sessions: Sessions::new(options.server()?, options.poll_interval),
+            sessions: Sessions::new(
+                options.server()?,
+                options.poll_interval,
+                options.workspace_sync_period,
+            ),
             options: options.clone(),
             bounds,
             notes: Mutex::default(),

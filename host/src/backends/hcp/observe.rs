@@ -223,7 +223,12 @@ fn watch(handle: &Handle<Workspace>, notes: &mut Notes, session: Arc<Session>) -
         session,
     });
     // What another token was refused or shown says nothing of this one.
+    let just_linked = notes
+        .watch
+        .is_none()
+        .then(|| std::mem::take(&mut notes.sync));
     *notes = Notes {
+        sync: just_linked.unwrap_or_default(),
         watch: Some(Arc::clone(&watch)),
         failures: notes.failures,
         ..Notes::default()
@@ -240,7 +245,6 @@ async fn configure(
     inputs: &Inputs,
     seen: &mut Observation,
 ) -> Result<(), Trouble> {
-    let period = hcp.options.workspace_sync_period;
     if let Some(invalid) = link::invalid_spec(handle) {
         seen.not_startable = Some(invalid.clone()).filter(|_| !handle.is_deleting());
         seen.degraded = Some(invalid);
@@ -255,11 +259,10 @@ async fn configure(
             session,
             snapshot,
             inputs,
-            period,
         },
         &mut notes.sync,
     )
-    .await?;
+    .await;
     if report.wrote {
         sight.watch.subscription.written();
     }

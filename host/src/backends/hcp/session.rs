@@ -8,6 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::client::{Client, Server};
 use super::poller::Poller;
+use super::sync;
 use super::trouble::Trouble;
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{self, Handle, lock};
@@ -23,12 +24,15 @@ pub struct Session {
     pub token: SecretString,
     /// Polls the organization.
     pub poller: Arc<Poller>,
+    /// The names that have been looked up, and the pace of periodic checks.
+    pub sync: sync::Shared,
 }
 
 /// Every session of this process.
 pub struct Sessions {
     server: Arc<Server>,
     poll_interval: Duration,
+    sync_period: Duration,
     /// By the token's digest and the organization, with when each was last asked for.
     open: Mutex<BTreeMap<(String, String), Opened>>,
 }
@@ -40,10 +44,11 @@ const LINGER: Duration = Duration::from_secs(120);
 const KEPT_AS: &str = "token";
 
 impl Sessions {
-    pub fn new(server: Server, poll_interval: Duration) -> Self {
+    pub fn new(server: Server, poll_interval: Duration, sync_period: Duration) -> Self {
         Self {
             server: Arc::new(server),
             poll_interval,
+            sync_period,
             open: Mutex::default(),
         }
     }
@@ -95,6 +100,7 @@ impl Sessions {
         open.retain(|_, (session, used)| Arc::strong_count(session) > 1 || used.elapsed() < LINGER);
         let session = Arc::new(Session {
             poller: Poller::new(client.clone(), organization, self.poll_interval),
+            sync: sync::Shared::new(self.poll_interval, self.sync_period),
             client,
             organization: organization.to_owned(),
             token: token.into(),

@@ -1,35 +1,71 @@
 //! Keeps what is attached to a workspace, and the names in its spec, in line with the organization.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | `features` | what sets each kind of attachment apart, as data |
+//! | `diff` | the one comparison: pure |
+//! | `survey`, `names` | the requests around it |
+//! | `pass`, `ledger` | when a feature is due, and what is remembered of it |
+//! | `patrol` | the periodic check for outside edits |
+//! | `placement`, `adoption` | project and agent pool; what an adoption would remove |
 
+mod adoption;
+mod diff;
+mod features;
+mod ledger;
+mod names;
+mod pass;
+mod patrol;
+mod placement;
+mod survey;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::adoption::clear_adoption;
+use self::ledger::Ledger;
+use self::names::Names;
+use self::pass::Setback;
+pub use self::pass::attachments;
+use self::patrol::{Patrol, Turns};
+pub use self::placement::{Placement, placement};
 use super::inputs::Inputs;
 use super::remote::Snapshot;
 use super::session::Session;
-use super::trouble::Trouble;
-use crate::api::workspace::{Reference, Workspace};
-use crate::cluster::{self, Handle};
-use crate::lifecycle::{Reason, Standing};
+use crate::api::workspace::Workspace;
+use crate::cluster::Handle;
+use crate::lifecycle::{Health, Standing};
 
 /// What is held in memory for one object. It starts afresh when the token or the workspace changes.
 #[derive(Default)]
-pub struct Notes {}
+pub struct Notes {
+    /// Whether the workspace has just been created, and so has nothing to list.
+    blank: bool,
+    ledger: Option<Ledger>,
+    setbacks: BTreeMap<&'static str, Setback>,
+    patrol: Option<Patrol>,
+    /// The request for a run that the variables were last checked for.
+    checked_for: Option<String>,
+    /// How often in a row the project or agent pool could not be found.
+    misplaced: u32,
+}
 
-/// The ids of where the workspace belongs; `None` leaves it where it is.
-#[derive(Clone, Debug, Default)]
-pub struct Placement {
-    pub project_id: Option<String>,
-    pub agent_pool_id: Option<String>,
+/// What all objects with one token and organization share.
+pub struct Shared {
+    poll_interval: Duration,
+    /// How often to check what no poll shows.
+    period: Duration,
+    names: Names,
+    turns: Turns,
 }
 
 /// One pass over one workspace, whose spec is valid.
-#[expect(dead_code, reason = "nothing is attached yet")]
 pub struct Scope<'a> {
     pub handle: &'a mut Handle<Workspace>,
-    pub session: &'a Session,
+    pub session: &'a Arc<Session>,
     pub snapshot: &'a Snapshot,
     pub inputs: &'a Inputs,
-    /// How often to check what no snapshot shows.
-    pub period: Duration,
 }
 
 /// What a pass came to.
@@ -43,34 +79,47 @@ pub struct Report {
     pub degraded: Option<Standing>,
 }
 
-/// Resolves the project and agent pool. Called before a create and on every pass but a deletion's.
-pub async fn placement(
-    _session: &Session,
-    handle: &mut Handle<Workspace>,
-    _notes: &mut Notes,
-) -> Result<Placement, Trouble> {
-    let spec = &handle.object().spec;
-    let id = |field: &str, reference: &Option<Reference>| match reference {
-        Some(Reference { id: None, .. }) => Err(Trouble::stalled(
-            Reason::InvalidSpec,
-            format!("spec.{field} needs an id."),
-        )),
-        given => Ok(given.as_ref().and_then(|reference| reference.id.clone())),
-    };
-    Ok(Placement {
-        project_id: id("project", &spec.project)?,
-        agent_pool_id: id("agentPool", &spec.agent_pool)?,
-    })
+impl Notes {
+    /// For a workspace that has just been created.
+    pub fn blank() -> Self {
+        Self {
+            blank: true,
+            ..Self::default()
+        }
+    }
+
+    /// For an object that has no workspace, or no longer the same.
+    pub fn forget_workspace(&mut self) {
+        *self = Self {
+            misplaced: self.misplaced,
+            ..Self::default()
+        };
+    }
 }
 
-/// Called on every pass, a deletion's too.
-pub async fn attachments(scope: Scope<'_>, _notes: &mut Notes) -> Result<Report, cluster::Error> {
-    let unwritten = Standing::stalled(
-        Reason::InvalidSpec,
-        "Variables are not written to the workspace yet.",
-    );
-    Ok(Report {
-        not_startable: (!scope.inputs.variables.is_empty()).then_some(unwritten),
-        ..Report::default()
-    })
+impl Shared {
+    pub fn new(poll_interval: Duration, period: Duration) -> Self {
+        Self {
+            poll_interval,
+            period,
+            names: Names::default(),
+            turns: Turns::default(),
+        }
+    }
+
+    /// How long to wait after a failure that had this many before it.
+    fn pause(&self, why: &Standing, earlier: u32) -> Duration {
+        let longest = match why.health {
+            Health::Stalled => Duration::from_secs(300),
+            _ => Duration::from_secs(30),
+        };
+        let doubled = self.poll_interval.saturating_mul(1 << earlier.min(16));
+        doubled.min(longest).min(self.period)
+    }
+}
+
+/// Puts the field that a failure concerns before its message.
+fn about(field: &str, mut why: Standing) -> Standing {
+    why.message = format!("{field}: {}", why.message);
+    why
 }

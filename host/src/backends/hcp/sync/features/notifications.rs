@@ -1,0 +1,108 @@
+//! Notifications. The server calls the URL at every save, so a needless one is seen outside.
+
+use serde_json::{Value, json};
+
+use super::{Entry, Feature, Rules, Source, Write, record, text};
+use crate::api::workspace::{Notification, NotificationStatus};
+use crate::backends::hcp::client::Request;
+use crate::backends::hcp::sync::diff::{Found, Receipt, Wanted};
+
+pub const NOTIFICATIONS: Feature = Feature {
+    name: "notifications",
+    needs: "a token with admin access to the workspace",
+    wanted: |spec, _| spec.notifications.iter().map(wanted).collect(),
+    source: Source::Listed {
+        request: |workspace| Request::get(&["workspaces", workspace, TYPE]),
+        read: |_, entry| Some(found(entry)),
+    },
+    request: |workspace, write| match write {
+        Write::Create(wanted) => {
+            Request::post(&["workspaces", workspace, TYPE]).body(body(wanted, &[]))
+        }
+        Write::Update(found, wanted) => {
+            Request::patch(&[TYPE, &found.id]).body(body(wanted, &[DESTINATION]))
+        }
+        Write::Remove(found) => Request::delete(&[TYPE, &found.id]),
+    },
+    rules: Rules {
+        room: 20,
+        reads_replies: true,
+        recall: |ledger| {
+            let receipt = |status: &NotificationStatus| {
+                let receipt = Receipt {
+                    label: status.name.clone(),
+                    id: status.id.clone(),
+                    digest: status.value_id.clone(),
+                    ..Receipt::default()
+                };
+                (status.name.clone(), receipt)
+            };
+            ledger.notifications.iter().map(receipt).collect()
+        },
+        record: |ledger, receipts| {
+            let status = |receipt: Receipt| NotificationStatus {
+                name: receipt.label,
+                id: receipt.id,
+                value_id: receipt.digest,
+            };
+            ledger.notifications = receipts.into_values().map(status).collect();
+        },
+        ..Rules::USUAL
+    },
+};
+
+const TYPE: &str = "notification-configurations";
+const DESTINATION: &str = "destination-type";
+
+fn wanted(one: &Notification) -> Wanted {
+    let mut attributes = json!({
+        "name": one.name,
+        DESTINATION: one.kind,
+        "enabled": one.enabled,
+        "triggers": one.triggers,
+    });
+    if one.kind == "email" {
+        attributes["email-addresses"] = json!(one.email_addresses);
+        attributes["users"] = json!(one.email_users);
+    }
+    for (name, value) in [("url", &one.url), ("token", &one.token)] {
+        if let Some(value) = value {
+            attributes[name] = value.as_str().into();
+        }
+    }
+    Wanted {
+        members: one.email_users.clone(),
+        ..Wanted::named(one.name.clone(), &one.name, attributes, "")
+    }
+}
+
+fn found(entry: Entry) -> Found {
+    let (name, users) = (text(&entry, "name").to_owned(), entry.related_ids("users"));
+    let hides_token = text(&entry, DESTINATION) == "generic";
+    let hides_url = text(&entry, DESTINATION) != "email" && text(&entry, "url").is_empty();
+    let mut found = record(entry, name.clone(), name);
+    found.fixed = Some(DESTINATION);
+    found.attributes.insert("users".into(), users.into());
+    // These move whenever something is sent, and that is no edit.
+    for volatile in ["delivery-responses", "updated-at"] {
+        found.attributes.remove(volatile);
+    }
+    for (attribute, hidden) in [("token", hides_token), ("url", hides_url)] {
+        if hidden {
+            found.hide(attribute);
+        }
+    }
+    found
+}
+
+fn body(wanted: &Wanted, left_out: &[&str]) -> Value {
+    let mut attributes = wanted.attributes.clone();
+    attributes.retain(|name, _| !left_out.contains(&name.as_str()));
+    let users = attributes.remove("users");
+    let mut data = json!({"type": TYPE, "attributes": attributes});
+    if let Some(Value::Array(users)) = users {
+        let users = users.iter().map(|id| json!({"type": "users", "id": id}));
+        data["relationships"] = json!({"users": {"data": users.collect::<Value>()}});
+    }
+    json!({"data": data})
+}

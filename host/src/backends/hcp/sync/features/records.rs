@@ -1,0 +1,132 @@
+//! Links that are resources of their own: run triggers, run tasks and team access.
+
+use serde_json::json;
+
+use super::links::links;
+use super::{Entry, Feature, Rules, Source, Write, body, record, text};
+use crate::api::workspace::{RunTask, TeamAccess};
+use crate::backends::hcp::client::{Request, link};
+use crate::backends::hcp::sync::diff::{Found, Wanted};
+use crate::backends::hcp::sync::names::Catalog;
+
+pub const RUN_TRIGGERS: Feature = Feature {
+    name: "runTriggers",
+    needs: "a token with admin access to this workspace and read access to the source",
+    wanted: |spec, _| links(Catalog::Workspaces, &spec.run_triggers),
+    source: Source::Listed {
+        request: |workspace| {
+            Request::get(&["workspaces", workspace, "run-triggers"])
+                .query("filter[run-trigger][type]", "inbound")
+        },
+        read: |_, entry| linked(entry, "sourceable"),
+    },
+    request: |workspace, write| match write {
+        // With no attributes, a trigger never needs an update.
+        Write::Create(wanted) | Write::Update(_, wanted) => {
+            let relationships = json!({"sourceable": link("workspaces", &wanted.key)});
+            Request::post(&["workspaces", workspace, "run-triggers"])
+                .body(json!({"data": {"type": "run-triggers", "relationships": relationships}}))
+        }
+        Write::Remove(found) => Request::delete(&["run-triggers", &found.id]),
+    },
+    rules: Rules {
+        room: 20,
+        ..Rules::USUAL
+    },
+};
+
+pub const RUN_TASKS: Feature = Feature {
+    name: "runTasks",
+    needs: "a plan that includes run tasks, which older Terraform Enterprise lacks, and a token that may manage the workspace's tasks",
+    wanted: |spec, _| spec.run_tasks.iter().map(task).collect(),
+    source: Source::Listed {
+        request: |workspace| Request::get(&["workspaces", workspace, "tasks"]),
+        read: |_, entry| linked(entry, "task"),
+    },
+    request: |workspace, write| match write {
+        Write::Create(wanted) => {
+            let mut body = body("workspace-tasks", wanted);
+            body["data"]["relationships"] = json!({"task": link("tasks", &wanted.key)});
+            Request::post(&["workspaces", workspace, "tasks"]).body(body)
+        }
+        Write::Update(found, wanted) => {
+            let request = Request::patch(&["workspaces", workspace, "tasks", &found.id]);
+            request.body(body("workspace-tasks", wanted)).repeatable()
+        }
+        Write::Remove(found) => Request::delete(&["workspaces", workspace, "tasks", &found.id]),
+    },
+    rules: Rules {
+        // A run must not slip past a check that the spec makes a condition of it.
+        holds_runs: |tasks| {
+            let mut levels = tasks.iter().flat_map(|task| task.attributes.get(LEVEL));
+            levels.any(|level| level == "mandatory")
+        },
+        ..Rules::USUAL
+    },
+};
+
+pub const TEAM_ACCESS: Feature = Feature {
+    name: "teamAccess",
+    needs: "a plan that includes teams, and a token with admin access to the workspace",
+    wanted: |spec, _| spec.team_access.iter().map(grant).collect(),
+    source: Source::Listed {
+        request: |workspace| {
+            Request::get(&["team-workspaces"]).query("filter[workspace][id]", workspace)
+        },
+        read: |_, entry| linked(entry, "team"),
+    },
+    request: |workspace, write| match write {
+        Write::Create(wanted) => {
+            let mut body = body("team-workspaces", wanted);
+            body["data"]["relationships"] = json!({
+                "team": link("teams", &wanted.key),
+                "workspace": link("workspaces", workspace),
+            });
+            Request::post(&["team-workspaces"]).body(body)
+        }
+        Write::Update(found, wanted) => {
+            let request = Request::patch(&["team-workspaces", &found.id]);
+            request.body(body("team-workspaces", wanted)).repeatable()
+        }
+        Write::Remove(found) => Request::delete(&["team-workspaces", &found.id]),
+    },
+    rules: Rules::USUAL,
+};
+
+const LEVEL: &str = "enforcement-level";
+
+/// Older servers know only `stage`, and on newer ones `stages` overrides it.
+fn task(task: &RunTask) -> Wanted {
+    let attributes =
+        json!({LEVEL: task.enforcement_level, "stage": task.stage, "stages": [task.stage]});
+    Wanted::link(Catalog::RunTasks, &task.task, attributes)
+}
+
+/// Any other level implies the single permissions, which must then be neither sent nor compared.
+fn grant(grant: &TeamAccess) -> Wanted {
+    let attributes = if grant.access == "custom" {
+        let custom = grant.custom.clone().unwrap_or_default();
+        json!({
+            "access": grant.access,
+            "runs": custom.runs,
+            "variables": custom.variables,
+            "state-versions": custom.state_versions,
+            "sentinel-mocks": custom.sentinel,
+            "run-tasks": custom.run_tasks.unwrap_or_default(),
+            "workspace-locking": custom.workspace_locking,
+        })
+    } else {
+        json!({"access": grant.access})
+    };
+    Wanted::link(Catalog::Teams, &grant.team, attributes)
+}
+
+/// An entry that is matched by the target of this relationship.
+fn linked(entry: Entry, relationship: &str) -> Option<Found> {
+    let target = entry.related_id(relationship)?;
+    let label = match text(&entry, &format!("{relationship}-name")) {
+        "" => target.clone(),
+        name => name.to_owned(),
+    };
+    Some(record(entry, target, label))
+}

@@ -1,0 +1,101 @@
+//! Input and environment variables.
+
+use secrecy::ExposeSecret;
+use serde_json::json;
+
+use super::{Entry, Feature, Rules, Source, Write, body, flag, record, text};
+use crate::api::workspace::VariableStatus;
+use crate::backends::hcp::client::Request;
+use crate::backends::hcp::inputs::Input;
+use crate::backends::hcp::sync::diff::{Found, Receipt, Receipts, Wanted};
+use crate::backends::hcp::sync::ledger::Ledger;
+
+pub const VARIABLES: Feature = Feature {
+    name: "variables",
+    needs: "a token that may read and write the workspace's variables",
+    wanted: |_, inputs| inputs.variables.iter().map(wanted).collect(),
+    source: Source::Listed {
+        request: |workspace| Request::get(&["workspaces", workspace, "vars"]),
+        read: |_, entry| Some(found(entry)),
+    },
+    request,
+    rules: Rules {
+        holds_runs: |_| true,
+        reads_replies: true,
+        recall,
+        record: |ledger, receipts| ledger.variables = receipts.into_iter().map(status).collect(),
+        ..Rules::USUAL
+    },
+};
+
+fn wanted(input: &Input) -> Wanted {
+    let variable = &input.variable;
+    let attributes = json!({
+        "key": variable.name,
+        "category": input.category,
+        "value": input.value.as_ref().map(|value| value.expose_secret()),
+        "description": variable.description.as_deref().unwrap_or_default(),
+        "hcl": variable.hcl,
+        "sensitive": variable.sensitive,
+    });
+    let key = key(input.category, &variable.name);
+    Wanted {
+        unresolved: input.value.is_none(),
+        ..Wanted::named(key.clone(), &key, attributes, &input.salt)
+    }
+}
+
+fn found(entry: Entry) -> Found {
+    let key = key(text(&entry, "category"), text(&entry, "key"));
+    let sensitive = flag(&entry, "sensitive");
+    let mut found = record(entry, key.clone(), key);
+    if sensitive {
+        found.hide("value");
+        found.fixed = Some("sensitive");
+    }
+    found
+}
+
+fn request(workspace: &str, write: Write) -> Request {
+    match write {
+        Write::Create(wanted) => {
+            Request::post(&["workspaces", workspace, "vars"]).body(body("vars", wanted))
+        }
+        Write::Update(found, wanted) => {
+            let mut body = body("vars", wanted);
+            body["data"]["id"] = found.id.as_str().into();
+            let request = Request::patch(&["workspaces", workspace, "vars", &found.id]);
+            request.body(body).repeatable()
+        }
+        Write::Remove(found) => Request::delete(&["workspaces", workspace, "vars", &found.id]),
+    }
+}
+
+fn recall(ledger: &Ledger) -> Receipts {
+    let receipt = |status: &VariableStatus| {
+        let key = key(&status.category, &status.name);
+        let receipt = Receipt {
+            label: key.clone(),
+            id: status.id.clone(),
+            version: status.version_id.clone(),
+            digest: status.value_id.clone(),
+        };
+        (key, receipt)
+    };
+    ledger.variables.iter().map(receipt).collect()
+}
+
+fn status((key, receipt): (String, Receipt)) -> VariableStatus {
+    let (category, name) = key.split_once('/').unwrap_or_default();
+    VariableStatus {
+        name: name.to_owned(),
+        category: category.to_owned(),
+        id: receipt.id,
+        version_id: receipt.version,
+        value_id: receipt.digest,
+    }
+}
+
+fn key(category: &str, name: &str) -> String {
+    format!("{category}/{name}")
+}
