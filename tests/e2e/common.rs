@@ -45,6 +45,18 @@ pub fn provisioned(world: &World, manifest: Json) -> Object {
     object
 }
 
+/// An automatic Workspace named `demo`, and its first run, which is held in `planning`.
+#[track_caller]
+pub fn planning(world: &World) -> (Object, Run) {
+    let demo = ready(world, automatic("demo", "retain"));
+    world
+        .hcp
+        .script("demo", [Script::default().hold(Phase::Plan)]);
+    request_run(&demo, "1");
+    let run = nth_run(world, &demo, 1, RunStatus::Planning);
+    (demo, run)
+}
+
 /// Asks for an apply. Each new `token` is a new request.
 #[track_caller]
 pub fn request_run(object: &Object, token: &str) {

@@ -223,12 +223,7 @@ fn sigterm_lets_a_request_in_flight_be_recorded_and_exits_with_0() {
 #[test]
 fn a_run_outlives_a_clean_shutdown_and_is_picked_up_again() -> Result<()> {
     let world = World::start();
-    let demo = ready(&world, automatic("demo", "retain"));
-    world
-        .hcp
-        .script("demo", [Script::default().hold(Phase::Plan)]);
-    request_run(&demo, "1");
-    let run = nth_run(&world, &demo, 1, RunStatus::Planning);
+    let (demo, run) = planning(&world);
 
     assert_eq!(world.operator.terminate().code(), Some(0));
     world.hcp.release_run(&run.id)?;

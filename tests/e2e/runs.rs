@@ -200,12 +200,7 @@ fn a_discarded_plan_is_not_retried() {
 #[test]
 fn a_policy_can_cancel_a_run_in_progress() {
     let world = World::start();
-    let demo = ready(&world, automatic("demo", "retain"));
-    world
-        .hcp
-        .script("demo", [Script::default().hold(Phase::Plan)]);
-    request_run(&demo, "1");
-    let run = nth_run(&world, &demo, 1, RunStatus::Planning);
+    let (demo, run) = planning(&world);
 
     let impatient = Policy::answering("impatient", json!({"action": "cancel"}));
     world.platform.apply(impatient.steps(&["progress"]));

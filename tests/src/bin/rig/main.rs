@@ -19,7 +19,7 @@ enum Command {
         dir: PathBuf,
     },
     /// Act as a person in the HCP stand-in
-    #[command(bin_name = "./dev hcp")]
+    #[command(override_usage = "./dev hcp <COMMAND>")]
     Hcp {
         /// The folder that `up` was given
         #[arg(long, hide = true)]

@@ -1,5 +1,6 @@
 //! How the demo speaks: headings, commands, and an object's status as it changes.
 
+use std::cell::Cell;
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -36,17 +37,17 @@ pub fn kubectl(world: &World, arguments: &str) {
 /// Prints each change of an object's `Ready` condition until `done`, which gets `None` once the
 /// object is gone.
 pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool) {
-    let mut last = String::new();
+    // Kept between calls, so that one part of the story does not open with the end of the last.
+    thread_local!(static LAST: Cell<String> = const { Cell::new(String::new()) });
     eventually(what, || {
         let seen = object.find()?;
         let line = seen
             .as_ref()
             .map_or_else(|| format!("{object} is gone."), standing);
-        if line != last && !line.is_empty() {
+        if LAST.replace(line.clone()) != line && !line.is_empty() {
             say(&line);
         }
-        last = line;
-        anyhow::ensure!(done(seen.as_ref()), "{last}");
+        anyhow::ensure!(done(seen.as_ref()), "{line}");
         Ok(())
     });
 }
