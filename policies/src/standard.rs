@@ -1,7 +1,7 @@
 //! `standard`: what a careful person would do. It answers when every other policy passes.
 
 use runwarden_sdk::prelude::*;
-use runwarden_sdk::{Lock, Run};
+use runwarden_sdk::{Lock, Object, Run};
 use serde::Deserialize;
 
 const RETRIES: u32 = 3;
@@ -45,7 +45,9 @@ impl Policy for Standard {
     fn lock(&self, input: &Input) -> Locked {
         let ours_and_dead = |lock: &Lock| lock.ours && lock.alive == Some(false);
         let locks = &input.state.locks;
-        if locks.iter().all(ours_and_dead) {
+        if locks.iter().any(|lock| lock.alive == Some(true)) {
+            Locked::wait(A_WHILE).because("the holder is alive")
+        } else if locks.iter().all(ours_and_dead) {
             Locked::unlock().because("the holder is our own pod, and it is dead")
         } else if locks
             .iter()
@@ -66,14 +68,30 @@ impl Policy for Standard {
             Review::approve().because("a person approved this plan")
         } else if object.is_deleting() && blocks_deletion(run, input) {
             Review::discard().because("it blocks the deletion")
-        } else if run.is_ours() && object.apply_method == ApplyMethod::Auto && !object.is_deleting()
-        {
+        } else if !run.is_ours() || object.apply_method != ApplyMethod::Auto {
+            Review::wait(A_WHILE).because("it needs a person's approval")
+        } else if !object.is_deleting() {
             Review::approve().because("applyMethod is auto")
-        } else if run.is_ours() && object.apply_method == ApplyMethod::Auto && run.is_full_destroy()
-        {
+        } else if !object.dependents.is_empty() {
+            Review::wait(A_WHILE).because(order(object))
+        } else if run.is_full_destroy() {
             Review::approve().because("applyMethod is auto and deletionPolicy is destroy")
         } else {
-            Review::wait(A_WHILE).because("it needs a person's approval")
+            Review::wait(A_WHILE).because("the object is being deleted")
+        }
+    }
+
+    fn progress(&self, input: &Input) -> Progress {
+        // Left behind, its plan would hold the state's lock with nobody to discard it.
+        let unwanted = |run: &Run| {
+            run.is_ours()
+                && run.is_full_destroy()
+                && matches!(run.phase, Phase::Queued | Phase::Planning)
+        };
+        if input.object.abandoned && input.runs.head.as_ref().is_some_and(unwanted) {
+            Progress::cancel().because("a person abandoned the resources")
+        } else {
+            Progress::pass()
         }
     }
 
@@ -81,12 +99,10 @@ impl Policy for Standard {
         let (object, state) = (&input.object, &input.state);
         match object.deletion_policy {
             DeletionPolicy::Retain => Delete::release().because("deletionPolicy is retain"),
-            _ if state.is_empty() => Delete::safe_delete().because("the state is empty"),
+            // Before all else, because it is also the way out of a safe delete that is refused.
             _ if object.abandoned => Delete::release().because("a person abandoned the resources"),
-            _ if !object.dependents.is_empty() => Delete::wait(A_WHILE).because(format!(
-                "{} must be deleted first",
-                object.dependents.join(", ")
-            )),
+            _ if state.is_empty() => Delete::safe_delete().because("the state is empty"),
+            _ if !object.dependents.is_empty() => Delete::wait(A_WHILE).because(order(object)),
             DeletionPolicy::Force => Delete::force_delete().because("deletionPolicy is force"),
             _ if state.resources == Some(0) => Delete::hold(doubt(input).unwrap_or_default()),
             DeletionPolicy::Destroy => Delete::destroy().because("deletionPolicy is destroy"),
@@ -103,10 +119,10 @@ impl Policy for Standard {
         if let Some(doubt) = doubt(input) {
             Retry::hold(doubt)
         } else if !matches!(run.phase, Phase::Failed | Phase::Vanished) {
-            let who = if run.ended_by == Some(Actor::Operator) {
-                "a policy"
-            } else {
-                "a person"
+            let who = match run.ended_by {
+                Some(Actor::Operator) => "a policy",
+                Some(Actor::Backend) => "the backend",
+                _ => "a person",
             };
             Retry::hold(format!("{who} ended it on purpose"))
         } else if !run.is_ours() {
@@ -150,11 +166,18 @@ fn blocks_deletion(plan: &Run, input: &Input) -> bool {
     let destroy_failed =
         (input.runs.tracked.iter()).any(|run| run.is_full_destroy() && run.phase.is_unsuccessful());
     match input.object.deletion_policy {
+        DeletionPolicy::Retain => false,
+        _ if input.object.abandoned => plan.is_ours(),
         DeletionPolicy::Destroy if empty => true,
         DeletionPolicy::Destroy => !plan.is_full_destroy() && (plan.is_ours() || !destroy_failed),
         DeletionPolicy::Soft | DeletionPolicy::Force => plan.is_ours(),
         _ => false,
     }
+}
+
+/// What must go before the object does.
+fn order(object: &Object) -> String {
+    format!("{} must be deleted first", object.dependents.join(", "))
 }
 
 /// Why the state may not tell the whole truth.

@@ -12,11 +12,10 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
         hasher.update((part.as_ref().len() as u64).to_be_bytes());
         hasher.update(part);
     }
-    hasher
-        .finalize()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    let nibbles = hasher.finalize().into_iter().flat_map(|b| [b >> 4, b & 15]);
+    let mut hex = String::with_capacity(64);
+    hex.extend(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)));
+    hex
 }
 
 /// A short digest for each named input, such as `source` or `variable/cidr`.

@@ -203,6 +203,11 @@ impl Memory {
         (now < sent.at + pause).then(|| (sent.at + pause, sent.standing(effect)))
     }
 
+    /// When this very effect was last sent, whatever came of it.
+    pub(super) fn sent_at(&self, effect: &Effect) -> Option<Timestamp> {
+        self.last_sent(effect).map(|sent| sent.at)
+    }
+
     fn last_sent(&self, effect: &Effect) -> Option<&Sent> {
         self.sent
             .get(effect.name())

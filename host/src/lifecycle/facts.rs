@@ -149,6 +149,8 @@ fn fail_if_leftovers(mut run: ObservedRun, subject: &Subject, seen: &Observation
     if let Some(count @ 1..) = seen.state.resources
         && run.phase == Phase::Succeeded
         && run.serves_deletion(subject)
+        // The count is only as new as the runs that came with it.
+        && seen.run(&run.id).is_none_or(|run| run.phase.has_ended())
     {
         run.phase = Phase::Failed;
         let text = format!(

@@ -21,8 +21,8 @@ pub enum Verdict {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Circumstances {
     pub crd_deleting: bool,
-    /// A run may have been created and not yet seen.
-    pub intent_pending: bool,
+    /// A run may have been created, or confirmed, and that does not show yet.
+    pub run_imminent: bool,
 }
 
 type Check = Result<(), Verdict>;
@@ -55,7 +55,9 @@ pub(super) fn judge_in(answer: &Answer, input: &Input, circumstances: Circumstan
 
 /// Whether letting the object go now could leave resources that nothing manages.
 pub(super) fn may_leave_resources(input: &Input, circumstances: Circumstances) -> bool {
-    !input.state.is_empty() || circumstances.intent_pending || input.runs.head.is_some()
+    let mut runs = input.runs.head.iter().chain(&input.runs.tracked);
+    let unfinished = runs.any(|run| !run.phase.has_ended() && !run.plan_only);
+    !input.state.is_empty() || circumstances.run_imminent || unfinished
 }
 
 fn refuse_if(condition: bool, why: impl FnOnce() -> String) -> Check {
@@ -107,6 +109,9 @@ fn repeat(run: &Run, input: &Input) -> Check {
             "{} is targeted, and the operator's runs cover everything",
             run.id
         )
+    })?;
+    refuse_if(run.operation == Operation::Unknown, || {
+        format!("{} is of a kind that the operator cannot start", run.id)
     })?;
     match (
         run.operation == Operation::Destroy,
@@ -186,7 +191,7 @@ fn at_rest(input: &Input, circumstances: Circumstances) -> Check {
     let mut runs = input.runs.head.iter().chain(&input.runs.tracked);
     match runs.find(|run| run.phase.is_executing() && !run.plan_only) {
         Some(run) => Err(Verdict::Deferred(format!("{} is still executing", run.id))),
-        None if circumstances.intent_pending => {
+        None if circumstances.run_imminent => {
             Err(Verdict::Deferred("a run may just have started".to_owned()))
         }
         None => Ok(()),

@@ -33,8 +33,9 @@ pub struct Memory {
     pub remote_deleted: bool,
 
     pub(super) attempts: Option<Attempts>,
-    /// A want that was used up by a run which then never came, or was superseded.
-    pub(super) owed: Option<Want>,
+    /// Wants that were used up by a run which then never came, or was superseded.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) owed: Vec<Want>,
     pub(super) inputs: SeenInputs,
     /// Nonces of intents that we gave up on. A run that turns up with one is a duplicate.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -25,6 +25,8 @@ mod reason;
 mod standing;
 mod steps;
 pub mod terraform_plan;
+#[cfg(test)]
+mod tests;
 mod track;
 mod want;
 

@@ -39,7 +39,8 @@ pub struct Observation {
     /// fills in `suspect`, `unlock_requested`, and `drift` under [`DriftCheck::Every`].
     pub state: State,
     /// In any order: the tracked run while it is unfinished, the head, runs newer
-    /// than the tracked one, and any that carries the pending intent's nonce.
+    /// than the tracked one, any that carries the pending intent's nonce, and the
+    /// latest whose state went unsaved.
     pub runs: Vec<ObservedRun>,
     /// The id of the unfinished run at the head of the queue.
     pub head: Option<String>,

@@ -9,8 +9,8 @@ use runwarden_sdk::{Action, Answer, Input, Step};
 use super::facts::{self, Runs};
 use super::guard::{self, Circumstances};
 use super::{
-    Advisers, Decision, Effect, Health, Memory, Observation, Reason, Remote, Standing, Subject,
-    Verdict, chain, decision,
+    Advisers, Decision, Effect, Health, Memory, Observation, Reason, Remote, Ruling, Standing,
+    Subject, Verdict, chain, decision,
 };
 
 /// A step that still applies is asked again at least this often.
@@ -108,7 +108,7 @@ pub(super) struct Pass<'a> {
     notes: Vec<Note>,
     decisions: Vec<Decision>,
     /// The last decision, while it is unchanged and has not acted.
-    unrecorded: Option<Decision>,
+    unrecorded: Option<(Ruling, Verdict)>,
     asked: BTreeSet<Step>,
     /// The step that is being asked, and the policy that answered it.
     turn: Option<(Step, String)>,
@@ -159,17 +159,15 @@ impl<'a> Pass<'a> {
         self.turn = Some((step, vote.policy.clone()));
         self.wake_at(self.context.now + REASK);
 
-        let fingerprint = decision::fingerprint(&self.input, &ruling, &verdict);
         // `standard` passing on a run in progress is all that most runs would record.
         let trivial = ruling.votes.len() == 1 && vote.answer.action == Action::Pass;
-        let changed = !trivial && self.memory.decided.get(&step) != Some(&fingerprint);
-        self.unrecorded = Some(Decision::new(self.input.clone(), ruling, verdict.clone()));
-        if changed {
-            self.decisions.extend(self.unrecorded.take());
-        }
-        if !trivial {
-            self.memory.decided.insert(step, fingerprint);
+        let print = (!trivial).then(|| decision::fingerprint(&self.input, &ruling, &verdict));
+        self.unrecorded = Some((ruling, verdict.clone()));
+        if let Some(print) = print {
             self.asked.insert(step);
+            if self.memory.decided.insert(step, print.clone()) != Some(print) {
+                self.record_decision();
+            }
         }
 
         let (policy, action) = (&vote.policy, vote.answer.action);
@@ -201,13 +199,13 @@ impl<'a> Pass<'a> {
             self.note(standing);
             return Flow::Continue(());
         }
-        self.decisions.extend(self.unrecorded.take());
+        self.record_decision();
         Flow::Break(Act::Effect(effect))
     }
 
     /// Ends the pass because the memory has changed in a way that the facts must show.
     pub fn remembered(&mut self) -> Flow {
-        self.decisions.extend(self.unrecorded.take());
+        self.record_decision();
         Flow::Break(Act::Remembered)
     }
 
@@ -252,9 +250,22 @@ impl<'a> Pass<'a> {
     }
 
     pub fn circumstances(&self) -> Circumstances {
+        let Context { now, bounds, .. } = self.context;
+        let just_approved = self.runs.head.as_ref().is_some_and(|head| {
+            let approval = Effect::Approve {
+                run: head.id.clone(),
+            };
+            (self.memory.sent_at(&approval)).is_some_and(|at| *now <= at + bounds.request_deadline)
+        });
         Circumstances {
             crd_deleting: self.subject.crd_deleting,
-            intent_pending: self.memory.intent.is_some(),
+            run_imminent: self.memory.intent.is_some() || just_approved,
+        }
+    }
+
+    fn record_decision(&mut self) {
+        if let Some((ruling, verdict)) = self.unrecorded.take() {
+            (self.decisions).push(Decision::new(self.input.clone(), ruling, verdict));
         }
     }
 

@@ -4,8 +4,8 @@ use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{Actor, Drift, Operation, Phase, Trigger};
 
 use super::annotations::{ACKNOWLEDGE, UNLOCK};
-use super::memory::{Attempts, Suspect};
-use super::{Memory, Observation, ObservedRun, Subject};
+use super::memory::{Attempts, Ending, Suspect};
+use super::{Memory, Observation, ObservedRun, Subject, Want};
 
 /// How many given-up nonces are remembered.
 const MAX_LAPSED: usize = 8;
@@ -25,8 +25,16 @@ impl Memory {
     pub(super) fn attach(&mut self, run: ObservedRun) {
         // Their run takes the place of the one that we would have repeated.
         self.owed
-            .take_if(|owed| owed.is_a_policys() && owed.operation == run.operation);
+            .retain(|owed| !(owed.is_a_policys() && owed.operation == run.operation));
         self.tracked = Some(run);
+    }
+
+    /// If we were ending this run in favour of another, gives that up.
+    pub(super) fn stop_replacing(&mut self, run: &ObservedRun) {
+        let replacing = |ending: &mut Ending| ending.run == run.id && ending.superseded;
+        if self.ending.take_if(replacing).is_some() {
+            self.forgive(Want::repeating(run, Trigger::Unknown));
+        }
     }
 
     /// A run as the backend saw it, corrected by what only we know of it.
@@ -95,7 +103,7 @@ impl Memory {
         match answering.min_by(|a, b| a.place().cmp(&b.place())) {
             Some(run) if intent.want.plan_only => self.speculative = Some(run.id.clone()),
             Some(run) => self.track_ours(ObservedRun {
-                trigger: Some(intent.want.trigger),
+                trigger: Some(self.first_trigger(intent.want)),
                 input_digest: intent.input_digest,
                 ..run.clone()
             }),
@@ -107,6 +115,17 @@ impl Memory {
             None => return,
         }
         self.intent = None;
+    }
+
+    /// A drift check that is retried is still one, or a policy that only reports would miss it.
+    fn first_trigger(&self, want: Want) -> Trigger {
+        match (
+            want.trigger,
+            self.tracked.as_ref().and_then(|run| run.trigger),
+        ) {
+            (Trigger::Retry, Some(Trigger::Drift)) => Trigger::Drift,
+            (trigger, _) => trigger,
+        }
     }
 
     fn track_ours(&mut self, run: ObservedRun) {
@@ -190,16 +209,12 @@ impl Memory {
                 .map(|counts| counts.total());
             self.drift = Some(drift(true, resources, &run));
         }
+        // A person confirmed the plan that we were replacing, so nothing need take its place.
+        if matches!(run.phase, Phase::Applying | Phase::Succeeded) {
+            self.stop_replacing(&run);
+        }
         if run.phase != Phase::Succeeded || !run.targets.is_empty() {
             return;
-        }
-        // A person confirmed the plan that we were replacing, so nothing need take its place.
-        if self
-            .ending
-            .take_if(|ending| ending.run == run.id)
-            .is_some_and(|ending| ending.superseded)
-        {
-            self.owed = None;
         }
         match run.operation {
             Operation::Destroy if seen.state.resources != Some(0) => return,

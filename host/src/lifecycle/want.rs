@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use runwarden_sdk::time::Timestamp;
-use runwarden_sdk::{Operation, Trigger};
+use runwarden_sdk::time::{Timestamp, seconds};
+use runwarden_sdk::{Operation, Phase, Trigger};
 use serde::{Deserialize, Serialize};
 
 use super::annotations::{self, Request};
@@ -63,10 +63,8 @@ impl Memory {
             .open_requests(subject)
             .filter_map(|request| requested(request, subject));
         let mut wants: Vec<_> = requested.collect();
-        wants.extend(
-            self.owed
-                .filter(|owed| (owed.operation == Operation::Destroy) == subject.is_deleting()),
-        );
+        let fits = |owed: &&Want| (owed.operation == Operation::Destroy) == subject.is_deleting();
+        wants.extend(self.owed.iter().filter(fits));
         if subject.is_deleting() {
             wants.extend(
                 (!self.destroy_begun).then_some(Want::new(Trigger::Destroy, Operation::Destroy)),
@@ -85,7 +83,7 @@ impl Memory {
             }
             DriftCheck::Every(interval) => {
                 let last_run = self.tracked.as_ref().and_then(|run| run.phase_since);
-                Some(last_run.max(self.drift_skipped_at)? + *interval)
+                Some(last_run.max(self.drift_skipped_at)? + (*interval).max(seconds(1)))
             }
             _ => None,
         }
@@ -102,10 +100,10 @@ impl Memory {
 
     /// Uses up `want`, and with it every other that the same run satisfies.
     pub(super) fn use_up_by_starting(&mut self, want: Want, subject: &Subject, seen: &Observation) {
-        self.serve_requests(want, subject);
-        self.owed
-            .take_if(|owed| (owed.operation, owed.plan_only) == (want.operation, want.plan_only));
-        if want.trigger == Trigger::Requested && !want.plan_only {
+        // A run that is only owed stands in for one whose request has already reset the count.
+        let asked_anew = self.serve_requests(want, subject);
+        self.forgive(want);
+        if asked_anew && !want.plan_only {
             self.attempts = None;
         }
         if want.operation == Operation::Apply && !want.plan_only {
@@ -122,9 +120,9 @@ impl Memory {
         seen: &Observation,
         now: Timestamp,
     ) {
-        self.owed.take_if(|owed| *owed == want);
+        self.owed.retain(|owed| *owed != want);
         match want.trigger {
-            Trigger::Requested => self.serve_requests(want, subject),
+            Trigger::Requested => _ = self.serve_requests(want, subject),
             Trigger::InputsChanged => self.handle_inputs(seen),
             Trigger::Retry => self.retry_skipped = self.tracked.as_ref().map(|run| run.id.clone()),
             Trigger::Destroy => self.destroy_begun = true,
@@ -137,39 +135,39 @@ impl Memory {
 
     /// Drops the intent because no run came of it, and wants that run again.
     pub(super) fn withdraw_intent(&mut self) {
-        if let Some(intent) = self
-            .intent
-            .take()
-            .filter(|intent| !intent.want.is_a_policys())
+        // `retry` and `delete` ask again by themselves, but not for a superseded run's successor.
+        let replaces = (self.tracked.iter()).any(|run| run.phase == Phase::Superseded);
+        if let Some(intent) = self.intent.take()
+            && (replaces || !intent.want.is_a_policys())
         {
-            self.owed = self
-                .owed
-                .filter(|_| intent.want.plan_only)
-                .or(Some(intent.want));
-        } else if self
-            .tracked
-            .as_ref()
-            .is_some_and(|run| run.phase == runwarden_sdk::Phase::Superseded)
-        {
-            // Neither `retry` nor `delete` would ask again for the run that was to replace this one.
-            self.owed = self
-                .tracked
-                .as_ref()
-                .map(|run| Want::repeating(run, run.trigger.unwrap_or(Trigger::Retry)));
+            self.owe(intent.want);
         }
     }
 
-    fn serve_requests(&mut self, want: Want, subject: &Subject) {
+    pub(super) fn owe(&mut self, want: Want) {
+        self.forgive(want);
+        self.owed.push(want);
+    }
+
+    /// Drops what is owed of this run, for whatever reason.
+    pub(super) fn forgive(&mut self, want: Want) {
+        let run = |want: &Want| (want.operation, want.plan_only);
+        self.owed.retain(|owed| run(owed) != run(&want));
+    }
+
+    /// Returns whether there was an open request for this run.
+    fn serve_requests(&mut self, want: Want, subject: &Subject) -> bool {
         let want = Want {
             trigger: Trigger::Requested,
             ..want
         };
-        for request in annotations::requests(&subject.object.annotations) {
-            if requested(request, subject) == Some(want) {
-                self.served
-                    .insert(request.annotation.to_owned(), request.token.to_owned());
-            }
-        }
+        let served: Vec<_> = (self.open_requests(subject))
+            .filter(|request| requested(*request, subject) == Some(want))
+            .map(|request| (request.annotation.to_owned(), request.token.to_owned()))
+            .collect();
+        let any = !served.is_empty();
+        self.served.extend(served);
+        any
     }
 
     fn handle_inputs(&mut self, seen: &Observation) {

@@ -16,7 +16,7 @@ pub struct Object {
     pub inputs: InputDigests,
     pub dependents: Vec<String>,
     pub dependencies: BTreeMap<String, bool>,
-    drift_interval: Option<Duration>,
+    pub drift_interval: Option<Duration>,
 }
 
 impl Object {

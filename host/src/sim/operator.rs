@@ -218,7 +218,8 @@ impl Simulation<'_> {
 
     fn store(&mut self, outcome: Outcome) {
         self.object.memory = outcome.memory;
-        for decision in &outcome.decisions {
+        let spoke = |vote: &Vote| vote.answer.action != Action::Pass;
+        for decision in (outcome.decisions.iter()).filter(|it| it.votes.iter().any(spoke)) {
             self.say(|_| describe(decision));
         }
         let (old, new) = (self.operator.status.take(), outcome.standing);
@@ -257,8 +258,8 @@ impl Simulation<'_> {
             Some(Fault::LostRequest) => {}
             Some(Fault::LostReply) => drop(self.world.serve(effect, self.now)),
             Some(late @ (Fault::LateRequest | Fault::OverdueRequest)) => {
-                let is_late = late == Fault::LateRequest;
-                let arrival = self.now + if is_late { LATE } else { OVERDUE };
+                let overdue = late == Fault::OverdueRequest && matches!(effect, Effect::Start(_));
+                let arrival = self.now + if overdue { OVERDUE } else { LATE };
                 self.operator.in_flight.push((arrival, effect.clone()));
             }
             _ => return self.world.serve(effect, self.now),

@@ -6,14 +6,17 @@ use std::fmt;
 use runwarden_sdk::time::Duration;
 use runwarden_sdk::{ApplyMethod, DeletionPolicy, Operation, Phase};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, IntoDeserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Either, Expect, Word};
 use crate::lifecycle::Reason;
 
 /// Something that happens. One that needs a run or a lock waits for it, for up to 24h.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
+#[serde(remote = "Self", rename_all = "kebab-case")]
+#[schemars(rename = "Event")]
 pub enum Event {
     /// So much time passes.
     Wait(Duration),
@@ -151,7 +154,7 @@ pub enum Fault {
     LostReply,
     /// The operator gives up on the reply, and the request is served 30s later.
     LateRequest,
-    /// The same, but 90s later, which is after the request's deadline.
+    /// The same, but a run is created 90s later, which is after the request's deadline.
     OverdueRequest,
     /// The backend answers that it is busy.
     Busy,
@@ -188,6 +191,47 @@ impl From<Word<Operation>> for NewRun {
             targets: Vec::new(),
             auto_apply: None,
         }
+    }
+}
+
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+/// Left to itself, the YAML reader would take the event after a bare `- change` for its value.
+impl<'de> Deserialize<'de> for Event {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct OneEvent;
+
+        impl<'de> de::Visitor<'de> for OneEvent {
+            type Value = Event;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an event, such as `delete` or `wait: 10m`")
+            }
+
+            fn visit_str<E: de::Error>(self, name: &str) -> Result<Event, E> {
+                Event::deserialize(name.into_deserializer()).map_err(|error: E| {
+                    if error.to_string().contains("newtype variant") {
+                        E::custom(format!("`{name}` needs a value; write `{name}: ...`"))
+                    } else {
+                        error
+                    }
+                })
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Event, A::Error> {
+                let event = Event::deserialize(MapAccessDeserializer::new(&mut map))?;
+                map.next_key::<String>()?.map_or(Ok(event), |key| {
+                    let fix = format!("`{key}` is a second event; give it a `- ` of its own");
+                    Err(de::Error::custom(fix))
+                })
+            }
+        }
+
+        deserializer.deserialize_any(OneEvent)
     }
 }
 

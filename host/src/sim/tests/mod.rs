@@ -1,1 +1,46 @@
-//! Tests
+//! The lifecycle's tests in the simulator, and the simulator's own.
+
+mod breaks;
+mod format;
+mod policies;
+mod properties;
+mod replay;
+
+use runwarden_sdk::time::minutes;
+use runwarden_sdk::{Answer, Input};
+
+use super::format::{Scenario, TestFile};
+use super::{Pace, Simulation};
+use crate::lifecycle::{Advisers, Vote};
+
+/// One policy, called `p`, that is a function.
+struct Answering<F>(F);
+
+impl<F: FnMut(&Input) -> Result<Answer, String>> Advisers for Answering<F> {
+    fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
+        vec![Vote::new("p", self.0(input))]
+    }
+}
+
+/// A scenario from its keys, in YAML.
+fn scenario(keys: &str) -> Scenario {
+    let text = format!("{{name: test, {keys}}}");
+    crate::files::yaml::one("test", text).unwrap()
+}
+
+fn parse(text: &str) -> Result<Vec<TestFile>, String> {
+    TestFile::parse("f.yaml", text.as_bytes()).map_err(|error| error.to_string())
+}
+
+impl Simulation<'_> {
+    /// Whether more passes change neither memory nor status, and come no more than once a minute.
+    fn is_quiet(&mut self) -> bool {
+        let written = |it: &Self| (it.operator.writes, it.operator.status.clone());
+        let (before, passes) = (written(self), self.operator.passes);
+        self.pace = Pace::Exact;
+        self.operator.rouse(self.now);
+        self.react();
+        self.wait(minutes(3));
+        written(self) == before && self.operator.passes - passes <= 4
+    }
+}

@@ -1,0 +1,23 @@
+//! Tables for the chain rule, the guard and the steps. Whole lifecycles are the simulator's to test.
+
+mod chain;
+mod guard;
+mod steps;
+
+use runwarden_sdk::{Answer, Input};
+
+use super::{Advisers, Vote};
+
+/// Policies that are the function which gives their votes.
+struct Voting<F>(F);
+
+impl<F: FnMut(&Input) -> Vec<Vote>> Advisers for Voting<F> {
+    fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
+        self.0(input)
+    }
+}
+
+/// An answer from `action`, or from `action, key: value`.
+fn answer(text: &str) -> Answer {
+    serde_saphyr::from_str(&format!("{{action: {text}}}")).unwrap()
+}

@@ -1,0 +1,290 @@
+//! When each step is asked, and what each of its answers does in one pass.
+
+use runwarden_sdk::testing::given;
+use runwarden_sdk::time::{Timestamp, minutes, seconds};
+use runwarden_sdk::{Actor, Input, Lock, Operation, Phase, Step, Trigger};
+
+use super::{Voting, answer};
+use crate::lifecycle::*;
+
+/// What a pass is given: at first, an idle Workspace with three resources.
+#[derive(Clone)]
+struct Situation {
+    subject: Subject,
+    seen: Observation,
+    memory: Memory,
+}
+
+fn now() -> Timestamp {
+    Timestamp::from_unix(1_800_000_000)
+}
+
+fn idle() -> Situation {
+    let usual = given(Step::Validate);
+    Situation {
+        subject: Subject {
+            object: usual.object.clone(),
+            ..Subject::default()
+        },
+        seen: Observation {
+            state: usual.state.clone(),
+            ..Observation::default()
+        },
+        memory: Memory::default(),
+    }
+}
+
+impl Situation {
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    /// Adds a person's apply to the queue.
+    fn run(mut self, phase: Phase) -> Self {
+        let order = self.seen.runs.len() as u64 + 1;
+        let run = ObservedRun {
+            id: format!("run-{order}"),
+            order,
+            operation: Operation::Apply,
+            phase,
+            phase_since: Some(now()),
+            started_by: Actor::Person,
+            ..ObservedRun::default()
+        };
+        if !phase.has_ended() {
+            self.seen.head.get_or_insert(run.id.clone());
+        }
+        self.seen.runs.push(run);
+        self
+    }
+
+    fn tracked(self, phase: Phase) -> Self {
+        (self.run(phase)).with(|it| it.memory.tracked = it.seen.runs.last().cloned())
+    }
+
+    fn locked(self) -> Self {
+        let mut lock = Lock::default();
+        lock.id = "a".into();
+        self.with(|it| it.seen.state.locks.push(lock))
+    }
+
+    fn requested(self) -> Self {
+        let request = [(annotations::RUN.to_owned(), "1".to_owned())];
+        self.with(|it| it.subject.object.annotations.extend(request))
+    }
+
+    fn deleting(self) -> Self {
+        self.with(|it| it.subject.deleting_since = Some(now()))
+    }
+
+    /// Makes a pass in which a policy answers as `said` has it, and waits at every other step.
+    fn pass(&self, said: &[(Step, &str)]) -> (Vec<Step>, Outcome) {
+        let mut asked = Vec::new();
+        let mut policy = Voting(|input: &Input| {
+            asked.push(input.step);
+            assert!(asked.len() < 100, "the pass does not end");
+            let said = said.iter().find(|(step, _)| *step == input.step);
+            vec![Vote::new(
+                "p",
+                Ok(answer(said.map_or("wait", |said| said.1))),
+            )]
+        });
+        let context = Context {
+            now: now(),
+            nonce: "nonce".into(),
+            bounds: Bounds::default(),
+        };
+        let memory = self.memory.clone();
+        let outcome = decide(&self.subject, &self.seen, memory, &mut policy, &context);
+        (asked, outcome)
+    }
+}
+
+#[test]
+fn the_steps_that_apply_are_asked_in_order_and_a_wait_blocks_only_its_own() {
+    use Phase::*;
+    use Step::{Delete, Lock, Progress, Reattach, Retry, Review, Start};
+    let of_drift = |it: &mut Situation| {
+        (it.memory.tracked.iter_mut()).for_each(|run| run.trigger = Some(Trigger::Drift));
+    };
+    let unreachable = |it: &mut Situation| {
+        it.seen = Observation::unknown(Standing::reconciling(Reason::BackendBusy, "down"));
+    };
+    let table: [(Situation, &[Step]); 21] = [
+        (idle(), &[]),
+        (idle().run(Succeeded), &[Reattach]),
+        (idle().tracked(Succeeded).run(Failed), &[Reattach]),
+        (idle().tracked(Applying).run(Queued), &[Progress]),
+        (idle().locked(), &[Lock]),
+        (idle().locked().tracked(Queued), &[Lock, Progress]),
+        (idle().locked().tracked(Planning), &[Progress]),
+        (idle().locked().tracked(AwaitingConfirmation), &[Review]),
+        (idle().run(AwaitingConfirmation), &[Reattach, Review]),
+        (idle().tracked(AwaitingOverride), &[]),
+        (idle().tracked(Failed), &[Retry]),
+        (idle().tracked(Cancelled), &[Retry]),
+        (idle().tracked(Vanished), &[Retry]),
+        (idle().tracked(Superseded), &[]),
+        (idle().tracked(Discarded).with(of_drift), &[]),
+        (idle().requested(), &[Start]),
+        (idle().requested().tracked(Applying), &[Progress]),
+        (idle().requested().tracked(Failed).deleting(), &[Delete]),
+        (idle().requested().tracked(Failed).with(unreachable), &[]),
+        (idle().deleting().with(unreachable), &[Delete]),
+        (
+            idle().tracked(Failed).run(Queued).locked().requested(),
+            &[Reattach, Lock, Progress, Retry, Start],
+        ),
+    ];
+    for (row, (situation, steps)) in table.iter().enumerate() {
+        let (asked, outcome) = situation.pass(&[]);
+        assert_eq!(
+            (asked.as_slice(), outcome.effect),
+            (*steps, None),
+            "row {row}"
+        );
+        let again = outcome.wake.is_some_and(|at| at <= now() + minutes(1));
+        assert!(again || steps.is_empty(), "row {row} is not asked again");
+    }
+}
+
+#[test]
+fn each_action_has_its_effect_and_ends_the_pass() {
+    use Step::{Delete, Lock, Progress, Retry, Review, Start};
+    let planned = || idle().tracked(Phase::AwaitingConfirmation).deleting();
+    let emptied = || {
+        idle()
+            .deleting()
+            .with(|it| it.seen.state.resources = Some(0))
+    };
+    let start = (Start, "start");
+    let table: [(Situation, &[(Step, &str)], &str); 11] = [
+        (
+            idle().locked().requested(),
+            &[(Lock, "unlock")],
+            "release lock a",
+        ),
+        (planned(), &[(Review, "approve")], "approve run-1"),
+        (planned(), &[(Review, "discard")], "discard run-1"),
+        (
+            idle().tracked(Phase::AwaitingConfirmation),
+            &[(Review, "replan")],
+            "discard run-1",
+        ),
+        (
+            idle().tracked(Phase::Queued),
+            &[(Progress, "cancel")],
+            "cancel run-1",
+        ),
+        (
+            idle().deleting(),
+            &[(Delete, "destroy"), start],
+            "start a destroy run",
+        ),
+        (
+            emptied(),
+            &[(Delete, "safe-delete")],
+            "delete the empty state",
+        ),
+        (emptied(), &[(Delete, "release")], "let the object go"),
+        (
+            idle().tracked(Phase::Failed),
+            &[(Retry, "retry"), start],
+            "start an apply run",
+        ),
+        (idle().requested(), &[start], "start an apply run"),
+        (
+            idle().requested(),
+            &[(Start, "start, mode: refresh-only")],
+            "start a refresh run",
+        ),
+    ];
+    for (situation, said, effect) in table {
+        let (asked, outcome) = situation.pass(said);
+        assert_eq!(outcome.effect.unwrap().to_string(), effect);
+        assert_eq!(asked, said.iter().map(|said| said.0).collect::<Vec<_>>());
+        assert_eq!(outcome.decisions.len(), said.len(), "{effect}");
+    }
+}
+
+#[test]
+fn attach_is_remembered_and_ignore_is_not() {
+    let situation = idle().run(Phase::Succeeded);
+    let tracked = |said| situation.pass(&[(Step::Reattach, said)]).1.memory.tracked;
+    assert_eq!(tracked("attach, run: run-1").unwrap().id, "run-1");
+    assert_eq!(tracked("ignore"), None);
+}
+
+#[test]
+fn skip_uses_the_want_up() {
+    let (_, skipped) = idle().requested().pass(&[(Step::Start, "skip")]);
+    let next = idle().requested().with(|it| it.memory = skipped.memory);
+    assert_eq!(next.pass(&[]).0, []);
+}
+
+#[test]
+fn a_drift_check_that_is_always_due_can_be_skipped() {
+    let always = |it: &mut Situation| it.seen.drift = DriftCheck::Every(seconds(0));
+    let situation = idle().tracked(Phase::Succeeded).with(always);
+    assert_eq!(situation.pass(&[(Step::Start, "skip")]).1.effect, None);
+}
+
+#[test]
+fn a_hold_and_a_refusal_stall_and_say_why() {
+    for (said, reason, why) in [
+        ("hold, reason: not today", Reason::PolicyHold, "not today"),
+        (
+            "force-delete",
+            Reason::GuardRefused,
+            "needs deletionPolicy force",
+        ),
+        (
+            "approve",
+            Reason::PolicyFault,
+            "no answer to the delete step",
+        ),
+    ] {
+        let (_, outcome) = idle().deleting().pass(&[(Step::Delete, said)]);
+        let standing = outcome.standing;
+        assert_eq!(
+            (standing.health, standing.reason),
+            (Health::Stalled, reason)
+        );
+        assert!(standing.message.contains(why), "{}", standing.message);
+        assert_eq!((outcome.effect, outcome.policy), (None, Some("p".into())));
+    }
+}
+
+#[test]
+fn a_decision_is_recorded_when_it_changes_and_not_when_it_is_repeated() {
+    let (_, first) = idle().deleting().pass(&[]);
+    let next = idle()
+        .deleting()
+        .with(|it| it.memory = first.memory.clone());
+    let count = |said| next.pass(&[(Step::Delete, said)]).1.decisions.len();
+    assert_eq!(
+        (first.decisions.len(), count("wait"), count("hold")),
+        (1, 0, 1)
+    );
+}
+
+#[test]
+fn a_lagging_read_does_not_make_a_finished_destroy_look_failed() {
+    let lagging = idle().tracked(Phase::Applying).deleting().with(|it| {
+        let tracked = it.memory.tracked.as_mut().unwrap();
+        (tracked.operation, tracked.phase) = (Operation::Destroy, Phase::Succeeded);
+    });
+    assert_eq!(lagging.pass(&[(Step::Delete, "destroy")]).0, [Step::Delete]);
+}
+
+#[test]
+fn policies_are_not_shown_a_copy_of_the_manifest() {
+    let copy = "kubectl.kubernetes.io/last-applied-configuration";
+    let annotated = |it: &mut Situation| {
+        (it.subject.object.annotations).insert(copy.into(), "canary".into());
+    };
+    let (_, outcome) = idle().deleting().with(annotated).pass(&[]);
+    let record = serde_json::to_string(&outcome.decisions[0]).unwrap();
+    assert!(!record.contains("canary"));
+}

@@ -1,0 +1,137 @@
+//! Seeded properties: whatever a policy answers, no guarantee breaks; once faults stop, things
+//! converge and stay quiet. `SIM_LIFECYCLES` sets how many lifecycles each tries.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use runwarden_sdk::time::{hours, seconds};
+use runwarden_sdk::{Action, Answer, Input, Mode, Step};
+
+use super::Answering;
+use crate::lifecycle::NoPolicies;
+use crate::sim::format::{Event, Given, Scenario, Status, write};
+use crate::sim::search::{Dice, Search};
+use crate::sim::{Pace, Simulation};
+
+fn lifecycles() -> Range<u32> {
+    0..std::env::var("SIM_LIFECYCLES").map_or(500, |count| count.parse().unwrap())
+}
+
+/// Any answer at all, though mostly one that gets something done.
+fn whim(dice: &mut Dice, input: &Input) -> Result<Answer, String> {
+    let other = dice.pick(Step::ALL);
+    let action = match dice.below(20) {
+        0 => return Err("it trapped".into()),
+        1 => dice.pick(other.actions()),
+        2 => dice.pick(&[Action::Wait, Action::Hold]),
+        3..=9 => Action::Pass,
+        _ if input.step == Step::Progress && !dice.one_in(4) => Action::Pass,
+        _ => dice.pick(input.step.actions()),
+    };
+    let mut answer = Answer::new(action);
+    answer.after = dice
+        .pick(&[None, Some(0), Some(7), Some(u64::MAX)])
+        .map(seconds);
+    answer.mode = dice.pick(&[None, None, Some(Mode::NoRefresh), Some(Mode::RefreshOnly)]);
+    let newer = input.runs.newer.get(dice.below(3) as usize);
+    answer.run = Some(newer.map_or("run-1".into(), |run| run.id.clone()));
+    Ok(answer)
+}
+
+/// Plays a random lifecycle with `edit` made to its events, and has `check` look at its end.
+/// Until help comes, a policy answers at whim.
+fn at_whim(seed: u64, edit: fn(&mut Dice, &mut Vec<Event>), check: fn(&mut Simulation) -> bool) {
+    for number in lifecycles() {
+        let (mut dice, mut whims) = (Dice::new(seed, number), Dice::new(!seed, number));
+        let mut scenario: Scenario = dice.opening(&Given::default());
+        scenario.given.drift_interval = scenario.given.drift_interval.map(|_| hours(1));
+        let mut events = dice.timeline(hours(2));
+        edit(&mut dice, &mut events);
+
+        let (helped, hot) = (Cell::new(false), Cell::new(0));
+        let mut policy = Answering(|input: &Input| {
+            // An answer that changes at every asking would be a hot loop of the policy's own making.
+            hot.set(hot.get() + 1);
+            let calm = helped.get() || hot.get() % 64 >= 48;
+            if calm {
+                Ok(Answer::default())
+            } else {
+                whim(&mut whims, input)
+            }
+        });
+        let (given, outcomes) = (&scenario.given, &scenario.outcomes);
+        let mut simulation = Simulation::new(given, outcomes, &mut policy, Pace::Hurried);
+        for event in events {
+            helped.set(event == Event::Help);
+            if simulation.lacks(&event).is_none() {
+                simulation.perform(&event).unwrap();
+                scenario.timeline.push(event);
+            }
+        }
+        let holds = check(&mut simulation);
+        let story = || format!("lifecycle {number}\n{}", write::scenario(&scenario));
+        assert_eq!(simulation.audit.breaches, [].into(), "{}", story());
+        assert!(holds, "{}{:?}", story(), simulation.summary());
+    }
+}
+
+#[test]
+fn whatever_a_policy_answers_no_guarantee_breaks_and_without_it_the_deletion_finishes() {
+    let now_and_then_by_crd = |dice: &mut Dice, events: &mut Vec<Event>| {
+        let deletions = events.iter_mut().filter(|event| **event == Event::Delete);
+        (deletions.filter(|_| dice.one_in(8))).for_each(|event| *event = Event::DeleteCrd);
+    };
+    at_whim(1, now_and_then_by_crd, |simulation| {
+        simulation.wait_until(hours(24), |now| now.operator.released)
+    });
+}
+
+#[test]
+fn once_faults_stop_an_object_becomes_ready_and_stays_quiet() {
+    let never_deleted = |_: &mut Dice, events: &mut Vec<Event>| {
+        events.retain(|event| *event != Event::Delete);
+    };
+    at_whim(2, never_deleted, |simulation| {
+        simulation.object.drift_interval = None;
+        simulation.wait(hours(24));
+        simulation.summary().status == Status::Ready && simulation.is_quiet()
+    });
+}
+
+#[test]
+fn an_object_that_nobody_helps_stays_quiet_too() {
+    for number in lifecycles() {
+        let mut dice = Dice::new(3, number);
+        let (opening, mut events) = (dice.opening(&Given::default()), dice.timeline(hours(2)));
+        events.retain(|event| *event != Event::Help);
+        let (given, outcomes, mut standard) = (&opening.given, &opening.outcomes, NoPolicies);
+        let mut simulation = Simulation::new(given, outcomes, &mut standard, Pace::Hurried);
+        for event in &events {
+            if simulation.lacks(event).is_none() {
+                simulation.perform(event).unwrap();
+            }
+        }
+        simulation.object.drift_interval = None;
+        simulation.wait(hours(48));
+        // A safe delete that the backend turns away is tried again for as long as that lasts.
+        let trying = simulation.object.is_deleting() && simulation.world.is_locked();
+        let summary = simulation.summary();
+        assert!(
+            trying || simulation.is_quiet(),
+            "lifecycle {number}: {summary:?}"
+        );
+    }
+}
+
+#[test]
+fn the_search_finds_no_flaw_in_standard() {
+    let search = Search::default();
+    let finding = lifecycles().find_map(|number| search.try_lifecycle(number, &mut NoPolicies));
+    if let Some(found) = finding {
+        panic!(
+            "{}{:#?}",
+            write::scenario(&found.scenario),
+            found.report.failures
+        );
+    }
+}

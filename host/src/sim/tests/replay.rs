@@ -1,0 +1,90 @@
+//! Recorded decisions, taken again and turned into cases.
+
+use runwarden_sdk::testing::given;
+use runwarden_sdk::time::hours;
+use runwarden_sdk::{Action, Answer, Input, Step};
+
+use super::{Answering, parse};
+use crate::lifecycle::{Decision, Verdict, Vote};
+use crate::policy::{Code, Config, Policy};
+use crate::sim::format::Given;
+use crate::sim::search::Dice;
+use crate::sim::{Pace, Simulation, as_case, replay};
+
+/// A review that `standard` would approve, with these votes, of which the first counted.
+fn review(said: &[(&str, Action)]) -> Decision {
+    let vote = |&(policy, action)| Vote::new(String::from(policy), Ok(Answer::new(action)));
+    let votes: Vec<_> = said.iter().map(vote).collect();
+    Decision {
+        input: given(Step::Review).into(),
+        policy: votes[0].policy.clone(),
+        answer: votes[0].answer.clone(),
+        votes,
+        guard: Verdict::Allowed,
+    }
+}
+
+#[test]
+fn a_new_policy_takes_the_place_of_its_namesake_and_the_others_answer_as_before() {
+    let approver = Policy::new("p", Config::default(), Code::builtin("standard").unwrap()).unwrap();
+    let table: [(&[(&str, Action)], Action, bool); 5] = [
+        (&[("p", Action::Hold)], Action::Approve, true),
+        (&[("platform/p", Action::Hold)], Action::Approve, true),
+        (&[("q", Action::Hold)], Action::Hold, false),
+        (
+            &[("p", Action::Discard), ("q", Action::Hold)],
+            Action::Hold,
+            true,
+        ),
+        (&[("standard", Action::Wait)], Action::Approve, true),
+    ];
+    for (said, action, changed) in table {
+        let now = replay(&review(said), &approver);
+        assert_eq!(
+            (now.answer.action, now.changed),
+            (action, changed),
+            "{said:?}"
+        );
+    }
+}
+
+#[test]
+fn any_question_that_was_asked_reads_back_from_its_case_unchanged() {
+    let mut asked = Vec::new();
+    for number in 0..8 {
+        let mut dice = Dice::new(6, number);
+        let mut opening = dice.opening(&Given::default());
+        let labels = [
+            ("on", "true"),
+            ("a: b", "1.0"),
+            ("n", "null"),
+            ("e", ""),
+            ("x", "#é\n"),
+        ];
+        (opening.given.labels).extend(labels.map(|(key, value)| (key.into(), value.into())));
+        let mut recorder = Answering(|input: &Input| {
+            asked.push(input.clone());
+            Ok(Answer::default())
+        });
+        let (given, outcomes) = (&opening.given, &opening.outcomes);
+        let mut simulation = Simulation::new(given, outcomes, &mut recorder, Pace::Hurried);
+        for event in dice.timeline(hours(1)) {
+            if simulation.lacks(&event).is_none() {
+                simulation.perform(&event).unwrap();
+            }
+        }
+    }
+    assert!(asked.len() > 50);
+    for mut input in asked {
+        input.settings.take();
+        let mut decision = review(&[("p", Action::Hold)]);
+        decision.input = input;
+        let text = as_case(&decision, "a: b", None);
+        let case = &parse(&text).unwrap()[0].cases[0];
+        assert_eq!(
+            case.given.input(case.step.0).unwrap(),
+            decision.input,
+            "{text}"
+        );
+    }
+}
