@@ -1,6 +1,7 @@
 //! Backends: where runs execute and state lives. A backend observes and acts, and never decides.
 
 pub mod hcp;
+pub mod jobs;
 
 use kube::api::ObjectMeta;
 
@@ -21,6 +22,11 @@ pub trait Backend: Send + Sync + 'static {
     /// Whether the object is ours to touch at all. If not, nothing is read or written for it.
     fn serves(&self, _object: &ObjectMeta) -> bool {
         true
+    }
+
+    /// Watches whatever else wakes its objects, for as long as the operator runs.
+    fn follow(&self) -> impl Future<Output = ()> + Send {
+        async {}
     }
 
     /// Brings about what needs no judgement (the workspace, its variables, the outputs), and reports.

@@ -1,14 +1,15 @@
 //! `runwarden crds`.
 
 use anyhow::{Context, Result};
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
 
+use crate::api::run::Run;
+use crate::api::stack::Stack;
 use crate::api::workspace;
 
 /// Prints the CRDs as a stream of YAML documents.
 pub fn run() -> Result<()> {
-    let crds: Vec<CustomResourceDefinition> = vec![workspace::crd()];
-    for crd in crds {
+    for crd in [workspace::crd(), Stack::crd(), Run::crd()] {
         let yaml = serde_saphyr::to_string(&crd).context("cannot write a CRD as YAML")?;
         super::print(format_args!("---\n{yaml}"))?;
     }

@@ -2,6 +2,7 @@
 
 mod crds;
 mod policy;
+mod runner;
 mod terminal;
 
 use std::io::{self, Write};
@@ -28,6 +29,9 @@ enum Command {
     /// Write, test and package policies
     #[command(subcommand)]
     Policy(policy::Command),
+    /// Do the work of a Stack's Job
+    #[command(subcommand, hide = true)]
+    Runner(runner::Command),
 }
 
 /// Ends a command with exit code 1: it did its work, and a test or policy failed.
@@ -42,6 +46,7 @@ pub fn main() -> ExitCode {
         Command::Operator(options) => block_on(crate::operator::run(*options)),
         Command::Crds => crds::run(),
         Command::Policy(command) => command.run(),
+        Command::Runner(command) => command.run(),
     };
     result.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
 }

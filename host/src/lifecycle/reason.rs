@@ -69,6 +69,17 @@ reasons! {
     WorkspaceNotFound: "The workspace cannot be read, and nothing proves that it is gone.", "Use a token that can see it. If it is gone, set the annotation `runwarden.io/acknowledge` to its id; during deletion, `runwarden.io/abandon: \"true\"` lets the object go.";
     WorkspaceLost: "The workspace was deleted by someone else while it may have held resources.", "Check for resources left behind, then set the annotation `runwarden.io/acknowledge` to its id to create a new one.";
     LocationChanged: "The server or the organization is not the one that holds the workspace.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server itself has a new name, set the annotation `runwarden.io/acknowledge` to that.";
+    Suspended: "The Stack is suspended, so no Job starts and nothing is decided.", "Set `spec.suspend` to false.";
+    SourceUnavailable: "The ConfigMap or git reference that holds a Stack's code cannot be read.", "Restore it, or correct `spec.source`.";
+    FindingCommit: "A Job is asking the git server which commit to run.", "It ends by itself.";
+    OutputMissing: "A Stack takes a value from an output that another Stack has not published.", "It ends when that Stack has applied; otherwise correct `stackOutput`.";
+    DependencyCycle: "Stacks depend on each other in a circle.", "Remove one `dependsOn` or `stackOutput` from the circle.";
+    ServiceAccountMissing: "The service account that a Stack names does not exist.", "Create it, or correct `spec.serviceAccountName`.";
+    RunnerBlocked: "A Job's Pod cannot start.", "Fix what the message names; otherwise the run fails after `--job-start-timeout`.";
+    RunnerUnreachable: "The node of a Job's Pod does not answer, so its engine may still be at work.", "Wait for the node, or once it is surely down, delete its Node object.";
+    StateLost: "The state is gone, unreadable, replaced or rolled back, and it held resources.", "Restore it, or set the annotation `runwarden.io/accept-state` as the message says.";
+    StateNamespaceTaken: "A namespace that the operator did not make has the name of the state namespace.", "An administrator deletes it, or vouches for it as the message says.";
+    NamespaceTerminating: "The Stack's namespace is being deleted, so its destroy needs an identity elsewhere.", "An administrator creates the service account that the message names, or set the annotation `runwarden.io/abandon` to `\"true\"`.";
     OutputsPending: "The latest state's outputs are not published yet.", "It ends by itself once the server has processed the state.";
     KubernetesError: "A request to the Kubernetes API failed.", "It is tried again by itself; if it lasts, check the operator's RBAC.";
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, join};
 use kube::api::{ObjectMeta, PartialObjectMeta};
 use runwarden_sdk::Kind;
 
@@ -203,7 +203,7 @@ impl<B: Backend> AnyController for Controller<B> {
     }
 
     fn watch(&self) -> BoxFuture<'_, ()> {
-        self.follow().boxed()
+        join(self.follow(), self.backend.follow()).map(drop).boxed()
     }
 
     fn reconcile<'a>(&'a self, key: &'a Key, cause: Cause) -> BoxFuture<'a, ()> {

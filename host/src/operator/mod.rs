@@ -10,6 +10,7 @@ mod announce;
 mod controller;
 mod dispatch;
 mod http;
+mod kinds;
 mod leadership;
 mod logging;
 mod options;
@@ -28,8 +29,10 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use options::Options;
 
 use self::controller::{AnyController, Controller, Shared};
+use self::kinds::Served;
 use self::policies::Policies;
 use crate::backends::hcp::Hcp;
+use crate::backends::jobs::Jobs;
 use crate::cluster::{Cluster, sweep_kept};
 use crate::policy::Sandbox;
 
@@ -38,7 +41,7 @@ pub async fn run(options: Options) -> Result<()> {
     logging::init(&options.logging)?;
     let stop = stop_signal()?;
     let shared = start(&options).await?;
-    let controllers = controllers(&options, &shared)?;
+    let controllers = controllers(&options, &shared).await?;
     let listener = http::bind(options.http_addr).await?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -97,9 +100,22 @@ async fn lead(
 }
 
 /// One controller for each kind that is served.
-fn controllers(options: &Options, shared: &Arc<Shared>) -> Result<Vec<Arc<dyn AnyController>>> {
-    let hcp = Hcp::new(&options.hcp, shared.bounds)?;
-    Ok(vec![Controller::start(hcp, shared)])
+async fn controllers(
+    options: &Options,
+    shared: &Arc<Shared>,
+) -> Result<Vec<Arc<dyn AnyController>>> {
+    let start = |kind| match kind {
+        Served::Workspace => Ok(Controller::start(
+            Hcp::new(&options.hcp, shared.bounds)?,
+            shared,
+        )),
+        Served::Stack => {
+            let jobs = Jobs::new(options.jobs.clone(), shared.cluster.clone())?;
+            Ok(Controller::start(jobs, shared))
+        }
+    };
+    let kinds = kinds::served(&shared.cluster.client, &options.kinds).await?;
+    kinds.into_iter().map(start).collect()
 }
 
 async fn start(options: &Options) -> Result<Arc<Shared>> {

@@ -19,6 +19,10 @@ pub struct Options {
     #[arg(long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = name)]
     namespaces: Vec<String>,
 
+    /// Serve only these kinds [default: each one whose CRD is installed]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
+    pub(super) kinds: Vec<super::kinds::Served>,
+
     /// The namespace whose policies bind by selector, to objects in any namespace [default: none]
     #[arg(long, value_name = "NAME", value_parser = name)]
     pub policy_namespace: Option<String>,
@@ -64,6 +68,9 @@ pub struct Options {
 
     #[command(flatten)]
     pub(super) hcp: crate::backends::hcp::Options,
+
+    #[command(flatten)]
+    pub(super) jobs: crate::backends::jobs::Options,
 
     #[command(flatten)]
     pub(super) limits: Limits,

@@ -1,4 +1,9 @@
 //! The process in a Job: it fetches a source and drives an engine.
 
 pub mod engine;
+pub mod order;
+pub mod pod;
+mod report;
 pub mod source;
+pub mod store;
+mod work;

@@ -10,7 +10,9 @@ mod values;
 pub use pod::PodOverrides;
 pub use source::{Git, Source};
 pub use spec::{ApplyMethod, Backend, DeletionPolicy, Engine, Pulumi, Stack, StackSpec};
-pub use status::{ActiveJob, JobStep, RecordedLock, SourceStatus, StackStatus, StateStatus};
+pub use status::{
+    ActiveJob, InterruptedJob, JobStep, RecordedLock, SourceStatus, StackStatus, StateStatus,
+};
 pub use values::{EnvFrom, EnvVar, KeyRef, NameRef, ValueFrom, Variable};
 
 use super::Managed;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::api::CommonStatus;
+use crate::api::run::Claim;
 
 /// How the Stack stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -18,6 +19,9 @@ pub struct StackStatus {
     /// The Job that is at work. A Stack has one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<ActiveJob>,
+    /// The last Job that ended with no result, or with no Run left to record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interrupted: Option<InterruptedJob>,
     /// The state as it was last seen. One with another lineage or a lower serial is not believed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<StateStatus>,
@@ -37,12 +41,35 @@ pub struct ActiveJob {
     /// The Run that it serves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
+    /// That Run's number.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub number: i64,
+    /// Whether it destroys.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub destroys: bool,
+    /// The Pod that has claimed its work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<Claim>,
     /// Whether it is in the state namespace, because the Stack's own is being deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub teardown: bool,
     /// A digest of the backend, or of the git reference, that it was given.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub subject: String,
+}
+
+/// A Job that ended with no result, or with no Run left to record it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InterruptedJob {
+    /// The Job.
+    pub job: ActiveJob,
+    /// Whether its engine is proven to have stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped: bool,
+    /// Whether it may have made resources that the state does not record.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub state_unsaved: bool,
 }
 
 /// What a Job does.

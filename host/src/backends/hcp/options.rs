@@ -95,7 +95,7 @@ impl Options {
 }
 
 /// A client that follows no redirect and repeats no request by itself.
-pub(super) fn http_builder() -> reqwest::ClientBuilder {
+pub(in crate::backends) fn http_builder() -> reqwest::ClientBuilder {
     // An error only says that a provider is already installed.
     #[expect(
         deprecated,

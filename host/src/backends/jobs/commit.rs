@@ -1,0 +1,155 @@
+//! Turns a git branch or tag into the commit to run, and notices when that changes.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+
+use super::inputs::Resolved;
+use super::{Pass, Snag};
+use crate::cluster::Cause;
+use crate::lifecycle::errors::printable;
+use crate::lifecycle::{Reason, Standing, digest};
+use crate::runner::order::{Code, Remote};
+use crate::runner::source::{self, git::Reference};
+
+const EVERY_OVER_HTTP: Duration = Duration::from_secs(60);
+const EVERY_IN_A_JOB: Duration = Duration::from_secs(600);
+const AFTER_FAILURE: Duration = Duration::from_secs(60);
+
+/// The last look for a new commit.
+pub struct Poll {
+    reference: String,
+    at: Instant,
+    failure: Option<String>,
+}
+
+/// The client that asks git servers.
+pub fn client() -> anyhow::Result<reqwest::Client> {
+    let builder = crate::backends::hcp::http_builder().timeout(Duration::from_secs(20));
+    builder
+        .build()
+        .context("cannot prepare the client for git servers")
+}
+
+/// What tells one followed reference from another.
+pub fn reference_digest(remote: &Remote) -> String {
+    digest([&remote.url, &remote.reference.to_string()])[..24].to_owned()
+}
+
+impl Pass<'_> {
+    /// Looks for a new commit if it is time to. Returns the reference if that takes a Job.
+    pub(super) async fn poll(&mut self, resolved: &Resolved) -> Option<Remote> {
+        let Code::Git(remote) = &resolved.inputs.code else {
+            return None;
+        };
+        let reference = reference_digest(remote);
+        if let Reference::Commit(id) = &remote.reference {
+            self.note_poll(&reference, Ok(id.clone()));
+            return None;
+        }
+        let in_a_job = self.jobs.options.poll_git_in_jobs || !remote.repository().is_http();
+        if in_a_job && self.memo.poll.is_none() && self.commit(&reference).is_some() {
+            // A restart of the operator is no reason to start a Job for every Stack.
+            self.memo.poll = Some(Poll::now(&reference, None));
+        }
+        let edited = self.handle.cause == Cause::Edited && !in_a_job;
+        if edited || self.until_poll(&reference, in_a_job).is_zero() {
+            if in_a_job {
+                return Some(remote.clone());
+            }
+            let found =
+                source::resolve(&self.jobs.http, &remote.repository(), &remote.reference).await;
+            self.note_poll(&reference, found.map_err(|error| error.to_string()));
+        }
+        self.handle
+            .wake_after(self.until_poll(&reference, in_a_job));
+        None
+    }
+
+    /// Takes in what a look found.
+    pub(super) fn note_poll(&mut self, reference: &str, found: Result<String, String>) {
+        self.memo.poll = Some(Poll::now(reference, found.as_ref().err().cloned()));
+        if let Ok(commit) = found {
+            let source = &mut self.handle.status.source;
+            source.commit = Some(printable(&commit, 64));
+            source.reference = Some(reference.to_owned());
+        }
+    }
+
+    /// Makes a git source the commit that it was last seen at.
+    pub(super) fn fix_commit(&mut self, resolved: &mut Resolved) -> Result<(), Snag> {
+        let Code::Git(remote) = &mut resolved.inputs.code else {
+            return Ok(());
+        };
+        let reference = reference_digest(remote);
+        let poll = self
+            .memo
+            .poll
+            .as_ref()
+            .filter(|poll| poll.reference == reference);
+        let unavailable = poll.and_then(|poll| poll.failure.as_ref()).map(|why| {
+            let why = printable(why, 400);
+            let message = format!(
+                "Cannot look for new commits: {}.",
+                why.trim_end_matches('.')
+            );
+            Standing::stalled(Reason::SourceUnavailable, message)
+        });
+        let Some(commit) = self.commit(&reference) else {
+            let looking =
+                Standing::reconciling(Reason::FindingCommit, "A Job is finding the commit to run.");
+            return Err(unavailable.unwrap_or(looking).into());
+        };
+        self.degraded = self.degraded.take().or(unavailable);
+        resolved.digests.insert("commit", [&commit]);
+        remote.reference = Reference::Commit(commit);
+        Ok(())
+    }
+
+    pub(super) fn commit(&self, reference: &str) -> Option<String> {
+        let source = &self.handle.status.source;
+        (source.commit.clone()).filter(|_| source.reference.as_deref() == Some(reference))
+    }
+
+    fn until_poll(&self, reference: &str, in_a_job: bool) -> Duration {
+        let Some(last) = self
+            .memo
+            .poll
+            .as_ref()
+            .filter(|poll| poll.reference == reference)
+        else {
+            return Duration::ZERO;
+        };
+        if last.failure.is_none() && self.commit(reference).is_none() {
+            return Duration::ZERO;
+        }
+        let git = self.spec().source.git.as_ref();
+        let chosen = git.and_then(|git| {
+            git.interval
+                .as_ref()?
+                .parse::<runwarden_sdk::time::Duration>()
+                .ok()
+        });
+        let default = if in_a_job {
+            EVERY_IN_A_JOB
+        } else {
+            EVERY_OVER_HTTP
+        };
+        let interval = chosen.map_or(default, Duration::from);
+        let interval = last
+            .failure
+            .as_ref()
+            .map_or(interval, |_| interval.min(AFTER_FAILURE));
+        interval.saturating_sub(last.at.elapsed())
+    }
+}
+
+impl Poll {
+    fn now(reference: &str, failure: Option<String>) -> Self {
+        Self {
+            reference: reference.to_owned(),
+            at: Instant::now(),
+            failure,
+        }
+    }
+}

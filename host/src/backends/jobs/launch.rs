@@ -1,0 +1,307 @@
+//! Gives the next piece of work its Job.
+//!
+//! The Job's name is new each time, and is stored in the Stack's status before the Job is created.
+//! Whatever happens after that, `settle` finds the Job's report and knows whether the work began.
+
+use k8s_openapi::api::core::v1::Secret;
+use kube::ResourceExt;
+use runwarden_sdk::{DeletionPolicy, Phase};
+
+use super::inputs::{Resolved, Surroundings};
+use super::runs::{self, INPUTS, NONCE};
+use super::settle::Ending;
+use super::slots::JobId;
+use super::vault::{STATE_LIMIT, Vault};
+use super::{Jobs, Pass, Snag, create, manifest, names, unless_blocked};
+use crate::api::Managed;
+use crate::api::run::{Operation, Run, RunJob, RunStatus};
+use crate::api::stack::{ActiveJob, JobStep};
+use crate::cluster::{Error, lock};
+use crate::lifecycle::annotations::{self, CANCEL, DISCARD};
+use crate::lifecycle::{Reason, Standing, errors};
+use crate::runner::engine::Request;
+use crate::runner::order::{Order, Work};
+use crate::runner::store::{self, DATA, MAX_PARTS, PART_SIZE, PARTS};
+
+/// Work that needs a Job.
+pub struct Launch<'a> {
+    pub work: Work,
+    pub surroundings: Surroundings,
+    /// The Run that it serves, with the digest of the inputs that it is given.
+    pub run: Option<(usize, String)>,
+    /// A digest of the backend, or of the git reference.
+    pub subject: String,
+    pub vault: Option<&'a Vault>,
+}
+
+/// A slot that is given back unless its Job gets made.
+struct Reservation<'a> {
+    jobs: &'a Jobs,
+    job: Option<JobId>,
+}
+
+impl Pass<'_> {
+    /// Starts the next Run's plan or apply. One that must wait says why in its own status.
+    pub(super) async fn start_next_run(
+        &mut self,
+        resolved: Result<&Resolved, &Standing>,
+        vault: Option<&Vault>,
+    ) -> Result<(), Error> {
+        let Some(index) = self
+            .next_run()
+            .filter(|index| !self.is_doomed(&self.runs[*index]))
+        else {
+            return Ok(());
+        };
+        let started = match resolved {
+            Ok(resolved) if is_outdated(&self.runs[index], resolved) => {
+                return self.move_run(index, Phase::Superseded).await;
+            }
+            Ok(resolved) => unless_blocked(self.start_run(index, resolved, vault).await)?,
+            Err(why) => Err(why.clone()),
+        };
+        let Err(why) = started else { return Ok(()) };
+        let message = Some(why.message.clone());
+        if !self.waits_for_slot {
+            self.degrade(why);
+        }
+        self.update_run(index, |status| status.message = message)
+            .await
+    }
+
+    /// Makes the Job, if there is room for one.
+    pub(super) async fn launch(&mut self, launch: Launch<'_>) -> Result<(), Snag> {
+        let job = self.describe(&launch);
+        let mut slot = self.reserve(&job)?;
+        let account = self.identity(job.teardown).await?;
+        if let Some(vault) = launch.vault {
+            self.furnish_vault(vault).await?;
+        }
+        let (run, uses_vault) = (launch.run.clone(), launch.vault.is_some());
+        self.memo.swept = None;
+        let mut made = self.write_order(&job, launch).await;
+
+        self.handle.status.job = Some(job.clone());
+        self.handle.save().await?;
+        if let Some((index, digest)) = run {
+            self.update_run(index, |status| begin(status, &job, digest))
+                .await?;
+        }
+        if let Ok(readable) = &mut made {
+            let readable = std::mem::take(readable);
+            made = self
+                .create_job(&job, &account, readable, uses_vault)
+                .await
+                .map(|()| Vec::new());
+        }
+        match made {
+            Ok(_) => slot.job = None,
+            Err(why) => {
+                let error =
+                    errors::describe::<&str>(&format!("The Job could not be made: {why}."), &[]);
+                self.abort(job, Ending::Unstarted(error)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn start_run(
+        &mut self,
+        index: usize,
+        resolved: &Resolved,
+        vault: Option<&Vault>,
+    ) -> Result<(), Snag> {
+        if let Some(held) = vault.and_then(Vault::lock) {
+            let message = format!(
+                "It waits for the lock {}, which {} holds.",
+                held.id, held.holder
+            );
+            return Err(Standing::reconciling(Reason::Locked, message).into());
+        }
+        let run = &self.runs[index];
+        let approved = run.status.as_ref().filter(|status| status.approved);
+        let work = match approved.and_then(|status| status.plan.clone()) {
+            Some(plan) => Work::Apply {
+                planned_by: plan.name,
+                digest: plan.digest.unwrap_or_default(),
+            },
+            None => Work::Plan {
+                inputs: resolved.inputs.clone(),
+                request: Request {
+                    operation: run.spec.operation.into(),
+                    no_refresh: run.spec.no_refresh,
+                    targets: run.spec.targets.clone(),
+                },
+            },
+        };
+        let launch = Launch {
+            work,
+            surroundings: resolved.surroundings.clone(),
+            run: Some((index, resolved.digests.digest())),
+            subject: self.backend_digest(),
+            vault,
+        };
+        self.launch(launch).await
+    }
+
+    /// Whether this very pass is about to end the Run, so that no Job may get ahead of it.
+    fn is_doomed(&self, run: &Run) -> bool {
+        let (stack, name) = (self.handle.object(), run.name_any());
+        let named = |key: &&str| annotations::value(stack.annotations(), key) == Some(&name);
+        let policy = stack.deletion_policy();
+        let ours = run.annotations().contains_key(NONCE);
+        [CANCEL, DISCARD].iter().any(named)
+            || (self.handle.is_deleting() && policy == DeletionPolicy::Retain)
+            || (ours
+                && run.spec.operation == Operation::Destroy
+                && policy != DeletionPolicy::Destroy)
+    }
+
+    fn describe(&self, launch: &Launch<'_>) -> ActiveJob {
+        let step = match launch.work {
+            Work::Plan { .. } => JobStep::Plan,
+            Work::Apply { .. } => JobStep::Apply,
+            Work::Unlock { .. } => JobStep::Unlock,
+            Work::Poll(_) => JobStep::Poll,
+        };
+        let run = launch.run.as_ref().map(|(index, _)| &self.runs[*index]);
+        ActiveJob {
+            name: names::job(&self.handle.key.name, step),
+            step,
+            run: run.map(ResourceExt::name_any),
+            number: run
+                .and_then(|run| run.status.as_ref())
+                .map_or(0, |status| status.number),
+            destroys: run.is_some_and(|run| run.spec.operation == Operation::Destroy),
+            pod: None,
+            teardown: run.map_or(self.teardown, |run| self.is_in_teardown(run)),
+            subject: launch.subject.clone(),
+        }
+    }
+
+    /// Writes the empty report and the order. Returns the names of the Secrets that the Job must read.
+    async fn write_order(
+        &self,
+        job: &ActiveJob,
+        launch: Launch<'_>,
+    ) -> Result<Vec<String>, String> {
+        let mut readable = Vec::new();
+        if let Work::Apply { planned_by, .. } = &launch.work {
+            readable.extend((0..MAX_PARTS).map(|index| store::part_name(planned_by, index)));
+        }
+        let order = Order {
+            work: launch.work,
+            env: launch.surroundings.env,
+            secrets: launch.surroundings.secrets,
+            durable: manifest::durable_folders(&self.overrides(job)),
+            pin: self.pin().filter(|_| launch.vault.is_none()),
+            state_limit: launch.vault.map(|_| STATE_LIMIT),
+        };
+        let packed = store::pack(&order).map_err(|error| error.to_string())?;
+        let mut secrets = vec![self.job_secret(job, &job.name)];
+        for (index, part) in packed.chunks(PART_SIZE).enumerate() {
+            let name = store::part_name(&store::order_name(&job.name), index);
+            let mut secret = self.job_secret(job, &name);
+            secret
+                .labels_mut()
+                .insert(names::ORDER.to_owned(), "true".to_owned());
+            secret.immutable = Some(true);
+            store::set(&mut secret, PARTS, &packed.len().div_ceil(PART_SIZE));
+            store::set_bytes(&mut secret, DATA, part);
+            secrets.push(secret);
+            readable.push(name);
+        }
+        for secret in &secrets {
+            let created = create(&self.api(job.teardown), secret).await;
+            created.map_err(|error| error.to_string())?;
+        }
+        Ok(readable)
+    }
+
+    async fn create_job(
+        &self,
+        job: &ActiveJob,
+        account: &str,
+        readable: Vec<String>,
+        uses_vault: bool,
+    ) -> Result<(), String> {
+        let metadata = names::job_metadata(self.handle, &job.name, &job.name);
+        let manifest = manifest::job(
+            metadata,
+            self.spec(),
+            &self.overrides(job),
+            account,
+            &self.jobs.options,
+        );
+        let manifest = manifest.map_err(|error| error.to_string())?;
+        let made = async {
+            self.grant(job, account, readable, uses_vault).await?;
+            create(&self.api(job.teardown), &manifest).await
+        };
+        made.await.map_err(|error| error.to_string())
+    }
+
+    fn overrides(&self, job: &ActiveJob) -> crate::api::stack::PodOverrides {
+        if job.teardown {
+            manifest::for_teardown(&self.spec().pod)
+        } else {
+            self.spec().pod.clone()
+        }
+    }
+
+    /// An empty Secret that belongs to this Job.
+    pub(super) fn job_secret(&self, job: &ActiveJob, name: &str) -> Secret {
+        Secret {
+            metadata: names::job_metadata(self.handle, &job.name, name),
+            ..Secret::default()
+        }
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn reserve(&mut self, job: &ActiveJob) -> Result<Reservation<'a>, Standing> {
+        let id = (self.site(job.teardown), job.name.clone());
+        self.waits_for_slot = !lock(&self.jobs.watched.slots).reserve(&id, &self.handle.key);
+        if self.waits_for_slot {
+            let cap = self.jobs.options.max_jobs;
+            let message = format!("It waits for one of the {cap} Jobs that may run at once.");
+            return Err(Standing::reconciling(Reason::RunInProgress, message));
+        }
+        Ok(Reservation {
+            jobs: self.jobs,
+            job: Some(id),
+        })
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        if let Some(job) = &self.job {
+            self.jobs.watched.release(job, &self.jobs.cluster.queue);
+        }
+    }
+}
+
+/// Whether the operator asked for this apply with inputs that have changed while it was queued.
+/// The new ones want a run of their own.
+fn is_outdated(run: &Run, resolved: &Resolved) -> bool {
+    let asked_with = run.annotations().get(INPUTS);
+    run.spec.operation == Operation::Apply
+        && !run.spec.plan_only
+        && runs::jobs(run).next().is_none()
+        && asked_with.is_some_and(|digest| *digest != resolved.digests.digest())
+}
+
+fn begin(status: &mut RunStatus, job: &ActiveJob, input_digest: String) {
+    let record = Some(RunJob {
+        name: job.name.clone(),
+        ..RunJob::default()
+    });
+    status.message = None;
+    if job.step == JobStep::Apply {
+        (status.phase, status.apply) = (Phase::Applying, record);
+    } else {
+        (status.phase, status.plan) = (Phase::Planning, record);
+        status.input_digest = Some(input_digest);
+    }
+}

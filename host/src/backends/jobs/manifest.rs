@@ -1,0 +1,159 @@
+//! The Job. Its Pod meets the restricted Pod Security level whatever the Stack says.
+
+use std::path::PathBuf;
+
+use k8s_openapi::api::batch::v1::Job;
+use kube::api::ObjectMeta;
+use serde_json::{Value, json};
+
+use super::Options;
+use crate::api::stack::{PodOverrides, StackSpec};
+
+const PROGRAM: &str = "/runwarden/bin/runwarden";
+const WORK: &str = "/runwarden/work";
+/// An engine needs this long to finish what it has begun and save its state.
+const GRACE_SECONDS: i64 = 600;
+
+/// A Job that runs the order of its own name.
+pub fn job(
+    metadata: ObjectMeta,
+    spec: &StackSpec,
+    pod: &PodOverrides,
+    account: &str,
+    options: &Options,
+) -> serde_json::Result<Job> {
+    let (mut labels, mut annotations) = (pod.labels.clone(), pod.annotations.clone());
+    labels.extend(metadata.labels.clone().unwrap_or_default());
+    annotations.extend(metadata.annotations.clone().unwrap_or_default());
+    // An autoscaler would otherwise interrupt an apply to save a node.
+    for (key, value) in [
+        ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
+        ("karpenter.sh/do-not-disrupt", "true"),
+    ] {
+        annotations
+            .entry(key.to_owned())
+            .or_insert_with(|| value.to_owned());
+    }
+    let user = pod
+        .run_as_user
+        .or(Some(options.runner_user.into()))
+        .filter(|user| *user != 0);
+    let volumes = ["runwarden-bin", "runwarden-work", "runwarden-tmp"]
+        .map(|name| json!({"name": name, "emptyDir": {}}));
+    let name = metadata.name.clone().unwrap_or_default();
+    serde_json::from_value(json!({
+        "metadata": metadata,
+        "spec": {
+            "backoffLimit": 0,
+            "template": {
+                "metadata": {"labels": labels, "annotations": annotations},
+                "spec": {
+                    "restartPolicy": "Never",
+                    "serviceAccountName": account,
+                    "automountServiceAccountToken": true,
+                    "enableServiceLinks": false,
+                    "terminationGracePeriodSeconds": pod.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS),
+                    "securityContext": {
+                        "runAsNonRoot": true,
+                        "runAsUser": user,
+                        "runAsGroup": user,
+                        "fsGroup": user,
+                        "seccompProfile": {"type": "RuntimeDefault"},
+                    },
+                    "nodeSelector": pod.node_selector,
+                    "tolerations": pod.tolerations,
+                    "affinity": pod.affinity,
+                    "priorityClassName": pod.priority_class_name,
+                    "runtimeClassName": pod.runtime_class_name,
+                    "imagePullSecrets": pod.image_pull_secrets,
+                    "volumes": ([&volumes[..], &pod.volumes].concat()),
+                    "initContainers": [installer(&options.runner_image)],
+                    "containers": [runner(&name, &options.image(spec), pod)],
+                },
+            },
+        },
+    }))
+}
+
+/// The overrides that still hold in the state namespace, where the Stack's own objects are not.
+pub fn for_teardown(pod: &PodOverrides) -> PodOverrides {
+    let mut pod = pod.clone();
+    let portable = ["emptyDir", "projected", "downwardAPI"];
+    pod.volumes
+        .retain(|volume| portable.iter().any(|kind| volume.get(kind).is_some()));
+    let kept = |mount: &Value| {
+        pod.volumes
+            .iter()
+            .any(|volume| volume["name"] == mount["name"])
+    };
+    pod.volume_mounts.retain(kept);
+    pod
+}
+
+/// Where volumes that outlive the Pod are mounted.
+pub fn durable_folders(pod: &PodOverrides) -> Vec<PathBuf> {
+    let is_durable = |mount: &&Value| {
+        let mut named = pod
+            .volumes
+            .iter()
+            .filter(|volume| volume["name"] == mount["name"]);
+        named.any(|volume| volume.get("persistentVolumeClaim").is_some())
+    };
+    let mounts = pod.volume_mounts.iter().filter(is_durable);
+    mounts
+        .filter_map(|mount| Some(mount["mountPath"].as_str()?.into()))
+        .collect()
+}
+
+fn installer(image: &str) -> Value {
+    json!({
+        "name": "install",
+        "image": image,
+        "command": ["/runwarden", "runner", "install", "/shared/runwarden"],
+        "volumeMounts": [{"name": "runwarden-bin", "mountPath": "/shared"}],
+        "resources": {
+            "requests": {"cpu": "10m", "memory": "32Mi"},
+            "limits": {"cpu": "1", "memory": "256Mi"},
+        },
+        "securityContext": restricted(),
+    })
+}
+
+fn runner(job: &str, image: &str, pod: &PodOverrides) -> Value {
+    let own = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+    let mut mounts = vec![
+        json!({"name": "runwarden-bin", "mountPath": "/runwarden/bin", "readOnly": true}),
+        json!({"name": "runwarden-work", "mountPath": WORK}),
+    ];
+    if !pod
+        .volume_mounts
+        .iter()
+        .any(|mount| mount["mountPath"] == "/tmp")
+    {
+        mounts.push(json!({"name": "runwarden-tmp", "mountPath": "/tmp"}));
+    }
+    mounts.extend(pod.volume_mounts.clone());
+    let requests = json!({"requests": {"cpu": "100m", "memory": "256Mi"}});
+    json!({
+        "name": "runner",
+        "image": image,
+        "command": [PROGRAM, "runner", "work", job, "--folder", WORK],
+        "workingDir": WORK,
+        "env": [
+            own("RUNWARDEN_POD_NAME", "metadata.name"),
+            own("RUNWARDEN_POD_UID", "metadata.uid"),
+            own("RUNWARDEN_NODE_NAME", "spec.nodeName"),
+        ],
+        "volumeMounts": mounts,
+        "resources": pod.resources.as_ref().unwrap_or(&requests),
+        "securityContext": restricted(),
+    })
+}
+
+fn restricted() -> Value {
+    json!({
+        "allowPrivilegeEscalation": false,
+        "readOnlyRootFilesystem": true,
+        "capabilities": {"drop": ["ALL"]},
+    })
+}

@@ -1,0 +1,274 @@
+//! The backend of Stacks: runs execute in Kubernetes Jobs.
+//!
+//! It does for a Stack what HCP does for a workspace. It keeps the queue of Runs, gives the next one
+//! a Job when there is room, and records what came of it. Whether to start, approve or retry a run
+//! is for the lifecycle to say.
+//!
+//! | In the Stack's namespace | Lasts |
+//! |---|---|
+//! | Runs, their Jobs, and each Job's report | until the history limit, or the Stack's end |
+//! | a Job's order, Role and RoleBinding | while that Job works |
+//! | a ServiceAccount | as long as the Stack |
+//!
+//! None of them has an ownerReference, so no cascade can interrupt an apply. `sweep` removes them.
+
+mod access;
+mod act;
+mod commit;
+mod graph;
+mod home;
+mod inputs;
+mod keep;
+mod launch;
+mod liveness;
+mod manifest;
+mod names;
+mod observe;
+mod options;
+mod references;
+mod runs;
+mod settle;
+mod slots;
+mod state;
+mod sweep;
+mod vault;
+mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex};
+
+use k8s_openapi::NamespaceResourceScope;
+use kube::api::{DeleteParams, PostParams};
+use kube::{Api, Resource, ResourceExt};
+use runwarden_sdk::Plan;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use options::Options;
+
+use self::home::Home;
+use super::Backend;
+use crate::api::run::Run;
+use crate::api::stack::{Stack, StackSpec};
+use crate::cluster::outputs::Receipt;
+use crate::cluster::{Cluster, Error, Handle, Key, lock, status_code};
+use crate::lifecycle::{Effect, Failure, Observation, Standing};
+
+/// The backend.
+pub struct Jobs {
+    options: Options,
+    cluster: Arc<Cluster>,
+    /// For asking git servers about new commits.
+    http: reqwest::Client,
+    watched: Arc<watch::Watched>,
+    memos: Mutex<BTreeMap<Key, Memo>>,
+}
+
+/// What spares a Stack's next pass some work. Losing it costs only that work.
+#[derive(Default)]
+struct Memo {
+    poll: Option<commit::Poll>,
+    /// The summary of the plan with this digest.
+    plan: Option<(String, Plan)>,
+    outputs: Receipt,
+    /// The Jobs that the last sweep spared.
+    swept: Option<sweep::Spared>,
+    /// The UID of the state namespace, once it has proved to be ours.
+    home: Option<String>,
+    unlock_failure: Option<(std::time::Instant, String)>,
+}
+
+/// One Stack while it is observed or acted on.
+struct Pass<'a> {
+    jobs: &'a Jobs,
+    handle: &'a mut Handle<Stack>,
+    memo: Memo,
+    home: Home,
+    /// Whether the Stack's namespace is being deleted, and so takes no new Run or Job.
+    teardown: bool,
+    /// Oldest first.
+    runs: Vec<Run>,
+    /// The first fault that stops nothing by itself.
+    degraded: Option<Standing>,
+    waits_for_slot: bool,
+}
+
+/// Why something cannot be done now.
+enum Snag {
+    /// For a reason that status should give.
+    Blocked(Standing),
+    Cluster(Error),
+}
+
+/// A kind that lives in a namespace.
+trait Namespaced:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+{
+}
+
+impl<K> Namespaced for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Clone
+        + Debug
+        + Serialize
+        + DeserializeOwned
+{
+}
+
+impl Jobs {
+    /// It sees nothing until [`Backend::follow`] runs.
+    pub fn new(options: Options, cluster: Arc<Cluster>) -> anyhow::Result<Self> {
+        Ok(Self {
+            http: commit::client()?,
+            watched: Arc::new(watch::Watched::new(options.max_jobs.get())),
+            memos: Mutex::default(),
+            options,
+            cluster,
+        })
+    }
+}
+
+impl Backend for Jobs {
+    type Object = Stack;
+    type Sight = ();
+
+    async fn follow(&self) {
+        self.watched.follow(&self.cluster).await;
+    }
+
+    async fn observe(&self, handle: &mut Handle<Stack>) -> Result<(Observation, ()), Error> {
+        self.watched.listed().await;
+        let mut pass = Pass::new(self, handle);
+        let seen = pass.observe().await;
+        if !pass.waits_for_slot {
+            self.watched.withdraw(&pass.handle.key, &self.cluster.queue);
+        }
+        Ok((seen?, ()))
+    }
+
+    async fn act(
+        &self,
+        handle: &mut Handle<Stack>,
+        (): &(),
+        effect: &Effect,
+    ) -> Result<(), Failure> {
+        Pass::new(self, handle).act(effect).await
+    }
+
+    fn forget(&self, key: &Key) {
+        lock(&self.memos).remove(key);
+        self.watched.withdraw(key, &self.cluster.queue);
+        self.sweep_orphans(key, None);
+    }
+}
+
+impl<'a> Pass<'a> {
+    fn new(jobs: &'a Jobs, handle: &'a mut Handle<Stack>) -> Self {
+        let memo = lock(&jobs.memos).remove(&handle.key).unwrap_or_default();
+        Self {
+            jobs,
+            handle,
+            memo,
+            home: Home::Missing,
+            teardown: false,
+            runs: Vec::new(),
+            degraded: None,
+            waits_for_slot: false,
+        }
+    }
+
+    fn spec(&self) -> &StackSpec {
+        &self.handle.object().spec
+    }
+
+    /// The Stack's own namespace, or with `teardown` its state namespace.
+    fn site(&self, teardown: bool) -> String {
+        if teardown {
+            names::home(&self.handle.key.namespace)
+        } else {
+            self.handle.key.namespace.to_string()
+        }
+    }
+
+    /// Every namespace that may hold the Stack's Runs and Jobs, as arguments for [`Self::site`].
+    fn sites(&self) -> BTreeSet<bool> {
+        [false, self.teardown && self.home == Home::Ours].into()
+    }
+
+    fn api<K: Namespaced>(&self, teardown: bool) -> Api<K> {
+        self.jobs.cluster.api(&self.site(teardown))
+    }
+
+    fn degrade(&mut self, why: Standing) {
+        self.degraded.get_or_insert(why);
+    }
+}
+
+impl Drop for Pass<'_> {
+    fn drop(&mut self) {
+        lock(&self.jobs.memos).insert(self.handle.key.clone(), std::mem::take(&mut self.memo));
+    }
+}
+
+impl From<Error> for Snag {
+    fn from(error: Error) -> Self {
+        Self::Cluster(error)
+    }
+}
+
+impl From<Standing> for Snag {
+    fn from(why: Standing) -> Self {
+        Self::Blocked(why)
+    }
+}
+
+/// Lets `?` pass on a failed request, and keeps what status should say.
+fn unless_blocked<T>(result: Result<T, Snag>) -> Result<Result<T, Standing>, Error> {
+    match result {
+        Ok(value) => Ok(Ok(value)),
+        Err(Snag::Blocked(why)) => Ok(Err(why)),
+        Err(Snag::Cluster(error)) => Err(error),
+    }
+}
+
+async fn get<K: Namespaced>(api: &Api<K>, name: &str) -> Result<Option<K>, Error> {
+    let found = api.get_opt(name).await;
+    found.map_err(Error::attempting(format!("read {} {name}", K::kind(&()))))
+}
+
+/// Creates an object whose name nobody could have guessed, or that has just been found missing.
+async fn create<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
+    match api.create(&PostParams::default(), object).await {
+        Err(error) if status_code(&error) != Some(409) => {
+            let attempt = format!("create {} {}", K::kind(&()), object.name_any());
+            Err(Error::attempting(attempt)(error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes an object back. Fails with [`Error::Stale`] if it has changed since it was read.
+async fn replace<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
+    let name = object.name_any();
+    let written = api.replace(&name, &PostParams::default(), object).await;
+    fenced(written, format!("write {} {name}", K::kind(&()))).map(drop)
+}
+
+async fn delete<K: Namespaced>(api: &Api<K>, name: &str, how: &DeleteParams) -> Result<(), Error> {
+    match api.delete(name, how).await {
+        Err(error) if status_code(&error) == Some(404) => Ok(()),
+        deleted => fenced(deleted, format!("delete {} {name}", K::kind(&()))).map(drop),
+    }
+}
+
+fn fenced<T>(written: kube::Result<T>, attempt: String) -> Result<T, Error> {
+    written.map_err(|error| match status_code(&error) {
+        Some(404 | 409) => Error::Stale,
+        _ => Error::attempting(attempt)(error),
+    })
+}

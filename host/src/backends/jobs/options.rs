@@ -1,0 +1,106 @@
+//! The operator's flags for Stacks.
+
+use std::num::{NonZeroU16, NonZeroUsize};
+
+use runwarden_sdk::time::Duration;
+
+use crate::api::stack::{Engine, StackSpec};
+
+/// How Jobs are made, and how many.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Stacks")]
+#[group(id = "jobs")]
+pub struct Options {
+    /// The image whose /runwarden each Job copies and runs: the operator's own
+    #[arg(long, value_name = "IMAGE", default_value = concat!("runwarden:", env!("CARGO_PKG_VERSION")))]
+    pub runner_image: String,
+
+    /// The image of Stacks that run OpenTofu. A Stack's `version` replaces its tag
+    #[arg(
+        long,
+        value_name = "IMAGE",
+        default_value = "ghcr.io/opentofu/opentofu:1.11.5"
+    )]
+    pub opentofu_image: String,
+
+    /// The image of Stacks that run Terraform
+    #[arg(
+        long,
+        value_name = "IMAGE",
+        default_value = "hashicorp/terraform:1.15.5"
+    )]
+    pub terraform_image: String,
+
+    /// The image of Stacks that run Pulumi
+    #[arg(long, value_name = "IMAGE", default_value = "pulumi/pulumi:3.260.0")]
+    pub pulumi_image: String,
+
+    /// The user and group that Jobs run as; 0 leaves the choice to a platform that assigns them
+    #[arg(long, value_name = "ID", default_value = "65534")]
+    pub runner_user: u32,
+
+    /// How many Jobs may be at work at once, over all Stacks
+    #[arg(long, value_name = "COUNT", default_value = "20")]
+    pub max_jobs: NonZeroUsize,
+
+    /// How long a Job's Pod may take to start before its Run fails
+    #[arg(long, value_name = "DURATION", default_value = "10m")]
+    pub job_start_timeout: Duration,
+
+    /// How many finished Runs to keep for a Stack that sets no historyLimit
+    #[arg(long, value_name = "COUNT", default_value = "10")]
+    pub run_history: NonZeroU16,
+
+    /// Look for new commits only from Jobs, so that the operator calls no server that a Stack names
+    #[arg(long)]
+    pub poll_git_in_jobs: bool,
+
+    /// Once a namespace is being deleted, its destroys run in its state namespace as this service account, if an administrator has made one there
+    #[arg(long, value_name = "NAME", default_value = "runwarden-teardown")]
+    pub teardown_service_account: String,
+
+    /// Make that service account wherever it is needed
+    #[arg(long)]
+    pub teardown_everywhere: bool,
+}
+
+impl Options {
+    /// The image that a Stack's engine runs in.
+    pub(super) fn image(&self, spec: &StackSpec) -> String {
+        let default = match spec.engine {
+            Engine::OpenTofu => &self.opentofu_image,
+            Engine::Terraform => &self.terraform_image,
+            Engine::Pulumi => &self.pulumi_image,
+        };
+        match (&spec.image, &spec.version) {
+            (Some(image), _) => image.clone(),
+            (None, Some(version)) => format!("{}:{version}", repository(default)),
+            (None, None) => default.clone(),
+        }
+    }
+}
+
+/// An image's name without its tag or digest.
+fn repository(image: &str) -> &str {
+    let image = image.split('@').next().unwrap_or(image);
+    match image.rsplit_once(':') {
+        Some((repository, tag)) if !tag.contains('/') => repository,
+        _ => image,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_replaces_the_tag_and_digest_but_not_a_port() {
+        for image in [
+            "r:5000/tofu",
+            "r:5000/tofu:1.9",
+            "r:5000/tofu:1.9@sha256:ab",
+        ] {
+            assert_eq!(repository(image), "r:5000/tofu");
+        }
+    }
+}

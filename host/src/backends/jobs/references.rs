@@ -1,0 +1,197 @@
+//! Reads what a spec refers to. During deletion, what is gone is read from the copy that was kept.
+
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+
+use super::Snag;
+use crate::api::stack::{KeyRef, Stack, ValueFrom};
+use crate::cluster::{Data, Error, Handle};
+use crate::lifecycle::{Reason, Standing};
+
+/// The key under which a copy holds its Secret's UID.
+const SALT: &str = "runwarden.io_uid";
+
+/// Reads for one Stack, and notes what a destroy would need copies of.
+pub struct Reader<'a> {
+    handle: &'a Handle<Stack>,
+    pub used: Used,
+}
+
+/// What was read, by the purpose under which its copy is kept.
+pub type Used = BTreeMap<String, Excerpt>;
+
+/// The keys of one object that were read.
+#[derive(Default)]
+pub struct Excerpt {
+    pub data: Data,
+    /// A copy of credentials must be the newest, and one of anything else the last applied.
+    pub credentials: bool,
+}
+
+/// What is referred to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Secret,
+    ConfigMap,
+}
+
+/// What a value is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Input,
+    Credentials,
+}
+
+/// A value, with where it came from.
+#[derive(Clone, Default)]
+pub struct Value {
+    pub text: String,
+    /// For a value from a Secret, that Secret's UID, which keeps its digest from being guessed.
+    pub salt: Option<String>,
+}
+
+/// An object's keys, and its UID if it is a Secret.
+type Content = (Data, Option<String>);
+
+impl<'a> Reader<'a> {
+    pub fn new(handle: &'a Handle<Stack>) -> Self {
+        Self {
+            handle,
+            used: Used::new(),
+        }
+    }
+
+    /// One value. `field` says who wants it.
+    pub async fn value(
+        &mut self,
+        from: &ValueFrom,
+        purpose: Use,
+        field: &str,
+    ) -> Result<Value, Snag> {
+        if let Some(output) = &from.stack_output {
+            return self.output(output, purpose, field).await;
+        }
+        let secret = from
+            .secret_key_ref
+            .as_ref()
+            .map(|key| (Holder::Secret, key));
+        let config_map = from
+            .config_map_key_ref
+            .as_ref()
+            .map(|key| (Holder::ConfigMap, key));
+        let (holder, KeyRef { name, key }) = secret.or(config_map).ok_or(Error::Stale)?;
+        let found = self.key(holder, name, key, purpose).await?;
+        let message = || format!("{field} needs the key {key} of the {holder:?} {name}, as text.");
+        Ok(found
+            .ok_or_else(|| Standing::stalled(Reason::VariableMissing, message()).with_exit())?)
+    }
+
+    /// Every key of an object; `None` if there is no such object.
+    pub async fn whole(
+        &mut self,
+        holder: Holder,
+        name: &str,
+        purpose: Use,
+    ) -> Result<Option<Content>, Error> {
+        let content = match self.live(holder, name).await? {
+            None => self.copy(holder, name).await?,
+            live => live,
+        };
+        if let Some(content) = &content {
+            self.note(holder, name, purpose, content.clone());
+        }
+        Ok(content)
+    }
+
+    async fn output(&mut self, output: &KeyRef, purpose: Use, field: &str) -> Result<Value, Snag> {
+        let (KeyRef { name, key }, outputs) = (output, format!("{}-outputs", output.name));
+        for holder in [Holder::ConfigMap, Holder::Secret] {
+            if let Some(value) = self.key(holder, &outputs, key, purpose).await? {
+                return Ok(value);
+            }
+        }
+        let message = format!(
+            "{field} needs the output {key} of the Stack {name}, which has no such output yet."
+        );
+        Err(Standing::reconciling(Reason::OutputMissing, message).into())
+    }
+
+    async fn key(
+        &mut self,
+        holder: Holder,
+        name: &str,
+        key: &str,
+        purpose: Use,
+    ) -> Result<Option<Value>, Error> {
+        let pick = |(mut data, salt): Content| {
+            let text = String::from_utf8(data.remove(key)?).ok()?;
+            Some(Value { text, salt })
+        };
+        let value = match self.live(holder, name).await?.and_then(pick) {
+            None => self.copy(holder, name).await?.and_then(pick),
+            live => live,
+        };
+        if let Some(Value { text, salt }) = value.clone() {
+            self.note(
+                holder,
+                name,
+                purpose,
+                ([(key.to_owned(), text.into())].into(), salt),
+            );
+        }
+        Ok(value)
+    }
+
+    async fn live(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
+        let bytes = |data: &Option<BTreeMap<String, k8s_openapi::ByteString>>| -> Data {
+            let entries = data.iter().flatten();
+            entries
+                .map(|(key, value)| (key.clone(), value.0.clone()))
+                .collect()
+        };
+        Ok(match holder {
+            Holder::Secret => {
+                (self.handle.secret(name).await?).map(|secret| (bytes(&secret.data), secret.uid()))
+            }
+            Holder::ConfigMap => self.handle.config_map(name).await?.map(|map| {
+                let mut data = bytes(&map.binary_data);
+                let texts = map.data.iter().flatten();
+                data.extend(texts.map(|(key, text)| (key.clone(), text.clone().into_bytes())));
+                (data, None)
+            }),
+        })
+    }
+
+    async fn copy(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
+        let copy = self.handle.recall(&holder.purpose(name)).await?;
+        Ok(copy.map(|mut data| {
+            let salt = data
+                .remove(SALT)
+                .and_then(|salt| String::from_utf8(salt).ok());
+            (data, salt)
+        }))
+    }
+
+    fn note(&mut self, holder: Holder, name: &str, purpose: Use, (data, salt): Content) {
+        let excerpt = self.used.entry(holder.purpose(name)).or_default();
+        excerpt.data.extend(data);
+        excerpt
+            .data
+            .extend(salt.map(|salt| (SALT.to_owned(), salt.into_bytes())));
+        excerpt.credentials |= purpose == Use::Credentials && holder == Holder::Secret;
+    }
+}
+
+impl Holder {
+    /// Whether a copy was kept for an object of either kind.
+    pub fn is_purpose(purpose: &str) -> bool {
+        [Self::Secret, Self::ConfigMap]
+            .iter()
+            .any(|holder| purpose.starts_with(&holder.purpose("")))
+    }
+
+    fn purpose(self, name: &str) -> String {
+        format!("{self:?}/{name}")
+    }
+}

@@ -1,0 +1,230 @@
+//! A Stack's queue of Runs: reading it, taking new ones in, and describing it to the lifecycle.
+
+use kube::ResourceExt;
+use kube::api::{ListParams, Patch, PatchParams, PostParams};
+use runwarden_sdk::{Actor, Phase, RunError};
+use serde_json::json;
+
+use super::{Pass, fenced, get, names};
+use crate::api::run::{Operation, Run, RunJob, RunStatus};
+use crate::cluster::{self, Error, OWNER_UID};
+use crate::lifecycle::{ObservedRun, errors};
+
+/// The annotation that holds the nonce of the intent that a Run answers.
+pub const NONCE: &str = "runwarden.io/nonce";
+/// The annotation that holds the digest of the inputs that the intent had.
+pub const INPUTS: &str = "runwarden.io/inputs";
+
+impl Pass<'_> {
+    /// Reads the Runs from the API server, never from a cache: one that is missing is gone.
+    pub(super) async fn read_runs(&mut self) -> Result<(), Error> {
+        let ours = ListParams::default().labels(&format!("{OWNER_UID}={}", self.handle.uid()));
+        for site in self.sites() {
+            let listed = self.api::<Run>(site).list(&ours).await;
+            self.runs
+                .extend(listed.map_err(Error::attempting("list Runs"))?);
+        }
+        self.runs
+            .retain(|run| run.spec.stack == *self.handle.key.name);
+        self.sort_runs();
+        Ok(())
+    }
+
+    /// Gives each new Run its label and its number.
+    pub(super) async fn admit_runs(&mut self) -> Result<(), Error> {
+        for name in self.jobs.watched.new_runs(&self.handle.key) {
+            self.label(&name).await?;
+        }
+        self.sort_runs();
+        let status = &self.handle.status;
+        let tracked = self.handle.memory().tracked.as_ref();
+        let jobs = status
+            .job
+            .iter()
+            .chain(status.interrupted.iter().map(|ended| &ended.job));
+        let mut last = (self.runs.iter().filter_map(number))
+            .chain(jobs.map(|job| job.number))
+            .chain(tracked.and_then(|run| run.order.try_into().ok()))
+            .fold(0, i64::max);
+        for index in 0..self.runs.len() {
+            if self.runs[index].status.is_none() {
+                last += 1;
+                let uid = self.handle.uid().to_owned();
+                let admit = |status: &mut RunStatus| {
+                    (status.stack_uid, status.number, status.phase) = (uid, last, Phase::Queued);
+                };
+                self.update_run(index, admit).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Changes a Run's status. Nothing is written if nothing changes.
+    pub(super) async fn update_run(
+        &mut self,
+        index: usize,
+        change: impl FnOnce(&mut RunStatus),
+    ) -> Result<(), Error> {
+        let mut run = self.runs[index].clone();
+        let (before, status) = (phase(&run), run.status.get_or_insert_default());
+        change(status);
+        if status.phase != before {
+            status.phase_since = Some(cluster::now().to_string());
+        }
+        if run.status != self.runs[index].status {
+            let (api, name) = (self.api::<Run>(self.is_in_teardown(&run)), run.name_any());
+            let written = api
+                .replace_status(&name, &PostParams::default(), &run)
+                .await;
+            self.runs[index] = fenced(written, format!("write the status of Run {name}"))?;
+        }
+        Ok(())
+    }
+
+    /// Moves a Run to a phase that needs no explanation.
+    pub(super) async fn move_run(&mut self, index: usize, phase: Phase) -> Result<(), Error> {
+        let change = |status: &mut RunStatus| {
+            (status.phase, status.message) = (phase, None);
+        };
+        self.update_run(index, change).await
+    }
+
+    pub(super) fn find_run(&self, name: &str) -> Option<usize> {
+        self.runs.iter().position(|run| run.name_any() == name)
+    }
+
+    pub(super) fn is_in_teardown(&self, run: &Run) -> bool {
+        run.metadata.namespace.as_deref() != Some(&self.handle.key.namespace)
+    }
+
+    /// The Run that is at work, or else the first that could change anything, or else the first.
+    pub(super) fn head(&self) -> Option<&Run> {
+        let unfinished = self.runs.iter().filter(|run| !phase(run).has_ended());
+        unfinished.min_by_key(|run| (!phase(run).is_executing(), run.spec.plan_only))
+    }
+
+    /// The Run whose turn it is. A plan-only one need not wait behind a plan that awaits approval.
+    pub(super) fn next_run(&self) -> Option<usize> {
+        let unfinished = |run: &Run| !phase(run).has_ended();
+        let first = (self.runs.iter()).position(|run| unfinished(run) && !run.spec.plan_only);
+        (0..self.runs.len()).find(|index| {
+            let run = &self.runs[*index];
+            phase(run) == Phase::Queued && (run.spec.plan_only || first == Some(*index))
+        })
+    }
+
+    /// The newest Run that left the state as its code says.
+    pub(super) fn last_success(&self) -> Option<&Run> {
+        (self.runs.iter()).rfind(|run| phase(run) == Phase::Succeeded && !run.spec.plan_only)
+    }
+
+    /// The newest Run whose inputs have been applied, or are about to be.
+    pub(super) fn last_applied(&self) -> Option<&Run> {
+        self.runs.iter().rfind(|run| {
+            let approved = run.status.as_ref().is_some_and(|status| status.approved);
+            run.spec.operation == Operation::Apply
+                && !run.spec.plan_only
+                && (approved || phase(run) == Phase::Succeeded)
+        })
+    }
+
+    pub(super) fn observed_runs(&self) -> Vec<ObservedRun> {
+        let mut runs: Vec<_> = self.runs.iter().filter_map(observed).collect();
+        let interrupted = self.handle.status.interrupted.as_ref();
+        if let Some(job) = interrupted
+            .filter(|ended| ended.state_unsaved)
+            .map(|ended| &ended.job)
+            && let Some(id) = job.run.clone().filter(|id| self.find_run(id).is_none())
+        {
+            runs.push(ObservedRun {
+                id,
+                order: job.number.try_into().unwrap_or_default(),
+                operation: runwarden_sdk::Operation::Apply,
+                phase: Phase::Vanished,
+                state_unsaved: true,
+                ..ObservedRun::default()
+            });
+        }
+        runs
+    }
+
+    /// Makes a person's Run one of this Stack's.
+    async fn label(&mut self, name: &str) -> Result<(), Error> {
+        let api = self.api::<Run>(false);
+        let is_new = |run: &Run| {
+            run.spec.stack == *self.handle.key.name && !run.labels().contains_key(OWNER_UID)
+        };
+        let Some(run) = get(&api, name).await?.filter(is_new) else {
+            return Ok(());
+        };
+        let mut metadata = names::metadata(self.handle, name);
+        metadata.resource_version = run.resource_version();
+        let patch = Patch::Merge(json!({"metadata": metadata}));
+        let written = api.patch(name, &PatchParams::default(), &patch).await;
+        self.runs
+            .push(fenced(written, format!("label Run {name}"))?);
+        Ok(())
+    }
+
+    fn sort_runs(&mut self) {
+        self.runs.sort_by_cached_key(|run| {
+            let created = run.creation_timestamp().map(|time| time.0);
+            (number(run).unwrap_or(i64::MAX), created, run.name_any())
+        });
+    }
+}
+
+pub fn phase(run: &Run) -> Phase {
+    run.status
+        .as_ref()
+        .map_or(Phase::Unknown, |status| status.phase)
+}
+
+/// The Jobs that a Run has had, in order.
+pub fn jobs(run: &Run) -> impl DoubleEndedIterator<Item = &RunJob> {
+    (run.status.iter()).flat_map(|status| status.plan.iter().chain(&status.apply))
+}
+
+/// Ends a Run with an error.
+pub fn fail(status: &mut RunStatus, phase: Phase, error: &RunError) {
+    /// As much as a policy is shown.
+    const MAX_MESSAGE: usize = 4096;
+    let text = errors::strip_escapes(error.text.as_deref().unwrap_or_default());
+    status.phase = phase;
+    status.error_class = Some(error.class);
+    status.message = Some(text.chars().take(MAX_MESSAGE).collect());
+}
+
+fn number(run: &Run) -> Option<i64> {
+    Some(run.status.as_ref()?.number)
+}
+
+fn observed(run: &Run) -> Option<ObservedRun> {
+    let status = run.status.as_ref()?;
+    let nonce = run.annotations().get(NONCE).cloned();
+    Some(ObservedRun {
+        id: run.name_any(),
+        order: status.number.try_into().ok()?,
+        operation: run.spec.operation.into(),
+        phase: status.phase,
+        phase_since: status
+            .phase_since
+            .as_ref()
+            .and_then(|since| since.parse().ok()),
+        created_at: run
+            .creation_timestamp()
+            .map(|time| cluster::timestamp(time.0)),
+        started_by: if nonce.is_some() {
+            Actor::Operator
+        } else {
+            Actor::Person
+        },
+        plan_only: run.spec.plan_only,
+        targets: run.spec.targets.clone(),
+        input_digest: status.input_digest.clone(),
+        error: (status.error_class).map(|class| errors::of_class(class, status.message.clone())),
+        nonce,
+        state_unsaved: status.state_unsaved,
+        ..ObservedRun::default()
+    })
+}

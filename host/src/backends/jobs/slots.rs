@@ -1,0 +1,94 @@
+//! The cap on Jobs. What is taken is counted from the Jobs themselves, so a restart loses nothing.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::cluster::Key;
+
+/// A Job's namespace and name.
+pub type JobId = (String, String);
+
+/// The Jobs at work, and the Stacks that wait for room, in the order in which they came.
+pub struct Slots {
+    cap: usize,
+    taken: BTreeMap<JobId, Key>,
+    waiting: VecDeque<Key>,
+}
+
+impl Slots {
+    pub fn new(cap: usize) -> Self {
+        Self {
+            cap,
+            taken: BTreeMap::new(),
+            waiting: VecDeque::new(),
+        }
+    }
+
+    /// Takes a slot for a Job that is about to be made, or puts its Stack in line.
+    pub fn reserve(&mut self, job: &JobId, stack: &Key) -> bool {
+        let place = self.waiting.iter().position(|other| other == stack);
+        if place.unwrap_or(self.waiting.len()) >= self.free() {
+            self.waiting.extend(place.is_none().then(|| stack.clone()));
+            return false;
+        }
+        self.waiting.retain(|other| other != stack);
+        self.occupy(job.clone(), stack.clone());
+        true
+    }
+
+    /// Counts a Job that exists and has not finished.
+    pub fn occupy(&mut self, job: JobId, stack: Key) {
+        self.taken.insert(job, stack);
+    }
+
+    /// Returns the Stacks whose turn has come.
+    pub fn release(&mut self, job: &JobId) -> Vec<Key> {
+        self.taken.remove(job).map_or_else(Vec::new, |_| self.due())
+    }
+
+    /// Takes a Stack out of the line. Returns those whose turn has come.
+    pub fn withdraw(&mut self, stack: &Key) -> Vec<Key> {
+        let place = self.waiting.iter().position(|other| other == stack);
+        let left = place.and_then(|place| self.waiting.remove(place));
+        left.map_or_else(Vec::new, |_| self.due())
+    }
+
+    /// Whether a Job of this Stack is at work.
+    pub fn is_used_by(&self, stack: &Key) -> bool {
+        self.taken.values().any(|user| user == stack)
+    }
+
+    fn free(&self) -> usize {
+        self.cap.saturating_sub(self.taken.len())
+    }
+
+    fn due(&self) -> Vec<Key> {
+        self.waiting.iter().take(self.free()).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use runwarden_sdk::Kind;
+
+    use super::*;
+
+    fn stack(number: usize) -> (JobId, Key) {
+        let name = number.to_string();
+        let key = Key::new(Kind::Stack, "team", &name);
+        (("team".into(), name), key)
+    }
+
+    #[test]
+    fn a_freed_slot_goes_to_the_stack_that_has_waited_longest_and_still_wants_it() {
+        let mut slots = Slots::new(2);
+        let stacks: Vec<_> = (0..200).map(stack).collect();
+        let granted = stacks.iter().filter(|(job, key)| slots.reserve(job, key));
+        assert_eq!(granted.count(), 2);
+
+        assert_eq!(slots.release(&stacks[0].0), [stack(2).1]);
+        assert!(!slots.reserve(&stacks[9].0, &stacks[9].1));
+        assert_eq!(slots.withdraw(&stacks[2].1), [stack(3).1]);
+        assert!(slots.reserve(&stacks[3].0, &stacks[3].1));
+        assert!(!slots.reserve(&stacks[4].0, &stacks[4].1));
+    }
+}

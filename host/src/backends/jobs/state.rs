@@ -1,0 +1,214 @@
+//! What is known of the state and its locks, and the pin by which lost state is told from empty.
+//!
+//! The default backend is read afresh on each pass. Any other is known by what the last Job saw.
+
+use kube::ResourceExt;
+use runwarden_sdk::{Lock, LockHolder, PendingOperation, State};
+
+use super::liveness::Life;
+use super::vault::{Content, Vault};
+use super::{Pass, Snag};
+use crate::api::run::Claim;
+use crate::api::stack::{ACCEPT_STATE, ActiveJob, JobStep, RecordedLock, StateStatus};
+use crate::cluster::Error;
+use crate::lifecycle::errors::printable;
+use crate::lifecycle::{Reason, Standing, annotations, digest};
+use crate::runner::engine::HeldLock;
+use crate::runner::order::{Outcome, Pin, StateFacts};
+
+/// How many of the locks that a Job ran into are recorded.
+const MAX_LOCKS: usize = 20;
+
+impl Pass<'_> {
+    /// A digest of where the spec says that the state is.
+    pub(super) fn backend_digest(&self) -> String {
+        let spec = self.spec();
+        let stack = spec.pulumi.as_ref().map(|pulumi| &pulumi.stack);
+        let place = serde_json::json!([spec.backend, spec.workspace, stack]);
+        digest([place.to_string()])[..24].to_owned()
+    }
+
+    /// The state that must be found. An empty one binds nothing, since nothing is lost with it.
+    pub(super) fn pin(&self) -> Option<Pin> {
+        let known = self.handle.status.state.as_ref()?;
+        Some(Pin {
+            lineage: known
+                .lineage
+                .clone()
+                .filter(|_| known.resources != Some(0))?,
+            serial: known.serial.and_then(|serial| serial.try_into().ok()),
+        })
+    }
+
+    /// The state's facts, with the default backend's objects if that is the one in use.
+    pub(super) async fn read_state(&mut self) -> Result<(State, Option<Vault>), Snag> {
+        let accepted = annotations::value(self.handle.object().annotations(), ACCEPT_STATE);
+        if self
+            .pin()
+            .is_some_and(|pin| Some(pin.to_string().as_str()) == accepted)
+        {
+            self.handle.status.state = None;
+        }
+        let vault = match self.spec().backend {
+            None => Some(self.open_vault().await?),
+            Some(_) => None,
+        };
+        if let Some(vault) = &vault {
+            self.take_in(vault.content().await?)?;
+        }
+        let backend = self.backend_digest();
+        let known = self.handle.status.state.clone().unwrap_or_default();
+        if let Some(why) = &known.mismatch {
+            self.degrade(self.lost(why));
+        }
+
+        let mut state = State::default();
+        let mut locks = Vec::from_iter(vault.as_ref().and_then(Vault::lock));
+        if known.backend == backend && known.mismatch.is_none() {
+            state.resources = known.resources.and_then(|count| count.try_into().ok());
+            state.ever_applied = Some(known.lineage.is_some());
+            state.pending_operations = known
+                .pending_operations
+                .iter()
+                .map(|text| pending(text))
+                .collect();
+            locks.extend(known.locks);
+        }
+        for lock in locks {
+            state.locks.push(self.describe_lock(lock).await?);
+        }
+        Ok((state, vault))
+    }
+
+    /// Takes in what a Job saw of the state. `changed` says whether it may have changed it.
+    pub(super) fn learn_state(
+        &mut self,
+        job: &ActiveJob,
+        outcome: Option<&Outcome>,
+        changed: bool,
+    ) {
+        let (default, pin) = (self.spec().backend.is_none(), self.pin());
+        let known = self.handle.status.state.get_or_insert_with(|| StateStatus {
+            backend: job.subject.clone(),
+            ..StateStatus::default()
+        });
+        let facts = outcome.and_then(|outcome| outcome.state.as_ref());
+        if default {
+            // The operator's own reading rules. Only a state that it cannot open needs the Job's count.
+            let believed =
+                |facts: &&StateFacts| pin.as_ref().is_none_or(|pin| pin.check(facts).is_ok());
+            if let Some(facts) = facts.filter(believed) {
+                record(known, &job.subject, facts);
+            }
+            return;
+        }
+        match facts {
+            Some(facts) => record(known, &job.subject, facts),
+            None if changed => known.resources = None,
+            None => {}
+        }
+        let Some(outcome) = outcome else { return };
+        if let Some(why) = &outcome.mismatch {
+            known.mismatch = Some(printable(why, 300));
+        }
+        if job.step != JobStep::Unlock || outcome.error.is_none() {
+            known.locks = outcome.locks.iter().take(MAX_LOCKS).map(recorded).collect();
+        }
+    }
+
+    /// Checks what the default backend holds against the pin, and moves the pin on.
+    fn take_in(&mut self, content: Content) -> Result<(), Standing> {
+        if let Some(Err(why)) = self.pin().map(|pin| pin.check(&content.facts)) {
+            return Err(self.lost(&why));
+        }
+        let before = self.handle.status.state.take().unwrap_or_default();
+        let mut known = StateStatus {
+            secret: Some(format!("{}/{}", self.site(true), self.state_secret())),
+            ..StateStatus::default()
+        };
+        record(&mut known, &self.backend_digest(), &content.facts);
+        if content.encrypted {
+            let same = (&before.lineage, before.serial) == (&known.lineage, known.serial);
+            known.resources = before.resources.filter(|_| same);
+        }
+        self.handle.status.state = Some(known);
+        Ok(())
+    }
+
+    fn lost(&self, why: &str) -> Standing {
+        let pin = self.pin().map(|pin| pin.to_string()).unwrap_or_default();
+        let message = format!(
+            "{why} Restore it or the backend that held it, or to go on with the state as it is now, \
+             set the annotation {ACCEPT_STATE} to \"{pin}\"."
+        );
+        Standing::stalled(Reason::StateLost, message)
+    }
+
+    async fn describe_lock(&self, held: RecordedLock) -> Result<Lock, Error> {
+        let mut lock = Lock::default();
+        lock.since = held.since.and_then(|since| since.parse().ok());
+        let host = held.holder.rsplit('@').next().unwrap_or_default();
+        if let Some((pod, teardown, stopped)) = self.pod_named(host) {
+            lock.holder_kind = LockHolder::Pod;
+            lock.ours = true;
+            lock.alive = if stopped {
+                Some(false)
+            } else {
+                Life::is_alive(&self.life(pod, teardown).await?)
+            };
+        }
+        lock.id = held.id;
+        lock.holder = held.holder;
+        Ok(lock)
+    }
+
+    /// One of the Stack's own Pods: its claim, its site, and whether it is proven to have stopped.
+    fn pod_named(&self, name: &str) -> Option<(&Claim, bool, bool)> {
+        let status = &self.handle.status;
+        let of_runs = self.runs.iter().filter_map(|run| {
+            let (status, teardown) = (run.status.as_ref()?, self.is_in_teardown(run));
+            let jobs = status.plan.iter().chain(&status.apply);
+            Some(jobs.map(move |job| (&job.pod, teardown, job.stopped)))
+        });
+        let active = status.job.iter().map(|job| (&job.pod, job.teardown, false));
+        let interrupted = (status.interrupted.iter())
+            .map(|ended| (&ended.job.pod, ended.job.teardown, ended.stopped));
+        (active.chain(interrupted).chain(of_runs.flatten()))
+            .filter_map(|(pod, teardown, stopped)| Some((pod.as_ref()?, teardown, stopped)))
+            .find(|(pod, ..)| pod.name == name)
+    }
+}
+
+/// A tenant's code can write what a Job reports, so none of it enters status unbounded.
+fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts) {
+    backend.clone_into(&mut known.backend);
+    known.lineage = facts
+        .lineage
+        .as_ref()
+        .map(|lineage| printable(lineage, 100));
+    known.serial = facts.serial.and_then(|serial| serial.try_into().ok());
+    known.resources = facts.resources.try_into().ok();
+    known.pending_operations = (facts
+        .pending_operations
+        .iter()
+        .take(StateFacts::MAX_PENDING))
+    .map(|pending| printable(&format!("{} {}", pending.operation, pending.address), 500))
+    .collect();
+    known.mismatch = None;
+}
+
+fn recorded(lock: &HeldLock) -> RecordedLock {
+    RecordedLock {
+        id: printable(&lock.id, 500),
+        holder: printable(&lock.holder, 200),
+        since: lock.since.map(|since| since.to_string()),
+    }
+}
+
+fn pending(text: &str) -> PendingOperation {
+    let (operation, address) = text.split_once(' ').unwrap_or((text, ""));
+    let mut pending = PendingOperation::default();
+    operation.clone_into(&mut pending.operation);
+    address.clone_into(&mut pending.address);
+    pending
+}

@@ -1,0 +1,220 @@
+//! What the operator and a Job tell each other. Most of it holds secrets, and so has no `Debug`.
+//!
+//! A Job outlives an upgrade of the operator, so fields are only ever added, each with a default.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use k8s_openapi::ByteString;
+use runwarden_sdk::{Engine, PendingOperation, Plan, RunError};
+use serde::{Deserialize, Serialize};
+
+use super::engine::{self, Backend, HeldLock, Output, Request, Variable};
+use super::source::git::{Auth, Reference, Repository};
+
+/// All that one Job needs.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Order {
+    /// What to do.
+    pub work: Work,
+    /// What to add to the engine's environment.
+    pub env: BTreeMap<String, String>,
+    /// Values to keep out of logs and errors.
+    pub secrets: Vec<String>,
+    /// Folders that outlive the Pod.
+    pub durable: Vec<PathBuf>,
+    /// The state that must be found.
+    pub pin: Option<Pin>,
+    /// How many gzipped bytes of state the backend can hold.
+    pub state_limit: Option<u64>,
+}
+
+/// What a Job does.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Work {
+    /// Plan, and hand the plan in.
+    Plan {
+        /// From what.
+        inputs: Inputs,
+        /// What kind of plan.
+        request: Request,
+    },
+    /// Apply the plan that an earlier Job handed in.
+    Apply {
+        /// That Job's name.
+        planned_by: String,
+        /// The digest that its [`Bundle`] had when it was reviewed.
+        digest: String,
+    },
+    /// Release locks.
+    Unlock {
+        /// What names the backend.
+        inputs: Inputs,
+        /// The locks' ids.
+        locks: Vec<String>,
+    },
+    /// Find the commit that a reference names.
+    Poll(Remote),
+}
+
+/// What a run is made from.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Inputs {
+    /// The engine.
+    pub engine: Engine,
+    /// The code.
+    pub code: Code,
+    /// The folder of the root module within the code.
+    pub path: String,
+    /// The variables.
+    pub variables: Vec<Variable>,
+    /// Where the state is.
+    pub backend: Backend,
+    /// The Terraform workspace or Pulumi stack.
+    pub workspace: Option<String>,
+    /// Pulumi's secrets provider.
+    pub secrets_provider: Option<String>,
+}
+
+/// A source.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Code {
+    /// Files by their paths.
+    Files(BTreeMap<String, ByteString>),
+    /// A commit to check out.
+    Git(Remote),
+    /// An earlier checkout.
+    Archive(ByteString),
+}
+
+/// A reference in a git repository.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Remote {
+    /// The repository's URL.
+    pub url: String,
+    /// The credentials.
+    pub auth: Auth,
+    /// The reference.
+    pub reference: Reference,
+}
+
+/// What a state was last seen to be. Lost state looks empty, and this tells the two apart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pin {
+    /// Its lineage.
+    pub lineage: String,
+    /// Its serial, if the engine has such a thing.
+    pub serial: Option<u64>,
+}
+
+/// How a Job's work ended. It holds no secret.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Outcome {
+    /// Why it failed.
+    pub error: Option<RunError>,
+    /// What the plan does, in a few words; `None` if there is nothing to apply.
+    pub changes: Option<String>,
+    /// The commit that was checked out or found.
+    pub commit: Option<String>,
+    /// The state at the end; `None` if it could not be read.
+    pub state: Option<StateFacts>,
+    /// Why the state that was found is not the pinned one.
+    pub mismatch: Option<String>,
+    /// The locks that stood in the way.
+    pub locks: Vec<HeldLock>,
+    /// Whether an apply could not save its state.
+    pub state_unsaved: bool,
+    /// The digest of the packed [`Bundle`].
+    pub digest: String,
+}
+
+/// What may be said of a state in public. The default is a state that does not exist.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StateFacts {
+    /// Its lineage.
+    pub lineage: Option<String>,
+    /// Its serial.
+    pub serial: Option<u64>,
+    /// How many resources it holds.
+    pub resources: u64,
+    /// What an interrupted run left half done.
+    pub pending_operations: Vec<PendingOperation>,
+}
+
+/// What a Job hands in besides its [`Outcome`]. It may be large.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Bundle {
+    /// What the plan was made from, with any checkout as an archive.
+    pub inputs: Option<Inputs>,
+    /// What kind of plan it is.
+    pub request: Request,
+    /// The engine's saved plan.
+    pub plan: Option<ByteString>,
+    /// The plan as policies see it.
+    pub summary: Option<Plan>,
+    /// The plan as people see it.
+    pub text: Option<String>,
+    /// The state's outputs; `None` if it could not be read.
+    pub outputs: Option<BTreeMap<String, Output>>,
+    /// The state that an apply could not save.
+    pub rescued_state: Option<ByteString>,
+}
+
+impl Remote {
+    /// The repository.
+    pub fn repository(&self) -> Repository {
+        Repository {
+            url: self.url.clone(),
+            auth: self.auth.clone(),
+        }
+    }
+}
+
+impl Pin {
+    /// Says why `found` is not the pinned state or a later version of it.
+    pub fn check(&self, found: &StateFacts) -> Result<(), String> {
+        match (&found.lineage, found.serial, self.serial) {
+            (None, ..) => Err(format!("The state {self} is gone.")),
+            (Some(lineage), ..) if *lineage != self.lineage => Err(format!(
+                "The state {self} has been replaced by another, of lineage {lineage}."
+            )),
+            (_, Some(serial), Some(pinned)) if serial < pinned => Err(format!(
+                "The state {self} has been rolled back to serial {serial}."
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// As the annotation that accepts another state must name it.
+impl std::fmt::Display for Pin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.lineage, self.serial.unwrap_or_default())
+    }
+}
+
+impl StateFacts {
+    /// How many pending operations are listed: enough to act on, and few enough for status.
+    pub const MAX_PENDING: usize = 50;
+}
+
+impl From<&engine::State> for StateFacts {
+    fn from(state: &engine::State) -> Self {
+        Self {
+            lineage: state.lineage.clone(),
+            serial: state.serial,
+            resources: state.resources,
+            pending_operations: (state.pending_operations.iter())
+                .take(Self::MAX_PENDING)
+                .cloned()
+                .collect(),
+        }
+    }
+}

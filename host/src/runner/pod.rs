@@ -1,0 +1,74 @@
+//! The two containers of a Job's Pod.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use kube::{Api, Client, Config};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::engine::Console;
+use super::order::{Bundle, Order, Outcome};
+use super::report::Report;
+use super::{store, work};
+use crate::api::run::Claim;
+use crate::lifecycle::errors;
+
+/// Copies this program to where the engine's container will run it.
+pub fn install(destination: &Path) -> Result<()> {
+    let program = std::env::current_exe().context("cannot find this program")?;
+    std::fs::copy(program, destination)
+        .map(drop)
+        .with_context(|| format!("cannot copy the runner to {}", destination.display()))
+}
+
+/// Claims a Job's work, does it in `folder` and hands the result in. Returns whether it succeeded.
+pub async fn run(job: &str, pod: &Claim, folder: &Path) -> Result<bool> {
+    let mut terminate = signal(SignalKind::terminate()).context("cannot listen for SIGTERM")?;
+    let config = Config::incluster().context("the runner works only in a Pod")?;
+    let secrets = Api::default_namespaced(Client::try_from(config)?);
+    let report = tokio::select! {
+        report = Report::claim(secrets, job, pod) => Some(report?),
+        _ = terminate.recv() => None,
+    };
+    let report = report.context("the Pod was stopped before its work began")?;
+
+    let (mut outcome, bundle, log) = match report.read::<Order>(&store::order_name(job), None).await
+    {
+        Ok(order) => {
+            let console = console(&order);
+            let interrupted = console.clone();
+            tokio::spawn(async move {
+                terminate.recv().await;
+                interrupted.say("Stopping: the engine is saving its state.");
+                interrupted.interrupt();
+            });
+            let (outcome, bundle) = work::carry_out(order, folder, &report, &console).await;
+            (outcome, bundle, console.tail())
+        }
+        Err(error) => {
+            let text = format!("The Job's order cannot be read: {error}.");
+            let outcome = Outcome {
+                error: Some(errors::describe::<&str>(&text, &[])),
+                ..Outcome::default()
+            };
+            (outcome, Bundle::default(), text)
+        }
+    };
+    let unsaved = outcome.state_unsaved;
+    let handed_in = report.hand_in(&mut outcome, bundle, &log).await;
+    ensure!(
+        handed_in.is_ok() || !unsaved,
+        "the state could be neither saved nor rescued"
+    );
+    handed_in.map(|()| outcome.error.is_none())
+}
+
+/// The Stack's environment reaches the engine alone, so it cannot point the runner at another cluster.
+fn console(order: &Order) -> Console {
+    let added =
+        (order.env.iter()).map(|(name, value)| (OsString::from(name), OsString::from(value)));
+    let console = Console::new(std::env::vars_os().chain(added), std::io::stdout());
+    console.hide(&order.secrets);
+    console
+}

@@ -1,0 +1,152 @@
+//! How orders and reports lie in Secrets.
+//!
+//! A value is gzipped JSON, cut into parts: the key `data` of `NAME`, `NAME-1`, `NAME-2` and so on,
+//! with their count under `parts` in the first. A Job's report is named after the Job, and has
+//! the other keys below too. Only the operator creates these Secrets: a Pod that could create one
+//! could ask for the token of any service account in its namespace.
+
+use std::io::{BufReader, Read, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::order::Bundle;
+use crate::lifecycle::digest;
+
+/// The Pod that does the work, as an [`crate::api::run::Claim`].
+pub const CLAIM: &str = "claim";
+/// Present once an apply may have changed something.
+pub const BEGAN: &str = "began";
+/// The [`super::order::Outcome`]. It is written last.
+pub const OUTCOME: &str = "outcome";
+/// The end of the log, as text.
+pub const LOG: &str = "log";
+/// The beginning of the plan, as text.
+pub const PLAN: &str = "plan";
+/// How many parts there are. A Job writes this to ask for them.
+pub const PARTS: &str = "parts";
+/// One part.
+pub const DATA: &str = "data";
+
+/// How many parts a value may have.
+pub const MAX_PARTS: usize = 64;
+/// Leaves room in a Secret's 1 MiB for the other keys.
+pub const PART_SIZE: usize = 700 << 10;
+/// A tenant's code can write its own report, so reading one must be bounded.
+const MAX_UNPACKED: u64 = 128 << 20;
+
+/// Why a value could not be stored or read.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// One of its Secrets does not exist.
+    #[error("the Secret {0} is gone")]
+    Gone(String),
+    /// It is not what was written.
+    #[error("the Secret {0} has been altered since it was written")]
+    Altered(String),
+    /// It cannot be written.
+    #[error("it takes more than {} MiB once compressed", (MAX_PARTS * PART_SIZE) >> 20)]
+    TooLarge,
+    /// The API server did not answer.
+    #[error("cannot read the Secret {0}: {1}")]
+    Request(String, Box<kube::Error>),
+}
+
+/// The name of the Secret that holds a Job's order.
+pub fn order_name(job: &str) -> String {
+    format!("{job}-order")
+}
+
+/// The name of the Secret that holds one part.
+pub fn part_name(name: &str, index: usize) -> String {
+    match index {
+        0 => name.to_owned(),
+        _ => format!("{name}-{index}"),
+    }
+}
+
+/// A value as it is stored.
+pub fn pack(value: &impl Serialize) -> Result<Vec<u8>, Error> {
+    let json = serde_json::to_vec(value).ok();
+    let json = json.filter(|json| json.len() as u64 <= MAX_UNPACKED);
+    let packed = json.and_then(|json| gzip(&json));
+    packed
+        .filter(|packed| packed.len() <= MAX_PARTS * PART_SIZE)
+        .ok_or(Error::TooLarge)
+}
+
+/// These bytes, gzipped.
+pub fn gzip(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).ok()?;
+    encoder.finish().ok()
+}
+
+/// What gzipped bytes hold, up to a limit.
+pub fn gunzip(packed: &[u8]) -> impl Read {
+    BufReader::new(GzDecoder::new(packed).take(MAX_UNPACKED))
+}
+
+/// Reads a value. With a digest, any other content is refused.
+pub async fn read<T: DeserializeOwned + Send + 'static>(
+    api: &Api<Secret>,
+    name: &str,
+    expected: Option<&str>,
+) -> Result<T, Error> {
+    let first = fetch(api, name).await?;
+    let mut packed = bytes(&first, DATA).unwrap_or_default().to_vec();
+    for index in 1..parts(&first) {
+        let part = fetch(api, &part_name(name, index)).await?;
+        packed.extend(bytes(&part, DATA).unwrap_or_default());
+    }
+    let expected = expected.map(str::to_owned);
+    let unpack = move || {
+        let intact = expected.is_none_or(|expected| expected == digest([&packed]));
+        intact.then(|| serde_json::from_reader(gunzip(&packed)).ok())?
+    };
+    let value = tokio::task::spawn_blocking(unpack).await.ok().flatten();
+    value.ok_or_else(|| Error::Altered(name.to_owned()))
+}
+
+/// The whole text of the plan that this Job made, if it made one.
+pub async fn plan_text(api: &Api<Secret>, job: &str) -> Result<Option<String>, Error> {
+    Ok(read::<Bundle>(api, job, None).await?.text)
+}
+
+/// How many parts the value that begins in this Secret has.
+pub fn parts(first: &Secret) -> usize {
+    get(first, PARTS).unwrap_or(1).min(MAX_PARTS)
+}
+
+/// The content of one key.
+pub fn bytes<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
+    Some(&secret.data.as_ref()?.get(key)?.0)
+}
+
+/// The JSON under one key.
+pub fn get<T: DeserializeOwned>(secret: &Secret, key: &str) -> Option<T> {
+    serde_json::from_slice(bytes(secret, key)?).ok()
+}
+
+/// Sets one key.
+pub fn set_bytes(secret: &mut Secret, key: &str, content: impl Into<Vec<u8>>) {
+    let data = secret.data.get_or_insert_default();
+    data.insert(key.to_owned(), ByteString(content.into()));
+}
+
+/// Sets one key to JSON.
+pub fn set(secret: &mut Secret, key: &str, value: &impl Serialize) {
+    set_bytes(secret, key, serde_json::to_vec(value).unwrap_or_default());
+}
+
+async fn fetch(api: &Api<Secret>, name: &str) -> Result<Secret, Error> {
+    let found = api.get_opt(name).await;
+    let found = found.map_err(|cause| Error::Request(name.to_owned(), Box::new(cause)))?;
+    found.ok_or_else(|| Error::Gone(name.to_owned()))
+}
