@@ -25,6 +25,9 @@ fn the_demo_tells_its_story_to_the_end() {
     ] {
         assert_says(&story, part);
     }
+    if cfg!(target_os = "linux") {
+        assert_says(&story, "photos is gone too");
+    }
 }
 
 #[test]

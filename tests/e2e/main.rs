@@ -17,6 +17,16 @@ mod rig;
 mod runs;
 mod servers;
 mod settings;
+#[cfg(target_os = "linux")]
+mod stack;
+#[cfg(target_os = "linux")]
+mod stack_common;
+#[cfg(target_os = "linux")]
+mod stack_deletion;
+#[cfg(target_os = "linux")]
+mod stack_interruptions;
+#[cfg(target_os = "linux")]
+mod stack_limits;
 mod stand_in;
 mod stock;
 mod takeover;

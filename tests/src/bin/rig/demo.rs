@@ -1,4 +1,5 @@
 //! `./dev demo`: a destroy is throttled, retried by a user's policy, cancelled, and redone by hand.
+//! Then the same policy retries the destroy of something that OpenTofu really made.
 
 use std::time::Duration;
 
@@ -10,23 +11,32 @@ use crate::narrator::{follow, heading, kubectl, say, typed};
 
 const POLICY: &str = "examples/policies/patient-retry";
 const MANIFEST: &str = "examples/workspace/network.yaml";
+const STACK: &str = "examples/stack/bucket.yaml";
+/// The stand-in that runs Pods needs Linux.
+const HAS_NODE: bool = cfg!(target_os = "linux");
 
 pub fn run() -> Result<()> {
     std::env::set_current_dir(repo_path(""))?;
     heading("Starting etcd, kube-apiserver, a stand-in for HCP Terraform and the operator");
-    let world = World::builder()
+    let mut builder = World::builder()
         .private()
         .namespaces("default", "runwarden-system")
         .hcp(|options| {
             options.timing.plan = Duration::from_millis(1500);
             options.timing.apply = Duration::from_millis(1500);
-        })
-        .start();
+        });
+    if HAS_NODE {
+        builder = builder.node();
+    }
+    let world = builder.start();
 
     ship_policy(&world)?;
     let network = create(&world);
     delete(&world, &network)?;
     finish_by_hand(&world, &network)?;
+    if HAS_NODE {
+        real_infrastructure(&world)?;
+    }
 
     heading("Done. To try it yourself: ./dev up");
     Ok(())
@@ -120,5 +130,36 @@ fn finish_by_hand(world: &World, network: &Object) -> Result<()> {
         workspace.id,
         runs.len()
     ));
+    Ok(())
+}
+
+fn real_infrastructure(world: &World) -> Result<()> {
+    heading("A Stack needs no HCP: real OpenTofu runs in Jobs, and here makes a real folder");
+    kubectl(world, &format!("apply -f {STACK}"));
+    kubectl(
+        world,
+        "annotate stack bucket runwarden.io/policies=patient-retry",
+    );
+    let (bucket, cloud) = (world.object("Stack", "bucket"), world.node().cloud());
+    let until = |what, phase| {
+        follow(&bucket, what, |seen| {
+            seen.is_some_and(|seen| seen.text("/status/run/phase") == phase)
+        });
+    };
+    until("the folder is made", "succeeded");
+    let folder = cloud.join("photos");
+    ensure!(folder.is_dir(), "OpenTofu made no folder");
+    say(&format!("{} exists.", folder.display()));
+
+    heading("It is deleted. The destroy is throttled, and the very same policy retries it");
+    let throttle = cloud.join("throttled");
+    std::fs::write(&throttle, "ThrottlingException: Rate exceeded")?;
+    kubectl(world, "delete stack bucket --wait=false");
+    until("the destroy has failed", "failed");
+    std::fs::remove_file(throttle)?;
+    kubectl(world, "get runs");
+    follow(&bucket, "the Stack is gone", |seen| seen.is_none());
+    ensure!(!folder.exists(), "the folder was left behind");
+    say(&format!("{} is gone too.", folder.display()));
     Ok(())
 }

@@ -65,6 +65,11 @@ Then, for example:
   kubectl apply -f examples/workspace
   kubectl get workspaces --watch
 
+On Linux, Stacks run real OpenTofu, and what the examples make appears in .dev/cloud:
+
+  kubectl apply -f examples/stack
+  kubectl get stacks,runs
+
 Act as a person in HCP (./dev hcp --help has the rest):
 
   ./dev hcp list                            workspaces and their runs

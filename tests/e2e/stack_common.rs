@@ -1,0 +1,182 @@
+//! What the tests of Stacks share: a module that makes a real file, and ways to steer and follow it.
+
+use std::path::PathBuf;
+
+use runwarden_tests::Builder;
+use runwarden_tests::node::Pod;
+use runwarden_tests::prelude::*;
+
+/// Run by the module as `sh /cloud/act create|destroy NAME VALUE`.
+const ACT: &str = r#"cd /cloud
+echo "$1 $3" >> "$2.log"
+while [ -e "$2.hold-$1" ]; do sleep 0.2; done
+if [ -e "$2.fail-$1" ]; then cat "$2.fail-$1" >&2; exit 1; fi
+if [ "$1" = create ]; then printf %s "$3" > "$2"; else rm -f "$2"; fi
+"#;
+
+/// The file that a Stack of [`module`] makes.
+pub struct Thing(PathBuf);
+
+/// A world with a node, whose tenant enforces the restricted Pod Security level.
+pub fn with_node(builder: Builder) -> World {
+    let world = builder.node().start();
+    let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+    world
+        .tenant
+        .itself()
+        .patch(json!({"metadata": {"labels": labels}}));
+    std::fs::write(world.node().cloud().join("act"), ACT).unwrap();
+    world
+}
+
+/// A module with the variable `v`, whose one resource is a [`Thing`] that holds it.
+pub fn module(name: &str) -> String {
+    format!(
+        r#"variable "v" {{ default = "a" }}
+resource "terraform_data" "x" {{
+  input            = var.v
+  triggers_replace = var.v
+  provisioner "local-exec" {{ command = "sh /cloud/act create {name} ${{self.input}}" }}
+  provisioner "local-exec" {{
+    when    = destroy
+    command = "sh /cloud/act destroy {name} ${{self.input}}"
+  }}
+}}
+output "o" {{ value = var.v }}
+"#
+    )
+}
+
+/// A Stack of [`module`] that applies by itself and destroys on deletion.
+pub fn stack(name: &str) -> Json {
+    Json(json!({
+        "apiVersion": "runwarden.io/v1alpha1",
+        "kind": "Stack",
+        "metadata": {"name": name},
+        "spec": {
+            "source": {"inline": {"main.tf": module(name)}},
+            "applyMethod": "auto",
+            "deletionPolicy": "destroy",
+        },
+    }))
+}
+
+/// A Run as a person would write it.
+pub fn run_by_hand(name: &str, stack: &str) -> Json {
+    Json(json!({
+        "apiVersion": "runwarden.io/v1alpha1",
+        "kind": "Run",
+        "metadata": {"name": name},
+        "spec": {"stack": stack},
+    }))
+}
+
+/// The spec that sets the variable `v`.
+pub fn v(value: &str) -> serde_json::Value {
+    json!({"variables": [{"name": "v", "value": value}]})
+}
+
+/// The namespace that keeps the tenant's state.
+pub fn home(world: &World) -> runwarden_tests::cluster::Namespace {
+    world
+        .cluster
+        .namespace(&format!("runwarden-state-{}", world.tenant.name()))
+}
+
+/// The Secret that holds a Stack's state under the default backend.
+pub fn state_of(world: &World, stack: &str) -> Object {
+    home(world).object("Secret", &format!("tfstate-default-{stack}-state"))
+}
+
+/// Waits until the Stack follows a run, other than `other`, in this phase. Returns that run's name.
+#[track_caller]
+pub fn run_in(stack: &Object, phase: &str, other: &str) -> String {
+    let seen = stack.wait_for(&format!("has a new run that is {phase}"), |seen| {
+        seen.text("/status/run/phase") == phase && seen.text("/status/run/id") != other
+    });
+    seen.text("/status/run/id").to_owned()
+}
+
+/// One key of the report of a Run's `plan` or `apply` Job.
+#[track_caller]
+pub fn report(world: &World, run: &str, step: &str, key: &str) -> String {
+    let run = world.object("Run", run).get();
+    let secret = world.object("Secret", run.text(&format!("/status/{step}/name")));
+    secret.get().secret(key).unwrap_or_default()
+}
+
+/// The Pod that does the Stack's work now.
+#[track_caller]
+pub fn pod_of(world: &World, stack: &Object) -> Pod {
+    eventually(&format!("{stack} has a Pod at work"), || {
+        let seen = stack.get();
+        let mut pods = world.node().pods().into_iter();
+        pods.find(|pod| pod.manifest().name() == seen.text("/status/job/pod/name"))
+    })
+}
+
+/// Waits until the Stack is gone, and with it all that was made for it in its namespace.
+#[track_caller]
+pub fn leaves_nothing(world: &World, stack: &Object) {
+    stack.wait_gone();
+    eventually("nothing of the Stack's is left", || {
+        let kinds = [
+            "Run",
+            "Job",
+            "Secret",
+            "Role",
+            "RoleBinding",
+            "ServiceAccount",
+        ];
+        let all = kinds.into_iter().flat_map(|kind| world.tenant.list(kind));
+        let left: Vec<_> = all
+            .filter(|object| object["metadata"]["labels"]["runwarden.io/stack"] == stack.name())
+            .map(|object| object.name().to_owned())
+            .filter(|name| !name.contains("-rescued"))
+            .collect();
+        anyhow::ensure!(left.is_empty(), "{left:?}");
+        Ok(())
+    });
+}
+
+impl Thing {
+    pub fn named(world: &World, name: &str) -> Self {
+        Self(world.node().cloud().join(name))
+    }
+
+    /// What it holds, if it exists.
+    pub fn content(&self) -> Option<String> {
+        std::fs::read_to_string(&self.0).ok()
+    }
+
+    /// Each time that the engine has begun to create or destroy it, as `create a`.
+    pub fn log(&self) -> Vec<String> {
+        let log = std::fs::read_to_string(self.0.with_extension("log")).unwrap_or_default();
+        log.lines().map(String::from).collect()
+    }
+
+    /// Keeps each `create` or `destroy` from ending.
+    pub fn hold(&self, action: &str) {
+        std::fs::write(self.0.with_extension(format!("hold-{action}")), "").unwrap();
+    }
+
+    /// Makes each `create` or `destroy` fail with this text.
+    pub fn fail(&self, action: &str, text: &str) {
+        std::fs::write(self.0.with_extension(format!("fail-{action}")), text).unwrap();
+    }
+
+    /// Undoes [`Self::hold`] and [`Self::fail`].
+    pub fn allow(&self, action: &str) {
+        for how in ["fail", "hold"] {
+            let _ = std::fs::remove_file(self.0.with_extension(format!("{how}-{action}")));
+        }
+    }
+
+    /// Waits until this is the last thing that the engine has begun.
+    #[track_caller]
+    pub fn wait_for(&self, entry: &str) {
+        eventually(&format!("the engine has begun to {entry}"), || {
+            self.log().last().is_some_and(|last| last == entry)
+        });
+    }
+}

@@ -1,0 +1,167 @@
+//! What a Stack's own code may and may not do, and the cap on Jobs.
+
+use runwarden_tests::prelude::*;
+
+use crate::common::assert_says;
+use crate::stack_common::*;
+
+#[test]
+fn a_pods_token_reaches_only_its_own_report_and_state_and_only_while_its_job_works() {
+    let world = with_node(World::builder());
+    let thing = Thing::named(&world, "demo");
+    thing.hold("create");
+    let demo = world.apply(stack("demo").with_label("app.kubernetes.io/instance", "gitops"));
+    thing.wait_for("create a");
+    let pod = pod_of(&world, &demo);
+    let run = world.object("Run", &run_in(&demo, "applying", "")).get();
+    let (tenant, home) = (world.tenant.name(), home(&world));
+    let account = pod.manifest().text("/spec/serviceAccountName");
+    let user = format!("--as=system:serviceaccount:{tenant}:{account}");
+    let may = |namespace: &str, what: &str| {
+        let mut command = vec!["auth", "can-i", &user, "-n", namespace];
+        command.extend(what.split(' '));
+        world.kubectl(&command).stdout.trim() == "yes"
+    };
+
+    let own_report = format!("update secret/{}", run.text("/status/apply/name"));
+    let own_state = "update secret/tfstate-default-demo-state";
+    assert!(may(tenant, &own_report) && may(home.name(), own_state));
+    for (namespace, what) in [
+        (
+            tenant,
+            &*format!("update secret/{}", run.text("/status/plan/name")),
+        ),
+        (tenant, "get secret/tfc"),
+        (tenant, "create secrets"),
+        (tenant, "patch stack/demo"),
+        (tenant, "create runs"),
+        (tenant, "update runs --subresource=status"),
+        (home.name(), "update secret/tfstate-default-other-state"),
+        (home.name(), "create secrets"),
+        ("runwarden-state-other", "list secrets"),
+    ] {
+        assert!(!may(namespace, what), "it may {what} in {namespace}");
+    }
+    for kind in ["Run", "Job", "Secret"] {
+        for object in world.tenant.list(kind) {
+            assert_eq!(
+                object["metadata"]["ownerReferences"],
+                json!(null),
+                "{object}"
+            );
+            assert_eq!(
+                object["metadata"]["labels"]["app.kubernetes.io/instance"],
+                json!(null)
+            );
+        }
+    }
+
+    thing.allow("create");
+    run_in(&demo, "succeeded", "");
+    eventually("its rights have ended", || {
+        !may(tenant, &own_report) && !may(home.name(), own_state)
+    });
+    assert!(
+        !world
+            .tenant
+            .list("Secret")
+            .iter()
+            .any(|secret| secret.name().ends_with("-order"))
+    );
+}
+
+#[test]
+fn a_plan_that_was_swapped_after_its_review_is_not_applied() {
+    let world = with_node(World::builder());
+    let demo = world.apply(stack("demo").with_spec(json!({"applyMethod": "manual"})));
+    let reviewed = world.object("Run", &run_in(&demo, "awaiting-confirmation", ""));
+    let other = world.apply(run_by_hand("other", "demo").with_spec(json!({"planOnly": true})));
+    let plan_of = |run: Json| world.object("Secret", run.text("/status/plan/name"));
+    let (plan, substitute) = (
+        plan_of(reviewed.get()),
+        plan_of(other.wait_text("/status/phase", "succeeded")),
+    );
+
+    let labels = plan.get()["metadata"]["labels"].clone();
+    plan.delete();
+    world.apply(
+        secret(plan.name(), &[])
+            .with(json!({"metadata": {"labels": labels}, "data": substitute.get()["data"]})),
+    );
+    demo.annotate("runwarden.io/approve", reviewed.name());
+
+    assert_says(
+        reviewed
+            .wait_text("/status/phase", "failed")
+            .text("/status/message"),
+        "has been altered",
+    );
+    assert_eq!(Thing::named(&world, "demo").log(), [""; 0]);
+}
+
+#[test]
+fn a_state_namespace_that_someone_else_made_is_not_used_until_an_administrator_vouches_for_it() {
+    let world = World::start();
+    let squatted = world.cluster.create_namespace(home(&world).name());
+    squatted.itself().patch(json!({"metadata": {
+        "labels": {"app.kubernetes.io/managed-by": "runwarden", "runwarden.io/state-for": world.tenant.name()},
+        "annotations": {"runwarden.io/claim": "guess"},
+    }}));
+    let demo = world.apply(stack("demo"));
+    demo.wait_stalled("StateNamespaceTaken");
+    assert_eq!(
+        squatted.list("Secret").len() + world.tenant.list("Run").len(),
+        0
+    );
+
+    world
+        .platform
+        .apply(config_map(squatted.name(), &[("claim", "guess")]));
+    demo.annotate("example.com/look", "now");
+    run_in(&demo, "planning", "");
+    assert!(state_of(&world, "demo").exists());
+}
+
+/// With no node, each Job that is made stays at work.
+#[test]
+fn two_hundred_stacks_at_once_keep_to_the_cap_through_a_restart() {
+    let world = World::builder()
+        .flag("--max-jobs=3")
+        .flag("--kinds=stack")
+        .start();
+    let stacks: Vec<_> = (0..200)
+        .map(|number| world.apply(stack(&format!("s{number}"))))
+        .collect();
+    let all_have_had_their_turn = |count: usize| {
+        eventually("each Run has a Job or waits for one", || {
+            let runs = world.tenant.list("Run");
+            let placed = |run: &&Json| {
+                run["status"]["message"].is_string() || run["status"]["plan"].is_object()
+            };
+            runs.iter().filter(placed).count() == count
+        });
+    };
+    all_have_had_their_turn(stacks.len());
+    let jobs = eventually("three Jobs exist", || {
+        Some(world.tenant.list("Job")).filter(|jobs| jobs.len() == 3)
+    });
+    let resources = &jobs[0]["spec"]["template"]["spec"]["containers"][0]["resources"];
+    assert_eq!(resources["requests"]["memory"], "256Mi");
+
+    world.operator.restart();
+    world.apply(stack("late"));
+    all_have_had_their_turn(stacks.len() + 1);
+    let first = jobs[0]["metadata"]["labels"]["runwarden.io/stack"]
+        .as_str()
+        .unwrap();
+    let first = world.object("Stack", first);
+    first.patch_spec(json!({"deletionPolicy": "retain"}));
+    first.delete();
+    first.wait_gone();
+    eventually("its slot is used again", || {
+        world.tenant.list("Job").len() == 3
+    });
+
+    let made = |write: &&String| write.starts_with("create") && write.contains("/jobs");
+    assert_eq!(world.operator_writes().iter().filter(made).count(), 4);
+}
