@@ -5,6 +5,7 @@ pub mod backends;
 pub mod cli;
 pub mod cluster;
 pub mod files;
+pub mod import;
 pub mod lifecycle;
 pub mod metrics;
 pub mod operator;

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand is a file with its `Args` and a `run` method.
 
 mod crds;
+mod import;
 mod policy;
 mod runner;
 mod terminal;
@@ -26,6 +27,8 @@ enum Command {
     Operator(Box<crate::operator::Options>),
     /// Print the CustomResourceDefinitions
     Crds,
+    /// Print Stacks for the manifests of the Pulumi operator or GalleyBytes' terraform-operator
+    Import(import::Args),
     /// Write, test and package policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -45,6 +48,7 @@ pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Operator(options) => block_on(crate::operator::run(*options)),
         Command::Crds => crds::run(),
+        Command::Import(args) => args.run(),
         Command::Policy(command) => command.run(),
         Command::Runner(command) => command.run(),
     };

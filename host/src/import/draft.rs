@@ -1,0 +1,161 @@
+//! A Stack in the making, and the parts of it that both operators spell as Kubernetes does.
+
+use serde_json::Value;
+
+use super::Weight;
+use super::field::Field;
+use crate::api::stack::{EnvFrom, EnvVar, Git, KeyRef, NameRef, StackSpec, ValueFrom};
+
+pub struct Draft {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub spec: StackSpec,
+}
+
+impl Draft {
+    pub fn new(name: &str, namespace: Option<&str>) -> Self {
+        let spec = StackSpec::default();
+        Self {
+            name: name.into(),
+            namespace: namespace.map(Into::into),
+            spec,
+        }
+    }
+
+    /// As in a container, the last of a name wins.
+    pub fn set_env(&mut self, name: &str, value: Option<String>, value_from: Option<ValueFrom>) {
+        self.spec.env.retain(|variable| variable.name != name);
+        self.spec.env.push(EnvVar {
+            name: name.into(),
+            value,
+            value_from,
+        });
+    }
+
+    pub fn env_from_secret(&mut self, name: String) {
+        let secret_ref = Some(NameRef { name });
+        self.spec.env_from.push(EnvFrom {
+            secret_ref,
+            ..EnvFrom::default()
+        });
+    }
+
+    /// The `env`, `envFrom`, `resources` and `volumeMounts` of something like a container.
+    pub fn container(&mut self, container: &Field) {
+        container
+            .get("env")
+            .items()
+            .iter()
+            .for_each(|variable| self.env(variable));
+        for from in container.get("envFrom").items() {
+            let name = |path| from.get(path).text().map(|name| NameRef { name });
+            self.spec.env_from.push(EnvFrom {
+                secret_ref: name("secretRef.name"),
+                config_map_ref: name("configMapRef.name"),
+                prefix: from.get("prefix").text(),
+            });
+        }
+        let pod = &mut self.spec.pod;
+        pod.resources = container
+            .get("resources")
+            .take()
+            .cloned()
+            .or(pod.resources.take());
+        append(&mut pod.volume_mounts, &container.get("volumeMounts"));
+    }
+
+    pub fn pod_marks(&mut self, labels: &Field, annotations: &Field) {
+        let pod = &mut self.spec.pod;
+        pod.labels.append(&mut labels.parse().unwrap_or_default());
+        pod.annotations
+            .append(&mut annotations.parse().unwrap_or_default());
+    }
+
+    /// The name of a Secret, which must be in the Stack's namespace.
+    pub fn secret_name(&self, reference: &Field) -> Option<String> {
+        let namespace = reference.get("namespace");
+        if namespace
+            .text()
+            .is_some_and(|name| Some(name) != self.namespace)
+        {
+            namespace.note(
+                Weight::ToDo,
+                "a Stack reads Secrets of its own namespace only: copy it there",
+            );
+        }
+        reference.get("name").required()
+    }
+
+    /// Neither operator is told the server's keys.
+    pub fn use_ssh_key(&self, git: &mut Git, key: Option<ValueFrom>, field: &Field) {
+        let name = format!("{}-known-hosts", self.name);
+        field.note(
+            Weight::ToDo,
+            format!("put the git server's public keys in the ConfigMap {name}, under known_hosts"),
+        );
+        git.known_hosts = key.is_some().then(|| config_map_key(name, "known_hosts"));
+        git.ssh_key = key;
+    }
+
+    fn env(&mut self, variable: &Field) {
+        let Some(name) = variable.get("name").required() else {
+            return;
+        };
+        let from = variable.get("valueFrom");
+        let key = |kind| {
+            let reference = from.get(kind);
+            Some(KeyRef {
+                name: reference.get("name").text()?,
+                key: reference.get("key").required()?,
+            })
+        };
+        let value_from = ValueFrom {
+            secret_key_ref: key("secretKeyRef"),
+            config_map_key_ref: key("configMapKeyRef"),
+            stack_output: None,
+        };
+        let value = variable.get("value");
+        if value_from != ValueFrom::default() {
+            self.set_env(&name, None, Some(value_from));
+        } else if from.is_given() {
+            from.leave(
+                Weight::Check,
+                format!("{name} is left out: only Secrets and ConfigMaps can give a value"),
+            );
+        } else {
+            let text = value.text();
+            if text.as_ref().is_some_and(|text| text.contains("$(")) {
+                value.note(Weight::Check, "a Stack does not expand $(NAME)");
+            }
+            self.set_env(&name, text, None);
+        }
+    }
+}
+
+pub fn secret_key(name: String, key: impl Into<String>) -> ValueFrom {
+    ValueFrom {
+        secret_key_ref: Some(KeyRef {
+            name,
+            key: key.into(),
+        }),
+        ..ValueFrom::default()
+    }
+}
+
+pub fn config_map_key(name: String, key: impl Into<String>) -> ValueFrom {
+    ValueFrom {
+        config_map_key_ref: Some(KeyRef {
+            name,
+            key: key.into(),
+        }),
+        ..ValueFrom::default()
+    }
+}
+
+pub fn append(list: &mut Vec<Value>, field: &Field) {
+    list.append(&mut field.parse().unwrap_or_default());
+}
+
+pub fn is_http(url: &str) -> bool {
+    url.starts_with("https://") || url.starts_with("http://")
+}

@@ -1,0 +1,360 @@
+//! The `Stack` of the Pulumi Kubernetes Operator, versions 1 and 2.
+
+use serde_json::{Value, json};
+
+use super::Weight::{Check, Note, ToDo, Unsupported};
+use super::draft::{Draft, append, config_map_key, is_http, secret_key};
+use super::field::Field;
+use crate::api::stack::{
+    ApplyMethod, Backend, DeletionPolicy, Engine, EnvFrom, Git, NameRef, Pulumi, ValueFrom,
+    Variable,
+};
+
+pub fn read(spec: &Field, draft: &mut Draft, objects: &[&Value]) {
+    draft.spec.engine = Engine::Pulumi;
+    state(spec, draft);
+    source(spec, draft, objects);
+    workspace(&spec.get("workspaceTemplate.spec"), draft);
+    environment(spec, draft);
+    configuration(spec, draft);
+    behaviour(spec, draft);
+}
+
+fn state(spec: &Field, draft: &mut Draft) {
+    draft.spec.pulumi = Some(Pulumi {
+        stack: spec.get("stack").required().unwrap_or_default(),
+        secrets_provider: spec.get("secretsProvider").text(),
+    });
+    let backend = spec.get("backend");
+    let url = backend.text();
+    if url.as_ref().is_some_and(|url| url.starts_with("file:")) {
+        backend.note(
+            Check,
+            "the Stack runs only if pod.volumeMounts puts a persistent volume there",
+        );
+    }
+    draft.spec.backend = Some(Backend {
+        from_source: url.is_none(),
+        url,
+        ..Backend::default()
+    });
+    spec.get("useLocalStackOnly")
+        .leave(Check, "a stack that does not exist is created");
+}
+
+fn source(spec: &Field, draft: &mut Draft, objects: &[&Value]) {
+    let (flux, program) = (spec.get("fluxSource"), spec.get("programRef.name"));
+    if flux.is_given() {
+        flux.leave(
+            Unsupported,
+            "a Stack cannot read a Flux source: give its repository as projectRepo",
+        );
+    } else if let Some(name) = program.text() {
+        match project(&name, draft, objects) {
+            Some(text) => draft.spec.source.inline = Some([("Pulumi.yaml".into(), text)].into()),
+            None => program.note(
+                Unsupported,
+                format!("the Program {name} is not in the input: add its file"),
+            ),
+        }
+    } else if let Some(url) = spec.get("projectRepo").required() {
+        let mut git = Git {
+            url,
+            commit: spec.get("commit").text(),
+            ..Git::default()
+        };
+        if let Some(name) = spec.get("branch").text() {
+            match name.strip_prefix("refs/tags/") {
+                Some(tag) => git.tag = Some(tag.into()),
+                None => git.branch = Some(short_branch(&name).into()),
+            }
+        }
+        git_auth(spec, draft, &mut git);
+        draft.spec.source.git = Some(git);
+        draft.spec.source.path = spec.get("repoDir").text();
+    }
+    spec.ignore(&["shallow"]);
+}
+
+fn short_branch(name: &str) -> &str {
+    let prefixes = ["refs/heads/", "refs/remotes/origin/"];
+    prefixes
+        .iter()
+        .find_map(|prefix| name.strip_prefix(prefix))
+        .unwrap_or(name)
+}
+
+/// The project is named after the Program, and that name is part of every resource's URN.
+fn project(name: &str, draft: &Draft, objects: &[&Value]) -> Option<String> {
+    let program = objects.iter().find(|object| {
+        let namespaces = object["metadata"]["namespace"]
+            .as_str()
+            .zip(draft.namespace.as_deref());
+        super::kind(object) == ("pulumi.com", "Program")
+            && object["metadata"]["name"] == name
+            && namespaces.is_none_or(|(theirs, ours)| theirs == ours)
+    })?;
+    let mut project = program["program"].as_object()?.clone();
+    project.extend([
+        ("name".into(), json!(name)),
+        ("runtime".into(), json!("yaml")),
+    ]);
+    serde_saphyr::to_string(&project).ok()
+}
+
+fn git_auth(spec: &Field, draft: &Draft, git: &mut Git) {
+    let (auth, secret) = (spec.get("gitAuth"), spec.get("gitAuthSecret"));
+    let from_secret = |field: Field| match reference(&field, draft) {
+        (None, from) => from,
+        (Some(_), _) => {
+            field.note(Unsupported, "move the credential to a Secret");
+            None
+        }
+    };
+    if is_http(&git.url) {
+        git.token = from_secret(auth.any(&["accessToken", "basicAuth.password"]));
+        let username = auth.get("basicAuth.userName");
+        git.username = reference(&username, draft).0;
+        if username.is_given() && git.username.is_none() {
+            username.note(
+                ToDo,
+                "write the name in source.git.username, if the server cares",
+            );
+        }
+        if let Some(name) = secret.text().filter(|_| git.token.is_none()) {
+            git.token = Some(secret_key(name, "accessToken"));
+            secret.note(
+                Note,
+                "its key accessToken is used; for a password, change source.git.token",
+            );
+        }
+    } else {
+        let key = from_secret(auth.get("sshAuth.sshPrivateKey"));
+        let key = key.or(secret.text().map(|name| secret_key(name, "sshPrivateKey")));
+        draft.use_ssh_key(git, key, &spec.get("projectRepo"));
+        auth.get("sshAuth.password")
+            .leave(ToDo, "the key must have no passphrase");
+    }
+    auth.get("githubApp").leave(
+        ToDo,
+        "a Stack cannot sign in as an app: give source.git.token",
+    );
+}
+
+/// A literal, or where to read the value.
+fn reference(field: &Field, draft: &Draft) -> (Option<String>, Option<ValueFrom>) {
+    match field.get("type").peek().as_str() {
+        Some("Literal") => {
+            field.ignore(&["type"]);
+            (
+                Some(field.get("literal.value").text().unwrap_or_default()),
+                None,
+            )
+        }
+        Some("Secret") => {
+            field.ignore(&["type"]);
+            let secret = field.get("secret");
+            let found = draft.secret_name(&secret).zip(secret.get("key").required());
+            (None, found.map(|(name, key)| secret_key(name, key)))
+        }
+        _ => {
+            field.leave(
+                Check,
+                "left out: only the types Literal and Secret carry over",
+            );
+            (None, None)
+        }
+    }
+}
+
+fn environment(spec: &Field, draft: &mut Draft) {
+    for name in spec.get("envs").items().iter().filter_map(Field::text) {
+        let config_map_ref = Some(NameRef { name });
+        draft.spec.env_from.push(EnvFrom {
+            config_map_ref,
+            ..EnvFrom::default()
+        });
+    }
+    for name in spec
+        .get("envSecrets")
+        .items()
+        .iter()
+        .filter_map(Field::text)
+    {
+        draft.env_from_secret(name);
+    }
+    if let Some(name) = spec.get("accessTokenSecret").text() {
+        draft.set_env(
+            "PULUMI_ACCESS_TOKEN",
+            None,
+            Some(secret_key(name, "accessToken")),
+        );
+    }
+    for (name, field) in spec.get("envRefs").entries() {
+        let (value, from) = reference(&field, draft);
+        if value.is_some() || from.is_some() {
+            draft.set_env(name, value, from);
+        }
+    }
+    spec.get("environment").leave(
+        Check,
+        "list the ESC environments in Pulumi.<stack>.yaml instead",
+    );
+}
+
+fn configuration(spec: &Field, draft: &mut Draft) {
+    let mut found = Vec::new();
+    let named = |name: &str| Variable {
+        name: name.into(),
+        ..Variable::default()
+    };
+    for (key, sensitive) in [("config", false), ("secrets", true)] {
+        for (name, field) in spec.get(key).entries() {
+            found.push(Variable {
+                value: field.take().cloned(),
+                sensitive,
+                ..named(name)
+            });
+        }
+    }
+    for (name, field) in spec.get("configRef").entries() {
+        let from = field
+            .get("name")
+            .required()
+            .zip(field.get("key").required());
+        let value_from = from.map(|(name, key)| config_map_key(name, key));
+        found.push(Variable {
+            value_from,
+            hcl: field.get("json").flag(),
+            ..named(name)
+        });
+    }
+    for (name, field) in spec.get("secretsRef").entries() {
+        let (value, value_from) = reference(&field, draft);
+        found.push(Variable {
+            value: value.map(Value::String),
+            value_from,
+            sensitive: true,
+            ..named(name)
+        });
+    }
+    for variable in found {
+        if variable.value.is_some() || variable.value_from.is_some() {
+            draft
+                .spec
+                .variables
+                .retain(|earlier| earlier.name != variable.name);
+            draft.spec.variables.push(variable);
+        }
+    }
+}
+
+fn workspace(workspace: &Field, draft: &mut Draft) {
+    draft.spec.image = workspace.get("image").text();
+    draft.spec.service_account_name = workspace.get("serviceAccountName").text();
+    draft.container(workspace);
+    workspace.leave_all(
+        &["imagePullPolicy", "pulumiLogLevel"],
+        Note,
+        "not carried over",
+    );
+    let profile = workspace.get("securityProfile");
+    if profile.text().is_some_and(|name| name != "restricted") {
+        profile.note(Note, "a Stack's Pods are always restricted");
+    }
+
+    let template = workspace.get("podTemplate");
+    draft.pod_marks(
+        &template.get("metadata.labels"),
+        &template.get("metadata.annotations"),
+    );
+    let old = template.get("spec");
+    for container in old.get("containers").items() {
+        if container.get("name").peek() == "pulumi" {
+            container.ignore(&["name"]);
+            draft.container(&container);
+        }
+    }
+    let pod = &mut draft.spec.pod;
+    pod.node_selector = old.get("nodeSelector").parse().unwrap_or_default();
+    pod.affinity = old.get("affinity").take().cloned();
+    pod.priority_class_name = old.get("priorityClassName").text();
+    pod.runtime_class_name = old.get("runtimeClassName").text();
+    pod.image_pull_secrets = old.get("imagePullSecrets").parse().unwrap_or_default();
+    append(&mut pod.tolerations, &old.get("tolerations"));
+    append(&mut pod.volumes, &old.get("volumes"));
+}
+
+fn behaviour(spec: &Field, draft: &mut Draft) {
+    let new = &mut draft.spec;
+    new.service_account_name = spec
+        .get("serviceAccountName")
+        .text()
+        .or(new.service_account_name.take());
+    for prerequisite in spec.get("prerequisites").items() {
+        new.depends_on.extend(
+            prerequisite
+                .get("name")
+                .required()
+                .map(|name| NameRef { name }),
+        );
+        prerequisite
+            .get("requirement")
+            .leave(Note, "the other Stack need only be ready");
+    }
+
+    let (preview, destroy) = (spec.get("preview"), spec.get("destroyOnFinalize").flag());
+    if preview.flag() {
+        preview.note(
+            Note,
+            "plans wait for a person, and deletion destroys nothing",
+        );
+    } else {
+        new.apply_method = ApplyMethod::Auto;
+        new.deletion_policy = if destroy {
+            DeletionPolicy::Destroy
+        } else {
+            DeletionPolicy::Retain
+        };
+    }
+    let refresh = spec.get("refresh");
+    if !refresh.flag() {
+        refresh.note(
+            Check,
+            "a Stack refreshes before each plan, so it undoes changes made by hand",
+        );
+    }
+
+    let seconds = spec
+        .get("resyncFrequencySeconds")
+        .parse::<u64>()
+        .filter(|seconds| *seconds > 0);
+    let interval = format!("{}s", seconds.unwrap_or_default().max(60));
+    if let Some(git) = new.source.git.as_mut().filter(|git| git.commit.is_none()) {
+        git.interval = seconds.map(|_| interval.clone());
+    }
+    let resync = spec.get("continueResyncOnCommitMatch");
+    if resync.flag() {
+        new.drift_interval = Some(interval);
+        resync.note(
+            Note,
+            "it became driftInterval; a check plans at that interval",
+        );
+    }
+
+    spec.leave_all(
+        &["targets", "targetDependents"],
+        Check,
+        "plans and destroys cover every resource",
+    );
+    spec.leave_all(
+        &["retryOnUpdateConflict", "retryMaxBackoffDurationSeconds"],
+        Note,
+        "policies decide on retries",
+    );
+    spec.leave_all(
+        &["workspaceReclaimPolicy", "updateTemplate"],
+        Note,
+        "no Pod outlasts its work, and historyLimit says how many Runs are kept",
+    );
+}
