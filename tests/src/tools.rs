@@ -14,6 +14,9 @@ use crate::process::lock;
 
 const WASM_TARGET: &str = "wasm32-unknown-unknown";
 
+/// Pulumi, its YAML language and the provider in `tests/pulumi`.
+pub const PULUMI: [&str; 3] = ["pulumi", "pulumi-language-yaml", "pulumi-resource-files"];
+
 /// What a finished command printed.
 #[derive(Clone, Debug)]
 pub struct Output {
@@ -84,6 +87,24 @@ pub fn find(program: &str) -> Option<PathBuf> {
     env::split_paths(&search_path())
         .map(|dir| dir.join(program))
         .find(|path| path.is_file())
+}
+
+/// Whether the calling test must skip itself for want of Pulumi, which it then says. CI never skips.
+pub fn lacks_pulumi() -> bool {
+    let lacks = PULUMI.iter().any(|program| find(program).is_none());
+    if lacks {
+        assert!(
+            env::var("CI").as_deref() != Ok("true"),
+            "CI needs `./dev tools pulumi`"
+        );
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        // Straight to the stream, which the test harness does not capture.
+        let _ = writeln!(
+            std::io::stderr(),
+            "skipped {test}: run `./dev tools pulumi` once"
+        );
+    }
+    lacks
 }
 
 /// A command for a program that `./dev` installs, with the environment of [`isolated`].

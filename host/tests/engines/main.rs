@@ -3,4 +3,5 @@
 
 mod bench;
 mod git;
+mod pulumi;
 mod terraform;

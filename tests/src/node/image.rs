@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use super::container::bind;
 use super::env::Variables;
-use crate::tools::{find, runwarden_bin};
+use crate::tools::{PULUMI, find, runwarden_bin};
 
 /// Enough to load a dynamically linked program, and no shell.
 const LIBRARIES: &[&str] = &[
@@ -59,9 +59,7 @@ impl Image {
             }),
             "opentofu" => Self::with_programs(&["tofu"]),
             "terraform" => Self::with_programs(&["terraform"]),
-            name if name.starts_with("pulumi") => {
-                Self::with_programs(&["pulumi", "pulumi-language-yaml"])
-            }
+            name if name.starts_with("pulumi") => Self::with_programs(&PULUMI),
             "alpine" | "busybox" => Self::with_programs(&[]),
             _ => bail!("failed to pull image {reference:?}: the node stand-in does not know it"),
         }
@@ -75,6 +73,7 @@ impl Image {
             // No test may call out to look for updates.
             ("CHECKPOINT_DISABLE", "1"),
             ("PULUMI_SKIP_UPDATE_CHECK", "true"),
+            ("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true"),
         ];
         variables
             .map(|(name, value)| (name.into(), value.into()))

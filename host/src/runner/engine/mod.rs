@@ -6,6 +6,7 @@
 mod bundle;
 mod console;
 pub(super) mod process;
+mod pulumi;
 mod setup;
 mod state;
 mod terraform;
@@ -47,12 +48,13 @@ pub async fn prepare(
     saved: Option<&[u8]>,
     console: &Console,
 ) -> Result<Box<dyn Engine>, Error> {
-    use runwarden_sdk::Engine::{OpenTofu, Terraform};
+    use runwarden_sdk::Engine::{OpenTofu, Pulumi, Terraform};
 
     console.hide(setup.secrets());
     let saved = saved.map(Bundle::open).transpose()?;
     Ok(match setup.engine {
         OpenTofu | Terraform => Box::new(terraform::prepare(setup, saved, console).await?),
+        Pulumi => Box::new(pulumi::prepare(setup, saved, console)?),
         other => {
             return Err(Error::misconfigured(format!(
                 "there is no engine called {other}"
@@ -129,6 +131,10 @@ impl Error {
         Self::internal(format!(
             "cannot read {what}: unexpected content at line {line}, column {column}"
         ))
+    }
+
+    fn no_operation(operation: Operation) -> Self {
+        Self::misconfigured(format!("there is no operation called {operation}"))
     }
 
     fn no_plan() -> Self {

@@ -42,6 +42,8 @@ pub struct Call<'a> {
     input: Vec<u8>,
     /// Which lines of standard output are logged; `None` captures it instead.
     logs: Option<fn(&str) -> bool>,
+    logs_errors: bool,
+    env: Vec<(&'static str, &'static str)>,
     survives_interrupt: bool,
 }
 
@@ -50,8 +52,7 @@ pub struct Finished {
     pub status: ExitStatus,
     /// Its standard output, if that was captured.
     pub captured: Vec<u8>,
-    /// The end of its standard output, if that was not captured. Redacted.
-    pub stdout: String,
+
     /// The end of its standard error. Redacted.
     pub stderr: String,
     interrupted: bool,
@@ -103,6 +104,8 @@ impl Program {
             args: args.iter().map(OsString::from).collect(),
             input: Vec::new(),
             logs: Some(|_| true),
+            logs_errors: true,
+            env: Vec::new(),
             survives_interrupt: false,
         }
     }
@@ -123,6 +126,18 @@ impl Call<'_> {
     pub fn logging(mut self, wanted: fn(&str) -> bool) -> Self {
         self.logs = Some(wanted);
         self
+    }
+
+    /// Sets a variable for this call alone.
+    pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
+        self.env.push((name, value));
+        self
+    }
+
+    /// Logs nothing, for a call whose failure may be the expected answer.
+    pub fn quiet(mut self) -> Self {
+        self.logs_errors = false;
+        self.captured()
     }
 
     /// Keeps standard output, and logs none of it.
@@ -161,7 +176,7 @@ impl Call<'_> {
             _ => Error::internal(format!("cannot run {name}: {error}")),
         })?;
         let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let (mut captured, mut stdout, mut stderr) = (Vec::new(), String::new(), String::new());
+        let (mut captured, mut stderr) = (Vec::new(), String::new());
 
         let write = async {
             // A program may exit without reading its input.
@@ -169,11 +184,11 @@ impl Call<'_> {
         };
         let read_out = async {
             match self.logs {
-                Some(wanted) => relay(out?, console, wanted, &mut stdout).await,
+                Some(wanted) => relay(out?, console, wanted, &mut String::new()).await,
                 None => capture(out?, &mut captured).await,
             }
         };
-        let read_err = async { relay(err?, console, |_| true, &mut stderr).await };
+        let read_err = async { relay(err?, console, |_| self.logs_errors, &mut stderr).await };
         let pipes = async { tokio::join!(write, read_out, read_err) };
         let ended = alongside(self.wait(&mut child), pipes).await;
 
@@ -187,7 +202,6 @@ impl Call<'_> {
         Ok(Finished {
             status,
             captured,
-            stdout,
             stderr,
             interrupted,
             name,
@@ -200,6 +214,7 @@ impl Call<'_> {
             .current_dir(&self.program.directory)
             .env_clear()
             .envs(&self.program.env)
+            .envs(self.env.iter().copied())
             // A signal to our group would be the engine's second, on which it quits without saving.
             .process_group(0)
             .stdin(Stdio::piped())
@@ -261,7 +276,7 @@ async fn capture(pipe: impl AsyncRead + Unpin, captured: &mut Vec<u8>) -> Option
 async fn relay(
     pipe: impl AsyncRead + Unpin,
     console: &Console,
-    wanted: fn(&str) -> bool,
+    wanted: impl Fn(&str) -> bool,
     transcript: &mut String,
 ) -> Option<()> {
     let mut pipe = BufReader::new(pipe);

@@ -25,7 +25,8 @@ pub struct Setup {
     pub workspace: Option<String>,
     /// Pulumi's secrets provider, for a stack that does not exist yet.
     pub secrets_provider: Option<String>,
-    /// Whether the process will only destroy, read state or unlock. Pulumi then installs nothing.
+    /// Whether the process will only destroy, read state or unlock. Pulumi then goes on
+    /// without dependencies that fail to install.
     pub state_only: bool,
 }
 

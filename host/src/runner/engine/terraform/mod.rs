@@ -220,11 +220,7 @@ fn flags(request: &Request) -> Result<Vec<String>, Error> {
         Operation::Apply => vec![],
         Operation::Destroy => vec!["-destroy".to_owned()],
         Operation::Refresh => vec!["-refresh-only".to_owned()],
-        other => {
-            return Err(Error::misconfigured(format!(
-                "cannot plan the operation {other}"
-            )));
-        }
+        other => return Err(Error::no_operation(other)),
     };
     if request.no_refresh && request.operation != Operation::Refresh {
         flags.push("-refresh=false".into());

@@ -1,0 +1,104 @@
+//! Finds a stack's locks. Pulumi names them only in the error of a command that wants one.
+
+use runwarden_sdk::ErrorClass;
+use serde_json::json;
+
+use super::Pulumi;
+use crate::lifecycle::errors;
+use crate::runner::engine::{Error, HeldLock};
+use crate::runner::source;
+
+impl Pulumi {
+    /// The locks on a self-managed stack that exists.
+    ///
+    /// A preview takes none. Creating the stack again does, and then fails without a change.
+    pub(super) async fn locks(&self) -> Result<Vec<HeldLock>, Error> {
+        if self.project.is_cloud() {
+            return Ok(Vec::new());
+        }
+        // A project of its own, so that neither the stack's settings nor its key are involved.
+        let folder = self.file("probe");
+        let project = json!({"name": self.project.name, "runtime": "yaml"});
+        source::write(&folder, [("Pulumi.yaml", project.to_string())])?;
+        let call = self.call(&["stack", "init", "--secrets-provider=passphrase", "--cwd"]);
+        let finished = call
+            .args([folder])
+            .with("PULUMI_CONFIG_PASSPHRASE", "")
+            .quiet()
+            .finish()
+            .await?;
+        match parse(&finished.stderr) {
+            locks if locks.is_empty() && !finished.stderr.contains("already exists") => {
+                Err(finished.error(&finished.stderr))
+            }
+            locks => Ok(locks),
+        }
+    }
+}
+
+/// Fails if there are any.
+pub fn refuse(locks: Vec<HeldLock>) -> Result<(), Error> {
+    if locks.is_empty() {
+        return Ok(());
+    }
+    let each = locks
+        .iter()
+        .map(|lock| format!("{} (lock {})", lock.holder, lock.id));
+    let text = format!("the stack is locked by {}", Vec::from_iter(each).join(", "));
+    let fact = errors::of_class(ErrorClass::Locked, Some(errors::printable(&text, 2000)));
+    Err(Error {
+        locks,
+        ..fact.into()
+    })
+}
+
+/// The locks that an error names.
+pub fn parse(stderr: &str) -> Vec<HeldLock> {
+    if stderr.contains("Another update is currently in progress") {
+        return vec![in_cloud()];
+    }
+    stderr.lines().filter_map(self_managed).collect()
+}
+
+/// Pulumi Cloud gives neither an id nor a holder.
+pub fn in_cloud() -> HeldLock {
+    HeldLock {
+        id: "update".into(),
+        holder: "another update".into(),
+        since: None,
+    }
+}
+
+/// Reads `URL/ID.json: created by USER@HOST (pid N) at TIME`.
+fn self_managed(line: &str) -> Option<HeldLock> {
+    let (url, rest) = line.split_once(": created by ")?;
+    let (file, _) = url.rsplit_once(".json")?;
+    let (holder, rest) = rest.split_once(" (pid ")?;
+    Some(HeldLock {
+        id: file.rsplit('/').next()?.into(),
+        holder: holder.into(),
+        since: rest
+            .split_once(") at ")
+            .and_then(|(_, time)| time.trim().parse().ok()),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_in_a_bucket_whose_url_has_a_query_keeps_its_id() {
+        let text = "error: the stack is currently locked by 1 lock(s).\n  \
+            s3://states/.pulumi/locks/organization/a/dev/4f2a.json?region=eu-west-1: \
+            created by nobody@net-apply-x (pid 12) at 2026-01-02T03:04:05+01:00";
+        let [lock] = &parse(text)[..] else {
+            panic!("not one lock")
+        };
+        assert_eq!(
+            (lock.id.as_str(), lock.host()),
+            ("4f2a", Some("net-apply-x"))
+        );
+        assert_eq!(lock.since, "2026-01-02T02:04:05Z".parse().ok());
+    }
+}

@@ -1,0 +1,137 @@
+//! Reads what `pulumi stack export --show-secrets` prints.
+
+use std::collections::BTreeMap;
+
+use runwarden_sdk::PendingOperation;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::is_infrastructure;
+use crate::lifecycle::digest;
+use crate::runner::engine::state::strings;
+use crate::runner::engine::{Output, State};
+
+/// The key by which Pulumi marks a special value, and what it holds in a secret.
+const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
+const SECRET: &str = "\"1b47061264138c4ac30d75fd1eb44270\"";
+
+/// The state, and a digest that changes whenever its content does.
+pub fn parse(json: &[u8]) -> serde_json::Result<(State, String)> {
+    let Export { deployment } = serde_json::from_slice(json)?;
+    let mut state = State {
+        // The stack's key is made with it and outlasts a destroy. Nothing else in it does.
+        lineage: deployment
+            .secrets_providers
+            .map(|key| digest([key.to_string()])[..16].to_owned()),
+        ..State::default()
+    };
+    for raw in &deployment.resources {
+        let resource: Resource = serde_json::from_str(raw.get())?;
+        state.resources +=
+            u64::from(is_infrastructure(&resource.r#type, resource.custom) && !resource.external);
+        for value in resource.inputs.values() {
+            reveal(value, &mut state.secrets)?;
+        }
+        for (name, value) in resource.outputs {
+            let (value, sensitive) = reveal(value, &mut state.secrets)?;
+            if resource.r#type == "pulumi:pulumi:Stack" && resource.parent.is_empty() {
+                state.outputs.insert(name, Output::new(&value, sensitive));
+            }
+        }
+    }
+    for raw in &deployment.pending_operations {
+        let found: Pending = serde_json::from_str(raw.get())?;
+        let mut pending = PendingOperation::default();
+        (pending.operation, pending.address) = (found.r#type, found.resource.urn);
+        state.pending_operations.push(pending);
+    }
+    let content = deployment
+        .resources
+        .iter()
+        .chain(&deployment.pending_operations);
+    Ok((state, digest(content.map(|raw| raw.get()))))
+}
+
+/// The digest of a state that holds nothing.
+pub fn digest_of_nothing() -> String {
+    digest::<&str>([])
+}
+
+/// The value with each secret in the open, and whether it had any. Numbers stay text throughout.
+fn reveal(
+    value: &RawValue,
+    secrets: &mut Vec<String>,
+) -> serde_json::Result<(Box<RawValue>, bool)> {
+    if !value.get().contains(SECRET) || value.get().starts_with('"') {
+        return Ok((value.to_owned(), false));
+    }
+    if value.get().starts_with('[') {
+        let items: Vec<&RawValue> = serde_json::from_str(value.get())?;
+        let items = items.into_iter().map(|item| Ok(reveal(item, secrets)?.0));
+        return Ok((
+            to_raw_value(&items.collect::<serde_json::Result<Vec<_>>>()?)?,
+            true,
+        ));
+    }
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(value.get())?;
+    if members
+        .get(SIGNATURE)
+        .is_some_and(|mark| mark.get() == SECRET)
+    {
+        let Secret { plaintext } = serde_json::from_str(value.get())?;
+        let (inner, _) = reveal(serde_json::from_str(&plaintext)?, secrets)?;
+        secrets.extend(strings(&serde_json::from_str(inner.get())?));
+        return Ok((inner, true));
+    }
+    let members = members
+        .into_iter()
+        .map(|(name, member)| Ok((name, reveal(member, secrets)?.0)));
+    Ok((
+        to_raw_value(&members.collect::<serde_json::Result<BTreeMap<_, _>>>()?)?,
+        true,
+    ))
+}
+
+/// `deployment` has no default: what is not a state must not pass for an empty one.
+#[derive(Deserialize)]
+struct Export<'a> {
+    #[serde(borrow)]
+    deployment: Deployment<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Deployment<'a> {
+    secrets_providers: Option<Value>,
+    #[serde(borrow)]
+    resources: Vec<&'a RawValue>,
+    #[serde(borrow)]
+    pending_operations: Vec<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resource<'a> {
+    urn: String,
+    r#type: String,
+    parent: String,
+    custom: bool,
+    external: bool,
+    #[serde(borrow)]
+    inputs: BTreeMap<String, &'a RawValue>,
+    #[serde(borrow)]
+    outputs: BTreeMap<String, &'a RawValue>,
+}
+
+#[derive(Deserialize)]
+struct Pending<'a> {
+    r#type: String,
+    #[serde(borrow)]
+    resource: Resource<'a>,
+}
+
+#[derive(Deserialize)]
+struct Secret {
+    plaintext: String,
+}
