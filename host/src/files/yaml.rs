@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error as Cause, MessageFormatter, UserMessageFormatter};
 
+use crate::lifecycle::errors::printable;
 use crate::size::Size;
 
 /// The largest file: room for the manifest of a full ConfigMap.
@@ -22,6 +23,8 @@ pub const MAX_VALUES: usize = 250_000;
 pub const MAX_DOCUMENTS: usize = 1_000;
 /// The most text in a file, with its aliases expanded.
 const MAX_EXPANDED: Size = Size::mib(16);
+/// A message may quote the file, and may end up in a status field.
+const MAX_MESSAGE: usize = 1_000;
 
 /// A mistake in a file, shown as `file:line:column: message`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -113,7 +116,7 @@ impl Error {
         Self {
             file: file.to_string(),
             position: None,
-            message: message.into(),
+            message: printable(&message.into(), MAX_MESSAGE),
         }
     }
 }

@@ -68,6 +68,12 @@ pub fn parse(file: impl fmt::Display, bytes: &[u8]) -> Result<Vec<Source>, yaml:
     });
     let sources = policies.map(|policy| {
         let name = &policy.metadata.name;
+        if name.is_empty() {
+            return Err(yaml::Error::new(
+                &file,
+                "a ConfigMap has no `metadata.name`",
+            ));
+        }
         let mistake = |why| yaml::Error::new(&file, format!("ConfigMap {name}: {why}"));
         policy.to_source().map_err(mistake)
     });

@@ -2,6 +2,8 @@
 
 mod chain;
 mod config;
+#[cfg(test)]
+mod fuzz;
 mod library;
 mod loaded;
 pub mod manifest;

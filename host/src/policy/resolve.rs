@@ -53,12 +53,19 @@ pub fn find_one(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Found
     }
 }
 
-/// Reads a module file, and names its policy after it: `my_policy.wasm.gz` is `my-policy`.
+/// Reads a module file, and names its policy: `my_policy.wasm.gz` is `my-policy`, and a
+/// `policy.wasm` takes the name of its folder.
 pub fn read_module(path: &Path, limits: &Limits) -> Result<(String, Vec<u8>)> {
     let bytes = files::read(path, limits.module.max(limits.gzip))?;
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let stem = file.trim_end_matches(".gz").trim_end_matches(".wasm");
-    Ok((stem.replace('_', "-"), bytes))
+    let absolute = std::path::absolute(path)?;
+    let folder = absolute.parent().and_then(Path::file_name);
+    let name = match folder {
+        Some(folder) if stem == "policy" => folder.to_string_lossy(),
+        _ => stem.into(),
+    };
+    Ok((name.replace('_', "-"), bytes))
 }
 
 /// A policy that is compiled, and has not yet seen its settings.
@@ -100,7 +107,9 @@ impl Found {
 
 fn is_manifest(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
-    ["yaml", "yml", "json"].iter().any(|e| extension == *e)
+    ["yaml", "yml", "json"]
+        .iter()
+        .any(|e| extension.eq_ignore_ascii_case(e))
 }
 
 fn in_manifest(sandbox: &Sandbox, path: &Path) -> Result<Vec<Found>> {

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use runwarden_sdk::{ABI, Input, Step};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::cli::{Failed, print};
 use crate::files::{self, yaml};
@@ -11,6 +13,7 @@ use crate::lifecycle;
 use crate::policy::{Code, Limits, Outcome, Sandbox, resolve};
 use crate::size::Size;
 
+const FILE: &str = "standard input";
 const MAX_INPUT: Size = Size::mib(32);
 
 #[derive(clap::Args)]
@@ -70,18 +73,41 @@ impl Args {
 
 /// Facts that are left out take their defaults, so that a one-line input will do.
 fn parse(bytes: &[u8]) -> Result<Input> {
-    const FILE: &str = "standard input";
-    // JSON is YAML too, but a large plan is beyond the limits of the YAML reader.
-    let mut input: Input = match serde_json::from_slice(bytes) {
-        Ok(input) => input,
-        Err(error) if bytes.len() > yaml::MAX_SIZE.bytes() => return Err(error).context(FILE),
-        Err(_) => yaml::one(FILE, bytes)?,
-    };
+    let mut input: Input = read(bytes)?;
     if input.step == Step::Unknown {
         let steps: Vec<_> = Step::ALL.iter().map(|step| step.as_str()).collect();
         bail!("{FILE}: `step` must be one of {}", steps.join(", "));
     }
     ensure!(input.abi <= ABI, "{FILE}: this release speaks `abi` {ABI}");
     input.abi = ABI;
+    if let Some(mistake) = unread(&read(bytes)?, &serde_json::to_value(&input)?) {
+        eprintln!("warning: {FILE}: {mistake}");
+    }
     Ok(input)
+}
+
+/// JSON is YAML too, but a large plan is beyond the limits of the YAML reader.
+fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    match serde_json::from_slice(bytes) {
+        Ok(value) => Ok(value),
+        Err(error) if bytes.len() > yaml::MAX_SIZE.bytes() => Err(error).context(FILE),
+        Err(_) => Ok(yaml::one(FILE, bytes)?),
+    }
+}
+
+/// The first thing in `typed` that the SDK, which tolerates what it does not know, has dropped.
+fn unread(typed: &Value, read: &Value) -> Option<String> {
+    match (typed, read) {
+        (Value::Object(typed), Value::Object(read)) => typed.iter().find_map(|(key, typed)| {
+            let Some(read) = read.get(key) else {
+                let hint = yaml::suggest(key, read.keys().map(String::as_str));
+                return Some(format!("unknown key `{key}` is ignored; {hint}"));
+            };
+            unread(typed, read)
+        }),
+        (Value::Array(typed), Value::Array(read)) => {
+            (typed.iter().zip(read)).find_map(|(typed, read)| unread(typed, read))
+        }
+        _ => (read == "unknown" && typed != read).then(|| format!("{typed} is read as {read}")),
+    }
 }

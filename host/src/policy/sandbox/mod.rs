@@ -12,6 +12,7 @@ mod watchdog;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, Weak};
 
 use flate2::read::MultiGzDecoder;
@@ -107,7 +108,10 @@ impl Sandbox {
         if let Some(module) = entry.upgrade() {
             return Ok(module);
         }
-        let module = Arc::new(Module::new(self.runtime.clone(), &wasm, digest)?);
+        // A module that trips up the compiler must end as invalid, and not as loading for ever.
+        let compile = AssertUnwindSafe(|| Module::new(self.runtime.clone(), &wasm, digest));
+        let crashed = |_| Error::Invalid("the compiler failed on it".into());
+        let module = Arc::new(catch_unwind(compile).map_err(crashed)??);
         *entry = Arc::downgrade(&module);
         Ok(module)
     }

@@ -23,7 +23,7 @@ pub struct Module {
 }
 
 /// Everything that a call can see.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Call {
     /// Standard input.
     pub input: Vec<u8>,

@@ -256,6 +256,13 @@ fn more_callers_than_slots_all_get_their_turn() {
 }
 
 #[test]
+fn a_table_that_starts_too_large_is_refused_on_load() {
+    let wasm = wat::parse_str("(module (table 50001 funcref))").unwrap();
+    let error = sandbox().compile(&wasm).unwrap_err().to_string();
+    assert!(error.contains("50000"), "{error}");
+}
+
+#[test]
 fn a_module_is_compiled_once_and_dropped_when_unused() {
     let sandbox = sandbox();
     let wasm = command("a", "");
