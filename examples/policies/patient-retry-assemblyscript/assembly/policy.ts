@@ -1,78 +1,52 @@
 // The patient-retry policy in AssemblyScript: it retries a run that was throttled, ever more
 // slowly. Any other failure needs a person. There is no SDK: a policy reads JSON and writes JSON.
 
-import { JSON } from "json-as";
+import { JSON } from "assemblyscript-json/assembly";
 import { STDOUT, readInput, write } from "./wasi";
 
-/** The facts that this policy reads. `runwarden policy schema input` lists them all. */
-@json
-class Input {
-  step: string = "";
-  settings: Map<string, JSON.Value> | null = null;
-  runs: Runs = new Runs();
-}
-
-@json
-class Runs {
-  attempts: u32 = 0;
-  tracked: Run | null = null;
-}
-
-@json
-class Run {
-  error: RunError | null = null;
-}
-
-@json
-class RunError {
-  @alias("class")
-  kind: string = "";
-}
-
-@json
-class Answer {
-  action: string = "pass";
-  after: string | null = null;
-  reason: string | null = null;
-}
-
 class Settings {
-  limit: u32 = 0;
-  delaySeconds: u64 = 0;
+  limit: i64 = 0;
+  delaySeconds: i64 = 0;
 }
 
-function decide(input: Input): Answer {
-  const settings: Settings | null = readSettings(input.settings);
+/** `runwarden policy schema input` lists the facts in `input`. */
+function decide(input: JSON.Obj): JSON.Obj {
+  const step: string = text(input, "step");
+  const settings: Settings | null = readSettings(object(input, "settings"));
   if (!settings) {
     const reason: string = "settings: expected `limit`, a count, and `delay`, such as 90s or 1h 30m";
-    return { action: input.step == "validate" ? "reject" : "hold", reason };
+    return answer(step == "validate" ? "reject" : "hold", reason);
   }
-  return input.step == "retry" ? retry(settings, input.runs) : new Answer();
+  return step == "retry" ? retry(settings, object(input, "runs")) : answer("pass");
 }
 
-function retry(settings: Settings, runs: Runs): Answer {
-  const run: Run | null = runs.tracked;
-  const error: RunError | null = run ? run.error : null;
-  if (!error || error.kind != "throttled") {
-    return { action: "hold", reason: "only throttling is retried" };
+function retry(settings: Settings, runs: JSON.Obj): JSON.Obj {
+  const attempts: i64 = count(runs, "attempts");
+  if (text(object(object(runs, "tracked"), "error"), "class") != "throttled") {
+    return answer("hold", "only throttling is retried");
   }
-  if (runs.attempts > settings.limit) {
-    return { action: "hold", reason: `still throttled after ${runs.attempts} attempts` };
+  if (attempts > settings.limit) {
+    return answer("hold", `still throttled after ${attempts} attempts`);
   }
-  let delay: u64 = settings.delaySeconds;
-  for (let n: u32 = 1; n < runs.attempts && delay < u32.MAX_VALUE; n++) delay *= 2;
-  return { action: "retry", after: `${delay}s`, reason: "throttled" };
+  let delay: i64 = settings.delaySeconds;
+  for (let n: i64 = 1; n < attempts && delay < i32.MAX_VALUE; n++) delay *= 2;
+  const retry: JSON.Obj = answer("retry", "throttled");
+  retry.set("after", `${delay}s`);
+  return retry;
 }
 
-function readSettings(given: Map<string, JSON.Value> | null): Settings | null {
-  if (!given || given.size != 2 || !given.has("limit") || !given.has("delay")) return null;
-  const limit: JSON.Value = given.get("limit");
-  const delay: JSON.Value = given.get("delay");
-  if (limit.type != JSON.Types.F64 || delay.type != JSON.Types.String) return null;
-  const count: f64 = limit.get<f64>();
-  const seconds: i64 = parseSeconds(delay.get<string>());
-  if (f64(u32(count)) != count || seconds < 0) return null;
-  return { limit: u32(count), delaySeconds: u64(seconds) };
+function answer(action: string, reason: string = ""): JSON.Obj {
+  const answer: JSON.Obj = JSON.Value.Object();
+  answer.set("action", action);
+  if (reason != "") answer.set("reason", reason);
+  return answer;
+}
+
+function readSettings(given: JSON.Obj): Settings | null {
+  const limit: i64 = count(given, "limit");
+  const delaySeconds: i64 = parseSeconds(text(given, "delay"));
+  if (given.keys.length != 2 || limit < 0 || delaySeconds < 0) return null;
+  return { limit, delaySeconds };
 }
 
 /** Reads `90s`, `1m30s` or `1h 30m`. Anything else is -1. */
@@ -94,4 +68,21 @@ function parseSeconds(text: string): i64 {
   return digits == "" && text.trim() != "" ? total : -1;
 }
 
-write(STDOUT, JSON.stringify<Answer>(decide(JSON.parse<Input>(readInput()))));
+// A fact that is `null` reads as an empty object, an empty string or -1.
+
+function object(parent: JSON.Obj, key: string): JSON.Obj {
+  const value: JSON.Obj | null = parent.getObj(key);
+  return value ? value : JSON.Value.Object();
+}
+
+function text(parent: JSON.Obj, key: string): string {
+  const value: JSON.Str | null = parent.getString(key);
+  return value ? value.valueOf() : "";
+}
+
+function count(parent: JSON.Obj, key: string): i64 {
+  const value: JSON.Integer | null = parent.getInteger(key);
+  return value ? value.valueOf() : -1;
+}
+
+write(STDOUT, decide(<JSON.Obj>JSON.parse(readInput())).stringify());

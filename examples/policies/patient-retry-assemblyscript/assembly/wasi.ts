@@ -16,7 +16,7 @@ export const STDERR: u32 = 2;
 /** One I/O vector (start and length), then the count that comes back. */
 const SCRATCH: usize = memory.data(12, 4);
 
-export function readInput(): string {
+export function readInput(): Uint8Array {
   let capacity: usize = 4096;
   let buffer: usize = heap.alloc(capacity);
   let length: usize = 0;
@@ -29,7 +29,9 @@ export function readInput(): string {
     if (fdRead(STDIN, SCRATCH, 1, SCRATCH + 8) != 0 || transferred() == 0) break;
     length += transferred();
   }
-  return String.UTF8.decodeUnsafe(buffer, length);
+  const input: Uint8Array = new Uint8Array(i32(length));
+  memory.copy(input.dataStart, buffer, length);
+  return input;
 }
 
 /** The sandbox takes every write whole. */
