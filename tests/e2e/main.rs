@@ -1,10 +1,12 @@
 //! The end-to-end suite: the real binary on a real control plane. One module for each topic.
 
 mod at_most_once;
+mod authoring;
 mod bad_policies;
 mod common;
 mod deletion;
 mod dev;
+mod languages;
 mod link;
 #[cfg(target_os = "linux")]
 mod node;
@@ -30,4 +32,5 @@ mod stack_limits;
 mod stand_in;
 mod stock;
 mod takeover;
+mod tutorial;
 mod workspace_faults;

@@ -10,12 +10,13 @@ use runwarden_sdk::sources;
 use super::schema::Schema;
 use crate::cli::print;
 
-const TEMPLATES: [(&str, &str); 5] = [
+const TEMPLATES: [(&str, &str); 6] = [
     (".gitignore", "/target\n"),
     ("Cargo.toml", include_str!("scaffold/Cargo.toml.in")),
     ("README.md", include_str!("scaffold/README.md")),
     ("policy.yaml", include_str!("scaffold/policy.yaml")),
     ("src/lib.rs", include_str!("scaffold/lib.rs.in")),
+    ("tests/retry.yaml", include_str!("scaffold/retry.yaml")),
 ];
 
 /// A crate of the same name as one that it depends on does not build.
