@@ -31,7 +31,7 @@ enum Command {
     Import(import::Args),
     /// Write, test and package policies
     #[command(subcommand)]
-    Policy(policy::Command),
+    Policy(Box<policy::Command>),
     /// Do the work of a Stack's Job
     #[command(subcommand, hide = true)]
     Runner(runner::Command),
