@@ -124,3 +124,11 @@ pub fn assert_intact(world: &World, object: &Object) {
 pub fn assert_says(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
 }
+
+/// Waits until HashiCorp's operator has carried out the current spec.
+#[track_caller]
+pub fn wait_reconciled_by_upstream(object: &Object) -> Json {
+    object.wait_for("is reconciled", |seen| {
+        seen["status"]["observedGeneration"] == seen["metadata"]["generation"]
+    })
+}

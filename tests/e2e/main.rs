@@ -1,6 +1,7 @@
 //! The end-to-end suite: the real binary on a real control plane. One module for each topic.
 
 mod at_most_once;
+mod attachments;
 mod authoring;
 mod bad_policies;
 mod common;

@@ -40,12 +40,6 @@ fn inherited_in_mid_destroy(world: &World, script: Script) -> Result<(Object, St
     Ok((demo, run))
 }
 
-fn wait_reconciled_by_upstream(object: &Object) -> Json {
-    object.wait_for("is reconciled", |seen| {
-        seen["status"]["observedGeneration"] == seen["metadata"]["generation"]
-    })
-}
-
 /// The user agent of each write that HCP has had.
 fn writers(world: &World) -> Vec<String> {
     let agents = world

@@ -266,7 +266,12 @@ async fn configure(
     if report.wrote {
         sight.watch.subscription.written();
     }
-    if !handle.is_deleting() {
+    if handle.is_deleting() {
+        // A destroy waits for new credentials that are on their way, but not for a refused write.
+        seen.not_startable = report
+            .not_startable
+            .filter(|why| why.health != Health::Stalled);
+    } else {
         let blocking = unwritten.or(inputs.incomplete()).or(report.not_startable);
         seen.degraded = blocking.clone().or(report.degraded);
         seen.not_startable = blocking;

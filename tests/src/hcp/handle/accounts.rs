@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Hcp;
+use crate::hcp::Record;
 use crate::hcp::model::{Organization, Role, link, links};
-use crate::hcp::{ORGANIZATION, Record};
 
 impl Hcp {
     /// Adds another organization, and returns the token of its owner, who sees nothing else.
@@ -14,6 +14,18 @@ impl Hcp {
             world.add_organization(name, &token);
             token
         })
+    }
+
+    /// The same, and from now on every method of this handle acts there.
+    pub fn work_in_new_organization(&self, name: &str) -> String {
+        let token = self.add_organization(name);
+        self.with(|world| world.home = name.into());
+        token
+    }
+
+    /// Gives this id to the next thing of its kind, for manifests that name one.
+    pub fn reserve_id(&self, id: &str) {
+        self.with(|world| world.reserved_id = Some(id.into()));
     }
 
     /// A token for another owner, who has rate limits of their own.
@@ -138,7 +150,7 @@ impl Hcp {
     fn token(&self, role: Role) -> String {
         self.with(|world| {
             let token = world.new_id("token");
-            world.add_token(&token, ORGANIZATION, role);
+            world.add_token(&token, &world.home.clone(), role);
             token
         })
     }
@@ -164,6 +176,6 @@ impl Hcp {
     }
 
     fn with_organization(&self, change: impl FnOnce(&mut Organization)) {
-        self.with(|world| world.organizations.get_mut(ORGANIZATION).map(change));
+        self.with(|world| world.organizations.get_mut(&world.home).map(change));
     }
 }

@@ -14,18 +14,16 @@ use super::api::document::{Call, parse_query};
 use super::model::{Caller, World};
 use super::patience::wait;
 use super::wire::Server;
-use super::{
-    Fault, Injected, ORGANIZATION, Options, Request, Run, RunStatus, Traffic, Workspace, api,
-};
+use super::{Fault, Injected, Options, Request, Run, RunStatus, Traffic, Workspace, api};
 
 /// A running stand-in. Clones share it, and it stops with the last of them.
 ///
-/// Wherever a method takes a `workspace`, that is an id, or a name in [`ORGANIZATION`].
+/// Wherever a method takes a `workspace`, that is an id, or a name in [`super::ORGANIZATION`].
 #[derive(Clone)]
 pub struct Hcp(Arc<Server>);
 
 impl Hcp {
-    /// Starts one on a free loopback port, with [`ORGANIZATION`] and [`super::TOKEN`].
+    /// Starts one on a free loopback port, with [`super::ORGANIZATION`] and [`super::TOKEN`].
     pub fn start() -> Result<Self> {
         Self::start_with(Options::default())
     }
@@ -200,7 +198,7 @@ impl Hcp {
 }
 
 fn find<'w>(world: &'w World, workspace: &str) -> Option<&'w Workspace> {
-    let named = world.organizations[ORGANIZATION]
+    let named = world.organizations[&world.home]
         .workspace_names
         .get(workspace);
     world

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Hcp;
 use crate::hcp::model::{World, link};
-use crate::hcp::{Configuration, NewRun, ORGANIZATION, Script};
+use crate::hcp::{Configuration, NewRun, Script};
 
 impl Hcp {
     /// Creates a workspace with default settings, and returns its id.
@@ -15,7 +15,7 @@ impl Hcp {
 
     /// Creates a workspace from API attributes, and returns its id.
     pub fn create_workspace_with(&self, attributes: Value) -> Result<String> {
-        let path = format!("/organizations/{ORGANIZATION}/workspaces");
+        let path = self.with(|world| format!("/organizations/{}/workspaces", world.home));
         self.create(
             &path,
             json!({"type": "workspaces", "attributes": attributes}),

@@ -26,7 +26,7 @@ pub use script::{Action, Change, Phase, Script};
 pub use state::{Configuration, Output, StateVersion};
 pub use workspace::{Lock, Workspace};
 
-use super::Options;
+use super::{ORGANIZATION, Options};
 
 pub struct World {
     pub options: Options,
@@ -34,6 +34,10 @@ pub struct World {
     /// The base URL of blob storage.
     pub blob_address: String,
     pub organizations: BTreeMap<String, Organization>,
+    /// The organization in which a test acts by hand.
+    pub home: String,
+    /// The id that the next thing of its kind gets.
+    pub reserved_id: Option<String>,
     pub tokens: BTreeMap<String, Caller>,
     pub workspaces: BTreeMap<String, Workspace>,
     pub runs: BTreeMap<String, Run>,
@@ -68,6 +72,8 @@ impl World {
             now,
             blob_address,
             organizations: BTreeMap::new(),
+            home: ORGANIZATION.into(),
+            reserved_id: None,
             tokens: BTreeMap::new(),
             workspaces: BTreeMap::new(),
             runs: BTreeMap::new(),
@@ -99,7 +105,11 @@ impl World {
     /// A fresh id. Like HCP's, ids say nothing about age.
     pub fn new_id(&mut self, prefix: &str) -> String {
         self.counter += 1;
-        format!("{prefix}-{:016x}", self.scrambler.hash_one(self.counter))
+        let reserved = self
+            .reserved_id
+            .take_if(|id| id.split('-').next() == Some(prefix));
+        reserved
+            .unwrap_or_else(|| format!("{prefix}-{:016x}", self.scrambler.hash_one(self.counter)))
     }
 
     fn schedule(&mut self, after: Duration, event: Event) {
