@@ -4,6 +4,7 @@ mod at_most_once;
 mod attachments;
 mod authoring;
 mod bad_policies;
+mod both_ways;
 mod common;
 mod deletion;
 mod dev;
@@ -11,6 +12,7 @@ mod languages;
 mod link;
 #[cfg(target_os = "linux")]
 mod node;
+mod offline;
 mod operator;
 mod outages;
 mod outputs;

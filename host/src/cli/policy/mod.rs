@@ -21,11 +21,11 @@ pub enum Command {
     /// Compile a project, check its module and settings, and print the module's path
     Build(build::Args),
     /// Run a policy's cases and scenarios, in the operator's own sandbox and lifecycle
-    Test(test::Args),
+    Test(Box<test::Args>),
     /// Search random lifecycles for one that a policy gets wrong, and save it as a scenario
     Simulate(Box<simulate::Args>),
     /// Put recorded decisions to a new policy, and show which would change
-    Replay(replay::Args),
+    Replay(Box<replay::Args>),
     /// Print a policy's ConfigMap, for `kubectl apply`
     Pack(pack::Args),
     /// Give a policy one input on standard input, and print its answer

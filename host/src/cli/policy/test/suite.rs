@@ -17,6 +17,8 @@ const TESTS: &str = "tests";
 /// How far below a folder tests are looked for, which also ends a loop of links.
 const MAX_DEPTH: usize = 8;
 
+type Links = [Either<String, Link>];
+
 /// One document of a test file.
 pub struct Suite {
     pub file: PathBuf,
@@ -152,7 +154,7 @@ impl<'a> Test<'a> {
         }
     }
 
-    fn overrides(self) -> (Option<&'a Value>, Option<&'a [Either<String, Link>]>) {
+    fn overrides(self) -> (Option<&'a Value>, Option<&'a Links>) {
         match self {
             Self::Case(case) => (case.settings.as_ref(), case.chain.as_deref()),
             Self::Scenario(test) => (test.settings.as_ref(), test.chain.as_deref()),
