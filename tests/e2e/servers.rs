@@ -6,6 +6,21 @@ use runwarden_tests::prelude::*;
 
 use crate::common::*;
 
+fn as_windows_saves(text: &str) -> String {
+    format!("\u{feff}{}\n", text.trim()).replace('\n', "\r\n")
+}
+
+#[test]
+fn a_token_from_a_file_saved_on_windows_works() {
+    let world = World::start();
+    world.apply(secret(
+        "tfc",
+        &[("token", &as_windows_saves(&world.hcp.owner_token()))],
+    ));
+
+    ready(&world, workspace("demo"));
+}
+
 #[test]
 fn an_organization_token_manages_the_workspace_and_says_that_it_cannot_run() {
     let world = World::start();
@@ -92,7 +107,7 @@ fn a_private_authority_is_trusted_only_when_asked() -> Result<()> {
     let authority: ByteString =
         serde_json::from_value(server["certificate-authority-data"].clone())?;
     let file = world.dir().join("authority.pem");
-    std::fs::write(&file, authority.0)?;
+    std::fs::write(&file, as_windows_saves(str::from_utf8(&authority.0)?))?;
     let address = format!("--tfe-address={}", server["server"].as_str().unwrap());
 
     for (name, flag, expected) in [

@@ -222,11 +222,13 @@ fn a_persons_run_that_loses_state_just_ahead_of_the_destroy_is_noticed() -> Resu
             .hold(Phase::Apply)
             .lose_state()],
     );
+    world.operator.kill();
     let theirs = world
         .hcp
         .start_run("demo", NewRun::apply().auto_apply(true))?;
     world.hcp.wait_for_run(&theirs, RunStatus::Applying)?;
     demo.delete();
+    world.operator.restart();
     nth_run(&world, &demo, 2, RunStatus::Pending);
     world.settle();
 

@@ -84,7 +84,7 @@ impl Options {
         };
         let context = || format!("cannot use {} as --tfe-ca-file", path.display());
         let pem = std::fs::read(path).with_context(context)?;
-        let found = Certificate::from_pem_bundle(&pem).with_context(context)?;
+        let found = Certificate::from_pem_bundle(without_bom(&pem)).with_context(context)?;
         ensure!(
             !found.is_empty(),
             "{}: it holds no PEM certificate",
@@ -108,6 +108,11 @@ pub(in crate::backends) fn http_builder() -> reqwest::ClientBuilder {
         .retry(retry::never())
         // Shorter than load balancers keep an idle connection, so that no create meets a dead one.
         .pool_idle_timeout(Duration::from_secs(30))
+}
+
+/// Windows tools begin a text file with a mark that is no part of its content.
+pub(super) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 fn address(url: Option<&str>, hostname: Option<&str>) -> anyhow::Result<Url> {

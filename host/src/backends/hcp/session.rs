@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::client::{Client, Server};
+use super::options::without_bom;
 use super::poller::Poller;
 use super::sync;
 use super::trouble::Trouble;
@@ -80,7 +81,7 @@ impl Sessions {
                 .and_then(|mut copy| copy.remove(KEPT_AS)),
         };
         let bytes = bytes.ok_or_else(|| unusable("does not exist"))?;
-        let session = str::from_utf8(&bytes)
+        let session = str::from_utf8(without_bom(&bytes))
             .ok()
             .and_then(|token| self.share(token.trim(), &spec.organization));
         session.ok_or_else(|| unusable("is empty or holds something other than a token"))
