@@ -96,6 +96,9 @@ fn a_workspace_that_was_deleted_with_its_resources_is_replaced_only_on_a_persons
 {
     let world = World::start();
     let demo = provisioned(&world, workspace("demo"));
+    demo.wait_for("counts its resources", |seen| {
+        seen["status"]["resources"] == 3
+    });
     let old = id_of(&demo);
 
     world.hcp.delete_workspace("demo")?;

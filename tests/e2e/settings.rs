@@ -106,7 +106,13 @@ fn a_refused_update_says_why_is_not_repeated_and_blocks_no_deletion() {
         "Name can only include",
     );
     world.settle();
-    assert_eq!(world.hcp.count("PATCH", "/workspaces/*"), 1);
+    world.hcp.clear_requests();
+    world.hcp.lock("demo").unwrap();
+    demo.wait_for("has had another pass", |seen| {
+        !seen.items("/status/locks").is_empty()
+    });
+    assert_eq!(world.hcp.traffic().writes, 0);
+    world.hcp.unlock("demo").unwrap();
     demo.delete();
     ends_safely(&world, &demo);
 }
