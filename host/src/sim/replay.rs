@@ -24,17 +24,47 @@ pub struct Replayed {
 /// The votes of a record, with that of the new policy among them.
 struct Again(Vec<Vote>);
 
-/// Asks `policy` in the place of the recorded one of its name, or else after all of them.
-/// With no settings of its own, it gets those that were recorded.
-pub fn replay(decision: &Decision, policy: &Policy) -> Replayed {
+/// Takes each decision again, with `policy` in the place of the recorded one of its name, or else
+/// after all of them. With no settings of its own, it gets those that were recorded.
+pub fn replay(decisions: &[&Decision], policy: &Policy) -> Vec<Replayed> {
+    let mut recorded = decisions.iter().rev().flat_map(|decision| &decision.votes);
+    let namesake = recorded.find(|vote| is_named(vote, &policy.name));
+    let again = |decision: &&Decision| again(decision, policy, namesake);
+    decisions.iter().map(again).collect()
+}
+
+/// A test file in which one policy must answer as it did: the one called `policy` if it was
+/// asked, or else the one whose answer counted.
+pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String {
+    let named = |name| decision.votes.iter().find(|vote| is_named(vote, name));
+    let vote = policy.and_then(named).or_else(|| named(&decision.policy));
+    let counted = Vote::new(&decision.policy, Ok(decision.answer.clone()));
+    let vote = vote.unwrap_or(&counted);
+    let mut input = decision.input.clone();
+    input.settings = vote.settings.clone();
+
+    let (preface, answer) = if vote.fault {
+        let note = "# The policy failed here. Change `expect` to what it should answer.\n";
+        (note, &Answer::default())
+    } else if vote.is_fallback() {
+        ("policy: builtin:standard\n", &vote.answer)
+    } else {
+        ("", &vote.answer)
+    };
+    format!("{preface}{}", write::case(name, &input, answer))
+}
+
+/// `namesake` lends its settings at the steps that it was not asked.
+fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Replayed {
     let mut votes = decision.votes.clone();
     votes.retain(|vote| !vote.is_fallback());
     let place = votes.iter().position(|vote| is_named(vote, &policy.name));
     let mut policy = policy.clone();
-    if let Some(old) = place.map(|place| votes.remove(place))
+    let old = place.map(|place| votes.remove(place));
+    if let Some(old) = old.as_ref().or(namesake)
         && policy.config.settings.is_null()
     {
-        policy.config.settings = old.settings;
+        policy.config.settings = old.settings.clone();
     }
     let mut input = decision.input.clone();
     let new = Chain::new([policy]).ask(&mut input).pop();
@@ -61,27 +91,6 @@ pub fn replay(decision: &Decision, policy: &Policy) -> Replayed {
         changed,
         fault: fault.and_then(|vote| vote.answer.reason.clone()),
     }
-}
-
-/// A test file in which one policy must answer as it did: the one called `policy` if it was
-/// asked, or else the one whose answer counted.
-pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String {
-    let named = |name| decision.votes.iter().find(|vote| is_named(vote, name));
-    let vote = policy.and_then(named).or_else(|| named(&decision.policy));
-    let counted = Vote::new(&decision.policy, Ok(decision.answer.clone()));
-    let vote = vote.unwrap_or(&counted);
-    let mut input = decision.input.clone();
-    input.settings = vote.settings.clone();
-
-    let (preface, answer) = if vote.fault {
-        let note = "# The policy failed here. Change `expect` to what it should answer.\n";
-        (note, &Answer::default())
-    } else if vote.is_fallback() {
-        ("policy: builtin:standard\n", &vote.answer)
-    } else {
-        ("", &vote.answer)
-    };
-    format!("{preface}{}", write::case(name, &input, answer))
 }
 
 /// Status shows a platform policy with its namespace before its name.

@@ -98,7 +98,11 @@ impl Search {
         if !shows(&small, Pace::Exact) {
             small = shrink::shrink(scenario, |less| shows(less, Pace::Exact));
         }
-        let scenario = self.without_needless_help(self.as_test(flaw, small), advisers);
+        let mut scenario = self.as_test(flaw, small);
+        if flaw != Flaw::StuckDeletion {
+            scenario.settle = self.time_to_show(&scenario, advisers);
+        }
+        let scenario = self.without_needless_help(scenario, advisers);
         let report = play(&scenario, advisers);
         Some(Finding {
             flaw,
@@ -108,10 +112,28 @@ impl Search {
     }
 
     fn flaw(&self, scenario: &Scenario, advisers: &mut dyn Advisers, pace: Pace) -> Option<Flaw> {
+        self.conclude(&mut self.rehearse(scenario, advisers, pace)?, scenario)
+    }
+
+    /// The whole hours from the last event to the flaw, so that its test need not run for days.
+    fn time_to_show(&self, scenario: &Scenario, advisers: &mut dyn Advisers) -> Option<Duration> {
+        let mut simulation = self.rehearse(scenario, advisers, Pace::Exact)?;
+        let last_event = simulation.now;
+        self.conclude(&mut simulation, scenario);
+        Some(hours(simulation.now.since(last_event).as_secs() / 3600 + 1))
+    }
+
+    /// The simulation after the scenario's last event, if all of them can happen.
+    fn rehearse<'a>(
+        &self,
+        scenario: &Scenario,
+        advisers: &'a mut dyn Advisers,
+        pace: Pace,
+    ) -> Option<Simulation<'a>> {
         let mut simulation = Simulation::new(&scenario.given, &scenario.outcomes, advisers, pace);
         let mut events = scenario.timeline.iter();
         let possible = events.all(|event| self.perform(&mut simulation, event));
-        possible.then(|| self.conclude(&mut simulation, scenario))?
+        possible.then_some(simulation)
     }
 
     /// As [`Simulation::perform`], but it waits no longer than there is something to find.

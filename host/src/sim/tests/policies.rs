@@ -3,7 +3,8 @@
 use runwarden_sdk::{Action, Answer, Input, Mode, Step, Trigger};
 
 use super::{Answering, scenario};
-use crate::sim::play;
+use crate::lifecycle::NoPolicies;
+use crate::sim::{Pace, Simulation, play};
 
 /// Plays a scenario under a policy that passes wherever `answer` gives nothing.
 #[track_caller]
@@ -45,9 +46,8 @@ fn a_replan_counts_as_an_attempt() {
 #[test]
 fn a_superseded_plan_is_made_again_even_if_the_change_is_undone() {
     let plan = scenario("given: {kind: Stack, applyMethod: manual}");
-    let mut standard = crate::lifecycle::NoPolicies;
-    let pace = crate::sim::Pace::Exact;
-    let mut simulation = crate::sim::Simulation::new(&plan.given, &[], &mut standard, pace);
+    let mut standard = NoPolicies;
+    let mut simulation = Simulation::new(&plan.given, &[], &mut standard, Pace::Exact);
     let original = simulation.object.inputs.clone();
     simulation.follow(&scenario(
         "timeline: [{wait: 1m}, {change: source}], settle: 0s",

@@ -90,7 +90,8 @@ impl Args {
         }
 
         let policy = self.load(&named)?;
-        let replayed = records.iter().map(|r| sim::replay(&r.decision, &policy));
+        let decisions: Vec<_> = records.iter().map(|record| &record.decision).collect();
+        let replayed = sim::replay(&decisions, &policy);
         let results: Vec<_> = records.iter().zip(replayed).collect();
         let changed = results.iter().filter(|(_, now)| now.changed).count();
         let faults = results
