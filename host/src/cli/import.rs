@@ -6,8 +6,10 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::files::{self, yaml};
-use crate::import::{Imported, import};
+use crate::import::{Imported, import, other_kinds};
 use crate::lifecycle::errors::printable;
+
+const MAX_LINE: usize = 500;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,6 +23,13 @@ impl Args {
         let mut documents = Vec::new();
         for file in &self.files {
             documents.extend(read(file)?);
+        }
+        let others = Vec::from_iter(other_kinds(&documents)).join(", ");
+        if !others.is_empty() {
+            eprintln!(
+                "Passed over objects of other kinds: {}",
+                printable(&others, MAX_LINE)
+            );
         }
         let objects = import(&documents);
         let names = Vec::from_iter(self.files.iter().map(|file| file.display().to_string()));
@@ -62,7 +71,6 @@ fn read(file: &Path) -> Result<Vec<Value>> {
 }
 
 fn report(object: &Imported) -> Vec<String> {
-    const MAX_LINE: usize = 500;
     let verdict = if object.stack.is_some() {
         "Imported from"
     } else {

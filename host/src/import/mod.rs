@@ -9,7 +9,7 @@ mod pulumi;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -17,6 +17,11 @@ use serde_json::Value;
 use crate::api::stack::{ApplyMethod, StackSpec};
 use draft::Draft;
 use field::{Field, Ledger};
+
+const PULUMI_STACK: (&str, &str) = ("pulumi.com", "Stack");
+const PULUMI_PROGRAM: (&str, &str) = ("pulumi.com", "Program");
+const TERRAFORM: (&str, &str) = ("tf.galleybytes.com", "Terraform");
+const OLD_TERRAFORM: (&str, &str) = ("tf.isaaguilar.com", "Terraform");
 
 /// Labels and annotations by which a tool owns an object. On a copy that it did not make, they
 /// would have it prune the copy.
@@ -89,23 +94,27 @@ struct Metadata {
 
 /// Imports each Pulumi `Stack` and GalleyBytes `Terraform`, also from within a `List`.
 pub fn import(documents: &[Value]) -> Vec<Imported> {
-    let objects = documents
-        .iter()
-        .flat_map(|document| match &document["items"] {
-            Value::Array(items) => items.as_slice(),
-            _ => std::slice::from_ref(document),
-        });
-    let objects: Vec<&Value> = objects.collect();
+    let objects = objects(documents);
     let import = |object: &&Value| match kind(object) {
-        ("pulumi.com", "Stack") => Some(convert(object, |spec, draft| {
+        PULUMI_STACK => Some(convert(object, |spec, draft| {
             pulumi::read(spec, draft, &objects);
         })),
-        ("tf.galleybytes.com" | "tf.isaaguilar.com", "Terraform") => {
-            Some(convert(object, galleybytes::read))
-        }
+        TERRAFORM | OLD_TERRAFORM => Some(convert(object, galleybytes::read)),
         _ => None,
     };
     objects.iter().filter_map(import).collect()
+}
+
+/// The kinds of the objects that [`import`] passes over, so that a misspelt one is seen.
+pub fn other_kinds(documents: &[Value]) -> BTreeSet<&str> {
+    let known = [PULUMI_STACK, PULUMI_PROGRAM, TERRAFORM, OLD_TERRAFORM];
+    let others = objects(documents)
+        .into_iter()
+        .map(kind)
+        .filter(|kind| !known.contains(kind));
+    others
+        .map(|(_, kind)| if kind.is_empty() { "(no kind)" } else { kind })
+        .collect()
 }
 
 impl std::fmt::Display for Note {
@@ -118,6 +127,16 @@ impl std::fmt::Display for Note {
         };
         write!(f, "{weight}: {}: {}", self.field, self.text)
     }
+}
+
+fn objects(documents: &[Value]) -> Vec<&Value> {
+    let objects = documents
+        .iter()
+        .flat_map(|document| match &document["items"] {
+            Value::Array(items) => items.as_slice(),
+            _ => std::slice::from_ref(document),
+        });
+    objects.collect()
 }
 
 /// An object's API group and kind.

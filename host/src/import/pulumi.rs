@@ -90,7 +90,7 @@ fn project(name: &str, draft: &Draft, objects: &[&Value]) -> Option<String> {
         let namespaces = object["metadata"]["namespace"]
             .as_str()
             .zip(draft.namespace.as_deref());
-        super::kind(object) == ("pulumi.com", "Program")
+        super::kind(object) == super::PULUMI_PROGRAM
             && object["metadata"]["name"] == name
             && namespaces.is_none_or(|(theirs, ours)| theirs == ours)
     })?;
