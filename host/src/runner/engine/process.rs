@@ -84,6 +84,15 @@ impl Program {
         Ok(program)
     }
 
+    /// A folder that it can write to.
+    pub fn home(&self) -> PathBuf {
+        self.env
+            .get(OsStr::new("HOME"))
+            .cloned()
+            .unwrap_or_default()
+            .into()
+    }
+
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
         self.env.insert(name.into(), value.into());
     }

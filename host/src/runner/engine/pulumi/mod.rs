@@ -62,6 +62,8 @@ pub fn prepare(setup: Setup, saved: Option<Bundle>, console: &Console) -> Result
     // This adds `--event-log`, on which Pulumi's own Automation API relies.
     program.set("PULUMI_DEBUG_COMMANDS", "true");
     program.default_to("PULUMI_SKIP_UPDATE_CHECK", "true");
+    // Pulumi takes its home from `/etc/passwd` before `HOME`, and that one may be read-only.
+    program.default_to("PULUMI_HOME", program.home().join(".pulumi"));
     // A lock names its user, and a Pod's may have no name.
     program.default_to("USER", "runwarden");
 
