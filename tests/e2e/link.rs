@@ -100,6 +100,9 @@ fn a_workspace_that_was_deleted_with_its_resources_is_replaced_only_on_a_persons
         seen["status"]["resources"] == 3
     });
     let old = id_of(&demo);
+    demo.wait_for("shows its resources", |seen| {
+        seen["status"]["resources"] == 3
+    });
 
     world.hcp.delete_workspace("demo")?;
 
