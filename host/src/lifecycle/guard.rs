@@ -1,6 +1,6 @@
 //! The guard: what no policy can lift. It sees the chosen answer and the facts that it was given.
 
-use runwarden_sdk::{Action, Answer, DeletionPolicy, Input, Mode, Operation, Run};
+use runwarden_sdk::{Action, Answer, DeletionPolicy, Input, Mode, Operation, Phase, Run};
 use serde::{Deserialize, Serialize};
 
 use super::annotations::{ABANDON, ACKNOWLEDGE, APPROVE};
@@ -177,7 +177,7 @@ fn safe_delete(input: &Input, circumstances: Circumstances) -> Check {
         "the state has pending operations".to_owned()
     })?;
     match state.resources {
-        Some(0) => Ok(()),
+        Some(0) => unlocked(input),
         Some(count) => Err(Verdict::Refused(format!(
             "the state still holds {count} resources"
         ))),
@@ -185,6 +185,22 @@ fn safe_delete(input: &Input, circumstances: Circumstances) -> Check {
             "the backend has not yet counted the state's resources".to_owned(),
         )),
     }
+}
+
+/// The backend would turn the request away, again and again for as long as a person takes.
+fn unlocked(input: &Input) -> Check {
+    let waits = |run: &&Run| {
+        matches!(
+            run.phase,
+            Phase::AwaitingConfirmation | Phase::AwaitingOverride
+        )
+    };
+    let why = match input.runs.head.as_ref().filter(waits) {
+        Some(run) => format!("{} must first be confirmed or discarded", run.id),
+        None if input.state.locks.is_empty() => return Ok(()),
+        None => "the state is locked".to_owned(),
+    };
+    Err(Verdict::Deferred(why))
 }
 
 fn at_rest(input: &Input, circumstances: Circumstances) -> Check {

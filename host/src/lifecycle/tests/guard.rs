@@ -72,6 +72,16 @@ fn state_that_may_hold_resources_is_neither_deleted_nor_left() {
             deleting(DeletionPolicy::Force, 3).head(applying()),
             "deferred",
         ),
+        (
+            "safe-delete",
+            empty().locked_by(LockHolder::User, None),
+            "deferred",
+        ),
+        (
+            "safe-delete",
+            empty().head(run(Operation::Apply, Phase::AwaitingConfirmation)),
+            "deferred",
+        ),
         ("release", uncounted(), "refused"),
         ("release", suspect(), "refused"),
         ("release", empty().head(applying()), "refused"),

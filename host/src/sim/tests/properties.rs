@@ -113,13 +113,8 @@ fn an_object_that_nobody_helps_stays_quiet_too() {
         }
         simulation.object.drift_interval = None;
         simulation.wait(hours(48));
-        // A safe delete that the backend turns away is tried again for as long as that lasts.
-        let trying = simulation.object.is_deleting() && simulation.world.is_locked();
-        let summary = simulation.summary();
-        assert!(
-            trying || simulation.is_quiet(),
-            "lifecycle {number}: {summary:?}"
-        );
+        let quiet = simulation.is_quiet();
+        assert!(quiet, "lifecycle {number}: {:?}", simulation.summary());
     }
 }
 
