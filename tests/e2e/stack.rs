@@ -2,7 +2,7 @@
 
 use runwarden_tests::prelude::*;
 
-use crate::common::{assert_says, request_run};
+use crate::common::assert_says;
 use crate::stack_common::*;
 
 const APPROVE: &str = "runwarden.io/approve";
@@ -143,13 +143,20 @@ output "tags" { value = var.tags }
         seen.text("/status/kept/Secret~1keys") != kept
     });
     world.object("Secret", &kept).wait_gone();
-    let before = world.operator_writes().len();
+    let writes = || {
+        let mut writes = world.operator_writes();
+        writes.retain(|write| !write.contains(world.platform.name()));
+        writes
+    };
+    world.operator.terminate();
+    let before = writes().len();
     world.operator.restart();
     public.delete();
     public.wait_text("/data/tags", r#"{"${a}":[1,2]}"#);
+    eventually("that write is in the audit log", || writes().len() > before);
     world.operator.terminate();
 
-    let writes = &world.operator_writes()[before..];
+    let writes = &writes()[before..];
     assert!(
         writes.len() == 1 && writes[0].contains("/configmaps"),
         "{writes:?}"
@@ -248,7 +255,7 @@ fn a_stack_that_cannot_run_says_why_until_it_is_mended() {
     world.apply(Json(
         json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "deployer"}}),
     ));
-    request_run(&demo, "again");
+    demo.annotate("example.com/look", "now");
     let run = world.object("Run", &run_in(&demo, "failed", "")).get();
     assert_says(run.text("/status/message"), "did not start within 5s");
 

@@ -243,3 +243,18 @@ fn a_destroy_that_was_killed_is_unlocked_on_request_planned_again_and_finished()
     leaves_nothing(&world, &demo);
     assert_eq!(thing.content(), None);
 }
+
+#[test]
+fn a_retained_stack_is_let_go_when_the_run_crd_has_gone_before_it() {
+    let world = World::builder().private().start();
+    let demo = world.apply(stack("demo").with_spec(json!({"deletionPolicy": "retain"})));
+    run_in(&demo, "planning", "");
+
+    world
+        .kubectl(&["delete", "crd", "runs.runwarden.io"])
+        .success();
+    demo.delete();
+
+    demo.wait_gone();
+    assert_eq!(world.tenant.list("Job").len(), 0);
+}

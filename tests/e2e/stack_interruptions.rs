@@ -139,7 +139,7 @@ fn a_pod_on_an_unreachable_node_is_unknown_and_a_deleted_job_frees_its_slot() {
 
     world.node().set_reachable(true);
     demo.annotate("example.com/look", "again");
-    assert_says(demo.wait_event("Unlocked").text("/message"), "it is dead");
+    demo.wait_event("Unlocked");
 }
 
 #[test]

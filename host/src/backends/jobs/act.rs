@@ -19,8 +19,12 @@ const UNLOCK_PAUSE: Duration = Duration::from_secs(300);
 
 impl Pass<'_> {
     pub(super) async fn act(&mut self, effect: &Effect) -> Result<(), Failure> {
-        self.locate().await.map_err(Snag::from)?;
-        self.read_runs().await.map_err(Snag::from)?;
+        let located = self.locate().await;
+        // A release must work when nothing can be seen, and the sweep finds what it needs.
+        if !matches!(effect, Effect::Release { .. }) {
+            located.map_err(Snag::from)?;
+            self.read_runs().await.map_err(Snag::from)?;
+        }
         match effect {
             Effect::Start(intent) => self.create_run(intent).await,
             Effect::Approve { run } => self.approve(run).await,

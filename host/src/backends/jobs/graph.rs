@@ -24,7 +24,7 @@ impl Graph {
             Some(node) => self.0.insert(key.clone(), node),
             None => self.0.remove(key),
         };
-        let mut concerned = BTreeSet::new();
+        let mut concerned = BTreeSet::from_iter(node.is_none().then(|| key.clone()));
         if before != node {
             concerned.extend(self.naming(key).cloned());
         }
@@ -32,6 +32,10 @@ impl Graph {
         let (before, after) = (edges(before), edges(node));
         concerned.extend((&before ^ &after).iter().map(|name| sibling(key, name)));
         concerned
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.0.contains_key(key)
     }
 
     /// How the Stacks with these names stand.
@@ -134,7 +138,7 @@ mod tests {
         let mut graph = graph(&[("vpc", ""), ("db", "vpc")]);
         assert_eq!(graph.dependents(&key("vpc")), ["db"]);
 
-        assert_eq!(graph.set(&key("db"), None), [key("vpc")].into());
+        assert_eq!(graph.set(&key("db"), None), [key("db"), key("vpc")].into());
         assert!(graph.dependents(&key("vpc")).is_empty());
     }
 }

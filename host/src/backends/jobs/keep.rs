@@ -12,7 +12,7 @@ use super::{Pass, runs};
 use crate::api::Managed;
 use crate::api::run::{Run, RunJob};
 use crate::cluster::outputs::Output;
-use crate::cluster::{Data, Error};
+use crate::cluster::{Data, Error, MANAGED_BY, MANAGER};
 use crate::runner::order::{Bundle, Code};
 use crate::runner::store::{self, DATA, PART_SIZE};
 
@@ -99,7 +99,9 @@ impl Pass<'_> {
                 value: output.value,
             })
             .collect();
-        self.handle.publish_outputs(&job.name, &[], &outputs).await
+        self.handle
+            .publish_outputs(&job.name, &[(MANAGED_BY, MANAGER)], &outputs)
+            .await
     }
 
     /// What a Job handed in; `None` if that is gone, or is no longer what it was.

@@ -37,9 +37,10 @@ mod watch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use k8s_openapi::NamespaceResourceScope;
-use kube::api::{DeleteParams, PostParams};
+use kube::api::{DeleteParams, ObjectList, PostParams};
 use kube::{Api, Resource, ResourceExt};
 use runwarden_sdk::Plan;
 use serde::Serialize;
@@ -53,7 +54,10 @@ use crate::api::run::Run;
 use crate::api::stack::{Stack, StackSpec};
 use crate::cluster::outputs::Receipt;
 use crate::cluster::{Cluster, Error, Handle, Key, lock, status_code};
-use crate::lifecycle::{Effect, Failure, Observation, Standing};
+use crate::lifecycle::{Effect, Failure, Observation, Reason, Standing};
+
+/// How long a pass waits for the watches before status says that they do not work.
+const FIRST_LISTING: Duration = Duration::from_secs(60);
 
 /// The backend.
 pub struct Jobs {
@@ -76,7 +80,7 @@ struct Memo {
     swept: Option<sweep::Spared>,
     /// The UID of the state namespace, once it has proved to be ours.
     home: Option<String>,
-    unlock_failure: Option<(std::time::Instant, String)>,
+    unlock_failure: Option<(Instant, String)>,
 }
 
 /// One Stack while it is observed or acted on.
@@ -142,7 +146,14 @@ impl Backend for Jobs {
     }
 
     async fn observe(&self, handle: &mut Handle<Stack>) -> Result<(Observation, ()), Error> {
-        self.watched.listed().await;
+        if tokio::time::timeout(FIRST_LISTING, self.watched.listed())
+            .await
+            .is_err()
+        {
+            let message = "Stacks, Runs and Jobs cannot all be listed. Check that the Run CRD is installed, and the operator's RBAC.";
+            let unlisted = Standing::stalled(Reason::KubernetesError, message);
+            return Ok((Observation::unknown(unlisted), ()));
+        }
         let mut pass = Pass::new(self, handle);
         let seen = pass.observe().await;
         if !pass.waits_for_slot {
@@ -163,7 +174,10 @@ impl Backend for Jobs {
     fn forget(&self, key: &Key) {
         lock(&self.memos).remove(key);
         self.watched.withdraw(key, &self.cluster.queue);
-        self.sweep_orphans(key, None);
+        // One that exists is another shard's.
+        if !lock(&self.watched.graph).contains(key) {
+            self.sweep_orphans(key, None);
+        }
     }
 }
 
@@ -239,6 +253,17 @@ fn unless_blocked<T>(result: Result<T, Snag>) -> Result<Result<T, Standing>, Err
 async fn get<K: Namespaced>(api: &Api<K>, name: &str) -> Result<Option<K>, Error> {
     let found = api.get_opt(name).await;
     found.map_err(Error::attempting(format!("read {} {name}", K::kind(&()))))
+}
+
+/// A kind whose CRD has been deleted has no objects.
+fn listed<K: Resource<DynamicType = ()> + Clone>(
+    list: kube::Result<ObjectList<K>>,
+) -> Result<Vec<K>, Error> {
+    match list {
+        Ok(list) => Ok(list.items),
+        Err(error) if status_code(&error) == Some(404) => Ok(Vec::new()),
+        Err(error) => Err(Error::attempting(format!("list {}", K::plural(&())))(error)),
+    }
 }
 
 /// Creates an object whose name nobody could have guessed, or that has just been found missing.

@@ -19,8 +19,9 @@ impl Pass<'_> {
         self.read_runs().await?;
         self.admit_runs().await?;
         self.settle().await?;
+        let tidied = self.tidy().await;
+        self.put_up_with(tidied)?;
         if self.spec().suspend {
-            self.tidy().await?;
             let suspended = Standing::stalled(Reason::Suspended, "The Stack is suspended.");
             return Ok(Observation::unknown(suspended.with_exit()));
         }
@@ -115,8 +116,7 @@ impl Pass<'_> {
         if self.handle.status.job.is_none() {
             self.start_next_run(resolved, vault).await?;
         }
-        let tidied = self.tidy().await;
-        self.put_up_with(tidied)
+        Ok(())
     }
 
     fn put_up_with(&mut self, result: Result<(), Error>) -> Result<(), Error> {

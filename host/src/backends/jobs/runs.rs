@@ -5,7 +5,7 @@ use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use runwarden_sdk::{Actor, Phase, RunError};
 use serde_json::json;
 
-use super::{Pass, fenced, get, names};
+use super::{Pass, fenced, get, listed, names};
 use crate::api::run::{Operation, Run, RunJob, RunStatus};
 use crate::cluster::{self, Error, OWNER_UID};
 use crate::lifecycle::{ObservedRun, errors};
@@ -20,9 +20,8 @@ impl Pass<'_> {
     pub(super) async fn read_runs(&mut self) -> Result<(), Error> {
         let ours = ListParams::default().labels(&format!("{OWNER_UID}={}", self.handle.uid()));
         for site in self.sites() {
-            let listed = self.api::<Run>(site).list(&ours).await;
-            self.runs
-                .extend(listed.map_err(Error::attempting("list Runs"))?);
+            let runs = listed(self.api::<Run>(site).list(&ours).await)?;
+            self.runs.extend(runs);
         }
         self.runs
             .retain(|run| run.spec.stack == *self.handle.key.name);

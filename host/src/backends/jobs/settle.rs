@@ -12,7 +12,7 @@ use kube::api::{DeleteParams, ListParams};
 use runwarden_sdk::{ErrorClass, Phase, RunError};
 
 use super::liveness::{self, Life};
-use super::{Pass, create, delete, get, names, replace, runs};
+use super::{Pass, create, delete, get, listed, names, replace, runs};
 use crate::api::run::{Claim, Operation, Run, RunStatus};
 use crate::api::stack::{ActiveJob, InterruptedJob, JobStep};
 use crate::cluster::{self, Error, Severity};
@@ -348,8 +348,7 @@ impl Pass<'_> {
 
     async fn pods(&self, job: &ActiveJob) -> Result<Vec<Pod>, Error> {
         let of_job = ListParams::default().labels(&format!("{}={}", names::JOB, job.name));
-        let listed = self.api::<Pod>(job.teardown).list(&of_job).await;
-        Ok(listed.map_err(Error::attempting("list Pods"))?.items)
+        listed(self.api::<Pod>(job.teardown).list(&of_job).await)
     }
 }
 

@@ -9,7 +9,7 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
 use super::home::Home;
-use super::{Jobs, Namespaced, Pass, delete, names, runs};
+use super::{Jobs, Namespaced, Pass, delete, listed, names, runs};
 use crate::api::Managed;
 use crate::api::run::Run;
 use crate::api::stack::Stack;
@@ -156,7 +156,7 @@ async fn sweep_orphans(
         .api::<Stack>(&key.namespace)
         .list_metadata(&ListParams::default())
         .await;
-    for stack in stacks.map_err(Error::attempting("list Stacks"))? {
+    for stack in listed(stacks)? {
         if stack
             .finalizers()
             .iter()
@@ -206,8 +206,7 @@ impl Broom<'_> {
     ) -> Result<(), Error> {
         let api: Api<K> = self.cluster.api(&self.namespace);
         let ours = ListParams::default().labels(&format!("{OWNER_UID}={},{label}", self.uid));
-        let listed = api.list_metadata(&ours).await;
-        for object in listed.map_err(Error::attempting(format!("list {}", K::plural(&()))))? {
+        for object in listed(api.list_metadata(&ours).await)? {
             let stays = object
                 .labels()
                 .get(names::JOB)
