@@ -7,9 +7,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use runwarden_sdk::{DeletionPolicy, Phase};
 
+use super::ending::Ending;
 use super::inputs::{Resolved, Surroundings};
 use super::runs::{self, INPUTS, NONCE};
-use super::settle::Ending;
 use super::slots::JobId;
 use super::vault::{STATE_LIMIT, Vault};
 use super::{Jobs, Pass, Snag, create, manifest, names, unless_blocked};
@@ -47,10 +47,7 @@ impl Pass<'_> {
         resolved: Result<&Resolved, &Standing>,
         vault: Option<&Vault>,
     ) -> Result<(), Error> {
-        let Some(index) = self
-            .next_run()
-            .filter(|index| !self.is_doomed(&self.runs[*index]))
-        else {
+        let Some(index) = self.next_run() else {
             return Ok(());
         };
         let started = match resolved {
@@ -145,7 +142,7 @@ impl Pass<'_> {
     }
 
     /// Whether this very pass is about to end the Run, so that no Job may get ahead of it.
-    fn is_doomed(&self, run: &Run) -> bool {
+    pub(super) fn is_doomed(&self, run: &Run) -> bool {
         let (stack, name) = (self.handle.object(), run.name_any());
         let named = |key: &&str| annotations::value(stack.annotations(), key) == Some(&name);
         let policy = stack.deletion_policy();

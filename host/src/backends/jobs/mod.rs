@@ -15,6 +15,7 @@
 mod access;
 mod act;
 mod commit;
+mod ending;
 mod graph;
 mod home;
 mod inputs;

@@ -108,7 +108,9 @@ impl Pass<'_> {
         let first = (self.runs.iter()).position(|run| unfinished(run) && !run.spec.plan_only);
         (0..self.runs.len()).find(|index| {
             let run = &self.runs[*index];
-            phase(run) == Phase::Queued && (run.spec.plan_only || first == Some(*index))
+            phase(run) == Phase::Queued
+                && (run.spec.plan_only || first == Some(*index))
+                && !self.is_doomed(run)
         })
     }
 
