@@ -1,4 +1,4 @@
-//! The stock policies: built in and as WebAssembly, offline and in a cluster.
+//! The stock policies: built in and as WebAssembly.
 
 mod inputs;
 
@@ -67,6 +67,14 @@ fn each_module_answers_as_its_built_in_twin_does() {
         let actions = actions.into_iter().collect::<Vec<_>>().join(" ");
         assert_eq!(actions, inputs::every_action(&name), "{name}");
     }
+}
+
+#[test]
+fn the_scenario_files_pass_and_cover_each() {
+    for (name, _) in stock() {
+        assert!(repo_path(format!("policies/tests/{name}.yaml")).is_file());
+    }
+    policy(&["test", "policies/tests"], "");
 }
 
 #[test]
