@@ -8,9 +8,6 @@ use crate::Standard;
 use crate::calendar::{Calendar, Freeze, Window, Zone};
 use crate::settings::require;
 
-/// Lets the run whose id it holds apply although the window is closed.
-const IGNORE_WINDOW: &str = "runwarden.io/ignore-window";
-
 /// Runs plan at any time, and wait for a window before they apply.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -22,7 +19,7 @@ pub struct ChangeWindow {
     freezes: Vec<Freeze>,
     /// A plan that has waited longer than this for its window is made again.
     max_plan_age: Option<Duration>,
-    /// Whether [`IGNORE_WINDOW`] is honoured.
+    /// Whether [`Self::OVERRIDE`] is honoured.
     allow_override: bool,
 }
 
@@ -61,8 +58,11 @@ impl Policy for ChangeWindow {
 }
 
 impl ChangeWindow {
+    /// The annotation that lets the run whose id it holds apply although the window is closed.
+    pub const OVERRIDE: &str = "runwarden.io/ignore-window";
+
     fn is_exempt(&self, run: &Run, input: &Input) -> bool {
-        let named = input.object.annotations.get(IGNORE_WINDOW);
+        let named = input.object.annotations.get(Self::OVERRIDE);
         // A refresh changes only the state.
         run.operation == Operation::Refresh
             || self.allow_override && named.is_some_and(|id| id.trim() == run.id)
@@ -74,7 +74,7 @@ impl ChangeWindow {
         if opens > input.now {
             let mut reason = format!("the change window opens {}", calendar.describe(opens)?);
             if self.allow_override {
-                reason += &format!("; in an emergency, set {IGNORE_WINDOW} to {}", run.id);
+                reason += &format!("; in an emergency, set {} to {}", Self::OVERRIDE, run.id);
             }
             return Ok(Review::wait(opens.since(input.now)).because(reason));
         }

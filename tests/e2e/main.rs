@@ -5,6 +5,7 @@ mod attachments;
 mod authoring;
 mod bad_policies;
 mod both_ways;
+mod commands;
 mod common;
 mod deletion;
 mod dev;

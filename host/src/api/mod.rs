@@ -12,7 +12,7 @@ use runwarden_sdk::{ApplyMethod, DeletionPolicy, Engine, Kind};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use status::{CommonStatus, Condition, LastDecision, LockStatus, RunSummary};
+pub use status::{BlockingRun, CommonStatus, Condition, LastDecision, LockStatus, RunSummary};
 
 /// A kind of object whose lifecycle the operator drives.
 pub trait Managed:

@@ -22,6 +22,9 @@ pub struct CommonStatus {
     /// The run that the operator follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<RunSummary>,
+    /// The unfinished run at the head of the queue, when that is not the one that is followed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blocking_run: Option<BlockingRun>,
     /// The last value of the annotation runwarden.io/run that was acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_token: Option<String>,
@@ -88,6 +91,17 @@ pub struct RunSummary {
     /// The kind of error that ended it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_class: Option<String>,
+}
+
+/// A run that is in the way of any other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BlockingRun {
+    /// The backend's name for it.
+    pub id: String,
+    /// apply, destroy or refresh.
+    pub operation: String,
+    /// How far it has come.
+    pub phase: String,
 }
 
 /// A lock on the state.
@@ -203,6 +217,15 @@ impl CommonStatus {
     }
 
     fn describe_state(&mut self, seen: &Observation, now: Timestamp) {
+        let followed = self.run.as_ref().map(|run| &run.id);
+        let head = seen.head.as_ref().filter(|&head| Some(head) != followed);
+        self.blocking_run = (seen.runs.iter())
+            .find(|run| Some(&run.id) == head && !run.phase.has_ended())
+            .map(|run| BlockingRun {
+                id: run.id.clone(),
+                operation: run.operation.to_string(),
+                phase: run.phase.to_string(),
+            });
         self.resources = seen.state.resources.and_then(|count| count.try_into().ok());
         self.locks = (seen.state.locks.iter())
             .map(|lock| LockStatus {

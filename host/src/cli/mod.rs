@@ -1,21 +1,31 @@
 //! The command line. Each subcommand is a file with its `Args` and a `run` method.
 
+mod completions;
 mod crds;
 mod import;
+mod objects;
 mod policy;
 mod runner;
 mod terminal;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::lifecycle::errors::strip_escapes;
+
+static OUTPUT_CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// A Kubernetes operator for Terraform, OpenTofu and Pulumi whose judgement is WebAssembly policy
 #[derive(Parser)]
 #[command(name = "runwarden", version, max_term_width = 100)]
-#[command(after_help = "Exit codes: 0 success, 1 a test or policy failed, 2 bad usage or input.")]
+#[command(
+    after_help = "Exit codes: 0 success, 1 a test, policy or run failed, 2 bad usage or input."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -23,6 +33,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Objects(objects::Command),
     /// Run the controllers against the cluster that KUBECONFIG names, or the one it runs in
     Operator(Box<crate::operator::Options>),
     /// Print the CustomResourceDefinitions
@@ -35,9 +47,11 @@ enum Command {
     /// Do the work of a Stack's Job
     #[command(subcommand, hide = true)]
     Runner(runner::Command),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
 }
 
-/// Ends a command with exit code 1: it did its work, and a test or policy failed.
+/// Ends a command with exit code 1: it did its work, and a test, policy or run failed.
 /// Any other error is bad usage or input, and ends it with 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -45,7 +59,11 @@ pub struct Failed(pub String);
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let matches = Cli::command().bin_name(program()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let result = match cli.command {
+        Command::Objects(command) => block_on(command.run()),
+        Command::Completions(args) => args.run(),
         Command::Operator(options) => block_on(crate::operator::run(*options)),
         Command::Crds => crds::run(),
         Command::Import(args) => args.run(),
@@ -68,13 +86,30 @@ pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
 pub fn print(text: impl std::fmt::Display) -> Result<()> {
     let mut stdout = io::stdout().lock();
     match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            OUTPUT_CLOSED.store(true, Ordering::Relaxed);
+            Ok(())
+        }
         other => other.context("cannot write to standard output"),
     }
 }
 
+/// Whether [`print`] has found that nobody reads any more, so that a watch may end.
+fn output_is_closed() -> bool {
+    OUTPUT_CLOSED.load(Ordering::Relaxed)
+}
+
+/// What the person types to run this program: kubectl finds it through a `kubectl-runwarden` link.
+fn program() -> &'static str {
+    let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    match path.file_stem() {
+        Some(name) if name == "kubectl-runwarden" => "kubectl runwarden",
+        _ => "runwarden",
+    }
+}
+
 fn report(error: &anyhow::Error) -> ExitCode {
-    eprintln!("error: {error:#}");
+    eprintln!("error: {}", strip_escapes(&format!("{error:#}")));
     ExitCode::from(if error.is::<Failed>() { 1 } else { 2 })
 }
 

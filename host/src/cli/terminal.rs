@@ -1,20 +1,31 @@
 //! Text for people: colour where it is welcome, tables, and lines that fit the window.
 
 use std::fmt::{self, Display};
+use std::io::{self, IsTerminal, Write};
 
 use anstream::{AutoStream, ColorChoice};
-use anstyle::Style;
-use anyhow::Result;
+use anstyle::{AnsiColor, Style};
+use anyhow::{Result, ensure};
 
-use super::print;
+use super::{Failed, print};
+use crate::lifecycle::errors::strip_escapes;
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
+/// Longer lines of prose are hard to read, however wide the window.
+const WIDEST: usize = 120;
 /// The space between two columns.
 const GAP: usize = 3;
-/// A last column is not cut shorter than this to make it fit.
-const NARROWEST: usize = 24;
+/// A last column that would be cut shorter than this says too little, and is left out.
+const NARROWEST: usize = 32;
+/// So many columns are shown however narrow the window.
+const ESSENTIAL: usize = 2;
 
 /// Text in one style.
 #[derive(Clone, Debug, Default)]
@@ -31,15 +42,69 @@ pub fn paint(style: Style, text: impl Display) -> Styled {
 
 /// Prints text, without its styles under `NO_COLOR` or in a pipe.
 pub fn show(text: impl Display) -> Result<()> {
-    match AutoStream::choice(&std::io::stdout()) {
-        ColorChoice::Never => print(anstream::adapter::strip_str(&text.to_string())),
-        _ => print(text),
+    print(for_stdout(text))
+}
+
+/// The same on standard error, for what is not the command's result.
+pub fn tell(text: impl Display) {
+    // With nowhere to say that, there is nothing to do about a failure.
+    let _ = write!(anstream::stderr(), "{text}");
+}
+
+/// Tells of something that went wrong and does not end the command.
+pub fn warn(trouble: impl Display) {
+    let trouble = strip_escapes(&trouble.to_string());
+    tell(format_args!("{}: {trouble}\n", paint(YELLOW, "warning")));
+}
+
+/// Succeeds only if a person says yes. `instead` is what a script should do.
+pub fn confirm(question: &str, instead: &str) -> Result<()> {
+    ensure!(
+        io::stdin().is_terminal(),
+        "nothing was done, because there is no terminal to ask; to go ahead, {instead}"
+    );
+    tell(format_args!("{} [y/N] ", paint(BOLD, question)));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    let yes = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    ensure!(yes, Failed("nothing was done".to_owned()));
+    Ok(())
+}
+
+/// `prefix` and `text`, folded under itself to fit the window. In a pipe it stays one line.
+pub fn wrap(prefix: &str, text: &str) -> String {
+    let Some((width, _)) = window() else {
+        return format!("{prefix}{text}");
+    };
+    let indent = " ".repeat(prefix.len());
+    // Links and ids must stay whole, to be copied.
+    let options = textwrap::Options::new(width.min(WIDEST) - 1)
+        .initial_indent(prefix)
+        .subsequent_indent(&indent)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .break_words(false);
+    match textwrap::fill(text, options) {
+        lines if lines.starts_with(prefix) => lines,
+        _ => format!("{prefix}{text}"),
     }
+}
+
+/// Whether standard output can be drawn on again and again.
+pub fn is_screen() -> bool {
+    window().is_some() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// What replaces the screen's content with these lines, and clips those that are too long.
+pub fn frame(lines: &[String]) -> String {
+    let lines = lines
+        .iter()
+        .map(|line| format!("\x1b[2K{}\n", for_stdout(line)));
+    format!("\x1b[H\x1b[?7l{}\x1b[?7h\x1b[J", lines.collect::<String>())
 }
 
 /// The window's columns and rows, if standard output is one.
 pub fn window() -> Option<(usize, usize)> {
-    let (width, height) = terminal_size::terminal_size_of(std::io::stdout())?;
+    let (width, height) = terminal_size::terminal_size_of(io::stdout())?;
     Some((width.0.into(), height.0.into()))
 }
 
@@ -53,28 +118,38 @@ impl Table {
         self.0.push(cells.into_iter().collect());
     }
 
-    /// Its lines. Given a width, the last column is cut to fit.
+    /// Its lines. Given a width, columns go from the right until it fits, or the last is cut.
     pub fn lines(&self, width: Option<usize>) -> Vec<String> {
-        let widest = |column: usize| {
-            let cells = self.0.iter().filter_map(|row| row.get(column));
-            cells.map(|cell| cell.1.chars().count()).max().unwrap_or(0) + GAP
-        };
-        let columns = self.0.iter().map(Vec::len).max().unwrap_or(0);
-        let widths: Vec<_> = (0..columns.saturating_sub(1)).map(widest).collect();
-        let room = width.map(|width| width.saturating_sub(widths.iter().sum()).max(NARROWEST));
+        let widths = self.widths(width.unwrap_or(usize::MAX));
         let line = |row: &Vec<Styled>| {
-            let mut line = String::new();
-            for (column, Styled(style, text)) in row.iter().enumerate() {
-                let pad = widths.get(column).map(|width| width - text.chars().count());
-                let text = match (pad, room) {
-                    (None, Some(room)) => shorten(text, room),
-                    _ => text.clone(),
-                };
-                line += &format!("{}{}", Styled(*style, text), " ".repeat(pad.unwrap_or(0)));
-            }
-            line.trim_end().to_owned()
+            let cells = row
+                .iter()
+                .zip(&widths)
+                .map(|(Styled(style, text), &width)| {
+                    let text = shorten(text, width);
+                    let padding = " ".repeat(width - text.chars().count() + GAP);
+                    format!("{}{padding}", Styled(*style, text))
+                });
+            cells.collect::<String>().trim_end().to_owned()
         };
         self.0.iter().map(line).collect()
+    }
+
+    fn widths(&self, mut room: usize) -> Vec<usize> {
+        let columns = self.0.first().map_or(0, Vec::len);
+        let mut widths = Vec::new();
+        for column in 0..columns {
+            let cells = self.0.iter().filter_map(|row| row.get(column));
+            let widest = cells.map(|cell| cell.1.chars().count()).max().unwrap_or(0);
+            widths.push(match widest {
+                _ if widest <= room => widest,
+                _ if column + 1 == columns && room >= NARROWEST => room,
+                _ if column < ESSENTIAL => widest,
+                _ => break,
+            });
+            room = room.saturating_sub(widest + GAP);
+        }
+        widths
     }
 }
 
@@ -94,9 +169,36 @@ impl Display for Styled {
     }
 }
 
+fn for_stdout(text: impl Display) -> String {
+    let text = text.to_string();
+    match AutoStream::choice(&io::stdout()) {
+        ColorChoice::Never => anstream::adapter::strip_str(&text).to_string(),
+        _ => text,
+    }
+}
+
 fn shorten(text: &str, most: usize) -> String {
     if text.chars().count() <= most {
         return text.to_owned();
     }
     text.chars().take(most - 1).chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_narrow_window_cuts_the_last_column_and_then_leaves_columns_out() {
+        let mut table = Table::new(["A", "B", "C", "D"]);
+        table.row(["name", "ok", "why", &"é".repeat(50)].map(|text| paint(PLAIN, text)));
+        let row = |width| table.lines(width).remove(1);
+        assert_eq!(row(None).chars().count(), 68);
+        assert_eq!(
+            row(Some(50)),
+            format!("name   ok   why   {}…", "é".repeat(31))
+        );
+        assert_eq!(row(Some(49)), "name   ok   why");
+        assert_eq!(row(Some(1)), "name   ok");
+    }
 }

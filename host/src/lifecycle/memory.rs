@@ -109,7 +109,13 @@ impl Memory {
             .map(|suspect| suspect.run.as_str())
     }
 
-    pub(super) fn has_served(&self, annotation: &str, token: &str) -> bool {
+    /// Whether a run that was asked for never came, or was superseded, and is still to start.
+    pub fn owes_a_run(&self) -> bool {
+        !self.owed.is_empty()
+    }
+
+    /// Whether this value of a request annotation has been acted on.
+    pub fn has_served(&self, annotation: &str, token: &str) -> bool {
         self.served
             .get(annotation)
             .is_some_and(|served| served == token)

@@ -4,5 +4,5 @@ pub mod log;
 mod run;
 mod workspace;
 
-pub use run::Run;
+pub use run::{Run, phase};
 pub use workspace::{Assessment, Attributes, Snapshot, StateVersion, VcsRepo};

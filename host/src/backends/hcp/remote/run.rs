@@ -172,7 +172,7 @@ impl Attributes {
 }
 
 /// A status that is not listed here is unfinished: the API adds new ones.
-fn phase(status: &str, confirmable: bool) -> Phase {
+pub fn phase(status: &str, confirmable: bool) -> Phase {
     match status {
         "applied" | "planned_and_finished" => Phase::Succeeded,
         "errored" | "policy_soft_failed" => Phase::Failed,

@@ -1,0 +1,371 @@
+//! The connection to the cluster, and how what a person typed becomes objects.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config};
+use runwarden_sdk::Kind;
+use serde_json::json;
+
+use super::item::{Item, State};
+use super::words::quoted;
+use crate::api::stack::Stack;
+use crate::api::workspace::Workspace;
+use crate::cli::program;
+use crate::cli::terminal::warn;
+use crate::cluster::{Error, status_code};
+use crate::files::yaml::suggest;
+
+const PAGE: u32 = 500;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Where to look, in kubectl's words.
+#[derive(clap::Args, Clone)]
+#[command(next_help_heading = "Cluster")]
+pub struct Scope {
+    /// The namespace; by default, the context's
+    #[arg(short, long)]
+    namespace: Option<String>,
+
+    /// Look in every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+
+    /// The kubeconfig's context; by default, its current one
+    #[arg(long)]
+    context: Option<String>,
+
+    /// The kubeconfig; by default KUBECONFIG, or else ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+}
+
+/// Some objects.
+#[derive(clap::Args)]
+pub struct Selection {
+    /// NAME, workspace/NAME or stack/NAME
+    #[arg(value_name = "OBJECT", conflicts_with = "selector")]
+    pub names: Vec<Name>,
+
+    /// Only those with these labels, such as team=db,env!=prod
+    #[arg(short = 'l', long, value_name = "LABELS")]
+    pub selector: Option<String>,
+
+    /// Only those whose last run failed
+    #[arg(long)]
+    failed: bool,
+
+    /// Only those that are Stalled
+    #[arg(long)]
+    stalled: bool,
+}
+
+/// An object's name as it was typed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Name {
+    kind: Option<Kind>,
+    name: String,
+}
+
+pub struct Session {
+    pub client: Client,
+    /// `None` is every namespace.
+    pub namespace: Option<String>,
+    scope: Scope,
+}
+
+/// The objects of the kinds that could be read.
+#[derive(Default)]
+pub struct Found {
+    pub items: Vec<Item>,
+    pub kinds: Vec<Kind>,
+    forbidden: Option<Error>,
+}
+
+impl Scope {
+    pub async fn connect(self) -> Result<Session> {
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
+        let config: Result<Config> = async {
+            Ok(match (&self.kubeconfig, &self.context) {
+                (Some(file), _) => {
+                    Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+                }
+                (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+                (None, None) => Config::infer().await?,
+            })
+        }
+        .await;
+        let mut config = config.map_err(|error| {
+            anyhow!("cannot find a cluster: {error}; check KUBECONFIG, --kubeconfig and --context")
+        })?;
+        config.connect_timeout = Some(CONNECT_TIMEOUT);
+        let namespace = self.namespace.as_ref().unwrap_or(&config.default_namespace);
+        ensure!(
+            is_name(namespace),
+            "`{namespace}` is not a namespace's name"
+        );
+        Ok(Session {
+            namespace: Some(namespace.clone()).filter(|_| !self.all_namespaces),
+            client: Client::try_from(config).context("cannot use the kubeconfig")?,
+            scope: self,
+        })
+    }
+}
+
+impl Selection {
+    /// Whether anything but a list of names narrows it.
+    pub fn is_filtered(&self) -> bool {
+        self.selector
+            .as_ref()
+            .is_some_and(|it| !it.trim().is_empty())
+            || self.failed
+            || self.stalled
+    }
+
+    pub fn admits(&self, item: &Item) -> bool {
+        (!self.failed || item.has_failed()) && (!self.stalled || item.state() == State::Stalled)
+    }
+}
+
+impl Session {
+    /// The one object of this name.
+    pub async fn find(&self, name: &Name) -> Result<Item> {
+        let mut found = Found::default();
+        for &kind in name.kind.as_ref().map_or(Kind::ALL, std::slice::from_ref) {
+            let objects = match &self.namespace {
+                Some(namespace) => {
+                    let object = self.api(kind, Some(namespace)).get_opt(&name.name).await;
+                    object.map(Vec::from_iter)
+                }
+                None => {
+                    let named = format!("metadata.name={}", name.name);
+                    self.pages(kind, ListParams::default().fields(&named)).await
+                }
+            };
+            found.add(kind, objects)?;
+        }
+        if found.items.len() > 1 {
+            let choices = found
+                .items
+                .iter()
+                .map(|it| format!("{it} -n {}", it.namespace));
+            let choices = choices.collect::<Vec<_>>().join(", or ");
+            bail!("`{}` is ambiguous; say {choices}", name.name);
+        }
+        match (found.items.pop(), found.forbidden) {
+            (Some(item), _) => Ok(item),
+            (None, Some(forbidden)) => Err(forbidden.into()),
+            (None, None) => Err(self.not_found(name).await),
+        }
+    }
+
+    /// The objects that names or labels select, before [`Selection::admits`].
+    pub async fn select(&self, selection: &Selection) -> Result<Found> {
+        if selection.names.is_empty() {
+            return self.list(selection.selector.as_deref()).await;
+        }
+        let mut found = Found::default();
+        for name in &selection.names {
+            let item = self.find(name).await?;
+            if found.items.iter().all(|other| other.uid != item.uid) {
+                found.items.push(item);
+            }
+        }
+        Ok(found)
+    }
+
+    /// The object as it is now, unless it is gone.
+    pub async fn refresh(&self, item: &Item) -> Result<Option<Item>> {
+        let api = self.api(item.kind, Some(&item.namespace));
+        let object = api.get_opt(&item.name).await;
+        let object = object.map_err(Error::attempting(format!("read {item}")))?;
+        let fresh = object.map(|object| Item::new(item.kind, object));
+        Ok(fresh.filter(|fresh| fresh.uid == item.uid))
+    }
+
+    /// Sets or removes one annotation, unless another object has taken this one's name.
+    pub async fn annotate(&self, item: &Item, key: &str, value: Option<&str>) -> Result<Item> {
+        let patch = json!({"metadata": {"uid": item.uid, "annotations": {key: value}}});
+        let params = PatchParams {
+            field_manager: Some("runwarden-cli".into()),
+            ..PatchParams::default()
+        };
+        let api = self.api(item.kind, Some(&item.namespace));
+        let patched = api.patch(&item.name, &params, &Patch::Merge(patch)).await;
+        let patched = patched.map_err(Error::attempting(format!("annotate {item}")))?;
+        Ok(Item::new(item.kind, patched))
+    }
+
+    pub fn api(&self, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
+        let resource = match kind {
+            Kind::Stack => ApiResource::erase::<Stack>(&()),
+            _ => ApiResource::erase::<Workspace>(&()),
+        };
+        match namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
+            None => Api::all_with(self.client.clone(), &resource),
+        }
+    }
+
+    /// One of our commands for this object, ready to paste.
+    pub fn command(&self, verb: &str, item: &Item, rest: &str) -> String {
+        self.aimed(format!("{} {verb} {item} {rest}", program()), item)
+    }
+
+    /// A kubectl command in this object's namespace, ready to paste.
+    pub fn kubectl(&self, item: &Item, arguments: &str) -> String {
+        self.aimed(format!("kubectl {arguments}"), item)
+    }
+
+    /// `in namespace x`, or `in any namespace`.
+    pub fn place(&self) -> String {
+        let named = |namespace| format!("in namespace {namespace}");
+        (self.namespace.as_ref()).map_or("in any namespace".to_owned(), named)
+    }
+
+    /// The object's name, with its namespace when there may be several.
+    pub fn label(&self, item: &Item) -> String {
+        match self.namespace {
+            Some(_) => item.to_string(),
+            None => format!("{item} in {}", item.namespace),
+        }
+    }
+
+    fn aimed(&self, command: String, item: &Item) -> String {
+        let mut command = format!("{} -n {}", command.trim_end(), item.namespace);
+        if let Some(context) = &self.scope.context {
+            command += &format!(" --context {}", quoted(context));
+        }
+        if let Some(file) = &self.scope.kubeconfig {
+            command += &format!(" --kubeconfig {}", quoted(&file.to_string_lossy()));
+        }
+        command
+    }
+
+    async fn list(&self, labels: Option<&str>) -> Result<Found> {
+        let mut found = Found::default();
+        let params = ListParams {
+            label_selector: labels.map(str::to_owned),
+            ..ListParams::default()
+        };
+        for &kind in Kind::ALL {
+            found.add(kind, self.pages(kind, params.clone()).await)?;
+        }
+        match (found.kinds.is_empty(), found.forbidden.take()) {
+            (true, Some(forbidden)) => return Err(forbidden.into()),
+            (true, None) => bail!(
+                "this cluster has neither Workspaces nor Stacks: install Runwarden, or choose another with --context"
+            ),
+            (false, Some(forbidden)) => warn(forbidden),
+            (false, None) => {}
+        }
+        Ok(found)
+    }
+
+    async fn pages(&self, kind: Kind, params: ListParams) -> kube::Result<Vec<DynamicObject>> {
+        let api = self.api(kind, self.namespace.as_deref());
+        let (mut params, mut objects) = (params.limit(PAGE), Vec::new());
+        loop {
+            let page = api.list(&params).await?;
+            objects.extend(page.items);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(objects);
+            }
+        }
+    }
+
+    async fn not_found(&self, name: &Name) -> anyhow::Error {
+        let kinds = name.kind.map_or("Workspace or Stack", Kind::as_str);
+        let missing = format!("there is no {kinds} `{}` {}", name.name, self.place());
+        let others = self.list(None).await.unwrap_or_default().items;
+        let mut names: Vec<_> = others.iter().map(|other| other.name.as_str()).collect();
+        names.sort_by_key(|other| strsim::levenshtein(other, &name.name));
+        names.truncate(5);
+        match others.iter().find(|other| other.name == name.name) {
+            Some(other) => anyhow!("{missing}; did you mean {other}?"),
+            None if !names.is_empty() => anyhow!("{missing}; {}", suggest(&name.name, names)),
+            None if self.namespace.is_some() => anyhow!("{missing}; -A looks in every namespace"),
+            None => anyhow!(missing),
+        }
+    }
+}
+
+impl Found {
+    /// A cluster may have only one of the kinds, and a person may have rights to only one.
+    fn add(&mut self, kind: Kind, objects: kube::Result<Vec<DynamicObject>>) -> Result<()> {
+        let failure = Error::attempting(format!("read {kind}s"));
+        match objects.map_err(|error| (status_code(&error), error)) {
+            Ok(objects) => {
+                self.kinds.push(kind);
+                let items = objects.into_iter().map(|object| Item::new(kind, object));
+                self.items.extend(items);
+            }
+            Err((Some(404), _)) => {}
+            Err((Some(403), error)) => self.forbidden = Some(failure(error)),
+            Err((Some(_), error)) => return Err(failure(error).into()),
+            Err((None, error)) => {
+                let error = anyhow!(error);
+                bail!("cannot reach the cluster: {}", error.root_cause())
+            }
+        }
+        Ok(())
+    }
+}
+
+impl FromStr for Name {
+    type Err = String;
+
+    fn from_str(typed: &str) -> Result<Self, String> {
+        let (kind, name) = match typed.split_once('/') {
+            Some((kind, name)) => (Some(kind), name),
+            None => (None, typed),
+        };
+        // `kubectl get -o name` prints the group too.
+        let kind = kind.map(|kind| match kind.to_lowercase().split('.').next() {
+            Some("workspace" | "workspaces" | "ws") => Ok(Kind::Workspace),
+            Some("stack" | "stacks") => Ok(Kind::Stack),
+            _ => Err(format!(
+                "`{kind}` is not `workspace` or `stack`; for a namespace, write -n {kind}"
+            )),
+        });
+        let (kind, name) = (kind.transpose()?, name.to_owned());
+        if !is_name(&name) {
+            return Err("a name has only lower-case letters, digits, `-` and `.`".to_owned());
+        }
+        Ok(Self { kind, name })
+    }
+}
+
+/// Whether it could name a Kubernetes object. Anything else would change the request's path.
+pub fn is_name(text: &str) -> bool {
+    let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.starts_with(legal) && text.chars().all(|c| legal(c) || "-.".contains(c))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_read_as_kubectl_takes_and_prints_them() {
+        let kind = |typed: &str| typed.parse::<Name>().map(|name| name.kind);
+        assert_eq!(kind("demo.v2"), Ok(None));
+        assert_eq!(kind("Stacks/net"), Ok(Some(Kind::Stack)));
+        assert_eq!(
+            kind("workspace.app.terraform.io/demo"),
+            Ok(Some(Kind::Workspace))
+        );
+        assert!(kind("team-a/demo").unwrap_err().contains("-n team-a"));
+        for wrong in ["", "stack/", "stack/a/status", "..", "Demo", "a?b"] {
+            assert!(kind(wrong).is_err(), "{wrong}");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What differs for a Stack: its plans and logs are in the cluster, and its state can be suspect.
+
+use runwarden_tests::prelude::*;
+
+use super::{cli, exits, follow_advice, json_lines};
+use crate::common::*;
+use crate::stack_common::*;
+
+#[test]
+fn a_stacks_plan_is_read_approved_and_followed_to_its_end() {
+    let world = with_node(World::builder());
+    let thing = Thing::named(&world, "demo");
+    thing.hold("create");
+    let demo = world.apply(stack("demo").with_spec(json!({"applyMethod": "manual"})));
+    let id = run_in(&demo, "awaiting-confirmation", "");
+
+    assert_says(&cli(&world, "plan demo").success(), "will be created");
+    let summary = cli(&world, "plan stack/demo --summary").success();
+    assert_says(&summary, "+ create   terraform_data.x");
+    assert_eq!(json_lines(cli(&world, "plan demo -o json"))[0]["run"], id);
+    let until_review = exits(0, cli(&world, "logs demo --follow"));
+    assert_says(&until_review, "awaiting-confirmation");
+
+    follow_advice(&world, "demo", "approve", &["--yes"]).success();
+    thing.wait_for("create a");
+    let mut command = world.runwarden_command();
+    let logs = (world.scope()).spawn("logs", command.args(["logs", "-f", "demo"]));
+    logs.allow_exit();
+    eventually("the apply's log is shown", || {
+        logs.log().contains("Creating...")
+    });
+    demo.wait_for("shows a living holder", |it| {
+        it["status"]["locks"][0]["alive"] == true
+    });
+    assert_says(&exits(1, cli(&world, "unlock demo -y")), "which is alive");
+    thing.allow("create");
+    assert!(logs.wait().success());
+    assert_says(&logs.log(), &format!("Run {id}: succeeded"));
+
+    world.kubectl(&["delete", "pods", "--all"]).success();
+    assert_says(&cli(&world, "logs demo").success(), "Apply complete!");
+    let planned = cli(&world, "run demo --type plan --wait").success();
+    assert_says(&planned, "succeeded. See runwarden plan stack/demo --run ");
+}
+
+#[test]
+fn a_killed_apply_is_acknowledged_and_then_runs_again() {
+    let world = with_node(World::builder());
+    let thing = Thing::named(&world, "demo");
+    thing.hold("create");
+    let demo = world.apply(stack("demo"));
+    thing.wait_for("create a");
+    pod_of(&world, &demo).kill();
+    demo.wait_stalled("StateSuspect");
+    thing.allow("create");
+
+    let output = exits(
+        0,
+        follow_advice(&world, "demo", "acknowledge", &["-y", "-w"]),
+    );
+    assert_says(&output, "resources that the state does not record");
+    cli(&world, "run stack/demo --wait").success();
+    assert_eq!(thing.content().as_deref(), Some("a"));
+}
+
+#[test]
+fn a_name_that_both_kinds_have_is_ambiguous() {
+    let world = World::builder().stopped().start();
+    world.apply(workspace("net"));
+    let stack = world.apply(stack("net"));
+
+    let error = exits(2, cli(&world, "run net"));
+    assert_says(&error, "`net` is ambiguous; say workspace/net -n ");
+    assert_says(&error, ", or stack/net -n ");
+    cli(&world, "run stack/net").success();
+    let request = |it: Object| it.get().annotation("runwarden.io/run-request").to_owned();
+    assert!(request(stack).starts_with("apply:"));
+    assert_eq!(request(world.object("Workspace", "net")), "");
+    assert_eq!(json_lines(cli(&world, "status -o json")).len(), 2);
+}
