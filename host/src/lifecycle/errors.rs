@@ -162,7 +162,8 @@ pub fn redact<S: AsRef<str>>(text: &str, secrets: &[S]) -> String {
     let mut hidden = vec![false; text.len()];
     for secret in secrets.iter().map(|secret| secret.as_ref().trim()) {
         let escaped = serde_json::to_string(secret).unwrap_or_default();
-        let forms = [secret, escaped.trim_matches('"')]
+        let unquoted = escaped.get(1..escaped.len().saturating_sub(1));
+        let forms = [secret, unquoted.unwrap_or_default()]
             .into_iter()
             .chain(secret.lines().map(str::trim));
         for form in forms.filter(|form| form.len() >= MIN_SECRET) {
