@@ -41,7 +41,7 @@ impl Object {
             subject: Subject {
                 uid: format!("{}/{}", object.namespace, object.name),
                 object,
-                created_at: given.now.unwrap_or(usual.now),
+                created_at: given.now.map_or(usual.now, |moment| moment.0),
                 ..Subject::default()
             },
             memory: Memory::default(),

@@ -65,7 +65,9 @@ impl Simulation<'_> {
                 "no plan awaits confirmation",
             ),
             Event::Cancel => (
-                head.is_some_and(|run| run.seen.phase.is_executing() || run.hangs()),
+                world
+                    .at_hand()
+                    .is_some_and(|run| run.seen.phase.is_executing() || run.hangs()),
                 "no run is executing",
             ),
             Event::Acknowledge => (world.unsaved.is_some(), "no run left the state suspect"),
@@ -121,7 +123,7 @@ impl Simulation<'_> {
             ..Edit::default()
         };
         let failed = matches!(reason, Reason::RunFailed | Reason::DestroyNeeded);
-        Some(match (world.head(), world.unsaved) {
+        Some(match (world.at_hand(), world.unsaved) {
             _ if object.subject.crd_deleting && !object.is_annotated(ABANDON, "true") => {
                 Event::Abandon
             }
@@ -143,8 +145,8 @@ impl Simulation<'_> {
         self.audit.person_acted();
         let (now, serial) = (self.now, self.people.events);
         let (object, world) = (&mut self.object, &mut self.world);
-        let head = world.head().map(|run| run.seen.id.clone());
-        let run = head.unwrap_or_default();
+        let run = world.at_hand().map(|run| run.seen.id.clone());
+        let run = run.unwrap_or_default();
         match event {
             Event::Wait(_) | Event::Until(_) | Event::Expect(_) => {}
             Event::Delete | Event::DeleteCrd => {

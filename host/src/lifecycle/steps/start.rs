@@ -51,7 +51,7 @@ impl Pass<'_> {
 
     pub(super) fn start(&mut self, retry: Option<Want>) -> Flow {
         self.end_turn();
-        let busy = self.runs.unfinished().is_some();
+        let busy = self.runs.unfinished().is_some_and(|run| !run.plan_only);
         let wants = self.memory.wants(self.subject, self.seen);
         if wants.iter().any(|want| !want.plan_only) {
             self.retract(Step::Retry);

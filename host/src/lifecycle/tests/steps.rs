@@ -7,6 +7,9 @@ use runwarden_sdk::{Actor, Input, Lock, Operation, Phase, Step, Trigger};
 use super::{Voting, answer};
 use crate::lifecycle::*;
 
+/// What a policy answers at each step.
+type Said<'a> = &'a [(Step, &'a str)];
+
 /// What a pass is given: at first, an idle Workspace with three resources.
 #[derive(Clone)]
 struct Situation {
@@ -79,7 +82,7 @@ impl Situation {
     }
 
     /// Makes a pass in which a policy answers as `said` has it, and waits at every other step.
-    fn pass(&self, said: &[(Step, &str)]) -> (Vec<Step>, Outcome) {
+    fn pass(&self, said: Said) -> (Vec<Step>, Outcome) {
         let mut asked = Vec::new();
         let mut policy = Voting(|input: &Input| {
             asked.push(input.step);
@@ -159,7 +162,7 @@ fn each_action_has_its_effect_and_ends_the_pass() {
             .with(|it| it.seen.state.resources = Some(0))
     };
     let start = (Start, "start");
-    let table: [(Situation, &[(Step, &str)], &str); 11] = [
+    let table: [(Situation, Said, &str); 11] = [
         (
             idle().locked().requested(),
             &[(Lock, "unlock")],
@@ -214,6 +217,14 @@ fn attach_is_remembered_and_ignore_is_not() {
     let tracked = |said| situation.pass(&[(Step::Reattach, said)]).1.memory.tracked;
     assert_eq!(tracked("attach, run: run-1").unwrap().id, "run-1");
     assert_eq!(tracked("ignore"), None);
+}
+
+#[test]
+fn a_plan_only_run_that_is_followed_keeps_no_other_waiting() {
+    let situation = idle().requested().tracked(Phase::Queued).with(|it| {
+        (it.seen.runs[0].plan_only, it.seen.head) = (true, None);
+    });
+    assert_eq!(situation.pass(&[]).0, [Step::Start]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use runwarden_sdk::testing::{given, resource_type};
-use runwarden_sdk::time::{Duration, Timestamp};
+use runwarden_sdk::time::Duration;
 use runwarden_sdk::{Counts, Input, Step};
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
@@ -15,7 +15,7 @@ use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use super::spelling::{parsed, unknown};
+use super::spelling::{Moment, parsed, unknown};
 
 /// Keys of an input that a case sets elsewhere, or not at all.
 const NOT_FACTS: [&str; 3] = ["abi", "step", "settings"];
@@ -220,9 +220,9 @@ impl<'de> de::Visitor<'de> for Shape {
                 Some(shape) if key.ends_with("Seconds") => {
                     json!(map.next_value_seed(Seconds(Self(shape)))?)
                 }
-                Some(_) if key == "now" => json!(map.next_value::<Timestamp>()?),
+                Some(_) if key == "now" => json!(map.next_value::<Moment>()?),
                 Some(_) if key == "since" || key.ends_with("At") => {
-                    json!(map.next_value::<Option<Timestamp>>()?)
+                    json!(map.next_value::<Option<Moment>>()?)
                 }
                 Some(shape) => map.next_value_seed(Self(shape))?,
                 None => map.next_value_seed(Self(&self.0["additionalProperties"]))?,

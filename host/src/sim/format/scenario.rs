@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use runwarden_sdk::testing::resource_type;
-use runwarden_sdk::time::{Duration, Timestamp, hours};
+use runwarden_sdk::time::{Duration, hours};
 use runwarden_sdk::{ApplyMethod, Change, ChangeAction, DeletionPolicy, Engine, ErrorClass, Kind};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::spelling::parsed;
-use super::{Either, Event, Expect, Link, Name, Word};
+use super::{Either, Event, Expect, Link, Moment, Name, Word};
 
 /// The most time that a scenario may cover: each minute of it can be a question to a policy.
 const MAX_SPAN: Duration = hours(24 * 400);
@@ -79,7 +79,7 @@ pub struct Given {
     /// The objects that it depends on, and whether each is ready.
     pub dependencies: BTreeMap<String, bool>,
     /// When the scenario begins. By default, 2027-01-04T12:00:00Z, a Monday.
-    pub now: Option<Timestamp>,
+    pub now: Option<Moment>,
 }
 
 /// How a run turns out. With no keys, it succeeds.

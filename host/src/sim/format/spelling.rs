@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 
-use runwarden_sdk::time::Duration;
+use runwarden_sdk::time::{Duration, Timestamp};
 use runwarden_sdk::{
     Actor, ApplyMethod, ChangeAction, DeletionPolicy, Engine, ErrorClass, Kind, Operation, Phase,
     Step, Trigger,
@@ -36,6 +36,10 @@ pub struct Span {
     from: Option<Duration>,
     to: Option<Duration>,
 }
+
+/// A time in UTC, or with the offset in which a change window's author thinks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+pub struct Moment(pub Timestamp);
 
 /// A value with a short form, which is one word or number, and a long one.
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -197,6 +201,17 @@ impl JsonSchema for Span {
         json_schema!({
             "type": "string",
             "description": "a time such as 30s, or a range such as 30s..36s, ..5m or 1h..",
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Moment {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "a time", |typed| {
+            let zoned = typed.parse::<jiff::Timestamp>().ok();
+            let unix = zoned.and_then(|time| u64::try_from(time.as_second()).ok());
+            let time = unix.map(Timestamp::from_unix);
+            time.map_or_else(|| typed.parse(), Ok).map(Self)
         })
     }
 }

@@ -4,8 +4,8 @@ use runwarden_sdk::time::{Duration, Timestamp, hours, minutes, seconds};
 use runwarden_sdk::{ApplyMethod, ChangeAction, DeletionPolicy, ErrorClass, Kind, Operation};
 
 use crate::sim::format::{
-    Edit, Either, Event, Fault, Given, Holder, NewRun, Outcome, PlannedChange, RunType, Scenario,
-    Stage, Times, Word,
+    Edit, Either, Event, Fault, Given, Holder, Moment, NewRun, Outcome, PlannedChange, RunType,
+    Scenario, Stage, Times, Word,
 };
 
 /// 2027-01-01T00:00:00Z. Lifecycles begin at any hour of that year.
@@ -82,7 +82,7 @@ impl Dice {
         given.apply_method.get_or_insert(Word(method));
         given.resources.get_or_insert(self.pick(&[0, 1, 3, 3]));
         let now = Timestamp::from_unix(NEW_YEAR) + hours(self.below(365 * 24));
-        given.now.get_or_insert(now);
+        given.now.get_or_insert(Moment(now));
         if kind.0 == Kind::Stack && self.one_in(4) {
             given.drift_interval.get_or_insert(hours(72));
         }
@@ -106,6 +106,8 @@ impl Dice {
             }
             5 => outcome.hang = Some(stage),
             6 => outcome.kill = Some(stage),
+            // To the operator, a run that is gone before it is ever seen is a lost request.
+            7 if stage == Stage::Queued => outcome.vanish = Some(Stage::Planning),
             7 => outcome.vanish = Some(stage),
             8 => outcome.leave = Some(1),
             9 => outcome.take = Some(minutes(self.below(180))),

@@ -147,6 +147,12 @@ fn partial_facts_are_merged_into_the_plainest_ones() {
     );
     assert_eq!((retry.state.resources, retry.runs.attempts), (None, 1));
 
+    let now = |time| input(Step::Start, &format!("{{now: {time}}}")).now;
+    assert_eq!(
+        now("2027-03-01T05:30:00+05:30"),
+        now("2027-03-01T00:00:00Z")
+    );
+
     let changes = "changes: [{action: delete, address: module.m.aws_vpc.main}]";
     let plan = input(Step::Review, &format!("{{plan: {{{changes}}}}}"))
         .plan

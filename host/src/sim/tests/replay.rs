@@ -11,8 +11,11 @@ use crate::sim::format::Given;
 use crate::sim::search::Dice;
 use crate::sim::{Pace, Simulation, as_case, replay};
 
+/// What each policy answered.
+type Said<'a> = &'a [(&'a str, Action)];
+
 /// A review that `standard` would approve, with these votes, of which the first counted.
-fn review(said: &[(&str, Action)]) -> Decision {
+fn review(said: Said) -> Decision {
     let vote = |&(policy, action)| Vote::new(String::from(policy), Ok(Answer::new(action)));
     let votes: Vec<_> = said.iter().map(vote).collect();
     Decision {
@@ -27,7 +30,7 @@ fn review(said: &[(&str, Action)]) -> Decision {
 #[test]
 fn a_new_policy_takes_the_place_of_its_namesake_and_the_others_answer_as_before() {
     let approver = Policy::new("p", Config::default(), Code::builtin("standard").unwrap()).unwrap();
-    let table: [(&[(&str, Action)], Action, bool); 5] = [
+    let table: [(Said, Action, bool); 5] = [
         (&[("p", Action::Hold)], Action::Approve, true),
         (&[("platform/p", Action::Hold)], Action::Approve, true),
         (&[("q", Action::Hold)], Action::Hold, false),

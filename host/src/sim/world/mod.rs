@@ -80,6 +80,11 @@ impl World {
         self.open().find(|run| !run.seen.plan_only)
     }
 
+    /// The run that a person would act on: the head, or else a plan-only one.
+    pub fn at_hand(&self) -> Option<&Run> {
+        self.head().or_else(|| self.open().next())
+    }
+
     pub fn run(&self, id: &str) -> Option<&Run> {
         self.runs.iter().rev().find(|run| run.seen.id == id)
     }
