@@ -62,7 +62,8 @@ resources:
   limits: {memory: 1Gi}
 
 log:
-  level: info
+  # A level, or filters such as info,runwarden=debug. Default: info.
+  level: ""
   format: json
 # An OTLP/HTTP collector to send traces to, such as http://collector.monitoring:4318.
 otlpEndpoint: ""

@@ -13,3 +13,4 @@ pub mod policy;
 pub mod runner;
 pub mod sim;
 pub mod size;
+pub mod tls;

@@ -216,7 +216,7 @@ fn someone_elses_workspace_of_the_same_name_is_left_alone() -> Result<()> {
 fn two_operators_at_once_start_one_run() {
     let world = World::start();
     let demo = ready(&world, automatic("demo", "retain"));
-    world.add_operator(&[]);
+    world.add_operator(&["--leader-elect=false"]);
 
     for number in 1..=3 {
         request_run(&demo, &number.to_string());

@@ -1,6 +1,7 @@
 //! The rig that the end-to-end suite runs on. It drives the real binary on a real control plane,
 //! and links none of the product. Start at [`World`].
 
+pub mod chart;
 pub mod cluster;
 pub mod git;
 pub mod hcp;

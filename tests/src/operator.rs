@@ -3,13 +3,16 @@
 use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex};
 
-use serde_json::json;
+use axum::http::Method;
 
-use crate::cluster::{Json, Namespace};
+use crate::chart;
+use crate::cluster::{Json, Namespace, Object};
 use crate::process::{Process, Scope, Signal, lock};
 use crate::tools::{isolated, run, runwarden_bin};
+use crate::wait::{block_on, crypto, eventually};
 
-const SERVICE_ACCOUNT: &str = "runwarden";
+/// So that no test loses its leader to a loaded machine or a stopped API server.
+const LONG_LEASE: &str = "--lease-duration=1h";
 
 /// One replica of the operator, through any number of restarts.
 pub struct Operator {
@@ -24,12 +27,21 @@ pub struct Operator {
 pub(crate) struct Launch {
     pub flags: Vec<String>,
     pub env: Vec<(String, String)>,
+    /// What runs in place of the binary under test, with its first arguments.
+    pub program: Vec<String>,
+    lease: Option<Object>,
 }
 
 impl Operator {
     /// Starts it, killing it first if it runs. Its log goes on in the same file.
     pub fn restart(&self) {
         self.kill();
+        if let Some(lease) = &self.launch.lease
+            && self.launch.flags.iter().any(|flag| flag == LONG_LEASE)
+        {
+            // Stands in for the wait until a dead leader's Lease has run out.
+            drop(lease.request(Method::DELETE, "", None));
+        }
         *lock(&self.process) = Some(self.scope.spawn(&self.name, &mut self.command()));
     }
 
@@ -67,6 +79,35 @@ impl Operator {
             .unwrap_or_default()
     }
 
+    /// What it serves at a path of its `--http-addr`, once it answers with success.
+    #[track_caller]
+    pub fn http_get(&self, path: &str) -> String {
+        let _ = crypto().install_default();
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .build()
+            .expect("make an HTTP client");
+        eventually(&format!("{} serves {path}", self.name), || {
+            let log = self.log();
+            let line = log.lines().rfind(|line| line.contains("listening"))?;
+            let port: String = line
+                .split_once("127.0.0.1:")?
+                .1
+                .chars()
+                .take_while(char::is_ascii_digit)
+                .collect();
+            block_on(async {
+                let reply = client
+                    .get(format!("http://127.0.0.1:{port}{path}"))
+                    .send()
+                    .await
+                    .ok()?;
+                reply.error_for_status().ok()?.text().await.ok()
+            })
+        })
+    }
+
     /// Its latest process.
     #[track_caller]
     pub fn process(&self) -> Arc<Process> {
@@ -90,17 +131,21 @@ impl Operator {
     pub(crate) fn sibling(&self, name: String, flags: &[&str]) -> Self {
         let changes = Launch {
             flags: flags.iter().map(|flag| (*flag).to_owned()).collect(),
-            env: Vec::new(),
+            ..Launch::default()
         };
-        Self::new(
-            name,
-            self.launch.clone().overridden_by(changes),
-            self.scope.clone(),
-        )
+        let launch = Launch {
+            lease: None,
+            ..self.launch.clone()
+        };
+        Self::new(name, launch.overridden_by(changes), self.scope.clone())
     }
 
     fn command(&self) -> Command {
-        let mut command = isolated(runwarden_bin());
+        let mut command = match self.launch.program.first() {
+            Some(program) => isolated(program),
+            None => isolated(runwarden_bin()),
+        };
+        command.args(self.launch.program.iter().skip(1));
         command.arg("operator").args(&self.launch.flags);
         command.current_dir(self.scope.dir()).env("NO_COLOR", "1");
         command.envs(self.launch.env.iter().cloned());
@@ -109,36 +154,47 @@ impl Operator {
 }
 
 impl Launch {
-    /// Gives the operator an account and rights in the cluster, and says how to start it.
-    pub fn install(platform: &Namespace, tenant: &Namespace, hcp: &str, scope: &Scope) -> Self {
-        platform.apply(json!({
-            "apiVersion": "v1",
-            "kind": "ServiceAccount",
-            "metadata": {"name": SERVICE_ACCOUNT},
-        }));
-        platform.apply(json!({
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": platform.name()},
-            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": platform.name()}],
-        }));
+    /// Applies what the chart makes with these values, but for the Pods, and says how to start
+    /// the operator as its Deployment would.
+    pub fn install(platform: &Namespace, values: &[&str], hcp: &str, scope: &Scope) -> Self {
+        let mut launch = Self::default();
+        let values = [
+            &["crds.install=false", "rbac.aggregateToEdit=false"],
+            values,
+        ]
+        .concat();
+        for manifest in chart::render(platform.name(), &values) {
+            match manifest.text("/kind") {
+                "Deployment" => launch.flags = chart::operator_flags(&manifest),
+                "Service" | "PodDisruptionBudget" => {}
+                _ => drop(
+                    platform
+                        .cluster()
+                        .namespace(manifest.text("/metadata/namespace"))
+                        .apply(manifest),
+                ),
+            }
+        }
         let kubeconfig = scope.dir().join("operator.kubeconfig");
-        std::fs::write(&kubeconfig, platform.kubeconfig_of(SERVICE_ACCOUNT))
+        std::fs::write(&kubeconfig, platform.kubeconfig_of(chart::RELEASE))
             .expect("write a kubeconfig");
 
-        Self {
-            flags: vec![
-                format!("--namespace={}", tenant.name()),
-                format!("--policy-namespace={}", platform.name()),
-                "--http-addr=127.0.0.1:0".into(),
-                "--poll-interval=200ms".into(),
-            ],
+        launch.lease = Some(platform.object("Lease", chart::RELEASE));
+        launch.overridden_by(Self {
+            flags: [
+                "--http-addr=127.0.0.1:0",
+                "--log-format=text",
+                "--poll-interval=200ms",
+                LONG_LEASE,
+            ]
+            .map(String::from)
+            .into(),
             env: vec![
                 ("KUBECONFIG".into(), kubeconfig.display().to_string()),
                 ("TFE_ADDRESS".into(), hcp.into()),
             ],
-        }
+            ..Self::default()
+        })
     }
 
     /// Adds the flags and variables of `other`, which replace those of the same name.
@@ -148,10 +204,11 @@ impl Launch {
         }
         self.flags.extend(other.flags);
         self.env.extend(other.env);
+        self.program.extend(other.program);
         self
     }
 
-    pub fn remove_flag(&mut self, name: &str) {
+    fn remove_flag(&mut self, name: &str) {
         self.flags
             .retain(|flag| flag.split('=').next() != Some(name));
     }

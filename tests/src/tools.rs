@@ -192,8 +192,8 @@ fn build_runwarden() -> Result<PathBuf, String> {
     }
 }
 
-/// Build scripts watch the variables that Cargo sets for a test, and would run again on them.
-fn outside_cargo(program: impl AsRef<OsStr>) -> Command {
+/// A command without the variables that Cargo sets for a test: build scripts would run again on them.
+pub fn outside_cargo(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
         let prefixes = [

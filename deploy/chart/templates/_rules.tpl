@@ -49,7 +49,7 @@
 # Each runner's rights. Without `escalate` or `bind`, the operator can grant only what it has.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
-  verbs: [get, list, create, update, delete]
+  verbs: [list, create, delete]
 # The locks of the default state.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

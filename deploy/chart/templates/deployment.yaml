@@ -48,7 +48,9 @@ spec:
             - --leader-elect
             - --lease-name={{ $name }}
             - --http-addr=0.0.0.0:8081
-            - {{ printf "--log-level=%s" .log.level | quote }}
+            {{- with .log.level }}
+            - {{ printf "--log-level=%s" . | quote }}
+            {{- end }}
             - --log-format={{ .log.format }}
             {{- with .otlpEndpoint }}
             - --otlp-endpoint={{ . }}

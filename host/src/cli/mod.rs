@@ -36,6 +36,8 @@ enum Command {
     #[command(flatten)]
     Objects(objects::Command),
     /// Run the controllers against the cluster that KUBECONFIG names, or the one it runs in
+    // As with Go's flags the last one wins, so that a chart's extra arguments can replace its own.
+    #[command(args_override_self = true)]
     Operator(Box<crate::operator::Options>),
     /// Print the CustomResourceDefinitions
     Crds,

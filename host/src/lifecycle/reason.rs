@@ -99,3 +99,33 @@ impl fmt::Display for Reason {
         f.pad(self.as_str())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_generated_manual_has_every_reason_with_its_exit() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reasons.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let (introduction, table) = page.split_once("|---|---|---|\n").unwrap();
+        let mut rows: Vec<_> = (Reason::ALL.iter())
+            .map(|reason| {
+                format!(
+                    "| `{reason}` | {} | {} |\n",
+                    reason.meaning(),
+                    reason.exit()
+                )
+            })
+            .collect();
+        rows.sort();
+        if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+            return std::fs::write(
+                path,
+                format!("{introduction}|---|---|---|\n{}", rows.concat()),
+            )
+            .unwrap();
+        }
+        assert_eq!(table, rows.concat(), "run ./dev generate");
+    }
+}

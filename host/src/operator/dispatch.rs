@@ -56,7 +56,7 @@ async fn hand_out(
             cluster.queue.done(&key);
             continue;
         };
-        let span = tracing::info_span!("pass", kind = %key.kind, namespace = &*key.namespace, name = &*key.name);
+        let span = tracing::info_span!("pass", kind = %key.kind, namespace = &*key.namespace, object = &*key.name);
         let pass = async move {
             if AssertUnwindSafe(controller.reconcile(&key, cause))
                 .catch_unwind()

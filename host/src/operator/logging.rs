@@ -1,9 +1,15 @@
-//! The operator's log, on stderr.
+//! The operator's log, on stderr, and its traces.
 
 use std::io::{IsTerminal, stderr};
 
-use anyhow::{Context, Result, anyhow};
-use tracing_subscriber::EnvFilter;
+use anyhow::{Context, Result};
+use opentelemetry::trace::TracerProvider;
+use opentelemetry_otlp::{SpanExporter, WithExportConfig};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{EnvFilter, Layer};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "logging")]
@@ -15,6 +21,10 @@ pub struct Options {
     /// How to write the log
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: Format,
+
+    /// Send a trace of each pass to this OTLP/HTTP collector, such as http://collector:4318
+    #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
+    otlp_endpoint: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -23,29 +33,56 @@ enum Format {
     Json,
 }
 
-pub fn init(options: &Options) -> Result<()> {
-    let filter = EnvFilter::try_new(
-        options
-            .log_level
-            .as_deref()
-            .unwrap_or_else(|| inherited_level()),
-    )
-    .context("--log-level is not a level or a list of filters")?;
+/// Sends the last traces when it is dropped.
+pub struct Traces(Option<SdkTracerProvider>);
+
+pub fn init(options: &Options) -> Result<Traces> {
+    let level = options.log_level.as_deref();
+    let filter = EnvFilter::try_new(level.unwrap_or_else(|| inherited_level()))
+        .context("--log-level is not a level or a list of filters")?;
     let colour =
         stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let log = tracing_subscriber::fmt()
-        .with_env_filter(filter)
+    let log = tracing_subscriber::fmt::layer()
         .with_writer(stderr)
         .with_ansi(colour);
-    match options.log_format {
-        Format::Text => log.with_target(false).try_init(),
-        Format::Json => log
-            .json()
-            .flatten_event(true)
-            .with_span_list(false)
-            .try_init(),
-    }
-    .map_err(|error| anyhow!("cannot start logging: {error}"))
+    let log = match options.log_format {
+        Format::Text => log.with_target(false).boxed(),
+        Format::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    let endpoint = options
+        .otlp_endpoint
+        .as_deref()
+        .filter(|endpoint| !endpoint.is_empty());
+    let provider = endpoint.map(exporting_to).transpose()?;
+    let traces = provider
+        .as_ref()
+        .map(|provider| tracing_opentelemetry::layer().with_tracer(provider.tracer("runwarden")));
+    tracing_subscriber::registry()
+        .with(log)
+        .with(traces)
+        .with(filter)
+        .try_init()
+        .context("cannot start logging")?;
+    Ok(Traces(provider))
+}
+
+fn exporting_to(endpoint: &str) -> Result<SdkTracerProvider> {
+    let url = reqwest::Url::parse(endpoint)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.context("--otlp-endpoint is not a URL such as http://collector:4318")?;
+    crate::tls::install_provider();
+    let exporter = SpanExporter::builder()
+        .with_http()
+        .with_endpoint(format!("{}/v1/traces", url.as_str().trim_end_matches('/')));
+    Ok(SdkTracerProvider::builder()
+        .with_batch_exporter(
+            exporter
+                .build()
+                .context("cannot export traces to --otlp-endpoint")?,
+        )
+        .with_resource(Resource::builder().with_service_name("runwarden").build())
+        .build())
 }
 
 /// The variable of HashiCorp's operator, which speaks of the operator and not of its libraries.
@@ -59,5 +96,13 @@ fn inherited_level() -> &'static str {
         "warn" => "warn",
         "error" | "dpanic" | "panic" | "fatal" => "error",
         _ => "info",
+    }
+}
+
+impl Drop for Traces {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.0.take().map(|provider| provider.shutdown()) {
+            tracing::warn!(%error, "the last traces were not sent");
+        }
     }
 }

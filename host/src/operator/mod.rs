@@ -38,7 +38,7 @@ use crate::policy::Sandbox;
 
 /// Runs the operator until it gets SIGTERM or SIGINT, or loses its Lease.
 pub async fn run(options: Options) -> Result<()> {
-    logging::init(&options.logging)?;
+    let _traces = logging::init(&options.logging)?;
     let stop = stop_signal()?;
     let shared = start(&options).await?;
     let controllers = controllers(&options, &shared).await?;

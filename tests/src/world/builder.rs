@@ -49,7 +49,7 @@ impl Builder {
         self
     }
 
-    /// Adds a [`Node`] that runs this world's Pods.
+    /// Adds a [`Node`] that runs this world's Pods, and has the operator serve Stacks.
     pub fn node(mut self) -> Self {
         self.node = true;
         self
@@ -70,6 +70,12 @@ impl Builder {
     /// Sets a variable in the operator's environment.
     pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
         self.launch.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// Runs this program, with these first arguments, in place of the binary under test.
+    pub fn program(mut self, program: &[&str]) -> Self {
+        self.launch.program = program.iter().map(|word| (*word).to_owned()).collect();
         self
     }
 
@@ -101,10 +107,15 @@ impl Builder {
         });
 
         let scope = Arc::new(Scope::new());
-        let mut launch = Launch::install(&platform, &tenant, &hcp.address(), &scope);
-        if self.all_namespaces {
-            launch.remove_flag("--namespace");
-        }
+        // The least rights that the chart can give for what the test needs.
+        let stacks = format!("stacks.enabled={}", self.node);
+        let namespaces = format!("namespaces={{{}}}", tenant.name());
+        let values: &[&str] = if self.all_namespaces {
+            &[&stacks]
+        } else {
+            &[&stacks, &namespaces]
+        };
+        let launch = Launch::install(&platform, values, &hcp.address(), &scope);
         let launch = launch.overridden_by(self.launch);
         let operator = Operator::new("operator".into(), launch, scope.clone());
         if !self.stopped {

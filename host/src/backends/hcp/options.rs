@@ -96,12 +96,7 @@ impl Options {
 
 /// A client that follows no redirect and repeats no request by itself.
 pub(in crate::backends) fn http_builder() -> reqwest::ClientBuilder {
-    // An error only says that a provider is already installed.
-    #[expect(
-        deprecated,
-        reason = "one provider for the process, and the Kubernetes client's is ring"
-    )]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    crate::tls::install_provider();
     reqwest::Client::builder()
         .user_agent(concat!("runwarden/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())

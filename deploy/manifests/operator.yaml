@@ -1,0 +1,276 @@
+---
+# Source: runwarden/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: runwarden
+  namespace: "runwarden-system"
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+    runwarden.io/shard: "all"
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: runwarden
+      app.kubernetes.io/instance: "runwarden"
+      runwarden.io/shard: "all"
+
+---
+# Source: runwarden/templates/rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: runwarden
+  namespace: "runwarden-system"
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+---
+# Source: runwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: runwarden:runwarden-system:cluster
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+rules:
+  # Nothing destructive runs while a CRD is being deleted.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [workspaces.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
+    verbs: [get]
+  # Policies select by a namespace's labels, and kube-system's UID names the installation.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create]
+  # A Pod on an unreachable node is not known to be dead.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
+---
+# Source: runwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: runwarden:runwarden-system:tenant
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+rules:
+  # Inputs, outputs, policies, decision records and the copies that deletion needs.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces/status]
+    verbs: [patch]
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces/finalizers]
+    verbs: [update]
+  - apiGroups: [runwarden.io]
+    resources: [stacks]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [runwarden.io]
+    resources: [stacks/status]
+    verbs: [patch]
+  - apiGroups: [runwarden.io]
+    resources: [stacks/finalizers]
+    verbs: [update]
+  - apiGroups: [runwarden.io]
+    resources: [runs]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [runwarden.io]
+    resources: [runs/status]
+    verbs: [update]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, create, delete]
+  # Each runner's rights. Without `escalate` or `bind`, the operator can grant only what it has.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, create, update, delete]
+  # The locks of the default state.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update, delete]
+---
+# Source: runwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: runwarden:runwarden-system:edit
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [runwarden.io]
+    resources: [stacks, runs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+
+---
+# Source: runwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: runwarden:runwarden-system:cluster
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "runwarden:runwarden-system:cluster"}
+subjects:
+  - {kind: ServiceAccount, name: runwarden, namespace: "runwarden-system"}
+---
+# Source: runwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: runwarden:runwarden-system:tenant
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "runwarden:runwarden-system:tenant"}
+subjects:
+  - {kind: ServiceAccount, name: runwarden, namespace: "runwarden-system"}
+---
+# Source: runwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: runwarden:runwarden-system:own
+  namespace: "runwarden-system"
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
+  # Platform policies, and the claims on state namespaces.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+# Source: runwarden/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: runwarden:runwarden-system:own
+  namespace: "runwarden-system"
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "runwarden:runwarden-system:own"}
+subjects:
+  - {kind: ServiceAccount, name: runwarden, namespace: "runwarden-system"}
+---
+# Source: runwarden/templates/monitoring.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: runwarden
+  namespace: "runwarden-system"
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+  ports:
+    - {name: http, port: 8081}
+
+---
+# Source: runwarden/templates/deployment.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: runwarden
+  namespace: "runwarden-system"
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+    runwarden.io/shard: "all"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: runwarden
+      app.kubernetes.io/instance: "runwarden"
+      runwarden.io/shard: "all"
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/instance: runwarden
+        app.kubernetes.io/name: runwarden
+        runwarden.io/shard: all
+    spec:
+      serviceAccountName: runwarden
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: "runwarden:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args:
+            - operator
+            - --policy-namespace=runwarden-system
+            - --leader-elect
+            - --lease-name=runwarden
+            - --http-addr=0.0.0.0:8081
+            - --log-format=json
+            - --poll-interval=10s
+            - --workspace-sync-period=5m
+          ports:
+            - {name: http, containerPort: 8081}
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: runwarden
+              app.kubernetes.io/instance: "runwarden"
+              runwarden.io/shard: "all"
