@@ -19,6 +19,7 @@ pub struct Builder {
     hcp: hcp::Options,
     launch: Launch,
     all_namespaces: bool,
+    stacks: bool,
     node: bool,
     stopped: bool,
 }
@@ -52,6 +53,12 @@ impl Builder {
     /// Adds a [`Node`] that runs this world's Pods, and has the operator serve Stacks.
     pub fn node(mut self) -> Self {
         self.node = true;
+        self.stacks()
+    }
+
+    /// Has the operator serve Stacks. Without [`Self::node`], their Pods never start.
+    pub fn stacks(mut self) -> Self {
+        self.stacks = true;
         self
     }
 
@@ -108,7 +115,7 @@ impl Builder {
 
         let scope = Arc::new(Scope::new());
         // The least rights that the chart can give for what the test needs.
-        let stacks = format!("stacks.enabled={}", self.node);
+        let stacks = format!("stacks.enabled={}", self.stacks);
         let namespaces = format!("namespaces={{{}}}", tenant.name());
         let values: &[&str] = if self.all_namespaces {
             &[&stacks]
@@ -144,6 +151,7 @@ impl Builder {
             },
             launch: Launch::default(),
             all_namespaces: false,
+            stacks: false,
             node: false,
             stopped: false,
         }
