@@ -14,8 +14,8 @@ mod languages;
 mod link;
 #[cfg(target_os = "linux")]
 mod node;
-mod offline;
 mod observability;
+mod offline;
 mod operator;
 mod outages;
 mod outputs;

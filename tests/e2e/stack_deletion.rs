@@ -246,7 +246,7 @@ fn a_destroy_that_was_killed_is_unlocked_on_request_planned_again_and_finished()
 
 #[test]
 fn a_retained_stack_is_let_go_when_the_run_crd_has_gone_before_it() {
-    let world = World::builder().private().start();
+    let world = World::builder().private().stacks().start();
     let demo = world.apply(stack("demo").with_spec(json!({"deletionPolicy": "retain"})));
     run_in(&demo, "planning", "");
 

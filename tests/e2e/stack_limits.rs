@@ -102,7 +102,7 @@ fn a_plan_that_was_swapped_after_its_review_is_not_applied() {
 
 #[test]
 fn a_state_namespace_that_someone_else_made_is_not_used_until_an_administrator_vouches_for_it() {
-    let world = World::start();
+    let world = World::builder().all_namespaces().stacks().start();
     let squatted = world.cluster.create_namespace(home(&world).name());
     squatted.itself().patch(json!({"metadata": {
         "labels": {"app.kubernetes.io/managed-by": "runwarden", "runwarden.io/state-for": world.tenant.name()},
@@ -121,17 +121,31 @@ fn a_state_namespace_that_someone_else_made_is_not_used_until_an_administrator_v
     demo.annotate("example.com/look", "now");
     run_in(&demo, "planning", "");
     assert!(state_of(&world, "demo").exists());
+
+    // Where nobody has the name, the operator makes the namespace itself.
+    let other = world.cluster.create_namespace("other").apply(stack("demo"));
+    run_in(&other, "planning", "");
+    assert!(
+        world
+            .cluster
+            .namespace("runwarden-state-other")
+            .itself()
+            .exists()
+    );
 }
 
 #[test]
 fn many_stacks_at_once_keep_to_the_cap_through_a_restart() {
-    keep_to_the_cap(World::builder(), 20);
+    keep_to_the_cap(World::builder().stacks(), 20);
 }
 
 #[test]
 #[ignore = "it keeps an API server busy for minutes: run it alone, with --ignored"]
 fn two_hundred_stacks_at_once_keep_to_the_cap_through_a_restart() {
-    keep_to_the_cap(World::builder().private().flag("--workers=16"), 200);
+    keep_to_the_cap(
+        World::builder().private().stacks().flag("--workers=16"),
+        200,
+    );
 }
 
 /// With no node, each Job that is made stays at work.
