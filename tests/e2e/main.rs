@@ -10,15 +10,21 @@ mod common;
 mod deletion;
 mod deploy;
 mod dev;
+#[cfg(target_os = "linux")]
+mod import;
 mod languages;
 mod link;
 #[cfg(target_os = "linux")]
 mod node;
 mod observability;
 mod offline;
+#[cfg(target_os = "linux")]
+mod one_policy;
 mod operator;
 mod outages;
 mod outputs;
+#[cfg(target_os = "linux")]
+mod pulumi;
 mod reattach;
 mod release;
 mod replicas;
