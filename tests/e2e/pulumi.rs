@@ -292,7 +292,9 @@ fn a_lost_state_does_not_pass_for_an_empty_one() -> Result<()> {
         run_is(&world, 2, "failed").text("/status/message"),
         "is gone",
     );
-    demo.wait_stalled("StateLost");
+    demo.wait_for("knows that its state is lost", |seen| {
+        seen.text("/status/state/mismatch").contains("is gone")
+    });
     assert!(demo.exists() && content(&world).is_some());
     Ok(())
 }
