@@ -106,7 +106,7 @@ rules:
   # Each runner's rights. Without `escalate` or `bind`, the operator can grant only what it has.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
-    verbs: [get, list, create, update, delete]
+    verbs: [list, create, delete]
   # The locks of the default state.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -240,6 +240,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - operator
+            - --kinds=workspace,stack
             - --policy-namespace=runwarden-system
             - --leader-elect
             - --lease-name=runwarden
@@ -247,6 +248,8 @@ spec:
             - --log-format=json
             - --poll-interval=10s
             - --workspace-sync-period=5m
+            - --runner-image=runwarden:0.1.0
+            - --max-jobs=20
           ports:
             - {name: http, containerPort: 8081}
           livenessProbe:

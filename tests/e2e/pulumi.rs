@@ -292,9 +292,7 @@ fn a_lost_state_does_not_pass_for_an_empty_one() -> Result<()> {
         run_is(&world, 2, "failed").text("/status/message"),
         "is gone",
     );
-    demo.wait_for("knows that its state is lost", |seen| {
-        seen.text("/status/state/mismatch").contains("is gone")
-    });
+    demo.wait_stalled("StateLost");
     assert!(demo.exists() && content(&world).is_some());
     Ok(())
 }
@@ -315,7 +313,7 @@ fn state_on_a_volume_that_goes_with_the_pod_is_refused() {
 #[test]
 fn fifty_stacks_at_once_get_no_more_jobs_than_the_cap_each_with_requests() {
     // With no node no Job ends, so every Job that was ever started is still there to count.
-    let world = World::builder().flag("--max-jobs=3").start();
+    let world = World::builder().stacks().flag("--max-jobs=3").start();
     for number in 0..50 {
         world.apply(stack(&format!("p{number}"), PROGRAM));
     }

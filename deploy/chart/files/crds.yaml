@@ -703,6 +703,26 @@ spec:
             description: What was last seen of the workspace, and what is being done about it.
             nullable: true
             properties:
+              blockingRun:
+                description: >-
+                  The unfinished run at the head of the queue, when that is not the one that is
+                  followed.
+                nullable: true
+                properties:
+                  id:
+                    description: The backend's name for it.
+                    type: string
+                  operation:
+                    description: apply, destroy or refresh.
+                    type: string
+                  phase:
+                    description: How far it has come.
+                    type: string
+                required:
+                - id
+                - operation
+                - phase
+                type: object
               conditions:
                 description: >-
                   Exactly one of Ready, Reconciling and Stalled is true. Others report on single
@@ -1023,6 +1043,1248 @@ spec:
         required:
         - spec
         title: Workspace
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: stacks.runwarden.io
+spec:
+  group: runwarden.io
+  names:
+    categories:
+    - runwarden
+    kind: Stack
+    plural: stacks
+    singular: stack
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.engine
+      name: Engine
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.run.phase
+      name: Run
+      type: string
+    - jsonPath: .status.resources
+      name: Resources
+      type: integer
+    - jsonPath: .status.policy
+      name: Policy
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: OpenTofu, Terraform or Pulumi code that runs in Kubernetes Jobs.
+        properties:
+          spec:
+            description: The code, its inputs, and how the Jobs that run it are made.
+            properties:
+              applyMethod:
+                default: manual
+                description: Who approves a plan when no policy has an opinion.
+                enum:
+                - manual
+                - auto
+                type: string
+              backend:
+                description: >-
+                  Where the state is kept. Left out, OpenTofu and Terraform keep it in a Secret
+                  that the operator looks after.
+                nullable: true
+                properties:
+                  config:
+                    description: The arguments of that backend. Credentials belong in env.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  fromSource:
+                    description: Use the backend that the source names.
+                    type: boolean
+                  hcl:
+                    description: >-
+                      A whole terraform block with a backend block in it. It replaces any that the
+                      source names.
+                    nullable: true
+                    type: string
+                  type:
+                    description: >-
+                      The type of an OpenTofu or Terraform backend, such as s3. It replaces any that
+                      the source names.
+                    nullable: true
+                    type: string
+                  url:
+                    description: The URL of a Pulumi backend.
+                    nullable: true
+                    type: string
+                type: object
+              deletionPolicy:
+                default: retain
+                description: The most that deleting the Stack may do.
+                enum:
+                - retain
+                - soft
+                - destroy
+                - force
+                type: string
+              dependsOn:
+                description: >-
+                  Stacks of this namespace that must be ready before this one runs, and that are
+                  destroyed after it.
+                items:
+                  description: An object in the Stack's namespace.
+                  properties:
+                    name:
+                      description: Its name.
+                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              driftInterval:
+                description: >-
+                  How long after the last run to plan again and look for drift, such as 6h. Left
+                  out, it is never looked for.
+                nullable: true
+                type: string
+              engine:
+                default: opentofu
+                description: What runs the code.
+                enum:
+                - opentofu
+                - terraform
+                - pulumi
+                type: string
+              env:
+                description: The engine's environment. It wins over envFrom.
+                items:
+                  description: An environment variable. Give at most one of value and valueFrom.
+                  properties:
+                    name:
+                      description: Its name.
+                      minLength: 1
+                      type: string
+                    value:
+                      description: Its value, taken as it is.
+                      nullable: true
+                      type: string
+                    valueFrom:
+                      description: Where to read the value.
+                      nullable: true
+                      properties:
+                        configMapKeyRef:
+                          description: A key of a ConfigMap.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key.
+                              type: string
+                            name:
+                              description: The object's name.
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secretKeyRef:
+                          description: A key of a Secret.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key.
+                              type: string
+                            name:
+                              description: The object's name.
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        stackOutput:
+                          description: An output of another Stack, which this one then depends on.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key.
+                              type: string
+                            name:
+                              description: The object's name.
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              envFrom:
+                description: Secrets and ConfigMaps whose every key joins the engine's environment.
+                items:
+                  description: A set of environment variables. Give one of secretRef and configMapRef.
+                  properties:
+                    configMapRef:
+                      description: A ConfigMap.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    prefix:
+                      description: What to put before each key.
+                      nullable: true
+                      type: string
+                    secretRef:
+                      description: A Secret.
+                      nullable: true
+                      properties:
+                        name:
+                          description: Its name.
+                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                  type: object
+                type: array
+              historyLimit:
+                description: How many finished Runs to keep. The default is the operator's.
+                format: int32
+                maximum: 100.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              image:
+                description: >-
+                  An image to use in place of the engine's official one. The engine must be on
+                  its PATH.
+                nullable: true
+                type: string
+              pod:
+                description: Changes to the Pods. None of them can lift the restricted Pod Security level.
+                properties:
+                  affinity:
+                    description: Rules for choosing the node.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: More annotations.
+                    type: object
+                  imagePullSecrets:
+                    description: Secrets for pulling the images.
+                    items:
+                      description: An object in the Stack's namespace.
+                      properties:
+                        name:
+                          description: Its name.
+                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels.
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: Labels that the node must have.
+                    type: object
+                  priorityClassName:
+                    description: The PriorityClass.
+                    nullable: true
+                    type: string
+                  resources:
+                    description: >-
+                      The engine's requests and limits. The default is to request 100m of CPU and
+                      256Mi of memory.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  runAsUser:
+                    description: The user and group that the engine runs as. The default is the operator's.
+                    format: int64
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  runtimeClassName:
+                    description: The RuntimeClass.
+                    nullable: true
+                    type: string
+                  terminationGracePeriodSeconds:
+                    description: >-
+                      How long the engine has to save its state when it is cancelled or evicted. The
+                      default is 600.
+                    format: int64
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  tolerations:
+                    description: Taints that the node may have.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  volumeMounts:
+                    description: Where the engine sees those volumes.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                  volumes:
+                    description: More volumes, of the types that the restricted level allows.
+                    items:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    type: array
+                type: object
+              pulumi:
+                description: What only Pulumi needs.
+                nullable: true
+                properties:
+                  secretsProvider:
+                    description: >-
+                      The secrets provider of a stack that is created, such as passphrase or an
+                      awskms URL.
+                    nullable: true
+                    type: string
+                  stack:
+                    description: The Pulumi stack, which is created if it does not exist.
+                    type: string
+                required:
+                - stack
+                type: object
+              serviceAccountName:
+                description: >-
+                  The service account of the Pods. Left out, the Stack gets one of its own with
+                  no other rights.
+                nullable: true
+                type: string
+              source:
+                description: Where the code comes from.
+                properties:
+                  configMap:
+                    description: A ConfigMap whose every key is a file.
+                    nullable: true
+                    properties:
+                      name:
+                        description: Its name.
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  git:
+                    description: A git repository.
+                    nullable: true
+                    properties:
+                      branch:
+                        description: The branch to follow.
+                        nullable: true
+                        type: string
+                      commit:
+                        description: The full id of one commit.
+                        nullable: true
+                        type: string
+                      interval:
+                        description: >-
+                          How often to look for a new commit. The default is 1m over HTTP, and 10m where
+                          that takes a Job.
+                        nullable: true
+                        type: string
+                      knownHosts:
+                        description: The server's lines of a known_hosts file. SSH needs them.
+                        nullable: true
+                        properties:
+                          configMapKeyRef:
+                            description: A key of a ConfigMap.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          secretKeyRef:
+                            description: A key of a Secret.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          stackOutput:
+                            description: An output of another Stack, which this one then depends on.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                      sshKey:
+                        description: A private key with no passphrase, for SSH.
+                        nullable: true
+                        properties:
+                          configMapKeyRef:
+                            description: A key of a ConfigMap.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          secretKeyRef:
+                            description: A key of a Secret.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          stackOutput:
+                            description: An output of another Stack, which this one then depends on.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                      tag:
+                        description: The tag to follow.
+                        nullable: true
+                        type: string
+                      token:
+                        description: A token or password, for an https URL.
+                        nullable: true
+                        properties:
+                          configMapKeyRef:
+                            description: A key of a ConfigMap.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          secretKeyRef:
+                            description: A key of a Secret.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                          stackOutput:
+                            description: An output of another Stack, which this one then depends on.
+                            nullable: true
+                            properties:
+                              key:
+                                description: The key.
+                                type: string
+                              name:
+                                description: The object's name.
+                                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                type: string
+                            required:
+                            - key
+                            - name
+                            type: object
+                        type: object
+                      url:
+                        description: An https, http or ssh URL, or user@host:path.
+                        type: string
+                      username:
+                        description: The user name that goes with the token, where the server cares.
+                        nullable: true
+                        type: string
+                    required:
+                    - url
+                    type: object
+                  inline:
+                    additionalProperties:
+                      type: string
+                    description: The text of each file, by its relative path.
+                    nullable: true
+                    type: object
+                  path:
+                    description: >-
+                      The folder of the root module or project within the source. The default is its
+                      top.
+                    nullable: true
+                    type: string
+                type: object
+              suspend:
+                description: Starts no Job and decides nothing. A Job that is running goes on to its end.
+                type: boolean
+              variables:
+                description: Input variables, or Pulumi configuration.
+                items:
+                  description: >-
+                    An input variable, or a key of Pulumi configuration. Give one of value and
+                    valueFrom.
+                  properties:
+                    hcl:
+                      description: >-
+                        Read the text as an HCL expression, or under Pulumi as JSON or YAML, and not as
+                        a string.
+                      type: boolean
+                    name:
+                      description: Its name.
+                      minLength: 1
+                      type: string
+                    sensitive:
+                      description: >-
+                        Keep the value out of logs, and under Pulumi encrypt it. A value from a Secret
+                        always is.
+                      type: boolean
+                    value:
+                      description: A string, number, boolean, list or map.
+                      x-kubernetes-preserve-unknown-fields: true
+                    valueFrom:
+                      description: Where to read the value.
+                      nullable: true
+                      properties:
+                        configMapKeyRef:
+                          description: A key of a ConfigMap.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key.
+                              type: string
+                            name:
+                              description: The object's name.
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        secretKeyRef:
+                          description: A key of a Secret.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key.
+                              type: string
+                            name:
+                              description: The object's name.
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                        stackOutput:
+                          description: An output of another Stack, which this one then depends on.
+                          nullable: true
+                          properties:
+                            key:
+                              description: The key.
+                              type: string
+                            name:
+                              description: The object's name.
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              type: string
+                          required:
+                          - key
+                          - name
+                          type: object
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              version:
+                description: >-
+                  The engine's version, which is the tag of its image. The default is the
+                  operator's.
+                nullable: true
+                pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]{0,127}$
+                type: string
+              workspace:
+                description: The OpenTofu or Terraform workspace within a backend of your own.
+                nullable: true
+                type: string
+            required:
+            - source
+            type: object
+          status:
+            description: How the Stack stands.
+            nullable: true
+            properties:
+              blockingRun:
+                description: >-
+                  The unfinished run at the head of the queue, when that is not the one that is
+                  followed.
+                nullable: true
+                properties:
+                  id:
+                    description: The backend's name for it.
+                    type: string
+                  operation:
+                    description: apply, destroy or refresh.
+                    type: string
+                  phase:
+                    description: How far it has come.
+                    type: string
+                required:
+                - id
+                - operation
+                - phase
+                type: object
+              conditions:
+                description: >-
+                  Exactly one of Ready, Reconciling and Stalled is true. Others report on single
+                  features.
+                items:
+                  description: One aspect of how an object stands.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why, in sentences.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: Why, in a word.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: Which aspect.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              interrupted:
+                description: The last Job that ended with no result, or with no Run left to record it.
+                nullable: true
+                properties:
+                  job:
+                    description: The Job.
+                    properties:
+                      destroys:
+                        description: Whether it destroys.
+                        type: boolean
+                      name:
+                        description: Its name.
+                        type: string
+                      number:
+                        description: That Run's number.
+                        format: int64
+                        type: integer
+                      pod:
+                        description: The Pod that has claimed its work.
+                        nullable: true
+                        properties:
+                          name:
+                            default: ""
+                            description: The Pod's name.
+                            type: string
+                          node:
+                            default: ""
+                            description: Its node.
+                            type: string
+                          uid:
+                            default: ""
+                            description: The Pod's UID.
+                            type: string
+                        type: object
+                      run:
+                        description: The Run that it serves.
+                        nullable: true
+                        type: string
+                      step:
+                        description: What it does.
+                        enum:
+                        - plan
+                        - apply
+                        - unlock
+                        - poll
+                        type: string
+                      subject:
+                        description: A digest of the backend, or of the git reference, that it was given.
+                        type: string
+                      teardown:
+                        description: Whether it is in the state namespace, because the Stack's own is being deleted.
+                        type: boolean
+                    required:
+                    - name
+                    - step
+                    type: object
+                  stateUnsaved:
+                    description: Whether it may have made resources that the state does not record.
+                    type: boolean
+                  stopped:
+                    description: Whether its engine is proven to have stopped.
+                    type: boolean
+                required:
+                - job
+                type: object
+              job:
+                description: The Job that is at work. A Stack has one at a time.
+                nullable: true
+                properties:
+                  destroys:
+                    description: Whether it destroys.
+                    type: boolean
+                  name:
+                    description: Its name.
+                    type: string
+                  number:
+                    description: That Run's number.
+                    format: int64
+                    type: integer
+                  pod:
+                    description: The Pod that has claimed its work.
+                    nullable: true
+                    properties:
+                      name:
+                        default: ""
+                        description: The Pod's name.
+                        type: string
+                      node:
+                        default: ""
+                        description: Its node.
+                        type: string
+                      uid:
+                        default: ""
+                        description: The Pod's UID.
+                        type: string
+                    type: object
+                  run:
+                    description: The Run that it serves.
+                    nullable: true
+                    type: string
+                  step:
+                    description: What it does.
+                    enum:
+                    - plan
+                    - apply
+                    - unlock
+                    - poll
+                    type: string
+                  subject:
+                    description: A digest of the backend, or of the git reference, that it was given.
+                    type: string
+                  teardown:
+                    description: Whether it is in the state namespace, because the Stack's own is being deleted.
+                    type: boolean
+                required:
+                - name
+                - step
+                type: object
+              kept:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The Secrets that hold copies of what deletion will need, by what each is a copy
+                  of.
+                type: object
+              lastDecision:
+                description: The last decision that acted or changed.
+                nullable: true
+                properties:
+                  action:
+                    description: Its answer.
+                    type: string
+                  policy:
+                    description: The policy.
+                    type: string
+                  reason:
+                    description: Its reason.
+                    nullable: true
+                    type: string
+                  step:
+                    description: The step that it was asked.
+                    type: string
+                  time:
+                    description: When.
+                    type: string
+                required:
+                - action
+                - policy
+                - step
+                - time
+                type: object
+              lifecycle:
+                description: The operator's own memory. Do not edit it or depend on its fields.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              locks:
+                description: Who has the state locked.
+                items:
+                  description: A lock on the state.
+                  properties:
+                    alive:
+                      description: Whether the holder lives. Absent when that cannot be proven either way.
+                      nullable: true
+                      type: boolean
+                    holder:
+                      description: Who holds it.
+                      type: string
+                    id:
+                      description: What the annotation runwarden.io/unlock must name to release it.
+                      type: string
+                  required:
+                  - holder
+                  - id
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              policy:
+                description: >-
+                  The policy whose answer the conditions come from, or else the last to decide
+                  anything.
+                nullable: true
+                type: string
+              resources:
+                description: How many resources the state holds. Absent while that is not known.
+                format: int64
+                nullable: true
+                type: integer
+              run:
+                description: The run that the operator follows.
+                nullable: true
+                properties:
+                  attempts:
+                    description: >-
+                      How many runs the operator has started for this operation and these inputs
+                      without success.
+                    format: int64
+                    type: integer
+                  errorClass:
+                    description: The kind of error that ended it.
+                    nullable: true
+                    type: string
+                  id:
+                    description: The backend's name for it.
+                    type: string
+                  operation:
+                    description: apply, destroy or refresh.
+                    type: string
+                  phase:
+                    description: How far it has come.
+                    type: string
+                  startedBy:
+                    description: Who started it.
+                    type: string
+                  trigger:
+                    description: Why the operator started it.
+                    nullable: true
+                    type: string
+                required:
+                - attempts
+                - id
+                - operation
+                - phase
+                - startedBy
+                type: object
+              runToken:
+                description: The last value of the annotation runwarden.io/run that was acted on.
+                nullable: true
+                type: string
+              source:
+                description: What is known of a git source.
+                properties:
+                  commit:
+                    description: The commit that the branch or tag was last seen at.
+                    nullable: true
+                    type: string
+                  keptFrom:
+                    description: The Run whose copy of the source is kept for the destroy.
+                    nullable: true
+                    type: string
+                  reference:
+                    description: A digest of the URL and reference that the commit belongs to.
+                    nullable: true
+                    type: string
+                type: object
+              state:
+                description: >-
+                  The state as it was last seen. One with another lineage or a lower serial is
+                  not believed.
+                nullable: true
+                properties:
+                  backend:
+                    default: ""
+                    description: A digest of the backend and workspace that held it.
+                    type: string
+                  lineage:
+                    description: What no other state has.
+                    nullable: true
+                    type: string
+                  locks:
+                    description: The locks that the last Job ran into, under a backend of your own.
+                    items:
+                      description: A lock that a Job ran into.
+                      properties:
+                        holder:
+                          description: Its holder, as user@host.
+                          type: string
+                        id:
+                          description: Its id.
+                          type: string
+                        since:
+                          description: When it was taken.
+                          nullable: true
+                          type: string
+                      required:
+                      - holder
+                      - id
+                      type: object
+                    type: array
+                  mismatch:
+                    description: Why the last Job did not believe the state that it found.
+                    nullable: true
+                    type: string
+                  pendingOperations:
+                    description: >-
+                      What an interrupted run left half done, each as the operation, a space and the
+                      address.
+                    items:
+                      type: string
+                    type: array
+                  resources:
+                    description: >-
+                      How many resources it held. Absent after a Job that may have changed it and
+                      could not tell.
+                    format: int64
+                    nullable: true
+                    type: integer
+                  secret:
+                    description: The namespace and name of its Secret, under the default backend.
+                    nullable: true
+                    type: string
+                  serial:
+                    description: A number that never falls within a lineage.
+                    format: int64
+                    nullable: true
+                    type: integer
+                type: object
+            type: object
+        required:
+        - spec
+        title: Stack
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runs.runwarden.io
+spec:
+  group: runwarden.io
+  names:
+    categories:
+    - runwarden
+    kind: Run
+    plural: runs
+    singular: run
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.stack
+      name: Stack
+      type: string
+    - jsonPath: .status.number
+      name: Number
+      type: integer
+    - jsonPath: .spec.operation
+      name: Operation
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.changes
+      name: Changes
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One plan of a Stack and, once that is approved, its apply.
+        properties:
+          spec:
+            description: What to do. It cannot be changed.
+            properties:
+              noRefresh:
+                description: Trust the state, and do not read the infrastructure first.
+                type: boolean
+              operation:
+                default: apply
+                description: What the Run sets out to do.
+                enum:
+                - apply
+                - destroy
+                - refresh
+                type: string
+              planOnly:
+                description: Stop after the plan, which can never be applied.
+                type: boolean
+              stack:
+                description: The Stack, in the same namespace.
+                maxLength: 253
+                minLength: 1
+                type: string
+              targets:
+                description: The addresses to limit the plan to.
+                items:
+                  maxLength: 1024
+                  minLength: 1
+                  type: string
+                maxItems: 100
+                type: array
+            required:
+            - stack
+            type: object
+            x-kubernetes-validations:
+            - message: "a Run cannot be changed: create another"
+              rule: self == oldSelf
+          status:
+            description: How far the Run has come. Only the operator writes this.
+            nullable: true
+            properties:
+              apply:
+                description: The Job that applies.
+                nullable: true
+                properties:
+                  digest:
+                    description: The digest of what it handed in. Anything else found there later is refused.
+                    nullable: true
+                    type: string
+                  name:
+                    default: ""
+                    description: The name of the Job, and of the Secret that keeps its log and plan.
+                    type: string
+                  pod:
+                    description: The Pod that claimed the work. No other ever does it.
+                    nullable: true
+                    properties:
+                      name:
+                        default: ""
+                        description: The Pod's name.
+                        type: string
+                      node:
+                        default: ""
+                        description: Its node.
+                        type: string
+                      uid:
+                        default: ""
+                        description: The Pod's UID.
+                        type: string
+                    type: object
+                  stopped:
+                    description: Whether that Pod's engine is proven to have stopped.
+                    type: boolean
+                type: object
+              approved:
+                description: Whether its plan has been approved.
+                type: boolean
+              cancelling:
+                description: Whether its Job has been told to stop.
+                type: boolean
+              changes:
+                description: What its plan does, in a few words.
+                nullable: true
+                type: string
+              commit:
+                description: The commit that it was planned from.
+                nullable: true
+                type: string
+              errorClass:
+                description: The kind of error that ended it.
+                nullable: true
+                type: string
+              inputDigest:
+                description: The digest of the inputs that it was planned from.
+                nullable: true
+                type: string
+              message:
+                description: What it waits for, or why it failed.
+                nullable: true
+                type: string
+              number:
+                default: 0
+                description: Its place in that queue.
+                format: int64
+                type: integer
+              phase:
+                default: unknown
+                description: >-
+                  queued, planning, awaiting-confirmation or applying; then succeeded, failed,
+                  cancelled, discarded, superseded or vanished.
+                type: string
+              phaseSince:
+                description: When it entered that phase.
+                nullable: true
+                type: string
+              plan:
+                description: The Job that plans.
+                nullable: true
+                properties:
+                  digest:
+                    description: The digest of what it handed in. Anything else found there later is refused.
+                    nullable: true
+                    type: string
+                  name:
+                    default: ""
+                    description: The name of the Job, and of the Secret that keeps its log and plan.
+                    type: string
+                  pod:
+                    description: The Pod that claimed the work. No other ever does it.
+                    nullable: true
+                    properties:
+                      name:
+                        default: ""
+                        description: The Pod's name.
+                        type: string
+                      node:
+                        default: ""
+                        description: Its node.
+                        type: string
+                      uid:
+                        default: ""
+                        description: The Pod's UID.
+                        type: string
+                    type: object
+                  stopped:
+                    description: Whether that Pod's engine is proven to have stopped.
+                    type: boolean
+                type: object
+              rescuedState:
+                description: >-
+                  The Secret that holds the state which the apply could not save. The operator
+                  never deletes it.
+                nullable: true
+                type: string
+              stackUID:
+                default: ""
+                description: The UID of the Stack that took the Run into its queue.
+                type: string
+              stateUnsaved:
+                description: Whether the apply was killed, or could not save its state.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: Run
         type: object
     served: true
     storage: true

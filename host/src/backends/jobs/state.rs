@@ -59,7 +59,7 @@ impl Pass<'_> {
         let backend = self.backend_digest();
         let known = self.handle.status.state.clone().unwrap_or_default();
         if let Some(why) = &known.mismatch {
-            self.degrade(self.lost(why));
+            self.degraded = Some(self.lost(why));
         }
 
         let mut state = State::default();

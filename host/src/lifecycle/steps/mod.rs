@@ -40,6 +40,15 @@ impl Pass<'_> {
 
     /// Notes what no step will be asked about, and a person must still see.
     fn note_doubts(&mut self) {
+        // Runs fail and deletion waits because the state is lost, so that is what to show.
+        if let Some(lost) = self
+            .seen
+            .degraded
+            .clone()
+            .filter(|why| why.reason == Reason::StateLost)
+        {
+            self.note(lost);
+        }
         if let Some(run) = self.memory.suspect_run() {
             let message = format!("Run {run} was interrupted or could not save its state.");
             self.note(Standing::stalled(Reason::StateSuspect, message).with_exit());
