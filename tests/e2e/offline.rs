@@ -223,7 +223,7 @@ fn a_recorded_decision_is_replayed_and_becomes_a_test() -> Result<()> {
     request_run(&demo, "1");
     let record = world.object("ConfigMap", "demo-workspace-decisions");
     record.wait_for("holds the retry", |seen| {
-        seen.to_string().contains("throttled")
+        seen.to_string().contains(r#"after\":\"1h"#)
     });
 
     let dir = project(PATIENT_RETRY, &[])?;

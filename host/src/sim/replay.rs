@@ -1,6 +1,6 @@
 //! A recorded decision, taken again with one policy replaced.
 
-use runwarden_sdk::{Answer, Input};
+use runwarden_sdk::{Action, Answer, Input};
 
 use super::format::write;
 use crate::lifecycle::{self, Advisers, Decision, Verdict, Vote};
@@ -28,7 +28,7 @@ struct Again(Vec<Vote>);
 /// after all of them. With no settings of its own, it gets those that were recorded.
 pub fn replay(decisions: &[&Decision], policy: &Policy) -> Vec<Replayed> {
     let mut recorded = decisions.iter().rev().flat_map(|decision| &decision.votes);
-    let namesake = recorded.find(|vote| is_named(vote, &policy.name));
+    let namesake = recorded.find(|vote| ran(vote) && is_named(vote, &policy.name));
     let again = |decision: &&Decision| again(decision, policy, namesake);
     decisions.iter().map(again).collect()
 }
@@ -54,14 +54,14 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
     format!("{preface}{}", write::case(name, &input, answer))
 }
 
-/// `namesake` lends its settings at the steps that it was not asked.
+/// `namesake` lends its settings wherever it was not run.
 fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Replayed {
     let mut votes = decision.votes.clone();
     votes.retain(|vote| !vote.is_fallback());
     let place = votes.iter().position(|vote| is_named(vote, &policy.name));
     let mut policy = policy.clone();
     let old = place.map(|place| votes.remove(place));
-    if let Some(old) = old.as_ref().or(namesake)
+    if let Some(old) = old.as_ref().filter(|old| ran(old)).or(namesake)
         && policy.config.settings.is_null()
     {
         policy.config.settings = old.settings.clone();
@@ -78,7 +78,9 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
     let fault = place.map(|place| &ruling.votes[place]).filter(|v| v.fault);
     let answer = ruling.chosen.answer;
     let gist = |answer: &Answer| (answer.action, answer.after, answer.run.clone(), answer.mode);
-    let changed = gist(&answer) != gist(&decision.answer);
+    // That a policy was still loading is no answer of its own to compare with.
+    let was_loading = old.is_some_and(|old| !ran(&old) && old.answer.action == Action::Wait);
+    let changed = !was_loading && gist(&answer) != gist(&decision.answer);
     Replayed {
         policy: ruling.chosen.policy,
         // The record's verdict also rests on what policies are not told.
@@ -91,6 +93,11 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
         changed,
         fault: fault.and_then(|vote| vote.answer.reason.clone()),
     }
+}
+
+/// Only the vote of a policy whose code was run has its digest and settings.
+fn ran(vote: &Vote) -> bool {
+    vote.digest.is_some()
 }
 
 /// Status shows a platform policy with its namespace before its name.

@@ -30,7 +30,7 @@ fn review(said: Said) -> Decision {
 #[test]
 fn a_new_policy_takes_the_place_of_its_namesake_and_the_others_answer_as_before() {
     let approver = Policy::new("p", Config::default(), Code::builtin("standard").unwrap()).unwrap();
-    let table: [(Said, Action, bool); 5] = [
+    let table: [(Said, Action, bool); 6] = [
         (&[("p", Action::Hold)], Action::Approve, true),
         (&[("platform/p", Action::Hold)], Action::Approve, true),
         (&[("q", Action::Hold)], Action::Hold, false),
@@ -39,6 +39,7 @@ fn a_new_policy_takes_the_place_of_its_namesake_and_the_others_answer_as_before(
             Action::Hold,
             true,
         ),
+        (&[("p", Action::Wait)], Action::Approve, false),
         (&[("standard", Action::Wait)], Action::Approve, true),
     ];
     for (said, action, changed) in table {
