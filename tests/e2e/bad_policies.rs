@@ -5,6 +5,7 @@ use runwarden_tests::prelude::*;
 use crate::common::*;
 
 const LOOP: &str = "(loop $forever (br $forever))";
+const ENDLESS_FUEL: &str = "--policy-fuel=1000000000000000000";
 const EAT_MEMORY: &str = "(loop $more (drop (memory.grow (i32.const 256))) (br $more))";
 const FLOOD: &str =
     "(loop $more (call $write (i32.const 1) (i32.const 0) (i32.const 65536)) (br $more))";
@@ -176,4 +177,57 @@ fn nothing_is_decided_before_policies_have_loaded() {
 
     demo.wait_stalled("PolicyHold");
     assert_intact(&world, &demo);
+}
+
+#[test]
+fn more_objects_than_workers_in_an_endless_loop_delay_no_other() {
+    let world = World::builder()
+        .flag("--workers=3")
+        .flag(ENDLESS_FUEL)
+        .flag("--policy-timeout=1h")
+        .start();
+    world.apply(Policy::running("bad", LOOP).steps(&["delete"]));
+    world.apply(Policy::answering("good", json!({"action": "pass"})));
+    let bound =
+        |name: &str, policies| ready(&world, automatic(name, "soft").with_policies(policies));
+    let held: Vec<_> = (0..8)
+        .map(|number| bound(&format!("held-{number}"), "good,bad"))
+        .collect();
+    let other = bound("other", "good");
+
+    held.iter().for_each(Object::delete);
+    other.delete();
+
+    ends_safely(&world, &other);
+    assert!(held.iter().all(Object::exists));
+    world.apply(answering("pass"));
+    eventually("all are gone but the two whose calls still run", || {
+        held.iter().filter(|object| object.exists()).count() <= 2
+    });
+}
+
+#[test]
+fn a_policy_that_never_loads_holds_up_neither_the_start_nor_other_objects() {
+    let world = World::builder()
+        .flag(ENDLESS_FUEL)
+        .flag("--policy-timeout=200ms")
+        .start();
+    let [held, other] = ["held", "other"]
+        .map(|name| provisioned(&world, automatic(name, "destroy").with_label("is", name)));
+    world.operator.kill();
+    let module =
+        format!(r#"(module (memory (export "memory") 1) (func (export "_start") {LOOP}))"#);
+    let selector = json!({"selector": {"matchLabels": {"is": "held"}}});
+    (world.platform).apply(Policy::wat("bad", &module).with(selector));
+    held.delete();
+    other.delete();
+
+    world.operator.restart();
+
+    world.operator.http_get("/readyz");
+    ends_safely(&world, &other);
+    held.wait_for("waits for the policy", |seen| {
+        seen.message("Reconciling").contains("it is loading")
+    });
+    assert_intact(&world, &held);
 }

@@ -40,7 +40,7 @@ async fn hand_out(
     workers: NonZeroUsize,
     passes: &mut JoinSet<()>,
 ) {
-    tracing::info!("policies have loaded; reconciling");
+    tracing::info!("reconciling");
     loop {
         while passes.try_join_next().is_some() {}
         if passes.len() >= workers.get() {

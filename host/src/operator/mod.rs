@@ -7,6 +7,7 @@
 //! | Secrets, ConfigMaps, Namespaces | metadata | the objects that have read them |
 
 mod announce;
+mod compilers;
 mod controller;
 mod dispatch;
 mod http;

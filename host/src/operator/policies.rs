@@ -7,10 +7,11 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference};
 use kube::{Resource, ResourceExt};
 use runwarden_sdk::DeletionPolicy;
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
+use super::compilers::Compilers;
 use crate::api::Managed;
 use crate::cluster::{Cause, Change, Cluster, Error, Handle, Key, Severity, lock, watch};
 use crate::lifecycle::{self, Context, Observation, Outcome, Reason, Subject};
@@ -20,9 +21,10 @@ use crate::policy::{self, Library, Sandbox, Source, Ticket};
 /// In `status.kept`, what comes before a policy's name; and the key of its copy.
 const PURPOSE: &str = "policy/";
 const COPY_KEY: &str = "policy";
-/// Compiling takes a core and much memory, so only a few modules compile at once.
-const COMPILERS: usize = 4;
+/// How long start-up waits for a policy. One that takes longer holds only its own steps.
+const FIRST_LOAD: Duration = Duration::from_secs(5);
 const AFTER_TRANSIENT_ERROR: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// The condition that warns of a broken policy before any step needs it.
 const USABLE: &str = "PoliciesUsable";
 
@@ -32,7 +34,7 @@ pub struct Policies {
     platform: Option<String>,
     /// The objects to which a change of policy could matter now.
     asking: Mutex<BTreeSet<Key>>,
-    compilers: Semaphore,
+    compilers: Compilers,
     /// The loads of the policies that there were at the start. It closes when they are all known.
     first_loads: TaskTracker,
 }
@@ -44,12 +46,12 @@ impl Policies {
             library: Library::new(sandbox, platform.clone()),
             platform,
             asking: Mutex::default(),
-            compilers: Semaphore::new(COMPILERS),
+            compilers: Compilers::new(),
             first_loads: TaskTracker::new(),
         })
     }
 
-    /// Whether the policies that there were at the start have loaded, or failed to.
+    /// Whether the policies that there were at the start have loaded, failed to, or had their time.
     pub fn have_loaded(&self) -> bool {
         self.first_loads.is_closed() && self.first_loads.is_empty()
     }
@@ -113,12 +115,11 @@ impl Policies {
             .kept
             .retain(|purpose, _| purpose.strip_prefix(PURPOSE).is_none_or(is_named));
         for name in &names {
-            let source = self.library.source(&handle.key.namespace, name);
-            if let Some(copy) = source.and_then(|source| source.to_bytes().ok()) {
+            if let Some(copy) = self.library.copy(&handle.key.namespace, name) {
                 handle
                     .keep(
                         &format!("{PURPOSE}{name}"),
-                        [(COPY_KEY.to_owned(), copy)].into(),
+                        [(COPY_KEY.to_owned(), copy.to_vec())].into(),
                     )
                     .await?;
             }
@@ -127,20 +128,22 @@ impl Policies {
     }
 
     /// Runs the lifecycle with the object's policies, off the async threads. Gives the observation back.
+    ///
+    /// If a policy is busy with other objects, nothing is decided, and another pass is asked for.
     pub async fn decide<K: Managed>(
         self: &Arc<Self>,
         handle: &mut Handle<K>,
         subject: Subject,
         seen: Observation,
         context: Context,
-    ) -> Result<(Observation, Outcome), Error> {
+    ) -> Result<Option<(Observation, Outcome)>, Error> {
         let (policies, copies, memory) = (
             self.clone(),
             self.recall_named(handle).await?,
             handle.memory().clone(),
         );
         let (now, span) = (context.now, tracing::Span::current());
-        let (seen, outcome, unusable) = blocking(move || {
+        let (seen, outcome, chain) = blocking(move || {
             let _entered = span.enter();
             let mut chain = policies.library.chain(&subject.object, &copies);
             let outcome = lifecycle::decide(&subject, &seen, memory, &mut chain, &context);
@@ -148,14 +151,19 @@ impl Policies {
                 METRICS.policy_asked(receipt.step, receipt.elapsed);
                 tracing::debug!(?receipt, "asked a policy");
             }
-            let unusable: Vec<_> = chain
-                .unusable()
-                .map(|(name, why)| format!("Policy {name} cannot be used: {why}."))
-                .collect();
-            (seen, outcome, unusable)
+            (seen, outcome, chain)
         })
         .await;
+        if let Some(delay) = chain.postponed() {
+            tracing::debug!(?delay, "a policy is busy, so the pass is postponed");
+            handle.wake_after(delay);
+            return Ok(None);
+        }
 
+        let unusable: Vec<_> = chain
+            .unusable()
+            .map(|(name, why)| format!("Policy {name} cannot be used: {why}."))
+            .collect();
         if unusable.is_empty() {
             handle.common().clear_condition(USABLE);
         } else {
@@ -164,7 +172,7 @@ impl Policies {
                 .common()
                 .set_condition(USABLE, false, Reason::PolicyFault, &message, now);
         }
-        Ok((seen, outcome))
+        Ok(Some((seen, outcome)))
     }
 
     async fn recall_named<K: Managed>(&self, handle: &Handle<K>) -> Result<Vec<Source>, Error> {
@@ -179,30 +187,32 @@ impl Policies {
     }
 
     fn begin_load(self: &Arc<Self>, config_map: &ConfigMap) {
-        let source = source(config_map);
-        let ticket = self.library.mark_loading(&source.namespace, &source.name);
-        let load = self
-            .clone()
-            .load(ticket, source, config_map.object_ref(&()));
-        if self.first_loads.is_closed() {
-            tokio::spawn(load);
-        } else {
-            self.first_loads.spawn(load);
+        let source = Arc::new(source(config_map));
+        let ticket = self.library.mark_loading(&source);
+        let about = config_map.object_ref(&());
+        let load = tokio::spawn(self.clone().load(ticket, source, about));
+        if !self.first_loads.is_closed() {
+            self.first_loads.spawn(timeout(FIRST_LOAD, load));
         }
     }
 
-    async fn load(self: Arc<Self>, ticket: Ticket, source: Source, about: ObjectReference) {
+    async fn load(self: Arc<Self>, ticket: Ticket, source: Arc<Source>, about: ObjectReference) {
+        let mut pause = AFTER_TRANSIENT_ERROR;
         let result = loop {
+            let (policies, ticket, same) = (self.clone(), ticket.clone(), source.clone());
+            let insert = blocking(move || policies.library.insert(&ticket, &same));
             // The library compiles nothing for a stock policy, so that need not queue behind modules.
-            let _compiler = if source.binary_data.is_empty() {
-                None
+            let inserted = if source.binary_data.is_empty() {
+                insert.await
             } else {
-                self.compilers.acquire().await.ok()
+                self.compilers.run(insert).await
             };
-            let (policies, ticket, source) = (self.clone(), ticket.clone(), source.clone());
-            match blocking(move || policies.library.insert(&ticket, source)).await {
+            match inserted {
                 Err(error) if error.is_transient() => {
-                    tokio::time::sleep(AFTER_TRANSIENT_ERROR).await
+                    let (namespace, name) = (&source.namespace, &source.name);
+                    tracing::warn!(namespace, name, %error, ?pause, "a policy will be loaded again");
+                    sleep(pause).await;
+                    pause = (pause * 2).min(LONGEST_PAUSE);
                 }
                 result => break result,
             }

@@ -53,10 +53,15 @@ pub async fn pass<B: Backend>(
     };
     let subject = subject(handle).await?;
     let deleting_since = subject.deleting_since;
-    let (seen, outcome) = shared
+    let decided = shared
         .policies
         .decide(handle, subject, seen, context.clone())
         .await?;
+    let Some((seen, outcome)) = decided else {
+        handle.save().await?;
+        announce::changes(handle, &before).await;
+        return Ok(Next::Scheduled);
+    };
     handle.common().conclude(&seen, &outcome, context.now);
     backend.report(handle, &sight);
     METRICS.stands(&handle.key, &outcome.standing, deleting_since);

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use runwarden_sdk::time::seconds;
 use runwarden_sdk::{Action, Answer, Input, Step};
 
+use super::turns::{Turn, Turns};
 use super::{Code, Config, Fault, Mode, Outcome, Policy, Usage};
 use crate::lifecycle::{Advisers, Vote};
 
@@ -16,6 +17,7 @@ use crate::lifecycle::{Advisers, Vote};
 pub struct Chain {
     links: Vec<Link>,
     receipts: Vec<Receipt>,
+    postponed: Option<Duration>,
 }
 
 /// What one call of a policy cost, and what it logged.
@@ -42,6 +44,10 @@ pub(super) struct Link {
     /// The defaults, which are the widest, when its `policy.yaml` cannot be read.
     pub config: Arc<Config>,
     pub readiness: Readiness,
+    /// Shared by all the chains that this version of the policy is in.
+    pub turns: Arc<Turns>,
+    /// Whether this chain has called it yet.
+    called: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -67,11 +73,10 @@ impl Chain {
         self.links.iter().map(|link| &*link.name)
     }
 
-    /// Whether a module is among them. If none is, asking takes microseconds.
-    pub fn runs_wasm(&self) -> bool {
-        self.links.iter().any(|link| {
-            matches!(&link.readiness, Readiness::Ready(p) if matches!(p.code, Code::Wasm(_)))
-        })
+    /// If a policy was too busy to be asked, how long until it is worth asking again. Whatever
+    /// was decided without it should be dropped.
+    pub fn postponed(&self) -> Option<Duration> {
+        self.postponed
     }
 
     /// The name and the trouble of each policy that is enforced and is missing or invalid.
@@ -88,16 +93,18 @@ impl Chain {
     }
 
     pub(super) fn from_links(links: Vec<Link>) -> Self {
-        let receipts = Vec::new();
-        Self { links, receipts }
+        Self {
+            links,
+            ..Self::default()
+        }
     }
 }
 
 impl Advisers for Chain {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         let step = input.step;
-        let bound = self.links.iter().filter(|link| link.config.asks(step));
-        let votes = bound.map(|link| link.vote(input, &mut self.receipts));
+        let bound = self.links.iter_mut().filter(|link| link.config.asks(step));
+        let votes = bound.map(|link| link.vote(input, &mut self.receipts, &mut self.postponed));
         votes.collect()
     }
 }
@@ -108,6 +115,8 @@ impl Link {
             name: name.into(),
             config,
             readiness,
+            turns: Arc::default(),
+            called: false,
         }
     }
 
@@ -115,15 +124,40 @@ impl Link {
         self.config.mode == Mode::Shadow
     }
 
-    fn vote(&self, input: &mut Input, receipts: &mut Vec<Receipt>) -> Vote {
+    fn vote(
+        &mut self,
+        input: &mut Input,
+        receipts: &mut Vec<Receipt>,
+        postponed: &mut Option<Duration>,
+    ) -> Vote {
+        let waiting = |why: &str| Vote::new(&*self.name, Ok(not_yet(why.into())));
         let vote = match &self.readiness {
-            Readiness::Ready(policy) => call(policy, input, receipts),
-            Readiness::Loading => Vote::new(&*self.name, Ok(not_yet("it is loading".into()))),
+            Readiness::Ready(policy) => match postponed.map_or_else(|| self.turn(policy), Err) {
+                Ok(_turn) => {
+                    self.called = true;
+                    call(policy, input, receipts)
+                }
+                Err(delay) => {
+                    // A shadow's answer decides nothing, so nobody waits for it.
+                    *postponed = postponed.or((!self.is_shadow()).then_some(delay));
+                    waiting("it is busy with other objects")
+                }
+            },
+            Readiness::Loading => waiting("it is loading"),
             Readiness::Unusable(why) => Vote::new(&*self.name, Err(why.clone())),
         };
         Vote {
             shadow: self.is_shadow(),
             ..vote
+        }
+    }
+
+    /// Stock policies are never slow, and need no turn.
+    fn turn(&self, policy: &Policy) -> Result<Option<Turn>, Duration> {
+        match policy.code {
+            Code::Builtin(_) => Ok(None),
+            Code::Wasm(_) if self.called => Ok(Some(self.turns.take_again())),
+            Code::Wasm(_) => self.turns.take().map(Some),
         }
     }
 }
@@ -152,5 +186,5 @@ fn call(policy: &Policy, input: &mut Input, receipts: &mut Vec<Receipt>) -> Vote
 }
 
 fn not_yet(reason: String) -> Answer {
-    Answer::new(Action::Wait).after(seconds(1)).because(reason)
+    Answer::new(Action::Wait).after(seconds(5)).because(reason)
 }

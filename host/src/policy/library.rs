@@ -38,7 +38,7 @@ struct Shelves {
 struct Entry {
     ticket: u64,
     link: Link,
-    source: Option<Arc<Source>>,
+    copy: Option<Arc<[u8]>>,
     /// The version before an edit. It is never asked: this only keeps its module compiled, in case
     /// the edit was to the settings alone.
     _previous: Option<Arc<Policy>>,
@@ -70,21 +70,24 @@ impl Library {
     /// Notes that a policy is new or edited. It answers `wait` until the ticket is inserted.
     ///
     /// The old version does not stand in meanwhile: someone who tightens a policy and then deletes
-    /// an object expects the new rule to apply.
-    pub fn mark_loading(&self, namespace: &str, name: &str) -> Ticket {
+    /// an object expects the new rule to apply. Only the steps and objects that the new version
+    /// binds to wait.
+    pub fn mark_loading(&self, source: &Source) -> Ticket {
+        let (namespace, name) = (&source.namespace, &source.name);
+        let link = loading(source);
         let mut shelves = lock(&self.shelves);
         shelves.tickets += 1;
         let number = shelves.tickets;
         let shelf = shelves.entries.entry(namespace.to_owned()).or_default();
         let entry = shelf.entry(name.to_owned()).or_insert_with(|| Entry {
             ticket: number,
-            link: Link::new(name, Arc::default(), Readiness::Loading),
-            source: None,
+            link: link.clone(),
+            copy: None,
             _previous: None,
         });
         entry.ticket = number;
-        let before = std::mem::replace(&mut entry.link.readiness, Readiness::Loading);
-        if let Readiness::Ready(policy) = before {
+        let before = std::mem::replace(&mut entry.link, link);
+        if let Readiness::Ready(policy) = before.readiness {
             entry._previous = Some(policy);
         }
         Ticket {
@@ -99,15 +102,14 @@ impl Library {
     ///
     /// An invalid policy is kept, and holds its steps. After an error that
     /// [is transient](Error::is_transient) it is still loading: try again with the same ticket.
-    pub fn insert(&self, ticket: &Ticket, source: Source) -> Result<(), Error> {
-        let config = Arc::new(source.config().unwrap_or_default());
-        if !self.update(ticket, |entry| entry.link.config = config.clone()) {
+    pub fn insert(&self, ticket: &Ticket, source: &Source) -> Result<(), Error> {
+        let copy = source.to_bytes().ok().map(Arc::from);
+        if !self.update(ticket, |entry| entry.copy = copy) {
             return Ok(());
         }
-        let loaded = self.load(&source);
+        let loaded = self.load(source);
         self.update(ticket, |entry| {
             entry.link.readiness = readiness(&loaded);
-            entry.source = Some(Arc::new(source));
             entry._previous = None;
         });
         loaded.map(drop)
@@ -129,15 +131,15 @@ impl Library {
         lock(&self.shelves).get(namespace, name).is_some()
     }
 
-    /// What the policy was last loaded from, for keeping a copy.
-    pub fn source(&self, namespace: &str, name: &str) -> Option<Arc<Source>> {
-        lock(&self.shelves).get(namespace, name)?.source.clone()
+    /// What the policy was last loaded from, as [`Source::to_bytes`] writes it.
+    pub fn copy(&self, namespace: &str, name: &str) -> Option<Arc<[u8]>> {
+        lock(&self.shelves).get(namespace, name)?.copy.clone()
     }
 
     /// The policies that bind to `object`: the platform's by name, then those that it names.
     ///
     /// While the object is being deleted, one of `copies` stands in for a named policy that is
-    /// gone. Only then can this block, to compile it.
+    /// gone. Only then can this block, to compile it, and only for the first object that needs it.
     pub fn chain(&self, object: &Object, copies: &[Source]) -> Chain {
         let names = named(&object.annotations);
         let (mut links, live) = {
@@ -188,13 +190,18 @@ impl Library {
     }
 
     fn restore(&self, copy: &Source) -> Link {
-        if let Some((_, link)) = lock(&self.restored).iter().find(|(known, _)| known == copy) {
+        let mut restored = lock(&self.restored);
+        if let Some((_, link)) = restored.iter().find(|(known, _)| known == copy) {
             return link.clone();
         }
-        let config = Arc::new(copy.config().unwrap_or_default());
-        let link = Link::new(&copy.name, config, readiness(&self.load(copy)));
+        let mut link = loading(copy);
+        restored.push_front((copy.clone(), link.clone()));
+        drop(restored);
+
+        link.readiness = readiness(&self.load(copy));
+        let mut restored = lock(&self.restored);
+        restored.retain(|(known, _)| known != copy);
         if !matches!(link.readiness, Readiness::Loading) {
-            let mut restored = lock(&self.restored);
             restored.push_front((copy.clone(), link.clone()));
             restored.truncate(MAX_RESTORED);
         }
@@ -226,14 +233,20 @@ fn select(link: &Link, object: &Object) -> Option<Link> {
         (None, _) => Some(link.clone()),
         (Some(selector), Some(labels)) => selector.matches(labels).then(|| link.clone()),
         // Leaving it out could lose a refusal, and asking it could grant what is meant for others.
-        (Some(_), None) => Some(Link {
-            readiness: Readiness::Unusable(format!(
+        (Some(_), None) => Some(Link::new(
+            &link.name,
+            link.config.clone(),
+            Readiness::Unusable(format!(
                 "it has a namespaceSelector, and the labels of namespace {} cannot be read",
                 object.namespace
             )),
-            ..link.clone()
-        }),
+        )),
     }
+}
+
+fn loading(source: &Source) -> Link {
+    let config = Arc::new(source.config().unwrap_or_default());
+    Link::new(&source.name, config, Readiness::Loading)
 }
 
 fn readiness(loaded: &Result<Arc<Policy>, Error>) -> Readiness {

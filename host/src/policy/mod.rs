@@ -15,6 +15,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 pub mod toolchain;
+mod turns;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

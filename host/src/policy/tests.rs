@@ -1,8 +1,11 @@
 //! Binding: which policies an object gets, and how they vote in each condition.
 
+use std::sync::Arc;
+
 use runwarden_sdk::testing::{Given, given};
 use runwarden_sdk::{Action, Step};
 
+use super::chain::{Link, Readiness};
 use super::loaded::tests::{answering, configured};
 use super::sandbox::tests::command;
 use super::*;
@@ -28,8 +31,8 @@ fn at(namespace: &str, name: &str, source: Source) -> Source {
 }
 
 fn put(library: &Library, namespace: &str, name: &str, source: Source) -> Result<(), Error> {
-    let ticket = library.mark_loading(namespace, name);
-    library.insert(&ticket, at(namespace, name, source))
+    let source = at(namespace, name, source);
+    library.insert(&library.mark_loading(&source), &source)
 }
 
 fn naming(step: Step, policies: &str) -> Given {
@@ -124,16 +127,47 @@ fn an_edited_policy_waits_and_a_slow_load_never_overwrites_a_later_change() {
     let version = |answer| at(TENANT, "p", answering(answer, ""));
     put(&library, TENANT, "p", version(PASS)).unwrap();
 
-    let [first, second] = [(); 2].map(|()| library.mark_loading(TENANT, "p"));
+    let [first, second] = [PASS, RETRY].map(|answer| library.mark_loading(&version(answer)));
     assert_eq!(action(), Action::Wait);
-    library.insert(&second, version(RETRY)).unwrap();
-    library.insert(&first, version(PASS)).unwrap();
+    library.insert(&second, &version(RETRY)).unwrap();
+    library.insert(&first, &version(PASS)).unwrap();
     assert_eq!(action(), Action::Retry);
 
-    let last = library.mark_loading(TENANT, "p");
+    let last = library.mark_loading(&version(PASS));
     library.remove(TENANT, "p");
-    library.insert(&last, version(PASS)).unwrap();
+    library.insert(&last, &version(PASS)).unwrap();
     assert_eq!(action(), Action::Hold);
+}
+
+#[test]
+fn a_policy_that_waits_for_a_compiler_holds_only_what_it_binds_to() {
+    let library = library();
+    let config = "steps: [retry]\nselector: {matchLabels: {env: prod}}";
+    library.mark_loading(&at(PLATFORM, "p", answering(RETRY, config)));
+
+    let vote = only_vote(&library, given(Step::Retry).label("env", "prod"));
+    assert_eq!(vote.answer.action, Action::Wait);
+    assert_eq!(votes(&library, given(Step::Retry)), []);
+    assert_eq!(votes(&library, given(Step::Start).label("env", "prod")), []);
+}
+
+#[test]
+fn a_busy_policy_postpones_the_pass_unless_it_is_a_shadow() {
+    let sandbox = Sandbox::new(Limits::default()).unwrap();
+    for (config, postpones) in [("", true), ("mode: shadow", false)] {
+        let policy = Arc::new(Policy::load(&sandbox, &answering(RETRY, config)).unwrap());
+        let link = Link::new("p", policy.config.clone().into(), Readiness::Ready(policy));
+        let taken: Vec<_> = (0..turns::LANES).map(|_| link.turns.take()).collect();
+        let ask = || {
+            let mut chain = Chain::from_links(vec![link.clone()]);
+            let action = chain.ask(&mut given(Step::Retry))[0].answer.action;
+            (action, chain.postponed().is_some())
+        };
+
+        assert_eq!(ask(), (Action::Wait, postpones));
+        drop(taken);
+        assert_eq!(ask(), (Action::Retry, false));
+    }
 }
 
 #[test]

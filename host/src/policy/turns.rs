@@ -1,0 +1,128 @@
+//! Taking turns at one policy, so that a slow one ties up a few threads however many objects ask it.
+
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::lock;
+
+/// How many calls of one policy run at once. Two, so that one object alone cannot block it.
+pub const LANES: u32 = 2;
+/// How long a caller waits for a lane. A usual call takes a thousandth of this.
+const PATIENCE: Duration = Duration::from_millis(100);
+/// A step that applies is asked once a minute anyway.
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
+
+/// The lanes of one policy.
+#[derive(Debug, Default)]
+pub struct Turns {
+    state: Mutex<State>,
+    freed: Condvar,
+}
+
+/// The right to make one call.
+pub struct Turn {
+    turns: Arc<Turns>,
+    began: Instant,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    running: u32,
+    /// Callers that wait in [`Turns::take`], and in [`Turns::take_again`].
+    arriving: u32,
+    returning: u32,
+    last_call: Duration,
+    /// When the last caller that was sent away is to come back.
+    booked_until: Option<Instant>,
+}
+
+impl Turns {
+    /// A turn, or else how long to stay away. Those sent away come back as fast as they can be served.
+    pub fn take(self: &Arc<Self>) -> Result<Turn, Duration> {
+        let is_full = |state: &mut State| state.running + state.returning >= LANES;
+        let mut state = lock(&self.state);
+        state.arriving += 1;
+        let woken = self.freed.wait_timeout_while(state, PATIENCE, is_full);
+        let (mut state, _) = woken.unwrap_or_else(PoisonError::into_inner);
+        state.arriving -= 1;
+        if is_full(&mut state) {
+            return Err(state.book(Instant::now()));
+        }
+        Ok(self.begin(&mut state))
+    }
+
+    /// The next turn, for a caller that has had one in this pass and would otherwise waste it.
+    pub fn take_again(self: &Arc<Self>) -> Turn {
+        let mut state = lock(&self.state);
+        state.returning += 1;
+        let woken = self.freed.wait_while(state, |state| state.running >= LANES);
+        let mut state = woken.unwrap_or_else(PoisonError::into_inner);
+        state.returning -= 1;
+        self.begin(&mut state)
+    }
+
+    fn begin(self: &Arc<Self>, state: &mut State) -> Turn {
+        state.running += 1;
+        Turn {
+            turns: self.clone(),
+            began: Instant::now(),
+        }
+    }
+}
+
+impl State {
+    fn book(&mut self, now: Instant) -> Duration {
+        let ahead = self.booked_until.unwrap_or(now).duration_since(now);
+        let delay = (ahead + self.last_call.max(PATIENCE) / LANES).min(LONGEST_DELAY);
+        self.booked_until = Some(now + delay);
+        delay
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let mut state = lock(&self.turns.state);
+        state.running -= 1;
+        state.last_call = self.began.elapsed();
+        // Notifying is a system call, which a lone caller need not pay for.
+        if state.arriving + state.returning > 0 {
+            self.turns.freed.notify_all();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn a_freed_lane_goes_to_a_returning_caller_before_a_new_one() {
+        let turns = Arc::<Turns>::default();
+        let mut taken: Vec<_> = (0..LANES).map(|_| turns.take().unwrap()).collect();
+        assert!(turns.take().is_err());
+
+        let same = turns.clone();
+        let returning = thread::spawn(move || same.take_again());
+        while lock(&turns.state).returning == 0 {
+            thread::yield_now();
+        }
+        taken.pop();
+        assert!(turns.take().is_err());
+
+        drop(returning.join().unwrap());
+        assert!(turns.take().is_ok());
+    }
+
+    #[test]
+    fn those_sent_away_come_back_one_by_one_and_within_a_minute() {
+        let mut state = State {
+            last_call: Duration::from_secs(25) * LANES,
+            ..State::default()
+        };
+        let now = Instant::now();
+        let delays = [0, 0, 0, 1000].map(|later| state.book(now + Duration::from_secs(later)));
+        assert_eq!(delays.map(|delay| delay.as_secs()), [25, 50, 60, 25]);
+    }
+}
