@@ -57,9 +57,14 @@ pub fn documents<T: DeserializeOwned>(
         emit_comments: false,
         with_snippet: false,
     };
-    serde_saphyr::from_multiple_with_options(&text, options).map_err(|cause| Error {
-        position: cause.location().map(|at| (at.line(), at.column())),
-        ..Error::new(&file, explain(&cause))
+    serde_saphyr::from_multiple_with_options(&text, options).map_err(|cause| {
+        let position = cause.location().map(|at| (at.line(), at.column()));
+        let hint = position.and_then(|(line, _)| pasted(&text, line));
+        let message = explain(&cause) + &hint.unwrap_or_default();
+        Error {
+            position,
+            ..Error::new(&file, message)
+        }
     })
 }
 
@@ -166,6 +171,9 @@ fn explain(cause: &Cause) -> String {
         } => unknown("key", field, expected),
         Cause::SerdeUnknownVariant {
             variant, expected, ..
+        } if variant == "~" => format!("the value is missing; {}", suggest("", expected.clone())),
+        Cause::SerdeUnknownVariant {
+            variant, expected, ..
         } => unknown("value", variant, expected),
         Cause::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
         Cause::Budget { breach, .. } => match breach {
@@ -178,8 +186,37 @@ fn explain(cause: &Cause) -> String {
             _ => too_much(),
         },
         Cause::AliasReplayLimitExceeded { .. } => too_much(),
+        Cause::SerdeInvalidType {
+            unexpected,
+            expected,
+            ..
+        } => wrong_type(unexpected, expected),
         _ => UserMessageFormatter.format_message(cause).into_owned(),
     }
+}
+
+/// Serde's complaint, without Rust's names for things.
+fn wrong_type(found: &str, expected: &str) -> String {
+    let is_count = matches!(expected, "usize" | "u32" | "u64");
+    let expected = if is_count { "a whole number" } else { expected };
+    match found.strip_prefix("string ") {
+        _ if found == "unit value" => format!("the value is missing; expected {expected}"),
+        Some(text) if is_count => format!("expected {expected} with no quotes, found {text}"),
+        _ => format!("expected {expected}, found {found}"),
+    }
+}
+
+/// What copying from a page or a chat has left in the text, if that could explain a mistake at `line`.
+fn pasted(text: &str, line: u64) -> Option<String> {
+    (1..).zip(text.lines()).find_map(|(number, content)| {
+        let indent = &content[..content.len() - content.trim_start().len()];
+        let spaced = indent.contains('\u{a0}') || content.contains(":\u{a0}");
+        match number == line {
+            true if content.starts_with("```") => Some("; remove the lines with ```".to_owned()),
+            true if indent.contains('\t') => Some("; indent with spaces".to_owned()),
+            _ => spaced.then(|| format!("; line {number} has a no-break space, so retype it")),
+        }
+    })
 }
 
 fn too_much() -> String {
@@ -237,6 +274,18 @@ mod tests {
             error.to_string(),
             "f.yaml:2:1: unknown key `retry_limt`; did you mean `retryLimit`?"
         );
+    }
+
+    #[test]
+    fn what_pasting_leaves_behind_is_named() {
+        for (text, fix) in [
+            ("```yaml\nnote: a\n```", "remove the lines with ```"),
+            ("# a\nnote:\u{a0}a", "line 2 has a no-break space"),
+            ("note:\n\t- a", "indent with spaces"),
+        ] {
+            let error = one::<Sample>("f.yaml", text).unwrap_err().to_string();
+            assert!(error.contains(fix), "{error}");
+        }
     }
 
     #[test]

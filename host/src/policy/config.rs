@@ -144,6 +144,7 @@ mod tests {
             ("\n\nmode: Shadow", ":3:", "did you mean `shadow`?"),
             ("steps:\n- retry\n- reveiw", ":3:", "did you mean `review`?"),
             ("selector:\n  env: prod", ":2:", "`matchLabels`"),
+            ("\nmode:\n", ":2:", "the value is missing"),
             ("steps: []", ": ", "never asked"),
             (
                 "selector: {matchExpressions: [{key: a, operator: In}]}",

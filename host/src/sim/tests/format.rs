@@ -72,6 +72,8 @@ fn a_mistake_is_shown_with_its_line_and_the_likely_fix() {
     for (right, wrong, line, fix) in [
         ("cases:", "case:", 1, "did you mean `cases`?"),
         ("step: retry", "step: rety", 3, "did you mean `retry`?"),
+        ("step: retry", "step:", 3, "the value is missing"),
+        ("{status: Gone}", "{runs: '3'}", 16, "no quotes"),
         ("object:", "settings:", 5, "unknown key `settings`"),
         ("attempts:", "atempts:", 6, "did you mean `attempts`?"),
         (
