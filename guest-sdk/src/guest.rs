@@ -2,17 +2,22 @@
 
 use serde::de::DeserializeOwned;
 
+#[cfg(target_family = "wasm")]
+pub use crate::arena::Arena;
 use crate::{Policy, evaluate};
 
 /// Makes a [`Policy`] the entry point of the crate's WebAssembly module.
 ///
-/// Use it once, in a library with `crate-type = ["cdylib"]`. It exports nothing
-/// in a native build, so plain `cargo test` works.
+/// Use it once, in a library with `crate-type = ["cdylib"]`. It also sets the module's
+/// allocator. It does neither in a native build, so plain `cargo test` works.
 #[macro_export]
 macro_rules! export {
     ($policy:ty) => {
         #[cfg(target_family = "wasm")]
         const _: () = {
+            #[global_allocator]
+            static ALLOCATOR: $crate::guest::Arena = $crate::guest::Arena::new();
+
             #[unsafe(no_mangle)]
             extern "C" fn _start() {
                 $crate::guest::main::<$policy>();

@@ -44,6 +44,8 @@
 mod vocabulary;
 
 mod answer;
+#[cfg(any(target_family = "wasm", test))]
+mod arena;
 mod facts;
 #[doc(hidden)]
 pub mod guest;

@@ -1,18 +1,22 @@
 //! The two macros that keep every fact and enum open to later additions.
 
+use std::fmt;
+
+use serde::de::{self, Deserializer, Visitor};
+
 /// Declares an enum of words. A word from a later release reads as `Unknown`.
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(serde::Serialize, serde::Deserialize)]
+        #[derive(serde::Serialize)]
         #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$meta])* #[serde(rename = $word)] $variant,)+
             /// Not known, or a value that is newer than this SDK.
             #[default]
-            #[serde(other, rename = "unknown")]
+            #[serde(rename = "unknown")]
             Unknown,
         }
 
@@ -26,6 +30,13 @@ macro_rules! words {
                     $(Self::$variant => $word,)+
                     Self::Unknown => "unknown",
                 }
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let place = $crate::vocabulary::find(deserializer, &[$($word),+])?;
+                Ok(place.map_or(Self::Unknown, |place| Self::ALL[place]))
             }
         }
 
@@ -46,4 +57,28 @@ macro_rules! facts {
         #[non_exhaustive]
         $item
     )+};
+}
+
+/// Reads a word, and gives its place among `words`. One copy serves every enum, where serde's
+/// derive would put 2 kB into a policy's module for each.
+#[inline(never)]
+pub(crate) fn find<'de, D: Deserializer<'de>>(
+    deserializer: D,
+    words: &[&str],
+) -> Result<Option<usize>, D::Error> {
+    struct Among<'a>(&'a [&'a str]);
+
+    impl Visitor<'_> for Among<'_> {
+        type Value = Option<usize>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a word")
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<Self::Value, E> {
+            Ok(self.0.iter().position(|word| *word == text))
+        }
+    }
+
+    deserializer.deserialize_str(Among(words))
 }
