@@ -3,25 +3,11 @@
 mod inputs;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
-use std::sync::LazyLock;
 
-use runwarden_tests::tools::{
-    guest_builder, isolated, repo_path, run, run_with_input, runwarden_bin, target_dir,
-};
+use runwarden_tests::tools::{isolated, repo_path, run_with_input, runwarden_bin, stock_module};
 use serde_json::Value;
 
 const INPUTS: u64 = 1000;
-
-/// The folder of the modules, built as the manual says.
-static MODULES: LazyLock<PathBuf> = LazyLock::new(|| {
-    let build = "build -p runwarden-policies --examples --features modules \
-                 --profile wasm --target wasm32-unknown-unknown";
-    let mut cargo = guest_builder("cargo");
-    cargo.args(build.split_whitespace());
-    run(cargo.current_dir(repo_path(""))).success();
-    target_dir().join("guests/wasm32-unknown-unknown/wasm/examples")
-});
 
 fn policy(arguments: &[&str], input: &str) -> String {
     let mut command = isolated(runwarden_bin());
@@ -42,8 +28,7 @@ fn stock() -> Vec<(String, Value)> {
 }
 
 fn module(name: &str) -> String {
-    let file = MODULES.join(name.replace('-', "_") + ".wasm");
-    file.display().to_string()
+    stock_module(name).display().to_string()
 }
 
 #[test]

@@ -156,6 +156,18 @@ pub fn build_guest(project: &str) -> Vec<u8> {
     module.clone()
 }
 
+/// The path of a stock policy as a module. All of them are built, once, as the manual says.
+pub fn stock_module(name: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let build = "build -p runwarden-policies --examples --features modules --profile wasm";
+        let mut cargo = guest_builder("cargo");
+        cargo.args(build.split(' ')).args(["--target", WASM_TARGET]);
+        run(cargo.current_dir(repo_path(""))).success();
+        target_dir().join(format!("guests/{WASM_TARGET}/wasm/examples"))
+    });
+    FOLDER.join(name.replace('-', "_") + ".wasm")
+}
+
 /// A command in whose environment `cargo` can build for wasm, into the target folder that all
 /// guests share.
 pub fn guest_builder(program: impl AsRef<OsStr>) -> Command {

@@ -4,7 +4,7 @@ use runwarden_sdk::prelude::*;
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-struct PatientRetry {
+pub struct PatientRetry {
     limit: u32,
     delay: Duration,
 }

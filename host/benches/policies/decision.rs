@@ -1,0 +1,140 @@
+//! One decision of the example `patient-retry`: in the sandbox, natively, and as Rego in OPA.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use runwarden::policy::sandbox::Call;
+use runwarden::policy::{Code, Limits, Sandbox, parse_answer};
+use runwarden_sdk::prelude::{Actor, ErrorClass, Operation, Phase, Trigger};
+use runwarden_sdk::testing::{given, json, run};
+use runwarden_sdk::{Input, Step, guest};
+use runwarden_tests::tools::{self, guest_builder, repo_path};
+
+use crate::opa::{self, Opa};
+use crate::{Row, median, timed};
+
+#[path = "../../../examples/policies/patient-retry/src/lib.rs"]
+mod patient_retry;
+
+const ROUNDS: usize = 5;
+/// The ways of asking take turns by the batch, so that a change in the machine's load strikes all.
+const BATCHES: usize = 40;
+const CALLS: usize = 100;
+
+pub fn measure() -> Result<Vec<Row>> {
+    let module = Sandbox::new(Limits::default())?.compile(&build()?)?;
+    let (code, opa) = (Code::Wasm(module.clone()), Opa::find()?);
+    let native = |json: &[u8]| guest::respond::<patient_retry::PatientRetry>(json);
+    let sandboxed = |json: &[u8]| {
+        module.call(Call {
+            input: json.to_vec(),
+            ..Call::default()
+        })
+    };
+
+    for (class, attempts) in [
+        (ErrorClass::Throttled, 3),
+        (ErrorClass::Throttled, 6),
+        (ErrorClass::Auth, 1),
+    ] {
+        let json = serde_json::to_string(&input(class, attempts))?;
+        let expected = parse_answer(&native(json.as_bytes()))?;
+        let mut others = vec![sandboxed(json.as_bytes()).answer?];
+        others.extend(opa.as_ref().map(|opa| opa.answer(&json)).transpose()?);
+        for other in others {
+            let other = parse_answer(&other)?;
+            ensure!(other == expected, "`{other}` is not `{expected}`");
+        }
+    }
+
+    let input = input(ErrorClass::Throttled, 3);
+    let json = serde_json::to_string(&input)?;
+    ensure!(json.len() >= 2000, "the input has {} bytes", json.len());
+    let ways: [&dyn Fn() -> Duration; 3] = [
+        &|| timed(|| native(black_box(json.as_bytes()))).0,
+        &|| timed(|| sandboxed(black_box(json.as_bytes()))).0,
+        &|| timed(|| code.ask(black_box(&input))).0,
+    ];
+    let (mut times, mut opa_times) = ([const { Vec::new() }; 3], Vec::new());
+    for _ in 0..ROUNDS {
+        for _ in 0..BATCHES {
+            for (way, times) in ways.iter().zip(&mut times) {
+                times.extend((0..CALLS).map(|_| way()));
+            }
+        }
+        opa_times.extend(opa.as_ref().map(|opa| opa.time(&json)).transpose()?);
+    }
+
+    let [native, wasm, whole] = times.map(median);
+    let (usage, ratio) = (code.ask(&input).usage, wasm.div_duration_f64(native));
+    let (bytes, size, fuel) = (json.len(), module.size(), usage.fuel);
+    Ok(vec![
+        Row::new(
+            format!("One decision on {bytes} bytes: fresh instance, all limits, module of {size}"),
+            format!("{wasm:.1?}, {fuel} fuel; natively {native:.1?}: {ratio:.1} times"),
+        )
+        .against("at most 5 times", ratio <= 5.0),
+        Row::new(
+            "The same, with the host writing the input and reading the answer",
+            format!("{whole:.1?}"),
+        ),
+        match opa {
+            Some(opa) => {
+                // Load slows OPA's collector most, so our median must beat its very best.
+                let (best, medians): (Vec<_>, _) = opa_times.into_iter().unzip();
+                let (best, usual) = (best.into_iter().min().unwrap_or_default(), median(medians));
+                let ratio = usual.div_duration_f64(wasm);
+                Row::new(
+                    format!("The same rule in OPA {}, parsing included", opa.version),
+                    format!("{usual:.1?}: {ratio:.1} times ours; at best {best:.1?}"),
+                )
+                .against("slower than ours", wasm < best)
+            }
+            None => Row::new(
+                "The same rule in OPA",
+                format!("skipped: set {} to an `opa` binary", opa::VARIABLE),
+            ),
+        },
+    ])
+}
+
+fn build() -> Result<Vec<u8>> {
+    let mut command = guest_builder(env!("CARGO_BIN_EXE_runwarden"));
+    command.args(["policy", "build"]);
+    let path = tools::run(command.arg(repo_path("examples/policies/patient-retry"))).success();
+    Ok(std::fs::read(path.trim_end())?)
+}
+
+/// A Workspace that Helm and Argo CD have labelled, whose run has failed and has been run again by hand.
+fn input(class: ErrorClass, attempts: u32) -> Input {
+    let error = "Error: creating EC2 Subnet: operation error EC2: CreateSubnet, exceeded maximum \
+        number of attempts, 25, https response error StatusCode: 503, api error \
+        RequestLimitExceeded: Request limit exceeded.\n\n  with aws_subnet.private[\"eu-west-1a\"]";
+    let digest = |of: &str| Some(runwarden::lifecycle::digest([of]));
+    given(Step::Retry)
+        .label("app.kubernetes.io/instance", "network-production")
+        .label("app.kubernetes.io/managed-by", "Helm")
+        .label("app.kubernetes.io/part-of", "payments")
+        .label("env", "production")
+        .annotation("argocd.argoproj.io/sync-wave", "-1")
+        .annotation("meta.helm.sh/release-name", "network-production")
+        .annotation("meta.helm.sh/release-namespace", "payments")
+        .annotation("runwarden.io/policies", "patient-retry")
+        .namespace_label("kubernetes.io/metadata.name", "payments")
+        .namespace_label("pod-security.kubernetes.io/enforce", "restricted")
+        .tracked(run(Operation::Apply, Phase::Failed).error(class, error))
+        .newer((run(Operation::Apply, Phase::Succeeded).plan_only()).started_by(Actor::Person))
+        .attempts(attempts)
+        .with(|input| {
+            input.seed = 4_503_599_627_370_449;
+            input.settings = json!({"limit": 5, "delay": "1m"});
+            (input.inputs.desired, input.inputs.applied) = (digest("new"), digest("old"));
+            let runs = &mut input.runs;
+            for run in runs.tracked.iter_mut().chain(&mut runs.newer) {
+                (run.created_at, run.input_digest) = (Some(input.now), digest("new"));
+                run.trigger = run.is_ours().then_some(Trigger::Retry);
+            }
+        })
+        .into()
+}
