@@ -5,6 +5,8 @@ pub mod backends;
 pub mod cli;
 pub mod cluster;
 pub mod files;
+#[cfg(test)]
+mod fuzz;
 pub mod import;
 pub mod lifecycle;
 pub mod metrics;

@@ -1,5 +1,7 @@
 //! Makes a run's error text safe to show, and tells what kind of error it is.
 
+use std::collections::BTreeSet;
+
 use runwarden_sdk::{ErrorClass, RunError};
 
 /// How many characters of error text are kept.
@@ -145,7 +147,7 @@ const CLASSES: &[(ErrorClass, &[&str])] = &[
 
 /// The error fact for a run's error text, with these secret values taken out.
 pub fn describe<S: AsRef<str>>(text: &str, secrets: &[S]) -> RunError {
-    let text = redact(&strip_escapes(text), secrets);
+    let text = redact(text, secrets);
     of_class(classify(&text), Some(cut(text.trim(), MAX_TEXT)))
 }
 
@@ -157,20 +159,14 @@ pub fn of_class(class: ErrorClass, text: Option<String>) -> RunError {
     error
 }
 
-/// The text with each secret blanked: whole, as JSON would escape it, and line by line.
+/// The text without terminal escapes, and with each secret blanked.
 pub fn redact<S: AsRef<str>>(text: &str, secrets: &[S]) -> String {
+    let text = strip_escapes(text);
     let mut hidden = vec![false; text.len()];
-    for secret in secrets.iter().map(|secret| secret.as_ref().trim()) {
-        let escaped = serde_json::to_string(secret).unwrap_or_default();
-        let unquoted = escaped.get(1..escaped.len().saturating_sub(1));
-        let forms = [secret, unquoted.unwrap_or_default()]
-            .into_iter()
-            .chain(secret.lines().map(str::trim));
-        for form in forms.filter(|form| form.len() >= MIN_SECRET) {
-            // Marking first and blanking afterwards leaves nothing of secrets that overlap.
-            text.match_indices(form)
-                .for_each(|(at, _)| hidden[at..at + form.len()].fill(true));
-        }
+    for form in secrets.iter().flat_map(|secret| forms(secret.as_ref())) {
+        // Marking first and blanking afterwards leaves nothing of secrets that overlap.
+        text.match_indices(&form)
+            .for_each(|(at, _)| hidden[at..at + form.len()].fill(true));
     }
     let mut shown = String::with_capacity(text.len());
     for (at, character) in text.char_indices() {
@@ -216,6 +212,20 @@ pub fn strip_escapes(text: &str) -> String {
         }
     }
     plain
+}
+
+/// How a secret may show in a text that has lost its escapes: whole, as JSON, or line by line.
+fn forms(secret: &str) -> BTreeSet<String> {
+    let quoted = serde_json::to_string(secret.trim()).unwrap_or_default();
+    let json = quoted.get(1..quoted.len().saturating_sub(1));
+    let whole = strip_escapes(secret);
+    [&whole, json.unwrap_or_default()]
+        .into_iter()
+        .chain(secret.lines())
+        .chain(whole.lines())
+        .map(|form| strip_escapes(form).trim().to_owned())
+        .filter(|form| form.len() >= MIN_SECRET)
+        .collect()
 }
 
 fn classify(text: &str) -> ErrorClass {

@@ -48,15 +48,13 @@ pub struct Content {
 struct StateFile {
     lineage: String,
     serial: u64,
-    #[serde(default)]
-    resources: Vec<StateResource>,
+    resources: Option<Vec<StateResource>>,
     encrypted_data: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 struct StateResource {
     mode: String,
-    #[serde(default)]
     instances: Vec<IgnoredAny>,
 }
 
@@ -212,10 +210,10 @@ impl Vault {
 
 fn parse(json: impl Read) -> Option<Content> {
     let file: StateFile = serde_json::from_reader(json).ok()?;
-    let managed = file
-        .resources
-        .iter()
-        .filter(|resource| resource.mode != "data");
+    let encrypted = file.encrypted_data.is_some();
+    // What lists no resources, as an older format does not, must not pass for an empty state.
+    let resources = file.resources.or(encrypted.then(Vec::new))?;
+    let managed = resources.iter().filter(|resource| resource.mode != "data");
     Some(Content {
         facts: StateFacts {
             lineage: Some(printable(&file.lineage, 100)),
@@ -225,7 +223,7 @@ fn parse(json: impl Read) -> Option<Content> {
                 .sum(),
             pending_operations: Vec::new(),
         },
-        encrypted: file.encrypted_data.is_some(),
+        encrypted,
     })
 }
 
@@ -238,6 +236,8 @@ fn as_read(metadata: &ObjectMeta) -> DeleteParams {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
 
     #[test]
@@ -255,5 +255,25 @@ mod tests {
         assert_eq!((plain.facts.resources, plain.encrypted), (2, false));
         assert!(encrypted.encrypted);
         assert_eq!(read(json!({})), None);
+    }
+
+    #[test]
+    fn fuzzed_state_reads_as_empty_only_if_it_lists_no_resource() {
+        let sample =
+            r#"{"lineage":"a","serial":3,"resources":[{"mode":"managed","instances":[{}]}]}"#;
+        crate::fuzz::fuzz(sample, |bytes| {
+            let Some(content) = parse(bytes) else {
+                return false;
+            };
+            if let (0, Ok(whole)) = (
+                content.facts.resources,
+                serde_json::from_slice::<Value>(bytes),
+            ) {
+                let listed = whole["resources"].as_array().expect("it lists resources");
+                let is_empty = |it: &Value| it["instances"].as_array().is_some_and(Vec::is_empty);
+                assert!(listed.iter().all(is_empty));
+            }
+            true
+        });
     }
 }

@@ -1,6 +1,7 @@
 //! Tables for the chain rule, the guard and the steps. Whole lifecycles are the simulator's to test.
 
 mod chain;
+mod fuzz;
 mod guard;
 mod steps;
 

@@ -97,7 +97,7 @@ impl Console {
     /// The text without known secrets or terminal escapes.
     pub fn redact(&self, text: &str) -> String {
         let log = self.log();
-        errors::redact(&errors::strip_escapes(text), &Vec::from_iter(&log.secrets))
+        errors::redact(text, &Vec::from_iter(&log.secrets))
     }
 
     /// The error with this text, redacted and classed.

@@ -2,6 +2,7 @@
 
 mod breaks;
 mod format;
+mod fuzz;
 mod policies;
 mod properties;
 mod replay;

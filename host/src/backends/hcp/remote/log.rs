@@ -2,6 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::lifecycle::errors::strip_escapes;
+
 /// The log's errors, or its last lines if it marks none. Not yet redacted.
 pub fn errors(log: &[u8]) -> Option<String> {
     let log = String::from_utf8_lossy(log);
@@ -59,12 +61,7 @@ impl Entry {
 
 /// Without colours, control characters and the frame around a diagnostic.
 fn undecorated(line: &str) -> String {
-    let mut parts = line.split('\u{1b}');
-    let mut text = parts.next().unwrap_or_default().to_owned();
-    text.extend(
-        parts.filter_map(|part| Some(part.split_once(|c: char| c.is_ascii_alphabetic())?.1)),
-    );
-    text.retain(|c| !c.is_control());
+    let text = strip_escapes(line);
     text.trim_start_matches(['│', '╷', '╵']).trim().to_owned()
 }
 

@@ -1,5 +1,7 @@
 //! What the API says of workspaces and runs, kept as small as a fleet needs.
 
+#[cfg(test)]
+mod fuzz;
 pub mod log;
 mod run;
 mod workspace;

@@ -2,6 +2,8 @@
 
 mod config;
 mod events;
+#[cfg(test)]
+mod fuzz;
 mod locks;
 mod project;
 mod state;

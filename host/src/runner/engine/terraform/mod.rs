@@ -1,6 +1,8 @@
 //! OpenTofu and Terraform, which have one command line.
 
 mod config;
+#[cfg(test)]
+mod fuzz;
 mod messages;
 mod state;
 
