@@ -132,14 +132,24 @@ impl Keeper {
 
 /// Deletes the copies that no object needs any more. Never returns.
 pub async fn sweep_kept(cluster: Arc<Cluster>, keepers: Vec<Keeper>) {
+    let mut pause = SWEEP_INTERVAL;
+    let mut backoff = SWEEP_GAP;
     loop {
-        let _ = tokio::time::timeout(SWEEP_INTERVAL, cluster.kept.stirred.notified()).await;
+        let _ = tokio::time::timeout(pause, cluster.kept.stirred.notified()).await;
+        let mut failed = false;
         let namespaces: Vec<_> = lock(&cluster.kept.existing).keys().cloned().collect();
         for namespace in namespaces {
             if let Err(error) = sweep_namespace(&cluster, &keepers, &namespace).await {
                 tracing::warn!(namespace, %error, "cannot remove unused copies yet");
+                failed = true;
             }
         }
+        // A copy that stays holds up the deletion of its namespace.
+        (pause, backoff) = if failed {
+            (backoff, (backoff * 2).min(SWEEP_INTERVAL))
+        } else {
+            (SWEEP_INTERVAL, SWEEP_GAP)
+        };
         tokio::time::sleep(SWEEP_GAP).await;
     }
 }

@@ -208,16 +208,20 @@ impl Error {
         }
     }
 
-    /// How an object stands whose pass met this error.
-    pub fn standing(&self) -> Standing {
-        let lasting = match self {
+    /// Whether trying again will not help until a person has acted.
+    pub fn is_lasting(&self) -> bool {
+        match self {
             Self::Stale => false,
             Self::OutdatedCrd | Self::Foreign(_) => true,
             Self::Request { cause, .. } => {
                 matches!(status_code(cause), Some(400 | 403 | 413 | 422))
             }
-        };
-        let stand = if lasting {
+        }
+    }
+
+    /// How an object stands whose pass met this error.
+    pub fn standing(&self) -> Standing {
+        let stand = if self.is_lasting() {
             Standing::stalled
         } else {
             Standing::reconciling

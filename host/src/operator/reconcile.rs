@@ -179,8 +179,12 @@ async fn record<K: Managed>(
 }
 
 async fn release<K: Managed>(handle: &mut Handle<K>) -> Result<Next, Error> {
-    if let Err(error) = decisions::delete(handle).await {
-        tracing::warn!(%error, "the record of decisions stays behind");
+    // Nothing else would remove the record, so only a lasting refusal may leave it behind.
+    match decisions::delete(handle).await {
+        Err(error) if error.is_lasting() => {
+            tracing::warn!(%error, "the record of decisions stays behind");
+        }
+        deleted => deleted?,
     }
     handle.remove_finalizer().await?;
     Ok(Next::Released)

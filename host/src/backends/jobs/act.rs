@@ -7,7 +7,7 @@ use runwarden_sdk::{Mode, Phase};
 
 use super::launch::Launch;
 use super::runs::{self, INPUTS, NONCE};
-use super::{Pass, Snag, create, names};
+use super::{Pass, Snag, create_once, names};
 use crate::api::run::{Operation, Run, RunSpec};
 use crate::api::stack::JobStep;
 use crate::cluster::{self, Error};
@@ -68,7 +68,7 @@ impl Pass<'_> {
                 .clone()
                 .map(|digest| (INPUTS.to_owned(), digest)),
         );
-        create(&self.api(self.teardown), &run)
+        create_once(&self.api(self.teardown), &run)
             .await
             .map_err(|error| match &error {
                 Error::Request { cause, .. }

@@ -59,6 +59,12 @@ use crate::lifecycle::{Effect, Failure, Observation, Reason, Standing};
 
 /// How long a pass waits for the watches before status says that they do not work.
 const FIRST_LISTING: Duration = Duration::from_secs(60);
+/// The waits between the tries of [`create`].
+const CREATE_PAUSES: [Duration; 3] = [
+    Duration::from_millis(100),
+    Duration::from_millis(500),
+    Duration::from_secs(2),
+];
 
 /// The backend.
 pub struct Jobs {
@@ -268,7 +274,19 @@ fn listed<K: Resource<DynamicType = ()> + Clone>(
 }
 
 /// Creates an object whose name nobody could have guessed, or that has just been found missing.
+///
+/// The name makes a repeat harmless, and one dropped connection should not fail a Run.
 async fn create<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
+    for pause in CREATE_PAUSES {
+        match create_once(api, object).await {
+            Err(error) if !error.is_lasting() => tokio::time::sleep(pause).await,
+            created => return created,
+        }
+    }
+    create_once(api, object).await
+}
+
+async fn create_once<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
     match api.create(&PostParams::default(), object).await {
         Err(error) if status_code(&error) != Some(409) => {
             let attempt = format!("create {} {}", K::kind(&()), object.name_any());
