@@ -17,6 +17,23 @@ macro_rules! variants {
 }
 pub(crate) use variants;
 
+/// The number in an environment variable, if it is set.
+#[track_caller]
+pub fn number_from(variable: &str) -> Option<u64> {
+    let number = std::env::var(variable).ok()?.parse();
+    Some(number.unwrap_or_else(|_| panic!("{variable} must be a whole number")))
+}
+
+/// What the tests that choose faults at random start from.
+pub fn seed() -> u64 {
+    number_from("RUNWARDEN_SEED").unwrap_or(1)
+}
+
+/// A policy named `eager` that retries every failure after a second.
+pub fn eager_retry() -> Policy {
+    Policy::answering("eager", json!({"action": "retry", "after": "1s"})).steps(&["retry"])
+}
+
 /// A Workspace that applies its own runs, with this `deletionPolicy`.
 pub fn automatic(name: &str, deletion_policy: &str) -> Json {
     workspace(name).with_spec(json!({"applyMethod": "auto", "deletionPolicy": deletion_policy}))

@@ -5,6 +5,8 @@ mod attachments;
 mod authoring;
 mod bad_policies;
 mod both_ways;
+#[cfg(target_os = "linux")]
+mod breaks;
 mod commands;
 mod common;
 mod deletion;
@@ -33,6 +35,8 @@ mod rig;
 mod runs;
 mod servers;
 mod settings;
+#[cfg(target_os = "linux")]
+mod soak;
 #[cfg(target_os = "linux")]
 mod stack;
 #[cfg(target_os = "linux")]

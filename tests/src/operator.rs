@@ -6,13 +6,15 @@ use std::sync::{Arc, Mutex};
 use axum::http::Method;
 
 use crate::chart;
-use crate::cluster::{Json, Namespace, Object};
+use crate::cluster::{Cluster, Json, Namespace, Object};
 use crate::process::{Process, Scope, Signal, lock};
+use crate::proxy::Proxy;
 use crate::tools::{isolated, run, runwarden_bin};
 use crate::wait::{block_on, crypto, eventually};
 
 /// So that no test loses its leader to a loaded machine or a stopped API server.
 const LONG_LEASE: &str = "--lease-duration=1h";
+const KUBECONFIG: &str = "operator.kubeconfig";
 
 /// One replica of the operator, through any number of restarts.
 pub struct Operator {
@@ -175,7 +177,7 @@ impl Launch {
                 ),
             }
         }
-        let kubeconfig = scope.dir().join("operator.kubeconfig");
+        let kubeconfig = scope.dir().join(KUBECONFIG);
         std::fs::write(&kubeconfig, platform.kubeconfig_of(chart::RELEASE))
             .expect("write a kubeconfig");
 
@@ -195,6 +197,17 @@ impl Launch {
             ],
             ..Self::default()
         })
+    }
+
+    /// Has the operator reach both of its servers through the proxy.
+    pub fn through(mut self, proxy: &Proxy, cluster: &Cluster, scope: &Scope) -> Self {
+        let file = scope.dir().join(KUBECONFIG);
+        let direct = std::fs::read_to_string(&file).expect("read a kubeconfig");
+        let proxied = direct.replace(&cluster.address(), proxy.kubernetes_address());
+        std::fs::write(file, proxied).expect("write a kubeconfig");
+        self.env
+            .push(("TFE_ADDRESS".into(), proxy.hcp_address().into()));
+        self
     }
 
     /// Adds the flags and variables of `other`, which replace those of the same name.

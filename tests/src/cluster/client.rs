@@ -137,6 +137,16 @@ impl Cluster {
         self.0.port
     }
 
+    /// The API server's URL.
+    pub(crate) fn address(&self) -> String {
+        format!("https://127.0.0.1:{}", self.port())
+    }
+
+    /// What its certificate is signed by, as PEM.
+    pub(crate) fn ca(&self) -> &[u8] {
+        &self.0.ca
+    }
+
     /// The asynchronous client underneath, for use with [`block_on`].
     pub fn client(&self) -> kube::Client {
         self.0.client.clone()

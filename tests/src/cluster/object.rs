@@ -20,6 +20,11 @@ pub struct Object {
 
 /// Reading.
 impl Object {
+    /// Its kind.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.name

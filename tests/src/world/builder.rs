@@ -9,6 +9,7 @@ use crate::hcp::{self, Configuration, Hcp};
 use crate::node::Node;
 use crate::operator::{Launch, Operator, crds};
 use crate::process::Scope;
+use crate::proxy::Proxy;
 
 /// Describes a [`World`] that differs from the default.
 #[must_use = "a builder does nothing until it is started"]
@@ -21,6 +22,7 @@ pub struct Builder {
     all_namespaces: bool,
     stacks: bool,
     node: bool,
+    proxied: bool,
     stopped: bool,
 }
 
@@ -59,6 +61,12 @@ impl Builder {
     /// Has the operator serve Stacks. Without [`Self::node`], their Pods never start.
     pub fn stacks(mut self) -> Self {
         self.stacks = true;
+        self
+    }
+
+    /// Puts a [`Proxy`] between the operator and its servers.
+    pub fn proxied(mut self) -> Self {
+        self.proxied = true;
         self
     }
 
@@ -122,7 +130,11 @@ impl Builder {
         } else {
             &[&stacks, &namespaces]
         };
-        let launch = Launch::install(&platform, values, &hcp.address(), &scope);
+        let mut launch = Launch::install(&platform, values, &hcp.address(), &scope);
+        let proxy = self.proxied.then(|| Proxy::start(&cluster, &hcp.address()));
+        if let Some(proxy) = &proxy {
+            launch = launch.through(proxy, &cluster, &scope);
+        }
         let launch = launch.overridden_by(self.launch);
         let operator = Operator::new("operator".into(), launch, scope.clone());
         if !self.stopped {
@@ -132,6 +144,7 @@ impl Builder {
             operator,
             replicas: Mutex::default(),
             node,
+            proxy,
             hcp,
             tenant,
             platform,
@@ -153,6 +166,7 @@ impl Builder {
             all_namespaces: false,
             stacks: false,
             node: false,
+            proxied: false,
             stopped: false,
         }
     }

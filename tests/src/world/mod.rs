@@ -19,6 +19,7 @@ use crate::hcp::Hcp;
 use crate::node::Node;
 use crate::operator::Operator;
 use crate::process::{Scope, lock};
+use crate::proxy::Proxy;
 use crate::tools::{Output, isolated, run, runwarden_bin};
 use crate::wait::eventually;
 
@@ -42,6 +43,7 @@ pub struct World {
     pub operator: Operator,
     replicas: Mutex<Vec<Arc<Operator>>>,
     node: Option<Node>,
+    proxy: Option<Proxy>,
     /// The HCP stand-in. Each new workspace has a configuration of three resources, not applied.
     pub hcp: Hcp,
     /// The namespace of the objects under test.
@@ -108,6 +110,12 @@ impl World {
     #[track_caller]
     pub fn node(&self) -> &Node {
         self.node.as_ref().expect("this world has a node")
+    }
+
+    /// The proxy of a world made with [`Builder::proxied`].
+    #[track_caller]
+    pub fn proxy(&self) -> &Proxy {
+        self.proxy.as_ref().expect("this world has a proxy")
     }
 
     /// Starts another operator like the first, with these flags added or replaced.

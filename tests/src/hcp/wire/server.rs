@@ -1,8 +1,6 @@
 //! The two listeners, and a request's way through faults, limits and authentication.
 
 use std::future::IntoFuture;
-use std::io;
-use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
@@ -23,6 +21,7 @@ use super::{Request, Shared};
 use crate::hcp::api::document::{Call, Outcome, Refusal, Reply, parse_query, permit};
 use crate::hcp::model::World;
 use crate::hcp::{ORGANIZATION, Options, TOKEN, api};
+use crate::loopback::{hang_up, listen};
 
 /// Serves on a thread of its own, so that a test that blocks cannot stall it. Stops when dropped.
 pub struct Server {
@@ -80,13 +79,6 @@ impl Drop for Server {
             let _ = thread.join();
         }
     }
-}
-
-fn listen(port: u16) -> io::Result<(tokio::net::TcpListener, String)> {
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
-    listener.set_nonblocking(true)?;
-    let address = format!("http://{}", listener.local_addr()?);
-    Ok((tokio::net::TcpListener::from_std(listener)?, address))
 }
 
 async fn serve_blob(State(shared): State<Arc<Shared>>, head: Parts) -> Response {
@@ -252,12 +244,4 @@ fn respond(reply: Reply) -> Response {
     response
         .body(Body::from(reply.body))
         .unwrap_or_else(|_| hang_up())
-}
-
-/// A body that fails before the head has been flushed makes hyper close the connection unanswered.
-fn hang_up() -> Response {
-    let broken = futures::stream::iter([Err::<Bytes, _>(io::Error::from(
-        io::ErrorKind::ConnectionReset,
-    ))]);
-    Response::new(Body::from_stream(broken))
 }

@@ -1,0 +1,170 @@
+//! Breaks every step of the real binary: each lifecycle, with each fault at each of its writes in
+//! turn, must end as it does undisturbed, and then stay quiet. See docs/fault-testing.md.
+
+mod case;
+mod end;
+mod stacks;
+mod workspaces;
+
+use std::sync::Mutex;
+use std::thread;
+use std::time::Duration;
+
+use runwarden_tests::eventually_within;
+use runwarden_tests::prelude::*;
+use runwarden_tests::proxy::Mishap;
+use sha2::{Digest, Sha256};
+
+use self::case::{Case, FAULTS, Lifecycle, Undisturbed};
+use crate::common::{automatic, number_from, ready, seed};
+
+/// Cases that have failed, and so come first in every sample.
+const REGRESSIONS: [&str; 2] = [
+    "workspace/force/k8s-delete-configmaps-1/lost-request",
+    "stack/create/k8s-post-jobs-1/lost-request",
+];
+
+/// How much of one kind's matrix runs by default.
+struct Sample {
+    lifecycles: usize,
+    cases: usize,
+    at_once: usize,
+}
+
+#[test]
+fn no_fault_at_any_write_changes_how_a_workspace_ends() {
+    let sample = Sample {
+        lifecycles: 8,
+        cases: 24,
+        at_once: 8,
+    };
+    break_steps(&workspaces::LIFECYCLES, &sample);
+}
+
+#[test]
+fn no_fault_at_any_write_changes_how_a_stack_ends() {
+    let sample = Sample {
+        lifecycles: 2,
+        cases: 4,
+        at_once: 4,
+    };
+    break_steps(&stacks::LIFECYCLES, &sample);
+}
+
+#[test]
+fn a_kept_copy_that_could_not_be_deleted_does_not_wait_for_the_next_sweep() {
+    let world = World::builder().proxied().start();
+    let demo = ready(&world, automatic("demo", "force"));
+    let proxy = world.proxy();
+    proxy.break_write("k8s-delete-secrets-1", Mishap::LostRequest);
+
+    demo.delete();
+
+    eventually("the request is lost", || proxy.strikes() == 1);
+    // Sweeps are a minute apart.
+    eventually_within(Duration::from_secs(40), "only the token is left", || {
+        world.tenant.list("Secret").len() == 1
+    });
+}
+
+fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
+    let asked = std::env::var("RUNWARDEN_BREAK").ok();
+    let is_asked = |name: &str| asked.as_deref().is_none_or(|asked| overlap(asked, name));
+    let limit = |sampled| if asked.is_some() { usize::MAX } else { sampled };
+    let mut names = [&workspaces::LIFECYCLES, &stacks::LIFECYCLES]
+        .into_iter()
+        .flatten();
+    assert!(
+        names.any(|lifecycle| is_asked(lifecycle.name)),
+        "RUNWARDEN_BREAK names no lifecycle"
+    );
+
+    let mut lifecycles: Vec<_> = lifecycles.iter().filter(|it| is_asked(it.name)).collect();
+    lifecycles.sort_by_cached_key(|lifecycle| rank(lifecycle.name));
+    lifecycles.truncate(limit(sample.lifecycles));
+    if lifecycles.is_empty() {
+        return;
+    }
+    let undisturbed: Vec<_> = each(&lifecycles, sample.at_once, |it| it.run_undisturbed())
+        .into_iter()
+        .map(|run| run.expect("a lifecycle failed with no fault"))
+        .collect();
+
+    let mut cases: Vec<_> = match asked
+        .as_deref()
+        .and_then(|name| Case::named(name, &undisturbed))
+    {
+        Some(case) => vec![case],
+        None => undisturbed.iter().flat_map(cases_of).collect(),
+    };
+    cases.retain(|case| is_asked(&case.to_string()));
+    cases.sort_by_cached_key(|case| rank(&case.to_string()));
+    let matrix = cases.len();
+    let most = number_from("RUNWARDEN_BREAK_CASES");
+    cases.truncate(most.map_or(limit(sample.cases), |most| most as usize));
+
+    let outcomes = each(&cases, sample.at_once, Case::run);
+    let count = |outcome| outcomes.iter().filter(|it| **it == outcome).count();
+    let (held, unreached) = (count(Some(true)), count(Some(false)));
+    println!(
+        "Of {matrix} cases {} ran: {held} held, {} failed, and {unreached} never came to their write.",
+        cases.len(),
+        count(None),
+    );
+    let failed = cases.iter().zip(&outcomes).filter(|(_, it)| it.is_none());
+    let reruns: String = failed
+        .map(|(case, _)| {
+            format!("\n  RUNWARDEN_BREAK={case} ./dev test --test e2e breaks::no_fault")
+        })
+        .collect();
+    assert!(reruns.is_empty(), "to run a failed case again:{reruns}");
+    assert!(held > 0, "no fault struck");
+}
+
+fn cases_of(undisturbed: &Undisturbed) -> impl Iterator<Item = Case<'_>> {
+    let writes = undisturbed.writes.iter();
+    writes.flat_map(move |write| FAULTS.map(|fault| Case::new(undisturbed, write, fault)))
+}
+
+/// Whether one of two paths, such as `stack` and `stack/retry`, leads to the other.
+fn overlap(asked: &str, name: &str) -> bool {
+    let mut parts = asked.split('/').zip(name.split('/'));
+    asked == "all" || parts.all(|(asked, part)| asked == part)
+}
+
+/// A place in the seed's order. Unlike a shuffle, it does not move when timing adds a write.
+fn rank(name: &str) -> impl Ord + use<> {
+    let has_failed = REGRESSIONS.iter().any(|case| overlap(case, name));
+    (
+        !has_failed,
+        Sha256::digest(format!("{} {name}", seed())).to_vec(),
+    )
+}
+
+/// Does the work for each item, so many at a time. `None` stands for a panic.
+fn each<T: Sync, R: Send>(
+    items: &[T],
+    at_once: usize,
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<Option<R>> {
+    let mut results: Vec<_> = items.iter().map(|_| None).collect();
+    let queue = Mutex::new(items.iter().zip(&mut results));
+    let next = || queue.lock().unwrap().next();
+    thread::scope(|scope| {
+        for _ in 0..at_once {
+            scope.spawn(|| {
+                while let Some((item, result)) = next() {
+                    *result = thread::scope(|one| one.spawn(|| work(item)).join().ok());
+                }
+            });
+        }
+    });
+    results
+}
+
+/// Deletes the object of a lifecycle, and waits until it is gone.
+fn delete(_: &World, demo: &Object) -> Result<()> {
+    demo.delete();
+    demo.wait_gone();
+    Ok(())
+}

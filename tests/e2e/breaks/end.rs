@@ -1,0 +1,152 @@
+//! How a lifecycle has ended, without the names, ids and times that differ from run to run.
+
+use anyhow::ensure;
+use runwarden_tests::cluster::Namespace;
+use runwarden_tests::prelude::*;
+use serde_json::Value;
+
+use crate::common::runs_of;
+use crate::stack_common::{Thing, home};
+
+const KINDS: [&str; 7] = [
+    "ConfigMap",
+    "Job",
+    "Lease",
+    "Role",
+    "RoleBinding",
+    "Secret",
+    "ServiceAccount",
+];
+
+/// The object, what was made for it, its runs, and what they have done.
+pub fn observe(world: &World, demo: &Object) -> Value {
+    let object = demo.find().unwrap();
+    let outputs = ["ConfigMap", "Secret"].map(|kind| world.object(kind, "demo-outputs").find());
+    let backend = if demo.kind() == "Stack" {
+        jobs(world)
+    } else {
+        hcp(world, demo)
+    };
+    let end = Json(json!({
+        "made": made(&world.tenant, demo.kind(), object.is_some()),
+        "object": object.as_ref().map_or("gone".into(), describe),
+        "outputs": outputs.map(|found| found.unwrap().map(|it| it["data"].clone())),
+    }));
+    end.with(backend).0
+}
+
+pub fn equals(seen: &Value, wanted: &Value) -> Result<()> {
+    includes(seen, wanted)?;
+    ensure!(seen == wanted, "{seen} has more than {wanted}");
+    Ok(())
+}
+
+/// Succeeds if `seen` has every key of `part`, with the same value.
+pub fn includes(seen: &Value, part: &Value) -> Result<()> {
+    let Value::Object(keys) = part else {
+        ensure!(seen == part, "{seen}, not {part}");
+        return Ok(());
+    };
+    keys.iter().try_for_each(|(key, part)| {
+        includes(&seen[key], part).map_err(|error| error.context(key.clone()))
+    })
+}
+
+fn describe(object: &Json) -> Value {
+    let status = &object["status"];
+    let conditions = object.items("/status/conditions").into_iter().map(|it| {
+        let standing = format!("{} {}", it.text("/status"), it.text("/reason"));
+        (it.text("/type").to_owned(), standing)
+    });
+    let keys = |map: &Value| {
+        Vec::from_iter(
+            map.as_object()
+                .into_iter()
+                .flat_map(|it| it.keys().cloned()),
+        )
+    };
+    json!({
+        "finalizers": object.finalizers(),
+        "ready": object.is("Ready"),
+        "conditions": conditions.collect::<Value>(),
+        "fields": keys(status),
+        "kept": keys(&status["kept"]),
+        "intent": status["lifecycle"]["intent"],
+        "resources": status["resources"],
+        "run": status["run"]["phase"],
+    })
+}
+
+/// What the operator has made in a namespace, without the random parts of names.
+fn made(namespace: &Namespace, kind: &str, exists: bool) -> Vec<String> {
+    let kinds = KINDS.into_iter();
+    let kinds = kinds.filter(|other| kind == "Stack" || matches!(*other, "ConfigMap" | "Secret"));
+    let mut made = Vec::new();
+    for kind in kinds {
+        for object in namespace.list(kind) {
+            let labels = &object["metadata"]["labels"];
+            // A decision that cannot be recorded is only logged, so a record may be missing.
+            let is_optional = exists && !labels["runwarden.io/decisions"].is_null();
+            let is_ours = labels["app.kubernetes.io/managed-by"] == "runwarden";
+            if is_ours && !is_optional {
+                let words = object.name().split('-').filter(|word| WORDS.contains(word));
+                made.push(format!("{kind} {}", words.collect::<Vec<_>>().join("-")));
+            }
+        }
+    }
+    made.sort();
+    made
+}
+
+const WORDS: [&str; 10] = [
+    "apply",
+    "decisions",
+    "demo",
+    "kept",
+    "lock",
+    "order",
+    "outputs",
+    "plan",
+    "rescued",
+    "state",
+];
+
+fn hcp(world: &World, demo: &Object) -> Value {
+    let runs = runs_of(world, demo).into_iter().map(|run| {
+        let what = if run.asked.is_destroy {
+            "destroy"
+        } else {
+            "apply"
+        };
+        let by = if run.by_hand { " by hand" } else { "" };
+        format!("{what}{by}: {}", run.status)
+    });
+    let settings = world.hcp.snapshot("demo").unwrap_or_default().to_string();
+    let settings = settings.replace(world.tenant.name(), "tenant");
+    json!({
+        "runs": runs.collect::<Value>(),
+        "settings": serde_json::from_str::<Value>(&settings).unwrap(),
+        "resourcesOfLiving": Vec::from_iter(world.hcp.workspaces().iter().map(|it| it.resources)),
+        "resourcesOfDeleted": Vec::from_iter(world.hcp.erased().iter().map(|it| it.0.resources)),
+    })
+}
+
+fn jobs(world: &World) -> Value {
+    let mut runs = world.tenant.list("Run");
+    runs.sort_by_key(|run| run["status"]["number"].as_i64());
+    let runs = runs.iter().map(|run| {
+        format!(
+            "{}: {}",
+            run.text("/spec/operation"),
+            run.text("/status/phase")
+        )
+    });
+    let home = home(world);
+    let states = home.list("Secret").into_iter();
+    json!({
+        "runs": runs.collect::<Value>(),
+        "engineDid": Thing::named(world, "demo").log(),
+        "states": states.map(|state| state.name().to_owned()).collect::<Value>(),
+        "madeBesideState": made(&home, "Stack", true),
+    })
+}
