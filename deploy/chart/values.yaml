@@ -46,6 +46,9 @@ crds:
 rbac:
   # Lets whoever has the `edit` or `admin` role in a namespace manage its Workspaces and Stacks.
   aggregateToEdit: true
+  # With `namespaces`, grants the operator's rights in every namespace all the same. Deleting a namespace removes
+  # the Roles in it at once, so without this its Workspaces and Stacks must be deleted first.
+  clusterWide: false
 
 serviceAccount:
   annotations: {}

@@ -58,6 +58,7 @@ pub fn provisioned(world: &World, manifest: Json) -> Object {
         .hcp
         .provision(object.name(), Configuration::resources(3))
         .unwrap();
+    object.wait_for("has counted them", |seen| seen["status"]["resources"] == 3);
     world.settle();
     object
 }

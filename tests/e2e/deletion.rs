@@ -249,7 +249,7 @@ fn cascades(cascade: &str) -> Result<()> {
 
 #[test]
 fn deleting_the_namespace_carries_out_each_objects_deletion_policy() {
-    let world = World::start();
+    let world = World::builder().cluster_wide_rights().start();
     let kept = provisioned(&world, workspace("kept"));
     let destroyed = provisioned(&world, automatic("destroyed", "destroy"));
     let empty = ready(&world, automatic("empty", "soft"));
@@ -265,7 +265,7 @@ fn deleting_the_namespace_carries_out_each_objects_deletion_policy() {
 
 #[test]
 fn a_namespace_emptied_while_the_operator_was_down_still_uses_its_token_and_policy() {
-    let world = World::start();
+    let world = World::builder().cluster_wide_rights().start();
     let at_once = Policy::answering("eager", json!({"action": "retry"})).steps(&["retry"]);
     let policy = world.apply(at_once);
     let demo = provisioned(&world, automatic("demo", "destroy").with_policies("eager"));

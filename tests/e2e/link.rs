@@ -67,7 +67,7 @@ fn another_installation_gets_the_workspace_only_by_adopting_it() {
     demo.delete();
     demo.wait_gone();
     world.operator.kill();
-    let _other = world.add_operator(&["--installation-id=other"]);
+    let _other = world.add_operator(&["--installation-id=other", "--leader-elect=false"]);
 
     let demo = world.apply(workspace("demo"));
 
@@ -142,7 +142,8 @@ fn another_server_is_not_even_asked() -> Result<()> {
     demo.delete();
     let other = Hcp::start()?;
 
-    let _misdirected = world.add_operator(&[&format!("--tfe-address={}", other.address())]);
+    let address = format!("--tfe-address={}", other.address());
+    let _misdirected = world.add_operator(&[&address, "--leader-elect=false"]);
 
     demo.wait_stalled("LocationChanged");
     assert!(other.requests().is_empty());

@@ -120,7 +120,7 @@ fn a_private_authority_is_trusted_only_when_asked() -> Result<()> {
         ("careless", "--tfe-skip-tls-verify".to_owned(), "HTTP 401"),
     ] {
         let object = world.apply(workspace(name));
-        let operator = world.add_operator(&[&address, &flag]);
+        let operator = world.add_operator(&[&address, &flag, "--leader-elect=false"]);
         object.wait_for(&format!("says {expected}"), |seen| {
             seen.message("Ready").contains(expected)
         });

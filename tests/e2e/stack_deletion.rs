@@ -189,7 +189,7 @@ fn a_cycle_is_named_and_a_dependent_that_was_forced_away_blocks_nothing() {
 
 #[test]
 fn deleting_the_namespace_keeps_the_state_until_an_administrator_lets_the_destroy_run_elsewhere() {
-    let world = with_node(World::builder());
+    let world = with_node(World::builder().cluster_wide_rights());
     let thing = Thing::named(&world, "demo");
     world.apply(secret("keys", &[("RUN", "sh")]));
     let demo = world.apply(stack("demo").with_spec(json!({

@@ -9,7 +9,7 @@ metadata:
 {{- include "runwarden.grant" (list $ "" "cluster" (include "runwarden.clusterRules" $)) }}
 {{- include "runwarden.grant" (list $ .Release.Namespace "own" (include "runwarden.ownRules" $)) }}
 {{- $rules := include "runwarden.tenantRules" $ }}
-{{- range .Values.namespaces }}
+{{- range ternary (list) .Values.namespaces .Values.rbac.clusterWide }}
 {{- include "runwarden.grant" (list $ . "tenant" $rules) }}
 {{- if $.Values.stacks.enabled }}
 {{- include "runwarden.grant" (list $ (include "runwarden.stateNamespace" .) "tenant" $rules) }}

@@ -20,6 +20,7 @@ pub struct Builder {
     hcp: hcp::Options,
     launch: Launch,
     all_namespaces: bool,
+    cluster_wide_rights: bool,
     stacks: bool,
     node: bool,
     proxied: bool,
@@ -43,6 +44,12 @@ impl Builder {
     pub fn all_namespaces(mut self) -> Self {
         self.all_namespaces = true;
         self.private = self.private.or_else(|| Some(crds()));
+        self
+    }
+
+    /// Gives the operator rights that outlast the tenant's namespace, as a default installation has.
+    pub fn cluster_wide_rights(mut self) -> Self {
+        self.cluster_wide_rights = true;
         self
     }
 
@@ -125,10 +132,11 @@ impl Builder {
         // The least rights that the chart can give for what the test needs.
         let stacks = format!("stacks.enabled={}", self.stacks);
         let namespaces = format!("namespaces={{{}}}", tenant.name());
+        let rights = format!("rbac.clusterWide={}", self.cluster_wide_rights);
         let values: &[&str] = if self.all_namespaces {
             &[&stacks]
         } else {
-            &[&stacks, &namespaces]
+            &[&stacks, &namespaces, &rights]
         };
         let mut launch = Launch::install(&platform, values, &hcp.address(), &scope);
         let proxy = self.proxied.then(|| Proxy::start(&cluster, &hcp.address()));
@@ -164,6 +172,7 @@ impl Builder {
             },
             launch: Launch::default(),
             all_namespaces: false,
+            cluster_wide_rights: false,
             stacks: false,
             node: false,
             proxied: false,

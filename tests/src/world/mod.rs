@@ -143,7 +143,8 @@ impl World {
         });
     }
 
-    /// Every write that the operator has sent to the API server, as `verb path status`.
+    /// Every write that the operator has sent to the API server, as `verb path status`, but for
+    /// those that keep it the leader.
     pub fn operator_writes(&self) -> Vec<String> {
         let describe = |event: Json| {
             let status = &event["responseStatus"]["code"];
@@ -154,7 +155,9 @@ impl World {
             )
         };
         let events = self.control_plane.writes_by(self.platform.name());
-        events.into_iter().map(describe).collect()
+        let own_lease = format!("/namespaces/{}/leases", self.platform.name());
+        let writes = events.into_iter().map(describe);
+        writes.filter(|write| !write.contains(&own_lease)).collect()
     }
 
     /// A temporary folder that goes with the world.
