@@ -329,6 +329,8 @@ mod tests {
     async fn an_interrupted_child_gets_one_signal_and_time_to_finish() {
         let scratch = tempfile::tempdir().unwrap();
         let (sh, console) = shell(scratch.path());
+        // In a background job SIGINT is ignored, which a shell inherits and cannot undo. A handler is not inherited.
+        let _handler = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
         let script = "trap 'echo signal >>seen' INT; echo ready; until [ -e go ]; do sleep 0.01; done; echo saved; exit 1";
         let person = async {
             while !scratch.path().join("seen").exists() {

@@ -4,6 +4,7 @@ use runwarden_sdk::ErrorClass;
 use serde_json::json;
 
 use super::Pulumi;
+use crate::cluster;
 use crate::lifecycle::errors;
 use crate::runner::engine::{Error, HeldLock};
 use crate::runner::source;
@@ -77,9 +78,11 @@ fn self_managed(line: &str) -> Option<HeldLock> {
     Some(HeldLock {
         id: file.rsplit('/').next()?.into(),
         holder: holder.into(),
+        // In the holder's time zone.
         since: rest
             .split_once(") at ")
-            .and_then(|(_, time)| time.trim().parse().ok()),
+            .and_then(|(_, time)| time.trim().parse().ok())
+            .map(cluster::timestamp),
     })
 }
 
