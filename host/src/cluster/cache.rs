@@ -1,6 +1,6 @@
 //! Holds only the objects that somebody has read, and wakes their readers when they change.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -10,10 +10,11 @@ use serde::de::DeserializeOwned;
 
 use super::{Cause, Change, Error, Key, Queue, lock};
 
-/// A read-through cache of one kind.
-pub struct Cache<T> {
+/// A read-through cache of one kind. Of each object `T` it holds the part `V`.
+pub struct Cache<T, V = T> {
     /// By namespace and name.
-    entries: Mutex<BTreeMap<(String, String), Entry<T>>>,
+    entries: Mutex<BTreeMap<(String, String), Entry<V>>>,
+    part: fn(T) -> V,
     /// The backstop for a watch that is broken, or that there is none of.
     max_age: Duration,
 }
@@ -22,7 +23,8 @@ struct Entry<T> {
     reading: Option<Reading<T>>,
     /// Counts changes, so that a read which raced with one is not kept.
     changes: u64,
-    readers: BTreeSet<Key>,
+    /// Sorted. Most have one, for which a set would take ten times the room.
+    readers: Vec<Key>,
 }
 
 struct Reading<T> {
@@ -30,18 +32,19 @@ struct Reading<T> {
     found: Option<Arc<T>>,
 }
 
-impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Cache<T> {
-    pub(super) fn watched() -> Self {
+impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<T, V> {
+    pub(super) fn watched(part: fn(T) -> V) -> Self {
         Self {
             entries: Mutex::default(),
+            part,
             max_age: Duration::from_secs(3600),
         }
     }
 
-    pub(super) fn unwatched() -> Self {
+    pub(super) fn unwatched(part: fn(T) -> V) -> Self {
         Self {
             max_age: Duration::from_secs(10),
-            ..Self::watched()
+            ..Self::watched(part)
         }
     }
 
@@ -54,7 +57,7 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Cache<T> 
         name: &str,
         reader: &Key,
         not_before: Option<Instant>,
-    ) -> Result<Option<Arc<T>>, Error> {
+    ) -> Result<Option<Arc<V>>, Error> {
         let id = (
             api.namespace().unwrap_or_default().to_owned(),
             name.to_owned(),
@@ -64,9 +67,11 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Cache<T> 
             let entry = entries.entry(id.clone()).or_insert_with(|| Entry {
                 reading: None,
                 changes: 0,
-                readers: BTreeSet::new(),
+                readers: Vec::with_capacity(1),
             });
-            entry.readers.insert(reader.clone());
+            if let Err(place) = entry.readers.binary_search(reader) {
+                entry.readers.insert(place, reader.clone());
+            }
             match &entry.reading {
                 Some(reading)
                     if reading.at.elapsed() < self.max_age && Some(reading.at) >= not_before =>
@@ -84,7 +89,7 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Cache<T> 
             .map_err(Error::attempting(format!("read {} {name}", T::kind(&()))))?;
         let found = found.map(|mut object| {
             object.meta_mut().managed_fields = None;
-            Arc::new(object)
+            Arc::new((self.part)(object))
         });
         if let Some(entry) = lock(&self.entries)
             .get_mut(&id)
@@ -122,7 +127,9 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned> Cache<T> 
 
     pub(super) fn forget(&self, reader: &Key) {
         lock(&self.entries).retain(|_, entry| {
-            entry.readers.remove(reader);
+            if let Ok(place) = entry.readers.binary_search(reader) {
+                entry.readers.remove(place);
+            }
             !entry.readers.is_empty()
         });
     }

@@ -129,12 +129,12 @@ impl<K: Managed> Handle<K> {
         let api = Api::all(self.cluster.client.clone());
         let read = self
             .cluster
-            .namespace_metadata
+            .namespace_labels
             .get(&api, &self.key.namespace, &self.key, self.not_before())
             .await;
-        let namespace =
+        let labels =
             read.inspect_err(|error| tracing::debug!(%error, "the namespace's labels are unknown"));
-        Some(namespace.ok()??.labels().clone())
+        Some(Arc::unwrap_or_clone(labels.ok()??))
     }
 
     /// Stores the drafted status, if it differs. Fails with [`Error::Stale`] if the object has changed.

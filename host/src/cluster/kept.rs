@@ -61,7 +61,7 @@ impl<K: Managed> Handle<K> {
             .insert(name.clone());
 
         let existing = cluster
-            .secret_metadata
+            .secret_versions
             .get(&cluster.api(&self.key.namespace), &name, &self.key, None)
             .await?;
         if existing.is_none() {
@@ -70,7 +70,7 @@ impl<K: Managed> Handle<K> {
                 .create(&PostParams::default(), &secret(&name, data))
                 .await;
             cluster
-                .secret_metadata
+                .secret_versions
                 .invalidate(&self.key.namespace, &name);
             if let Some(error) = created
                 .err()

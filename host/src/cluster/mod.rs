@@ -10,6 +10,7 @@ mod queue;
 mod watch;
 
 use std::collections::BTreeMap;
+use std::convert::identity;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -48,13 +49,12 @@ pub struct Cluster {
     pub queue: Queue,
     /// Secrets that objects refer to.
     pub secrets: Cache<Secret>,
-    /// The metadata of Secrets whose content need not be held in memory.
-    pub secret_metadata: Cache<PartialObjectMeta<Secret>>,
     /// ConfigMaps that objects refer to.
     pub config_maps: Cache<ConfigMap>,
-    /// The metadata of ConfigMaps whose content need not be held in memory.
-    pub config_map_metadata: Cache<PartialObjectMeta<ConfigMap>>,
-    namespace_metadata: Cache<PartialObjectMeta<Namespace>>,
+    /// The `resourceVersion` of those whose content need not be held in memory.
+    secret_versions: Cache<PartialObjectMeta<Secret>, String>,
+    config_map_versions: Cache<PartialObjectMeta<ConfigMap>, String>,
+    namespace_labels: Cache<PartialObjectMeta<Namespace>, BTreeMap<String, String>>,
     kept: kept::Ledger,
 }
 
@@ -97,21 +97,22 @@ impl Cluster {
     /// Nothing is watched until [`Cluster::follow_references`] runs.
     pub fn new(client: Client, namespaces: Vec<String>, installation: String) -> Arc<Self> {
         // A Role can grant `get` on its own namespace but never `watch`.
-        let namespace_metadata = if namespaces.is_empty() {
-            Cache::watched()
+        let labels = |of: PartialObjectMeta<Namespace>| of.metadata.labels.unwrap_or_default();
+        let namespace_labels = if namespaces.is_empty() {
+            Cache::watched(labels)
         } else {
-            Cache::unwatched()
+            Cache::unwatched(labels)
         };
         Arc::new(Self {
             client,
             namespaces,
             installation,
             queue: Queue::default(),
-            secrets: Cache::watched(),
-            secret_metadata: Cache::watched(),
-            config_maps: Cache::watched(),
-            config_map_metadata: Cache::watched(),
-            namespace_metadata,
+            secrets: Cache::watched(identity),
+            secret_versions: Cache::watched(version),
+            config_maps: Cache::watched(identity),
+            config_map_versions: Cache::watched(version),
+            namespace_labels,
             kept: kept::Ledger::default(),
         })
     }
@@ -142,14 +143,14 @@ impl Cluster {
         let secrets = watch(self.served::<PartialObjectMeta<Secret>>(), None, |change| {
             self.kept.notice(&change);
             self.secrets.notice(&change, &self.queue);
-            self.secret_metadata.notice(&change, &self.queue);
+            self.secret_versions.notice(&change, &self.queue);
         });
         let config_maps = watch(
             self.served::<PartialObjectMeta<ConfigMap>>(),
             None,
             |change| {
                 self.config_maps.notice(&change, &self.queue);
-                self.config_map_metadata.notice(&change, &self.queue);
+                self.config_map_versions.notice(&change, &self.queue);
             },
         );
         let all = self
@@ -157,7 +158,7 @@ impl Cluster {
             .is_empty()
             .then(|| Api::<PartialObjectMeta<Namespace>>::all(self.client.clone()));
         let namespaces = watch(all, None, |change| {
-            self.namespace_metadata.notice(&change, &self.queue)
+            self.namespace_labels.notice(&change, &self.queue)
         });
         tokio::join!(secrets, config_maps, namespaces);
     }
@@ -165,10 +166,10 @@ impl Cluster {
     /// Drops what is held in memory for an object that is gone, or no longer ours.
     pub fn forget(&self, key: &Key) {
         self.secrets.forget(key);
-        self.secret_metadata.forget(key);
+        self.secret_versions.forget(key);
         self.config_maps.forget(key);
-        self.config_map_metadata.forget(key);
-        self.namespace_metadata.forget(key);
+        self.config_map_versions.forget(key);
+        self.namespace_labels.forget(key);
         self.kept.set_used(key, []);
     }
 }
@@ -258,6 +259,10 @@ pub fn timestamp(instant: jiff::Timestamp) -> Timestamp {
 /// Locks a mutex whose data stays sound if a holder panics.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn version<K>(object: PartialObjectMeta<K>) -> String {
+    object.metadata.resource_version.unwrap_or_default()
 }
 
 fn explain(error: &kube::Error) -> String {

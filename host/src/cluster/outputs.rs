@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::{ByteString, NamespaceResourceScope};
@@ -30,7 +31,7 @@ pub struct Output {
 #[derive(Debug, Default)]
 pub struct Receipt {
     version: String,
-    resource_versions: [Option<String>; 2],
+    resource_versions: [Arc<String>; 2],
 }
 
 /// Holds a digest of the state version and the data, by which an edit or a newer state is noticed.
@@ -45,17 +46,17 @@ impl<K: Managed> Handle<K> {
     pub async fn has_outputs(&self, version: &str, receipt: &mut Receipt) -> Result<bool, Error> {
         let (cluster, namespace, name) = (&self.cluster, &self.key.namespace, self.outputs_name());
         let map = cluster
-            .config_map_metadata
+            .config_map_versions
             .get(&cluster.api(namespace), &name, &self.key, None)
             .await?;
         let secret = cluster
-            .secret_metadata
+            .secret_versions
             .get(&cluster.api(namespace), &name, &self.key, None)
             .await?;
         let (Some(map), Some(secret)) = (map, secret) else {
             return Ok(false);
         };
-        let resource_versions = [map.resource_version(), secret.resource_version()];
+        let resource_versions = [map, secret];
         if receipt.version == version && receipt.resource_versions == resource_versions {
             return Ok(true);
         }
@@ -91,10 +92,10 @@ impl<K: Managed> Handle<K> {
         let secret = self.write::<Secret>(version, labels, data(true)).await;
         let (cluster, name) = (&self.cluster, self.outputs_name());
         cluster
-            .config_map_metadata
+            .config_map_versions
             .invalidate(&self.key.namespace, &name);
         cluster
-            .secret_metadata
+            .secret_versions
             .invalidate(&self.key.namespace, &name);
         public.and(secret)
     }

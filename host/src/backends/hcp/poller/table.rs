@@ -41,7 +41,7 @@ pub struct Entry {
 
 impl Table {
     /// Stores a reading unless a later one is there, and wakes all but its reader if it is news.
-    pub fn record(&mut self, id: &str, reading: Reading, reader: Option<u64>) {
+    pub fn record(&mut self, id: &str, mut reading: Reading, reader: Option<u64>) {
         let Some(entry) = self.entries.get_mut(id) else {
             return;
         };
@@ -55,6 +55,10 @@ impl Table {
             (Err(old), Err(new)) => old.status() != new.status(),
             (old, new) => old != new,
         });
+        // Replacing a whole fleet's equal snapshots at every poll would fragment the heap.
+        if let (false, Some(old)) = (is_news, entry.snapshot()) {
+            reading.outcome = Ok(Arc::clone(old));
+        }
         entry.reading = Some(reading);
         if is_news {
             entry.wake(reader);
