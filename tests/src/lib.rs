@@ -13,6 +13,7 @@ pub mod process;
 pub mod proxy;
 pub mod tools;
 pub mod upstream;
+mod usage;
 mod wait;
 mod world;
 

@@ -37,22 +37,12 @@ impl Upstream {
     /// Begin a test with `let Some(upstream) = Upstream::enter() else { return }`. It is `None` if
     /// the test is skipped, or has just passed in its own network namespace.
     pub fn enter() -> Option<Self> {
-        let binary = path_from(BINARY)?;
-        if env::var_os(INSIDE).is_some() {
-            return Some(Self(binary));
+        path_from(BINARY)?;
+        if let Some(upstream) = Self::inside() {
+            return Some(upstream);
         }
-        let test = test_name();
-        let mut again =
-            Command::new(find("bwrap").expect("bwrap is installed: run `./dev tools` once"));
-        again.args(["--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]);
-        again
-            .arg(env::current_exe().expect("this test's program"))
-            .args(["--exact", &test]);
-        let output = again
-            .env(INSIDE, "1")
-            .env("RUNWARDEN_BIN", runwarden_bin())
-            .output()
-            .expect("start bwrap");
+        let output = confined_self().args(["--exact", &test_name()]).output();
+        let output = output.expect("start bwrap");
         let (stdout, stderr) = (
             String::from_utf8_lossy(&output.stdout),
             String::from_utf8_lossy(&output.stderr),
@@ -62,6 +52,12 @@ impl Upstream {
             "{stdout}\n{stderr}"
         );
         None
+    }
+
+    /// The right, if this process was started by [`confined_self`] and the binary is named.
+    pub fn inside() -> Option<Self> {
+        env::var_os(INSIDE)?;
+        path_from(BINARY).map(Self)
     }
 
     /// Starts it on the world's tenant namespace and HCP stand-in. Dropping the result kills it.
@@ -82,6 +78,16 @@ impl Upstream {
             .env("TFE_ADDRESS", world.hcp.address());
         world.scope().spawn("upstream", &mut command)
     }
+}
+
+/// A command that runs this program again, in a network namespace that has nothing but loopback.
+pub fn confined_self() -> Command {
+    let mut again =
+        Command::new(find("bwrap").expect("bwrap is installed: run `./dev tools` once"));
+    again.args(["--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]);
+    again.arg(env::current_exe().expect("this program's path"));
+    again.env(INSIDE, "1").env("RUNWARDEN_BIN", runwarden_bin());
+    again
 }
 
 /// A file of its source. `None`, and a note that the test is skipped, if there is no checkout.

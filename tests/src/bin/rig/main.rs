@@ -1,5 +1,6 @@
-//! The program behind `./dev demo`, `./dev up` and `./dev hcp`.
+//! The program behind `./dev bench`, `./dev demo`, `./dev up` and `./dev hcp`.
 
+mod bench;
 mod demo;
 mod narrator;
 mod person;
@@ -11,6 +12,12 @@ use clap::Parser;
 
 #[derive(Parser)]
 enum Command {
+    /// Measure the operator, beside HashiCorp's if RUNWARDEN_UPSTREAM_OPERATOR names its binary
+    #[command(override_usage = "./dev bench [OPTIONS] [SCENARIO]...")]
+    Bench(bench::Options),
+    /// One of the processes that `bench` starts
+    #[command(hide = true)]
+    Trial { trial: String },
     /// Narrate a deletion that a policy and a person see through together
     Demo,
     /// Run a cluster, an HCP stand-in, a node and the operator until told to stop
@@ -31,6 +38,8 @@ enum Command {
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
+        Command::Bench(options) => bench::run(&options),
+        Command::Trial { trial } => bench::run_trial(&trial),
         Command::Demo => demo::run(),
         Command::Up { dir } => up::run(&dir),
         Command::Hcp { dir, act } => person::send(&dir, &act),

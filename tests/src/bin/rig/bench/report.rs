@@ -1,0 +1,134 @@
+//! Holds the figures against their targets.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+
+use super::fleet::{Contender, POLL_INTERVAL};
+use super::stacks::MAX_JOBS;
+use super::{Scenario, Trial};
+
+/// What one trial measured. What its scenario does not measure is zero.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Figures {
+    pub objects: usize,
+    pub seconds: f64,
+    pub restart_seconds: f64,
+    pub start_p99_seconds: f64,
+    pub end_p99_seconds: f64,
+    pub idle_cpu_seconds: f64,
+    pub round_minutes: f64,
+    pub peak_megabytes: f64,
+    pub added_megabytes: f64,
+    pub requests: usize,
+    pub run_lists: usize,
+    pub rate_limited: usize,
+    pub pods: usize,
+    pub most_pods: usize,
+}
+
+/// Create the run, read its plan, confirm it, delete the workspace.
+const NEEDED_TO_DELETE: f64 = 4.0;
+const REQUESTS_PER_SECOND: f64 = 30.0;
+const RUN_LISTS_PER_SECOND: f64 = 0.5;
+
+struct Row {
+    scenario: Scenario,
+    measure: &'static str,
+    figure: fn(&Figures) -> f64,
+    target: Target,
+}
+
+enum Target {
+    None,
+    AtMost(f64),
+    /// At most what this works out from the same trial.
+    Derived(fn(&Figures) -> f64),
+    /// At most the better of the peer's figures, divided by this.
+    OfPeer(f64),
+    /// At most this many times the figure for 1,000 Workspaces.
+    OfFleet(f64),
+}
+
+#[rustfmt::skip]
+fn rows() -> [Row; 22] {
+    use Scenario::{Delete, Fleet, Follow, Large, Secrets, Stacks};
+    use Target::{AtMost, Derived, None, OfFleet, OfPeer};
+    let row = |scenario, measure, figure, target| Row { scenario, measure, figure, target };
+    let two_polls = 2.0 * POLL_INTERVAL.as_secs_f64();
+    [
+        row(Fleet, "1,000: a run started by hand shows, p99, s", |f| f.start_p99_seconds, OfPeer(20.0)),
+        row(Fleet, "1,000: peak memory, MB", |f| f.peak_megabytes, OfPeer(2.0)),
+        row(Fleet, "1,000: CPU in 5 idle minutes, s", |f| f.idle_cpu_seconds, OfPeer(2.0)),
+        row(Fleet, "1,000: requests in 5 idle minutes", |f| f.requests as f64, None),
+        row(Fleet, "1,000: a round of the slow checks, min", |f| f.round_minutes, None),
+        row(Follow, "Requests to follow 100 runs", |f| f.requests as f64, OfPeer(10.0)),
+        row(Large, "10,000: a run's start shows, p99, s", |f| f.start_p99_seconds, AtMost(two_polls)),
+        row(Large, "10,000: a run's end shows, p99, s", |f| f.end_p99_seconds, AtMost(two_polls)),
+        row(Large, "10,000: replies of 429", |f| f.rate_limited as f64, AtMost(0.0)),
+        row(Large, "10,000: peak memory, MB", |f| f.peak_megabytes, AtMost(200.0)),
+        row(Large, "10,000: peak memory against 1,000, MB", |f| f.peak_megabytes, OfFleet(10.0)),
+        row(Large, "10,000: CPU in 5 idle minutes, s", |f| f.idle_cpu_seconds, OfFleet(10.0)),
+        row(Large, "10,000: a round of the slow checks, min", |f| f.round_minutes, None),
+        row(Large, "10,000: from a restart to all ready, s", |f| f.restart_seconds, None),
+        row(Secrets, "10,000 unrelated Secrets add, MB", |f| f.added_megabytes, AtMost(20.0)),
+        row(Delete, "Deleting 1,000, s", |f| f.seconds,
+            Derived(|f| 1.5 * f.objects as f64 * NEEDED_TO_DELETE / REQUESTS_PER_SECOND)),
+        row(Delete, "Deleting 1,000: requests", |f| f.requests as f64, None),
+        row(Delete, "Deleting 1,000: run listings", |f| f.run_lists as f64,
+            Derived(|f| f.seconds * RUN_LISTS_PER_SECOND / 2.0)),
+        row(Delete, "Deleting 1,000: replies of 429", |f| f.rate_limited as f64, AtMost(0.0)),
+        row(Stacks, "200 Stacks: most Pods at once", |f| f.most_pods as f64, AtMost(MAX_JOBS as f64)),
+        row(Stacks, "200 Stacks: Pods in all", |f| f.pods as f64, Derived(|f| 2.0 * f.objects as f64)),
+        row(Stacks, "200 Stacks: planned and applied in, s", |f| f.seconds, None),
+    ]
+}
+
+/// A Markdown table of what was measured, and how many targets were missed.
+pub fn table(results: &[(Trial, Figures)]) -> (String, usize) {
+    let find = |scenario: Scenario, contender: Contender| {
+        let is_it = |trial: &Trial| (trial.scenario, trial.contender) == (scenario, contender);
+        let found = results.iter().find(|(trial, _)| is_it(trial));
+        found.map(|(_, figures)| figures)
+    };
+    let heads = Contender::ALL
+        .map(|contender| contender.to_string())
+        .join(" | ");
+    let mut table = format!("| Measure | {heads} | At most | |\n|---|--:|--:|--:|--:|---|\n");
+    let mut missed = 0;
+    for row in rows() {
+        let Some(own) = find(row.scenario, Contender::Runwarden) else {
+            continue;
+        };
+        let all = Contender::ALL.map(|contender| find(row.scenario, contender).map(row.figure));
+        let limit = match row.target {
+            Target::None => None,
+            Target::AtMost(limit) => Some(limit),
+            Target::Derived(limit) => Some(limit(own)),
+            Target::OfPeer(divisor) => {
+                let best = all[1..].iter().flatten().copied().reduce(f64::min);
+                best.map(|best| best / divisor)
+            }
+            Target::OfFleet(factor) => find(Scenario::Fleet, Contender::Runwarden)
+                .map(|fleet| (row.figure)(fleet) * factor),
+        };
+        let met = limit.map(|limit| (row.figure)(own) <= limit);
+        missed += usize::from(met == Some(false));
+        let verdict = met.map_or("", |met| if met { "met" } else { "MISSED" });
+        let (figures, limit) = (all.map(cell).join(" | "), cell(limit));
+        let _ = writeln!(
+            table,
+            "| {} | {figures} | {limit} | {verdict} |",
+            row.measure
+        );
+    }
+    (table, missed)
+}
+
+fn cell(figure: Option<f64>) -> String {
+    match figure {
+        None => String::new(),
+        Some(figure) if figure.fract() == 0.0 || figure >= 100.0 => format!("{figure:.0}"),
+        Some(figure) => format!("{figure:.1}"),
+    }
+}

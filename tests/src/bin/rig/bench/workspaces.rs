@@ -1,0 +1,215 @@
+//! The scenarios with Workspaces. A sleep here is a stretch of time that is being measured.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use runwarden_tests::prelude::*;
+
+use super::fleet::{Board, Contender, Fleet, SYNC_PERIOD};
+use super::report::Figures;
+use super::{Trial, for_each};
+
+/// By then the periodic checks of a fresh start have reached their full pace.
+const WARM_UP: Duration = Duration::from_mins(3);
+const RUNS_BY_HAND: usize = 200;
+const BETWEEN_RUNS: Duration = Duration::from_millis(300);
+
+/// A restart, one idle sync period, and then runs started by hand.
+pub fn watch(trial: Trial, size: usize) -> Result<Figures> {
+    let fleet = Fleet::settled(trial, size)?;
+    let (hcp, mut figures) = (&fleet.world.hcp, Figures::default());
+    trial.line_up()?;
+
+    let began = Instant::now();
+    let controller = fleet.start()?;
+    if trial.contender == Contender::Runwarden {
+        fleet.wait_ready();
+        figures.restart_seconds = began.elapsed().as_secs_f64();
+    }
+    sleep(WARM_UP.saturating_sub(began.elapsed()));
+
+    trial.say("idle");
+    hcp.configure(|hcp| hcp.keep_requests = true);
+    let (cpu, requests) = (controller.cpu_time(), hcp.traffic().requests);
+    sleep(SYNC_PERIOD);
+    figures.idle_cpu_seconds = (controller.cpu_time() - cpu).as_secs_f64();
+    figures.requests = hcp.traffic().requests - requests;
+    let checks = hcp.requests().into_iter();
+    let checks = checks.filter(|request| request.is("GET", "/workspaces/*/vars"));
+    let checked: BTreeSet<_> = checks.map(|request| request.path).collect();
+    figures.round_minutes =
+        SYNC_PERIOD.as_secs_f64() / 60.0 * fleet.names.len() as f64 / checked.len() as f64;
+
+    trial.say("runs by hand");
+    hcp.configure(|hcp| hcp.script = Script::default().take(Phase::Apply, Duration::from_secs(25)));
+    let mut runs = BTreeMap::new();
+    for name in fastrand::Rng::with_seed(1).choose_multiple(&fleet.names, RUNS_BY_HAND) {
+        runs.insert(hcp.start_run(name, NewRun::apply())?, Timestamp::now());
+        sleep(BETWEEN_RUNS);
+    }
+    wait_shown_in(&fleet, runs.keys(), |board| &board.applied);
+    let (mut starts, mut ends) = (Vec::new(), Vec::new());
+    for (id, started) in &runs {
+        let ended = hcp.run(id).and_then(|run| run.entered(RunStatus::Applied));
+        let (shown, applied) = fleet
+            .board
+            .with(|board| (board.shown[id], board.applied[id]));
+        starts.push(shown.duration_since(*started).as_secs_f64());
+        ends.push(
+            applied
+                .duration_since(ended.context("the run has ended")?)
+                .as_secs_f64(),
+        );
+    }
+    (figures.start_p99_seconds, figures.end_p99_seconds) = (p99(starts), p99(ends));
+    figures.peak_megabytes = megabytes(controller.peak_memory());
+    figures.rate_limited = hcp.traffic().rate_limited;
+    Ok(figures)
+}
+
+/// Every request, from when all runs show as under way until their outputs are published.
+pub fn follow(trial: Trial, size: usize) -> Result<Figures> {
+    let fleet = Fleet::settled(trial, size)?;
+    let hcp = &fleet.world.hcp;
+    hcp.configure(|hcp| hcp.script = Script::default().hold(Phase::Apply));
+    let runs = fleet
+        .names
+        .iter()
+        .map(|name| hcp.start_run(name, NewRun::apply()));
+    let runs = runs.collect::<Result<Vec<_>>>()?;
+    trial.line_up()?;
+
+    let _controller = fleet.start()?;
+    wait_shown_in(&fleet, runs.iter(), |board| &board.shown);
+    // Runwarden spreads its first periodic checks from a half to one and a half periods after a start.
+    sleep(SYNC_PERIOD / 2);
+    hcp.clear_requests();
+    sleep(SYNC_PERIOD);
+    runs.iter().try_for_each(|run| hcp.release_run(run))?;
+    fleet
+        .board
+        .wait("every run's outputs are published", |board| {
+            runs.iter()
+                .filter(|run| !board.published.contains(*run))
+                .count()
+        });
+    Ok(Figures {
+        requests: hcp.traffic().requests,
+        ..Figures::default()
+    })
+}
+
+/// What unrelated Secrets add to the peak memory of a restart.
+pub fn among_secrets(trial: Trial, size: usize, secrets: usize) -> Result<Figures> {
+    let fleet = Fleet::settled(trial, size)?;
+    trial.line_up()?;
+    let peak = || -> Result<f64> {
+        let controller = fleet.start()?;
+        fleet.wait_ready();
+        // The watch reports in order, so the operator has seen every Secret once it sees this one go.
+        let outputs = fleet
+            .world
+            .object("Secret", &format!("{}-outputs", fleet.names[0]));
+        let uid = outputs.get()["metadata"]["uid"].clone();
+        outputs.delete();
+        outputs.wait_for("is made again", |secret| secret["metadata"]["uid"] != uid);
+        let peak = megabytes(controller.peak_memory());
+        controller.kill();
+        Ok(peak)
+    };
+    let without = peak()?;
+    let content = "x".repeat(2048);
+    let numbers: Vec<_> = (0..trial.scaled(secrets)).collect();
+    for_each(&numbers, |number| {
+        let unrelated = secret(&format!("unrelated-{number}"), &[("content", &content)]);
+        fleet.world.tenant.try_apply(unrelated).map(drop)
+    })?;
+    Ok(Figures {
+        added_megabytes: peak()? - without,
+        ..Figures::default()
+    })
+}
+
+/// From the first `kubectl delete` until the last object has gone.
+pub fn delete(trial: Trial, size: usize) -> Result<Figures> {
+    let fleet = Fleet::settled(trial, size)?;
+    let hcp = &fleet.world.hcp;
+    trial.line_up()?;
+    let controller = fleet.start()?;
+    fleet.wait_ready();
+
+    hcp.configure(|hcp| hcp.keep_requests = true);
+    hcp.clear_requests();
+    let began = Instant::now();
+    fleet
+        .world
+        .kubectl(&["delete", "--raw", &collection(&fleet.world)])
+        .success();
+    fleet.board.wait("every object is gone", |board| {
+        fleet.names.len() - board.gone
+    });
+    let seconds = began.elapsed().as_secs_f64();
+
+    let erased = hcp.erased();
+    let clean = erased
+        .iter()
+        .filter(|(workspace, runs)| workspace.resources == 0 && runs.len() == 2);
+    ensure!(
+        clean.count() == fleet.names.len(),
+        "not every workspace was destroyed once and then deleted"
+    );
+    trial.say(&format!("{:?}", requests_by_kind(&fleet)));
+    let traffic = hcp.traffic();
+    Ok(Figures {
+        objects: fleet.names.len(),
+        seconds,
+        requests: traffic.requests,
+        run_lists: traffic.run_lists,
+        rate_limited: traffic.rate_limited,
+        peak_megabytes: megabytes(controller.peak_memory()),
+        ..Figures::default()
+    })
+}
+
+fn collection(world: &World) -> String {
+    let namespace = world.tenant.name();
+    format!("/apis/app.terraform.io/v1alpha2/namespaces/{namespace}/workspaces")
+}
+
+/// Counts by method and path, with `*` for each id.
+fn requests_by_kind(fleet: &Fleet) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    for request in fleet.world.hcp.requests() {
+        let mut segments: Vec<_> = request.path.split('/').collect();
+        segments.iter_mut().skip(2).take(1).for_each(|id| *id = "*");
+        *counts
+            .entry(format!("{} {}", request.method, segments.join("/")))
+            .or_default() += 1;
+    }
+    counts
+}
+
+fn wait_shown_in<'r>(
+    fleet: &Fleet,
+    runs: impl Iterator<Item = &'r String> + Clone,
+    column: fn(&Board) -> &BTreeMap<String, Timestamp>,
+) {
+    fleet.board.wait("status shows every run", |board| {
+        runs.clone()
+            .filter(|run| !column(board).contains_key(*run))
+            .count()
+    });
+}
+
+/// By nearest rank.
+fn p99(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[(samples.len() * 99).div_ceil(100) - 1]
+}
+
+pub fn megabytes(bytes: u64) -> f64 {
+    bytes as f64 / 1e6
+}
