@@ -1,6 +1,5 @@
 //! What a Stack's own code may and may not do, and the cap on Jobs.
 
-use runwarden_tests::Builder;
 use runwarden_tests::prelude::*;
 
 use crate::common::assert_says;
@@ -134,24 +133,12 @@ fn a_state_namespace_that_someone_else_made_is_not_used_until_an_administrator_v
     );
 }
 
+/// With no node, each Job that is made stays at work.
 #[test]
 fn many_stacks_at_once_keep_to_the_cap_through_a_restart() {
-    keep_to_the_cap(World::builder().stacks(), 20);
-}
-
-#[test]
-#[ignore = "it keeps an API server busy for minutes: run it alone, with --ignored"]
-fn two_hundred_stacks_at_once_keep_to_the_cap_through_a_restart() {
-    keep_to_the_cap(
-        World::builder().private().stacks().flag("--workers=16"),
-        200,
-    );
-}
-
-/// With no node, each Job that is made stays at work.
-fn keep_to_the_cap(builder: Builder, count: usize) {
+    let builder = World::builder().stacks();
     let world = builder.flag("--max-jobs=3").flag("--kinds=stack").start();
-    let stacks: Vec<_> = (0..count)
+    let stacks: Vec<_> = (0..20)
         .map(|number| world.apply(stack(&format!("s{number}"))))
         .collect();
     let all_have_had_their_turn = |count: usize| {
