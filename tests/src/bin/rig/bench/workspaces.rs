@@ -128,6 +128,7 @@ pub fn among_secrets(trial: Trial, size: usize, secrets: usize) -> Result<Figure
         fleet.world.tenant.try_apply(unrelated).map(drop)
     })?;
     Ok(Figures {
+        peak_megabytes: without,
         added_megabytes: peak()? - without,
         ..Figures::default()
     })
