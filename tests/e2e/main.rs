@@ -47,6 +47,8 @@ mod stack_deletion;
 mod stack_interruptions;
 #[cfg(target_os = "linux")]
 mod stack_limits;
+#[cfg(target_os = "linux")]
+mod stack_runs;
 mod stand_in;
 mod stock;
 mod takeover;

@@ -2,7 +2,7 @@
 
 use runwarden_tests::prelude::*;
 
-use crate::common::assert_says;
+use crate::common::{assert_says, request_run};
 use crate::stack_common::*;
 
 const APPROVE: &str = "runwarden.io/approve";
@@ -104,12 +104,13 @@ output "tags" { value = var.tags }
         "envFrom": [{"secretRef": {"name": "keys"}}],
         "variables": [
             {"name": "password", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "password"}}},
-            {"name": "tags", "value": {"${a}": [1, 2]}},
+            {"name": "tags", "value": {"${a}": [1, 2], "b$${c}%%{d}": []}},
         ],
     })));
     let run = run_in(&demo, "succeeded", "");
     demo.wait_ready();
 
+    let tags = r#"{"${a}":[1,2],"b$${c}%%{d}":[]}"#;
     let (public, private) = (
         world.object("ConfigMap", "demo-outputs"),
         world.object("Secret", "demo-outputs"),
@@ -118,7 +119,7 @@ output "tags" { value = var.tags }
         private.get().secret("nested").unwrap(),
         r#"{"inner":"canary-1"}"#
     );
-    assert_eq!(public.get().text("/data/tags"), r#"{"${a}":[1,2]}"#);
+    assert_eq!(public.get().text("/data/tags"), tags);
     assert_says(
         &report(&world, &run, "apply", "log"),
         "the token is [redacted]",
@@ -152,7 +153,7 @@ output "tags" { value = var.tags }
     let before = writes().len();
     world.operator.restart();
     public.delete();
-    public.wait_text("/data/tags", r#"{"${a}":[1,2]}"#);
+    public.wait_text("/data/tags", tags);
     eventually("that write is in the audit log", || writes().len() > before);
     world.operator.terminate();
 
@@ -162,6 +163,36 @@ output "tags" { value = var.tags }
         "{writes:?}"
     );
     assert_eq!(world.tenant.list("Run").len(), 1);
+}
+
+#[test]
+fn a_secret_that_only_the_state_holds_is_kept_out_of_an_applys_error_and_the_next_log() {
+    let world = with_node(World::builder());
+    let code = r#"resource "terraform_data" "seed" {}
+locals { password = "canary-${terraform_data.seed.id}" }
+resource "terraform_data" "x" {
+  provisioner "local-exec" { command = "echo refused ${local.password}; exit 1" }
+}
+output "password" {
+  value     = local.password
+  sensitive = true
+}
+"#;
+    world.apply(Policy::answering("never", json!({"action": "hold"})).steps(&["retry"]));
+    let source = json!({"source": {"inline": {"main.tf": code}}});
+    let demo = world.apply(stack("demo").with_policies("never").with_spec(source));
+
+    let first = run_in(&demo, "failed", "");
+    request_run(&demo, "again");
+    let second = world.object("Run", &run_in(&demo, "failed", &first)).get();
+
+    let pod = second.text("/status/apply/pod/name");
+    let mut pods = world.node().pods().into_iter();
+    let log = pods.find(|it| it.manifest().name() == pod).unwrap().logs();
+    let first = world.object("Run", &first).get();
+    let shown = [first.text("/status/message"), &log];
+    assert_eq!(shown.map(|text| text.contains("canary")), [false; 2]);
+    assert_says(&log, "refused [redacted]");
 }
 
 #[test]

@@ -258,3 +258,53 @@ fn a_retained_stack_is_let_go_when_the_run_crd_has_gone_before_it() {
     demo.wait_gone();
     assert_eq!(world.tenant.list("Job").len(), 0);
 }
+
+#[test]
+fn a_destroy_whose_service_account_went_first_says_so() {
+    let world = with_node(World::builder());
+    let create = || {
+        world
+            .kubectl(&["create", "serviceaccount", "deployer"])
+            .success()
+    };
+    create();
+    let demo = world.apply(stack("demo").with_spec(json!({"serviceAccountName": "deployer"})));
+    run_in(&demo, "succeeded", "");
+
+    world.object("ServiceAccount", "deployer").delete();
+    demo.delete();
+    demo.wait_stalled("ServiceAccountMissing");
+
+    create();
+    demo.annotate("example.com/look", "now");
+    leaves_nothing(&world, &demo);
+    assert_eq!(Thing::named(&world, "demo").content(), None);
+}
+
+#[test]
+fn sweeping_up_after_a_stack_that_was_forced_away_spares_the_identity_of_its_successor() {
+    let world = World::builder().stacks().start();
+    let demo = world.apply(stack("demo"));
+    let left = world.object("Run", &run_in(&demo, "planning", ""));
+    let job = || eventually("a Job exists", || world.tenant.list("Job").pop());
+    let old = job();
+    world.operator.terminate();
+    world.object("Job", old.name()).delete();
+    // So much is left that the sweep outlasts the start of the successor's Job.
+    for number in 0..100 {
+        let metadata = json!({"metadata": {"labels": old["metadata"]["labels"]}});
+        world.apply(secret(&format!("left-{number}"), &[]).with(metadata));
+    }
+    demo.remove_finalizer("runwarden.io/stack");
+    demo.delete();
+    demo.wait_gone();
+    world.object("Job", old.name()).wait_gone();
+
+    world.apply(stack("demo"));
+    world.operator.restart();
+
+    let new = job();
+    left.wait_gone();
+    let account = new.text("/spec/template/spec/serviceAccountName");
+    assert!(world.object("ServiceAccount", account).exists());
+}

@@ -179,6 +179,32 @@ fn a_deleted_or_rolled_back_state_holds_everything_until_it_is_restored_or_accep
 }
 
 #[test]
+fn accepting_one_loss_of_the_state_does_not_accept_the_next() {
+    let world = with_node(World::builder());
+    let (demo, state) = (world.apply(stack("demo")), state_of(&world, "demo"));
+    run_in(&demo, "succeeded", "");
+    let saved = state.get()["data"].clone();
+    let holds = |count: u32| {
+        demo.wait_for(&format!("holds {count} resources"), |seen| {
+            seen.is("Ready") && seen["status"]["resources"] == count
+        })
+    };
+
+    state.patch(json!({"data": null}));
+    let message = demo.wait_stalled("StateLost").message("Stalled");
+    demo.annotate("runwarden.io/accept-state", message.split('"').nth(1));
+    holds(0);
+    state.patch(json!({"data": saved}));
+    holds(1);
+
+    state.patch(json!({"data": null}));
+    let seen = demo.wait_for("has seen that", |seen| {
+        !seen.is("Ready") || seen["status"]["resources"] == 0
+    });
+    assert_eq!(seen.reason("Stalled"), "StateLost");
+}
+
+#[test]
 fn a_backend_of_ones_own_is_unlocked_by_a_job_and_pinned_like_the_default_one() {
     let world = with_node(World::builder());
     for command in [

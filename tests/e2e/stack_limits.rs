@@ -71,6 +71,46 @@ fn a_pods_token_reaches_only_its_own_report_and_state_and_only_while_its_job_wor
 }
 
 #[test]
+fn a_jobs_rights_to_the_default_state_end_although_the_backend_has_changed() {
+    let world = World::builder().stacks().start();
+    let demo = world.apply(stack("demo"));
+    let run = run_in(&demo, "planning", "");
+    let bindings = || home(&world).list("RoleBinding").into_iter();
+    let granted = || bindings().any(|binding| binding.name().starts_with("demo-plan-"));
+    eventually("the Job has its rights", granted);
+
+    demo.patch_spec(json!({"backend": {"fromSource": true}}));
+    demo.annotate("runwarden.io/cancel", &*run);
+
+    eventually("its rights have ended", || !granted());
+}
+
+#[test]
+fn jobs_that_work_at_once_share_no_folder_that_an_engine_writes_to() {
+    let world = with_node(World::builder());
+    let names = ["one", "two", "three"];
+    let stacks = names.map(|name| {
+        let marks = ".terraform/mark $HOME/mark /tmp/mark";
+        let command = format!(
+            "echo {name} | tee -a {marks}; sh /cloud/act create {name} a; sort -u {marks} > /cloud/{name}"
+        );
+        let code = format!(
+            "resource \"terraform_data\" \"x\" {{\n  provisioner \"local-exec\" {{ command = {command:?} }}\n}}"
+        );
+        Thing::named(&world, name).hold("create");
+        world.apply(stack(name).with_spec(json!({"source": {"inline": {"main.tf": code}}})))
+    });
+    let things = names.map(|name| Thing::named(&world, name));
+    things.iter().for_each(|thing| thing.wait_for("create a"));
+
+    for (stack, thing) in stacks.iter().zip(things) {
+        thing.allow("create");
+        run_in(stack, "succeeded", "");
+        assert_eq!(thing.content().unwrap().trim(), stack.name());
+    }
+}
+
+#[test]
 fn a_plan_that_was_swapped_after_its_review_is_not_applied() {
     let world = with_node(World::builder());
     let demo = world.apply(stack("demo").with_spec(json!({"applyMethod": "manual"})));
@@ -88,6 +128,8 @@ fn a_plan_that_was_swapped_after_its_review_is_not_applied() {
         secret(plan.name(), &[])
             .with(json!({"metadata": {"labels": labels}, "data": substitute.get()["data"]})),
     );
+    let shown = world.runwarden(&["plan", "demo", "--run", reviewed.name()]);
+    assert_says(&shown.stderr, "has been altered");
     demo.annotate("runwarden.io/approve", reviewed.name());
 
     assert_says(

@@ -77,7 +77,7 @@ pub struct RunStatus {
     /// The UID of the Stack that took the Run into its queue.
     #[serde(rename = "stackUID")]
     pub stack_uid: String,
-    /// Its place in that queue.
+    /// Its place in that queue, or 0 if it was refused.
     pub number: i64,
     /// queued, planning, awaiting-confirmation or applying; then succeeded, failed, cancelled, discarded, superseded or vanished.
     #[schemars(with = "String")]

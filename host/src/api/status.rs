@@ -19,6 +19,9 @@ pub struct CommonStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+    /// Under the reasons StateLost and AdoptionPending, the value to give the annotation that the message names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consent: Option<String>,
     /// The run that the operator follows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<RunSummary>,
@@ -150,6 +153,7 @@ impl CommonStatus {
             };
             self.set_condition(kind, is, standing.reason, message, now);
         }
+        self.consent.clone_from(&standing.consent);
         self.lifecycle = outcome.memory.clone();
         self.run_token = self.lifecycle.served.get(annotations::RUN).cloned();
         self.run = summarize_run(&self.lifecycle);

@@ -35,6 +35,8 @@ pub struct Observation {
     pub not_startable: Option<Standing>,
     /// A fault, or unfinished work, that keeps the object from being ready and stops nothing else.
     pub degraded: Option<Standing>,
+    /// What keeps an unfinished run from going on. Unlike `degraded`, it is shown during deletion.
+    pub hindrance: Option<Standing>,
     /// The state. `resources` must be no older than the runs in `runs`. The lifecycle
     /// fills in `suspect`, `unlock_requested`, and `drift` under [`DriftCheck::Every`].
     pub state: State,

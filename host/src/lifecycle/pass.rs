@@ -325,6 +325,9 @@ impl<'a> Pass<'a> {
         if let Some(run) = self.runs.head.as_ref().or(self.runs.unfinished()) {
             self.note(Standing::of_run(run));
         }
+        if let Some(hindrance) = &self.seen.hindrance {
+            self.note(hindrance.clone());
+        }
         if self.subject.is_deleting() {
             self.note(Standing::reconciling(
                 Reason::Deleting,

@@ -18,6 +18,8 @@ pub struct Standing {
     pub reason: Reason,
     /// Why, in sentences. It must not change with the mere passing of time, and holds no secret.
     pub message: String,
+    /// The word by which a person agrees to what the message describes.
+    pub consent: Option<String>,
 }
 
 /// Which of the three conditions is true.
@@ -38,6 +40,7 @@ impl Standing {
             health: Health::Ready,
             reason,
             message: message.into(),
+            consent: None,
         }
     }
 
@@ -47,6 +50,7 @@ impl Standing {
             health: Health::Reconciling,
             reason,
             message: message.into(),
+            consent: None,
         }
     }
 
@@ -56,6 +60,7 @@ impl Standing {
             health: Health::Stalled,
             reason,
             message: message.into(),
+            consent: None,
         }
     }
 
@@ -64,6 +69,12 @@ impl Standing {
     pub fn with_exit(mut self) -> Self {
         self.message = format!("{} {}", self.message, self.reason.exit());
         self
+    }
+
+    /// The same, until a person gives this word in the annotation that the message names.
+    #[must_use]
+    pub fn asking_for(self, consent: Option<String>) -> Self {
+        Self { consent, ..self }
     }
 
     /// The same, with what was seen put before the message.

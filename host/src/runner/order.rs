@@ -193,7 +193,6 @@ impl Pin {
     }
 }
 
-/// As the annotation that accepts another state must name it.
 impl std::fmt::Display for Pin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}", self.lineage, self.serial.unwrap_or_default())

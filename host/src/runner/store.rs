@@ -16,7 +16,6 @@ use kube::Api;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::order::Bundle;
 use crate::lifecycle::digest;
 
 /// The Pod that does the work, as an [`crate::api::run::Claim`].
@@ -112,11 +111,6 @@ pub async fn read<T: DeserializeOwned + Send + 'static>(
     };
     let value = tokio::task::spawn_blocking(unpack).await.ok().flatten();
     value.ok_or_else(|| Error::Altered(name.to_owned()))
-}
-
-/// The whole text of the plan that this Job made, if it made one.
-pub async fn plan_text(api: &Api<Secret>, job: &str) -> Result<Option<String>, Error> {
-    Ok(read::<Bundle>(api, job, None).await?.text)
 }
 
 /// How many parts the value that begins in this Secret has.

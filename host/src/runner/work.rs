@@ -42,7 +42,9 @@ pub async fn carry_out(
         outcome: Outcome::default(),
         bundle: Bundle::default(),
     };
-    if let Err(error) = worker.work(order.work).await {
+    if let Err(mut error) = worker.work(order.work).await {
+        // The state that a failed apply left may have shown more secrets since.
+        error.fact.text = error.fact.text.map(|text| console.redact(&text));
         console.say(&format!("Failed: {error}"));
         worker.outcome.error = Some(error.fact);
         worker.outcome.locks = error.locks;
@@ -101,9 +103,8 @@ impl Worker<'_> {
         };
         let destroying = saved.request.operation == Operation::Destroy;
         let engine = self.prepare(&mut inputs, Some(&plan.0), destroying).await?;
-        if self.pin.is_some() {
-            self.read_state(&*engine).await?;
-        }
+        // Even with no pin to check: this is how the log learns the state's secrets.
+        self.read_state(&*engine).await?;
         self.report
             .begin()
             .await

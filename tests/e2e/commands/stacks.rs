@@ -64,6 +64,43 @@ fn a_killed_apply_is_acknowledged_and_then_runs_again() {
 }
 
 #[test]
+fn new_inputs_or_one_request_end_a_long_backoff_of_many_stacks() {
+    let world = with_node(World::builder());
+    let tomorrow = json!({"action": "retry", "after": "24h"});
+    world.apply(Policy::answering("slow", tomorrow).steps(&["retry"]));
+    let fleet = ["one", "two", "three"].map(|name| {
+        let thing = Thing::named(&world, name);
+        thing.fail("create", "the cloud says no");
+        (world.apply(stack(name).with_policies("slow")), thing)
+    });
+    for (stack, thing) in &fleet {
+        stack.wait_reason("RetryScheduled");
+        thing.allow("create");
+    }
+
+    fleet[0].0.patch_spec(v("b"));
+    run_in(&fleet[0].0, "succeeded", "");
+    cli(&world, "run --failed --yes --wait").success();
+
+    let made = fleet.map(|(_, thing)| thing.content().unwrap());
+    assert_eq!(made, ["b", "a", "a"]);
+    assert_eq!(world.tenant.list("Run").len(), 6);
+}
+
+#[test]
+fn a_lost_state_is_accepted_by_the_offered_command() {
+    let world = World::builder().stacks().stopped().start();
+    let demo = world.apply(stack("demo"));
+    demo.patch_status(json!({"state": {"lineage": "gone", "serial": 3, "resources": 1}}));
+    world.operator.restart();
+    demo.wait_stalled("StateLost");
+
+    follow_advice(&world, "demo", "accept-state", &[]).success();
+
+    run_in(&demo, "planning", "");
+}
+
+#[test]
 fn a_name_that_both_kinds_have_is_ambiguous() {
     let world = World::builder().stopped().start();
     world.apply(workspace("net"));

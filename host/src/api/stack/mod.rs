@@ -17,7 +17,7 @@ pub use values::{EnvFrom, EnvVar, KeyRef, NameRef, ValueFrom, Variable};
 
 use super::Managed;
 
-/// Accepts the state as it now is, in place of the one that was pinned. Its value names that pin.
+/// Accepts the state as it now is, in place of the one that was pinned. Its value is `status.consent`.
 pub const ACCEPT_STATE: &str = "runwarden.io/accept-state";
 
 impl Managed for Stack {

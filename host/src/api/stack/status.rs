@@ -25,6 +25,9 @@ pub struct StackStatus {
     /// The state as it was last seen. One with another lineage or a lower serial is not believed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<StateStatus>,
+    /// How many times a person has accepted a lost state. Each acceptance counts once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub accepted_losses: i64,
     /// What is known of a git source.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source: SourceStatus,

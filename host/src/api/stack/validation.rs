@@ -127,7 +127,7 @@ fn git(git: &Git) -> Check {
         references.into_iter().flatten().count() <= 1,
         "source.git needs only one of branch, tag and commit",
     )?;
-    let is_id = |id: &str| matches!(id.len(), 40 | 64) && id.chars().all(|c| c.is_ascii_hexdigit());
+    let is_id = |id: &str| id.len() == 40 && id.chars().all(|c| c.is_ascii_hexdigit());
     require(
         git.commit.as_deref().is_none_or(is_id),
         "source.git.commit must be the commit's full id",
@@ -274,6 +274,10 @@ mod tests {
                 "only one of branch",
             ),
             (git(json!({"url": "u", "commit": "abc123"})), "full id"),
+            (
+                git(json!({"url": "u", "commit": "a".repeat(64)})),
+                "full id",
+            ),
             (
                 json!({"variables": [{"name": "v"}]}),
                 "variables[v] needs exactly one",

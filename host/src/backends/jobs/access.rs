@@ -24,7 +24,7 @@ impl Pass<'_> {
             let missing = Standing::stalled(Reason::ServiceAccountMissing, message);
             return Ok(get(&api, &name).await?.map(|_| name).ok_or(missing)?);
         }
-        let name = names::service_account(&self.handle.key.name);
+        let name = names::service_account(&self.handle.key.name, self.handle.uid());
         match get(&api, &name).await? {
             None => create(&api, &account(names::metadata(self.handle, &name))).await?,
             Some(found)

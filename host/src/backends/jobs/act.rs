@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use kube::ResourceExt;
-use runwarden_sdk::{Mode, Phase};
+use runwarden_sdk::Phase;
 
 use super::launch::Launch;
 use super::runs::{self, INPUTS, NONCE};
-use super::{Pass, Snag, create_once, names};
-use crate::api::run::{Operation, Run, RunSpec};
+use super::{Pass, Snag, admission, create_once, names};
+use crate::api::run::Run;
 use crate::api::stack::JobStep;
 use crate::cluster::{self, Error};
 use crate::lifecycle::{Effect, Failure, Health, Intent, Standing};
@@ -47,17 +47,7 @@ impl Pass<'_> {
         let stack = &self.handle.key.name;
         let mut run = Run {
             metadata: names::metadata(self.handle, &names::run(stack, &intent.nonce)),
-            spec: RunSpec {
-                stack: stack.to_string(),
-                operation: match intent.want.operation {
-                    runwarden_sdk::Operation::Destroy => Operation::Destroy,
-                    runwarden_sdk::Operation::Refresh => Operation::Refresh,
-                    _ => Operation::Apply,
-                },
-                plan_only: intent.want.plan_only,
-                no_refresh: intent.mode == Some(Mode::NoRefresh),
-                targets: Vec::new(),
-            },
+            spec: admission::spec_for(intent, stack),
             status: None,
         };
         let annotations = run.annotations_mut();

@@ -31,9 +31,8 @@ impl Pass<'_> {
             let own = self.namespace(&self.site(false)).await?;
             self.teardown = own.is_some_and(|own| own.metadata.deletion_timestamp.is_some());
         }
-        if self.teardown || self.spec().backend.is_none() {
-            self.home = self.find_home().await?;
-        }
+        // Also under a backend of the user's own: a Job from before that may have left rights there.
+        self.home = self.find_home().await?;
         Ok(())
     }
 

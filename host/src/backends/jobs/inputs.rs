@@ -8,9 +8,9 @@ use serde_json::json;
 use super::references::{Holder, Reader, Use, Used, Value};
 use super::{Pass, Snag, names};
 use crate::api::Managed;
-use crate::api::stack::{self, Engine, Git, StackSpec};
+use crate::api::stack::{self, Git, StackSpec};
 use crate::lifecycle::{InputDigests, Reason, Standing};
-use crate::runner::engine::{Backend, Variable};
+use crate::runner::engine::{Backend, Variable, without_templates};
 use crate::runner::order::{Code, Inputs, Remote};
 use crate::runner::source::git::{Auth, Reference};
 
@@ -52,7 +52,7 @@ impl Pass<'_> {
 
         let mut variables = Vec::new();
         for declared in &spec.variables {
-            let (variable, salt) = variable(declared, spec.engine, &mut reader).await?;
+            let (variable, salt) = variable(declared, &mut reader).await?;
             let form = format!("{} {}", variable.hcl, variable.sensitive);
             digests.insert(
                 format!("variable/{}", variable.name),
@@ -166,24 +166,14 @@ async fn remote(git: &Git, reader: &mut Reader<'_>) -> Result<Remote, Snag> {
 /// The variable, and the salt of its digest.
 async fn variable(
     declared: &stack::Variable,
-    engine: Engine,
     reader: &mut Reader<'_>,
 ) -> Result<(Variable, String), Snag> {
     let field = format!("The variable {}", declared.name);
     let (value, structured) = match (&declared.value_from, &declared.value) {
         (Some(from), _) => (reader.value(from, Use::Input, &field).await?, false),
         (None, Some(serde_json::Value::String(text))) => (plain(text.clone()), false),
-        (None, other) if engine == Engine::Pulumi => (plain(json!(other).to_string()), true),
-        // JSON is HCL, except that HCL would read these two as the start of a template.
-        (None, other) => (
-            plain(
-                json!(other)
-                    .to_string()
-                    .replace("${", "$${")
-                    .replace("%{", "%%{"),
-            ),
-            true,
-        ),
+        // JSON is HCL too, once no brace can start a template.
+        (None, other) => (plain(without_templates(&json!(other).to_string())), true),
     };
     let variable = Variable {
         name: declared.name.clone(),

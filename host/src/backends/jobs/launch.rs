@@ -9,7 +9,7 @@ use runwarden_sdk::{DeletionPolicy, Phase};
 
 use super::ending::Ending;
 use super::inputs::{Resolved, Surroundings};
-use super::runs::{self, INPUTS, NONCE};
+use super::runs::{self, INPUTS};
 use super::slots::JobId;
 use super::vault::{STATE_LIMIT, Vault};
 use super::{Jobs, Pass, Snag, create, manifest, names, unless_blocked};
@@ -60,7 +60,7 @@ impl Pass<'_> {
         let Err(why) = started else { return Ok(()) };
         let message = Some(why.message.clone());
         if !self.waits_for_slot {
-            self.degrade(why);
+            self.hindrance = Some(why);
         }
         self.update_run(index, |status| status.message = message)
             .await
@@ -146,10 +146,9 @@ impl Pass<'_> {
         let (stack, name) = (self.handle.object(), run.name_any());
         let named = |key: &&str| annotations::value(stack.annotations(), key) == Some(&name);
         let policy = stack.deletion_policy();
-        let ours = run.annotations().contains_key(NONCE);
         [CANCEL, DISCARD].iter().any(named)
             || (self.handle.is_deleting() && policy == DeletionPolicy::Retain)
-            || (ours
+            || (self.is_ours(run)
                 && run.spec.operation == Operation::Destroy
                 && policy != DeletionPolicy::Destroy)
     }

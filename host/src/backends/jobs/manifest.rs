@@ -13,6 +13,8 @@ const PROGRAM: &str = "/runwarden/bin/runwarden";
 const WORK: &str = "/runwarden/work";
 /// An engine needs this long to finish what it has begun and save its state.
 const GRACE_SECONDS: i64 = 600;
+/// The one ConfigMap that Kubernetes puts in every namespace.
+const IN_EVERY_NAMESPACE: &str = "kube-root-ca.crt";
 
 /// A Job that runs the order of its own name.
 pub fn job(
@@ -81,6 +83,17 @@ pub fn for_teardown(pod: &PodOverrides) -> PodOverrides {
     let portable = ["emptyDir", "projected", "downwardAPI"];
     pod.volumes
         .retain(|volume| portable.iter().any(|kind| volume.get(kind).is_some()));
+    let sources = pod
+        .volumes
+        .iter_mut()
+        .filter_map(|volume| volume.pointer_mut("/projected/sources")?.as_array_mut());
+    for sources in sources {
+        sources.retain(|source| {
+            let config_map = source.get("configMap");
+            source.get("secret").is_none()
+                && config_map.is_none_or(|map| map["name"] == IN_EVERY_NAMESPACE)
+        });
+    }
     let kept = |mount: &Value| {
         pod.volumes
             .iter()
@@ -156,4 +169,35 @@ fn restricted() -> Value {
         "readOnlyRootFilesystem": true,
         "capabilities": {"drop": ["ALL"]},
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pod_in_the_state_namespace_refers_to_no_object_by_a_name_from_the_deleted_one() {
+        let token = json!({"serviceAccountToken": {"path": "token", "audience": "cloud"}});
+        let authority = json!({"configMap": {"name": "kube-root-ca.crt"}});
+        let own = [
+            json!({"secret": {"name": "keys"}}),
+            json!({"configMap": {"name": "settings"}}),
+        ];
+        let pod = PodOverrides {
+            volumes: vec![
+                json!({"name": "a", "secret": {"secretName": "keys"}}),
+                json!({"name": "b", "projected": {"sources": [token, own[0], own[1], authority]}}),
+            ],
+            volume_mounts: vec![json!({"name": "a"}), json!({"name": "b"})],
+            ..PodOverrides::default()
+        };
+
+        let moved = for_teardown(&pod);
+
+        assert_eq!(
+            moved.volumes,
+            [json!({"name": "b", "projected": {"sources": [token, authority]}})]
+        );
+        assert_eq!(moved.volume_mounts, [json!({"name": "b"})]);
+    }
 }

@@ -14,6 +14,7 @@
 
 mod access;
 mod act;
+mod admission;
 mod commit;
 mod ending;
 mod graph;
@@ -102,6 +103,8 @@ struct Pass<'a> {
     runs: Vec<Run>,
     /// The first fault that stops nothing by itself.
     degraded: Option<Standing>,
+    /// What keeps the next Run from its Job, or that Job from its work.
+    hindrance: Option<Standing>,
     waits_for_slot: bool,
 }
 
@@ -199,6 +202,7 @@ impl<'a> Pass<'a> {
             teardown: false,
             runs: Vec::new(),
             degraded: None,
+            hindrance: None,
             waits_for_slot: false,
         }
     }

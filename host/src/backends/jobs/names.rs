@@ -32,9 +32,9 @@ pub fn state_suffix(stack: &str) -> String {
     format!("{}-state", fit(stack, 57))
 }
 
-/// The service account of a Stack that names none.
-pub fn service_account(stack: &str) -> String {
-    format!("runwarden-stack-{}", fit(stack, 47))
+/// The service account of a Stack that names none. A later Stack of the same name has another.
+pub fn service_account(stack: &str, uid: &str) -> String {
+    format!("runwarden-stack-{}-{:.8}", stem(stack, 38), digest([uid]))
 }
 
 /// The name of the Run that answers an intent.

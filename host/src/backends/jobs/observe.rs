@@ -6,9 +6,8 @@ use runwarden_sdk::{Phase, Plan};
 use super::commit::reference_digest;
 use super::inputs::Resolved;
 use super::launch::Launch;
-use super::runs::{self, NONCE};
 use super::vault::Vault;
-use super::{Pass, Snag, unless_blocked};
+use super::{Pass, Snag, runs, unless_blocked};
 use crate::cluster::{Error, lock};
 use crate::lifecycle::{DriftCheck, Observation, Reason, Standing};
 use crate::runner::order::Work;
@@ -54,6 +53,7 @@ impl Pass<'_> {
             inputs: resolved.ok().map(|resolved| resolved.digests),
             first_inputs_want_run: true,
             degraded: self.degraded.clone().or(not_startable.clone()),
+            hindrance: self.hindrance.clone(),
             not_startable,
             state,
             runs: self.observed_runs(),
@@ -132,16 +132,13 @@ impl Pass<'_> {
     /// The lifecycle replaces its own stale plans. A person's is no more fit to be approved.
     async fn supersede_stale_plan(&mut self, resolved: &Resolved) -> Result<(), Error> {
         let current = resolved.digests.digest();
-        let tracked = self.handle.memory().tracked.as_ref();
         let stale = self.runs.iter().position(|run| {
             let planned_from = run
                 .status
                 .as_ref()
                 .and_then(|status| status.input_digest.as_ref());
-            let ours = run.annotations().contains_key(NONCE)
-                && tracked.is_none_or(|tracked| tracked.id == run.name_any());
             runs::phase(run) == Phase::AwaitingConfirmation
-                && !ours
+                && !self.is_ours(run)
                 && planned_from != Some(&current)
         });
         match stale {

@@ -2,10 +2,10 @@
 
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch, PatchParams, PostParams};
-use runwarden_sdk::{Actor, Phase, RunError};
+use runwarden_sdk::{Actor, ErrorClass, Phase, RunError};
 use serde_json::json;
 
-use super::{Pass, fenced, get, listed, names};
+use super::{Pass, admission, fenced, get, listed, names};
 use crate::api::run::{Operation, Run, RunJob, RunStatus};
 use crate::cluster::{self, Error, OWNER_UID};
 use crate::lifecycle::{ObservedRun, errors};
@@ -14,6 +14,8 @@ use crate::lifecycle::{ObservedRun, errors};
 pub const NONCE: &str = "runwarden.io/nonce";
 /// The annotation that holds the digest of the inputs that the intent had.
 pub const INPUTS: &str = "runwarden.io/inputs";
+/// The number of a Run that was refused, and so is in no queue.
+const REFUSED: i64 = 0;
 
 impl Pass<'_> {
     /// Reads the Runs from the API server, never from a cache: one that is missing is gone.
@@ -24,12 +26,12 @@ impl Pass<'_> {
             self.runs.extend(runs);
         }
         self.runs
-            .retain(|run| run.spec.stack == *self.handle.key.name);
+            .retain(|run| run.spec.stack == *self.handle.key.name && number(run) != Some(REFUSED));
         self.sort_runs();
         Ok(())
     }
 
-    /// Gives each new Run its label and its number.
+    /// Gives each new Run its label, and its number or its refusal.
     pub(super) async fn admit_runs(&mut self) -> Result<(), Error> {
         for name in self.jobs.watched.new_runs(&self.handle.key) {
             self.label(&name).await?;
@@ -46,15 +48,25 @@ impl Pass<'_> {
             .chain(tracked.and_then(|run| run.order.try_into().ok()))
             .fold(0, i64::max);
         for index in 0..self.runs.len() {
-            if self.runs[index].status.is_none() {
-                last += 1;
-                let uid = self.handle.uid().to_owned();
-                let admit = |status: &mut RunStatus| {
-                    (status.stack_uid, status.number, status.phase) = (uid, last, Phase::Queued);
-                };
-                self.update_run(index, admit).await?;
+            let run = &self.runs[index];
+            if run.status.is_some() {
+                continue;
             }
+            let refusal = admission::refusal(run, self.handle.object(), &self.handle.status);
+            let uid = self.handle.uid().to_owned();
+            let admit = |status: &mut RunStatus| {
+                status.stack_uid = uid;
+                if let Some(why) = refusal {
+                    let error = errors::of_class(ErrorClass::Denied, Some(why.to_owned()));
+                    status.number = REFUSED;
+                    return fail(status, Phase::Failed, &error);
+                }
+                last += 1;
+                (status.number, status.phase) = (last, Phase::Queued);
+            };
+            self.update_run(index, admit).await?;
         }
+        self.runs.retain(|run| number(run) != Some(REFUSED));
         Ok(())
     }
 
@@ -90,6 +102,14 @@ impl Pass<'_> {
 
     pub(super) fn find_run(&self, name: &str) -> Option<usize> {
         self.runs.iter().position(|run| run.name_any() == name)
+    }
+
+    /// Whether the operator started it. Its nonce alone could be a copy.
+    pub(super) fn is_ours(&self, run: &Run) -> bool {
+        let (memory, nonce) = (self.handle.memory(), run.annotations().get(NONCE));
+        let mut tracked = memory.tracked.iter();
+        tracked.any(|it| it.id == run.name_any() && it.started_by == Actor::Operator)
+            || memory.intent.iter().any(|it| Some(&it.nonce) == nonce)
     }
 
     pub(super) fn is_in_teardown(&self, run: &Run) -> bool {

@@ -117,7 +117,8 @@ impl Pass<'_> {
                     "The node {} of the Pod {} does not answer.",
                     pod.node, pod.name
                 );
-                self.degrade(Standing::stalled(Reason::RunnerUnreachable, message).with_exit());
+                self.hindrance =
+                    Some(Standing::stalled(Reason::RunnerUnreachable, message).with_exit());
                 Ok(None)
             }
         }
@@ -161,7 +162,7 @@ impl Pass<'_> {
         // A cluster that scales up leaves Pods unschedulable for a while, and that is no fault.
         if let Some(trouble) = trouble.filter(|trouble| !trouble.starts_with("Unschedulable")) {
             let message = format!("The Pod of the Job {} cannot start ({trouble}).", job.name);
-            self.degrade(Standing::stalled(Reason::RunnerBlocked, message).with_exit());
+            self.hindrance = Some(Standing::stalled(Reason::RunnerBlocked, message).with_exit());
         }
         Ok(None)
     }

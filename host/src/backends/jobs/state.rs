@@ -43,11 +43,10 @@ impl Pass<'_> {
     /// The state's facts, with the default backend's objects if that is the one in use.
     pub(super) async fn read_state(&mut self) -> Result<(State, Option<Vault>), Snag> {
         let accepted = annotations::value(self.handle.object().annotations(), ACCEPT_STATE);
-        if self
-            .pin()
-            .is_some_and(|pin| Some(pin.to_string().as_str()) == accepted)
-        {
-            self.handle.status.state = None;
+        if accepted.is_some() && accepted == self.consent().as_deref() {
+            let status = &mut self.handle.status;
+            status.accepted_losses = status.accepted_losses.saturating_add(1);
+            status.state = None;
         }
         let vault = match self.spec().backend {
             None => Some(self.open_vault().await?),
@@ -135,13 +134,20 @@ impl Pass<'_> {
         Ok(())
     }
 
+    /// What accepts the loss of the pinned state. The same pin can come back, and the count cannot.
+    fn consent(&self) -> Option<String> {
+        let earlier = self.handle.status.accepted_losses;
+        self.pin().map(|pin| format!("{pin}/{earlier}"))
+    }
+
     fn lost(&self, why: &str) -> Standing {
-        let pin = self.pin().map(|pin| pin.to_string()).unwrap_or_default();
+        let consent = self.consent();
+        let word = consent.as_deref().unwrap_or_default();
         let message = format!(
             "{why} Restore it or the backend that held it, or to go on with the state as it is now, \
-             set the annotation {ACCEPT_STATE} to \"{pin}\"."
+             set the annotation {ACCEPT_STATE} to \"{word}\"."
         );
-        Standing::stalled(Reason::StateLost, message)
+        Standing::stalled(Reason::StateLost, message).asking_for(consent)
     }
 
     async fn describe_lock(&self, held: RecordedLock) -> Result<Lock, Error> {

@@ -189,12 +189,12 @@ impl Adviser<'_> {
 
     fn accept_state(&mut self) {
         self.say("Restore the state, or the backend that held it.");
-        let named = self
-            .item
-            .message()
-            .rsplit_once(&format!("{ACCEPT_STATE} to \""));
-        if let Some((pin, _)) = named.and_then(|(_, rest)| rest.split_once('"')) {
-            self.annotate("Or go on with the state as it is now", ACCEPT_STATE, pin);
+        if let Some(consent) = &self.item.status.consent {
+            self.annotate(
+                "Or go on with the state as it is now",
+                ACCEPT_STATE,
+                consent,
+            );
         }
     }
 

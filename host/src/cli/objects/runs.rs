@@ -17,6 +17,7 @@ use crate::cli::terminal::{DIM, paint, tell};
 use crate::cluster::{Error, status_code};
 use crate::lifecycle::Reason;
 use crate::lifecycle::errors::{printable, strip_escapes};
+use crate::runner::order::Bundle;
 use crate::runner::store;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -63,11 +64,18 @@ impl<'a> Runs<'a> {
         Ok(candidates.max_by_key(|run| status(run).number))
     }
 
+    /// The text of the very plan that an approval would apply, if the Run has made one.
     pub async fn plan_text(&self, run: &Run) -> Result<Option<String>> {
-        match status(run).plan.filter(|job| job.digest.is_some()) {
-            Some(job) => Ok(store::plan_text(&self.secrets, &job.name).await?),
-            None => Ok(None),
-        }
+        let Some(RunJob {
+            name,
+            digest: Some(digest),
+            ..
+        }) = status(run).plan
+        else {
+            return Ok(None);
+        };
+        let bundle: Bundle = store::read(&self.secrets, &name, Some(&digest)).await?;
+        Ok(bundle.text)
     }
 
     /// Passes on the log of the Run's plan and then of its apply, in whole lines.

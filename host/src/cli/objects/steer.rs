@@ -235,12 +235,9 @@ fn lock(item: &Item, wanted: Option<&str>) -> Result<Subject> {
     })
 }
 
-/// Only the message holds the word of consent, which stands for the very list that it gives.
+/// The word of consent stands for the very list that the message gives.
 fn adoption(item: &Item, wanted: Option<&str>) -> Result<Subject> {
-    let mut words = item
-        .message()
-        .rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '-');
-    let consent = words.find(|word| word.starts_with("adopt-"));
+    let consent = item.status.consent.as_deref();
     let consent = consent.context("names no consent to give")?;
     ensure!(
         wanted.is_none_or(|it| it == consent),

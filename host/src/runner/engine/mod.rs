@@ -20,7 +20,7 @@ use crate::lifecycle::{digest, errors};
 use bundle::Bundle;
 
 pub use console::Console;
-pub use setup::{Backend, Setup, Variable};
+pub use setup::{Backend, Setup, Variable, without_templates};
 pub use state::{HeldLock, Output, State};
 pub use terraform::parse_state;
 

@@ -94,6 +94,12 @@ impl Setup {
     }
 }
 
+/// JSON or a quoted string that HCL reads as it stands. An escaped brace starts no template,
+/// however many `$` or `%` come before it.
+pub fn without_templates(quoted: &str) -> String {
+    quoted.replace("${", "$\\u007b").replace("%{", "%\\u007b")
+}
+
 /// The double-quoted strings of an expression, unescaped where JSON's rules allow.
 fn quoted(expression: &str) -> Vec<String> {
     let mut found = Vec::new();

@@ -134,7 +134,7 @@ impl Preview {
              or set the annotation `{ACKNOWLEDGE}` to `{consent}` to go ahead.",
             self.removes.to_words()
         );
-        Standing::stalled(Reason::AdoptionPending, message)
+        Standing::stalled(Reason::AdoptionPending, message).asking_for(Some(consent.to_owned()))
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::DATA;
-use crate::runner::engine::{Backend, Error, Setup, Variable};
+use crate::runner::engine::{Backend, Error, Setup, Variable, without_templates};
 
 // Of several such files the last by name wins. Every command reads them, which matters to
 // OpenTofu: it allows variables in backends and module sources.
@@ -128,11 +128,7 @@ fn quote(text: &str) -> String {
             _ => quoted.push(character),
         }
     }
-    // An escaped brace starts no template, however many `$` or `%` come before it.
-    format!(
-        "\"{}\"",
-        quoted.replace("${", "$\\u007b").replace("%{", "%\\u007b")
-    )
+    format!("\"{}\"", without_templates(&quoted))
 }
 
 fn literal(template: &str) -> String {
