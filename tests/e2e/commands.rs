@@ -20,14 +20,6 @@ fn cli(world: &World, line: &str) -> Output {
     world.runwarden(&line.split(' ').collect::<Vec<_>>())
 }
 
-/// Checks the exit code, and returns all that was printed.
-#[track_caller]
-fn exits(code: i32, output: Output) -> String {
-    let text = output.stdout + &output.stderr;
-    assert_eq!(output.code, Some(code), "{text}");
-    text
-}
-
 #[track_caller]
 fn json_lines(output: Output) -> Vec<Value> {
     let parse = |line| serde_json::from_str(line).unwrap();

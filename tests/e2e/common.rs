@@ -1,7 +1,9 @@
-//! Steps and checks that the Workspace tests share.
+//! Steps and checks that many tests share.
 
+use runwarden_tests::TOKEN_SECRET;
 use runwarden_tests::hcp::Run;
 use runwarden_tests::prelude::*;
+use runwarden_tests::tools::Output;
 
 pub const FINALIZER: &str = "workspace.app.terraform.io/finalizer";
 pub const PATIENT_RETRY: &str = "examples/policies/patient-retry";
@@ -135,6 +137,19 @@ pub fn assert_intact(world: &World, object: &Object) {
         .workspace(object.name())
         .map(|found| found.resources);
     assert_eq!(resources, Some(3));
+}
+
+/// What a command printed, which must have ended with this exit code.
+#[track_caller]
+pub fn exits(code: i32, output: Output) -> String {
+    let text = output.stdout + &output.stderr;
+    assert_eq!(output.code, Some(code), "{text}");
+    text
+}
+
+/// Puts this token in the Secret that Workspaces read it from.
+pub fn set_token(world: &World, token: &str) {
+    world.apply(secret(TOKEN_SECRET, &[("token", token)]));
 }
 
 /// Checks that a text contains another, and shows both if not.

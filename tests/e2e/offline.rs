@@ -44,14 +44,6 @@ fn policy(dir: impl AsRef<Path>, args: &[&str]) -> Output {
     tools::run(command.current_dir(dir).arg("policy").args(args))
 }
 
-/// What a command printed, which must have ended with this exit code.
-#[track_caller]
-fn exits(code: i32, output: Output) -> String {
-    let text = output.stdout + &output.stderr;
-    assert_eq!(output.code, Some(code), "{text}");
-    text
-}
-
 #[test]
 fn standard_does_what_its_scenarios_say() {
     policy(repo_path(""), &["test", "tests/scenarios/standard"]).success();

@@ -1,7 +1,7 @@
 //! When HCP cannot be reached or believed, no finalizer goes and no second workspace is made.
 
+use runwarden_tests::hcp;
 use runwarden_tests::prelude::*;
-use runwarden_tests::{TOKEN_SECRET, hcp};
 
 use crate::common::*;
 
@@ -53,10 +53,6 @@ impl Trouble {
         world.hcp.clear_faults();
         set_token(world, hcp::TOKEN);
     }
-}
-
-fn set_token(world: &World, token: &str) {
-    world.apply(secret(TOKEN_SECRET, &[("token", token)]));
 }
 
 /// Waits until the object says that something is wrong with HCP.

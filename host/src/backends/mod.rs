@@ -1,6 +1,7 @@
 //! Backends: where runs execute and state lives. A backend observes and acts, and never decides.
 
 pub mod hcp;
+mod http;
 pub mod jobs;
 
 use kube::api::ObjectMeta;

@@ -13,6 +13,7 @@ use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
+use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -78,6 +79,21 @@ pub fn pack(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     packed
         .filter(|packed| packed.len() <= MAX_PARTS * PART_SIZE)
         .ok_or(Error::TooLarge)
+}
+
+/// The Secrets that hold packed bytes for good. `metadata` is given each one's name.
+pub fn secrets(name: &str, packed: &[u8], metadata: impl Fn(&str) -> ObjectMeta) -> Vec<Secret> {
+    let secret = |(index, part): (usize, &[u8])| {
+        let mut secret = Secret {
+            metadata: metadata(&part_name(name, index)),
+            immutable: Some(true),
+            ..Secret::default()
+        };
+        set(&mut secret, PARTS, &packed.len().div_ceil(PART_SIZE));
+        set_bytes(&mut secret, DATA, part);
+        secret
+    };
+    packed.chunks(PART_SIZE).enumerate().map(secret).collect()
 }
 
 /// These bytes, gzipped.

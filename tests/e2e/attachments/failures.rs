@@ -1,11 +1,10 @@
 //! One feature's failure is named, prunes nothing, and stops no other.
 
-use runwarden_tests::TOKEN_SECRET;
 use runwarden_tests::prelude::*;
 
 use super::stages::Catalog;
 use super::{checked_twice, remote, wait_remote, watchful};
-use crate::common::{assert_says, automatic, nth_run, ready, request_run};
+use crate::common::{assert_says, automatic, nth_run, ready, request_run, set_token};
 
 /// Waits until a feature's own condition gives this reason, and returns its message.
 #[track_caller]
@@ -14,10 +13,6 @@ fn fails(object: &Object, condition: &str, reason: &str) -> String {
     let seen = object.wait_for(&what, |seen| seen.reason(condition) == reason);
     assert_eq!(seen.condition(condition)["status"], "False");
     seen.message(condition)
-}
-
-fn use_token(world: &World, token: &str) {
-    world.apply(secret(TOKEN_SECRET, &[("token", token)]));
 }
 
 #[test]
@@ -154,7 +149,7 @@ fn a_refused_notification_stops_no_other_and_its_url_stays_out_of_status() {
 fn an_organization_token_is_told_to_give_an_ssh_key_by_id() {
     let world = World::start();
     let key = world.hcp.add_ssh_key("deploy");
-    use_token(&world, &world.hcp.organization_token());
+    set_token(&world, &world.hcp.organization_token());
     let demo = world.apply(workspace("demo").with_spec(json!({"sshKey": {"name": "deploy"}})));
     let message = fails(&demo, "SshKeySynced", "FeatureUnavailable");
     assert_says(&message, "An organization token cannot: give the key's id");
@@ -187,7 +182,7 @@ fn a_team_token_never_removes_its_own_access() -> Result<()> {
     let [own, other] = ["own", "other"].map(|name| world.hcp.add_team(name));
     let id = world.hcp.create_workspace("demo")?;
     world.hcp.grant("demo", &own, "admin")?;
-    use_token(&world, &world.hcp.team_token(&own));
+    set_token(&world, &world.hcp.team_token(&own));
     let demo = ready(
         &world,
         workspace("demo").with_annotation("runwarden.io/adopt", &id),

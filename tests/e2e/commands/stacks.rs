@@ -2,7 +2,7 @@
 
 use runwarden_tests::prelude::*;
 
-use super::{cli, exits, follow_advice, json_lines};
+use super::{cli, follow_advice, json_lines};
 use crate::common::*;
 use crate::stack_common::*;
 

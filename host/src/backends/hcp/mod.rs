@@ -36,7 +36,6 @@ use kube::api::ObjectMeta;
 
 use self::observe::{Notes, Sight};
 pub use self::options::Options;
-pub(super) use self::options::http_builder;
 use self::session::Sessions;
 use super::Backend;
 use crate::api::workspace::annotations::{PAUSED, TAKE_OVER};

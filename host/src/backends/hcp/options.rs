@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::{BoolishValueParser, TypedValueParser};
-use reqwest::{Certificate, Url, redirect, retry};
+use reqwest::{Certificate, Url};
 
 use super::client::Server;
 use super::foreign_flags::ForeignFlags;
@@ -61,7 +61,7 @@ impl Options {
     /// Checks the options and prepares the connection pool.
     pub fn server(&self) -> anyhow::Result<Server> {
         let address = address(self.tfe_address.as_deref(), self.tfe_hostname.as_deref())?;
-        let mut http = http_builder()
+        let mut http = crate::backends::http::builder()
             .connect_timeout(self.tfe_request_timeout / 3)
             .tls_certs_merge(self.authorities()?);
         if self.tfe_skip_tls_verify {
@@ -92,17 +92,6 @@ impl Options {
         );
         Ok(found)
     }
-}
-
-/// A client that follows no redirect and repeats no request by itself.
-pub(in crate::backends) fn http_builder() -> reqwest::ClientBuilder {
-    crate::tls::install_provider();
-    reqwest::Client::builder()
-        .user_agent(concat!("runwarden/", env!("CARGO_PKG_VERSION")))
-        .redirect(redirect::Policy::none())
-        .retry(retry::never())
-        // Shorter than load balancers keep an idle connection, so that no create meets a dead one.
-        .pool_idle_timeout(Duration::from_secs(30))
 }
 
 /// Windows tools begin a text file with a mark that is no part of its content.

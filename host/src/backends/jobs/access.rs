@@ -6,7 +6,9 @@ use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 
-use super::{Pass, Snag, create, get, names};
+use super::home::Site;
+use super::requests::{create, get};
+use super::{Pass, Snag, names};
 use crate::api::stack::ActiveJob;
 use crate::cluster::{Error, MANAGED_BY, MANAGER};
 use crate::lifecycle::{Reason, Standing};
@@ -14,11 +16,11 @@ use crate::runner::store::{self, MAX_PARTS};
 
 impl Pass<'_> {
     /// The service account of the next Job, which is created if it is ours to create.
-    pub(super) async fn identity(&mut self, teardown: bool) -> Result<String, Snag> {
-        if teardown {
+    pub(super) async fn identity(&mut self, site: Site) -> Result<String, Snag> {
+        if site == Site::Home {
             return self.teardown_identity().await;
         }
-        let api = self.api::<ServiceAccount>(false);
+        let api = self.api::<ServiceAccount>(Site::Own);
         if let Some(name) = self.spec().service_account_name.clone() {
             let message = format!("serviceAccountName names {name}, which does not exist.");
             let missing = Standing::stalled(Reason::ServiceAccountMissing, message);
@@ -54,7 +56,7 @@ impl Pass<'_> {
             rule("", "secrets", &["get"], readable),
             rule("", "secrets", &["get", "update"], report.collect()),
         ];
-        self.bind(job, account, job.teardown, &job.name, own)
+        self.bind(job, account, Site::of(job), &job.name, own)
             .await?;
         if !uses_vault {
             return Ok(());
@@ -70,13 +72,19 @@ impl Pass<'_> {
                 vec![self.state_lease()],
             ),
         ];
-        self.bind(job, account, true, &format!("{}-state", job.name), state)
-            .await
+        self.bind(
+            job,
+            account,
+            Site::Home,
+            &format!("{}-state", job.name),
+            state,
+        )
+        .await
     }
 
     async fn teardown_identity(&mut self) -> Result<String, Snag> {
         self.make_home().await?;
-        let (api, options) = (self.api::<ServiceAccount>(true), &self.jobs.options);
+        let (api, options) = (self.api::<ServiceAccount>(Site::Home), &self.jobs.options);
         let name = options.teardown_service_account.clone();
         if get(&api, &name).await?.is_some() {
             return Ok(name);
@@ -89,7 +97,7 @@ impl Pass<'_> {
             create(&api, &account(metadata)).await?;
             return Ok(name);
         }
-        let home = self.site(true);
+        let home = self.name_of(Site::Home);
         let message = format!(
             "The namespace is being deleted, so the destroy cannot run in it; the state is kept. \
              To let it run in {home}, an administrator runs `kubectl -n {home} create serviceaccount {name}`. \
@@ -103,7 +111,7 @@ impl Pass<'_> {
         &self,
         job: &ActiveJob,
         account: &str,
-        in_home: bool,
+        site: Site,
         name: &str,
         rules: Vec<PolicyRule>,
     ) -> Result<(), Error> {
@@ -122,12 +130,12 @@ impl Pass<'_> {
             subjects: Some(vec![Subject {
                 kind: "ServiceAccount".to_owned(),
                 name: account.to_owned(),
-                namespace: Some(self.site(job.teardown)),
+                namespace: Some(self.name_of(Site::of(job))),
                 api_group: None,
             }]),
         };
-        create(&self.api(in_home), &role).await?;
-        create(&self.api(in_home), &binding).await
+        create(&self.api(site), &role).await?;
+        create(&self.api(site), &binding).await
     }
 }
 

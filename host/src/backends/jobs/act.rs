@@ -6,8 +6,9 @@ use kube::ResourceExt;
 use runwarden_sdk::Phase;
 
 use super::launch::Launch;
+use super::requests::create_once;
 use super::runs::{self, INPUTS, NONCE};
-use super::{Pass, Snag, admission, create_once, names};
+use super::{Pass, Snag, admission, names};
 use crate::api::run::Run;
 use crate::api::stack::JobStep;
 use crate::cluster::{self, Error};
@@ -58,7 +59,7 @@ impl Pass<'_> {
                 .clone()
                 .map(|digest| (INPUTS.to_owned(), digest)),
         );
-        create_once(&self.api(self.teardown), &run)
+        create_once(&self.api(self.site_for_work()), &run)
             .await
             .map_err(|error| match &error {
                 Error::Request { cause, .. }

@@ -25,8 +25,7 @@ pub struct Poll {
 
 /// The client that asks git servers.
 pub fn client() -> anyhow::Result<reqwest::Client> {
-    let builder = crate::backends::hcp::http_builder().timeout(Duration::from_secs(20));
-    builder
+    crate::backends::http::builder()
         .build()
         .context("cannot prepare the client for git servers")
 }

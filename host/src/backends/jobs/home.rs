@@ -7,7 +7,10 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::api::{ObjectMeta, PartialObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
 
-use super::{Pass, Snag, create, get, names};
+use super::requests::{create, get};
+use super::{Pass, Snag, names};
+use crate::api::run::Run;
+use crate::api::stack::ActiveJob;
 use crate::cluster::{Error, MANAGED_BY, MANAGER, status_code};
 use crate::lifecycle::{Reason, Standing};
 
@@ -24,11 +27,57 @@ pub enum Home {
     Foreign,
 }
 
+/// One of the two namespaces in which a Stack can have things.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Site {
+    Own,
+    /// The state namespace.
+    Home,
+}
+
+impl Site {
+    pub fn of(job: &ActiveJob) -> Self {
+        if job.teardown { Self::Home } else { Self::Own }
+    }
+}
+
 impl Pass<'_> {
+    pub(super) fn name_of(&self, site: Site) -> String {
+        match site {
+            Site::Own => self.handle.key.namespace.to_string(),
+            Site::Home => names::home(&self.handle.key.namespace),
+        }
+    }
+
+    pub(super) fn site_of(&self, run: &Run) -> Site {
+        if run.metadata.namespace.as_deref() == Some(&self.handle.key.namespace) {
+            Site::Own
+        } else {
+            Site::Home
+        }
+    }
+
+    /// Where a new Run or Job goes.
+    pub(super) fn site_for_work(&self) -> Site {
+        if self.teardown { Site::Home } else { Site::Own }
+    }
+
+    /// Wherever the Stack may have anything.
+    pub(super) fn sites(&self) -> impl Iterator<Item = Site> + use<> {
+        std::iter::once(Site::Own).chain((self.home == Home::Ours).then_some(Site::Home))
+    }
+
+    /// Wherever it may have Runs.
+    pub(super) fn sites_of_runs(&self) -> impl Iterator<Item = Site> + use<> {
+        let teardown = self.teardown;
+        self.sites()
+            .filter(move |site| *site == Site::Own || teardown)
+    }
+
     /// Finds out where the Stack's state and Jobs can be.
     pub(super) async fn locate(&mut self) -> Result<(), Error> {
         if self.handle.is_deleting() {
-            let own = self.namespace(&self.site(false)).await?;
+            let own = self.namespace(&self.name_of(Site::Own)).await?;
             self.teardown = own.is_some_and(|own| own.metadata.deletion_timestamp.is_some());
         }
         // Also under a backend of the user's own: a Job from before that may have left rights there.
@@ -42,7 +91,7 @@ impl Pass<'_> {
             return Ok(());
         }
         let (name, own) = (
-            self.site(true),
+            self.name_of(Site::Home),
             self.jobs.cluster.client.default_namespace(),
         );
         let message = format!(
@@ -56,7 +105,7 @@ impl Pass<'_> {
     /// Creates the state namespace if there is none.
     pub(super) async fn make_home(&mut self) -> Result<(), Snag> {
         if self.home == Home::Missing {
-            let (name, claims) = (self.site(true), self.claims());
+            let (name, claims) = (self.name_of(Site::Home), self.claims());
             create(&claims, &claim(&name)).await?;
             let claim = self.claim().await?.ok_or(Error::Stale)?;
             let namespace = namespace(&name, &self.handle.key.namespace, claim);
@@ -77,7 +126,7 @@ impl Pass<'_> {
     }
 
     async fn find_home(&mut self) -> Result<Home, Error> {
-        let Some(found) = self.namespace(&self.site(true)).await? else {
+        let Some(found) = self.namespace(&self.name_of(Site::Home)).await? else {
             return Ok(Home::Missing);
         };
         if self.memo.home != found.uid() {
@@ -91,7 +140,7 @@ impl Pass<'_> {
     }
 
     async fn claim(&self) -> Result<Option<String>, Error> {
-        let found = get(&self.claims(), &self.site(true)).await?;
+        let found = get(&self.claims(), &self.name_of(Site::Home)).await?;
         Ok(found.and_then(|found| found.data?.remove("claim")))
     }
 

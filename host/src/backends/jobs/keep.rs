@@ -6,6 +6,7 @@ use kube::ResourceExt;
 use runwarden_sdk::DeletionPolicy;
 
 use super::commit::reference_digest;
+use super::home::Site;
 use super::inputs::Resolved;
 use super::references::Holder;
 use super::{Pass, runs};
@@ -109,17 +110,16 @@ impl Pass<'_> {
         let Some(digest) = &job.digest else {
             return Ok(None);
         };
-        self.read_bundle(self.is_in_teardown(run), &job.name, digest)
-            .await
+        self.read_bundle(self.site_of(run), &job.name, digest).await
     }
 
     pub(super) async fn read_bundle(
         &self,
-        teardown: bool,
+        site: Site,
         job: &str,
         digest: &str,
     ) -> Result<Option<Bundle>, Error> {
-        match store::read(&self.api::<Secret>(teardown), job, Some(digest)).await {
+        match store::read(&self.api::<Secret>(site), job, Some(digest)).await {
             Err(store::Error::Request(name, cause)) => {
                 Err(Error::attempting(format!("read Secret {name}"))(*cause))
             }

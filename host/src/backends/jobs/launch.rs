@@ -8,20 +8,22 @@ use kube::ResourceExt;
 use runwarden_sdk::{DeletionPolicy, Phase};
 
 use super::ending::Ending;
+use super::home::Site;
 use super::inputs::{Resolved, Surroundings};
+use super::requests::create;
 use super::runs::{self, INPUTS};
 use super::slots::JobId;
 use super::vault::{STATE_LIMIT, Vault};
-use super::{Jobs, Pass, Snag, create, manifest, names, unless_blocked};
+use super::{Jobs, Pass, Snag, manifest, names, unless_blocked};
 use crate::api::Managed;
 use crate::api::run::{Operation, Run, RunJob, RunStatus};
-use crate::api::stack::{ActiveJob, JobStep};
+use crate::api::stack::{ActiveJob, JobStep, PodOverrides};
 use crate::cluster::{Error, lock};
 use crate::lifecycle::annotations::{self, CANCEL, DISCARD};
 use crate::lifecycle::{Reason, Standing, errors};
 use crate::runner::engine::Request;
 use crate::runner::order::{Order, Work};
-use crate::runner::store::{self, DATA, MAX_PARTS, PART_SIZE, PARTS};
+use crate::runner::store::{self, MAX_PARTS};
 
 /// Work that needs a Job.
 pub struct Launch<'a> {
@@ -70,7 +72,7 @@ impl Pass<'_> {
     pub(super) async fn launch(&mut self, launch: Launch<'_>) -> Result<(), Snag> {
         let job = self.describe(&launch);
         let mut slot = self.reserve(&job)?;
-        let account = self.identity(job.teardown).await?;
+        let account = self.identity(Site::of(&job)).await?;
         if let Some(vault) = launch.vault {
             self.furnish_vault(vault).await?;
         }
@@ -170,7 +172,7 @@ impl Pass<'_> {
                 .map_or(0, |status| status.number),
             destroys: run.is_some_and(|run| run.spec.operation == Operation::Destroy),
             pod: None,
-            teardown: run.map_or(self.teardown, |run| self.is_in_teardown(run)),
+            teardown: run.map_or(self.site_for_work(), |run| self.site_of(run)) == Site::Home,
             subject: launch.subject.clone(),
         }
     }
@@ -194,21 +196,13 @@ impl Pass<'_> {
             state_limit: launch.vault.map(|_| STATE_LIMIT),
         };
         let packed = store::pack(&order).map_err(|error| error.to_string())?;
-        let mut secrets = vec![self.job_secret(job, &job.name)];
-        for (index, part) in packed.chunks(PART_SIZE).enumerate() {
-            let name = store::part_name(&store::order_name(&job.name), index);
-            let mut secret = self.job_secret(job, &name);
-            secret
-                .labels_mut()
-                .insert(names::ORDER.to_owned(), "true".to_owned());
-            secret.immutable = Some(true);
-            store::set(&mut secret, PARTS, &packed.len().div_ceil(PART_SIZE));
-            store::set_bytes(&mut secret, DATA, part);
-            secrets.push(secret);
-            readable.push(name);
-        }
-        for secret in &secrets {
-            let created = create(&self.api(job.teardown), secret).await;
+        let parts = store::secrets(&store::order_name(&job.name), &packed, |name| {
+            names::order_metadata(self.handle, &job.name, name)
+        });
+        readable.extend(parts.iter().map(ResourceExt::name_any));
+        let report = self.job_secret(job, &job.name);
+        for secret in std::iter::once(&report).chain(&parts) {
+            let created = create(&self.api(Site::of(job)), secret).await;
             created.map_err(|error| error.to_string())?;
         }
         Ok(readable)
@@ -232,12 +226,12 @@ impl Pass<'_> {
         let manifest = manifest.map_err(|error| error.to_string())?;
         let made = async {
             self.grant(job, account, readable, uses_vault).await?;
-            create(&self.api(job.teardown), &manifest).await
+            create(&self.api(Site::of(job)), &manifest).await
         };
         made.await.map_err(|error| error.to_string())
     }
 
-    fn overrides(&self, job: &ActiveJob) -> crate::api::stack::PodOverrides {
+    fn overrides(&self, job: &ActiveJob) -> PodOverrides {
         if job.teardown {
             manifest::for_teardown(&self.spec().pod)
         } else {
@@ -256,7 +250,7 @@ impl Pass<'_> {
 
 impl<'a> Pass<'a> {
     fn reserve(&mut self, job: &ActiveJob) -> Result<Reservation<'a>, Standing> {
-        let id = (self.site(job.teardown), job.name.clone());
+        let id = (self.name_of(Site::of(job)), job.name.clone());
         self.waits_for_slot = !lock(&self.jobs.watched.slots).reserve(&id, &self.handle.key);
         if self.waits_for_slot {
             let cap = self.jobs.options.max_jobs;

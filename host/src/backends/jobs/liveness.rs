@@ -4,7 +4,9 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{ContainerState, Node, Pod};
 use kube::{Api, ResourceExt};
 
-use super::{Pass, get};
+use super::Pass;
+use super::home::Site;
+use super::requests::get;
 use crate::api::run::Claim;
 use crate::cluster::{Error, status_code};
 use crate::lifecycle::errors::printable;
@@ -42,8 +44,8 @@ impl Life {
 }
 
 impl Pass<'_> {
-    pub(super) async fn life(&self, claim: &Claim, teardown: bool) -> Result<Life, Error> {
-        let pod = get(&self.api::<Pod>(teardown), &claim.name).await?;
+    pub(super) async fn life(&self, claim: &Claim, site: Site) -> Result<Life, Error> {
+        let pod = get(&self.api::<Pod>(site), &claim.name).await?;
         let pod = pod.filter(|pod| pod.uid().as_ref() == Some(&claim.uid));
         let nodes = Api::<Node>::all(self.jobs.cluster.client.clone());
         let node = match nodes.get_opt(&claim.node).await {

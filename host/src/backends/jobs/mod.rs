@@ -28,6 +28,7 @@ mod names;
 mod observe;
 mod options;
 mod references;
+mod requests;
 mod runs;
 mod settle;
 mod slots;
@@ -36,36 +37,26 @@ mod sweep;
 mod vault;
 mod watch;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::Debug;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use k8s_openapi::NamespaceResourceScope;
-use kube::api::{DeleteParams, ObjectList, PostParams};
-use kube::{Api, Resource, ResourceExt};
+use kube::Api;
 use runwarden_sdk::Plan;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 pub use options::Options;
 
-use self::home::Home;
+use self::home::{Home, Site};
+use self::requests::Namespaced;
 use super::Backend;
 use crate::api::run::Run;
 use crate::api::stack::{Stack, StackSpec};
 use crate::cluster::outputs::Receipt;
-use crate::cluster::{Cluster, Error, Handle, Key, lock, status_code};
+use crate::cluster::{Cluster, Error, Handle, Key, lock};
 use crate::lifecycle::{Effect, Failure, Observation, Reason, Standing};
 
 /// How long a pass waits for the watches before status says that they do not work.
 const FIRST_LISTING: Duration = Duration::from_secs(60);
-/// The waits between the tries of [`create`].
-const CREATE_PAUSES: [Duration; 3] = [
-    Duration::from_millis(100),
-    Duration::from_millis(500),
-    Duration::from_secs(2),
-];
 
 /// The backend.
 pub struct Jobs {
@@ -113,25 +104,6 @@ enum Snag {
     /// For a reason that status should give.
     Blocked(Standing),
     Cluster(Error),
-}
-
-/// A kind that lives in a namespace.
-trait Namespaced:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + Serialize
-    + DeserializeOwned
-{
-}
-
-impl<K> Namespaced for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned
-{
 }
 
 impl Jobs {
@@ -211,22 +183,8 @@ impl<'a> Pass<'a> {
         &self.handle.object().spec
     }
 
-    /// The Stack's own namespace, or with `teardown` its state namespace.
-    fn site(&self, teardown: bool) -> String {
-        if teardown {
-            names::home(&self.handle.key.namespace)
-        } else {
-            self.handle.key.namespace.to_string()
-        }
-    }
-
-    /// Every namespace that may hold the Stack's Runs and Jobs, as arguments for [`Self::site`].
-    fn sites(&self) -> BTreeSet<bool> {
-        [false, self.teardown && self.home == Home::Ours].into()
-    }
-
-    fn api<K: Namespaced>(&self, teardown: bool) -> Api<K> {
-        self.jobs.cluster.api(&self.site(teardown))
+    fn api<K: Namespaced>(&self, site: Site) -> Api<K> {
+        self.jobs.cluster.api(&self.name_of(site))
     }
 
     fn degrade(&mut self, why: Standing) {
@@ -259,64 +217,4 @@ fn unless_blocked<T>(result: Result<T, Snag>) -> Result<Result<T, Standing>, Err
         Err(Snag::Blocked(why)) => Ok(Err(why)),
         Err(Snag::Cluster(error)) => Err(error),
     }
-}
-
-async fn get<K: Namespaced>(api: &Api<K>, name: &str) -> Result<Option<K>, Error> {
-    let found = api.get_opt(name).await;
-    found.map_err(Error::attempting(format!("read {} {name}", K::kind(&()))))
-}
-
-/// A kind whose CRD has been deleted has no objects.
-fn listed<K: Resource<DynamicType = ()> + Clone>(
-    list: kube::Result<ObjectList<K>>,
-) -> Result<Vec<K>, Error> {
-    match list {
-        Ok(list) => Ok(list.items),
-        Err(error) if status_code(&error) == Some(404) => Ok(Vec::new()),
-        Err(error) => Err(Error::attempting(format!("list {}", K::plural(&())))(error)),
-    }
-}
-
-/// Creates an object whose name nobody could have guessed, or that has just been found missing.
-///
-/// The name makes a repeat harmless, and one dropped connection should not fail a Run.
-async fn create<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
-    for pause in CREATE_PAUSES {
-        match create_once(api, object).await {
-            Err(error) if !error.is_lasting() => tokio::time::sleep(pause).await,
-            created => return created,
-        }
-    }
-    create_once(api, object).await
-}
-
-async fn create_once<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
-    match api.create(&PostParams::default(), object).await {
-        Err(error) if status_code(&error) != Some(409) => {
-            let attempt = format!("create {} {}", K::kind(&()), object.name_any());
-            Err(Error::attempting(attempt)(error))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Writes an object back. Fails with [`Error::Stale`] if it has changed since it was read.
-async fn replace<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
-    let name = object.name_any();
-    let written = api.replace(&name, &PostParams::default(), object).await;
-    fenced(written, format!("write {} {name}", K::kind(&()))).map(drop)
-}
-
-async fn delete<K: Namespaced>(api: &Api<K>, name: &str, how: &DeleteParams) -> Result<(), Error> {
-    match api.delete(name, how).await {
-        Err(error) if status_code(&error) == Some(404) => Ok(()),
-        deleted => fenced(deleted, format!("delete {} {name}", K::kind(&()))).map(drop),
-    }
-}
-
-fn fenced<T>(written: kube::Result<T>, attempt: String) -> Result<T, Error> {
-    written.map_err(|error| match status_code(&error) {
-        Some(404 | 409) => Error::Stale,
-        _ => Error::attempting(attempt)(error),
-    })
 }

@@ -74,6 +74,14 @@ pub fn job_metadata(handle: &Handle<Stack>, job: &str, name: &str) -> ObjectMeta
     metadata
 }
 
+/// The metadata of a Secret that holds a Job's order.
+pub fn order_metadata(handle: &Handle<Stack>, job: &str, name: &str) -> ObjectMeta {
+    let mut metadata = job_metadata(handle, job, name);
+    let labels = metadata.labels.get_or_insert_default();
+    labels.insert(ORDER.to_owned(), "true".to_owned());
+    metadata
+}
+
 /// The metadata of something whose changes wake the Stack, and that outlives it.
 pub fn waking(stack: &Key, name: &str) -> ObjectMeta {
     ObjectMeta {

@@ -4,6 +4,7 @@ use kube::ResourceExt;
 use runwarden_sdk::{Phase, Plan};
 
 use super::commit::reference_digest;
+use super::home::Site;
 use super::inputs::Resolved;
 use super::launch::Launch;
 use super::vault::Vault;
@@ -69,7 +70,7 @@ impl Pass<'_> {
     }
 
     /// The inputs, with a git source as the commit or the checkout to run.
-    pub(super) async fn current_inputs(&mut self) -> Result<Resolved, Snag> {
+    async fn current_inputs(&mut self) -> Result<Resolved, Snag> {
         self.refuse_cycle()?;
         let mut resolved = self.resolve().await?;
         if self.handle.is_deleting() {
@@ -182,7 +183,7 @@ impl Pass<'_> {
         if !(self.teardown && destroys) {
             return Ok(None);
         }
-        Ok(unless_blocked(self.identity(true).await)?.err())
+        Ok(unless_blocked(self.identity(Site::Home).await)?.err())
     }
 
     /// Whether no Job has ever been near a backend that the operator cannot look into itself.

@@ -5,7 +5,9 @@ use kube::api::{ListParams, Patch, PatchParams, PostParams};
 use runwarden_sdk::{Actor, ErrorClass, Phase, RunError};
 use serde_json::json;
 
-use super::{Pass, admission, fenced, get, listed, names};
+use super::home::Site;
+use super::requests::{fenced, get, listed};
+use super::{Pass, admission, names};
 use crate::api::run::{Operation, Run, RunJob, RunStatus};
 use crate::cluster::{self, Error, OWNER_UID};
 use crate::lifecycle::{ObservedRun, errors};
@@ -21,7 +23,7 @@ impl Pass<'_> {
     /// Reads the Runs from the API server, never from a cache: one that is missing is gone.
     pub(super) async fn read_runs(&mut self) -> Result<(), Error> {
         let ours = ListParams::default().labels(&format!("{OWNER_UID}={}", self.handle.uid()));
-        for site in self.sites() {
+        for site in self.sites_of_runs() {
             let runs = listed(self.api::<Run>(site).list(&ours).await)?;
             self.runs.extend(runs);
         }
@@ -83,7 +85,7 @@ impl Pass<'_> {
             status.phase_since = Some(cluster::now().to_string());
         }
         if run.status != self.runs[index].status {
-            let (api, name) = (self.api::<Run>(self.is_in_teardown(&run)), run.name_any());
+            let (api, name) = (self.api::<Run>(self.site_of(&run)), run.name_any());
             let written = api
                 .replace_status(&name, &PostParams::default(), &run)
                 .await;
@@ -110,10 +112,6 @@ impl Pass<'_> {
         let mut tracked = memory.tracked.iter();
         tracked.any(|it| it.id == run.name_any() && it.started_by == Actor::Operator)
             || memory.intent.iter().any(|it| Some(&it.nonce) == nonce)
-    }
-
-    pub(super) fn is_in_teardown(&self, run: &Run) -> bool {
-        run.metadata.namespace.as_deref() != Some(&self.handle.key.namespace)
     }
 
     /// The Run that is at work, or else the first that could change anything, or else the first.
@@ -171,7 +169,7 @@ impl Pass<'_> {
 
     /// Makes a person's Run one of this Stack's.
     async fn label(&mut self, name: &str) -> Result<(), Error> {
-        let api = self.api::<Run>(false);
+        let api = self.api::<Run>(Site::Own);
         let is_new = |run: &Run| {
             run.spec.stack == *self.handle.key.name && !run.labels().contains_key(OWNER_UID)
         };

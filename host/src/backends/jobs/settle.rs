@@ -12,15 +12,17 @@ use kube::api::{DeleteParams, ListParams};
 use runwarden_sdk::ErrorClass;
 
 use super::ending::Ending;
+use super::home::Site;
 use super::liveness::{self, Life};
-use super::{Pass, create, delete, get, listed, names, replace, runs};
+use super::requests::{create, delete, get, listed, replace};
+use super::{Pass, names, runs};
 use crate::api::run::{Claim, Operation, Run, RunStatus};
 use crate::api::stack::{ActiveJob, InterruptedJob, JobStep};
 use crate::cluster::{self, Error, Severity};
 use crate::lifecycle::errors::{self, printable};
 use crate::lifecycle::{Reason, Standing};
 use crate::runner::order::Outcome;
-use crate::runner::store::{self, BEGAN, CLAIM, DATA, OUTCOME, PART_SIZE};
+use crate::runner::store::{self, BEGAN, CLAIM, OUTCOME};
 
 /// Nothing watches nodes, so a Job's is looked at this often.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
@@ -65,7 +67,7 @@ impl Pass<'_> {
 
     /// Has the Job's Pod sent SIGTERM. The Job holds its slot until that Pod has gone.
     pub(super) async fn stop(&self, job: &ActiveJob) -> Result<(), Error> {
-        let api = self.api::<Job>(job.teardown);
+        let api = self.api::<Job>(Site::of(job));
         match get(&api, &job.name).await? {
             Some(found) if found.metadata.deletion_timestamp.is_none() => {
                 delete(&api, &job.name, &DeleteParams::foreground()).await
@@ -99,7 +101,7 @@ impl Pass<'_> {
             };
         };
         let lost = |why: String, stopped| Ok(Some(Ending::Lost { why, stopped }));
-        match self.life(pod, job.teardown).await? {
+        match self.life(pod, Site::of(job)).await? {
             Life::Alive => Ok(None),
             Life::Dead(how) => lost(
                 format!("The Pod {} ended with no result ({how}).", pod.name),
@@ -126,7 +128,7 @@ impl Pass<'_> {
 
     /// A Job whose work no Pod has claimed.
     async fn unclaimed(&mut self, job: &ActiveJob) -> Result<Option<Ending>, Error> {
-        let Some(found) = get(&self.api::<Job>(job.teardown), &job.name).await? else {
+        let Some(found) = get(&self.api::<Job>(Site::of(job)), &job.name).await? else {
             return Ok(Some(Ending::Withdrawn));
         };
         let pods = self.pods(job).await?;
@@ -182,7 +184,7 @@ impl Pass<'_> {
     /// Records the claim, and makes the further parts that a large result has asked for.
     async fn support(&mut self, job: &ActiveJob, report: Option<&Secret>) -> Result<(), Error> {
         self.handle.wake_after(LOOK_AGAIN);
-        let api = self.api::<Secret>(job.teardown);
+        let api = self.api::<Secret>(Site::of(job));
         for index in 1..report.map_or(1, store::parts) {
             let name = store::part_name(&job.name, index);
             let found = api.get_metadata_opt(&name).await;
@@ -214,7 +216,7 @@ impl Pass<'_> {
         let began = has_begun(report.as_ref());
         if let Some(mut report) = report.filter(|report| report.immutable != Some(true)) {
             report.immutable = Some(true);
-            replace(&self.api(job.teardown), &report).await?;
+            replace(&self.api(Site::of(&job)), &report).await?;
         }
         self.conclude(job, ending, began && matches!(ending, Ending::Lost { .. }))
             .await
@@ -279,21 +281,14 @@ impl Pass<'_> {
             return Ok(None);
         };
         let bundle = self
-            .read_bundle(job.teardown, &job.name, &outcome.digest)
+            .read_bundle(Site::of(job), &job.name, &outcome.digest)
             .await?;
         let Some(packed) = bundle.and_then(|bundle| store::gzip(&bundle.rescued_state?.0)) else {
             return Ok(None);
         };
         let name = format!("{}-rescued", job.name);
-        for (index, part) in packed.chunks(PART_SIZE).enumerate() {
-            let mut secret = Secret {
-                metadata: names::waking(&self.handle.key, &store::part_name(&name, index)),
-                immutable: Some(true),
-                ..Secret::default()
-            };
-            store::set(&mut secret, store::PARTS, &packed.len().div_ceil(PART_SIZE));
-            store::set_bytes(&mut secret, DATA, part);
-            create(&self.api(job.teardown), &secret).await?;
+        for secret in store::secrets(&name, &packed, |name| names::waking(&self.handle.key, name)) {
+            create(&self.api(Site::of(job)), &secret).await?;
         }
         let message = format!("The state that could not be saved is in the Secret {name}.");
         self.handle
@@ -326,19 +321,19 @@ impl Pass<'_> {
             number: status.number,
             destroys: run.spec.operation == Operation::Destroy,
             pod: record.pod.clone(),
-            teardown: self.is_in_teardown(run),
+            teardown: self.site_of(run) == Site::Home,
             subject: self.backend_digest(),
         })
     }
 
     async fn report(&self, job: &ActiveJob) -> Result<Option<Secret>, Error> {
-        let found = get(&self.api::<Secret>(job.teardown), &job.name).await?;
+        let found = get(&self.api::<Secret>(Site::of(job)), &job.name).await?;
         Ok(found.filter(|secret| secret.labels().get(names::JOB) == Some(&job.name)))
     }
 
     async fn pods(&self, job: &ActiveJob) -> Result<Vec<Pod>, Error> {
         let of_job = ListParams::default().labels(&format!("{}={}", names::JOB, job.name));
-        listed(self.api::<Pod>(job.teardown).list(&of_job).await)
+        listed(self.api::<Pod>(Site::of(job)).list(&of_job).await)
     }
 }
 

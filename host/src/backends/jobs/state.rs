@@ -5,6 +5,7 @@
 use kube::ResourceExt;
 use runwarden_sdk::{Lock, LockHolder, PendingOperation, State};
 
+use super::home::Site;
 use super::liveness::Life;
 use super::vault::{Content, Vault};
 use super::{Pass, Snag};
@@ -122,7 +123,11 @@ impl Pass<'_> {
         }
         let before = self.handle.status.state.take().unwrap_or_default();
         let mut known = StateStatus {
-            secret: Some(format!("{}/{}", self.site(true), self.state_secret())),
+            secret: Some(format!(
+                "{}/{}",
+                self.name_of(Site::Home),
+                self.state_secret()
+            )),
             ..StateStatus::default()
         };
         record(&mut known, &self.backend_digest(), &content.facts);
@@ -154,13 +159,13 @@ impl Pass<'_> {
         let mut lock = Lock::default();
         lock.since = held.since.and_then(|since| since.parse().ok());
         let host = held.holder.rsplit('@').next().unwrap_or_default();
-        if let Some((pod, teardown, stopped)) = self.pod_named(host) {
+        if let Some((pod, site, stopped)) = self.pod_named(host) {
             lock.holder_kind = LockHolder::Pod;
             lock.ours = true;
             lock.alive = if stopped {
                 Some(false)
             } else {
-                Life::is_alive(&self.life(pod, teardown).await?)
+                Life::is_alive(&self.life(pod, site).await?)
             };
         }
         lock.id = held.id;
@@ -169,18 +174,21 @@ impl Pass<'_> {
     }
 
     /// One of the Stack's own Pods: its claim, its site, and whether it is proven to have stopped.
-    fn pod_named(&self, name: &str) -> Option<(&Claim, bool, bool)> {
+    fn pod_named(&self, name: &str) -> Option<(&Claim, Site, bool)> {
         let status = &self.handle.status;
         let of_runs = self.runs.iter().filter_map(|run| {
-            let (status, teardown) = (run.status.as_ref()?, self.is_in_teardown(run));
+            let (status, site) = (run.status.as_ref()?, self.site_of(run));
             let jobs = status.plan.iter().chain(&status.apply);
-            Some(jobs.map(move |job| (&job.pod, teardown, job.stopped)))
+            Some(jobs.map(move |job| (&job.pod, site, job.stopped)))
         });
-        let active = status.job.iter().map(|job| (&job.pod, job.teardown, false));
+        let active = status
+            .job
+            .iter()
+            .map(|job| (&job.pod, Site::of(job), false));
         let interrupted = (status.interrupted.iter())
-            .map(|ended| (&ended.job.pod, ended.job.teardown, ended.stopped));
+            .map(|ended| (&ended.job.pod, Site::of(&ended.job), ended.stopped));
         (active.chain(interrupted).chain(of_runs.flatten()))
-            .filter_map(|(pod, teardown, stopped)| Some((pod.as_ref()?, teardown, stopped)))
+            .filter_map(|(pod, site, stopped)| Some((pod.as_ref()?, site, stopped)))
             .find(|(pod, ..)| pod.name == name)
     }
 }

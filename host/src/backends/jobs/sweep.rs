@@ -8,8 +8,8 @@ use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
-use super::home::Home;
-use super::{Jobs, Namespaced, Pass, delete, listed, names, runs};
+use super::requests::{Namespaced, delete, listed};
+use super::{Jobs, Pass, names, runs};
 use crate::api::Managed;
 use crate::api::run::Run;
 use crate::api::stack::Stack;
@@ -37,7 +37,7 @@ impl Pass<'_> {
         for name in self.expired_runs() {
             if let Some(run) = self.find_run(&name).map(|index| self.runs.remove(index)) {
                 delete(
-                    &self.api::<Run>(self.is_in_teardown(&run)),
+                    &self.api::<Run>(self.site_of(&run)),
                     &name,
                     &DeleteParams::default(),
                 )
@@ -117,15 +117,12 @@ impl Pass<'_> {
     }
 
     fn brooms(&self) -> Vec<Broom<'_>> {
-        let broom = |in_home| Broom {
+        let broom = |site| Broom {
             cluster: &self.jobs.cluster,
-            namespace: self.site(in_home),
+            namespace: self.name_of(site),
             uid: self.handle.uid(),
         };
-        BTreeSet::from([false, self.home == Home::Ours])
-            .into_iter()
-            .map(broom)
-            .collect()
+        self.sites().map(broom).collect()
     }
 }
 

@@ -14,8 +14,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::home::Home;
-use super::{Pass, Snag, create, delete, get, names, replace};
+use super::home::{Home, Site};
+use super::requests::{create, delete, get, replace};
+use super::{Pass, Snag, names};
 use crate::api::stack::RecordedLock;
 use crate::cluster::{Error, MANAGED_BY};
 use crate::lifecycle::errors::printable;
@@ -80,7 +81,7 @@ impl Pass<'_> {
     /// What the engine is told.
     pub(super) fn default_backend(&self) -> Backend {
         let config = [
-            ("namespace", json!(self.site(true))),
+            ("namespace", json!(self.name_of(Site::Home))),
             (
                 "secret_suffix",
                 json!(names::state_suffix(&self.handle.key.name)),
@@ -99,8 +100,8 @@ impl Pass<'_> {
             return Ok(Vault::default());
         }
         Ok(Vault {
-            secret: get(&self.api(true), &self.state_secret()).await?,
-            lease: get(&self.api(true), &self.state_lease()).await?,
+            secret: get(&self.api(Site::Home), &self.state_secret()).await?,
+            lease: get(&self.api(Site::Home), &self.state_lease()).await?,
         })
     }
 
@@ -112,14 +113,14 @@ impl Pass<'_> {
                 metadata: self.vault_metadata(&self.state_secret()),
                 ..Secret::default()
             };
-            create(&self.api(true), &secret).await?;
+            create(&self.api(Site::Home), &secret).await?;
         }
         if vault.lease.is_none() {
             let lease = Lease {
                 metadata: self.vault_metadata(&self.state_lease()),
                 spec: Some(LeaseSpec::default()),
             };
-            create(&self.api(true), &lease).await?;
+            create(&self.api(Site::Home), &lease).await?;
         }
         Ok(())
     }
@@ -132,7 +133,7 @@ impl Pass<'_> {
         };
         lease.spec.get_or_insert_default().holder_identity = None;
         lease.annotations_mut().remove(LOCK_INFO);
-        replace(&self.api(true), &lease).await
+        replace(&self.api(Site::Home), &lease).await
     }
 
     /// Deletes both, unless either has changed since it was read. The lock goes first: if someone
@@ -140,7 +141,7 @@ impl Pass<'_> {
     pub(super) async fn delete_vault(&self, vault: &Vault) -> Result<(), Error> {
         if let Some(lease) = &vault.lease {
             delete(
-                &self.api::<Lease>(true),
+                &self.api::<Lease>(Site::Home),
                 &lease.name_any(),
                 &as_read(&lease.metadata),
             )
@@ -148,7 +149,7 @@ impl Pass<'_> {
         }
         if let Some(secret) = &vault.secret {
             delete(
-                &self.api::<Secret>(true),
+                &self.api::<Secret>(Site::Home),
                 &secret.name_any(),
                 &as_read(&secret.metadata),
             )

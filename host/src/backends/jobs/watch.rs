@@ -11,8 +11,9 @@ use kube::api::{ObjectMeta, PartialObjectMeta};
 use runwarden_sdk::Kind;
 
 use super::graph::{Graph, Node};
+use super::requests::Namespaced;
 use super::slots::{JobId, Slots};
-use super::{Namespaced, liveness, names};
+use super::{liveness, names};
 use crate::api::run::{Run, STACK_LABEL};
 use crate::api::stack::Stack;
 use crate::cluster::{Cause, Change, Cluster, Key, OWNER_UID, Queue, lock, watch};

@@ -12,6 +12,7 @@ mod output;
 mod remedy;
 mod run;
 mod runs;
+mod selection;
 mod session;
 mod status;
 mod steer;

@@ -5,7 +5,8 @@ use clap::ValueEnum;
 
 use super::follow::{Goal, Wait};
 use super::item::Item;
-use super::session::{Scope, Selection, Session};
+use super::selection::Selection;
+use super::session::{Scope, Session};
 use super::words::count;
 use super::{Format, print_json};
 use crate::cli::terminal::{RED, confirm, paint, tell, warn};

@@ -10,7 +10,8 @@ use kube::{Api, ResourceExt};
 use runwarden_sdk::Phase;
 
 use super::item::{Item, State};
-use super::session::{Session, is_name};
+use super::selection::is_name;
+use super::session::Session;
 use crate::api::run::{Run, RunJob, RunStatus};
 use crate::cli::output_is_closed;
 use crate::cli::terminal::{DIM, paint, tell};

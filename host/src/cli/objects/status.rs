@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::item::{Item, State};
 use super::live::Live;
-use super::session::{Scope, Selection, Session};
+use super::selection::Selection;
+use super::session::{Scope, Session};
 use super::words::{age, count};
 use super::{Format, print_json};
 use crate::cli::terminal::{self, DIM, PLAIN, RED, Table, paint, show, warn};

@@ -3,8 +3,8 @@
 //! A run takes two processes, each with a fresh copy of the source. The first calls [`prepare`]
 //! and [`Engine::plan`]; the second calls [`prepare`] with the saved plan, and [`Engine::apply`].
 
-mod bundle;
 mod console;
+mod plan_files;
 pub(super) mod process;
 mod pulumi;
 mod setup;
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::source;
 use crate::lifecycle::{digest, errors};
-use bundle::Bundle;
+use plan_files::PlanFiles;
 
 pub use console::Console;
 pub use setup::{Backend, Setup, Variable, without_templates};
@@ -51,7 +51,7 @@ pub async fn prepare(
     use runwarden_sdk::Engine::{OpenTofu, Pulumi, Terraform};
 
     console.hide(setup.secrets());
-    let saved = saved.map(Bundle::open).transpose()?;
+    let saved = saved.map(PlanFiles::open).transpose()?;
     Ok(match setup.engine {
         OpenTofu | Terraform => Box::new(terraform::prepare(setup, saved, console).await?),
         Pulumi => Box::new(pulumi::prepare(setup, saved, console)?),
@@ -102,7 +102,7 @@ pub struct Error {
 }
 
 impl Planned {
-    fn new(saved: &Bundle, mut summary: Plan, text: String) -> Result<Self, Error> {
+    fn new(saved: &PlanFiles, mut summary: Plan, text: String) -> Result<Self, Error> {
         let saved = saved.seal()?;
         summary.digest = digest([&saved]);
         Ok(Self {

@@ -14,7 +14,7 @@ use super::{Budget, Error, Tree, cannot, mode, walk};
 use crate::size::Size;
 
 /// The size of the largest archive.
-pub const MAX_PACKED: Size = Size::mib(16);
+const MAX_PACKED: Size = Size::mib(16);
 
 /// Packs a folder's files and links, without `.git`. Equal content gives equal bytes.
 pub fn pack(source: &Path) -> Result<Vec<u8>, Error> {

@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
-pub use archive::{MAX_PACKED, pack, unpack};
+pub use archive::{pack, unpack};
 pub use remote::{ResolveError, resolve};
 
 use crate::size::Size;

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use runwarden_sdk::{Change, ChangeAction, ErrorClass, Operation, PendingOperation};
 use serde::{Deserialize, Serialize};
 
-use super::bundle::Bundle;
+use super::plan_files::PlanFiles;
 use super::process::{Call, Finished, Program};
 use super::{Console, Engine, Error, Planned, Request, Setup, State};
 use crate::lifecycle::{errors, summarize};
@@ -52,7 +52,7 @@ struct Seen {
     pending: Vec<PendingOperation>,
 }
 
-pub fn prepare(setup: Setup, saved: Option<Bundle>, console: &Console) -> Result<Pulumi, Error> {
+pub fn prepare(setup: Setup, saved: Option<PlanFiles>, console: &Console) -> Result<Pulumi, Error> {
     let stack = setup.workspace.clone();
     let stack = stack.ok_or_else(|| Error::misconfigured("Pulumi needs the name of a stack"))?;
     let project = Project::read(&setup, console)?;
@@ -112,7 +112,7 @@ impl Engine for Pulumi {
             return Err(self.failure(&finished));
         }
         let mut preview = events::preview(&source::read(&self.file(EVENTS))?)?;
-        let mut saved = Bundle::default();
+        let mut saved = PlanFiles::default();
         match request.operation {
             Operation::Apply => {
                 let plan = source::read(&self.file(PLAN))?;

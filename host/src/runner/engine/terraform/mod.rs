@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use runwarden_sdk::Operation;
 
-use super::bundle::Bundle;
+use super::plan_files::PlanFiles;
 use super::process::{Call, Finished, Program};
 use super::{Console, Engine, Error, Planned, Request, Setup, State};
 use crate::lifecycle::terraform_plan;
@@ -41,7 +41,7 @@ pub fn parse_state(json: &[u8]) -> Result<Option<State>, Error> {
 
 pub async fn prepare(
     setup: Setup,
-    saved: Option<Bundle>,
+    saved: Option<PlanFiles>,
     console: &Console,
 ) -> Result<Terraform, Error> {
     let name = if config::is_opentofu(&setup) {
@@ -186,9 +186,9 @@ impl Terraform {
     }
 
     /// Data sources such as `archive_file` write files while planning that the apply then reads.
-    fn save(&self, before: &BTreeMap<PathBuf, SystemTime>) -> Result<Bundle, Error> {
+    fn save(&self, before: &BTreeMap<PathBuf, SystemTime>) -> Result<PlanFiles, Error> {
         let directory = &self.setup.directory;
-        let mut saved = Bundle::default();
+        let mut saved = PlanFiles::default();
         saved.insert(PLAN, source::read(&self.plan_file())?);
         if directory.join(LOCK_FILE).exists() {
             saved.insert(LOCK_FILE, source::read(&directory.join(LOCK_FILE))?);

@@ -14,9 +14,9 @@ use crate::size::Size;
 const MAX_OPENED: Size = Size::mib(512);
 
 #[derive(Default)]
-pub struct Bundle(BTreeMap<PathBuf, Vec<u8>>);
+pub struct PlanFiles(BTreeMap<PathBuf, Vec<u8>>);
 
-impl Bundle {
+impl PlanFiles {
     pub fn open(sealed: &[u8]) -> Result<Self, Error> {
         Self::read(sealed).map_err(|_| Error::internal("the saved plan is damaged; plan again"))
     }
@@ -41,17 +41,17 @@ impl Bundle {
     }
 
     fn read(sealed: &[u8]) -> io::Result<Self> {
-        let mut bundle = Self::default();
+        let mut files = Self::default();
         let mut archive = tar::Archive::new(GzDecoder::new(sealed).take(MAX_OPENED.bytes() as u64));
         for entry in archive.entries()? {
             let mut entry = entry?;
             let mut content = Vec::new();
             entry.read_to_end(&mut content)?;
-            bundle.insert(entry.path()?, content);
+            files.insert(entry.path()?, content);
         }
         // The checksum comes after the last entry.
         io::copy(&mut archive.into_inner(), &mut io::sink())?;
-        Ok(bundle)
+        Ok(files)
     }
 
     fn write(&self) -> io::Result<Vec<u8>> {
