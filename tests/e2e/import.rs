@@ -83,6 +83,38 @@ fn the_api_server_accepts_the_imported_examples_and_their_notes_travel_with_them
 }
 
 #[test]
+fn values_mean_what_they_meant_to_kubectl() {
+    let config = "  config: {a: yes, b: 'yes', c: 0400, d: '0400', e: off}\n";
+    let old = format!(
+        "{}{config}---\n{}  ignoreDelete: yes\n",
+        example("pulumi.yaml"),
+        example("terraform.yaml")
+    );
+
+    let stacks = Json::from_yaml(&import(&old).success());
+
+    let variables = stacks[0].items("/spec/variables");
+    let values = variables.iter().map(|variable| &variable["value"]);
+    assert_eq!(
+        json!(Vec::from_iter(values)),
+        json!([true, "yes", 256, "0400", false])
+    );
+    let powers = ["applyMethod", "deletionPolicy"].map(|key| &stacks[1]["spec"][key]);
+    assert_eq!(powers, ["auto", "retain"]);
+}
+
+#[test]
+fn a_password_in_a_git_url_is_pointed_out_and_not_repeated() {
+    let old = example("pulumi.yaml").replace(
+        "programRef:\n    name: greeting",
+        "projectRepo: https://me:canary@example.com/a",
+    );
+    let notes = import(&old).stderr;
+    assert_says(&notes, "to do: spec: move the password");
+    assert!(!notes.contains("canary"));
+}
+
+#[test]
 fn nothing_is_printed_unless_every_object_imports() {
     let unsupported = example("pulumi.yaml").replace("programRef:", "fluxSource:");
     for (input, words) in [

@@ -1,7 +1,7 @@
 //! When HCP cannot be reached or believed, no finalizer goes and no second workspace is made.
 
-use runwarden_tests::hcp;
 use runwarden_tests::prelude::*;
+use runwarden_tests::{TOKEN_SECRET, hcp};
 
 use crate::common::*;
 

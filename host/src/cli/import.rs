@@ -61,13 +61,13 @@ impl Args {
 
 fn read(file: &Path) -> Result<Vec<Value>> {
     if file == Path::new("-") {
-        return Ok(yaml::documents(
+        return Ok(yaml::manifests(
             "standard input",
             files::read_stdin(yaml::MAX_SIZE)?,
         )?);
     }
     let bytes = files::read(file, yaml::MAX_SIZE)?;
-    Ok(yaml::documents(file.display(), bytes)?)
+    Ok(yaml::manifests(file.display(), bytes)?)
 }
 
 fn report(object: &Imported) -> Vec<String> {

@@ -42,7 +42,30 @@ pub fn documents<T: DeserializeOwned>(
     file: impl fmt::Display,
     bytes: impl AsRef<[u8]>,
 ) -> Result<Vec<T>, Error> {
-    let text = decode(bytes.as_ref()).map_err(|message| Error::new(&file, message))?;
+    read(file, bytes.as_ref(), Dialect::Ours)
+}
+
+/// [`documents`], for manifests that must mean what they meant to a cluster.
+pub fn manifests<T: DeserializeOwned>(
+    file: impl fmt::Display,
+    bytes: impl AsRef<[u8]>,
+) -> Result<Vec<T>, Error> {
+    read(file, bytes.as_ref(), Dialect::Kubectl)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Ours,
+    /// YAML 1.1, in which `yes` is true and `0400` is 256.
+    Kubectl,
+}
+
+fn read<T: DeserializeOwned>(
+    file: impl fmt::Display,
+    bytes: &[u8],
+    dialect: Dialect,
+) -> Result<Vec<T>, Error> {
+    let text = decode(bytes).map_err(|message| Error::new(&file, message))?;
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -53,7 +76,8 @@ pub fn documents<T: DeserializeOwned>(
             enforce_alias_anchor_ratio: false,
         },
         // Otherwise `no` and `on` would silently become booleans in settings.
-        strict_booleans: true,
+        strict_booleans: dialect == Dialect::Ours,
+        legacy_octal_numbers: dialect == Dialect::Kubectl,
         emit_comments: false,
         with_snippet: false,
     };

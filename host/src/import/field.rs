@@ -119,16 +119,8 @@ impl<'a> Field<'a> {
         self.text()
     }
 
-    /// A boolean, also in the older spellings that `kubectl` takes.
     pub fn flag(&self) -> bool {
-        let word = self.value.as_str().map(str::to_ascii_lowercase);
-        match word.as_deref() {
-            Some(word @ ("y" | "yes" | "on" | "n" | "no" | "off")) => {
-                self.take();
-                matches!(word, "y" | "yes" | "on")
-            }
-            _ => self.parse().unwrap_or_default(),
-        }
+        self.parse().unwrap_or_default()
     }
 
     pub fn note(&self, weight: Weight, text: impl Into<String>) {

@@ -11,6 +11,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use reqwest::Url;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -161,6 +162,13 @@ fn convert(object: &Value, read: impl FnOnce(&Field, &mut Draft)) -> Imported {
         && let Err(why) = new.validate()
     {
         spec.note(Weight::Unsupported, format!("in the new Stack, {why}"));
+    }
+    let has_password = |url: Url| url.password().is_some();
+    if (new.source.git.iter()).any(|git| Url::parse(&git.url).is_ok_and(has_password)) {
+        spec.note(
+            Weight::ToDo,
+            "move the password in source.git.url to a Secret, and name that in source.git.token",
+        );
     }
     if ledger.has(Weight::Check) && new.apply_method == ApplyMethod::Auto {
         new.apply_method = ApplyMethod::Manual;

@@ -50,7 +50,6 @@ fn a_stack_may_do_no_more_than_the_old_object_could() {
     for (object, expected) in [
         (terraform(json!({})), "auto destroy"),
         (terraform(json!({"ignoreDelete": true})), "auto retain"),
-        (terraform(json!({"ignoreDelete": "yes"})), "auto retain"),
         (
             terraform(json!({"requireApproval": true})),
             "manual destroy",
