@@ -36,7 +36,7 @@ fn an_approval_does_not_pass_to_a_later_run_of_the_same_name() {
 }
 
 #[test]
-fn a_run_that_answers_the_operators_intent_with_another_spec_is_refused() {
+fn a_run_with_the_nonce_of_the_operators_intent_and_another_spec_is_not_the_operators() {
     let world = World::builder().stacks().stopped().start();
     let demo = world.apply(stack("demo"));
     let intent = json!({
@@ -49,14 +49,16 @@ fn a_run_that_answers_the_operators_intent_with_another_spec_is_refused() {
 
     world.operator.restart();
 
-    let seen = copy.wait_for("has been dealt with", |run| {
-        !["", "queued"].contains(&run.text("/status/phase"))
+    copy.wait_text("/status/phase", "planning");
+    let seen = demo.wait_for("shows that Run", |seen| {
+        [
+            seen.text("/status/run/id"),
+            seen.text("/status/blockingRun/id"),
+        ]
+        .contains(&"copy")
     });
-    assert_eq!(seen.text("/status/phase"), "failed");
-    assert_eq!(
-        demo.wait_reason("StartingRun")["status"]["run"],
-        json!(null)
-    );
+    assert_eq!(seen["status"]["run"], json!(null));
+    assert_eq!(seen.reason("Ready"), "StartingRun");
 }
 
 #[test]

@@ -759,6 +759,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              consent:
+                description: >-
+                  Under the reasons StateLost and AdoptionPending, the value to give the
+                  annotation that the message names.
+                nullable: true
+                type: string
               creating:
                 description: The record of a request to create the workspace, until its id is known.
                 nullable: true
@@ -1703,6 +1709,10 @@ spec:
             description: How the Stack stands.
             nullable: true
             properties:
+              acceptedLosses:
+                description: How many times a person has accepted a lost state. Each acceptance counts once.
+                format: int64
+                type: integer
               blockingRun:
                 description: >-
                   The unfinished run at the head of the queue, when that is not the one that is
@@ -1759,6 +1769,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              consent:
+                description: >-
+                  Under the reasons StateLost and AdoptionPending, the value to give the
+                  annotation that the message names.
+                nullable: true
+                type: string
               interrupted:
                 description: The last Job that ended with no result, or with no Run left to record it.
                 nullable: true
@@ -2222,7 +2238,7 @@ spec:
                 type: string
               number:
                 default: 0
-                description: Its place in that queue.
+                description: Its place in that queue, or 0 if it was refused.
                 format: int64
                 type: integer
               phase:

@@ -1,5 +1,5 @@
-//! Which new Runs a Stack refuses. Anyone who may create a Run chooses its name and annotations,
-//! and must not get by them an approval, or the trust that the operator's own runs have.
+//! Telling a Run from another that it resembles. Whoever creates a Run chooses its name and
+//! annotations, and must not get by them an approval, or the trust that the operator's runs have.
 
 use kube::ResourceExt;
 use runwarden_sdk::Mode;
@@ -24,18 +24,18 @@ pub fn refusal(run: &Run, stack: &Stack, status: &StackStatus) -> Option<&'stati
     ]
     .into_iter()
     .chain(of_jobs);
-    if taken.any(|id| id == Some(&name)) {
-        return Some(
-            "The Stack's status or annotations already use this name. \
-             Create the Run under another name, as with generateName.",
-        );
-    }
-    let imitates = |intent: &Intent| {
-        run.annotations().get(NONCE) == Some(&intent.nonce)
-            && run.spec != spec_for(intent, &run.spec.stack)
-    };
-    (memory.intent.as_ref().is_some_and(imitates))
-        .then_some("It carries the nonce of another run. Create it without that annotation.")
+    taken.any(|id| id == Some(&name)).then_some(
+        "The Stack's status or annotations already use this name. \
+         Create the Run under another name, as with generateName.",
+    )
+}
+
+/// The nonce that a Run carries, unless it is that of the pending intent, which asks for another spec.
+pub fn nonce<'a>(run: &'a Run, pending: Option<&Intent>) -> Option<&'a String> {
+    let nonce = run.annotations().get(NONCE)?;
+    let imitated =
+        |intent: &Intent| intent.nonce == *nonce && run.spec != spec_for(intent, &run.spec.stack);
+    (!pending.is_some_and(imitated)).then_some(nonce)
 }
 
 /// The spec of the Run that answers an intent.

@@ -10,7 +10,7 @@ use super::requests::{fenced, get, listed};
 use super::{Pass, admission, names};
 use crate::api::run::{Operation, Run, RunJob, RunStatus};
 use crate::cluster::{self, Error, OWNER_UID};
-use crate::lifecycle::{ObservedRun, errors};
+use crate::lifecycle::{Intent, ObservedRun, errors};
 
 /// The annotation that holds the nonce of the intent that a Run answers.
 pub const NONCE: &str = "runwarden.io/nonce";
@@ -108,7 +108,8 @@ impl Pass<'_> {
 
     /// Whether the operator started it. Its nonce alone could be a copy.
     pub(super) fn is_ours(&self, run: &Run) -> bool {
-        let (memory, nonce) = (self.handle.memory(), run.annotations().get(NONCE));
+        let memory = self.handle.memory();
+        let nonce = admission::nonce(run, memory.intent.as_ref());
         let mut tracked = memory.tracked.iter();
         tracked.any(|it| it.id == run.name_any() && it.started_by == Actor::Operator)
             || memory.intent.iter().any(|it| Some(&it.nonce) == nonce)
@@ -148,7 +149,8 @@ impl Pass<'_> {
     }
 
     pub(super) fn observed_runs(&self) -> Vec<ObservedRun> {
-        let mut runs: Vec<_> = self.runs.iter().filter_map(observed).collect();
+        let pending = self.handle.memory().intent.as_ref();
+        let mut runs = Vec::from_iter(self.runs.iter().filter_map(|run| observed(run, pending)));
         let interrupted = self.handle.status.interrupted.as_ref();
         if let Some(job) = interrupted
             .filter(|ended| ended.state_unsaved)
@@ -218,9 +220,9 @@ fn number(run: &Run) -> Option<i64> {
     Some(run.status.as_ref()?.number)
 }
 
-fn observed(run: &Run) -> Option<ObservedRun> {
+fn observed(run: &Run, pending: Option<&Intent>) -> Option<ObservedRun> {
     let status = run.status.as_ref()?;
-    let nonce = run.annotations().get(NONCE).cloned();
+    let nonce = admission::nonce(run, pending).cloned();
     Some(ObservedRun {
         id: run.name_any(),
         order: status.number.try_into().ok()?,
