@@ -75,8 +75,10 @@ fn self_managed(line: &str) -> Option<HeldLock> {
     let (url, rest) = line.split_once(": created by ")?;
     let (file, _) = url.rsplit_once(".json")?;
     let (holder, rest) = rest.split_once(" (pid ")?;
+    // Any file there locks the stack, and a person must be able to name it.
+    let id = file.rsplit('/').next().filter(|id| !id.is_empty());
     Some(HeldLock {
-        id: file.rsplit('/').next()?.into(),
+        id: id.unwrap_or("unnamed").into(),
         holder: holder.into(),
         // In the holder's time zone.
         since: rest
@@ -89,6 +91,12 @@ fn self_managed(line: &str) -> Option<HeldLock> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_lock_whose_file_has_no_name_still_has_an_id() {
+        let locks = parse("s3://states/locks/.json: created by a@b (pid 1)");
+        assert_eq!(locks[0].id, "unnamed");
+    }
 
     #[test]
     fn a_lock_in_a_bucket_whose_url_has_a_query_keeps_its_id() {
