@@ -47,20 +47,23 @@ fn churn_among_faults_loses_nothing() {
         let lanes: Vec<_> = (0..=LANES).map(lane).collect();
         let chaos = scope.spawn(|| chaos::reign(world, length)).join();
         over.store(true, Ordering::Relaxed);
-        let lives = lanes.into_iter().flat_map(|lane| lane.join().unwrap());
+        let lives = lanes.into_iter().flat_map(|lane| lane.join().ok());
         (lives.collect::<Vec<_>>(), chaos.unwrap())
     });
 
+    let finished = lives.len() as u64;
+    let lives: Vec<Life> = lives.into_iter().flatten().collect();
     let stacks = lives.iter().filter(|life| life.kind == "Stack").count();
     let applies: usize = lives.iter().map(|life| life.applies).sum();
     let workspaces = lives.len() - stacks;
     println!("{workspaces} Workspaces and {stacks} Stacks had {applies} applies in {length:?}.");
     println!("Faults: {faults:?}");
+    println!("Memory by quarter, in KiB: {:?}", audit::quarters(&memory));
     eventually("nothing is amiss", || {
         let findings = audit::findings(world, &lives);
         findings.is_empty().then_some(()).ok_or(findings.join("\n"))
     });
-    println!("Memory by quarter, in KiB: {:?}", audit::quarters(&memory));
+    assert_eq!(finished, LANES + 1, "an object got stuck");
     assert!(!audit::grows(&memory), "the operator's memory grows");
     assert!(!world.operator.log().contains("panicked"));
 }

@@ -1,5 +1,6 @@
 //! One object's life, as a person leads it who knows that the API server may be down.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -85,17 +86,25 @@ fn delete(object: &Object) {
 }
 
 fn wait(object: &Object, what: &str, check: impl Fn(&Json) -> bool) {
-    eventually_within(PATIENCE, &format!("{object} {what}"), || {
-        let seen = object.find()?.context("it does not exist")?;
-        ensure!(check(&seen), "{seen}");
-        Ok(())
-    });
+    follow(object, what, |seen| seen.is_some_and(&check));
 }
 
 fn wait_gone(object: &Object) {
-    eventually_within(PATIENCE, &format!("{object} is gone"), || {
+    follow(object, "is gone", |seen| seen.is_none());
+}
+
+/// Among so many faults a whole run may be slow, so each new phase of it renews the patience.
+fn follow(object: &Object, what: &str, is_done: impl Fn(Option<&Json>) -> bool) {
+    let mut phases = BTreeSet::new();
+    let mut advance = || {
         let seen = object.find()?;
-        ensure!(seen.is_none(), "{seen:?}");
-        Ok(())
-    });
+        if is_done(seen.as_ref()) {
+            return Ok(true);
+        }
+        let seen = seen.context("it does not exist")?;
+        let phase = seen.text("/status/run/phase").to_owned();
+        ensure!(phases.insert(phase), "{seen}");
+        Ok(false)
+    };
+    while !eventually_within(PATIENCE, &format!("{object} {what}"), &mut advance) {}
 }
