@@ -134,7 +134,7 @@ pub fn among_secrets(trial: Trial, size: usize, secrets: usize) -> Result<Figure
     })
 }
 
-/// From the first `kubectl delete` until the last object has gone.
+/// From the first object's deletion until the last object has gone.
 pub fn delete(trial: Trial, size: usize) -> Result<Figures> {
     let fleet = Fleet::settled(trial, size)?;
     let hcp = &fleet.world.hcp;
@@ -145,10 +145,10 @@ pub fn delete(trial: Trial, size: usize) -> Result<Figures> {
     hcp.configure(|hcp| hcp.keep_requests = true);
     hcp.clear_requests();
     let began = Instant::now();
-    fleet
-        .world
-        .kubectl(&["delete", "--raw", &collection(&fleet.world)])
-        .success();
+    for_each(&fleet.names, |name| {
+        fleet.world.object("Workspace", name).delete();
+        Ok(())
+    })?;
     fleet.board.wait("every object is gone", |board| {
         fleet.names.len() - board.gone
     });
@@ -173,11 +173,6 @@ pub fn delete(trial: Trial, size: usize) -> Result<Figures> {
         peak_megabytes: megabytes(controller.peak_memory()),
         ..Figures::default()
     })
-}
-
-fn collection(world: &World) -> String {
-    let namespace = world.tenant.name();
-    format!("/apis/app.terraform.io/v1alpha2/namespaces/{namespace}/workspaces")
 }
 
 /// Counts by method and path, with `*` for each id.
