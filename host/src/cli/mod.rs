@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use crate::lifecycle::errors::strip_escapes;
 
@@ -66,7 +67,12 @@ pub fn main() -> ExitCode {
     let result = match cli.command {
         Command::Objects(command) => block_on(command.run()),
         Command::Completions(args) => args.run(),
-        Command::Operator(options) => block_on(crate::operator::run(*options)),
+        // Policies and plans have threads of their own, and one is plenty for the rest. Each further
+        // one would keep a heap of its own, so that memory grew with the node's cores.
+        Command::Operator(options) => run_on(
+            Builder::new_current_thread(),
+            crate::operator::run(*options),
+        ),
         Command::Crds => crds::run(),
         Command::Import(args) => args.run(),
         Command::Policy(command) => command.run(),
@@ -77,7 +83,12 @@ pub fn main() -> ExitCode {
 
 /// Runs an async command. Only the commands that call this pay for a runtime.
 pub fn block_on<T>(command: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = tokio::runtime::Runtime::new().context("cannot start the async runtime")?;
+    run_on(Builder::new_multi_thread(), command)
+}
+
+fn run_on<T>(mut threads: Builder, command: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = threads.enable_all().build();
+    let runtime = runtime.context("cannot start the async runtime")?;
     let result = runtime.block_on(command);
     // A policy that is still compiling is no reason to keep the process alive.
     runtime.shutdown_background();

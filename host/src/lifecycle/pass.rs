@@ -50,7 +50,7 @@ impl Default for Bounds {
 pub struct Outcome {
     /// To be stored before the effect is carried out.
     pub memory: Memory,
-    /// What to ask of the backend. Another pass should follow it at once.
+    /// What to ask of the backend. Another pass should follow it.
     pub effect: Option<Effect>,
     /// The decisions that acted or changed, in order.
     pub decisions: Vec<Decision>,

@@ -52,7 +52,7 @@ pub struct Options {
     pub installation_id: Option<String>,
 
     /// How many objects may be reconciled at once
-    #[arg(long, value_name = "COUNT", default_value = "128")]
+    #[arg(long, value_name = "COUNT", default_value = "32")]
     pub workers: NonZeroUsize,
 
     /// How many runs one object may be given in an hour, whatever its policies answer

@@ -16,6 +16,9 @@ use crate::metrics::METRICS;
 
 /// `retain` needs nothing of the backend, so one that does not answer must not delay the release.
 const PATIENCE_UNDER_RETAIN: Duration = Duration::from_secs(5);
+/// An apply begins a while after its approval, and the backend tells when. Looking at once would
+/// spend a request to see nothing new.
+const AFTER_APPROVAL: Duration = Duration::from_secs(15);
 
 /// What follows a pass that stored its status.
 pub enum Next {
@@ -173,7 +176,10 @@ async fn record<K: Managed>(
     effect: &Effect,
     result: Result<(), Failure>,
 ) -> Result<(), Error> {
-    handle.cluster.queue.wake(&handle.key, Cause::Progress);
+    match (effect, &result) {
+        (Effect::Approve { .. }, Ok(())) => handle.wake_after(AFTER_APPROVAL),
+        _ => handle.cluster.queue.wake(&handle.key, Cause::Progress),
+    }
     handle.common().lifecycle.record(effect, result);
     handle.save_result().await
 }

@@ -130,7 +130,8 @@ impl Download {
 
 /// The whole body, unless it is longer than `limit`.
 pub(super) async fn body(response: &mut Response, limit: usize) -> Result<Vec<u8>, Failure> {
-    let mut body = Vec::new();
+    let announced = response.content_length().unwrap_or_default();
+    let mut body = Vec::with_capacity(announced.min(limit as u64) as usize);
     while let Some(chunk) = response.chunk().await? {
         within(limit, body.len() + chunk.len())?;
         body.extend_from_slice(&chunk);

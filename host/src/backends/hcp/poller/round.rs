@@ -1,5 +1,6 @@
 //! One round of polling: list or read by id, whichever is cheaper, then the runs that neither shows.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -10,8 +11,11 @@ use super::{Poller, ago};
 use crate::backends::hcp::client::{Client, Error, Priority, Request};
 use crate::backends::hcp::remote::{Run, Snapshot};
 
-/// Enough for 100 slow pages within an interval, few enough that their bodies stay small in sum.
+/// Enough for 100 slow pages within an interval.
 const AT_ONCE: usize = 12;
+/// A page is large, and so is the buffer of each connection that has carried one. So a listing
+/// takes this many turns before it reads more pages at once.
+const TURNS: usize = 5;
 /// No organization is this large: a server that says so must not keep us paging.
 const MOST_PAGES: u32 = 5_000;
 
@@ -25,8 +29,9 @@ impl Poller {
             if !self.tidy() {
                 return;
             }
+            let followed = self.table().hidden_runs();
             self.poll_workspaces(&client).await;
-            self.poll_hidden_runs(&client).await;
+            self.poll_hidden_runs(&client, &followed).await;
         }
     }
 
@@ -40,7 +45,7 @@ impl Poller {
                 break;
             }
             let pages = stream::iter(first..=last).map(|number| self.read_page(client, number));
-            let mut pages = pages.buffered(AT_ONCE);
+            let mut pages = pages.buffered((last as usize).div_ceil(TURNS).min(AT_ONCE));
             while let Some(following) = pages.next().await {
                 next = following?.filter(|following| *following > last);
             }
@@ -98,8 +103,9 @@ impl Poller {
         stream::iter(by_id).for_each_concurrent(AT_ONCE, read).await;
     }
 
-    async fn poll_hidden_runs(&self, client: &Client) {
-        let hidden = self.table().hidden_runs();
+    /// Only those `followed` before the round: a newer one may well show in the next.
+    async fn poll_hidden_runs(&self, client: &Client, followed: &BTreeSet<(String, String)>) {
+        let hidden = &self.table().hidden_runs() & followed;
         let read = |(workspace, id): (String, String)| async move {
             match Run::fetch(client, Request::get(&["runs", &id])).await {
                 Ok(run) => self.table().record_run(&workspace, &id, Some(run)),

@@ -1,6 +1,6 @@
 //! What a poller knows: the latest reading of each workspace, and whom to wake when it changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::time::Instant;
@@ -91,7 +91,7 @@ impl Table {
     }
 
     /// Workspace and run ids of the unfinished runs that no snapshot shows.
-    pub fn hidden_runs(&self) -> Vec<(String, String)> {
+    pub fn hidden_runs(&self) -> BTreeSet<(String, String)> {
         let runs = self.entries.iter().flat_map(|(workspace, entry)| {
             let current = entry
                 .snapshot()
