@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
+use runwarden_tests::hcp::{Action, Change};
 use runwarden_tests::prelude::*;
 
 use super::fleet::{Board, Contender, Fleet, SYNC_PERIOD};
@@ -44,7 +45,7 @@ pub fn watch(trial: Trial, size: usize) -> Result<Figures> {
         SYNC_PERIOD.as_secs_f64() / 60.0 * fleet.names.len() as f64 / checked.len() as f64;
 
     trial.say("runs by hand");
-    hcp.configure(|hcp| hcp.script = Script::default().take(Phase::Apply, Duration::from_secs(25)));
+    hcp.configure(|hcp| hcp.script = changing().take(Phase::Apply, Duration::from_secs(25)));
     let mut runs = BTreeMap::new();
     for name in fastrand::Rng::with_seed(1).choose_multiple(&fleet.names, RUNS_BY_HAND) {
         runs.insert(hcp.start_run(name, NewRun::apply())?, Timestamp::now());
@@ -74,7 +75,7 @@ pub fn watch(trial: Trial, size: usize) -> Result<Figures> {
 pub fn follow(trial: Trial, size: usize) -> Result<Figures> {
     let fleet = Fleet::settled(trial, size)?;
     let hcp = &fleet.world.hcp;
-    hcp.configure(|hcp| hcp.script = Script::default().hold(Phase::Apply));
+    hcp.configure(|hcp| hcp.script = changing().hold(Phase::Apply));
     let runs = fleet
         .names
         .iter()
@@ -173,6 +174,11 @@ pub fn delete(trial: Trial, size: usize) -> Result<Figures> {
         peak_megabytes: megabytes(controller.peak_memory()),
         ..Figures::default()
     })
+}
+
+/// A run with nothing to change would end after its plan.
+fn changing() -> Script {
+    Script::default().changes([Change::new(Action::Update, "terraform_data.size")])
 }
 
 /// Counts by method and path, with `*` for each id.
