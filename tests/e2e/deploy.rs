@@ -77,13 +77,11 @@ fn assert_loads(cluster: &Cluster, policies: &[&str]) -> Result<()> {
         .env("KUBECONFIG", kubeconfig);
     let operator = scope.spawn("operator", &mut command);
     eventually("it leads", || operator.log().contains("\"leading\""));
-    let log = operator.log();
     for policy in policies {
-        assert!(
-            log.lines()
-                .any(|line| line.contains("loaded a policy") && line.contains(policy)),
-            "{log}"
-        );
+        let loaded = |line: &str| line.contains("loaded a policy") && line.contains(policy);
+        eventually(&format!("it has loaded {policy}"), || {
+            operator.log().lines().any(loaded)
+        });
     }
     Ok(())
 }
