@@ -9,8 +9,9 @@ use crate::{Row, median, timed};
 
 const LIFECYCLES: u32 = 1000;
 const ROUNDS: u64 = 3;
-/// The one stock policy that has no defaults.
-const WINDOW: &str = r#"--settings={windows: [{days: [sat], from: "02:00", until: "04:00"}]}"#;
+/// The one stock policy that has no defaults. A deletion can need two windows, and two weekly ones
+/// would outlast `--patience`.
+const WINDOW: &str = r#"--settings={windows: [{from: "02:00", until: "04:00"}]}"#;
 
 pub fn measure() -> Result<Vec<Row>> {
     let mut rates = Vec::new();
