@@ -121,8 +121,20 @@ fn an_output_that_becomes_sensitive_leaves_the_config_map() -> Result<()> {
 }
 
 #[test]
+fn all_outputs_take_one_request_where_the_token_may_read_state() -> Result<()> {
+    let world = World::start();
+    published(&world)?;
+
+    let reads = world.hcp.requests().into_iter().map(|request| request.path);
+    assert_eq!(reads.filter(|path| path.contains("outputs")).count(), 1);
+    Ok(())
+}
+
+#[test]
 fn a_failed_read_of_one_value_replaces_none() -> Result<()> {
     let world = World::start();
+    let forbidden = Fault::on("GET", "/state-versions/*/outputs");
+    world.hcp.inject(forbidden.always().status(404));
     let demo = published(&world)?;
 
     let fault = world.hcp.inject(

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Hcp;
-use super::client::{self, Client, Failure, Request};
-use super::remote::Snapshot;
+use super::client::{self, Client, Failure, Request, Resource};
+use super::remote::{Snapshot, StateVersion};
 use super::session::Session;
 use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
@@ -43,15 +43,7 @@ pub async fn publish(
         *version != state.id || *again_at <= Instant::now() || handle.cause == Cause::Edited
     });
     if notes.refusal.is_none() {
-        match refresh(
-            handle,
-            &mut notes.receipt,
-            &session.client,
-            snapshot,
-            &state.id,
-        )
-        .await
-        {
+        match refresh(handle, &mut notes.receipt, &session.client, snapshot, state).await {
             Ok(()) => {}
             Err(Trouble::Cluster(Error::Stale)) => return Err(Error::Stale),
             // The watch on both objects brings the next try as soon as one of them changes.
@@ -96,12 +88,13 @@ async fn refresh(
     receipt: &mut Receipt,
     client: &Client,
     snapshot: &Snapshot,
-    version: &str,
+    state: &StateVersion,
 ) -> Result<(), Trouble> {
+    let version = &state.id;
     if handle.has_outputs(version, receipt).await? {
         return Ok(());
     }
-    let outputs = read(client, &snapshot.id).await.map_err(|error| {
+    let outputs = read(client, &snapshot.id, state).await.map_err(|error| {
         Trouble::Unknown(match error.status() {
             Some(503) => pending(),
             Some(404) => Standing::stalled(
@@ -117,16 +110,13 @@ async fn refresh(
 }
 
 /// Every output or an error: a missing value must never replace a good one.
-async fn read(client: &Client, workspace: &str) -> Result<Vec<Output>, client::Error> {
+async fn read(
+    client: &Client,
+    workspace: &str,
+    state: &StateVersion,
+) -> Result<Vec<Output>, client::Error> {
     let mut outputs = Vec::new();
-    for listed in client
-        .list::<Attributes>(Request::get(&[
-            "workspaces",
-            workspace,
-            "current-state-version-outputs",
-        ]))
-        .await?
-    {
+    for listed in list(client, workspace, state).await? {
         let Attributes {
             name,
             sensitive,
@@ -154,6 +144,26 @@ async fn read(client: &Client, workspace: &str) -> Result<Vec<Output>, client::E
         }));
     }
     Ok(outputs)
+}
+
+/// A state version's own list can carry the sensitive values, which spares a request for each. But
+/// it may need more rights than the workspace's, and is silently empty until the state is processed.
+async fn list(
+    client: &Client,
+    workspace: &str,
+    state: &StateVersion,
+) -> Result<Vec<Resource<Attributes>>, client::Error> {
+    if state.processed == Some(true) {
+        match client
+            .list(Request::get(&["state-versions", &state.id, "outputs"]))
+            .await
+        {
+            Err(error) if matches!(error.status(), Some(403 | 404)) => {}
+            listed => return listed,
+        }
+    }
+    let path = ["workspaces", workspace, "current-state-version-outputs"];
+    client.list(Request::get(&path)).await
 }
 
 fn pending() -> Standing {
