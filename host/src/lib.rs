@@ -10,6 +10,7 @@ mod fuzz;
 pub mod import;
 pub mod lifecycle;
 pub mod metrics;
+mod mutex;
 pub mod operator;
 pub mod policy;
 pub mod runner;

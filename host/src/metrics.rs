@@ -12,8 +12,9 @@ use prometheus_client::registry::{Metric, Registry};
 use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{Kind, Step};
 
-use crate::cluster::{Key, lock, now};
+use crate::cluster::{Key, now};
 use crate::lifecycle::{Decision, Effect, Failure, Health, Reason, Standing, Verdict};
+use crate::mutex::lock;
 
 /// The metrics of this process.
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use super::{Cause, Change, Error, Key, Queue, lock};
+use super::{Cause, Change, Error, Key, Queue};
+use crate::mutex::lock;
 
 /// A read-through cache of one kind. Of each object `T` it holds the part `V`.
 pub struct Cache<T, V = T> {

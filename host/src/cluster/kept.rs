@@ -17,9 +17,10 @@ use kube::{Api, ResourceExt};
 use tokio::sync::Notify;
 
 use super::handle::remove_finalizer;
-use super::{Change, Cluster, Error, Handle, Key, MANAGED_BY, MANAGER, lock, status_code};
+use super::{Change, Cluster, Error, Handle, Key, MANAGED_BY, MANAGER, status_code};
 use crate::api::Managed;
 use crate::lifecycle::digest;
+use crate::mutex::lock;
 
 /// Both the label that marks a copy and the finalizer that protects it.
 const KEPT: &str = "runwarden.io/kept";

@@ -12,7 +12,7 @@ mod watch;
 use std::collections::BTreeMap;
 use std::convert::identity;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
@@ -254,11 +254,6 @@ pub fn now() -> Timestamp {
 /// An instant, as the lifecycle counts it.
 pub fn timestamp(instant: jiff::Timestamp) -> Timestamp {
     Timestamp::from_unix(instant.as_second().try_into().unwrap_or_default())
-}
-
-/// Locks a mutex whose data stays sound if a holder panics.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn version<K>(object: PartialObjectMeta<K>) -> String {

@@ -15,9 +15,10 @@ use super::policies::Policies;
 use super::reconcile::{self, Next};
 use crate::api::Managed;
 use crate::backends::Backend;
-use crate::cluster::{Cause, Change, Cluster, Error, Handle, Keeper, Key, Severity, lock, watch};
+use crate::cluster::{Cause, Change, Cluster, Error, Handle, Keeper, Key, Severity, watch};
 use crate::lifecycle::Bounds;
 use crate::metrics::METRICS;
+use crate::mutex::lock;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);

@@ -16,7 +16,8 @@ use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::cluster::{lock, status_code};
+use crate::cluster::status_code;
+use crate::mutex::lock;
 
 /// This replica's claim to act.
 pub struct Leadership {

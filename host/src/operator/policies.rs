@@ -13,9 +13,10 @@ use tokio_util::task::TaskTracker;
 
 use super::compilers::Compilers;
 use crate::api::Managed;
-use crate::cluster::{Cause, Change, Cluster, Error, Handle, Key, Severity, lock, watch};
+use crate::cluster::{Cause, Change, Cluster, Error, Handle, Key, Severity, watch};
 use crate::lifecycle::{self, Context, Observation, Outcome, Reason, Subject};
 use crate::metrics::METRICS;
+use crate::mutex::lock;
 use crate::policy::{self, Library, Sandbox, Source, Ticket};
 
 /// In `status.kept`, what comes before a policy's name; and the key of its copy.

@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 use runwarden_sdk::Object;
 
 use super::chain::{Chain, Link, Readiness};
-use super::{Config, Error, Policy, Sandbox, Source, lock};
+use super::{Config, Error, Policy, Sandbox, Source};
 use crate::lifecycle::annotations::POLICIES;
+use crate::mutex::lock;
 
 /// How many policies restored from copies stay compiled between passes.
 const MAX_RESTORED: usize = 16;

@@ -17,8 +17,6 @@ mod tests;
 pub mod toolchain;
 mod turns;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use sha2::{Digest, Sha256};
 
 pub use self::chain::{Chain, Receipt};
@@ -34,9 +32,4 @@ pub fn digest(bytes: &[u8]) -> String {
     let hash = Sha256::digest(bytes);
     let hex: String = hash.iter().map(|byte| format!("{byte:02x}")).collect();
     format!("sha256:{hex}")
-}
-
-/// Nothing here leaves its data half changed when it panics, so a poisoned lock is still good.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

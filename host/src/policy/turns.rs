@@ -3,7 +3,7 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::lock;
+use crate::mutex::lock;
 
 /// How many calls of one policy run at once. Two, so that one object alone cannot block it.
 pub const LANES: u32 = 2;

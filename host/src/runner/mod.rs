@@ -1,9 +1,10 @@
 //! The process in a Job: it fetches a source and drives an engine.
 
 pub mod engine;
+pub mod folder;
+pub mod git;
 pub mod order;
 pub mod pod;
 mod report;
-pub mod source;
 pub mod store;
 mod work;

@@ -10,7 +10,7 @@ use runwarden_sdk::{Engine, PendingOperation, Plan, RunError};
 use serde::{Deserialize, Serialize};
 
 use super::engine::{self, Backend, HeldLock, Output, Request, Variable};
-use super::source::git::{Auth, Reference, Repository};
+use super::git::{Auth, Reference, Repository};
 
 /// All that one Job needs.
 #[derive(Serialize, Deserialize)]

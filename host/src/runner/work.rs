@@ -8,7 +8,7 @@ use runwarden_sdk::{ErrorClass, Operation, Plan};
 use super::engine::{self, Console, Engine, Error, Request, Setup};
 use super::order::{Bundle, Code, Inputs, Order, Outcome, Pin, StateFacts, Work};
 use super::report::Report;
-use super::source::{self, git};
+use super::{folder, git};
 use crate::lifecycle::errors;
 
 /// An order under way, with what has come of it so far.
@@ -123,11 +123,11 @@ impl Worker<'_> {
         state_only: bool,
     ) -> Result<Box<dyn Engine>, Error> {
         let placed = match &inputs.code {
-            Code::Files(files) => source::write(
+            Code::Files(files) => folder::write(
                 &self.source,
                 files.iter().map(|(path, file)| (path, &file.0)),
             ),
-            Code::Archive(packed) => source::unpack(&packed.0, &self.source),
+            Code::Archive(packed) => folder::unpack(&packed.0, &self.source),
             Code::Git(remote) => {
                 let (repository, reference) = (remote.repository(), &remote.reference);
                 let checkout = git::checkout(
@@ -138,11 +138,11 @@ impl Worker<'_> {
                     self.console,
                 );
                 self.outcome.commit = Some(checkout.await?);
-                source::pack(&self.source)
+                folder::pack(&self.source)
                     .map(|packed| inputs.code = Code::Archive(ByteString(packed)))
             }
         };
-        let directory = placed.and_then(|()| source::directory(&self.source, &inputs.path));
+        let directory = placed.and_then(|()| folder::directory(&self.source, &inputs.path));
         let directory =
             directory.map_err(|error| refusal(ErrorClass::Configuration, error.to_string()))?;
         let setup = Setup {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use runwarden::runner::engine::{
     self, Console, Engine, Error, Planned, Request, Setup, State, Variable,
 };
-use runwarden::runner::source;
+use runwarden::runner::folder;
 use runwarden_sdk::Operation;
 use runwarden_tests::block_on;
 use runwarden_tests::process::Scope;
@@ -76,7 +76,7 @@ impl Bench {
             scratch: folder.join("scratch"),
             ..self.setup.clone()
         };
-        source::write(&setup.directory, &self.files).unwrap();
+        folder::write(&setup.directory, &self.files).unwrap();
         let console = console(&self.env);
         let saved = saved.map(|planned| planned.saved.as_slice());
         let engine = block_on(engine::prepare(setup, saved, &console))?;

@@ -6,8 +6,8 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use runwarden::runner::engine::Error;
-use runwarden::runner::source::git::{self, Auth, Reference, Repository};
-use runwarden::runner::source::{self, ResolveError};
+use runwarden::runner::folder;
+use runwarden::runner::git::{self, Auth, Reference, Repository, ResolveError};
 use runwarden_sdk::ErrorClass;
 use runwarden_tests::block_on;
 use runwarden_tests::git::GitServer;
@@ -27,7 +27,7 @@ fn checkout(repository: &Repository, reference: &Reference) -> Result<(String, S
     assert!(!scratch.join("git").exists() && !folder.join(".git").exists());
     Ok((
         commit?,
-        read(source::directory(&folder, "env")?.join("main.tf")),
+        read(folder::directory(&folder, "env")?.join("main.tf")),
     ))
 }
 
@@ -44,7 +44,7 @@ fn ls_remote(repository: &Repository, reference: &Reference) -> Result<String, E
 fn resolve(repository: &Repository, reference: &Reference) -> Result<String, ResolveError> {
     block_on(async {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        source::resolve(&client, repository, reference).await
+        git::resolve(&client, repository, reference).await
     })
 }
 

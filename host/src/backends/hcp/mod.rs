@@ -40,8 +40,9 @@ use self::session::Sessions;
 use super::Backend;
 use crate::api::workspace::annotations::{PAUSED, TAKE_OVER};
 use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
-use crate::cluster::{self, Handle, Key, lock};
+use crate::cluster::{self, Handle, Key};
 use crate::lifecycle::{Bounds, Effect, Failure, Observation};
+use crate::mutex::lock;
 
 /// Serves Workspaces against one server.
 pub struct Hcp {

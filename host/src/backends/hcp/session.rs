@@ -12,8 +12,9 @@ use super::poller::Poller;
 use super::sync;
 use super::trouble::Trouble;
 use crate::api::workspace::{DeletionPolicy, Workspace};
-use crate::cluster::{self, Handle, lock};
+use crate::cluster::{self, Handle};
 use crate::lifecycle::{Reason, digest};
+use crate::mutex::lock;
 
 /// One token's access to one organization.
 pub struct Session {

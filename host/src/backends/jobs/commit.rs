@@ -9,8 +9,8 @@ use super::{Pass, Snag};
 use crate::cluster::Cause;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Reason, Standing, digest};
+use crate::runner::git::{self, Reference};
 use crate::runner::order::{Code, Remote};
-use crate::runner::source::{self, git::Reference};
 
 const EVERY_OVER_HTTP: Duration = Duration::from_secs(60);
 const EVERY_IN_A_JOB: Duration = Duration::from_secs(600);
@@ -57,7 +57,7 @@ impl Pass<'_> {
                 return Some(remote.clone());
             }
             let found =
-                source::resolve(&self.jobs.http, &remote.repository(), &remote.reference).await;
+                git::resolve(&self.jobs.http, &remote.repository(), &remote.reference).await;
             self.note_poll(&reference, found.map_err(|error| error.to_string()));
         }
         self.handle

@@ -11,8 +11,8 @@ use crate::api::Managed;
 use crate::api::stack::{self, Git, StackSpec};
 use crate::lifecycle::{InputDigests, Reason, Standing};
 use crate::runner::engine::{Backend, Variable, without_templates};
+use crate::runner::git::{Auth, Reference};
 use crate::runner::order::{Code, Inputs, Remote};
-use crate::runner::source::git::{Auth, Reference};
 
 /// What any of a Stack's Jobs is given.
 #[derive(Clone, Default)]

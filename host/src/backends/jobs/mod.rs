@@ -52,8 +52,9 @@ use super::Backend;
 use crate::api::run::Run;
 use crate::api::stack::{Stack, StackSpec};
 use crate::cluster::outputs::Receipt;
-use crate::cluster::{Cluster, Error, Handle, Key, lock};
+use crate::cluster::{Cluster, Error, Handle, Key};
 use crate::lifecycle::{Effect, Failure, Observation, Reason, Standing};
+use crate::mutex::lock;
 
 /// How long a pass waits for the watches before status says that they do not work.
 const FIRST_LISTING: Duration = Duration::from_secs(60);

@@ -9,8 +9,9 @@ use super::inputs::Resolved;
 use super::launch::Launch;
 use super::vault::Vault;
 use super::{Pass, Snag, runs, unless_blocked};
-use crate::cluster::{Error, lock};
+use crate::cluster::Error;
 use crate::lifecycle::{DriftCheck, Observation, Reason, Standing};
+use crate::mutex::lock;
 use crate::runner::order::Work;
 
 impl Pass<'_> {

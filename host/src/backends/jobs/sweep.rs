@@ -13,7 +13,8 @@ use super::{Jobs, Pass, names, runs};
 use crate::api::Managed;
 use crate::api::run::Run;
 use crate::api::stack::Stack;
-use crate::cluster::{Cluster, Error, Key, OWNER_UID, lock};
+use crate::cluster::{Cluster, Error, Key, OWNER_UID};
+use crate::mutex::lock;
 
 /// The Jobs whose things stay.
 #[derive(Clone, Default, PartialEq)]

@@ -16,7 +16,8 @@ use super::slots::{JobId, Slots};
 use super::{liveness, names};
 use crate::api::run::{Run, STACK_LABEL};
 use crate::api::stack::Stack;
-use crate::cluster::{Cause, Change, Cluster, Key, OWNER_UID, Queue, lock, watch};
+use crate::cluster::{Cause, Change, Cluster, Key, OWNER_UID, Queue, watch};
+use crate::mutex::lock;
 
 /// The watches of Stacks, Runs and Jobs, which must have listed before any pass trusts them.
 const ESSENTIAL: usize = 3;

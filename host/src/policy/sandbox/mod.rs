@@ -21,8 +21,9 @@ use self::engine::Runtime;
 pub use self::fault::{Fault, quote};
 pub use self::limits::Limits;
 pub use self::module::{Call, Module, Outcome, Usage};
-use super::{digest, lock};
+use super::digest;
 use crate::files::read_bounded;
+use crate::mutex::lock;
 use crate::size::Size;
 
 /// Compiles modules. Make one for the process, and share it.

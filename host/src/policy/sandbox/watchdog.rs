@@ -6,7 +6,7 @@ use std::{io, thread};
 
 use wasmtime::Engine;
 
-use crate::policy::lock;
+use crate::mutex::lock;
 
 /// How many calls run at once. The pool has as many slots, so it never runs out.
 pub const SLOTS: u32 = 32;

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 use runwarden_sdk::{ErrorClass, Operation, Plan, RunError};
 use serde::{Deserialize, Serialize};
 
-use super::source;
+use super::folder;
 use crate::lifecycle::{digest, errors};
 use plan_files::PlanFiles;
 
@@ -142,10 +142,10 @@ impl Error {
     }
 }
 
-impl From<source::Error> for Error {
-    fn from(error: source::Error) -> Self {
+impl From<folder::Error> for Error {
+    fn from(error: folder::Error) -> Self {
         match error {
-            source::Error::Io { .. } => Self::internal(error.to_string()),
+            folder::Error::Io { .. } => Self::internal(error.to_string()),
             _ => Self::misconfigured(error.to_string()),
         }
     }

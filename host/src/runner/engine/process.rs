@@ -16,7 +16,7 @@ use tokio::process::{Child, Command};
 use super::console::last;
 use super::{Console, Error};
 use crate::lifecycle::errors;
-use crate::runner::source;
+use crate::runner::folder;
 use crate::size::Size;
 
 const MAX_CAPTURED: Size = Size::mib(512);
@@ -77,7 +77,7 @@ impl Program {
             let usable = |path: &str| path != "/" && access(path, Access::WRITE_OK).is_ok();
             if !console.var(variable).is_some_and(usable) {
                 let folder = scratch.join(folder);
-                source::create(&folder)?;
+                folder::create(&folder)?;
                 program.set(variable, folder);
             }
         }

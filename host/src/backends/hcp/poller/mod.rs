@@ -4,7 +4,7 @@ mod round;
 mod source;
 mod table;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::sync::Semaphore;
@@ -15,6 +15,7 @@ pub use self::table::Wake;
 use self::table::{Entry, Table};
 use super::client::{Client, Error, Request};
 use super::remote::{Run, Snapshot};
+use crate::mutex::lock;
 
 /// Polls for as long as it has subscriptions.
 pub struct Poller {
@@ -87,7 +88,7 @@ impl Poller {
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.table)
     }
 }
 

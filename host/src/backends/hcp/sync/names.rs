@@ -9,9 +9,10 @@ use super::survey::refusal;
 use crate::api::workspace::Reference;
 use crate::backends::hcp::client::{Error, Request};
 use crate::backends::hcp::session::Session;
-use crate::cluster::{Cause, lock};
+use crate::cluster::Cause;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Reason, Standing};
+use crate::mutex::lock;
 
 /// What a name in a spec can stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -17,7 +17,7 @@ use super::features::{self, Feature};
 use super::survey::Site;
 use crate::backends::hcp::client::{Error, Priority};
 use crate::backends::hcp::session::Session;
-use crate::cluster::lock;
+use crate::mutex::lock;
 
 /// The checks of one workspace. Dropping it ends them.
 pub struct Patrol {

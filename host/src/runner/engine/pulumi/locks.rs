@@ -7,7 +7,7 @@ use super::Pulumi;
 use crate::cluster;
 use crate::lifecycle::errors;
 use crate::runner::engine::{Error, HeldLock};
-use crate::runner::source;
+use crate::runner::folder;
 
 impl Pulumi {
     /// The locks on a self-managed stack that exists.
@@ -20,7 +20,7 @@ impl Pulumi {
         // A project of its own, so that neither the stack's settings nor its key are involved.
         let folder = self.file("probe");
         let project = json!({"name": self.project.name, "runtime": "yaml"});
-        source::write(&folder, [("Pulumi.yaml", project.to_string())])?;
+        folder::write(&folder, [("Pulumi.yaml", project.to_string())])?;
         let call = self.call(&["stack", "init", "--secrets-provider=passphrase", "--cwd"]);
         let finished = call
             .args([folder])

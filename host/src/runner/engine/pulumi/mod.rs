@@ -9,7 +9,7 @@ mod project;
 mod state;
 
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
 use runwarden_sdk::{Change, ChangeAction, ErrorClass, Operation, PendingOperation};
@@ -19,7 +19,8 @@ use super::plan_files::PlanFiles;
 use super::process::{Call, Finished, Program};
 use super::{Console, Engine, Error, Planned, Request, Setup, State};
 use crate::lifecycle::{errors, summarize};
-use crate::runner::source;
+use crate::mutex::lock;
+use crate::runner::folder;
 use project::Project;
 
 /// Names in a saved plan: Pulumi's own plan, which only an update has, and the [`Basis`].
@@ -70,7 +71,7 @@ pub fn prepare(setup: Setup, saved: Option<PlanFiles>, console: &Console) -> Res
     program.default_to("USER", "runwarden");
 
     let saved = saved.map(|saved| {
-        source::write(&setup.scratch, saved.get(PLAN).map(|plan| (PLAN, plan)))?;
+        folder::write(&setup.scratch, saved.get(PLAN).map(|plan| (PLAN, plan)))?;
         serde_json::from_slice(saved.get(BASIS).ok_or_else(Error::no_plan)?)
             .map_err(|error| Error::unreadable("the saved plan", &error))
     });
@@ -111,11 +112,11 @@ impl Engine for Pulumi {
         if !finished.status.success() {
             return Err(self.failure(&finished));
         }
-        let mut preview = events::preview(&source::read(&self.file(EVENTS))?)?;
+        let mut preview = events::preview(&folder::read(&self.file(EVENTS))?)?;
         let mut saved = PlanFiles::default();
         match request.operation {
             Operation::Apply => {
-                let plan = source::read(&self.file(PLAN))?;
+                let plan = folder::read(&self.file(PLAN))?;
                 preview.acts |= events::changes_outputs(&plan)?;
                 saved.insert(PLAN, plan);
             }
@@ -287,7 +288,7 @@ impl Pulumi {
     }
 
     fn cache(&self) -> MutexGuard<'_, Option<Seen>> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.seen)
     }
 
     fn failure(&self, finished: &Finished) -> Error {

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::files::yaml;
 use crate::runner::engine::{Backend, Console, Error, Setup};
-use crate::runner::source;
+use crate::runner::folder;
 
 const FILES: [&str; 3] = ["Pulumi.yaml", "Pulumi.yml", "Pulumi.json"];
 const CLOUD: &str = "https://api.pulumi.com";
@@ -27,7 +27,7 @@ impl Project {
         let file = file.ok_or_else(|| {
             Error::misconfigured("the source has no Pulumi.yaml: check source.path")
         })?;
-        let project: Value = yaml::one(file, source::read(&setup.directory.join(file))?)
+        let project: Value = yaml::one(file, folder::read(&setup.directory.join(file))?)
             .map_err(|error| Error::misconfigured(console.redact(&error.to_string())))?;
         let name = project["name"].as_str();
         let runtime = project["runtime"]
@@ -77,7 +77,7 @@ fn lasting(url: &str, setup: &Setup) -> Result<String, Error> {
             if !path.starts_with('/') || path.contains('%') || !setup.outlives(Path::new(path)) {
                 return Err(lost());
             }
-            source::create(Path::new(path))?;
+            folder::create(Path::new(path))?;
             Ok(url.into())
         }
         Some(("s3" | "gs" | "azblob" | "postgres" | "https" | "http", _)) => Ok(url.into()),

@@ -17,7 +17,7 @@ use super::plan_files::PlanFiles;
 use super::process::{Call, Finished, Program};
 use super::{Console, Engine, Error, Planned, Request, Setup, State};
 use crate::lifecycle::terraform_plan;
-use crate::runner::source;
+use crate::runner::folder;
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 const DATA: &str = ".terraform";
@@ -57,7 +57,7 @@ pub async fn prepare(
     if setup.workspace.is_some() {
         program.unset("TF_WORKSPACE");
     }
-    source::write(&setup.directory, config::files(&setup)?)?;
+    folder::write(&setup.directory, config::files(&setup)?)?;
     // One that came with the source is not this run's.
     let _ = std::fs::remove_file(setup.directory.join(UNSAVED_STATE));
 
@@ -73,8 +73,8 @@ pub async fn prepare(
         .await?;
     if let Some(saved) = saved {
         let plan = saved.get(PLAN).ok_or_else(Error::no_plan)?;
-        source::write(&engine.setup.scratch, [(PLAN, plan)])?;
-        source::write(&engine.setup.directory, saved.under(WRITTEN))?;
+        folder::write(&engine.setup.scratch, [(PLAN, plan)])?;
+        folder::write(&engine.setup.directory, saved.under(WRITTEN))?;
     }
     Ok(engine)
 }
@@ -152,7 +152,7 @@ impl Engine for Terraform {
 
 impl Terraform {
     async fn init(&self, lock_file: Option<&[u8]>) -> Result<(), Error> {
-        source::write(
+        folder::write(
             &self.setup.directory,
             lock_file.map(|content| (LOCK_FILE, content)),
         )?;
@@ -189,15 +189,15 @@ impl Terraform {
     fn save(&self, before: &BTreeMap<PathBuf, SystemTime>) -> Result<PlanFiles, Error> {
         let directory = &self.setup.directory;
         let mut saved = PlanFiles::default();
-        saved.insert(PLAN, source::read(&self.plan_file())?);
+        saved.insert(PLAN, folder::read(&self.plan_file())?);
         if directory.join(LOCK_FILE).exists() {
-            saved.insert(LOCK_FILE, source::read(&directory.join(LOCK_FILE))?);
+            saved.insert(LOCK_FILE, folder::read(&directory.join(LOCK_FILE))?);
         }
         for (path, modified) in self.modification_times()? {
             if before.get(&path) != Some(&modified) {
                 saved.insert(
                     Path::new(WRITTEN).join(&path),
-                    source::read(&directory.join(path))?,
+                    folder::read(&directory.join(path))?,
                 );
             }
         }
@@ -205,7 +205,7 @@ impl Terraform {
     }
 
     fn modification_times(&self) -> Result<BTreeMap<PathBuf, SystemTime>, Error> {
-        let entries = source::walk(&self.setup.directory)?.into_iter();
+        let entries = folder::walk(&self.setup.directory)?.into_iter();
         let files = entries.filter(|(_, metadata)| metadata.is_file());
         Ok(files
             .filter_map(|(path, metadata)| Some((path, metadata.modified().ok()?)))

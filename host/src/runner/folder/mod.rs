@@ -1,10 +1,8 @@
-//! Puts a Stack's code in a folder: from files, from git, or from an archive of an earlier checkout.
+//! Reads and fills the folders that engines work in: from files, or from an archive of a checkout.
 //!
 //! Every write goes through a handle on that folder, so neither `..` nor a link leads out of it.
 
 mod archive;
-pub mod git;
-mod remote;
 
 use std::fs::Metadata;
 use std::io::{self, Read};
@@ -14,7 +12,6 @@ use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 
 pub use archive::{pack, unpack};
-pub use remote::{ResolveError, resolve};
 
 use crate::size::Size;
 
@@ -180,7 +177,7 @@ fn mode(executable: bool) -> u32 {
     if executable { 0o755 } else { 0o644 }
 }
 
-fn cannot(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
+pub(super) fn cannot(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| Error::Io {
         action,
         path: path.to_owned(),

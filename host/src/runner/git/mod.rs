@@ -1,5 +1,7 @@
 //! Checks a commit out with the image's `git`. No credential reaches its arguments or the log.
 
+mod remote;
+
 use std::fmt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -7,9 +9,10 @@ use std::path::{Path, PathBuf};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use super::cannot;
-use crate::runner::engine::process::Program;
-use crate::runner::engine::{Console, Error};
+pub use self::remote::{ResolveError, resolve};
+use super::engine::process::Program;
+use super::engine::{Console, Error};
+use super::folder::{self, cannot};
 
 /// A remote repository.
 #[derive(Clone, Default)]
@@ -68,7 +71,7 @@ pub async fn checkout(
 ) -> Result<String, Error> {
     let name = reference.name().map_err(Error::misconfigured)?;
     let mut git = Git::open(repository, scratch, console)?;
-    super::create(destination)?;
+    folder::create(destination)?;
     git.program.set("GIT_DIR", git.folder.join("repository"));
     git.program.set("GIT_WORK_TREE", destination);
     let call = |args: &[&str]| git.program.call(args);
@@ -113,7 +116,7 @@ pub async fn checkout(
     Ok(commit)
 }
 
-/// The commit that a reference names now. Unlike [`super::resolve`], it speaks SSH too.
+/// The commit that a reference names now. Unlike [`resolve`], it speaks SSH too.
 pub async fn ls_remote(
     repository: &Repository,
     reference: &Reference,
@@ -133,7 +136,7 @@ pub async fn ls_remote(
 }
 
 impl Repository {
-    /// Whether [`super::resolve`] can ask it.
+    /// Whether [`resolve`] can ask it.
     pub fn is_http(&self) -> bool {
         self.http_url().is_some()
     }
@@ -159,14 +162,14 @@ impl Repository {
         }
     }
 
-    pub(super) fn http_url(&self) -> Option<Url> {
+    fn http_url(&self) -> Option<Url> {
         Url::parse(&self.url)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
     }
 
     /// The name and password for HTTP. A Secret made from a file often ends in a newline.
-    pub(super) fn login(&self) -> Option<(&str, &str)> {
+    fn login(&self) -> Option<(&str, &str)> {
         let Auth::Token { username, token } = &self.auth else {
             return None;
         };
@@ -209,7 +212,7 @@ impl fmt::Display for Reference {
 }
 
 /// The commit of a name, from lines of an id and a name. An annotated tag has two such lines.
-pub(super) fn find<'a>(lines: impl Iterator<Item = &'a str>, name: &str) -> Option<String> {
+fn find<'a>(lines: impl Iterator<Item = &'a str>, name: &str) -> Option<String> {
     let peeled = peeled(name);
     let pairs = lines.filter_map(|line| line.trim_end().split_once([' ', '\t']));
     let matches =
@@ -229,7 +232,7 @@ impl Git {
     fn open(repository: &Repository, scratch: &Path, console: &Console) -> Result<Self, Error> {
         repository.check().map_err(Error::misconfigured)?;
         let folder = scratch.join("git");
-        super::create(&folder)?;
+        folder::create(&folder)?;
         let mut git = Self {
             program: Program::new("git", &folder, scratch, console)?,
             folder,
@@ -261,9 +264,9 @@ impl Git {
         self.program.set("RUNWARDEN_GIT_TOKEN", token);
     }
 
-    fn use_key(&mut self, key: &str, known_hosts: &str) -> Result<(), super::Error> {
+    fn use_key(&mut self, key: &str, known_hosts: &str) -> Result<(), folder::Error> {
         let files = [("key", key), ("known_hosts", known_hosts)];
-        super::write(
+        folder::write(
             &self.folder,
             files.map(|(name, text)| (name, format!("{}\n", text.trim()))),
         )?;
@@ -296,7 +299,7 @@ impl Drop for Git {
 }
 
 fn missing(reference: &Reference) -> Error {
-    Error::misconfigured(super::ResolveError::Missing(reference.clone()).to_string())
+    Error::misconfigured(ResolveError::Missing(reference.clone()).to_string())
 }
 
 fn qualified(prefix: &str, name: &str) -> String {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{Client, Response, StatusCode};
 
-use super::git::{Reference, Repository, find};
+use super::{Reference, Repository, find};
 use crate::size::Size;
 
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -91,7 +91,7 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::runner::source::write;
+    use crate::runner::folder::write;
 
     #[test]
     fn a_checkout_comes_back_with_its_links_and_scripts() {
