@@ -1,6 +1,7 @@
 //! What hangs on a workspace: each field's life, failures that stay local, and adoption.
 
 mod adoption;
+mod census;
 mod failures;
 mod stages;
 mod upstream;

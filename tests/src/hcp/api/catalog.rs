@@ -18,7 +18,7 @@ pub fn list(world: &World, call: &Call, name: &str, kind: &str) -> Outcome {
         .items
         .iter()
         .filter(|_| call.list("include").any(|include| include == "user"));
-    let included = users
+    let mut included: Vec<_> = users
         .map(|member| {
             Resource::new(
                 "users",
@@ -28,6 +28,13 @@ pub fn list(world: &World, call: &Call, name: &str, kind: &str) -> Outcome {
             )
         })
         .collect();
+    if call.list("include").any(|name| name == "workspace_tasks") {
+        let uses = page
+            .items
+            .iter()
+            .flat_map(|task| uses(world, organization, task));
+        included.extend(uses.map(Resource::from));
+    }
     Ok(page.reply_with(included, |record| show(world, organization, record)))
 }
 
@@ -51,7 +58,25 @@ pub fn show(world: &World, organization: &Organization, record: &Record) -> Reso
             .filter(|id| world.workspaces[*id].variable_sets.contains(&record.id));
         record.relationships["workspaces"] = links("workspaces", users);
     }
+    if record.kind == "tasks" {
+        let ids: Vec<_> = uses(world, organization, &record)
+            .map(|link| link.id.clone())
+            .collect();
+        record.relationships["workspace-tasks"] = links("workspace-tasks", ids);
+    }
     Resource::from(&record)
+}
+
+/// The links from workspaces to a run task.
+fn uses<'w>(
+    world: &'w World,
+    organization: &'w Organization,
+    task: &'w Record,
+) -> impl Iterator<Item = &'w Record> {
+    let workspaces = organization.workspace_ids.iter();
+    workspaces
+        .flat_map(|id| world.workspaces[id].all("workspace-tasks"))
+        .filter(|link| link.related("task") == task.id)
 }
 
 fn check_access(organization: &Organization, call: &Call, kind: &str) -> Outcome<()> {

@@ -75,9 +75,14 @@ impl<A> Resource<A> {
         self.related(name).map(|target| target.id)
     }
 
+    /// The targets of a to-many relationship, if the reply names them.
+    pub fn related_many(&self, name: &str) -> Option<Vec<Identifier>> {
+        self.linkage(name)
+    }
+
     /// The ids of the targets of a to-many relationship.
     pub fn related_ids(&self, name: &str) -> Vec<String> {
-        let targets: Vec<Identifier> = self.linkage(name).unwrap_or_default();
+        let targets = self.related_many(name).unwrap_or_default();
         targets.into_iter().map(|target| target.id).collect()
     }
 

@@ -6,10 +6,12 @@
 //! | `diff` | the one comparison: pure |
 //! | `survey`, `names` | the requests around it |
 //! | `pass`, `ledger` | when a feature is due, and what is remembered of it |
-//! | `patrol` | the periodic check for outside edits |
+//! | `patrol`, `census`, `beats` | the periodic check for outside edits: by workspace, by organization, and what is news |
 //! | `placement`, `adoption` | project and agent pool; what an adoption would remove |
 
 mod adoption;
+mod beats;
+mod census;
 mod diff;
 mod features;
 mod ledger;
@@ -24,6 +26,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::adoption::clear_adoption;
+use self::census::Census;
 use self::ledger::Ledger;
 use self::names::Names;
 use self::pass::Setback;
@@ -58,6 +61,7 @@ pub struct Shared {
     period: Duration,
     names: Names,
     turns: Turns,
+    census: Census,
 }
 
 /// One pass over one workspace, whose spec is valid.
@@ -104,6 +108,7 @@ impl Shared {
             period,
             names: Names::default(),
             turns: Turns::default(),
+            census: Census::default(),
         }
     }
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::beats::{Left, News};
 use super::diff::{self, Found, Pruning, Wanted};
 use super::features::{self, Feature, Source, VARIABLES};
 use super::ledger::{Ledger, PENDING};
 use super::names::Lookup;
-use super::patrol::{News, Patrol};
+use super::patrol::Patrol;
 use super::survey::{Site, Survey, refusal};
 use super::{Notes, Report, Scope, about};
 use crate::api::workspace::annotations::RUN_NEW;
@@ -107,7 +108,7 @@ impl Pass<'_> {
             self.notes.setbacks.remove(feature.name);
             self.ledger.set_synced(feature.name, None);
             if let Some(patrol) = &self.notes.patrol {
-                patrol.ignore(feature);
+                patrol.beats.ignore(feature);
             }
         }
         self.announce(&goal);
@@ -123,7 +124,7 @@ impl Pass<'_> {
     async fn keep_up(&mut self, goal: &Goal) {
         let news = match (&goal.feature.source, &self.notes.patrol) {
             (Source::Polled(read), _) => Some(Ok(read(self.scope.snapshot))),
-            (_, Some(patrol)) => patrol.watch(goal.feature, !goal.wanted.is_empty()),
+            (_, Some(patrol)) => patrol.beats.watch(goal.feature, !goal.wanted.is_empty()),
             (_, None) => None,
         };
         if !self.is_due(goal) {
@@ -220,10 +221,12 @@ impl Pass<'_> {
             self.ledger.set_synced(name, synced);
         }
         if let Some(patrol) = &self.notes.patrol {
-            match &outcome {
-                Ok(Outcome::InStep(found)) => patrol.expect(feature, Some(found)),
-                _ => patrol.expect(feature, None),
-            }
+            let left = match &outcome {
+                Ok(Outcome::InStep(found)) => Left::InStep(found),
+                Ok(Outcome::Written) => Left::Written,
+                Err(_) => Left::Failing,
+            };
+            patrol.beats.expect(feature, left);
         }
         let old = self.notes.setbacks.remove(name);
         let (earlier, accepted) = old.map_or((0, 0), |old| (old.tries, old.accepted));

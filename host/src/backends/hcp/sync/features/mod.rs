@@ -54,6 +54,23 @@ pub enum Source {
     },
 }
 
+/// A list of the organization's that sideloads a feature's entries for every workspace.
+pub struct Wholesale {
+    /// Gets the organization's name.
+    pub request: fn(&str) -> Request,
+    /// Leads from each listed resource to the entries that it holds.
+    pub relationship: &'static str,
+    pub holder: Holder,
+}
+
+/// What a [`Wholesale`] lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holder {
+    Workspace,
+    /// Something else, whose entries each name their workspace.
+    Other,
+}
+
 /// One request's worth of change.
 #[derive(Clone, Copy)]
 pub enum Write<'a> {
@@ -71,6 +88,8 @@ pub struct Rules {
     pub holds_runs: fn(&[Wanted]) -> bool,
     /// Whether its receipts need the id and version from the reply to a write.
     pub reads_replies: bool,
+    /// Where a census finds it.
+    pub wholesale: Option<Wholesale>,
     /// Takes its receipts from the ledger.
     pub recall: fn(&Ledger) -> Receipts,
     /// Puts them back.
@@ -86,6 +105,7 @@ impl Rules {
         room: usize::MAX,
         holds_runs: |_| false,
         reads_replies: false,
+        wholesale: None,
         recall: |_| Receipts::new(),
         record: |_, _| {},
     };

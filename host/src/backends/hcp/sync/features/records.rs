@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::links::links;
-use super::{Entry, Feature, Rules, Source, Write, body, record, text};
+use super::{Entry, Feature, Holder, Rules, Source, Wholesale, Write, body, record, text};
 use crate::api::workspace::{RunTask, TeamAccess};
 use crate::backends::hcp::client::{Request, link};
 use crate::backends::hcp::sync::diff::{Found, Wanted};
@@ -61,6 +61,14 @@ pub const RUN_TASKS: Feature = Feature {
             let mut levels = tasks.iter().flat_map(|task| task.attributes.get(LEVEL));
             levels.any(|level| level == "mandatory")
         },
+        wholesale: Some(Wholesale {
+            request: |organization| {
+                Request::get(&["organizations", organization, "tasks"])
+                    .query("include", "workspace_tasks")
+            },
+            relationship: "workspace-tasks",
+            holder: Holder::Other,
+        }),
         ..Rules::USUAL
     },
 };

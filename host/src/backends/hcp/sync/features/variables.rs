@@ -3,7 +3,7 @@
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Entry, Feature, Rules, Source, Write, body, flag, record, text};
+use super::{Entry, Feature, Holder, Rules, Source, Wholesale, Write, body, flag, record, text};
 use crate::api::workspace::VariableStatus;
 use crate::backends::hcp::client::Request;
 use crate::backends::hcp::inputs::Input;
@@ -22,6 +22,14 @@ pub const VARIABLES: Feature = Feature {
     rules: Rules {
         holds_runs: |_| true,
         reads_replies: true,
+        wholesale: Some(Wholesale {
+            request: |organization| {
+                Request::get(&["organizations", organization, "workspaces"])
+                    .query("include", "vars")
+            },
+            relationship: "vars",
+            holder: Holder::Workspace,
+        }),
         recall,
         record: |ledger, receipts| ledger.variables = receipts.into_iter().map(status).collect(),
         ..Rules::USUAL
