@@ -26,6 +26,7 @@ const LATENCY: Latency = Latency {
     request: Duration::from_millis(50),
     full_page: Duration::from_millis(500),
 };
+const RATE_WINDOW: Duration = Duration::from_secs(1);
 /// Enough for HashiCorp's operator to use up a token.
 const RAISED_WORKERS: &str = "--workspace-workers=8";
 
@@ -37,9 +38,9 @@ pub enum Contender {
 }
 
 pub struct Fleet {
+    pub board: Tally<Board>,
     pub world: World,
     pub names: Vec<String>,
-    pub board: Tally<Board>,
     contender: Contender,
 }
 
@@ -106,6 +107,8 @@ impl Fleet {
             fleet.names.len() - board.published.len()
         });
         controller.kill();
+        // What was sent under the high limit must not count against the real one.
+        std::thread::sleep(RATE_WINDOW * 2);
         fleet.world.hcp.configure(|hcp| {
             hcp.rate_limits = Some(RateLimits::default());
             hcp.latency = LATENCY;

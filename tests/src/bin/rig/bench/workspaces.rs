@@ -39,7 +39,8 @@ pub fn watch(trial: Trial, size: usize) -> Result<Figures> {
     figures.idle_cpu_seconds = (controller.cpu_time() - cpu).as_secs_f64();
     figures.requests = hcp.traffic().requests - requests;
     let checks = hcp.requests().into_iter();
-    let checks = checks.filter(|request| request.is("GET", "/workspaces/*/vars"));
+    let checks =
+        checks.filter(|request| request.is("GET", "/workspaces/*/notification-configurations"));
     let checked: BTreeSet<_> = checks.map(|request| request.path).collect();
     figures.round_minutes =
         SYNC_PERIOD.as_secs_f64() / 60.0 * fleet.names.len() as f64 / checked.len() as f64;
@@ -83,6 +84,7 @@ pub fn follow(trial: Trial, size: usize) -> Result<Figures> {
     let runs = runs.collect::<Result<Vec<_>>>()?;
     trial.line_up()?;
 
+    hcp.configure(|hcp| hcp.keep_requests = true);
     let _controller = fleet.start()?;
     wait_shown_in(&fleet, runs.iter(), |board| &board.shown);
     // Runwarden spreads its first periodic checks from a half to one and a half periods after a start.
@@ -97,6 +99,7 @@ pub fn follow(trial: Trial, size: usize) -> Result<Figures> {
                 .filter(|run| !board.published.contains(*run))
                 .count()
         });
+    trial.say(&format!("{:?}", requests_by_kind(&fleet)));
     Ok(Figures {
         requests: hcp.traffic().requests,
         ..Figures::default()
