@@ -182,3 +182,35 @@ fn a_deletion_that_goes_well_makes_three_writes_and_lists_no_runs() {
         (3, 0, 0)
     );
 }
+
+#[test]
+fn deletions_that_queue_together_share_the_polls() -> Result<()> {
+    let builder = World::builder().flag("--poll-interval=3s");
+    let world = builder.flag("--workers=1").start();
+    let fleet: Vec<_> = (0..10)
+        .map(|n| ready(&world, automatic(&format!("w{n}"), "destroy")))
+        .collect();
+    // Two stay, so that a listing is always cheaper than reads by id.
+    let doomed = &fleet[2..];
+    for object in doomed {
+        (world.hcp).provision(object.name(), Configuration::resources(1))?;
+    }
+    for object in doomed {
+        object.wait_for("has a resource", |seen| seen["status"]["resources"] == 1);
+    }
+    let first_run = world.hcp.inject(Fault::on("POST", "/runs").gate_before());
+
+    doomed.iter().for_each(Object::delete);
+    first_run.arrived()?;
+    world.hcp.clear_requests();
+    eventually("a whole poll has followed", || {
+        world.hcp.count("GET", "/organizations/acme/workspaces") >= 2
+    });
+    first_run.release();
+
+    doomed.iter().for_each(Object::wait_gone);
+    assert_eq!(world.hcp.workspace_count(), 2);
+    let reads = world.hcp.count("GET", "/workspaces/*");
+    assert!(reads < doomed.len() / 2, "{reads} reads by id");
+    Ok(())
+}

@@ -25,6 +25,8 @@ pub struct Handle<K: Managed> {
     pub key: Key,
     /// Why it is having this pass.
     pub cause: Cause,
+    /// A moment after the latest edit to the object. Whatever its editor did first is done by then.
+    pub edited_by: Instant,
     /// The status to be stored. Only what differs from the stored one is written.
     pub status: K::Status,
     object: K,
@@ -54,6 +56,7 @@ impl<K: Managed> Handle<K> {
             cluster,
             key,
             cause,
+            edited_by: Instant::now(),
             status,
             object,
             api,

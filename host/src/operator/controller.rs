@@ -46,9 +46,18 @@ pub trait AnyController: Send + Sync {
 pub struct Controller<B> {
     backend: B,
     shared: Arc<Shared>,
-    /// The objects of this shard, each with its [`edition`].
-    members: Mutex<BTreeMap<Key, u64>>,
+    /// The objects of this shard.
+    members: Mutex<BTreeMap<Key, Member>>,
+    hasher: RandomState,
     troubles: Mutex<BTreeMap<Key, Trouble>>,
+}
+
+/// An object as the watch last showed it.
+struct Member {
+    /// See [`edition`].
+    edition: u64,
+    /// When the watch first showed that edition, until a pass takes it up.
+    noticed: Option<Instant>,
 }
 
 /// An object's unbroken run of failed passes.
@@ -64,6 +73,7 @@ impl<B: Backend> Controller<B> {
             backend,
             shared: shared.clone(),
             members: Mutex::default(),
+            hasher: RandomState::new(),
             troubles: Mutex::default(),
         })
     }
@@ -87,9 +97,13 @@ impl<B: Backend> Controller<B> {
                 return;
             }
         };
+        let metadata = kube::Resource::meta(handle.object());
         let let_go = handle.is_deleting() && !handle.has_finalizer();
-        if let_go || !self.backend.serves(kube::Resource::meta(handle.object())) {
+        if let_go || !self.backend.serves(metadata) {
             return self.forget(key);
+        }
+        if let Some(noticed) = self.take_noticed(key, metadata) {
+            handle.edited_by = noticed;
         }
         let next = reconcile::pass(&self.backend, &self.shared, &mut handle).await;
         let result = match next {
@@ -117,6 +131,26 @@ impl<B: Backend> Controller<B> {
             }
         }
         handle.settle_kept();
+    }
+
+    /// Notes the object's edition. Returns whether it is a new one.
+    fn notice(&self, key: &Key, metadata: &ObjectMeta) -> bool {
+        let (edition, mut members) = (edition(&self.hasher, metadata), lock(&self.members));
+        let is_new = members
+            .get(key)
+            .is_none_or(|known| known.edition != edition);
+        if is_new {
+            let noticed = Some(Instant::now());
+            members.insert(key.clone(), Member { edition, noticed });
+        }
+        is_new
+    }
+
+    /// When the watch showed this edition, if it has, and no pass has had it yet.
+    fn take_noticed(&self, key: &Key, metadata: &ObjectMeta) -> Option<Instant> {
+        let (edition, mut members) = (edition(&self.hasher, metadata), lock(&self.members));
+        let member = members.get_mut(key)?;
+        member.noticed.take_if(|_| member.edition == edition)
     }
 
     /// Schedules another try. Returns whether the error is news.
@@ -155,7 +189,7 @@ impl<B: Backend> Controller<B> {
 
     async fn follow(&self) {
         let (kind, queue) = (B::Object::KIND, &self.shared.cluster.queue);
-        let (hasher, mut listed) = (RandomState::new(), false);
+        let mut listed = false;
         let apis = self.shared.cluster.served::<PartialObjectMeta<B::Object>>();
         watch(
             apis,
@@ -163,8 +197,7 @@ impl<B: Backend> Controller<B> {
             |change| match change {
                 Change::Applied(object) => {
                     let (key, metadata) = (Key::of(kind, &object.metadata), &object.metadata);
-                    let edition = edition(&hasher, metadata);
-                    let edited = lock(&self.members).insert(key.clone(), edition) != Some(edition);
+                    let edited = self.notice(&key, metadata);
                     let protected = metadata
                         .finalizers
                         .iter()

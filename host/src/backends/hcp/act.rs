@@ -60,7 +60,12 @@ pub async fn act(
     };
     send(sight, request)
         .await
-        .map_err(|error| failure(&error, effect, sight))
+        .map_err(|error| failure(&error, effect, sight))?;
+    if matches!(effect, Effect::SafeDelete | Effect::ForceDelete) {
+        // Otherwise the next poll would spend a request to learn that it is gone.
+        notes.watch = None;
+    }
+    Ok(())
 }
 
 async fn start(
@@ -69,7 +74,8 @@ async fn start(
     sight: &Sight,
     intent: &Intent,
 ) -> Result<(), Failure> {
-    if !intent.want.plan_only {
+    // After an edit the workspace has just been read, and the new run only plans until it is approved.
+    if !intent.want.plan_only && sight.freshness == Freshness::Polled {
         unchanged(sight).await?;
     }
     let mut attributes = json!({
@@ -148,9 +154,6 @@ fn is_held_by_another(error: &Error, locks: &[String]) -> bool {
 
 /// Fails if the decision was made from a poll that is no longer true of runs, state or lock.
 async fn unchanged(sight: &Sight) -> Result<(), Failure> {
-    if sight.freshness == Freshness::Fresh {
-        return Ok(());
-    }
     let latest = sight.watch.subscription.snapshot(Freshness::Fresh).await;
     let (then, now) = (
         &sight.snapshot,

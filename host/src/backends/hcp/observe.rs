@@ -158,7 +158,7 @@ async fn reach(
     }
     let watch = watch(handle, notes, session);
     let freshness = if handle.cause == Cause::Edited {
-        Freshness::Fresh
+        Freshness::Since(handle.edited_by)
     } else {
         Freshness::Polled
     };

@@ -42,6 +42,9 @@ pub struct Subscription {
 pub enum Freshness {
     /// The last poll will do.
     Polled,
+    /// It must have been asked for after this moment, and within two intervals. So one listing
+    /// serves all the objects that were edited together, however long they then queue.
+    Since(std::time::Instant),
     /// It must be asked for from now on.
     Fresh,
 }
@@ -103,6 +106,7 @@ impl Subscription {
         let poller = &self.poller;
         let earliest = match freshness {
             Freshness::Fresh => Instant::now(),
+            Freshness::Since(moment) => ago(poller.interval * 2).max(moment.into()),
             Freshness::Polled => ago(poller.interval * 3),
         };
         let known =

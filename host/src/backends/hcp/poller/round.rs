@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::table::Reading;
+use super::table::{Entry, Reading};
 use super::{Poller, ago};
 use crate::backends::hcp::client::{Client, Error, Priority, Request};
 use crate::backends::hcp::remote::{Run, Snapshot};
@@ -18,6 +18,12 @@ const AT_ONCE: usize = 12;
 const TURNS: usize = 5;
 /// No organization is this large: a server that says so must not keep us paging.
 const MOST_PAGES: u32 = 5_000;
+
+/// Whether workspaces came or went during a listing, which moves others from one page to the next.
+pub(super) enum Listed {
+    Steady,
+    Shifting,
+}
 
 impl Poller {
     pub(super) async fn poll(self: Arc<Self>) {
@@ -37,8 +43,8 @@ impl Poller {
 
     /// Reads every page, several at a time. A workspace that none shows is not thereby gone.
     /// Stops early if the organization turns out to have more pages than `worth`.
-    pub(super) async fn list(&self, client: &Client, worth: usize) -> Result<(), Error> {
-        let mut next = Some(1);
+    pub(super) async fn list(&self, client: &Client, worth: usize) -> Result<Listed, Error> {
+        let (mut next, mut counts) = (Some(1), BTreeSet::new());
         while let Some(first) = next.filter(|first| *first <= MOST_PAGES) {
             let last = self.table().pages.unwrap_or(1).clamp(first, MOST_PAGES);
             if last as usize > worth {
@@ -47,10 +53,16 @@ impl Poller {
             let pages = stream::iter(first..=last).map(|number| self.read_page(client, number));
             let mut pages = pages.buffered((last as usize).div_ceil(TURNS).min(AT_ONCE));
             while let Some(following) = pages.next().await {
-                next = following?.filter(|following| *following > last);
+                let (following, count) = following?;
+                next = following.filter(|following| *following > last);
+                counts.insert(count);
             }
         }
-        Ok(())
+        Ok(if counts.len() > 1 {
+            Listed::Shifting
+        } else {
+            Listed::Steady
+        })
     }
 
     pub(super) async fn read(
@@ -76,22 +88,22 @@ impl Poller {
     }
 
     async fn poll_workspaces(&self, client: &Client) {
-        let since = ago(self.interval / 4);
-        let unread = |missing_too: bool| -> Vec<String> {
-            let table = self.table();
-            let unread = table
-                .unread(since)
-                .filter(|(_, entry)| missing_too || !entry.is_missing());
-            unread.map(|(id, _)| id.clone()).collect()
-        };
-        let mut by_id = unread(true);
+        let (now, lately) = (Instant::now(), ago(self.interval / 4));
+        let mut by_id = self.table().unread(lately, |_| true);
         if self.worth_listing(by_id.len()) {
             let mut began = self.listing.lock().await;
             *began = Some(Instant::now());
             let listed = self.list(client, by_id.len()).await;
             drop(began);
-            // One that was missing before would be in the list if it were back.
-            by_id = unread(false);
+            // One that slipped between two pages can wait for one more listing.
+            let since = match listed {
+                Ok(Listed::Shifting) => now.checked_sub(self.interval * 3 / 2).unwrap_or(lately),
+                _ => lately,
+            };
+            // So can one that we have written to meanwhile. One that was missing before would be
+            // in the list if it were back.
+            let is_due = |entry: &Entry| entry.written < Some(now) && !entry.is_missing();
+            by_id = self.table().unread(since, is_due);
             if let Err(error) = listed
                 && !error.is_not_found()
             {
@@ -120,7 +132,12 @@ impl Poller {
             .await;
     }
 
-    async fn read_page(&self, client: &Client, number: u32) -> Result<Option<u32>, Error> {
+    /// Returns the next page's number, and how many workspaces the list had.
+    async fn read_page(
+        &self,
+        client: &Client,
+        number: u32,
+    ) -> Result<(Option<u32>, Option<usize>), Error> {
         let asked = Instant::now();
         let page = self.source.page(client, &self.organization, number).await?;
         let mut table = self.table();
@@ -140,7 +157,7 @@ impl Poller {
                 None,
             );
         }
-        Ok(page.next)
+        Ok((page.next, page.count))
     }
 
     /// One failed round is not an outage: a reading stands until it is two intervals old.

@@ -19,6 +19,8 @@ pub struct Page {
     pub snapshots: Vec<Arc<Snapshot>>,
     pub next: Option<u32>,
     pub total: Option<u32>,
+    /// How many workspaces the whole list had.
+    pub count: Option<usize>,
 }
 
 impl Source {
@@ -43,7 +45,7 @@ impl Source {
     ) -> Result<Page, Error> {
         let request = Request::get(&["organizations", organization, "workspaces"]).page(number);
         let reply: Document<Vec<Resource<Attributes>>> = self.read(client, request).await?;
-        let (next, total) = (reply.next_page(), reply.total_pages());
+        let (next, total, count) = (reply.next_page(), reply.total_pages(), reply.total_count());
         let joined = reply
             .data
             .into_iter()
@@ -52,6 +54,7 @@ impl Source {
             snapshots: joined.map(Arc::new).collect(),
             next,
             total,
+            count,
         })
     }
 

@@ -81,13 +81,12 @@ impl Table {
         entry.wake(None);
     }
 
-    /// The subscribed workspaces that nobody has read since `since`.
-    pub fn unread(&self, since: Instant) -> impl Iterator<Item = (&String, &Entry)> {
-        let subscribed = self
-            .entries
-            .iter()
-            .filter(|(_, entry)| !entry.subscribers.is_empty());
-        subscribed.filter(move |(_, entry)| entry.since(since).is_none())
+    /// The subscribed workspaces that nobody has read since `since`, of those that are `wanted`.
+    pub fn unread(&self, since: Instant, wanted: impl Fn(&Entry) -> bool) -> Vec<String> {
+        let unread = self.entries.iter().filter(|(_, entry)| {
+            !entry.subscribers.is_empty() && entry.since(since).is_none() && wanted(entry)
+        });
+        unread.map(|(id, _)| id.clone()).collect()
     }
 
     /// Workspace and run ids of the unfinished runs that no snapshot shows.
