@@ -13,7 +13,9 @@ use kube::api::{
     ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, PartialObjectMeta,
     PostParams, Preconditions,
 };
-use kube::{Api, ResourceExt};
+use kube::core::{ListMeta, Request};
+use kube::{Api, Resource, ResourceExt};
+use serde::Deserialize;
 use tokio::sync::Notify;
 
 use super::handle::remove_finalizer;
@@ -170,6 +172,32 @@ async fn sweep_namespace(
     Ok(())
 }
 
+/// As little of a list as says which copies are used. Parsed whole, one page takes megabytes.
+#[derive(Deserialize)]
+struct Page {
+    metadata: ListMeta,
+    items: Vec<User>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    metadata: UserMetadata,
+    #[serde(default)]
+    status: UserStatus,
+}
+
+#[derive(Deserialize)]
+struct UserMetadata {
+    #[serde(default)]
+    finalizers: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct UserStatus {
+    #[serde(default)]
+    kept: BTreeMap<String, String>,
+}
+
 /// Objects that are paused, in another shard or not yet read use copies too, so ask the API server.
 async fn strike_off_named(
     cluster: &Cluster,
@@ -177,28 +205,26 @@ async fn strike_off_named(
     namespace: &str,
     unused: &mut BTreeSet<String>,
 ) -> Result<(), Error> {
-    let api: Api<DynamicObject> =
-        Api::namespaced_with(cluster.client.clone(), namespace, &keeper.resource);
+    let objects = Request::new(DynamicObject::url_path(&keeper.resource, Some(namespace)));
+    let attempt = || Error::attempting(format!("list {}", keeper.resource.plural));
     let mut params = ListParams::default().limit(100);
     while !unused.is_empty() {
-        let page = match api.list(&params).await {
+        let request = objects.list(&params).map_err(kube::Error::BuildRequest);
+        let page: Page = match cluster.client.request(request.map_err(attempt())?).await {
             Err(error) if status_code(&error) == Some(404) => break,
-            page => page.map_err(Error::attempting(format!(
-                "list {}",
-                keeper.resource.plural
-            )))?,
+            page => page.map_err(attempt())?,
         };
-        for object in page.iter().filter(|object| {
-            object
-                .finalizers()
+        for User { metadata, status } in page.items {
+            if metadata
+                .finalizers
                 .iter()
                 .any(|held| held == keeper.finalizer)
-        }) {
-            let names = object.data["status"]["kept"]
-                .as_object()
-                .into_iter()
-                .flat_map(|kept| kept.values());
-            unused.retain(|name| !names.clone().any(|named| named == name));
+            {
+                status
+                    .kept
+                    .values()
+                    .for_each(|name| _ = unused.remove(name));
+            }
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {

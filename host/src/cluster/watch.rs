@@ -9,6 +9,9 @@ use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
+/// Parsed, an object's `managedFields` take about 10 kB. The usual 500 would set the peak of memory.
+const PAGE_SIZE: u32 = 100;
+
 /// What a watch saw.
 #[derive(Debug)]
 pub enum Change<'a, K> {
@@ -35,6 +38,7 @@ pub async fn watch<K>(
 {
     let config = watcher::Config {
         label_selector: labels.map(str::to_owned),
+        page_size: Some(PAGE_SIZE),
         ..watcher::Config::default()
     };
     let streams: Vec<_> = (apis.into_iter().enumerate())

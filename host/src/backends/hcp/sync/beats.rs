@@ -1,6 +1,5 @@
 //! What the periodic checks of one workspace expect to see of each feature, and what is news.
 
-use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Mutex;
 use std::time::Duration;
@@ -14,7 +13,8 @@ use crate::mutex::lock;
 
 /// The features on one workspace's round.
 pub struct Beats {
-    all: Mutex<BTreeMap<&'static str, Beat>>,
+    /// There are a few, for which a map would take twice the room.
+    all: Mutex<Vec<Beat>>,
     wake: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -32,6 +32,7 @@ pub enum Left<'a> {
 
 #[derive(Default)]
 struct Beat {
+    feature: &'static str,
     /// Whether the spec lists anything of this feature.
     mentioned: bool,
     /// The hash of a listing that needs no pass.
@@ -56,23 +57,28 @@ impl Beats {
     /// Puts a feature on the round, and takes the news of it.
     pub fn watch(&self, feature: &Feature, mentioned: bool) -> Option<News> {
         let mut all = lock(&self.all);
-        let beat = all.entry(feature.name).or_insert_with(|| Beat {
-            settled: (!mentioned).then(|| hash(&[])),
-            ..Beat::default()
-        });
+        if find(&mut all, feature).is_none() {
+            all.reserve_exact(1);
+            all.push(Beat {
+                feature: feature.name,
+                settled: (!mentioned).then(|| hash(&[])),
+                ..Beat::default()
+            });
+        }
+        let beat = find(&mut all, feature)?;
         beat.mentioned = mentioned;
         beat.news.take().map(|news| *news)
     }
 
     /// Takes a feature off the round.
     pub fn ignore(&self, feature: &Feature) {
-        lock(&self.all).remove(feature.name);
+        lock(&self.all).retain(|beat| beat.feature != feature.name);
     }
 
     /// Says what is news from now on: any listing but one that is in step.
     pub fn expect(&self, feature: &Feature, left: Left) {
         let mut all = lock(&self.all);
-        let Some(beat) = all.get_mut(feature.name) else {
+        let Some(beat) = find(&mut all, feature) else {
             return;
         };
         beat.settled = match left {
@@ -87,8 +93,8 @@ impl Beats {
     /// Whether the spec mentions a feature that the patrol has to list. `None` if it need not: the
     /// feature is off the round, or a census has shown it within `lately`.
     pub fn to_list(&self, feature: &Feature, lately: Duration) -> Option<bool> {
-        let all = lock(&self.all);
-        let beat = all.get(feature.name)?;
+        let mut all = lock(&self.all);
+        let beat = find(&mut all, feature)?;
         let counted = beat.counted.is_some_and(|at| at.elapsed() < lately);
         (!counted || beat.unconfirmed.is_some()).then_some(beat.mentioned)
     }
@@ -122,7 +128,7 @@ impl Beats {
 
     fn report(&self, feature: &Feature, judge: impl FnOnce(&mut Beat) -> Option<News>) {
         let mut all = lock(&self.all);
-        if let Some(beat) = all.get_mut(feature.name)
+        if let Some(beat) = find(&mut all, feature)
             && let Some(news) = judge(beat)
         {
             beat.news = Some(Box::new(news));
@@ -130,6 +136,10 @@ impl Beats {
             (self.wake)();
         }
     }
+}
+
+fn find<'a>(all: &'a mut [Beat], feature: &Feature) -> Option<&'a mut Beat> {
+    all.iter_mut().find(|beat| beat.feature == feature.name)
 }
 
 /// The same in any order.
