@@ -129,7 +129,8 @@ impl Budget {
 }
 
 /// A request unanswered for this long has arrived or never will: it must not starve the rest.
-const LONGEST_TRANSIT: Duration = Duration::from_secs(2);
+/// On a busy machine, or after a lost packet, one can take several seconds to arrive.
+const LONGEST_TRANSIT: Duration = Duration::from_secs(10);
 
 /// Under sustained pressure polling still gets every fourth slot, and slow checks one in sixteen.
 const POLL_TURN: u64 = 4;
@@ -208,6 +209,25 @@ mod tests {
             arrivals[299] - arrivals[0] < 14 * SECOND,
             "the budget is also used"
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_that_stalls_wakes_to_no_more_than_the_limit() {
+        let (budget, wakes) = (Budget::new(30, SECOND), Instant::now() + 8 * SECOND);
+        let queued = join_all((0..60).map(async |_| {
+            let _slot = budget.acquire(Priority::Poll).await;
+            sleep_until(wakes).await;
+            Instant::now() < wakes + SECOND
+        }));
+        assert_eq!(queued.await.into_iter().filter(|soon| *soon).count(), 30);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn requests_that_are_never_answered_do_not_starve_the_rest() {
+        let (budget, start) = (Budget::new(1, SECOND), Instant::now());
+        let _hung = budget.acquire(Priority::Slow).await;
+        budget.acquire(Priority::Urgent).await;
+        assert_eq!(start.elapsed(), LONGEST_TRANSIT + SECOND);
     }
 
     #[tokio::test(start_paused = true)]
