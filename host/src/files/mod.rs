@@ -1,5 +1,6 @@
 //! Reading what users hand us: files from a folder, and the YAML in them. Every read is bounded.
 
+pub mod word;
 pub mod yaml;
 
 use std::io::{self, Read};

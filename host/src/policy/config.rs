@@ -3,12 +3,12 @@
 use std::fmt;
 
 use runwarden_sdk::Step;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Selector;
+use crate::files::word::Word;
 use crate::files::yaml;
 
 /// The steps of version 1 of the interface. A later one is asked only of policies that list it.
@@ -28,7 +28,7 @@ pub const DEFAULT_STEPS: [Step; 7] = [
 #[schemars(title = "Runwarden policy.yaml")]
 pub struct Config {
     /// The steps that the policy is asked. By default, all that version 1 of the interface has.
-    steps: Option<Vec<StepName>>,
+    steps: Option<Vec<Word<Step>>>,
     /// Given to the policy, unchanged, as `settings` in every input.
     pub settings: Value,
     /// Whether its answers count.
@@ -65,7 +65,7 @@ impl Config {
     pub fn asks(&self, step: Step) -> bool {
         match &self.steps {
             _ if step == Step::Validate => true,
-            Some(steps) => steps.contains(&StepName(step)),
+            Some(steps) => steps.contains(&Word(step)),
             None => DEFAULT_STEPS.contains(&step),
         }
     }
@@ -85,35 +85,6 @@ impl Config {
         let mut selectors = self.selector.iter().chain(&self.namespace_selector);
         selectors.try_for_each(Selector::check)
     }
-}
-
-/// A step that a user typed. [`Step`] itself would read a misspelling as `Unknown`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct StepName(Step);
-
-impl<'de> Deserialize<'de> for StepName {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let typed = String::deserialize(deserializer)?;
-        let step = Step::ALL.iter().find(|step| step.as_str() == typed);
-        step.copied().map(Self).ok_or_else(|| {
-            let hint = yaml::suggest(&typed, step_names());
-            D::Error::custom(format!("unknown step `{typed}`; {hint}"))
-        })
-    }
-}
-
-impl JsonSchema for StepName {
-    fn schema_name() -> std::borrow::Cow<'static, str> {
-        "StepName".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"type": "string", "enum": step_names().collect::<Vec<_>>()})
-    }
-}
-
-fn step_names() -> impl Iterator<Item = &'static str> {
-    Step::ALL.iter().map(|step| step.as_str())
 }
 
 #[cfg(test)]

@@ -15,7 +15,8 @@ use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use super::spelling::{Moment, parsed, unknown};
+use super::spelling::Moment;
+use crate::files::word::{parsed, unknown};
 
 /// Keys of an input that a case sets elsewhere, or not at all.
 const NOT_FACTS: [&str; 3] = ["abi", "step", "settings"];

@@ -20,7 +20,8 @@ pub use self::event::{Condition, Edit, Event, Fault, Holder, NewRun, RunType};
 pub use self::expect::{Expect, ExpectedRun, Mismatch, StateFate, Status};
 pub use self::facts::Facts;
 pub use self::scenario::{Ending, Given, Outcome, PlannedChange, Scenario, Stage, Times, Trouble};
-pub use self::spelling::{Either, Moment, Span, Word};
+pub use self::spelling::{Either, Moment, Span};
+pub use crate::files::word::Word;
 use crate::files::yaml;
 use crate::policy::Mode;
 

@@ -11,8 +11,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::spelling::parsed;
 use super::{Either, Event, Expect, Link, Moment, Name, Word};
+use crate::files::word::parsed;
 
 /// The most time that a scenario may cover: each minute of it can be a question to a policy.
 const MAX_SPAN: Duration = hours(24 * 400);
