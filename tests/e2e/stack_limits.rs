@@ -1,8 +1,9 @@
-//! What a Stack's own code may and may not do, and the cap on Jobs.
+//! What a Stack may and may not do to others: the reach of its code, the cap on Jobs, and its git server.
 
+use runwarden_tests::git::GitServer;
 use runwarden_tests::prelude::*;
 
-use crate::common::assert_says;
+use crate::common::{assert_says, ready};
 use crate::stack_common::*;
 
 #[test]
@@ -215,4 +216,27 @@ fn many_stacks_at_once_keep_to_the_cap_through_a_restart() {
 
     let made = |write: &&String| write.starts_with("create") && write.contains("/jobs");
     assert_eq!(world.operator_writes().iter().filter(made).count(), 4);
+}
+
+#[test]
+fn a_git_server_that_falls_silent_holds_up_no_other_object() {
+    let world = World::builder().stacks().flag("--workers=1").start();
+    let git = GitServer::start();
+    let first = git.commit("main", &[("main.tf", &module("demo"))]);
+    let source = json!({"inline": null, "git": {"url": git.url(), "interval": "2s"}});
+    let demo = world.apply(stack("demo").with_spec(json!({"source": source})));
+    demo.wait_text("/status/source/commit", &first);
+
+    git.set_silent(true);
+    let mut tries = 0;
+    eventually("a Workspace is served while git is being asked", || {
+        let request = eventually("git is asked", || git.open_request());
+        tries += 1;
+        ready(&world, workspace(&format!("other-{tries}")));
+        git.open_request() == Some(request)
+    });
+
+    let second = git.commit("main", &[("main.tf", &module("other"))]);
+    git.set_silent(false);
+    demo.wait_text("/status/source/commit", &second);
 }

@@ -3,7 +3,8 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Instant;
 
 use axum::Router;
 use axum::body::Bytes;
@@ -11,6 +12,7 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Method, Response, StatusCode, Uri};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::process::{Scope, lock};
@@ -28,6 +30,9 @@ struct Shared {
     scope: Scope,
     token: Mutex<Option<String>>,
     old_protocol: Mutex<bool>,
+    silent: watch::Sender<bool>,
+    /// When the latest request arrived, for as long as it is open.
+    latest: Mutex<Weak<Instant>>,
 }
 
 impl GitServer {
@@ -37,6 +42,8 @@ impl GitServer {
             scope: Scope::new(),
             token: Mutex::default(),
             old_protocol: Mutex::default(),
+            silent: watch::Sender::new(false),
+            latest: Mutex::default(),
         });
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).expect("listen on loopback");
         let port = listener.local_addr().expect("a bound address").port();
@@ -106,6 +113,16 @@ impl GitServer {
         *lock(&self.shared.old_protocol) = true;
     }
 
+    /// While it is silent, requests wait for their answer.
+    pub fn set_silent(&self, silent: bool) {
+        self.shared.silent.send_replace(silent);
+    }
+
+    /// When the latest request arrived, if its client still waits.
+    pub fn open_request(&self) -> Option<Instant> {
+        lock(&self.shared.latest).upgrade().as_deref().copied()
+    }
+
     fn git(&self, args: &[&str]) -> String {
         let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
         let output = run(isolated("git")
@@ -129,6 +146,9 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response<axum::body::Body> {
+    let arrived = Arc::new(Instant::now());
+    *lock(&shared.latest) = Arc::downgrade(&arrived);
+    drop(shared.silent.subscribe().wait_for(|silent| !silent).await);
     let header = |name| {
         headers
             .get(name)

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
+use tokio::sync::oneshot::{self, error::TryRecvError};
 
 use super::inputs::Resolved;
 use super::{Pass, Snag};
@@ -21,7 +22,12 @@ pub struct Poll {
     reference: String,
     at: Instant,
     failure: Option<String>,
+    /// From a look that no pass waits for. It is closed if that finds nothing new.
+    news: Option<oneshot::Receiver<Found>>,
 }
+
+/// A commit, or why there is none.
+type Found = Result<String, String>;
 
 /// The client that asks git servers.
 pub fn client() -> anyhow::Result<reqwest::Client> {
@@ -51,22 +57,57 @@ impl Pass<'_> {
             // A restart of the operator is no reason to start a Job for every Stack.
             self.memo.poll = Some(Poll::now(&reference, None));
         }
+        self.take_news(&reference);
         let edited = self.handle.cause == Cause::Edited && !in_a_job;
         if edited || self.until_poll(&reference, in_a_job).is_zero() {
             if in_a_job {
                 return Some(remote.clone());
             }
-            let found =
-                git::resolve(&self.jobs.http, &remote.repository(), &remote.reference).await;
-            self.note_poll(&reference, found.map_err(|error| error.to_string()));
+            let look = look(self.jobs.http.clone(), remote.clone());
+            match self.last_found(&reference).filter(|_| !edited) {
+                Some(known) => self.look_aside(look, known),
+                None => self.note_poll(&reference, look.await),
+            }
         }
         self.handle
             .wake_after(self.until_poll(&reference, in_a_job));
         None
     }
 
+    /// Looks without holding a worker: a silent server would otherwise come to hold them all.
+    fn look_aside(&mut self, look: impl Future<Output = Found> + Send + 'static, known: Found) {
+        let Some(poll) = &mut self.memo.poll else {
+            return;
+        };
+        poll.at = Instant::now();
+        if poll.news.is_some() {
+            return;
+        }
+        let (tell, news) = oneshot::channel();
+        poll.news = Some(news);
+        let (cluster, key) = (self.jobs.cluster.clone(), self.handle.key.clone());
+        tokio::spawn(async move {
+            let found = look.await;
+            if found != known && tell.send(found).is_ok() {
+                cluster.queue.wake(&key, Cause::Progress);
+            }
+        });
+    }
+
+    fn take_news(&mut self, reference: &str) {
+        let poll = self.memo.poll.as_mut();
+        let Some(poll) = poll.filter(|poll| poll.reference == reference) else {
+            return;
+        };
+        match poll.news.as_mut().map(oneshot::Receiver::try_recv) {
+            Some(Ok(found)) => self.note_poll(reference, found),
+            Some(Err(TryRecvError::Closed)) => poll.news = None,
+            Some(Err(TryRecvError::Empty)) | None => {}
+        }
+    }
+
     /// Takes in what a look found.
-    pub(super) fn note_poll(&mut self, reference: &str, found: Result<String, String>) {
+    pub(super) fn note_poll(&mut self, reference: &str, found: Found) {
         self.memo.poll = Some(Poll::now(reference, found.as_ref().err().cloned()));
         if let Ok(commit) = found {
             let source = &mut self.handle.status.source;
@@ -81,11 +122,7 @@ impl Pass<'_> {
             return Ok(());
         };
         let reference = reference_digest(remote);
-        let poll = self
-            .memo
-            .poll
-            .as_ref()
-            .filter(|poll| poll.reference == reference);
+        let poll = self.last_poll(&reference);
         let unavailable = poll.and_then(|poll| poll.failure.as_ref()).map(|why| {
             let why = printable(why, 400);
             let message = format!(
@@ -110,18 +147,22 @@ impl Pass<'_> {
         (source.commit.clone()).filter(|_| source.reference.as_deref() == Some(reference))
     }
 
+    fn last_poll(&self, reference: &str) -> Option<&Poll> {
+        (self.memo.poll.as_ref()).filter(|poll| poll.reference == reference)
+    }
+
+    /// What came of this process's last look, unless status has lost it.
+    fn last_found(&self, reference: &str) -> Option<Found> {
+        match &self.last_poll(reference)?.failure {
+            Some(why) => Some(Err(why.clone())),
+            None => self.commit(reference).map(Ok),
+        }
+    }
+
     fn until_poll(&self, reference: &str, in_a_job: bool) -> Duration {
-        let Some(last) = self
-            .memo
-            .poll
-            .as_ref()
-            .filter(|poll| poll.reference == reference)
-        else {
+        let (Some(last), Some(_)) = (self.last_poll(reference), self.last_found(reference)) else {
             return Duration::ZERO;
         };
-        if last.failure.is_none() && self.commit(reference).is_none() {
-            return Duration::ZERO;
-        }
         let git = self.spec().source.git.as_ref();
         let chosen = git.and_then(|git| {
             git.interval
@@ -149,6 +190,12 @@ impl Poll {
             reference: reference.to_owned(),
             at: Instant::now(),
             failure,
+            news: None,
         }
     }
+}
+
+async fn look(http: reqwest::Client, remote: Remote) -> Found {
+    let found = git::resolve(&http, &remote.repository(), &remote.reference).await;
+    found.map_err(|error| error.to_string())
 }
