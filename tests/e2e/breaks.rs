@@ -19,9 +19,10 @@ use self::case::{Case, FAULTS, Lifecycle, Undisturbed};
 use crate::common::{automatic, number_from, ready, seed};
 
 /// Cases that have failed, and so come first in every sample.
-const REGRESSIONS: [&str; 2] = [
+const REGRESSIONS: [&str; 3] = [
     "workspace/force/k8s-delete-configmaps-1/lost-request",
     "stack/create/k8s-post-jobs-1/lost-request",
+    "stack/force/k8s-delete-secrets-1/lost-reply",
 ];
 
 /// How much of one kind's matrix runs by default.
@@ -44,8 +45,8 @@ fn no_fault_at_any_write_changes_how_a_workspace_ends() {
 #[test]
 fn no_fault_at_any_write_changes_how_a_stack_ends() {
     let sample = Sample {
-        lifecycles: 2,
-        cases: 4,
+        lifecycles: 3,
+        cases: 5,
         at_once: 4,
     };
     break_steps(&stacks::LIFECYCLES, &sample);

@@ -141,6 +141,11 @@ impl Pass<'_> {
         if only_if_empty && state.resources != Some(0) {
             return Err(Failure::Busy("it is no longer empty".to_owned()));
         }
+        // The pin goes first: after a crash or a lost reply, it would call our own deletion a loss.
+        if self.pin().is_some() {
+            self.handle.status.state = None;
+            self.handle.save().await.map_err(Snag::from)?;
+        }
         self.delete_vault(&vault).await.map_err(Snag::from)?;
         self.handle.status.state = None;
         Ok(())
