@@ -1,6 +1,7 @@
-//! A real git repository, served on loopback by `git http-backend`.
+//! Real git repositories, served on loopback by `git http-backend`.
 
 use std::io::Write;
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex, Weak};
@@ -19,11 +20,28 @@ use crate::process::{Scope, lock};
 use crate::tools::{isolated, run};
 use crate::wait::{block_on, runtime};
 
-/// One repository, whose default branch is `main`, and its server.
+/// A server, which dereferences to its first repository.
 pub struct GitServer {
+    first: Repository,
     shared: Arc<Shared>,
     port: u16,
     server: JoinHandle<()>,
+}
+
+/// A repository on a [`GitServer`], whose default branch is `main`.
+pub struct Repository {
+    url: String,
+    path: PathBuf,
+}
+
+/// A commit of one repository, as a folder of another.
+pub struct Submodule<'a> {
+    /// The folder.
+    pub path: &'a str,
+    /// The URL in `.gitmodules`, absolute or relative.
+    pub url: &'a str,
+    /// The commit's id.
+    pub commit: &'a str,
 }
 
 struct Shared {
@@ -50,57 +68,18 @@ impl GitServer {
         let router = Router::new().fallback(answer).with_state(shared.clone());
         let server = runtime().spawn(async { drop(axum::serve(listener, router).await) });
 
-        let this = Self {
+        Self {
+            first: Repository::create(&shared.scope, port, "infra"),
             shared,
             port,
             server,
-        };
-        std::fs::create_dir(this.path()).expect("make the repository's folder");
-        this.git(&["init", "--initial-branch=main"]);
-        this
-    }
-
-    /// The repository's URL.
-    pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}/infra", self.port)
-    }
-
-    /// The repository's folder.
-    pub fn path(&self) -> PathBuf {
-        self.shared.scope.dir().join("infra")
-    }
-
-    /// Makes a commit of exactly these files on a branch, new or not, and returns its id.
-    pub fn commit(&self, branch: &str, files: &[(&str, &str)]) -> String {
-        self.git(&["rm", "-rf", "--ignore-unmatch", "."]);
-        for (name, text) in files {
-            let path = self.path().join(name);
-            std::fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))
-                .expect("make a folder");
-            std::fs::write(path, text).expect("write a file");
         }
-        self.git(&["add", "--all"]);
-        let tree = self.git(&["write-tree"]);
-        let parent = self.git(&["branch", "--list", "--format=%(objectname)", branch]);
-        let mut args = vec!["commit-tree", &tree, "-m", branch];
-        if !parent.is_empty() {
-            args.extend(["-p", &parent]);
-        }
-        let commit = self.git(&args);
-        self.git(&["update-ref", &format!("refs/heads/{branch}"), &commit]);
-        commit
     }
 
-    /// Makes an annotated tag, or moves it.
-    pub fn tag(&self, name: &str, commit: &str) {
-        self.git(&["tag", "--force", "--message", name, name, commit]);
-    }
-
-    /// Deletes a branch, and the commits that only it had.
-    pub fn delete_branch(&self, branch: &str) {
-        self.git(&["update-ref", "-d", &format!("refs/heads/{branch}")]);
-        self.git(&["reflog", "expire", "--expire=now", "--all"]);
-        self.git(&["prune", "--expire=now"]);
+    /// Makes another empty repository, with the same credentials. From the others, its relative URL
+    /// is `../NAME`.
+    pub fn repository(&self, name: &str) -> Repository {
+        Repository::create(&self.shared.scope, self.port, name)
     }
 
     /// Answers 401 from now on, unless the password is this token.
@@ -122,6 +101,95 @@ impl GitServer {
     pub fn open_request(&self) -> Option<Instant> {
         lock(&self.shared.latest).upgrade().as_deref().copied()
     }
+}
+
+impl Repository {
+    /// The repository's URL.
+    pub fn url(&self) -> String {
+        self.url.clone()
+    }
+
+    /// The repository's folder.
+    pub fn path(&self) -> PathBuf {
+        self.path.clone()
+    }
+
+    /// Makes a commit of exactly these files on a branch, new or not, and returns its id.
+    pub fn commit(&self, branch: &str, files: &[(&str, &str)]) -> String {
+        self.commit_with(branch, files, &[])
+    }
+
+    /// Like [`Self::commit`], with submodules too.
+    pub fn commit_with(
+        &self,
+        branch: &str,
+        files: &[(&str, &str)],
+        submodules: &[Submodule],
+    ) -> String {
+        self.git(&["rm", "-rf", "--ignore-unmatch", "."]);
+        for (name, text) in files {
+            let path = self.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap_or(Path::new(".")))
+                .expect("make a folder");
+            std::fs::write(path, text).expect("write a file");
+        }
+        for Submodule { path, url, .. } in submodules {
+            for (key, value) in [("path", path), ("url", url)] {
+                let key = format!("submodule.{path}.{key}");
+                self.git(&["config", "--file=.gitmodules", &key, value]);
+            }
+        }
+        self.git(&["add", "--all"]);
+        for Submodule { path, commit, .. } in submodules {
+            self.git(&[
+                "update-index",
+                "--add",
+                "--cacheinfo",
+                "160000",
+                commit,
+                path,
+            ]);
+        }
+        let tree = self.git(&["write-tree"]);
+        for Submodule { path, .. } in submodules {
+            self.git(&["update-index", "--force-remove", path]);
+        }
+        let parent = self.git(&["branch", "--list", "--format=%(objectname)", branch]);
+        let mut args = vec!["commit-tree", &tree, "-m", branch];
+        if !parent.is_empty() {
+            args.extend(["-p", &parent]);
+        }
+        let commit = self.git(&args);
+        self.reset(branch, &commit);
+        commit
+    }
+
+    /// Moves a branch to a commit, as a forced push does.
+    pub fn reset(&self, branch: &str, commit: &str) {
+        self.git(&["update-ref", &format!("refs/heads/{branch}"), commit]);
+    }
+
+    /// Makes an annotated tag, or moves it.
+    pub fn tag(&self, name: &str, commit: &str) {
+        self.git(&["tag", "--force", "--message", name, name, commit]);
+    }
+
+    /// Deletes a branch, and the commits that only it had.
+    pub fn delete_branch(&self, branch: &str) {
+        self.git(&["update-ref", "-d", &format!("refs/heads/{branch}")]);
+        self.git(&["reflog", "expire", "--expire=now", "--all"]);
+        self.git(&["prune", "--expire=now"]);
+    }
+
+    fn create(scope: &Scope, port: u16, name: &str) -> Self {
+        let this = Self {
+            url: format!("http://127.0.0.1:{port}/{name}"),
+            path: scope.dir().join(name),
+        };
+        std::fs::create_dir(&this.path).expect("make the repository's folder");
+        this.git(&["init", "--initial-branch=main"]);
+        this
+    }
 
     fn git(&self, args: &[&str]) -> String {
         let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
@@ -130,6 +198,14 @@ impl GitServer {
             .args(identity)
             .args(args));
         output.success().trim().to_owned()
+    }
+}
+
+impl Deref for GitServer {
+    type Target = Repository;
+
+    fn deref(&self) -> &Repository {
+        &self.first
     }
 }
 

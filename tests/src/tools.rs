@@ -116,6 +116,18 @@ pub fn tool(program: &str) -> Command {
     }
 }
 
+/// A CLI configuration, for `TF_CLI_CONFIG_FILE`, under which OpenTofu and Terraform install `random`,
+/// `local`, `tls` and `archive` from the mirror that it lies in, and never ask a registry.
+#[track_caller]
+pub fn provider_mirror() -> PathBuf {
+    let config = cache_dir().join("providers/mirror.tfrc");
+    assert!(
+        config.is_file(),
+        "the providers are not installed: run `./dev tools` once"
+    );
+    config
+}
+
 /// A command that inherits no kubeconfig, credentials or proxy from whoever runs the tests.
 pub fn isolated(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);

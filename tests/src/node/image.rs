@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use super::container::bind;
 use super::env::Variables;
-use crate::tools::{PULUMI, find, runwarden_bin};
+use crate::tools::{PULUMI, find, provider_mirror, runwarden_bin};
 
 /// Enough to load a dynamically linked program, and no shell.
 const LIBRARIES: &[&str] = &[
@@ -38,12 +38,18 @@ const ETC: &[(&str, &str)] = &[
     ("hosts", "127.0.0.1 localhost\n"),
 ];
 
+/// Where an engine's image has its providers, and the configuration that names them.
+const MIRROR: &str = "/usr/local/share/providers";
+const CLI_CONFIG: &str = "/etc/mirror.tfrc";
+
 pub(super) struct Image {
     pub entrypoint: Option<&'static str>,
     pub user: u64,
     has_userland: bool,
     /// Host files, and where they appear.
     programs: Vec<(PathBuf, String)>,
+    /// The host's folder of providers, if its engine installs any.
+    mirror: Option<PathBuf>,
 }
 
 impl Image {
@@ -56,9 +62,10 @@ impl Image {
                 user: 65532,
                 has_userland: false,
                 programs: vec![(runwarden_bin().to_owned(), "/runwarden".into())],
+                mirror: None,
             }),
-            "opentofu" => Self::with_programs(&["tofu"]),
-            "terraform" => Self::with_programs(&["terraform"]),
+            "opentofu" => Self::with_providers("tofu"),
+            "terraform" => Self::with_providers("terraform"),
             name if name.starts_with("pulumi") => Self::with_programs(&PULUMI),
             "alpine" | "busybox" => Self::with_programs(&[]),
             _ => bail!("failed to pull image {reference:?}: the node stand-in does not know it"),
@@ -75,9 +82,12 @@ impl Image {
             ("PULUMI_SKIP_UPDATE_CHECK", "true"),
             ("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true"),
         ];
+        let mirror = self.mirror.as_ref();
         variables
+            .into_iter()
+            .chain(mirror.map(|_| ("TF_CLI_CONFIG_FILE", CLI_CONFIG)))
             .map(|(name, value)| (name.into(), value.into()))
-            .into()
+            .collect()
     }
 
     /// Adds the mounts that make up its root. Files that it has to write go in `scratch`.
@@ -96,7 +106,22 @@ impl Image {
         for (source, target) in &self.programs {
             bind(bwrap, source, target, true);
         }
+        if let Some(folder) = &self.mirror {
+            bind(bwrap, folder, MIRROR, true);
+            let config = format!(
+                "provider_installation {{\n  filesystem_mirror {{\n    path = {MIRROR:?}\n  }}\n}}\n"
+            );
+            std::fs::write(scratch.join("mirror.tfrc"), config)?;
+            bind(bwrap, scratch.join("mirror.tfrc"), CLI_CONFIG, true);
+        }
         Ok(())
+    }
+
+    fn with_providers(engine: &'static str) -> Result<Self> {
+        Ok(Self {
+            mirror: provider_mirror().parent().map(Path::to_owned),
+            ..Self::with_programs(&[engine])?
+        })
     }
 
     /// The first program is the entry point.
@@ -111,6 +136,7 @@ impl Image {
             user: 0,
             has_userland: true,
             programs: names.iter().map(locate).collect::<Result<_>>()?,
+            mirror: None,
         })
     }
 }
