@@ -65,7 +65,7 @@ pub use facts::{
     PendingOperation, State,
 };
 pub use input::{ABI, Input, Step};
-pub use plan::{Change, ChangeAction, Counts, Plan};
+pub use plan::{Change, ChangeAction, ChangeDetail, Counts, Move, Plan};
 pub use policy::{Policy, decide, evaluate};
 pub use run::{Actor, ErrorClass, Operation, Phase, Run, RunError, Runs, Trigger};
 pub use steps::{Delete, Locked, Progress, Reattach, Retry, Review, Start};

@@ -1,5 +1,7 @@
 //! Facts about a plan. They name what changes and never hold a value.
 
+use std::fmt;
+
 facts! {
     /// A plan that awaits confirmation.
     pub struct Plan {
@@ -11,11 +13,15 @@ facts! {
         pub counts: Option<Counts>,
         /// The resources that change, deletions and replacements first.
         pub changes: Vec<Change>,
-        /// Whether `changes` leaves anything out.
+        /// The resources that get a new address, whether or not they also change.
+        pub moves: Vec<Move>,
+        /// Whether `changes` or `moves` leaves anything out.
         pub truncated: bool,
+        /// What a reviewer should know, such as a check that failed. At most 20.
+        pub warnings: Vec<String>,
     }
 
-    /// How many resources a plan changes, by action. Each resource counts once.
+    /// How many resources a plan changes, by action. Each resource counts once in [`Counts::total`].
     pub struct Counts {
         /// To be created.
         pub create: u64,
@@ -29,8 +35,14 @@ facts! {
         pub import: u64,
         /// To be dropped from state and left standing.
         pub forget: u64,
-        /// With an action that the operator does not know. Treat these as unsafe.
+        /// With effects that the operator cannot foresee. Treat these as unsafe.
         pub unknown: u64,
+        /// How many of `unknown` are Terraform actions to be invoked.
+        pub invoke: u64,
+        /// How many of those that change are imported first. They are not in `import`.
+        pub import_first: u64,
+        /// To be given a new address. A move alone changes no infrastructure, and is not in the total.
+        pub r#move: u64,
     }
 
     /// What a plan does to one resource.
@@ -43,6 +55,31 @@ facts! {
         pub action: ChangeAction,
         /// Paths of the attributes that an update or replacement changes; `null` when unknown.
         pub attributes: Option<Vec<String>>,
+        /// What `action` leaves unsaid; absent if nothing.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub detail: Option<ChangeDetail>,
+    }
+
+    /// A resource that gets a new address in the state.
+    pub struct Move {
+        /// The address that it has now.
+        pub from: String,
+        /// The address that it will have, which is the one in `changes`.
+        pub to: String,
+        /// The resource's type.
+        pub r#type: String,
+    }
+}
+
+words! {
+    /// More about a change.
+    ChangeDetail {
+        /// The resource is imported before it is updated or replaced.
+        ImportFirst = "import-first",
+        /// It is a Terraform action to be invoked, which can do anything. Its `action` is `unknown`.
+        Invoke = "invoke",
+        /// The engine cannot plan it yet, and leaves it to a later run. Its `action` is `unknown`.
+        Deferred = "deferred",
     }
 }
 
@@ -64,7 +101,27 @@ words! {
     }
 }
 
+impl Plan {
+    /// The address that a resource has now, if the plan moves it to `address`.
+    pub fn moved_from(&self, address: &str) -> Option<&str> {
+        let found = self.moves.iter().find(|moved| moved.to == address)?;
+        Some(&found.from)
+    }
+}
+
 impl Counts {
+    /// The counts of these changes and moves.
+    pub fn of(changes: &[Change], moves: &[Move]) -> Self {
+        let mut counts = Self::default();
+        for change in changes {
+            counts.add(change.action);
+            counts.invoke += u64::from(change.detail == Some(ChangeDetail::Invoke));
+            counts.import_first += u64::from(change.detail == Some(ChangeDetail::ImportFirst));
+        }
+        counts.r#move = moves.len() as u64;
+        counts
+    }
+
     /// Counts one more resource.
     pub fn add(&mut self, action: ChangeAction) {
         *match action {
@@ -90,6 +147,49 @@ impl Counts {
     }
 }
 
+/// `create 2, delete 1, move 3`, or `state only` when there is nothing to count.
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unknown = self.unknown.saturating_sub(self.invoke);
+        let phrases = [
+            ("create", self.create, ""),
+            ("update", self.update, ""),
+            ("replace", self.replace, ""),
+            ("delete", self.delete, ""),
+            ("import", self.import + self.import_first, ""),
+            ("move", self.r#move, ""),
+            ("forget", self.forget, ""),
+            ("invoke", self.invoke, " action"),
+            ("make", unknown, " unknown change"),
+        ];
+        let mut separator = "";
+        for (verb, count, noun) in phrases.into_iter().filter(|(_, count, _)| *count > 0) {
+            let plural = if count > 1 && !noun.is_empty() {
+                "s"
+            } else {
+                ""
+            };
+            write!(f, "{separator}{verb} {count}{noun}{plural}")?;
+            separator = ", ";
+        }
+        match separator {
+            "" => f.write_str("state only"),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Move {
+    /// A move of a resource of this type.
+    pub fn new(from: impl Into<String>, to: impl Into<String>, r#type: impl Into<String>) -> Self {
+        Self {
+            from: from.into(),
+            to: to.into(),
+            r#type: r#type.into(),
+        }
+    }
+}
+
 impl Change {
     /// A change whose attributes are unknown.
     pub fn new(
@@ -102,6 +202,7 @@ impl Change {
             r#type: r#type.into(),
             action,
             attributes: None,
+            detail: None,
         }
     }
 }

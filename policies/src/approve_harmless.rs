@@ -1,11 +1,11 @@
 //! `approve-harmless`: approves plans that delete and replace nothing, and holds the rest.
 
-use runwarden_sdk::Change;
 use runwarden_sdk::prelude::*;
+use runwarden_sdk::{Change, ChangeDetail, Move, Plan};
 use serde::Deserialize;
 
 use crate::Standard;
-use crate::plans::{all_changes, name_changes};
+use crate::plans::{all_changes, name_changes, name_some};
 use crate::settings::{Patterns, Word, require};
 
 /// Approves a plan that is harmless and wholly visible. Any other needs a person's approval.
@@ -55,7 +55,7 @@ impl Policy for ApproveHarmless {
         if plan.approved || !ours_to_judge {
             return Review::pass();
         }
-        match self.harm(input) {
+        match self.harm(input, plan) {
             Some(harm) => Review::hold(format!("{harm}, so a person must approve it")),
             // An `approve` here could win a tie against another policy's `replan`.
             None if (Standard {}).review(input).action == Action::Approve => Review::pass(),
@@ -65,21 +65,38 @@ impl Policy for ApproveHarmless {
 }
 
 impl ApproveHarmless {
-    fn harm(&self, input: &Input) -> Option<String> {
+    fn harm(&self, input: &Input, plan: &Plan) -> Option<String> {
         let changes = match all_changes(input) {
             Ok(changes) => changes,
             Err(unseen) => return Some(unseen.to_owned()),
         };
-        let harmful = changes.iter().filter(|change| !self.allows(change));
+        let harmful = changes.iter().filter(|change| !self.allows(change, plan));
         if let Some(harmful) = name_changes(harmful) {
             return Some(format!("it would {harmful}"));
+        }
+        let sensitive = plan.moves.iter().filter(|moved| {
+            [&moved.r#type, &moved.from, &moved.to]
+                .iter()
+                .any(|name| self.sensitive.matches(name))
+        });
+        if let Some(moved) = name_some(sensitive, |moved: &Move| moved.from.clone()) {
+            return Some(format!("it would move {moved}"));
         }
         let most = self.max_changes.filter(|&most| changes.len() > most)?;
         Some(format!("it would change more than {most} resources"))
     }
 
-    fn allows(&self, change: &Change) -> bool {
+    fn allows(&self, change: &Change, plan: &Plan) -> bool {
+        let listed = |action| self.actions.contains(&Word(action));
+        let imports = change.detail == Some(ChangeDetail::ImportFirst);
+        // A resource does not become disposable by moving to an address that is.
+        let disposable = || {
+            self.disposable.matches(&change.r#type)
+                || self.disposable.matches(&change.address)
+                    && (plan.moved_from(&change.address))
+                        .is_none_or(|from| self.disposable.matches(from))
+        };
         !self.sensitive.selects(change)
-            && (self.actions.contains(&Word(change.action)) || self.disposable.selects(change))
+            && (listed(change.action) && (!imports || listed(ChangeAction::Import)) || disposable())
     }
 }

@@ -1,6 +1,6 @@
 //! Reading a plan with suspicion, and naming what is in it.
 
-use runwarden_sdk::{Change, ChangeAction, Input};
+use runwarden_sdk::{Change, ChangeAction, ChangeDetail, Input};
 
 use crate::standard::doubt;
 
@@ -13,9 +13,12 @@ pub fn all_changes(input: &Input) -> Result<&[Change], &'static str> {
     let plan = input.plan.as_ref().ok_or(unreadable)?;
     let counts = plan.counts.as_ref().ok_or(unreadable)?;
     let unknown = |change: &Change| change.action == ChangeAction::Unknown;
+    let invoked = |change: &Change| change.detail == Some(ChangeDetail::Invoke);
     if plan.truncated || counts.total() != plan.changes.len() as u64 {
         Err("the plan is too long to be seen whole")
-    } else if plan.changes.iter().any(unknown) {
+    } else if plan.changes.iter().any(invoked) {
+        Err("the plan invokes a Terraform action, which can do anything")
+    } else if counts.unknown > 0 || plan.changes.iter().any(unknown) {
         Err("the plan has an action that this policy does not know")
     } else {
         doubt(input).map_or(Ok(&plan.changes), Err)

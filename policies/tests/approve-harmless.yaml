@@ -23,6 +23,25 @@ cases:
     step: review
     given: {plan: {changes: [{action: unknown, address: a.b}]}}
     expect: {action: hold, reason: does not know}
+  - name: an invoked action is held
+    step: review
+    given: {plan: {changes: [{action: unknown, detail: invoke, address: action.aws_lambda_invoke.wipe}]}}
+    expect: {action: hold, reason: invokes a Terraform action}
+  - name: an update does not hide an import
+    settings: {actions: [update]}
+    step: review
+    given: {plan: {changes: [{action: update, detail: import-first, address: a.b}]}}
+    expect: hold
+  - name: a sensitive resource may not be moved
+    settings: {sensitive: [a.db]}
+    step: review
+    given: {plan: {moves: [{from: a.db, to: a.other}]}}
+    expect: {action: hold, reason: move a.db}
+  - name: a move does not make a resource disposable
+    settings: {disposable: [a.scratch]}
+    step: review
+    given: {plan: {changes: [{action: replace, address: a.scratch}], moves: [{from: a.db, to: a.scratch}]}}
+    expect: {action: hold, reason: replace a.scratch}
   - name: a plan from a suspect state is held
     step: review
     given: {plan: {changes: [*create]}, state: {suspect: true}}

@@ -127,14 +127,12 @@ fn push(data: &mut BTreeMap<String, String>, decisions: &[Decision]) {
 fn to_json(mut decision: Decision) -> String {
     loop {
         let json = serde_json::to_string(&decision).unwrap_or_default();
-        match decision
-            .input
-            .plan
-            .as_mut()
-            .filter(|plan| json.len() > MAX_DECISION_BYTES && !plan.changes.is_empty())
-        {
+        match decision.input.plan.as_mut().filter(|plan| {
+            json.len() > MAX_DECISION_BYTES && plan.changes.len() + plan.moves.len() > 0
+        }) {
             Some(plan) => {
                 plan.changes.truncate(plan.changes.len() / 2);
+                plan.moves.truncate(plan.moves.len() / 2);
                 plan.truncated = true;
             }
             None => return json,

@@ -38,7 +38,7 @@ pub use guard::{Verdict, judge};
 pub use memory::Memory;
 pub use observation::{DriftCheck, Observation, ObservedRun, Remote, Subject};
 pub use pass::{Bounds, Context, Outcome, decide};
-pub use plan::{MAX_CHANGES, summarize};
+pub use plan::{MAX_CHANGES, add_warnings, summarize};
 pub use reason::Reason;
 pub use standing::{Health, Standing};
 pub use want::Want;

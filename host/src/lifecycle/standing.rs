@@ -1,6 +1,6 @@
 //! How an object stands: the one value from which `Ready`, `Reconciling` and `Stalled` are derived.
 
-use runwarden_sdk::{Action, Phase, Plan, Step, Trigger};
+use runwarden_sdk::{Action, Counts, Phase, Plan, Step, Trigger};
 
 use super::annotations::{APPROVE, UNLOCK};
 use super::errors::printable;
@@ -8,6 +8,8 @@ use super::{ObservedRun, Reason, Subject, Vote};
 
 /// How much of a run's error text goes into a condition.
 const MAX_ERROR: usize = 600;
+/// How many of a plan's warnings go into a condition.
+const MAX_WARNINGS: usize = 3;
 
 /// An object's health, with why.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -158,12 +160,16 @@ pub(super) fn describe_run(run: &ObservedRun) -> String {
 
 pub(super) fn describe_plan(run: &ObservedRun, plan: &Plan, subject: &Subject) -> String {
     let mut text = describe_run(run);
-    if let Some(counts) = &plan.counts {
-        let (create, update, replace, delete) =
-            (counts.create, counts.update, counts.replace, counts.delete);
-        text += &format!(
-            " It would create {create}, update {update}, replace {replace} and delete {delete}."
-        );
+    match &plan.counts {
+        Some(counts) if *counts == Counts::default() => text += " It would change no resource.",
+        Some(counts) => text += &format!(" It would {counts}."),
+        None => {}
+    }
+    for warning in plan.warnings.iter().take(MAX_WARNINGS) {
+        text += &format!(" Warning: {}.", warning.trim_end_matches('.'));
+    }
+    if let more @ 1.. = plan.warnings.len().saturating_sub(MAX_WARNINGS) {
+        text += &format!(" `runwarden plan` shows {more} more.");
     }
     if let Some(approval) = subject.annotation(APPROVE).filter(|_| !plan.approved) {
         text += &format!(

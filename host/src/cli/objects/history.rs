@@ -7,7 +7,7 @@ use anstyle::Style;
 use anyhow::Result;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
-use runwarden_sdk::{ChangeAction, Plan};
+use runwarden_sdk::{ChangeAction, ChangeDetail, Plan};
 use serde_json::Value;
 
 use super::item::Item;
@@ -71,23 +71,26 @@ impl Changes<'_> {
             return paint(RED, "the operator could not read this plan").to_string();
         };
         let counted = [
-            (counts.unknown, ChangeAction::Unknown),
+            (
+                counts.unknown.saturating_sub(counts.invoke),
+                ChangeAction::Unknown,
+            ),
             (counts.delete, ChangeAction::Delete),
             (counts.replace, ChangeAction::Replace),
             (counts.forget, ChangeAction::Forget),
             (counts.update, ChangeAction::Update),
             (counts.create, ChangeAction::Create),
-            (counts.import, ChangeAction::Import),
+            (counts.import + counts.import_first, ChangeAction::Import),
         ];
         let phrase = |(number, action)| match action {
             ChangeAction::Unknown => paint(RED, count(number, "unknown action")).to_string(),
             _ => paint(mark(action).1, format!("{number} to {action}")).to_string(),
         };
-        let phrases: Vec<_> = counted
-            .into_iter()
-            .filter(|it| it.0 > 0)
-            .map(phrase)
-            .collect();
+        let invoked = (counts.invoke > 0)
+            .then(|| paint(RED, count(counts.invoke, "action") + " to invoke").to_string());
+        let moved = (counts.r#move > 0).then(|| format!("{} to move", counts.r#move));
+        let changed = counted.into_iter().filter(|it| it.0 > 0).map(phrase);
+        let phrases: Vec<_> = invoked.into_iter().chain(changed).chain(moved).collect();
         match phrases.is_empty() {
             true => "no resource changes".to_owned(),
             false => phrases.join(", "),
@@ -100,19 +103,29 @@ impl fmt::Display for Changes<'_> {
         let Self(plan, most) = *self;
         for change in plan.changes.iter().take(most) {
             let (sign, style) = mark(change.action);
-            let action = paint(style, format!("{sign:>3} {:<8}", change.action));
-            write!(f, "{action} {}", change.address)?;
+            let (verb, note) = match change.detail {
+                Some(ChangeDetail::ImportFirst) => (change.action.as_str(), " (imported first)"),
+                Some(detail) => (detail.as_str(), ""),
+                None => (change.action.as_str(), ""),
+            };
+            let action = paint(style, format!("{sign:>3} {verb:<8}"));
+            write!(f, "{action} {}{note}", change.address)?;
             let attributes = change.attributes.as_deref().unwrap_or_default();
             if !attributes.is_empty() {
                 write!(f, "  {}", paint(DIM, attributes.join(", ")))?;
             }
             writeln!(f)?;
         }
-        let total = plan.counts.as_ref().map_or(0, |counts| counts.total());
-        match total.saturating_sub(plan.changes.len().min(most) as u64) {
-            0 => Ok(()),
-            more => writeln!(f, "    and {more} more"),
+        let listed = plan.changes.len().min(most);
+        let moves = &plan.moves[..plan.moves.len().min(most - listed)];
+        for moved in moves {
+            writeln!(f, " -> move     {} to {}", moved.from, moved.to)?;
         }
+        let total = (plan.counts.as_ref()).map_or(0, |counts| counts.total() + counts.r#move);
+        if let more @ 1.. = total.saturating_sub((listed + moves.len()) as u64) {
+            writeln!(f, "    and {more} more")?;
+        }
+        (plan.warnings.iter()).try_for_each(|it| writeln!(f, "{} {it}", paint(YELLOW, "Warning:")))
     }
 }
 

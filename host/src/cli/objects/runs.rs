@@ -76,7 +76,13 @@ impl<'a> Runs<'a> {
             return Ok(None);
         };
         let bundle: Bundle = store::read(&self.secrets, &name, Some(&digest)).await?;
-        Ok(bundle.text)
+        // A saved plan does not keep the warnings that the engine gave while making it.
+        let warnings = bundle.summary.into_iter().flat_map(|plan| plan.warnings);
+        Ok(bundle.text.map(|text| {
+            warnings.fold(text, |text, warning| {
+                format!("{}\n\nWarning: {warning}\n", text.trim_end())
+            })
+        }))
     }
 
     /// Passes on the log of the Run's plan and then of its apply, in whole lines.
