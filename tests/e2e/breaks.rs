@@ -70,22 +70,23 @@ fn a_kept_copy_that_could_not_be_deleted_does_not_wait_for_the_next_sweep() {
 
 fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
     let asked = std::env::var("RUNWARDEN_BREAK").ok();
-    let is_asked = |name: &str| asked.as_deref().is_none_or(|asked| overlap(asked, name));
-    let limit = |sampled| if asked.is_some() { usize::MAX } else { sampled };
-    let mut names = [&workspaces::LIFECYCLES, &stacks::LIFECYCLES]
-        .into_iter()
-        .flatten();
+    let names_any =
+        |asked: &str, lifecycles: &[Lifecycle]| lifecycles.iter().any(|it| overlap(asked, it.name));
+    let kinds = [&workspaces::LIFECYCLES, &stacks::LIFECYCLES];
     assert!(
-        names.any(|lifecycle| is_asked(lifecycle.name)),
+        asked
+            .as_ref()
+            .is_none_or(|asked| kinds.iter().any(|kind| names_any(asked, *kind))),
         "RUNWARDEN_BREAK names no lifecycle"
     );
+    // A kind that is not asked for runs its sample, so that its test does not pass empty.
+    let asked = asked.filter(|asked| names_any(asked, lifecycles));
+    let is_asked = |name: &str| asked.as_deref().is_none_or(|asked| overlap(asked, name));
+    let limit = |sampled| if asked.is_some() { usize::MAX } else { sampled };
 
     let mut lifecycles: Vec<_> = lifecycles.iter().filter(|it| is_asked(it.name)).collect();
     lifecycles.sort_by_cached_key(|lifecycle| rank(lifecycle.name));
     lifecycles.truncate(limit(sample.lifecycles));
-    if lifecycles.is_empty() {
-        return;
-    }
     let undisturbed: Vec<_> = each(&lifecycles, sample.at_once, |it| it.run_undisturbed())
         .into_iter()
         .map(|run| run.expect("a lifecycle failed with no fault"))
@@ -113,9 +114,10 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
         count(None),
     );
     let failed = cases.iter().zip(&outcomes).filter(|(_, it)| it.is_none());
+    let kind = lifecycles[0].name.split('/').next().unwrap_or_default();
     let reruns: String = failed
         .map(|(case, _)| {
-            format!("\n  RUNWARDEN_BREAK={case} ./dev test --test e2e breaks::no_fault")
+            format!("\n  RUNWARDEN_BREAK={case} ./dev test --test e2e how_a_{kind}_ends")
         })
         .collect();
     assert!(reruns.is_empty(), "to run a failed case again:{reruns}");

@@ -10,8 +10,9 @@ pub const PATIENT_RETRY: &str = "examples/policies/patient-retry";
 
 /// Makes each `name: call;` a test of its own, so that variants overlap and fail separately.
 macro_rules! variants {
-    ($($name:ident: $call:expr;)+) => {
+    ($($(#[$attribute:meta])* $name:ident: $call:expr;)+) => {
         $(#[test]
+        $(#[$attribute])*
         fn $name() -> anyhow::Result<()> {
             $call
         })+

@@ -1,11 +1,10 @@
 //! The example policy in each language, held to one set of test files.
 
-use std::io::Write;
+use std::fs;
 use std::path::Path;
-use std::{env, fs};
 
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::{find, guest_builder, repo_path, run};
+use runwarden_tests::tools::{guest_builder, repo_path, require, run};
 
 use crate::authoring::policy;
 use crate::common::PATIENT_RETRY;
@@ -17,17 +16,13 @@ fn the_rust_example_passes_the_tests() -> Result<()> {
 
 #[test]
 fn the_go_twin_passes_the_same_tests() -> Result<()> {
-    if is_missing("go") {
-        return Ok(());
-    }
+    require(&["go"]);
     behaves_as_patient_retry(&repo_path("examples/policies/patient-retry-go"))
 }
 
 #[test]
 fn the_assemblyscript_twin_passes_the_same_tests() -> Result<()> {
-    if is_missing("npm") {
-        return Ok(());
-    }
+    require(&["npm"]);
     let project = repo_path("examples/policies/patient-retry-assemblyscript");
     let mut npm = guest_builder("npm");
     npm.args(["ci", "--no-audit", "--no-fund", "--no-update-notifier"]);
@@ -76,16 +71,4 @@ fn large_plan() -> serde_json::Value {
         })
     };
     json!({"step": "review", "plan": {"changes": (0..10_000).map(change).collect::<Vec<_>>()}})
-}
-
-/// A developer may lack a toolchain. CI may not.
-fn is_missing(program: &str) -> bool {
-    if find(program).is_some() {
-        return false;
-    }
-    let in_ci = env::var("CI").is_ok_and(|value| value == "true");
-    assert!(!in_ci, "{program} is not installed: run `./dev tools`");
-    // The test harness hides `eprintln!`.
-    writeln!(std::io::stderr(), "SKIPPED: {program} is not installed").ok();
-    true
 }

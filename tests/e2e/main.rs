@@ -9,6 +9,7 @@ mod both_ways;
 mod breaks;
 mod commands;
 mod common;
+mod counts;
 mod deletion;
 mod deploy;
 mod dev;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::lacks_pulumi;
+use runwarden_tests::tools::{PULUMI, require};
 
 use crate::common::*;
 use crate::pulumi::{self, goes, job_by_job, run_is};
@@ -28,12 +28,13 @@ enum On {
 variants! {
     on_hcp: a_denied_destroy_is_held_and_a_throttled_one_is_retried(On::Hcp);
     on_opentofu: a_denied_destroy_is_held_and_a_throttled_one_is_retried(On::OpenTofu);
+    #[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
     on_pulumi: a_denied_destroy_is_held_and_a_throttled_one_is_retried(On::Pulumi);
 }
 
 fn a_denied_destroy_is_held_and_a_throttled_one_is_retried(on: On) -> Result<()> {
-    if on == On::Pulumi && lacks_pulumi() {
-        return Ok(());
+    if on == On::Pulumi {
+        require(&PULUMI);
     }
     let world = with_node(World::builder());
     let policy = Policy::rust("patient", PATIENT_RETRY).steps(&["retry"]);

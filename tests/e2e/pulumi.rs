@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use runwarden_tests::git::GitServer;
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::lacks_pulumi;
+use runwarden_tests::tools::{PULUMI, require};
 
 use crate::common::{assert_says, request_run};
 use crate::stack_common::{self, with_node};
@@ -36,9 +36,9 @@ pub fn stack(name: &str, program: &str) -> Json {
     }))
 }
 
-/// `None` when the test must be skipped.
-fn world() -> Option<World> {
-    (!lacks_pulumi()).then(|| with_node(World::builder()))
+fn world() -> World {
+    require(&PULUMI);
+    with_node(World::builder())
 }
 
 fn cloud(world: &World, name: &str) -> PathBuf {
@@ -120,8 +120,9 @@ fn in_mid_update(world: &World) -> Object {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn a_stack_is_approved_updated_and_destroyed_in_the_foreground_after_its_branch_is_gone() {
-    let Some(world) = world() else { return };
+    let world = world();
     let git = GitServer::start();
     git.commit("preview", &[("infra/Pulumi.yaml", PROGRAM)]);
     let source =
@@ -155,8 +156,9 @@ fn a_stack_is_approved_updated_and_destroyed_in_the_foreground_after_its_branch_
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn drift_is_reported_and_nothing_is_touched() -> Result<()> {
-    let Some(world) = world() else { return Ok(()) };
+    let world = world();
     world.apply(Policy::builtin("report", "repair-drift"));
     let demo = applied(&world, stack("demo", PROGRAM).with_policies("report"));
     let before = fs::read(state(&world, "stacks/demo/dev.json"))?;
@@ -176,9 +178,10 @@ fn drift_is_reported_and_nothing_is_touched() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn after_a_killed_update_our_lock_is_released_and_a_person_settles_the_pending_creation()
 -> Result<()> {
-    let Some(world) = world() else { return Ok(()) };
+    let world = world();
     let demo = in_mid_update(&world);
     world.node().wait_running().kill();
     fs::remove_file(cloud(&world, "x.hold"))?;
@@ -219,8 +222,9 @@ fn after_a_killed_update_our_lock_is_released_and_a_person_settles_the_pending_c
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn a_foreground_deletion_in_mid_update_lets_it_finish_and_destroys() -> Result<()> {
-    let Some(world) = world() else { return Ok(()) };
+    let world = world();
     let demo = in_mid_update(&world);
     assert!(content(&world).is_some());
 
@@ -236,6 +240,7 @@ fn a_foreground_deletion_in_mid_update_lets_it_finish_and_destroys() -> Result<(
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn outputs_keep_awkward_names_apart_and_secrets_in_secrets() {
     let program = r#"
 name: demo
@@ -249,7 +254,7 @@ outputs:
   password: ${password}
   nested: {deep: "${password}"}
 "#;
-    let Some(world) = world() else { return };
+    let world = world();
     world.apply(secret("db", &[("password", "canary")]));
     let from = json!({"secretKeyRef": {"name": "db", "key": "password"}});
     let variables = json!({"variables": [{"name": "password", "valueFrom": from}]});
@@ -281,8 +286,9 @@ outputs:
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn a_lost_state_does_not_pass_for_an_empty_one() -> Result<()> {
-    let Some(world) = world() else { return Ok(()) };
+    let world = world();
     let demo = applied(&world, stack("demo", PROGRAM));
 
     fs::remove_dir_all(state(&world, ""))?;
@@ -298,8 +304,9 @@ fn a_lost_state_does_not_pass_for_an_empty_one() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn state_on_a_volume_that_goes_with_the_pod_is_refused() {
-    let Some(world) = world() else { return };
+    let world = world();
     let volumes = json!([{"name": "state", "emptyDir": {}}]);
     world.apply(stack("demo", PROGRAM).with_spec(json!({"pod": {"volumes": volumes}})));
 
@@ -311,6 +318,7 @@ fn state_on_a_volume_that_goes_with_the_pod_is_refused() {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn fifty_stacks_at_once_get_no_more_jobs_than_the_cap_each_with_requests() {
     // With no node no Job ends, so every Job that was ever started is still there to count.
     let world = World::builder().stacks().flag("--max-jobs=3").start();
@@ -339,8 +347,9 @@ fn fifty_stacks_at_once_get_no_more_jobs_than_the_cap_each_with_requests() {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn the_example_greets() {
-    let Some(world) = world() else { return };
+    let world = world();
     world.apply(secret("greeting", &[("passphrase", "open sesame")]));
     for manifest in Json::from_file("examples/pulumi/greeting.yaml") {
         world.apply(manifest);

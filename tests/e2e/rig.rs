@@ -16,8 +16,7 @@ fn a_killed_test_process_leaves_no_child_and_no_folder() -> Result<()> {
         let scope = Scope::new();
         let child = scope.spawn("sleep", Command::new("sleep").arg("600"));
         eprintln!("{} {}", child.id(), scope.dir().display());
-        child.wait();
-        return Ok(());
+        panic!("nobody killed this process: {}", child.wait());
     }
 
     let mut victim = Command::new(std::env::current_exe()?)

@@ -226,6 +226,7 @@ fn an_invalid_spec_that_was_already_stored_can_still_be_edited_and_deleted() {
 }
 
 #[test]
+#[ignore = "needs HashiCorp's source: ./dev test upstream -- --ignored"]
 fn the_crd_keeps_every_field_default_and_rule_of_upstreams() -> Result<()> {
     fn compare(path: &str, theirs: &Value, ours: &Value) {
         let sorted = |list: &Value| {
@@ -259,9 +260,7 @@ fn the_crd_keeps_every_field_default_and_rule_of_upstreams() -> Result<()> {
             compare(&format!("{path}[]"), &theirs["items"], &ours["items"]);
         }
     }
-    let Some(file) = upstream::source("config/crd/bases/app.terraform.io_workspaces.yaml") else {
-        return Ok(());
-    };
+    let file = upstream::source("config/crd/bases/app.terraform.io_workspaces.yaml");
     let theirs = Json::from_yaml(&std::fs::read_to_string(file)?).remove(0);
     let ours = crds()
         .into_iter()

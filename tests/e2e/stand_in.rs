@@ -12,18 +12,7 @@ const WORKSPACES: &str = "/organizations/acme/workspaces";
 
 #[test]
 fn hashicorps_client_works_against_the_stand_in() -> Result<()> {
-    let Some(go) = tools::find("go") else {
-        assert_ne!(
-            std::env::var("CI").as_deref(),
-            Ok("true"),
-            "CI needs `go` on PATH"
-        );
-        // Straight to the stream, which the test harness does not capture.
-        return Ok(writeln!(
-            std::io::stderr(),
-            "skipped the go-tfe check: no `go` on PATH"
-        )?);
-    };
+    let go = tools::find("go").expect("go is installed: run `./dev tools` once");
     let (hcp, team) = seeded()?;
     let revoked = hcp.owner_token();
     hcp.revoke_token(&revoked);

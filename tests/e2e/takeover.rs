@@ -157,125 +157,127 @@ fn a_run_new_that_was_served_is_not_served_again_when_status_is_lost() {
 }
 
 #[test]
+#[ignore = "needs HashiCorp's operator: ./dev test upstream -- --ignored"]
 fn upstreams_stuck_destroy_finishes_after_the_takeover() -> Result<()> {
-    let Some(upstream) = Upstream::enter() else {
-        return Ok(());
-    };
-    let world = World::builder().stopped().start();
-    let theirs = upstream.start(&world, &QUICKLY);
-    let demo = world.apply(automatic("demo", "destroy"));
-    wait_reconciled_by_upstream(&demo);
-    let apply = world.hcp.start_run("demo", NewRun::apply())?;
-    world.hcp.wait_for_run(&apply, RunStatus::Applied)?;
+    Upstream::confine(|upstream| {
+        let world = World::builder().stopped().start();
+        let theirs = upstream.start(&world, &QUICKLY);
+        let demo = world.apply(automatic("demo", "destroy"));
+        wait_reconciled_by_upstream(&demo);
+        let apply = world.hcp.start_run("demo", NewRun::apply())?;
+        world.hcp.wait_for_run(&apply, RunStatus::Applied)?;
 
-    world
-        .hcp
-        .script("demo", [Script::default().hold(Phase::Plan)]);
-    demo.delete();
-    let cancelled = nth_run(&world, &demo, 2, RunStatus::Planning).id;
-    demo.wait_text("/status/destroyRunID", &cancelled);
-    world.hcp.cancel(&cancelled)?;
-    let by_hand = world.hcp.start_run("demo", NewRun::destroy())?;
-    world.hcp.wait_for_run(&by_hand, RunStatus::Applied)?;
-    world.hcp.clear_requests();
-    eventually("it has looked at the cancelled run again and again", || {
-        world.hcp.count("GET", &format!("/runs/{cancelled}")) >= 2
-    });
-    assert!(
-        demo.exists() && world.hcp.workspace("demo").is_some(),
-        "it is stuck"
-    );
+        world
+            .hcp
+            .script("demo", [Script::default().hold(Phase::Plan)]);
+        demo.delete();
+        let cancelled = nth_run(&world, &demo, 2, RunStatus::Planning).id;
+        demo.wait_text("/status/destroyRunID", &cancelled);
+        world.hcp.cancel(&cancelled)?;
+        let by_hand = world.hcp.start_run("demo", NewRun::destroy())?;
+        world.hcp.wait_for_run(&by_hand, RunStatus::Applied)?;
+        world.hcp.clear_requests();
+        eventually("it has looked at the cancelled run again and again", || {
+            world.hcp.count("GET", &format!("/runs/{cancelled}")) >= 2
+        });
+        assert!(
+            demo.exists() && world.hcp.workspace("demo").is_some(),
+            "it is stuck"
+        );
 
-    theirs.kill();
-    world.operator.restart();
+        theirs.kill();
+        world.operator.restart();
 
-    ends_safely(&world, &demo);
-    assert_eq!(runs_of(&world, &demo).len(), 3);
-    Ok(())
+        ends_safely(&world, &demo);
+        assert_eq!(runs_of(&world, &demo).len(), 3);
+        Ok(())
+    })
 }
 
 #[test]
+#[ignore = "needs HashiCorp's operator: ./dev test upstream -- --ignored"]
 fn an_object_that_upstream_settled_is_taken_over_with_no_run_and_no_change() -> Result<()> {
-    let Some(upstream) = Upstream::enter() else {
-        return Ok(());
-    };
-    let world = World::builder()
-        .stopped()
-        .hcp(|hcp| hcp.configuration = Some(with_outputs()))
-        .start();
-    let theirs = upstream.start(&world, &QUICKLY);
-    let demo = world.apply(automatic("demo", "destroy").with_spec(json!({
+    Upstream::confine(|upstream| {
+        let world = World::builder()
+            .stopped()
+            .hcp(|hcp| hcp.configuration = Some(with_outputs()))
+            .start();
+        let theirs = upstream.start(&world, &QUICKLY);
+        let demo = world.apply(automatic("demo", "destroy").with_spec(json!({
         "description": "kept",
         "tags": ["a"],
         "terraformVariables": [{"name": "size", "value": "1"}, {"name": "key", "value": "x", "sensitive": true}],
     })));
-    wait_reconciled_by_upstream(&demo);
-    let apply = world.hcp.start_run("demo", NewRun::apply())?;
-    demo.wait_text("/status/runStatus/outputRunID", &apply);
-    theirs.kill();
-    let outputs = || {
-        ["ConfigMap", "Secret"].map(|kind| world.object(kind, "demo-outputs").get()["data"].clone())
-    };
-    let before = (world.hcp.snapshot("demo"), outputs());
-    world.hcp.clear_requests();
+        wait_reconciled_by_upstream(&demo);
+        let apply = world.hcp.start_run("demo", NewRun::apply())?;
+        demo.wait_text("/status/runStatus/outputRunID", &apply);
+        theirs.kill();
+        let outputs = || {
+            ["ConfigMap", "Secret"]
+                .map(|kind| world.object(kind, "demo-outputs").get()["data"].clone())
+        };
+        let before = (world.hcp.snapshot("demo"), outputs());
+        world.hcp.clear_requests();
 
-    world.operator.restart();
+        world.operator.restart();
 
-    demo.wait_ready();
-    world.settle();
-    assert_eq!((world.hcp.snapshot("demo"), outputs()), before);
-    assert_eq!(world.hcp.runs("demo").len(), 1);
-    let writes = world.hcp.writes();
-    assert!(
-        writes
-            .iter()
-            .all(|write| write.method == "PATCH" && write.path.contains("/vars/")),
-        "{writes:?}"
-    );
-    Ok(())
+        demo.wait_ready();
+        world.settle();
+        assert_eq!((world.hcp.snapshot("demo"), outputs()), before);
+        assert_eq!(world.hcp.runs("demo").len(), 1);
+        let writes = world.hcp.writes();
+        assert!(
+            writes
+                .iter()
+                .all(|write| write.method == "PATCH" && write.path.contains("/vars/")),
+            "{writes:?}"
+        );
+        Ok(())
+    })
 }
 
 #[test]
-fn an_object_moves_from_upstream_and_back_while_both_run() {
-    let Some(upstream) = Upstream::enter() else {
-        return;
-    };
-    let world = World::builder().flag("--beside-hcp-operator").start();
-    let _theirs = upstream.start(&world, &[]);
-    let demo = world.apply(workspace("demo"));
-    let id = wait_reconciled_by_upstream(&demo)
-        .text("/status/workspaceID")
-        .to_owned();
-    let describe = |text: &str| {
-        world.hcp.clear_requests();
-        demo.patch_spec(json!({"description": text}));
-        eventually("the description is written", || {
-            world.hcp.workspace(&id).unwrap().settings["description"] == text
-        });
-        let mut writers = writers(&world);
-        writers.dedup();
-        writers
-    };
-    let mark = |value: Option<&str>| {
-        demo.patch(json!({"metadata": {"annotations": {PAUSED: value, TAKE_OVER: value}}}))
-    };
+#[ignore = "needs HashiCorp's operator: ./dev test upstream -- --ignored"]
+fn an_object_moves_from_upstream_and_back_while_both_run() -> Result<()> {
+    Upstream::confine(|upstream| {
+        let world = World::builder().flag("--beside-hcp-operator").start();
+        let _theirs = upstream.start(&world, &[]);
+        let demo = world.apply(workspace("demo"));
+        let id = wait_reconciled_by_upstream(&demo)
+            .text("/status/workspaceID")
+            .to_owned();
+        let describe = |text: &str| {
+            world.hcp.clear_requests();
+            demo.patch_spec(json!({"description": text}));
+            eventually("the description is written", || {
+                world.hcp.workspace(&id).unwrap().settings["description"] == text
+            });
+            let mut writers = writers(&world);
+            writers.dedup();
+            writers
+        };
+        let mark = |value: Option<&str>| {
+            demo.patch(json!({"metadata": {"annotations": {PAUSED: value, TAKE_OVER: value}}}))
+        };
 
-    mark(Some("true"));
-    demo.wait_ready();
-    assert_eq!(describe("ours"), ["runwarden"]);
-    demo.wait_ready();
+        mark(Some("true"));
+        demo.wait_ready();
+        assert_eq!(describe("ours"), ["runwarden"]);
+        demo.wait_ready();
 
-    mark(None);
-    assert_eq!(describe("theirs"), ["HCPTerraformOperator"]);
-    assert_eq!(
-        wait_reconciled_by_upstream(&demo).text("/status/workspaceID"),
-        id
-    );
+        mark(None);
+        assert_eq!(describe("theirs"), ["HCPTerraformOperator"]);
+        assert_eq!(
+            wait_reconciled_by_upstream(&demo).text("/status/workspaceID"),
+            id
+        );
 
-    mark(Some("true"));
-    demo.wait_ready();
-    assert_eq!(
-        (world.hcp.workspace_count(), world.hcp.runs(&id).len()),
-        (1, 0)
-    );
+        mark(Some("true"));
+        demo.wait_ready();
+        assert_eq!(
+            (world.hcp.workspace_count(), world.hcp.runs(&id).len()),
+            (1, 0)
+        );
+        Ok(())
+    })
 }

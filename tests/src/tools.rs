@@ -89,31 +89,18 @@ pub fn find(program: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
-/// Whether the calling test must skip itself for want of Pulumi, which it then says. CI never skips.
-pub fn lacks_pulumi() -> bool {
-    let lacks = PULUMI.iter().any(|program| find(program).is_none());
-    if lacks {
-        assert!(
-            env::var("CI").as_deref() != Ok("true"),
-            "CI needs `./dev tools pulumi`"
-        );
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        // Straight to the stream, which the test harness does not capture.
-        let _ = writeln!(
-            std::io::stderr(),
-            "skipped {test}: run `./dev tools pulumi` once"
-        );
+/// Fails at once, with the way out, unless these programs are installed.
+#[track_caller]
+pub fn require(programs: &[&str]) {
+    for program in programs {
+        locate(program);
     }
-    lacks
 }
 
 /// A command for a program that `./dev` installs, with the environment of [`isolated`].
 #[track_caller]
 pub fn tool(program: &str) -> Command {
-    match find(program) {
-        Some(path) => isolated(path),
-        None => panic!("{program} is not installed: run `./dev tools` once"),
-    }
+    isolated(locate(program))
 }
 
 /// A CLI configuration, for `TF_CLI_CONFIG_FILE`, under which OpenTofu and Terraform install `random`,
@@ -199,6 +186,19 @@ pub fn guest_builder(program: impl AsRef<OsStr>) -> Command {
 pub fn target_dir() -> PathBuf {
     let profile = profile_dir();
     profile.parent().unwrap_or(&profile).to_owned()
+}
+
+#[track_caller]
+fn locate(program: &str) -> PathBuf {
+    let name = if PULUMI.contains(&program) {
+        " pulumi"
+    } else {
+        ""
+    };
+    match find(program) {
+        Some(path) => path,
+        None => panic!("{program} is not installed: run `./dev tools{name}` once"),
+    }
 }
 
 fn build_runwarden() -> Result<PathBuf, String> {

@@ -3,12 +3,12 @@
 //! It serves its probes on every interface, at a port that no flag changes. So a test that starts
 //! it runs again, whole, in a network namespace that has nothing but loopback.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::{env, thread};
 
+use anyhow::Result;
 use serde_json::json;
 
 use crate::process::Process;
@@ -34,14 +34,15 @@ const OTHER_KINDS: [&str; 5] = [
 pub struct Upstream(PathBuf);
 
 impl Upstream {
-    /// Begin a test with `let Some(upstream) = Upstream::enter() else { return }`. It is `None` if
-    /// the test is skipped, or has just passed in its own network namespace.
-    pub fn enter() -> Option<Self> {
-        path_from(BINARY)?;
+    /// Runs `test`, which must be the whole of the calling test, in a network namespace of its own.
+    #[track_caller]
+    pub fn confine(test: impl FnOnce(Self) -> Result<()>) -> Result<()> {
+        required(BINARY);
         if let Some(upstream) = Self::inside() {
-            return Some(upstream);
+            return test(upstream);
         }
-        let output = confined_self().args(["--exact", &test_name()]).output();
+        let only_this = ["--include-ignored", "--exact", &test_name()];
+        let output = confined_self().args(only_this).output();
         let output = output.expect("start bwrap");
         let (stdout, stderr) = (
             String::from_utf8_lossy(&output.stdout),
@@ -51,7 +52,7 @@ impl Upstream {
             output.status.success() && stdout.contains(" 1 passed"),
             "{stdout}\n{stderr}"
         );
-        None
+        Ok(())
     }
 
     /// The right, if this process was started by [`confined_self`] and the binary is named.
@@ -90,21 +91,22 @@ pub fn confined_self() -> Command {
     again
 }
 
-/// A file of its source. `None`, and a note that the test is skipped, if there is no checkout.
-pub fn source(file: impl AsRef<Path>) -> Option<PathBuf> {
-    Some(path_from(SOURCE)?.join(file))
+/// A file of its source.
+#[track_caller]
+pub fn source(file: impl AsRef<Path>) -> PathBuf {
+    required(SOURCE).join(file)
+}
+
+#[track_caller]
+fn required(variable: &str) -> PathBuf {
+    match path_from(variable) {
+        Some(path) => path,
+        None => panic!("{variable} is not set: see docs/development.md"),
+    }
 }
 
 fn path_from(variable: &str) -> Option<PathBuf> {
-    let Some(path) = env::var_os(variable).filter(|path| !path.is_empty()) else {
-        // Not `eprintln!`, which the test runner hides when a test passes.
-        let _ = writeln!(
-            std::io::stderr(),
-            "SKIPPED {}: {variable} is not set",
-            test_name()
-        );
-        return None;
-    };
+    let path = env::var_os(variable).filter(|path| !path.is_empty())?;
     Some(
         std::fs::canonicalize(&path)
             .unwrap_or_else(|error| panic!("{variable}={}: {error}", path.display())),

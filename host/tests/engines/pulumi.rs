@@ -5,7 +5,7 @@ use std::fs;
 use runwarden::runner::engine::{Backend, Planned, Request};
 use runwarden_sdk::Operation::{Apply, Destroy, Refresh};
 use runwarden_sdk::{Engine, ErrorClass};
-use runwarden_tests::tools::lacks_pulumi;
+use runwarden_tests::tools::{PULUMI, require};
 use runwarden_tests::{block_on, eventually};
 
 use crate::bench::{Bench, fails, kill, read};
@@ -24,11 +24,8 @@ outputs:
   foo bar: ${x.content}
 "#;
 
-/// `None` when the test must be skipped.
-fn pulumi(program: &str) -> Option<Bench> {
-    if lacks_pulumi() {
-        return None;
-    }
+fn pulumi(program: &str) -> Bench {
+    require(&PULUMI);
     let mut bench = Bench::new(Engine::Pulumi);
     bench.file("Pulumi.yaml", program);
     bench.setup.workspace = Some("dev".into());
@@ -39,7 +36,7 @@ fn pulumi(program: &str) -> Option<Bench> {
     bench
         .env
         .insert("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true".into());
-    Some(bench)
+    bench
 }
 
 fn listed(planned: &Planned) -> String {
@@ -56,10 +53,9 @@ fn lock_files(bench: &Bench) -> Vec<std::path::PathBuf> {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn a_program_is_created_updated_replaced_and_destroyed() {
-    let Some(mut bench) = pulumi(PROGRAM) else {
-        return;
-    };
+    let mut bench = pulumi(PROGRAM);
     assert!(bench.plan(Destroy).unwrap().is_none());
     assert!(
         block_on(bench.step(None).unwrap().engine.state())
@@ -114,10 +110,9 @@ fn a_program_is_created_updated_replaced_and_destroyed() {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn drift_is_planned_and_an_update_goes_no_further_than_its_plan() {
-    let Some(mut bench) = pulumi(PROGRAM) else {
-        return;
-    };
+    let mut bench = pulumi(PROGRAM);
     bench.run(Apply);
     fs::write(bench.volume("x"), "by hand").unwrap();
     let trusting = Request {
@@ -142,6 +137,7 @@ fn drift_is_planned_and_an_update_goes_no_further_than_its_plan() {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn configuration_arrives_exactly_and_secrets_stay_secret() {
     let program = r#"
 name: demo
@@ -155,9 +151,7 @@ outputs:
   plain: ["${text}", "${count}", "${zones}"]
   nested: {deep: ["${password}"]}
 "#;
-    let Some(mut bench) = pulumi(program) else {
-        return;
-    };
+    let mut bench = pulumi(program);
     bench.set("text", "-a=\"b\",c\n");
     bench.set("count", "3").hcl = true;
     bench.set("zones", "[a, '1']").hcl = true;
@@ -191,8 +185,9 @@ outputs:
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn a_killed_update_leaves_a_lock_and_a_pending_creation() {
-    let Some(bench) = pulumi(PROGRAM) else { return };
+    let bench = pulumi(PROGRAM);
     fs::write(bench.volume("x.hold"), "").unwrap();
     let (step, result) = bench.apply_and(&bench.changes(Apply), "x.waiting", |_| {
         let lock: serde_json::Value = serde_json::from_str(&read(&lock_files(&bench)[0])).unwrap();
@@ -238,8 +233,9 @@ fn a_killed_update_leaves_a_lock_and_a_pending_creation() {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn an_interrupted_update_finishes_its_step_and_releases_its_lock() {
-    let Some(bench) = pulumi(PROGRAM) else { return };
+    let bench = pulumi(PROGRAM);
     fs::write(bench.volume("x.hold"), "").unwrap();
     let (step, result) = bench.apply_and(&bench.changes(Apply), "x.waiting", |console| {
         console.interrupt();
@@ -258,14 +254,14 @@ fn an_interrupted_update_finishes_its_step_and_releases_its_lock() {
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn a_mistake_in_the_program_is_shown() {
-    let Some(bench) = pulumi("name: demo\nruntime: yaml\noutputs: {o: '${nothing}'}") else {
-        return;
-    };
+    let bench = pulumi("name: demo\nruntime: yaml\noutputs: {o: '${nothing}'}");
     fails(bench.plan(Apply), "nothing");
 }
 
 #[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn a_backend_that_would_not_outlive_the_process_is_refused() {
     let mut bench = Bench::new(Engine::Pulumi);
     bench.setup.workspace = Some("dev".into());

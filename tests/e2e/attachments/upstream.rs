@@ -20,38 +20,37 @@ const DIFFERENCES: [(&str, &str); 1] = [
 ];
 
 #[test]
+#[ignore = "needs HashiCorp's operator: ./dev test upstream -- --ignored"]
 fn both_operators_leave_the_same_remote_state_but_for_the_listed_differences() -> Result<()> {
-    let Some(upstream) = Upstream::enter() else {
-        return Ok(());
-    };
-    let (ours, theirs) = (watchful(), World::builder().stopped().start());
-    let _running = upstream.start(&theirs, &["--workspace-sync-period=2s"]);
-    let catalogs = [Catalog::add_to(&ours.hcp)?, Catalog::add_to(&theirs.hcp)?];
-    for (our, their) in stages(&catalogs[0]).into_iter().zip(stages(&catalogs[1])) {
-        ready(&ours, our.manifest);
-        wait_reconciled_by_upstream(&theirs.apply(their.manifest));
-        (our.by_hand)(&ours.hcp, &catalogs[0])?;
-        (their.by_hand)(&theirs.hcp, &catalogs[1])?;
-        wait_remote(&ours, our.name, &our.remote);
+    Upstream::confine(|upstream| {
+        let (ours, theirs) = (watchful(), World::builder().stopped().start());
+        let _running = upstream.start(&theirs, &["--workspace-sync-period=2s"]);
+        let catalogs = [Catalog::add_to(&ours.hcp)?, Catalog::add_to(&theirs.hcp)?];
+        for (our, their) in stages(&catalogs[0]).into_iter().zip(stages(&catalogs[1])) {
+            ready(&ours, our.manifest);
+            wait_reconciled_by_upstream(&theirs.apply(their.manifest));
+            (our.by_hand)(&ours.hcp, &catalogs[0])?;
+            (their.by_hand)(&theirs.hcp, &catalogs[1])?;
+            wait_remote(&ours, our.name, &our.remote);
 
-        let of_stage = DIFFERENCES.iter().filter(|(stage, _)| *stage == our.name);
-        let listed = of_stage.map(|(_, place)| *place).chain(MARKER);
-        let listed: BTreeSet<_> = listed.map(str::to_owned).collect();
-        eventually(&format!("both agree once {}", our.name), || {
-            let (ours, theirs) = (remote(&ours), remote(&theirs));
-            let found = differences("", &ours, &theirs);
-            anyhow::ensure!(found == listed, "{found:?}\nours: {ours}\ntheirs: {theirs}");
-            Ok(())
-        });
-    }
-    Ok(())
+            let of_stage = DIFFERENCES.iter().filter(|(stage, _)| *stage == our.name);
+            let listed = of_stage.map(|(_, place)| *place).chain(MARKER);
+            let listed: BTreeSet<_> = listed.map(str::to_owned).collect();
+            eventually(&format!("both agree once {}", our.name), || {
+                let (ours, theirs) = (remote(&ours), remote(&theirs));
+                let found = differences("", &ours, &theirs);
+                anyhow::ensure!(found == listed, "{found:?}\nours: {ours}\ntheirs: {theirs}");
+                Ok(())
+            });
+        }
+        Ok(())
+    })
 }
 
 #[test]
+#[ignore = "needs HashiCorp's source: ./dev test upstream -- --ignored"]
 fn upstreams_example_workspaces_apply_unchanged() -> Result<()> {
-    let Some(folder) = upstream::source("docs/examples") else {
-        return Ok(());
-    };
+    let folder = upstream::source("docs/examples");
     let mut examples = Vec::new();
     for file in std::fs::read_dir(folder)? {
         let text = std::fs::read_to_string(file?.path())?;

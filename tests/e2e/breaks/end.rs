@@ -43,13 +43,13 @@ pub fn equals(seen: &Value, wanted: &Value) -> Result<()> {
 
 /// Succeeds if `seen` has every key of `part`, with the same value.
 pub fn includes(seen: &Value, part: &Value) -> Result<()> {
-    let Value::Object(keys) = part else {
-        ensure!(seen == part, "{seen}, not {part}");
-        return Ok(());
-    };
-    keys.iter().try_for_each(|(key, part)| {
-        includes(&seen[key], part).map_err(|error| error.context(key.clone()))
-    })
+    match part {
+        Value::Object(keys) => keys.iter().try_for_each(|(key, part)| {
+            includes(&seen[key], part).map_err(|error| error.context(key.clone()))
+        }),
+        _ if seen == part => Ok(()),
+        _ => anyhow::bail!("{seen}, not {part}"),
+    }
 }
 
 fn describe(object: &Json) -> Value {
