@@ -1,8 +1,9 @@
-//! `change-window`: lets plans apply only at certain times.
+//! `change-window`: lets plans apply, and states be deleted, only at certain times.
 
 use runwarden_sdk::Run;
 use runwarden_sdk::prelude::*;
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::Standard;
 use crate::calendar::{Calendar, Freeze, Window, Zone};
@@ -21,6 +22,8 @@ pub struct ChangeWindow {
     max_plan_age: Option<Duration>,
     /// Whether [`Self::OVERRIDE`] is honoured.
     allow_override: bool,
+    /// Whether a state may be deleted at any time.
+    allow_state_deletion: bool,
 }
 
 impl Default for ChangeWindow {
@@ -31,6 +34,7 @@ impl Default for ChangeWindow {
             freezes: Vec::new(),
             max_plan_age: Some(hours(1)),
             allow_override: true,
+            allow_state_deletion: false,
         }
     }
 }
@@ -51,32 +55,94 @@ impl Policy for ChangeWindow {
         let Some(run) = input.runs.head.as_ref().filter(gated) else {
             return Review::pass();
         };
-        self.gate(run, input).unwrap_or_else(|error| {
-            Review::hold(format!("the next window cannot be worked out: {error}"))
-        })
+        (self.gate(run, input)).unwrap_or_else(|error| Review::hold(incalculable(&error)))
+    }
+
+    fn delete(&self, input: &Input) -> Delete {
+        if !self.gates_deletion(input) {
+            return Delete::pass();
+        }
+        let closed = (self.calendar()).and_then(|it| self.closed(&it, input, Self::DELETION));
+        match (closed, (Standard {}).delete(input)) {
+            (Ok(None), _) => Delete::pass(),
+            // Letting go changes nothing, and passing would leave room for another's `force-delete`.
+            (_, release) if release.action == Action::Release => release,
+            (Ok(Some((delay, reason))), _) => Delete::wait(delay).because(reason),
+            (Err(error), _) => Delete::hold(incalculable(&error)),
+        }
     }
 }
 
 impl ChangeWindow {
+    /// Its name in `policy.yaml`.
+    pub const NAME: &str = "change-window";
     /// The annotation that lets the run whose id it holds apply although the window is closed.
     pub const OVERRIDE: &str = "runwarden.io/ignore-window";
+    /// The value of [`Self::OVERRIDE`] that lets the object's state be deleted.
+    pub const DELETION: &str = "deletion";
+
+    /// Fills in the default of a platform's window, which its tenants cannot lift.
+    pub fn set_platform_defaults(settings: &mut Value) {
+        if let Some(settings) = settings.as_object_mut() {
+            settings.entry("allowOverride").or_insert(false.into());
+        }
+    }
 
     fn is_exempt(&self, run: &Run, input: &Input) -> bool {
+        let counts = input.plan.as_ref().and_then(|plan| plan.counts.as_ref());
+        // A refresh changes only the state, unless it also invokes an action.
+        run.operation == Operation::Refresh && counts.is_some_and(|counts| counts.unknown == 0)
+            || self.is_overridden(&run.id, input)
+    }
+
+    fn is_overridden(&self, word: &str, input: &Input) -> bool {
         let named = input.object.annotations.get(Self::OVERRIDE);
-        // A refresh changes only the state.
-        run.operation == Operation::Refresh
-            || self.allow_override && named.is_some_and(|id| id.trim() == run.id)
+        self.allow_override && named.is_some_and(|named| named.trim() == word)
+    }
+
+    /// Whether the guard would let the state be deleted now. A destroy waits at `review` instead.
+    fn gates_deletion(&self, input: &Input) -> bool {
+        let state = &input.state;
+        let deletable = match input.object.deletion_policy {
+            DeletionPolicy::Retain => false,
+            _ if state.is_empty() => state.ever_applied != Some(false),
+            policy => policy == DeletionPolicy::Force,
+        };
+        let finishes = |run: &Run| {
+            state.is_empty() && run.is_full_destroy() && self.is_overridden(&run.id, input)
+        };
+        deletable
+            && !self.allow_state_deletion
+            && !self.is_overridden(Self::DELETION, input)
+            && !input.runs.tracked.iter().any(finishes)
+    }
+
+    fn calendar(&self) -> Result<Calendar<'_>, jiff::Error> {
+        Calendar::new(&self.time_zone, &self.windows, &self.freezes)
+    }
+
+    /// While the window is closed: how long until it opens, and the same in words.
+    fn closed(
+        &self,
+        calendar: &Calendar<'_>,
+        input: &Input,
+        word: &str,
+    ) -> Result<Option<(Duration, String)>, jiff::Error> {
+        let opens = calendar.next_open(input.now)?;
+        if opens <= input.now {
+            return Ok(None);
+        }
+        let mut reason = format!("the change window opens {}", calendar.describe(opens)?);
+        if self.allow_override {
+            reason += &format!("; in an emergency, set {} to {word}", Self::OVERRIDE);
+        }
+        Ok(Some((opens.since(input.now), reason)))
     }
 
     fn gate(&self, run: &Run, input: &Input) -> Result<Review, jiff::Error> {
-        let calendar = Calendar::new(&self.time_zone, &self.windows, &self.freezes)?;
-        let opens = calendar.next_open(input.now)?;
-        if opens > input.now {
-            let mut reason = format!("the change window opens {}", calendar.describe(opens)?);
-            if self.allow_override {
-                reason += &format!("; in an emergency, set {} to {}", Self::OVERRIDE, run.id);
-            }
-            return Ok(Review::wait(opens.since(input.now)).because(reason));
+        let calendar = self.calendar()?;
+        if let Some((delay, reason)) = self.closed(&calendar, input, &run.id)? {
+            return Ok(Review::wait(delay).because(reason));
         }
 
         // A person's approval is of this very plan, and a person's run is not ours to replace.
@@ -92,4 +158,8 @@ impl ChangeWindow {
             Review::pass()
         })
     }
+}
+
+fn incalculable(error: &jiff::Error) -> String {
+    format!("the next window cannot be worked out: {error}")
 }

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use runwarden_sdk::Object;
 use runwarden_sdk::prelude::*;
+use runwarden_sdk::{Change, Object};
 use serde::Deserialize;
 
 use crate::Standard;
+use crate::plans::{all_changes, name_changes};
 use crate::settings::require;
 
-/// Holds the deletion of an object, and any destroy of it, while it has one of these labels.
+const PROTECTED: &str = "runwarden.io/protected";
+
+/// While an object has one of these labels, holds its deletion and any destroy of it. A plan that
+/// removes any of its resources needs a person.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct DeletionProtection {
@@ -22,7 +26,7 @@ pub struct DeletionProtection {
 impl Default for DeletionProtection {
     fn default() -> Self {
         Self {
-            labels: vec!["runwarden.io/protected".to_owned()],
+            labels: vec![PROTECTED.to_owned()],
             namespace_labels: Vec::new(),
         }
     }
@@ -64,12 +68,22 @@ impl Policy for DeletionProtection {
             return Review::pass();
         };
         if run.operation == Operation::Destroy {
-            Review::hold(format!("{why}, or discard the plan"))
-        } else if (Standard {}).review(input).action == Action::Discard {
+            return Review::hold(format!("{why}, or discard the plan"));
+        }
+        let usual = (Standard {}).review(input).action;
+        if usual == Action::Discard {
             // `standard` would clear the way for a deletion that is not going ahead.
-            Review::wait(minutes(1)).because("the deletion is held, so a person decides")
-        } else {
-            Review::pass()
+            return Review::wait(minutes(1)).because("the deletion is held, so a person decides");
+        }
+        let approved = input.plan.iter().any(|plan| plan.approved);
+        let Some(loss) = loss(input).filter(|_| !approved) else {
+            return Review::pass();
+        };
+        let reason = format!("the object is protected and {loss}, so a person must approve it");
+        match usual {
+            // A person is expected anyway, so nothing is amiss.
+            Action::Wait => Review::wait(minutes(1)).because(reason),
+            _ => Review::hold(reason),
         }
     }
 }
@@ -77,24 +91,59 @@ impl Policy for DeletionProtection {
 impl DeletionProtection {
     /// What protects the object, and how to lift that.
     fn protection(&self, object: &Object) -> Option<String> {
+        let protects = |what: &str, key| format!("{what} {key} protects it; remove that to go on");
         if let Some(label) = first_match(&self.labels, &object.labels) {
-            return Some(format!(
-                "the label {label} protects it; remove that to go on"
-            ));
+            return Some(protects("the label", label));
+        }
+        // Whoever wrote it a few lines too low believes that the object is protected.
+        let ours = (self.labels.iter()).filter(|label| label.starts_with(PROTECTED));
+        if let Some(annotation) = first_match(ours, &object.annotations) {
+            return Some(protects("the annotation", annotation));
         }
         match &object.namespace_labels {
-            Some(labels) => first_match(&self.namespace_labels, labels).map(|label| {
-                format!("its namespace's label {label} protects it; remove that to go on")
-            }),
+            Some(labels) => first_match(&self.namespace_labels, labels)
+                .map(|label| protects("its namespace's label", label)),
             None if self.namespace_labels.is_empty() => None,
             None => Some("its namespace may protect it; let the operator read namespaces".into()),
         }
     }
 }
 
-fn first_match<'a>(wanted: &'a [String], labels: &BTreeMap<String, String>) -> Option<&'a String> {
-    wanted.iter().find(|label| match label.split_once('=') {
-        Some((key, value)) => labels.get(key).is_some_and(|actual| actual == value),
-        None => labels.get(*label).is_some_and(|actual| actual != "false"),
+/// What the plan would take away, or why that cannot be ruled out.
+fn loss(input: &Input) -> Option<String> {
+    use ChangeAction::{Create, Import, Update};
+    let removes = |change: &&Change| !matches!(change.action, Create | Update | Import);
+    match all_changes(input) {
+        Ok(changes) => name_changes(changes.iter().filter(removes))
+            .map(|changes| format!("the plan would {changes}")),
+        Err(unseen) => Some(unseen.to_owned()),
+    }
+}
+
+/// The first label that is wanted, as the object spells it. A near miss protects too.
+fn first_match<'a>(
+    wanted: impl IntoIterator<Item = &'a String>,
+    labels: &BTreeMap<String, String>,
+) -> Option<String> {
+    wanted.into_iter().find_map(|label| {
+        let (key, value) = (label.split_once('=')).map_or((&**label, None), |(k, v)| (k, Some(v)));
+        labels.iter().find_map(|(typed, actual)| match value {
+            _ if !is_same_key(typed, key) => None,
+            Some(value) => is_same_value(actual, value).then(|| format!("{typed}={actual}")),
+            None => (actual != "false").then(|| typed.clone()),
+        })
     })
+}
+
+/// Of other people's keys, a near one may well mean something else.
+fn is_same_key(typed: &str, key: &str) -> bool {
+    let typed = typed.to_lowercase();
+    let is_near =
+        || typed.starts_with("runwarden.io/protect") || strsim::osa_distance(&typed, key) == 1;
+    typed.eq_ignore_ascii_case(key) || key == PROTECTED && is_near()
+}
+
+fn is_same_value(typed: &str, value: &str) -> bool {
+    let is_yes = |it: &str| ["true", "yes", "on", "1"].contains(&it.to_lowercase().as_str());
+    typed.eq_ignore_ascii_case(value) || is_yes(typed) && is_yes(value)
 }

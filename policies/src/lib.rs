@@ -60,9 +60,9 @@ pub const BUILTINS: &[Builtin] = &[
         evaluate: evaluate::<CancelHung>,
     },
     Builtin {
-        name: "change-window",
+        name: ChangeWindow::NAME,
         summary: "lets plans apply only at the times that you list",
-        steps: &[Step::Review],
+        steps: &[Step::Review, Step::Delete],
         evaluate: evaluate::<ChangeWindow>,
     },
     Builtin {

@@ -31,8 +31,47 @@ cases:
     step: review
     given: {object: {annotations: {runwarden.io/ignore-window: run-0}}}
     expect: wait
+  - name: a refresh that does more has to wait
+    step: review
+    given: {runs: {head: {operation: refresh}}, plan: {changes: [{action: unknown, address: a.b}]}}
+    expect: wait
+  - name: an empty state keeps its history until the window opens
+    step: delete
+    given: {state: {resources: 0, everApplied: true}}
+    expect: wait
+  - name: a state that was never written may go
+    step: delete
+    given: {state: {resources: 0, everApplied: false}}
+    expect: pass
+  - name: the settings can let states go at any time
+    settings: {<<: *nights, allowStateDeletion: true}
+    step: delete
+    given: {object: {deletionPolicy: force}}
+    expect: pass
 
 scenarios:
+  - name: a forced delete waits for the window
+    given: {deletionPolicy: force}
+    timeline: [delete, wait: 8h, expect: {status: Reconciling, message: the change window opens}]
+    expect: {status: Gone, state: deleted}
+  - name: the override lets a forced delete through
+    given: {deletionPolicy: force}
+    timeline:
+      - delete
+      - wait: 5m
+      - expect: {message: runwarden.io/ignore-window to deletion}
+      - edit: {annotations: {runwarden.io/ignore-window: deletion}}
+    settle: 1h
+    expect: {status: Gone}
+  - name: an overridden destroy ends its deletion
+    timeline: [delete, wait: 5m, edit: {annotations: {runwarden.io/ignore-window: run-1}}]
+    settle: 1h
+    expect: {status: Gone, state: deleted}
+  - name: retain lets the object go at any time
+    given: {deletionPolicy: retain}
+    timeline: [delete]
+    settle: 1h
+    expect: {status: Gone, state: kept}
   - name: a plan that grew old is made again when the window opens
     timeline:
       - request: apply

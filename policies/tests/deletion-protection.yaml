@@ -29,6 +29,51 @@ cases:
     step: delete
     given: {object: {<<: *protected, deletionPolicy: force}}
     expect: hold
+  - name: a slip in the label's key protects
+    step: delete
+    given: {object: {labels: {runwarden.io/protect: "true"}}}
+    expect: {action: hold, reason: "the label runwarden.io/protect protects"}
+  - name: so does a slip in its value
+    settings: {labels: [keep=true]}
+    step: delete
+    given: {object: {labels: {keep: "Yes"}}}
+    expect: {action: hold, reason: keep=Yes}
+  - name: so does the label among the annotations
+    step: delete
+    given: {object: {annotations: {runwarden.io/protected: "true"}}}
+    expect: {action: hold, reason: the annotation}
+  - name: a label that means something else does not
+    step: delete
+    given: {object: {labels: {runwarden.io/project: a, runwarden.io/unprotected: "true"}}}
+    expect: pass
+  - name: an ordinary plan that deletes needs a person
+    step: review
+    given: {object: *protected, plan: {changes: [&drop {action: delete, address: a.db}]}}
+    expect: {action: hold, reason: delete a.db}
+  - name: so does one that replaces
+    step: review
+    given: {object: *protected, plan: {changes: [{action: replace, address: a.db}]}}
+    expect: {action: hold, reason: replace a.db}
+  - name: so does one that forgets
+    step: review
+    given: {object: *protected, plan: {changes: [{action: forget, address: a.db}]}}
+    expect: {action: hold, reason: forget a.db}
+  - name: so does one that cannot be seen whole
+    step: review
+    given: {object: *protected, plan: {truncated: true}}
+    expect: hold
+  - name: under applyMethod manual it waits, which beats another policy's approval
+    step: review
+    given: {object: {<<: *protected, applyMethod: manual}, plan: {changes: [*drop]}}
+    expect: {action: wait, reason: delete a.db}
+  - name: a person's approval lets it through
+    step: review
+    given: {object: *protected, plan: {changes: [*drop], approved: true}}
+    expect: pass
+  - name: a plan that removes nothing is not its concern
+    step: review
+    given: {object: *protected, plan: {changes: [{action: update, address: a.db}]}}
+    expect: pass
 
 scenarios:
   - name: nothing is destroyed until the label goes
