@@ -36,6 +36,10 @@ policies: {}
 #    settings: {limit: 5, delay: 30s}
 #    namespaceSelector: {matchLabels: {tier: production}}
 
+# The names of platform policies that you have removed or renamed on purpose. Until a name is listed
+# here, the objects that its policy guarded wait for a person before they apply or destroy anything.
+retiredPolicies: []
+
 # Certificate authorities for the operator to trust beside the usual ones, as PEM.
 customCA: ""
 

@@ -20,6 +20,11 @@
 - apiGroups: [app.terraform.io]
   resources: [workspaces/finalizers]
   verbs: [update]
+{{- else }}
+# Objects of a kind that is not served may still need their kept copies.
+- apiGroups: [app.terraform.io]
+  resources: [workspaces]
+  verbs: [list]
 {{- end }}
 {{- if .Values.stacks.enabled }}
 - apiGroups: [runwarden.io]
@@ -54,6 +59,11 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, list, watch, create, update, delete]
+{{- else }}
+# Objects of a kind that is not served may still need their kept copies.
+- apiGroups: [runwarden.io]
+  resources: [stacks]
+  verbs: [list]
 {{- end }}
 {{- end }}
 

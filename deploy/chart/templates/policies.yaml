@@ -24,3 +24,18 @@ binaryData:
   policy.wasm{{ if hasPrefix "H4sI" $encoded }}.gz{{ end }}: {{ $encoded }}
 {{- end }}
 {{- end }}
+{{- /* After the policies, so that a renamed one is in force before its old name is retired. */}}
+{{- range .Values.retiredPolicies }}
+{{- if hasKey $.Values.policies . }}
+{{- fail (printf "%s is in both policies and retiredPolicies; take it out of one" .) }}
+{{- end }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ quote . }}
+  namespace: {{ quote $.Release.Namespace }}
+  labels:
+    {{- include "runwarden.labels" $ | nindent 4 }}
+    runwarden.io/policy: retired
+{{- end }}

@@ -198,7 +198,8 @@ struct UserStatus {
     kept: BTreeMap<String, String>,
 }
 
-/// Objects that are paused, in another shard or not yet read use copies too, so ask the API server.
+/// Objects that are paused, in another shard, of a kind that is not served or not yet read use copies
+/// too, so ask the API server. Where it will not say, every copy stays.
 async fn strike_off_named(
     cluster: &Cluster,
     keeper: &Keeper,
@@ -212,6 +213,10 @@ async fn strike_off_named(
         let request = objects.list(&params).map_err(kube::Error::BuildRequest);
         let page: Page = match cluster.client.request(request.map_err(attempt())?).await {
             Err(error) if status_code(&error) == Some(404) => break,
+            // A request is refused before its kind is looked up.
+            Err(error) if status_code(&error) == Some(403) && is_absent(cluster, keeper).await => {
+                break;
+            }
             page => page.map_err(attempt())?,
         };
         for User { metadata, status } in page.items {
@@ -232,6 +237,17 @@ async fn strike_off_named(
         }
     }
     Ok(())
+}
+
+/// Whether the kind is known not to be installed.
+async fn is_absent(cluster: &Cluster, keeper: &Keeper) -> bool {
+    let ApiResource {
+        api_version, kind, ..
+    } = &keeper.resource;
+    match cluster.client.list_api_group_resources(api_version).await {
+        Ok(listed) => listed.resources.iter().all(|it| it.kind != *kind),
+        Err(error) => status_code(&error) == Some(404),
+    }
 }
 
 /// Deletes first and unprotects second, so that a crash between the two leaves a copy that is still protected.

@@ -26,7 +26,7 @@ pub use event::Severity;
 pub use handle::Handle;
 pub use kept::{Data, Keeper, sweep_kept};
 pub use queue::{Cause, Queue};
-pub use watch::{Change, watch};
+pub use watch::{Change, watch, watch_in_pages};
 
 use crate::lifecycle::{Reason, Standing};
 
@@ -139,7 +139,11 @@ impl Cluster {
     }
 
     /// Watches the metadata of Secrets, ConfigMaps and Namespaces, and wakes their readers. Never returns.
-    pub async fn follow_references(&self) {
+    /// `also` hears of each change to a ConfigMap.
+    pub async fn follow_references(
+        &self,
+        also: impl Fn(&Change<'_, PartialObjectMeta<ConfigMap>>),
+    ) {
         let secrets = watch(self.served::<PartialObjectMeta<Secret>>(), None, |change| {
             self.kept.notice(&change);
             self.secrets.notice(&change, &self.queue);
@@ -151,6 +155,7 @@ impl Cluster {
             |change| {
                 self.config_maps.notice(&change, &self.queue);
                 self.config_map_versions.notice(&change, &self.queue);
+                also(&change);
             },
         );
         let all = self

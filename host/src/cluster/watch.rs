@@ -32,13 +32,25 @@ pub enum Change<'a, K> {
 pub async fn watch<K>(
     apis: impl IntoIterator<Item = Api<K>>,
     labels: Option<&str>,
+    notice: impl FnMut(Change<'_, K>),
+) where
+    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
+{
+    watch_in_pages(apis, labels, PAGE_SIZE, notice).await;
+}
+
+/// [`watch`], for objects so large that fewer should be listed at once.
+pub async fn watch_in_pages<K>(
+    apis: impl IntoIterator<Item = Api<K>>,
+    labels: Option<&str>,
+    page_size: u32,
     mut notice: impl FnMut(Change<'_, K>),
 ) where
     K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
     let config = watcher::Config {
         label_selector: labels.map(str::to_owned),
-        page_size: Some(PAGE_SIZE),
+        page_size: Some(page_size),
         ..watcher::Config::default()
     };
     let streams: Vec<_> = (apis.into_iter().enumerate())

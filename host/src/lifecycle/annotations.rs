@@ -69,3 +69,21 @@ pub fn requests(annotations: &BTreeMap<String, String>) -> impl Iterator<Item = 
 pub fn value<'a>(annotations: &'a BTreeMap<String, String>, key: &str) -> Option<&'a str> {
     Some(annotations.get(key)?.trim()).filter(|value| !value.is_empty())
 }
+
+/// The names in a list such as `a,b`, in order and each once.
+pub fn names<'a>(annotations: &'a BTreeMap<String, String>, key: &str) -> Vec<&'a str> {
+    let list = annotations.get(key).map_or("", String::as_str);
+    let mut names = Vec::new();
+    for name in list.split(|c: char| c == ',' || c.is_whitespace()) {
+        if !name.is_empty() && !names.contains(&name) {
+            names.push(name);
+        }
+    }
+    names
+}
+
+/// Whether a label's or annotation's key is `ours`, or a slip of the hand away from it.
+pub fn is_near(key: &str, ours: &str) -> bool {
+    key.len().abs_diff(ours.len()) <= 2
+        && strsim::damerau_levenshtein(&key.to_lowercase(), ours) <= 2
+}

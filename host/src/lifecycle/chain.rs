@@ -5,6 +5,7 @@ use runwarden_sdk::time::{Duration, minutes, seconds};
 use runwarden_sdk::{Action, Answer, DeletionPolicy, Input, Step};
 use serde::{Deserialize, Serialize};
 
+use super::Roster;
 use super::errors::printable;
 
 /// How much of a policy's reason, or of its fault, reaches status.
@@ -16,6 +17,11 @@ pub trait Advisers {
     ///
     /// `input` is mutable so that each policy's settings can be put in without a copy of the facts.
     fn ask(&mut self, input: &mut Input) -> Vec<Vote>;
+
+    /// The platform's policies, from which the object learns what guards it and what has gone.
+    fn roster(&self) -> Roster {
+        Roster::new()
+    }
 }
 
 /// No policies: `standard` answers everything.
@@ -90,7 +96,9 @@ impl Vote {
             }
             Action::Hold => (1, seconds(0)),
             Action::Wait => (2, self.delay()),
-            _ => (3, seconds(0)),
+            // Each is permission for less than the step's other actions.
+            Action::Replan | Action::Release => (3, seconds(0)),
+            _ => (4, seconds(0)),
         }
     }
 }

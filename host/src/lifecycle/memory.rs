@@ -7,7 +7,7 @@ use runwarden_sdk::{Actor, Drift, Operation, Step};
 use serde::{Deserialize, Serialize};
 
 use super::effect::Sent;
-use super::{InputDigests, Intent, ObservedRun, Want};
+use super::{InputDigests, Intent, ObservedRun, Protections, Want};
 
 /// The lifecycle's whole state. Fields are only ever added, and each has a default.
 ///
@@ -31,6 +31,9 @@ pub struct Memory {
     /// Whether the backend has confirmed that it deleted the state.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub remote_deleted: bool,
+    /// The platform policies that guard what cannot be undone.
+    #[serde(skip_serializing_if = "Protections::is_empty")]
+    pub protections: Protections,
 
     pub(super) attempts: Option<Attempts>,
     /// Wants that were used up by a run which then never came, or was superseded.

@@ -70,6 +70,8 @@ pub fn decide(
     advisers: &mut dyn Advisers,
     context: &Context,
 ) -> Outcome {
+    let at_stake = subject.is_deleting() || seen.head.is_some();
+    (memory.protections).update(subject, &advisers.roster(), at_stake, context.now);
     let mut decisions = Vec::new();
     // Attaching and skipping change only the memory, so the next pass needs no new observation.
     // Each moves on to a later run or uses up a want, so this ends.
@@ -156,6 +158,9 @@ impl<'a> Pass<'a> {
         let ruling = chain::consult(self.advisers, &mut self.input);
         let verdict = guard::judge_in(&ruling.chosen.answer, &self.input, self.circumstances());
         let vote = ruling.chosen.clone();
+        let withheld = self.withheld(vote.answer.action, &verdict);
+        let verdict =
+            (withheld.as_ref()).map_or(verdict, |why| Verdict::Refused(why.message.clone()));
         self.turn = Some((step, vote.policy.clone()));
         self.wake_at(self.context.now + REASK);
 
@@ -170,6 +175,10 @@ impl<'a> Pass<'a> {
             }
         }
 
+        if let Some(standing) = withheld {
+            self.note(standing.after(context));
+            return None;
+        }
         let (policy, action) = (&vote.policy, vote.answer.action);
         let standing = match (verdict, action) {
             (_, Action::Pass) => return None,
@@ -261,6 +270,15 @@ impl<'a> Pass<'a> {
             crd_deleting: self.subject.crd_deleting,
             run_imminent: self.memory.intent.is_some() || just_approved,
         }
+    }
+
+    /// Why an action that the guard allows must wait for a policy that is not there to be asked.
+    fn withheld(&self, action: Action, verdict: &Verdict) -> Option<Standing> {
+        // Without a state of ours, every answer only lets the object go.
+        if *verdict != Verdict::Allowed || self.seen.remote != Remote::Present {
+            return None;
+        }
+        (self.memory.protections).withhold(&self.subject.uid, action, &self.input)
     }
 
     fn record_decision(&mut self) {

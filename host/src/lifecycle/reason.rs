@@ -50,6 +50,7 @@ reasons! {
     PolicyWait: "A policy answered `wait`.", "It ends when the policy answers otherwise.";
     PolicyHold: "A policy answered `hold`.", "Do what the policy's reason says, or change or unbind the policy.";
     PolicyFault: "A bound policy is missing or invalid, trapped, ran out of a limit or answered nonsense.", "Fix the policy's ConfigMap, or unbind the policy.";
+    PolicyMissing: "A platform policy that guarded the object has gone, so what cannot be undone waits.", "An administrator restores or retires the policy, or set the annotation `runwarden.io/acknowledge` to the word that the message gives.";
     GuardRefused: "A policy's answer would break a guarantee.", "Change the policy, or change the spec to allow what it asks for.";
     Deleting: "The deletion is under way.", "It ends by itself.";
     DeletionWaiting: "The deletion waits for the state to be empty, or for a policy.", "Empty the state, change `deletionPolicy`, or set the annotation `runwarden.io/abandon` to `\"true\"` to leave the resources.";

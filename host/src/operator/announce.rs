@@ -1,7 +1,11 @@
 //! Tells people what a pass did: in the log, the metrics, the record of decisions and Events.
 
+use kube::ResourceExt;
+
+use super::policies::USABLE;
 use crate::api::{CommonStatus, Managed};
 use crate::cluster::{Handle, Severity, decisions};
+use crate::lifecycle::annotations::{self, ACKNOWLEDGE};
 use crate::lifecycle::{Effect, Failure, Outcome, Reason};
 use crate::metrics::METRICS;
 
@@ -103,6 +107,7 @@ pub async fn changes<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
                 .await;
         }
     }
+    policies(handle, before).await;
     let run_changed =
         before.run.as_ref().map(|run| &run.id) != after.run.as_ref().map(|run| &run.id);
     for condition in after
@@ -127,5 +132,28 @@ pub async fn changes<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
                 .event(severity, &condition.reason, &condition.message)
                 .await;
         }
+    }
+}
+
+/// Raises an Event when a protection lapses or is given up, although the object may still be ready.
+async fn policies<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
+    let (after, lost) = (handle.status.as_ref(), &before.lifecycle.protections);
+    let said = annotations::value(handle.object().annotations(), ACKNOWLEDGE);
+    let is_served = after.lifecycle.protections != *lost;
+    if said.is_some() && lost.consent(handle.uid()).as_deref() == said && is_served {
+        let names = lost.missing().join(", ");
+        let message = format!("A person chose to go on without the platform's {names}.");
+        (handle.event(Severity::Warning, "PolicyLossAcknowledged", &message)).await;
+    }
+    let told_as_stall = |reason: &str| {
+        (after.condition("Stalled")).is_some_and(|it| it.is_true() && it.reason == reason)
+    };
+    let earlier = before.condition(USABLE).map(|earlier| &earlier.reason);
+    if let Some(now) = after.condition(USABLE)
+        && earlier != Some(&now.reason)
+        && now.reason == Reason::PolicyMissing.as_str()
+        && !told_as_stall(&now.reason)
+    {
+        (handle.event(Severity::Warning, &now.reason, &now.message)).await;
     }
 }

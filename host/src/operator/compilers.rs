@@ -1,26 +1,43 @@
 //! The queue of modules to compile.
 
+use std::collections::BTreeMap;
 use std::pin::pin;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::Semaphore;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
+
+use crate::mutex::lock;
 
 /// Compiling takes a core and much memory, so only a few modules compile at once.
 const PLACES: usize = 4;
+/// How many of one tenant's modules compile, or queue for a place, however long they take.
+const PLACES_OF_A_TENANT: usize = 2;
 /// A compiler cannot be stopped, so after this long it carries on and gives its place to the next.
 const LONGEST_STAY: Duration = Duration::from_secs(10);
 
-pub struct Compilers(Semaphore);
+pub struct Compilers {
+    places: Semaphore,
+    /// By namespace.
+    tenants: Mutex<BTreeMap<String, Arc<Semaphore>>>,
+}
 
 impl Compilers {
     pub fn new() -> Self {
-        Self(Semaphore::new(PLACES))
+        Self {
+            places: Semaphore::new(PLACES),
+            tenants: Mutex::default(),
+        }
     }
 
-    /// Begins `work` once there is a place for it.
-    pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
-        let place = self.0.acquire().await;
+    /// Begins `work` once there is a place for it. Without a `tenant` it is the platform's.
+    pub async fn run<T>(&self, tenant: Option<&str>, work: impl Future<Output = T>) -> T {
+        let share = tenant.map(|tenant| self.share_of(tenant).acquire_owned());
+        let _share = OptionFuture::from(share).await;
+        let place = self.places.acquire().await;
         let mut work = pin!(work);
         let prompt = timeout(LONGEST_STAY, &mut work).await;
         drop(place);
@@ -28,6 +45,26 @@ impl Compilers {
             Ok(done) => done,
             Err(_) => work.await,
         }
+    }
+
+    fn share_of(&self, tenant: &str) -> Arc<Semaphore> {
+        let mut tenants = lock(&self.tenants);
+        tenants.retain(|_, share| Arc::strong_count(share) > 1);
+        let share = tenants.entry(tenant.to_owned());
+        (share.or_insert_with(|| Semaphore::new(PLACES_OF_A_TENANT).into())).clone()
+    }
+}
+
+/// Runs `work` on a thread that may block. A panic in it goes on in the caller.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match spawn_blocking(work)
+        .await
+        .map_err(|error| error.try_into_panic())
+    {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // Only a runtime that is shutting down cancels blocking work.
+        Err(Err(_)) => std::future::pending().await,
     }
 }
 
@@ -40,16 +77,27 @@ mod tests {
 
     use super::*;
 
+    /// How long a module of `next` waits behind endless ones of these tenants.
+    async fn wait_behind(endless: &[&str], next: &str) -> Option<Duration> {
+        let (compilers, began) = (Compilers::new(), Instant::now());
+        let endless = (endless.iter()).map(|tenant| compilers.run(Some(tenant), pending::<()>()));
+        let next = compilers.run(Some(next), async { began.elapsed() });
+        tokio::select! {
+            biased;
+            _ = join_all(endless) => unreachable!("they never end"),
+            waited = timeout(LONGEST_STAY * 10, next) => waited.ok(),
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn modules_that_never_finish_compiling_hold_up_the_next_only_for_a_while() {
-        let (compilers, began) = (Compilers::new(), Instant::now());
-        let endless = join_all((0..PLACES).map(|_| compilers.run(pending::<()>())));
-        let next = timeout(LONGEST_STAY * 10, compilers.run(async { began.elapsed() }));
-        let waited = tokio::select! {
-            biased;
-            _ = endless => unreachable!("they never end"),
-            waited = next => waited,
-        };
-        assert_eq!(waited, Ok(LONGEST_STAY));
+        let waited = wait_behind(&["a", "b", "c", "d"], "e").await;
+        assert_eq!(waited, Some(LONGEST_STAY));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_tenants_modules_hold_up_only_its_own() {
+        assert_eq!(wait_behind(&["a"; 20], "b").await, Some(Duration::ZERO));
+        assert_eq!(wait_behind(&["a"; 20], "a").await, None);
     }
 }

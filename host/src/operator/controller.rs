@@ -11,11 +11,11 @@ use kube::api::{ObjectMeta, PartialObjectMeta};
 use runwarden_sdk::Kind;
 
 use super::leadership::Leadership;
-use super::policies::Policies;
+use super::loader::Loader;
 use super::reconcile::{self, Next};
 use crate::api::Managed;
 use crate::backends::Backend;
-use crate::cluster::{Cause, Change, Cluster, Error, Handle, Keeper, Key, Severity, watch};
+use crate::cluster::{Cause, Change, Cluster, Error, Handle, Key, Severity, watch};
 use crate::lifecycle::Bounds;
 use crate::metrics::METRICS;
 use crate::mutex::lock;
@@ -26,7 +26,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// What all controllers share.
 pub struct Shared {
     pub cluster: Arc<Cluster>,
-    pub policies: Arc<Policies>,
+    pub policies: Arc<Loader>,
     pub leadership: Leadership,
     /// The labels of this shard's objects.
     pub selector: Option<String>,
@@ -36,7 +36,6 @@ pub struct Shared {
 /// A controller of any kind.
 pub trait AnyController: Send + Sync {
     fn kind(&self) -> Kind;
-    fn keeper(&self) -> Keeper;
     /// Wakes objects as they change. Never returns.
     fn watch(&self) -> BoxFuture<'_, ()>;
     /// Gives one object a pass, and sees to it that it gets the next.
@@ -183,7 +182,7 @@ impl<B: Backend> Controller<B> {
         lock(&self.troubles).remove(key);
         METRICS.forget(key);
         self.backend.forget(key);
-        self.shared.policies.set_asking(key, false);
+        self.shared.policies.forget(key);
         self.shared.cluster.forget(key);
     }
 
@@ -230,10 +229,6 @@ impl<B: Backend> Controller<B> {
 impl<B: Backend> AnyController for Controller<B> {
     fn kind(&self) -> Kind {
         B::Object::KIND
-    }
-
-    fn keeper(&self) -> Keeper {
-        Keeper::of::<B::Object>()
     }
 
     fn watch(&self) -> BoxFuture<'_, ()> {

@@ -8,7 +8,7 @@ use kube::{Client, Resource};
 
 use crate::api::stack::Stack;
 use crate::api::workspace::Workspace;
-use crate::cluster::status_code;
+use crate::cluster::{Keeper, status_code};
 
 /// A value of `--kinds`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
@@ -37,6 +37,11 @@ pub async fn served(client: &Client, asked: &[Served]) -> Result<BTreeSet<Served
         "neither the Workspace nor the Stack CRD is installed: run `runwarden crds | kubectl apply --server-side -f -`"
     );
     Ok(kinds)
+}
+
+/// Every kind, since one that is not served now may be served elsewhere, or again later.
+pub fn keepers() -> Vec<Keeper> {
+    vec![Keeper::of::<Workspace>(), Keeper::of::<Stack>()]
 }
 
 async fn is_installed<K: Resource<DynamicType = ()>>(client: &Client) -> Result<bool> {

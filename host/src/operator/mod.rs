@@ -3,7 +3,7 @@
 //! | Watched | As | Wakes |
 //! |---|---|---|
 //! | Workspaces and Stacks | metadata | the object, unless only its status changed |
-//! | policy ConfigMaps | whole | the objects that are asking policies anything |
+//! | policy ConfigMaps | whole | the objects that are asking policies anything, and all when the platform's guards change |
 //! | Secrets, ConfigMaps, Namespaces | metadata | the objects that have read them |
 
 mod announce;
@@ -13,6 +13,7 @@ mod dispatch;
 mod http;
 mod kinds;
 mod leadership;
+mod loader;
 mod logging;
 mod options;
 mod policies;
@@ -31,11 +32,11 @@ pub use options::Options;
 
 use self::controller::{AnyController, Controller, Shared};
 use self::kinds::Served;
-use self::policies::Policies;
+use self::loader::Loader;
 use crate::backends::hcp::Hcp;
 use crate::backends::jobs::Jobs;
 use crate::cluster::{Cluster, sweep_kept};
-use crate::policy::Sandbox;
+use crate::policy::{Library, Sandbox};
 
 /// Runs the operator until it gets SIGTERM or SIGINT, or loses its Lease.
 pub async fn run(options: Options) -> Result<()> {
@@ -50,7 +51,7 @@ pub async fn run(options: Options) -> Result<()> {
         "starting"
     );
 
-    // A replica that waits its turn keeps its policies compiled, so that it can take over at once.
+    // A replica that waits its turn keeps the platform's policies compiled, so that it can take over at once.
     let standing_by = async {
         tokio::join!(
             http::serve(listener, shared.clone()),
@@ -81,14 +82,8 @@ async fn lead(
     }
     let watching = async {
         tokio::join!(
-            cluster.follow_references(),
-            sweep_kept(
-                cluster.clone(),
-                controllers
-                    .iter()
-                    .map(|controller| controller.keeper())
-                    .collect()
-            ),
+            shared.policies.follow_references(),
+            sweep_kept(cluster.clone(), kinds::keepers()),
             join_all(controllers.iter().map(|controller| controller.watch())),
         )
     };
@@ -131,7 +126,9 @@ async fn start(options: &Options) -> Result<Arc<Shared>> {
     let cluster = Cluster::new(client, options.namespaces(), installation);
     let sandbox =
         Sandbox::new(options.limits.clone()).context("cannot start the policy sandbox")?;
-    let policies = Policies::new(cluster.clone(), sandbox, options.policy_namespace.clone());
+    let platform = &options.policy_namespace;
+    let library = Library::new(sandbox, platform.clone(), options.budget);
+    let policies = Loader::new(cluster.clone(), library, platform.clone());
     Ok(Arc::new(Shared {
         cluster,
         policies,

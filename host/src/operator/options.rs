@@ -9,7 +9,7 @@ use runwarden_sdk::time::{Duration, hours, seconds};
 use super::leadership::Leadership;
 use super::logging;
 use crate::lifecycle::{Bounds, digest};
-use crate::policy::Limits;
+use crate::policy::{Budget, Limits};
 
 /// What `runwarden operator` takes.
 #[derive(Clone, Debug, clap::Args)]
@@ -74,6 +74,9 @@ pub struct Options {
 
     #[command(flatten)]
     pub(super) limits: Limits,
+
+    #[command(flatten)]
+    pub(super) budget: Budget,
 }
 
 impl Options {

@@ -6,8 +6,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, ResourceExt};
 use runwarden_sdk::{DeletionPolicy, Object};
 
-use super::announce;
 use super::controller::Shared;
+use super::{announce, policies};
 use crate::api::Managed;
 use crate::backends::Backend;
 use crate::cluster::{self, Cause, Error, Handle, decisions};
@@ -56,10 +56,8 @@ pub async fn pass<B: Backend>(
     };
     let subject = subject(handle).await?;
     let deleting_since = subject.deleting_since;
-    let decided = shared
-        .policies
-        .decide(handle, subject, seen, context.clone())
-        .await?;
+    let decided =
+        policies::decide(&shared.policies, handle, subject, seen, context.clone()).await?;
     let Some((seen, outcome)) = decided else {
         handle.save().await?;
         announce::changes(handle, &before).await;
@@ -93,9 +91,10 @@ pub async fn pass<B: Backend>(
     }
     announce::changes(handle, &before).await;
     let names_policies = !crate::policy::named(handle.object().annotations()).is_empty();
+    let warned = handle.common().condition(policies::USABLE).is_some();
     shared.policies.set_asking(
         &handle.key,
-        outcome.wake.is_some() || names_policies || outcome.effect.is_some(),
+        outcome.wake.is_some() || names_policies || warned || outcome.effect.is_some(),
     );
     Ok(hindrance.map_or(Next::Scheduled, Next::Hindered))
 }
@@ -105,7 +104,7 @@ async fn observe<B: Backend>(
     shared: &Shared,
     handle: &mut Handle<B::Object>,
 ) -> Result<(Observation, B::Sight), Error> {
-    let unkept = shared.policies.keep_named(handle).await.err();
+    let unkept = policies::keep_named(&shared.policies, handle).await.err();
     let retaining =
         handle.is_deleting() && handle.object().deletion_policy() == DeletionPolicy::Retain;
     let observing = backend.observe(handle);

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use runwarden_sdk::time::seconds;
 use runwarden_sdk::{Action, Answer, Input, Step};
 
-use super::turns::{Turn, Turns};
+use super::turns::{LANES, Turn, Turns};
 use super::{Code, Config, Fault, Mode, Outcome, Policy, Usage};
-use crate::lifecycle::{Advisers, Vote};
+use crate::lifecycle::{Advisers, Binding, Roster, Vote};
 
 /// The policies of one object, in the order that breaks ties. A snapshot: edits do not reach it.
 ///
@@ -16,6 +16,7 @@ use crate::lifecycle::{Advisers, Vote};
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
     links: Vec<Link>,
+    roster: Roster,
     receipts: Vec<Receipt>,
     postponed: Option<Duration>,
 }
@@ -41,11 +42,15 @@ pub struct Receipt {
 #[derive(Clone, Debug)]
 pub(super) struct Link {
     pub name: Arc<str>,
-    /// The defaults, which are the widest, when its `policy.yaml` cannot be read.
+    /// As much of it as can be read, when its `policy.yaml` has a mistake.
     pub config: Arc<Config>,
     pub readiness: Readiness,
     /// Shared by all the chains that this version of the policy is in.
     pub turns: Arc<Turns>,
+    /// Shared by all the policies of a tenant's namespace.
+    pub namespace_turns: Option<Arc<Turns>>,
+    /// Until when a pass that finds it loading is postponed.
+    pub awaited_until: Option<Instant>,
     /// Whether this chain has called it yet.
     called: bool,
 }
@@ -59,13 +64,16 @@ pub(super) enum Readiness {
 }
 
 impl Chain {
-    /// A chain of these policies, whatever their selectors say.
+    /// A chain of these policies, whatever their selectors say. Each guards as the platform's do.
     pub fn new(policies: impl IntoIterator<Item = impl Into<Arc<Policy>>>) -> Self {
         let link = |policy: Arc<Policy>| {
             let config = Arc::new(policy.config.clone());
             Link::new(&policy.name, config, Readiness::Ready(policy.clone()))
         };
-        Self::from_links(policies.into_iter().map(Into::into).map(link).collect())
+        let links: Vec<_> = policies.into_iter().map(Into::into).map(link).collect();
+        let roster = links.iter().map(|it| (it.name.to_string(), it.binding()));
+        let roster = roster.collect();
+        Self::from_links(links, roster)
     }
 
     /// The policies' names, in order.
@@ -73,7 +81,7 @@ impl Chain {
         self.links.iter().map(|link| &*link.name)
     }
 
-    /// If a policy was too busy to be asked, how long until it is worth asking again. Whatever
+    /// If a policy was too busy to be asked, or is about to be loaded, how long until it is worth asking again. Whatever
     /// was decided without it should be dropped.
     pub fn postponed(&self) -> Option<Duration> {
         self.postponed
@@ -92,9 +100,10 @@ impl Chain {
         std::mem::take(&mut self.receipts)
     }
 
-    pub(super) fn from_links(links: Vec<Link>) -> Self {
+    pub(super) fn from_links(links: Vec<Link>, roster: Roster) -> Self {
         Self {
             links,
+            roster,
             ..Self::default()
         }
     }
@@ -107,6 +116,10 @@ impl Advisers for Chain {
         let votes = bound.map(|link| link.vote(input, &mut self.receipts, &mut self.postponed));
         votes.collect()
     }
+
+    fn roster(&self) -> Roster {
+        self.roster.clone()
+    }
 }
 
 impl Link {
@@ -115,8 +128,22 @@ impl Link {
             name: name.into(),
             config,
             readiness,
-            turns: Arc::default(),
+            turns: Turns::new(LANES),
+            namespace_turns: None,
+            awaited_until: None,
             called: false,
+        }
+    }
+
+    /// How it binds to an object that its selectors choose.
+    pub fn binding(&self) -> Binding {
+        let stock = (self.config.builtin.as_deref()).and_then(runwarden_policies::find);
+        // A stock policy passes at every step but its own.
+        let counts =
+            |step: &Step| !self.is_shadow() && stock.is_none_or(|it| it.steps.contains(step));
+        Binding {
+            steps: self.config.steps().filter(counts).collect(),
+            doubtful: !matches!(self.readiness, Readiness::Ready(_)),
         }
     }
 
@@ -133,7 +160,7 @@ impl Link {
         let waiting = |why: &str| Vote::new(&*self.name, Ok(not_yet(why.into())));
         let vote = match &self.readiness {
             Readiness::Ready(policy) => match postponed.map_or_else(|| self.turn(policy), Err) {
-                Ok(_turn) => {
+                Ok(_turns) => {
                     self.called = true;
                     call(policy, input, receipts)
                 }
@@ -143,7 +170,12 @@ impl Link {
                     waiting("it is busy with other objects")
                 }
             },
-            Readiness::Loading => waiting("it is loading"),
+            Readiness::Loading => {
+                let until = self.awaited_until.filter(|_| !self.is_shadow());
+                let left = until.and_then(|until| until.checked_duration_since(Instant::now()));
+                *postponed = postponed.or(left);
+                waiting("it is loading")
+            }
             Readiness::Unusable(why) => Vote::new(&*self.name, Err(why.clone())),
         };
         Vote {
@@ -153,11 +185,12 @@ impl Link {
     }
 
     /// Stock policies are never slow, and need no turn.
-    fn turn(&self, policy: &Policy) -> Result<Option<Turn>, Duration> {
+    fn turn(&self, policy: &Policy) -> Result<Vec<Turn>, Duration> {
+        let all = [&self.turns].into_iter().chain(&self.namespace_turns);
         match policy.code {
-            Code::Builtin(_) => Ok(None),
-            Code::Wasm(_) if self.called => Ok(Some(self.turns.take_again())),
-            Code::Wasm(_) => self.turns.take().map(Some),
+            Code::Builtin(_) => Ok(Vec::new()),
+            Code::Wasm(_) if self.called => Ok(all.map(Turns::take_again).collect()),
+            Code::Wasm(_) => all.map(Turns::take).collect(),
         }
     }
 }

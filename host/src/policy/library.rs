@@ -1,101 +1,60 @@
 //! Every policy that the operator knows of, and which of them bind to an object.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use runwarden_sdk::Object;
 
+use super::budget::{Budget, Weight};
 use super::chain::{Chain, Link, Readiness};
+use super::salvage::salvage;
+use super::shelves::{Place, Shelves, Ticket};
 use super::{Config, Error, Policy, Sandbox, Source};
-use crate::lifecycle::annotations::POLICIES;
+use crate::lifecycle::annotations::{self, POLICIES};
+use crate::lifecycle::{Binding, Roster, digest};
 use crate::mutex::lock;
 
-/// How many policies restored from copies stay compiled between passes.
-const MAX_RESTORED: usize = 16;
+/// For this long, a pass that needs a policy which was put away is postponed and changes no status.
+const TAKING_OUT: Duration = Duration::from_secs(10);
 
 /// The policies of all namespaces. Share it between threads; no lock is held while one compiles.
 pub struct Library {
     sandbox: Sandbox,
-    platform: Option<String>,
     shelves: Mutex<Shelves>,
-    restored: Mutex<VecDeque<(Source, Link)>>,
 }
 
-/// Stands for one change to a ConfigMap, so that a slow load cannot overwrite a later change.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ticket {
-    namespace: String,
-    name: String,
-    number: u64,
-}
-
-#[derive(Default)]
-struct Shelves {
-    /// By namespace, then by name.
-    entries: BTreeMap<String, BTreeMap<String, Entry>>,
-    tickets: u64,
-}
-
-struct Entry {
-    ticket: u64,
-    link: Link,
-    copy: Option<Arc<[u8]>>,
-    /// The version before an edit. It is never asked: this only keeps its module compiled, in case
-    /// the edit was to the settings alone.
-    _previous: Option<Arc<Policy>>,
-}
+/// The platform's policies that guard anything, without their settings and code. Objects must
+/// hear of each change to this, and need hear of no other.
+pub type Guards = Vec<(Arc<str>, Binding, Arc<Config>)>;
 
 /// The policies that an object with these annotations names, in order and each once.
 pub fn named(annotations: &BTreeMap<String, String>) -> Vec<&str> {
-    let list = annotations.get(POLICIES).map_or("", String::as_str);
-    let mut names = Vec::new();
-    for name in list.split(|c: char| c == ',' || c.is_whitespace()) {
-        if !name.is_empty() && !names.contains(&name) {
-            names.push(name);
-        }
-    }
-    names
+    annotations::names(annotations, POLICIES)
 }
 
 impl Library {
     /// An empty library. Policies in the namespace `platform` bind by their selectors.
-    pub fn new(sandbox: Sandbox, platform: Option<String>) -> Self {
+    pub fn new(sandbox: Sandbox, platform: Option<String>, budget: Budget) -> Self {
         Self {
             sandbox,
-            platform,
-            shelves: Mutex::default(),
-            restored: Mutex::default(),
+            shelves: Mutex::new(Shelves::new(platform, budget)),
         }
     }
 
-    /// Notes that a policy is new or edited. It answers `wait` until the ticket is inserted.
+    /// Notes that a policy is new or edited. It answers `wait` until the ticket is inserted. There
+    /// is no ticket if the budget has no room for it: see [`Library::take_out`].
     ///
     /// The old version does not stand in meanwhile: someone who tightens a policy and then deletes
     /// an object expects the new rule to apply. Only the steps and objects that the new version
     /// binds to wait.
-    pub fn mark_loading(&self, source: &Source) -> Ticket {
-        let (namespace, name) = (&source.namespace, &source.name);
-        let link = loading(source);
+    pub fn mark_loading(&self, source: &Source) -> Option<Ticket> {
+        let (link, weight) = self.describe(source);
         let mut shelves = lock(&self.shelves);
-        shelves.tickets += 1;
-        let number = shelves.tickets;
-        let shelf = shelves.entries.entry(namespace.to_owned()).or_default();
-        let entry = shelf.entry(name.to_owned()).or_insert_with(|| Entry {
-            ticket: number,
-            link: link.clone(),
-            copy: None,
-            _previous: None,
-        });
-        entry.ticket = number;
-        let before = std::mem::replace(&mut entry.link, link);
-        if let Readiness::Ready(policy) = before.readiness {
-            entry._previous = Some(policy);
+        if shelves.is_platform(&source.namespace) {
+            shelves.retired.remove(&source.name);
         }
-        Ticket {
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-            number,
-        }
+        shelves.put(&Place::new(&source.namespace, &source.name), link, weight)
     }
 
     /// Loads the policy that `ticket` stands for, unless it has changed again. Blocks while it
@@ -105,26 +64,80 @@ impl Library {
     /// [is transient](Error::is_transient) it is still loading: try again with the same ticket.
     pub fn insert(&self, ticket: &Ticket, source: &Source) -> Result<(), Error> {
         let copy = source.to_bytes().ok().map(Arc::from);
-        if !self.update(ticket, |entry| entry.copy = copy) {
-            return Ok(());
+        match lock(&self.shelves).current(ticket) {
+            Some(entry) => entry.copy = copy,
+            None => return Ok(()),
         }
         let loaded = self.load(source);
-        self.update(ticket, |entry| {
-            entry.link.readiness = readiness(&loaded);
-            entry._previous = None;
-        });
+        let mut shelves = lock(&self.shelves);
+        if let Some(entry) = shelves.current(ticket) {
+            entry.link.readiness = readiness(source, &loaded);
+            entry.previous = None;
+            (entry.weight).measure(loaded.as_ref().ok().map(|policy| &policy.code));
+            shelves.keep_if_room(&ticket.place);
+        }
         loaded.map(drop)
     }
 
-    /// Forgets a policy. Objects that name it are held; a platform policy no longer binds.
-    pub fn remove(&self, namespace: &str, name: &str) {
-        let entries = &mut lock(&self.shelves).entries;
-        if let Some(shelf) = entries.get_mut(namespace) {
-            shelf.remove(name);
-            if shelf.is_empty() {
-                entries.remove(namespace);
-            }
+    /// Finds the mistakes that show without compiling anything.
+    pub fn check(&self, source: &Source) -> Result<(), Error> {
+        let config = source.config()?;
+        let selects = config.selector.is_some() || config.namespace_selector.is_some();
+        if selects && !self.is_platform(&source.namespace) {
+            return Err(Error::SelectorOutsidePlatform);
         }
+        source.module().map(drop)
+    }
+
+    /// Forgets a policy. Objects that name it are held, and a platform policy is missed by those
+    /// that it guarded. Returns whether it may have guarded any.
+    pub fn remove(&self, namespace: &str, name: &str) -> bool {
+        let mut shelves = lock(&self.shelves);
+        let entry = shelves.remove(&Place::new(namespace, name));
+        let is_platform = shelves.is_platform(namespace);
+        if is_platform {
+            shelves.retired.remove(name);
+        }
+        is_platform && entry.is_some_and(|entry| entry.link.binding().guards())
+    }
+
+    /// Forgets a policy at an administrator's word, so that no object misses it.
+    pub fn retire(&self, namespace: &str, name: &str) {
+        let mut shelves = lock(&self.shelves);
+        shelves.remove(&Place::new(namespace, name));
+        if shelves.is_platform(namespace) {
+            shelves.retired.insert(name.to_owned());
+        }
+    }
+
+    /// Notes that an object which named the policies `before` now names those `after`.
+    pub fn rename(&self, namespace: &str, before: &[String], after: &[String]) {
+        let mut shelves = lock(&self.shelves);
+        for name in before.iter().filter(|name| !after.contains(name)) {
+            shelves.unname(&Place::new(namespace, name));
+        }
+        for name in after.iter().filter(|name| !before.contains(name)) {
+            shelves.name(&Place::new(namespace, name));
+        }
+    }
+
+    /// A ticket to load a named policy with, if it was put away and the budget now has room.
+    pub fn take_out(&self, namespace: &str, name: &str) -> Option<Ticket> {
+        let mut shelves = lock(&self.shelves);
+        let ticket = shelves.take_out(&Place::new(namespace, name));
+        awaited(&mut shelves, ticket?)
+    }
+
+    /// The same for a kept copy of a named policy, which stays until no object names the policy.
+    pub fn take_out_copy(&self, copy: &Source) -> Option<Ticket> {
+        let place = place_of_copy(copy);
+        if self.contains(&place.namespace, &place.name) {
+            return self.take_out(&place.namespace, &place.name);
+        }
+        let (link, weight) = self.describe(copy);
+        let mut shelves = lock(&self.shelves);
+        let ticket = shelves.put(&place, link, weight);
+        awaited(&mut shelves, ticket?)
     }
 
     /// Whether the policy is there, in whatever condition.
@@ -132,88 +145,90 @@ impl Library {
         lock(&self.shelves).get(namespace, name).is_some()
     }
 
+    /// Whether the policy is there, and not in memory.
+    pub fn is_put_away(&self, namespace: &str, name: &str) -> bool {
+        (lock(&self.shelves).get(namespace, name)).is_some_and(|entry| entry.is_put_away())
+    }
+
     /// What the policy was last loaded from, as [`Source::to_bytes`] writes it.
     pub fn copy(&self, namespace: &str, name: &str) -> Option<Arc<[u8]>> {
         lock(&self.shelves).get(namespace, name)?.copy.clone()
     }
 
+    /// Whether policies in this namespace bind by their selectors.
+    pub fn is_platform(&self, namespace: &str) -> bool {
+        lock(&self.shelves).is_platform(namespace)
+    }
+
+    /// See [`Guards`].
+    pub fn guards(&self) -> Guards {
+        let shelves = lock(&self.shelves);
+        let links = shelves.platform_links();
+        let all = links.map(|link| (link.name.clone(), link.binding(), link.config.clone()));
+        all.filter(|(_, binding, _)| binding.guards()).collect()
+    }
+
     /// The policies that bind to `object`: the platform's by name, then those that it names.
     ///
     /// While the object is being deleted, one of `copies` stands in for a named policy that is
-    /// gone. Only then can this block, to compile it, and only for the first object that needs it.
+    /// gone, once it has been [taken out](Library::take_out_copy).
     pub fn chain(&self, object: &Object, copies: &[Source]) -> Chain {
-        let names = named(&object.annotations);
-        let (mut links, live) = {
-            let shelves = lock(&self.shelves);
-            let find = |name: &&str| Some(shelves.get(&object.namespace, name)?.link.clone());
-            let live: Vec<_> = names.iter().map(find).collect();
-            (self.platform_links(&shelves, object), live)
-        };
-        let in_platform = self.is_platform(&object.namespace);
-        for (name, live) in names.into_iter().zip(live) {
+        let copies = copies.iter().filter(|_| object.is_deleting());
+        let copies: BTreeMap<_, _> = copies.map(|it| (&*it.name, place_of_copy(it))).collect();
+        let shelves = lock(&self.shelves);
+        let retired = shelves.retired.iter();
+        let mut roster: Roster = retired.map(|it| (it.clone(), Binding::default())).collect();
+        let mut links = Vec::new();
+        for link in shelves.platform_links() {
+            let selected = select(link, object);
+            let binding = selected.as_ref().map(Link::binding).unwrap_or_default();
+            roster.insert(link.name.to_string(), binding);
+            links.extend(selected);
+        }
+        let (namespace, in_platform) = (&object.namespace, shelves.is_platform(&object.namespace));
+        for name in named(&object.annotations) {
             if in_platform && links.iter().any(|link| *link.name == *name) {
                 continue;
             }
-            let is_copy = |copy: &&Source| copy.namespace == object.namespace && copy.name == name;
-            let copy = copies.iter().find(is_copy).filter(|_| object.is_deleting());
-            let link = live.or_else(|| Some(self.restore(copy?)));
-            links.push(link.unwrap_or_else(|| missing(&object.namespace, name)));
+            let copy = || shelves.get(namespace, &copies.get(name)?.name);
+            let entry = shelves.get(namespace, name).or_else(copy);
+            links.push(entry.map_or_else(|| missing(namespace, name), |it| it.link.clone()));
         }
-        Chain::from_links(links)
-    }
-
-    fn platform_links(&self, shelves: &Shelves, object: &Object) -> Vec<Link> {
-        let shelf = (self.platform.as_ref()).and_then(|namespace| shelves.entries.get(namespace));
-        let entries = shelf.into_iter().flat_map(BTreeMap::values);
-        entries.filter_map(|e| select(&e.link, object)).collect()
-    }
-
-    fn is_platform(&self, namespace: &str) -> bool {
-        self.platform.as_deref() == Some(namespace)
+        Chain::from_links(links, roster)
     }
 
     fn load(&self, source: &Source) -> Result<Arc<Policy>, Error> {
-        let config = source.config()?;
-        let selects = config.selector.is_some() || config.namespace_selector.is_some();
-        if selects && !self.is_platform(&source.namespace) {
-            return Err(Error::SelectorOutsidePlatform);
-        }
-        Policy::load(&self.sandbox, source).map(Arc::new)
+        self.check(source)?;
+        let policy = Policy::load(&self.sandbox, source)?;
+        Ok(Arc::new(match self.is_platform(&source.namespace) {
+            true => policy.for_platform(),
+            false => policy,
+        }))
     }
 
-    /// Changes the entry that `ticket` stands for, if it still does.
-    fn update(&self, ticket: &Ticket, change: impl FnOnce(&mut Entry)) -> bool {
-        let mut shelves = lock(&self.shelves);
-        let shelf = shelves.entries.get_mut(&ticket.namespace);
-        let entry = shelf.and_then(|shelf| shelf.get_mut(&ticket.name));
-        let current = entry.filter(|entry| entry.ticket == ticket.number);
-        current.map(change).is_some()
-    }
-
-    fn restore(&self, copy: &Source) -> Link {
-        let mut restored = lock(&self.restored);
-        if let Some((_, link)) = restored.iter().find(|(known, _)| known == copy) {
-            return link.clone();
+    /// All that is held of a policy that is not loaded, which must be little whatever its file holds.
+    fn describe(&self, source: &Source) -> (Link, Weight) {
+        let mut config = source.config().unwrap_or_else(|_| salvage(source));
+        let weight = Weight::estimate(source, &config.settings.take());
+        if !self.is_platform(&source.namespace) {
+            (config.selector, config.namespace_selector) = (None, None);
         }
-        let mut link = loading(copy);
-        restored.push_front((copy.clone(), link.clone()));
-        drop(restored);
-
-        link.readiness = readiness(&self.load(copy));
-        let mut restored = lock(&self.restored);
-        restored.retain(|(known, _)| known != copy);
-        if !matches!(link.readiness, Readiness::Loading) {
-            restored.push_front((copy.clone(), link.clone()));
-            restored.truncate(MAX_RESTORED);
-        }
-        link
+        (config.builtin).take_if(|name| runwarden_policies::find(name).is_none());
+        let link = Link::new(&source.name, Arc::new(config), Readiness::Loading);
+        (link, weight)
     }
 }
 
-impl Shelves {
-    fn get(&self, namespace: &str, name: &str) -> Option<&Entry> {
-        self.entries.get(namespace)?.get(name)
-    }
+fn awaited(shelves: &mut Shelves, ticket: Ticket) -> Option<Ticket> {
+    shelves.current(&ticket)?.link.awaited_until = Some(Instant::now() + TAKING_OUT);
+    Some(ticket)
+}
+
+fn place_of_copy(copy: &Source) -> Place {
+    let text = (copy.data.iter()).flat_map(|(key, text)| [key.as_bytes(), text.as_bytes()]);
+    let binary = (copy.binary_data.iter()).flat_map(|(key, bytes)| [key.as_bytes(), bytes]);
+    let name = format!("{}/{}", copy.name, digest(text.chain(binary)));
+    Place::new(&copy.namespace, &name)
 }
 
 /// A platform policy's place in `object`'s chain, if its selectors give it one.
@@ -245,16 +260,14 @@ fn select(link: &Link, object: &Object) -> Option<Link> {
     }
 }
 
-fn loading(source: &Source) -> Link {
-    let config = Arc::new(source.config().unwrap_or_default());
-    Link::new(&source.name, config, Readiness::Loading)
-}
-
-fn readiness(loaded: &Result<Arc<Policy>, Error>) -> Readiness {
+fn readiness(source: &Source, loaded: &Result<Arc<Policy>, Error>) -> Readiness {
+    let (namespace, name) = (&source.namespace, &source.name);
     match loaded {
         Ok(policy) => Readiness::Ready(policy.clone()),
         Err(error) if error.is_transient() => Readiness::Loading,
-        Err(error) => Readiness::Unusable(format!("it is invalid: {error}")),
+        Err(error) => Readiness::Unusable(format!(
+            "its ConfigMap {namespace}/{name} is invalid: {error}"
+        )),
     }
 }
 

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use runwarden_policies::{BUILTINS, Builtin};
+use runwarden_policies::{BUILTINS, Builtin, ChangeWindow};
 use runwarden_sdk::{ABI, Action, Answer, Input, Step};
 
 use super::sandbox::{self, Call, Fault, Module, Outcome, Sandbox, Usage, quote};
@@ -98,8 +98,21 @@ impl Policy {
                 let reason = answer.reason.as_deref().unwrap_or("no reason given");
                 Err(Error::Rejected(quote(reason)))
             }
+            // Only the platform's policies have selectors, so an offline answer can be the cluster's.
+            _ if policy.config.selector.is_some() || policy.config.namespace_selector.is_some() => {
+                Ok(policy.for_platform())
+            }
             _ => Ok(policy),
         }
+    }
+
+    /// The same policy, with the defaults that it has in the platform's namespace.
+    #[must_use]
+    pub fn for_platform(mut self) -> Self {
+        if matches!(self.code, Code::Builtin(stock) if stock.name == ChangeWindow::NAME) {
+            ChangeWindow::set_platform_defaults(&mut self.config.settings);
+        }
+        self
     }
 
     /// Asks the policy, with its own settings in place of those in `input`.

@@ -12,8 +12,6 @@ use super::{Config, Error};
 use crate::files::{read_bounded, yaml};
 use crate::size::Size;
 
-/// The label that marks a ConfigMap as a policy, with the value `true`.
-pub const LABEL: &str = "runwarden.io/policy";
 /// The key of the policy's configuration.
 pub const CONFIG_KEY: &str = "policy.yaml";
 /// The key of its module.

@@ -11,6 +11,7 @@ use super::sandbox::tests::command;
 use super::*;
 use crate::lifecycle::annotations::POLICIES;
 use crate::lifecycle::{Advisers, Vote, consult};
+use crate::size::Size;
 
 const PLATFORM: &str = "platform";
 const TENANT: &str = "default";
@@ -19,7 +20,7 @@ const RETRY: &str = r#"{"action": "retry"}"#;
 
 fn library() -> Library {
     let sandbox = Sandbox::new(Limits::default()).unwrap();
-    Library::new(sandbox, Some(PLATFORM.into()))
+    Library::new(sandbox, Some(PLATFORM.into()), Budget::default())
 }
 
 fn at(namespace: &str, name: &str, source: Source) -> Source {
@@ -32,7 +33,7 @@ fn at(namespace: &str, name: &str, source: Source) -> Source {
 
 fn put(library: &Library, namespace: &str, name: &str, source: Source) -> Result<(), Error> {
     let source = at(namespace, name, source);
-    library.insert(&library.mark_loading(&source), &source)
+    library.insert(&library.mark_loading(&source).unwrap(), &source)
 }
 
 fn naming(step: Step, policies: &str) -> Given {
@@ -127,13 +128,14 @@ fn an_edited_policy_waits_and_a_slow_load_never_overwrites_a_later_change() {
     let version = |answer| at(TENANT, "p", answering(answer, ""));
     put(&library, TENANT, "p", version(PASS)).unwrap();
 
-    let [first, second] = [PASS, RETRY].map(|answer| library.mark_loading(&version(answer)));
+    let [first, second] =
+        [PASS, RETRY].map(|answer| library.mark_loading(&version(answer)).unwrap());
     assert_eq!(action(), Action::Wait);
     library.insert(&second, &version(RETRY)).unwrap();
     library.insert(&first, &version(PASS)).unwrap();
     assert_eq!(action(), Action::Retry);
 
-    let last = library.mark_loading(&version(PASS));
+    let last = library.mark_loading(&version(PASS)).unwrap();
     library.remove(TENANT, "p");
     library.insert(&last, &version(PASS)).unwrap();
     assert_eq!(action(), Action::Hold);
@@ -159,7 +161,7 @@ fn a_busy_policy_postpones_the_pass_unless_it_is_a_shadow() {
         let link = Link::new("p", policy.config.clone().into(), Readiness::Ready(policy));
         let taken: Vec<_> = (0..turns::LANES).map(|_| link.turns.take()).collect();
         let ask = || {
-            let mut chain = Chain::from_links(vec![link.clone()]);
+            let mut chain = Chain::from_links(vec![link.clone()], Default::default());
             let action = chain.ask(&mut given(Step::Retry))[0].answer.action;
             (action, chain.postponed().is_some())
         };
@@ -174,6 +176,9 @@ fn a_busy_policy_postpones_the_pass_unless_it_is_a_shadow() {
 fn a_copy_stands_in_only_during_deletion_and_only_for_a_policy_that_is_gone() {
     let library = library();
     let copies = [at(TENANT, "p", answering(RETRY, ""))];
+    let ticket = library.take_out_copy(&copies[0]).unwrap();
+    library.insert(&ticket, &copies[0]).unwrap();
+    assert_eq!(library.take_out_copy(&copies[0]), None);
     let action = |mut input: Given| {
         let votes = library.chain(&input.object, &copies).ask(&mut input);
         votes[0].answer.action
@@ -201,4 +206,163 @@ fn a_fault_in_a_call_is_a_hold_with_a_receipt() {
     assert_eq!(vote.digest, Some(digest(&module)));
     assert_eq!(vote.settings["limit"], 5);
     assert_eq!(chain.take_receipts()[0].log, "panic: oh no");
+}
+
+#[test]
+fn a_shadow_holds_nothing_whatever_is_wrong_with_its_file() {
+    let misnamed = Source {
+        data: [("policy.yml".into(), "mode: shadow".into())].into(),
+        ..Source::default()
+    };
+    let mistakes = [
+        "mode: shadow\nselector: {matchLabel: {a: b}}",
+        "mode: shadow\nselector: {matchExpressions: [{key: a, operator: In}]}",
+        "mode: 'shadow' # for now\r\nselector: {matchLabels: {a: b}\r\n",
+        "steps: [reveiw]\nmode: Shadow",
+        "Mode: shadow",
+    ];
+    let held = |source| {
+        let library = library();
+        put(&library, PLATFORM, "p", source).unwrap_err();
+        let chain = library.chain(&given(Step::Start).object, &[]);
+        chain.unusable().count() > 0
+    };
+    for source in mistakes.map(configured).into_iter().chain([misnamed]) {
+        assert!(!held(source.clone()), "{source:?}");
+    }
+    assert!(held(configured("settings:\n  mode: shadow\nsteps: [")));
+    assert!(held(configured("mode: enforce\nmod: shadow")));
+}
+
+#[test]
+fn a_file_with_a_mistake_holds_only_the_objects_and_steps_that_it_can_have_meant() {
+    let library = library();
+    let config = "builtin: deletion-protection\nselector: {matchLabels: {env: prod}}\nsetings: {}";
+    put(&library, PLATFORM, "p", configured(config)).unwrap_err();
+
+    let vote = only_vote(&library, given(Step::Delete).label("env", "prod"));
+    assert_fault(&vote, "ConfigMap platform/p is invalid");
+    assert_eq!(votes(&library, given(Step::Delete)), []);
+    assert_eq!(votes(&library, given(Step::Start).label("env", "prod")), []);
+}
+
+#[test]
+fn a_platform_policy_guards_where_it_is_enforced_and_is_on_the_roster_until_it_is_removed() {
+    let library = library();
+    let guards = || {
+        let roster = library.chain(&given(Step::Start).object, &[]).roster();
+        roster.get("p").map(|binding| binding.guards())
+    };
+    for (config, expected) in [
+        ("builtin: deletion-protection", true),
+        ("builtin: retry-by-class", false),
+        ("{builtin: standard, steps: [retry]}", false),
+        ("{builtin: standard, mode: shadow}", false),
+        (
+            "{builtin: standard, selector: {matchLabels: {a: b}}}",
+            false,
+        ),
+    ] {
+        put(&library, PLATFORM, "p", configured(config)).unwrap();
+        assert_eq!(guards(), Some(expected), "{config}");
+    }
+    library.retire(PLATFORM, "p");
+    assert_eq!(guards(), Some(false));
+    library.remove(PLATFORM, "p");
+    put(&library, TENANT, "p", configured("builtin: standard")).unwrap();
+    assert_eq!(guards(), None);
+}
+
+#[test]
+fn a_tenant_lifts_its_own_window_and_the_platforms_only_where_its_settings_say_so() {
+    let answer = |namespace, more: &str| {
+        let freeze = "freezes: [{from: 2000-01-01, through: 2999-01-01}]";
+        let config = format!("{{builtin: change-window, settings: {{{freeze}{more}}}}}");
+        let library = library();
+        put(&library, namespace, "p", configured(&config)).unwrap();
+        let mut input = naming(Step::Review, "p");
+        let run = input.runs.head.clone().unwrap().id;
+        input = input.annotation("runwarden.io/ignore-window", &run);
+        votes(&library, input)[0].answer.action
+    };
+    assert_eq!(answer(TENANT, ""), Action::Pass);
+    assert_eq!(answer(PLATFORM, ""), Action::Wait);
+    assert_eq!(answer(PLATFORM, ", allowOverride: true"), Action::Pass);
+}
+
+/// A module of about five mebibytes that answers `retry`. Each `name` gives another.
+fn large(namespace: &str, name: &str) -> Source {
+    let mut source = answering(&format!(r#"{{"action": "retry", "reason": "{name}"}}"#), "");
+    let module = source.binary_data.get_mut(MODULE_KEY).unwrap();
+    // A custom section with no name, and its length of 5 << 20 in LEB128.
+    module.extend([0, 0x80, 0x80, 0xc0, 0x02]);
+    module.resize(module.len() + (5 << 20), 0);
+    at(namespace, name, source)
+}
+
+#[test]
+fn a_large_module_is_in_memory_only_while_an_object_names_it() {
+    let (library, source, names) = (library(), large(TENANT, "p"), ["p".to_owned()]);
+    assert_eq!(library.mark_loading(&source), None);
+    assert_eq!(library.take_out(TENANT, "p"), None);
+
+    library.rename(TENANT, &[], &names);
+    let ticket = library.take_out(TENANT, "p").unwrap();
+    let mut input = naming(Step::Retry, "p");
+    let mut chain = library.chain(&input.object, &[]);
+    chain.ask(&mut input);
+    assert!(chain.postponed().is_some());
+    library.insert(&ticket, &source).unwrap();
+    assert_eq!(only_vote(&library, input).answer.action, Action::Retry);
+
+    let other = large(TENANT, "q");
+    library.rename(TENANT, &[], &["q".to_owned()]);
+    (library.insert(&library.mark_loading(&other).unwrap(), &other)).unwrap();
+    library.rename(TENANT, &["p".to_owned(), "q".to_owned()], &[]);
+    assert!(library.is_put_away(TENANT, "q") && library.copy(TENANT, "q").is_none());
+}
+
+#[test]
+fn a_namespace_over_its_budget_holds_only_its_own_objects_until_there_is_room() {
+    let budget = Budget {
+        namespace: Size::mib(20),
+        ..Budget::default()
+    };
+    let sandbox = Sandbox::new(Limits::default()).unwrap();
+    let library = Library::new(sandbox, Some(PLATFORM.into()), budget);
+    let is_admitted = |namespace, name: &str| {
+        library.rename(namespace, &[], &[name.to_owned()]);
+        library.mark_loading(&large(namespace, name)).is_some()
+    };
+    assert!(is_admitted(TENANT, "a") && !is_admitted(TENANT, "b"));
+    let vote = only_vote(&library, naming(Step::Retry, "b"));
+    assert_fault(&vote, "--policy-namespace-budget");
+    assert!(is_admitted("other", "c"));
+    assert!(is_admitted(PLATFORM, "d") && is_admitted(PLATFORM, "e"));
+
+    library.rename(TENANT, &["a".to_owned()], &[]);
+    assert!(library.take_out(TENANT, "b").is_some());
+}
+
+#[test]
+fn one_namespaces_policies_together_have_only_a_few_calls_at_once() {
+    let sandbox = Sandbox::new(Limits::default()).unwrap();
+    let policy = Arc::new(Policy::load(&sandbox, &answering(RETRY, "")).unwrap());
+    let mut shelves = shelves::Shelves::new(None, Budget::default());
+    let mut link = |namespace, name| {
+        let link = Link::new(name, Arc::default(), Readiness::Loading);
+        let place = shelves::Place::new(namespace, name);
+        shelves.put(&place, link, Default::default());
+        let mut link = shelves.get(namespace, name).unwrap().link.clone();
+        link.readiness = Readiness::Ready(policy.clone());
+        link
+    };
+    let lanes = link(TENANT, "slow").namespace_turns.unwrap();
+    let _taken: Vec<_> = (0..turns::NAMESPACE_LANES).map(|_| lanes.take()).collect();
+
+    for (namespace, postponed) in [(TENANT, true), ("other", false)] {
+        let mut chain = Chain::from_links(vec![link(namespace, "p")], Default::default());
+        chain.ask(&mut given(Step::Retry));
+        assert_eq!(chain.postponed().is_some(), postponed, "{namespace}");
+    }
 }

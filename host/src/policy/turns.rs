@@ -1,4 +1,5 @@
-//! Taking turns at one policy, so that a slow one ties up a few threads however many objects ask it.
+//! Taking turns at one policy, or at all of one namespace, so that slow ones tie up a few threads
+//! however many objects ask them.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -7,14 +8,17 @@ use crate::mutex::lock;
 
 /// How many calls of one policy run at once. Two, so that one object alone cannot block it.
 pub const LANES: u32 = 2;
+/// How many calls of one tenant's policies run at once, out of the sandbox's 32.
+pub const NAMESPACE_LANES: u32 = 4;
 /// How long a caller waits for a lane. A usual call takes a thousandth of this.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// A step that applies is asked once a minute anyway.
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 
-/// The lanes of one policy.
-#[derive(Debug, Default)]
+/// The lanes of one policy or namespace.
+#[derive(Debug)]
 pub struct Turns {
+    lanes: u32,
     state: Mutex<State>,
     freed: Condvar,
 }
@@ -37,9 +41,18 @@ struct State {
 }
 
 impl Turns {
+    /// Lets this many calls run at once.
+    pub fn new(lanes: u32) -> Arc<Self> {
+        Arc::new(Self {
+            lanes,
+            state: Mutex::default(),
+            freed: Condvar::new(),
+        })
+    }
+
     /// A turn, or else how long to stay away. Those sent away come back as fast as they can be served.
     pub fn take(self: &Arc<Self>) -> Result<Turn, Duration> {
-        let is_full = |state: &mut State| state.running + state.returning >= LANES;
+        let is_full = |state: &mut State| state.running + state.returning >= self.lanes;
         let mut state = lock(&self.state);
         state.arriving += 1;
         let woken = self.freed.wait_timeout_while(state, PATIENCE, is_full);
@@ -55,7 +68,9 @@ impl Turns {
     pub fn take_again(self: &Arc<Self>) -> Turn {
         let mut state = lock(&self.state);
         state.returning += 1;
-        let woken = self.freed.wait_while(state, |state| state.running >= LANES);
+        let woken = self
+            .freed
+            .wait_while(state, |state| state.running >= self.lanes);
         let mut state = woken.unwrap_or_else(PoisonError::into_inner);
         state.returning -= 1;
         self.begin(&mut state)
@@ -99,7 +114,7 @@ mod tests {
 
     #[test]
     fn a_freed_lane_goes_to_a_returning_caller_before_a_new_one() {
-        let turns = Arc::<Turns>::default();
+        let turns = Turns::new(LANES);
         let mut taken: Vec<_> = (0..LANES).map(|_| turns.take().unwrap()).collect();
         assert!(turns.take().is_err());
 

@@ -134,6 +134,7 @@ impl Quest {
             Goal::Unlocked(id) => (now.status.locks.iter().all(|lock| lock.id != *id))
                 .then(|| Ok(format!("Lock {id} is released."))),
             Goal::Acknowledged => (now.status.lifecycle.suspect_run().is_none()
+                && now.status.lifecycle.protections.missing().is_empty()
                 && !matches!(
                     now.reason(),
                     Some(

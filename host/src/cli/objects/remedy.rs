@@ -106,16 +106,25 @@ impl Adviser<'_> {
                 self.ours(to, "acknowledge", "");
             }
             Reason::Locked => self.say("It ends when the holder lets go."),
-            Reason::DeletionWaiting => self.say("It ends when what the message names is over."),
+            Reason::DeletionWaiting => {
+                self.say("It ends when what the message names is over.");
+                if item.message().contains(ChangeWindow::OVERRIDE) {
+                    let to = "In an emergency, let the state be deleted now";
+                    self.annotate(to, ChangeWindow::OVERRIDE, ChangeWindow::DELETION);
+                }
+            }
             Reason::GuardRefused => {
                 self.say(reason.exit());
                 self.unbind();
             }
             Reason::PolicyFault => {
-                let events = "get events --field-selector involvedObject.kind=ConfigMap";
                 self.say(reason.exit());
-                self.kubectl("See why a policy of this namespace did not load", events);
+                self.edit_policy();
                 self.unbind();
+            }
+            Reason::PolicyMissing => {
+                self.say("If the policy went by mistake, have an administrator restore it.");
+                self.ours("Or go on without its protection", "acknowledge", "");
             }
             Reason::StateLost => self.accept_state(),
             Reason::Suspended => self.patch("Resume it", r#"{"suspend":false}"#),
@@ -175,6 +184,21 @@ impl Adviser<'_> {
     fn logs(&mut self, to: &str, run: Option<&str>) {
         let run = run.map(|id| format!("--run {}", quoted(id)));
         self.ours(to, "logs", &run.unwrap_or_default());
+    }
+
+    /// Only the message tells where a platform policy is.
+    fn edit_policy(&mut self) {
+        let culprit = self.item.status.policy.as_deref().unwrap_or_default();
+        let mut places = self.item.message().split("ConfigMap ").skip(1);
+        let namespace = places.find_map(|rest| {
+            let (namespace, rest) = rest.split_once('/')?;
+            (rest.starts_with(culprit) && !namespace.contains(' ')).then_some(namespace)
+        });
+        if let Some(namespace) = namespace {
+            let edit = format!("edit configmap {}", quoted(culprit));
+            let command = self.session.kubectl_in(&quoted(namespace), &edit);
+            self.add("Correct the policy", Some(command));
+        }
     }
 
     fn unbind(&mut self) {

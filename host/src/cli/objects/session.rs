@@ -174,12 +174,20 @@ impl Session {
 
     /// One of our commands for this object, ready to paste.
     pub fn command(&self, verb: &str, item: &Item, rest: &str) -> String {
-        self.aimed(format!("{} {verb} {item} {rest}", program()), item)
+        self.aimed(
+            format!("{} {verb} {item} {rest}", program()),
+            &item.namespace,
+        )
     }
 
     /// A kubectl command in this object's namespace, ready to paste.
     pub fn kubectl(&self, item: &Item, arguments: &str) -> String {
-        self.aimed(format!("kubectl {arguments}"), item)
+        self.kubectl_in(&item.namespace, arguments)
+    }
+
+    /// A kubectl command in any namespace, ready to paste.
+    pub fn kubectl_in(&self, namespace: &str, arguments: &str) -> String {
+        self.aimed(format!("kubectl {arguments}"), namespace)
     }
 
     /// `in namespace x`, or `in any namespace`.
@@ -196,8 +204,8 @@ impl Session {
         }
     }
 
-    fn aimed(&self, command: String, item: &Item) -> String {
-        let mut command = format!("{} -n {}", command.trim_end(), item.namespace);
+    fn aimed(&self, command: String, namespace: &str) -> String {
+        let mut command = format!("{} -n {namespace}", command.trim_end());
         if let Some(context) = &self.scope.context {
             command += &format!(" --context {}", quoted(context));
         }

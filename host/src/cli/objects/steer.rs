@@ -178,6 +178,9 @@ impl Verb {
             Self::Acknowledge if item.reason() == Some(Reason::AdoptionPending) => {
                 return adoption(item, wanted);
             }
+            Self::Acknowledge if item.reason() == Some(Reason::PolicyMissing) => {
+                return missing_policies(item, wanted);
+            }
             Self::Acknowledge => return doubt(item, wanted),
             Self::Approve => ([item.awaiting(), None], "that awaits confirmation"),
             Self::Discard => ([item.awaiting(), overridable], "that awaits confirmation"),
@@ -251,6 +254,24 @@ fn adoption(item: &Item, wanted: Option<&str>) -> Result<Subject> {
     })
 }
 
+fn missing_policies(item: &Item, wanted: Option<&str>) -> Result<Subject> {
+    let protections = &item.status.lifecycle.protections;
+    let consent = protections.consent(&item.uid);
+    let consent = consent.context("has nothing to acknowledge")?;
+    ensure!(
+        wanted.is_none_or(|it| it == consent),
+        "now has something else to acknowledge"
+    );
+    let names = protections.missing().join(", ");
+    Ok(Subject {
+        id: consent,
+        name: format!("the loss of the protection {names}"),
+        caution: Some(
+            "A platform policy guarded this object and has gone, perhaps by mistake. Whatever it held back, such as a destroy or an apply, will go ahead at once.".to_owned(),
+        ),
+    })
+}
+
 fn doubt(item: &Item, wanted: Option<&str>) -> Result<Subject> {
     let lost = matches!(
         item.reason(),
@@ -268,7 +289,7 @@ fn doubt(item: &Item, wanted: Option<&str>) -> Result<Subject> {
             format!("the interrupted run {id}"),
             "It may have made resources that the state does not record. A run would make them again, and a destroy would leave them behind.",
         ),
-        (None, None) => bail!("has nothing to acknowledge"),
+        (None, None) => return missing_policies(item, wanted),
     };
     ensure!(
         wanted.is_none_or(|wanted| wanted == id),

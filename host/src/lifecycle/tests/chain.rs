@@ -23,7 +23,7 @@ fn chosen(input: impl Into<Input>, said: &[&str]) -> Vote {
 
 #[test]
 fn refusal_beats_permission_and_ties_go_to_the_first() {
-    let table: [(Step, &[&str], &str); 15] = [
+    let table: [(Step, &[&str], &str); 17] = [
         (Step::Review, &["approve", "wait", "hold", "discard"], "3"),
         (Step::Progress, &["hold", "cancel"], "1"),
         (Step::Start, &["start", "hold", "skip"], "2"),
@@ -32,6 +32,8 @@ fn refusal_beats_permission_and_ties_go_to_the_first() {
         (Step::Review, &["approve", "wait"], "1"),
         (Step::Start, &["wait, after: 1h", "wait, after: 5s"], "1"),
         (Step::Review, &["pass", "replan", "approve"], "1"),
+        (Step::Review, &["approve", "replan"], "1"),
+        (Step::Delete, &["force-delete", "release"], "1"),
         (Step::Retry, &["retry, after: 1h", "retry"], "0"),
         (Step::Delete, &["hold", "hold"], "0"),
         (Step::Delete, &["pass", "pass"], "standard"),

@@ -3,6 +3,7 @@
 mod chain;
 mod fuzz;
 mod guard;
+mod protection;
 mod steps;
 
 use runwarden_sdk::{Answer, Input};

@@ -97,6 +97,13 @@ impl Module {
         self.size
     }
 
+    /// About how much memory it takes: its compiled image, and its data again, ready to be mapped.
+    pub fn footprint(&self) -> Size {
+        let module = self.linked.module();
+        let image = module.image_range();
+        Size(2 * (image.end.addr() - image.start.addr()) - module.text().len())
+    }
+
     /// The WASI functions that it imports, sorted.
     pub fn imports(&self) -> Vec<&str> {
         let imports = self.linked.module().imports();

@@ -1,0 +1,278 @@
+//! Keeps the library of policies in step with their ConfigMaps, and wakes the objects that a change concerns.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference};
+use kube::api::PartialObjectMeta;
+use kube::{Resource, ResourceExt};
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
+
+use super::compilers::{Compilers, blocking};
+use crate::cluster::{Cause, Change, Cluster, Key, Severity, watch, watch_in_pages};
+use crate::metrics::METRICS;
+use crate::mutex::lock;
+use crate::policy::{self, Guards, LABEL, Library, RETIRED, Source, Ticket};
+
+/// How long start-up waits for a policy. One that takes longer holds only its own steps.
+const FIRST_LOAD: Duration = Duration::from_secs(5);
+const AFTER_TRANSIENT_ERROR: Duration = Duration::from_secs(1);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// Each ConfigMap may hold a mebibyte, and a page is parsed whole.
+const PAGE_SIZE: u32 = 10;
+
+pub struct Loader {
+    pub library: Library,
+    cluster: Arc<Cluster>,
+    platform: Option<String>,
+    /// Every object that has had a pass.
+    users: Mutex<BTreeMap<Key, User>>,
+    /// What the objects were last woken for.
+    guards: Mutex<Guards>,
+    compilers: Compilers,
+    /// The loads of the policies that there were at the start. It closes when they are all known.
+    first_loads: TaskTracker,
+}
+
+#[derive(Default)]
+struct User {
+    /// Whether any change of a policy could matter to it now.
+    asking: bool,
+    named: Vec<String>,
+}
+
+impl Loader {
+    pub fn new(cluster: Arc<Cluster>, library: Library, platform: Option<String>) -> Arc<Self> {
+        Arc::new(Self {
+            library,
+            cluster,
+            platform,
+            users: Mutex::default(),
+            guards: Mutex::default(),
+            compilers: Compilers::new(),
+            first_loads: TaskTracker::new(),
+        })
+    }
+
+    /// Whether the policies that there were at the start have loaded, failed to, or had their time.
+    pub fn have_loaded(&self) -> bool {
+        self.first_loads.is_closed() && self.first_loads.is_empty()
+    }
+
+    /// Waits for [`Loader::have_loaded`].
+    pub async fn loaded(&self) {
+        self.first_loads.wait().await;
+    }
+
+    /// Watches the policy ConfigMaps. Never returns.
+    pub async fn follow(self: &Arc<Self>) {
+        let mut apis = self.cluster.served::<ConfigMap>();
+        apis.extend(self.unserved_platform().map(|name| self.cluster.api(name)));
+        let labels = format!("{LABEL} in (true,{RETIRED})");
+        watch_in_pages(apis, Some(&labels), PAGE_SIZE, |change| match change {
+            Change::Applied(retired) if retired.labels().get(LABEL) == Some(&RETIRED.into()) => {
+                let (namespace, name) =
+                    (retired.namespace().unwrap_or_default(), retired.name_any());
+                tracing::info!(namespace, name, "a policy was retired");
+                self.library.retire(&namespace, &name);
+                self.wake_users(&namespace, true);
+            }
+            Change::Applied(config_map) => self.begin_load(config_map),
+            Change::Deleted { namespace, name } => self.remove(namespace, name),
+            Change::Listed => _ = self.first_loads.close(),
+        })
+        .await;
+    }
+
+    /// Watches all ConfigMaps and what else objects refer to, and reports labels that nearly make
+    /// a policy. Never returns.
+    pub async fn follow_references(&self) {
+        let report = |change: &Change<'_, PartialObjectMeta<ConfigMap>>| {
+            if let Change::Applied(config_map) = change
+                && let Some(miss) = policy::near_miss(config_map.labels(), config_map.annotations())
+            {
+                let message = format!(
+                    "This ConfigMap is no policy, because {miss}. Give it the label {LABEL}=true."
+                );
+                self.warn(config_map.object_ref(&()), "PolicyLabelInvalid", message);
+            }
+        };
+        let platform = self.unserved_platform().map(|name| self.cluster.api(name));
+        tokio::join!(
+            self.cluster.follow_references(report),
+            watch(platform, None, |change| report(&change))
+        );
+    }
+
+    /// Says whether the object should get a pass when a policy that could bind to it changes.
+    pub fn set_asking(&self, key: &Key, asking: bool) {
+        lock(&self.users).entry(key.clone()).or_default().asking = asking;
+    }
+
+    /// Says which policies the object names, and has those loaded that are not.
+    pub fn set_named(self: &Arc<Self>, key: &Key, names: &[String]) {
+        let mut users = lock(&self.users);
+        let user = users.entry(key.clone()).or_default();
+        self.library.rename(&key.namespace, &user.named, names);
+        user.named = names.to_vec();
+        for name in names {
+            if let Some(ticket) = self.library.take_out(&key.namespace, name) {
+                let fetch = self
+                    .clone()
+                    .fetch(ticket, key.namespace.clone(), name.clone());
+                tokio::spawn(fetch);
+            }
+        }
+    }
+
+    /// Has a kept copy of a named policy loaded, unless it is.
+    pub fn restore(self: &Arc<Self>, copy: &Source) {
+        if let Some(ticket) = self.library.take_out_copy(copy) {
+            let about = reference(&copy.namespace, &copy.name);
+            tokio::spawn(self.clone().load(ticket, copy.clone(), about));
+        }
+    }
+
+    /// Drops an object that is gone, or no longer ours.
+    pub fn forget(&self, key: &Key) {
+        if let Some(user) = lock(&self.users).remove(key) {
+            self.library.rename(&key.namespace, &user.named, &[]);
+        }
+    }
+
+    fn unserved_platform(&self) -> Option<&String> {
+        let served = &self.cluster.namespaces;
+        (self.platform.as_ref()).filter(|name| !served.is_empty() && !served.contains(name))
+    }
+
+    fn remove(&self, namespace: &str, name: &str) {
+        tracing::info!(namespace, name, "a policy was removed");
+        if self.library.remove(namespace, name) {
+            let message = format!(
+                "The platform policy {name} has gone, so the objects that it guarded do nothing \
+                 that cannot be undone. Restore it or, to end its protection, give a ConfigMap \
+                 {namespace}/{name} the label {LABEL}={RETIRED}."
+            );
+            self.warn(reference(namespace, name), "PolicyRemoved", message);
+        }
+        self.wake_users(namespace, false);
+    }
+
+    fn begin_load(self: &Arc<Self>, config_map: &ConfigMap) {
+        let (source, about) = (source(config_map), config_map.object_ref(&()));
+        let Some(ticket) = self.library.mark_loading(&source) else {
+            let (namespace, name) = (&source.namespace, &source.name);
+            tracing::info!(namespace, name, "a policy waits to be named, or for room");
+            if let Err(error) = self.library.check(&source) {
+                self.report_invalid(about, &source, &error);
+            }
+            return self.wake_users(namespace, false);
+        };
+        let load = tokio::spawn(self.clone().load(ticket, source, about));
+        if !self.first_loads.is_closed() {
+            self.first_loads.spawn(timeout(FIRST_LOAD, load));
+        }
+    }
+
+    /// Reads and loads a policy that was put away. If it has changed or gone, the watch will tell.
+    async fn fetch(self: Arc<Self>, ticket: Ticket, namespace: Arc<str>, name: String) {
+        let (api, mut pause) = (self.cluster.api(&namespace), AFTER_TRANSIENT_ERROR);
+        let found: Option<ConfigMap> = loop {
+            match api.get_opt(&name).await {
+                Ok(found) => break found,
+                Err(error) => {
+                    tracing::warn!(%namespace, name, %error, ?pause, "a policy will be read again");
+                    sleep(pause).await;
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
+            }
+        };
+        if let Some((source, about)) = found.map(|it| (source(&it), it.object_ref(&()))) {
+            self.load(ticket, source, about).await;
+        }
+    }
+
+    async fn load(self: Arc<Self>, ticket: Ticket, source: Source, about: ObjectReference) {
+        let (source, mut pause) = (Arc::new(source), AFTER_TRANSIENT_ERROR);
+        let (namespace, name) = (&source.namespace, &source.name);
+        let tenant = Some(namespace.as_str()).filter(|it| !self.library.is_platform(it));
+        let result = loop {
+            let (loader, ticket, same) = (self.clone(), ticket.clone(), source.clone());
+            let insert = blocking(move || loader.library.insert(&ticket, &same));
+            // The library compiles nothing for a stock policy, so that need not queue behind modules.
+            let inserted = if source.binary_data.is_empty() {
+                insert.await
+            } else {
+                self.compilers.run(tenant, insert).await
+            };
+            match inserted {
+                Err(error) if error.is_transient() => {
+                    tracing::warn!(namespace, name, %error, ?pause, "a policy will be loaded again");
+                    sleep(pause).await;
+                    pause = (pause * 2).min(LONGEST_PAUSE);
+                }
+                result => break result,
+            }
+        };
+        self.wake_users(namespace, false);
+        match result {
+            Ok(()) => tracing::info!(namespace, name, "loaded a policy"),
+            Err(error) => self.report_invalid(about, &source, &error),
+        }
+    }
+
+    fn report_invalid(&self, about: ObjectReference, source: &Source, error: &policy::Error) {
+        METRICS.policy_invalid();
+        let message = format!(
+            "Policy {}/{} is invalid, and holds its steps unless it is a shadow: {error}",
+            source.namespace, source.name
+        );
+        self.warn(about, "PolicyInvalid", message);
+    }
+
+    fn warn(&self, about: ObjectReference, reason: &'static str, message: String) {
+        let cluster = self.cluster.clone();
+        tokio::spawn(async move {
+            cluster
+                .raise(about, Severity::Warning, reason, &message)
+                .await
+        });
+    }
+
+    /// Idle objects are woken too when what guards them may have changed, so that they remember it.
+    fn wake_users(&self, namespace: &str, retired: bool) {
+        let everywhere = self.library.is_platform(namespace);
+        let idle_too = everywhere && {
+            let (mut known, guards) = (lock(&self.guards), self.library.guards());
+            std::mem::replace(&mut *known, guards) != *known || retired
+        };
+        for (key, user) in lock(&self.users).iter() {
+            if idle_too || user.asking && (everywhere || *key.namespace == *namespace) {
+                self.cluster.queue.wake(key, Cause::Routine);
+            }
+        }
+    }
+}
+
+fn source(config_map: &ConfigMap) -> Source {
+    let binary_data = config_map.binary_data.iter().flatten();
+    Source {
+        namespace: config_map.namespace().unwrap_or_default(),
+        name: config_map.name_any(),
+        data: config_map.data.clone().unwrap_or_default(),
+        binary_data: binary_data
+            .map(|(key, value)| (key.clone(), value.0.clone()))
+            .collect(),
+    }
+}
+
+/// Stands for a ConfigMap that may be gone.
+fn reference(namespace: &str, name: &str) -> ObjectReference {
+    ObjectReference {
+        namespace: Some(namespace.to_owned()),
+        name: Some(name.to_owned()),
+        ..ConfigMap::default().object_ref(&())
+    }
+}

@@ -1,0 +1,142 @@
+//! How much of the operator's memory the tenants' policies may take.
+
+use std::collections::BTreeSet;
+
+use super::{Code, Source, digest, manifest};
+use crate::size::Size;
+
+/// What the policies that objects name may take. The platform's are not counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::Args)]
+#[command(next_help_heading = "Policy limits", about = None, long_about = None)]
+pub struct Budget {
+    /// Memory for the loaded policies of all tenants
+    #[arg(id = "policy-budget", long, value_name = "SIZE", default_value_t = DEFAULT.total)]
+    pub total: Size,
+
+    /// Memory for the loaded policies of one namespace
+    #[arg(id = "policy-namespace-budget", long, value_name = "SIZE")]
+    #[arg(default_value_t = DEFAULT.namespace)]
+    pub namespace: Size,
+}
+
+const DEFAULT: Budget = Budget {
+    total: Size::mib(384),
+    namespace: Size::mib(96),
+};
+
+/// For the policies that no object names, so that a mistake in a new one is reported at once.
+pub(super) const SPARE: Budget = Budget {
+    total: Size::mib(32),
+    namespace: Size::mib(8),
+};
+
+/// The last quarter of the total is kept for namespaces that need no more than this.
+const MODEST: Size = Size::mib(4);
+/// Parsed, a small JSON value takes several times its text.
+const SETTINGS_FACTOR: usize = 8;
+
+/// What one loaded policy takes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Weight {
+    /// Its settings and its copy.
+    own: usize,
+    /// Its compiled code, which all policies with the same module share.
+    code: usize,
+    module: Option<String>,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        DEFAULT
+    }
+}
+
+impl Budget {
+    /// Whether these policies fit: those of one namespace, and those of all the others.
+    /// The error names the limit and the way out.
+    pub(super) fn admit(&self, own: &[&Weight], others: &[&Weight]) -> Result<(), String> {
+        let needed = sum(own.iter().copied());
+        if needed > self.namespace {
+            return Err(format!(
+                "the policies that are named in its namespace would take more than {} \
+                 (--policy-namespace-budget); name fewer or smaller modules",
+                self.namespace
+            ));
+        }
+        let reserve = if needed > MODEST { self.total.0 / 4 } else { 0 };
+        if sum(own.iter().chain(others).copied()).0 > self.total.0 - reserve {
+            return Err(format!(
+                "the operator has no room for it within {} (--policy-budget); use a smaller \
+                 module, or have an administrator raise that",
+                self.total
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Weight {
+    /// A guess that is made without unpacking or compiling anything.
+    pub fn estimate(source: &Source, settings: &serde_json::Value) -> Self {
+        let module = source.module().ok().flatten();
+        let unpacked = match module.unwrap_or_default() {
+            // A gzip file ends with its unpacked length. If that lies, `measure` will tell.
+            [0x1f, 0x8b, .., a, b, c, d] => u32::from_le_bytes([*a, *b, *c, *d]) as usize,
+            plain => plain.len(),
+        };
+        Self {
+            own: manifest::contents(source).bytes() + SETTINGS_FACTOR * settings.to_string().len(),
+            code: unpacked.saturating_mul(2),
+            module: module.map(digest),
+        }
+    }
+
+    /// Replaces the guess with what the code takes, if there is any.
+    pub fn measure(&mut self, code: Option<&Code>) {
+        self.code = match code {
+            Some(Code::Wasm(module)) => module.footprint().bytes(),
+            _ => 0,
+        };
+    }
+}
+
+fn sum<'a>(weights: impl Iterator<Item = &'a Weight>) -> Size {
+    let mut counted = BTreeSet::new();
+    let each = weights.map(|weight| {
+        let is_first = weight.code > 0 && counted.insert(&weight.module);
+        weight.own + if is_first { weight.code } else { 0 }
+    });
+    Size(each.sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn module(name: &str, mib: usize) -> Weight {
+        Weight {
+            own: 0,
+            code: Size::mib(mib).bytes(),
+            module: Some(name.to_owned()),
+        }
+    }
+
+    #[test]
+    fn one_module_counts_once_however_many_policies_have_it() {
+        let (same, other) = (module("a", 90), module("b", 90));
+        assert_eq!(DEFAULT.admit(&[&same, &same], &[&same; 99]), Ok(()));
+        let refusal = DEFAULT.admit(&[&same, &other], &[]).unwrap_err();
+        assert!(refusal.contains("--policy-namespace-budget"), "{refusal}");
+    }
+
+    #[test]
+    fn greedy_namespaces_together_leave_room_for_modest_ones() {
+        let greedy = ["a", "b", "c"].map(|name| module(name, 96));
+        let refusal = DEFAULT.admit(&[&module("d", 5)], &greedy.each_ref());
+        assert!(refusal.unwrap_err().contains("--policy-budget"));
+        assert_eq!(
+            DEFAULT.admit(&[&module("d", 4)], &greedy.each_ref()),
+            Ok(())
+        );
+    }
+}

@@ -1,0 +1,60 @@
+//! What can still be told from a `policy.yaml` that has a mistake in it.
+//!
+//! An invalid policy holds whatever it may have been meant for. Each key that can be read by
+//! itself makes that less: fewer steps, fewer objects, or, for a shadow, nothing.
+
+use serde_json::{Map, Value, json};
+
+use super::{CONFIG_KEY, Config, Source};
+use crate::files::yaml;
+use crate::lifecycle::annotations::is_near;
+
+/// The narrowest binding that covers what the author of an invalid policy can have meant.
+pub fn salvage(source: &Source) -> Config {
+    let text = text(source).unwrap_or_default();
+    let typed = yaml::one::<Map<String, Value>>(CONFIG_KEY, &text);
+    let typed = typed.unwrap_or_else(|_| unindented_keys(&text));
+    let parse = |keys: Value| Config::parse(CONFIG_KEY, keys.to_string().as_bytes());
+
+    let mut kept = Map::new();
+    let stock = typed.get("builtin").and_then(Value::as_str);
+    if let Some(stock) = stock.and_then(runwarden_policies::find) {
+        kept.insert("steps".into(), json!(stock.steps));
+    }
+    for key in ["steps", "selector", "namespaceSelector"] {
+        let readable = |value: &&Value| !value.is_null() && parse(json!({key: value})).is_ok();
+        kept.extend((typed.get(key).filter(readable)).map(|it| (key.to_owned(), it.clone())));
+    }
+    let says_shadow = |(key, value): (&String, &Value)| {
+        is_near(key, "mode") && value.as_str().is_some_and(|it| is_near(it, "shadow"))
+    };
+    if typed.iter().any(says_shadow) && typed.get("mode") != Some(&json!("enforce")) {
+        kept.insert("mode".into(), "shadow".into());
+    }
+    parse(kept.into()).unwrap_or_default()
+}
+
+/// The file, even if its own name is the mistake.
+fn text(source: &Source) -> Option<String> {
+    let text = (source.data.iter()).map(|(key, text)| (key, text.as_bytes()));
+    let binary = (source.binary_data.iter()).map(|(key, bytes)| (key, bytes.as_slice()));
+    let files = text.chain(binary).filter(|(key, _)| {
+        let key = key.to_lowercase();
+        key.ends_with(".yaml") || key.ends_with(".yml") || key.ends_with(".json")
+    });
+    let (_, bytes) = files.min_by_key(|(key, _)| *key != CONFIG_KEY)?;
+    yaml::text(CONFIG_KEY, bytes).ok()
+}
+
+/// For a file that is not YAML as a whole: the top-level keys that have a word as their value.
+fn unindented_keys(text: &str) -> Map<String, Value> {
+    let lines = text
+        .lines()
+        .filter(|line| line.starts_with(char::is_alphabetic));
+    let pairs = lines.filter_map(|line| {
+        let (key, rest) = line.split_once(':')?;
+        let word = rest.split_whitespace().next()?.trim_matches(['"', '\'']);
+        Some((key.trim_end().to_owned(), word.into()))
+    });
+    pairs.collect()
+}
