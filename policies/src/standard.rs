@@ -64,10 +64,13 @@ impl Policy for Standard {
             return Review::pass();
         };
         let object = &input.object;
-        if input.plan.as_ref().is_some_and(|plan| plan.approved) {
+        let duplicates = input.state.suspect && run.operation == Operation::Apply;
+        if !duplicates && input.plan.as_ref().is_some_and(|plan| plan.approved) {
             Review::approve().because("a person approved this plan")
         } else if object.is_deleting() && blocks_deletion(run, input) {
             Review::discard().because("it blocks the deletion")
+        } else if duplicates {
+            Review::hold(doubt(input).unwrap_or_default())
         } else if !run.is_ours() || object.apply_method != ApplyMethod::Auto {
             Review::wait(A_WHILE).because("it needs a person's approval")
         } else if !object.is_deleting() {
@@ -142,6 +145,8 @@ impl Policy for Standard {
             input.inputs.trigger,
             Some(Trigger::InputsChanged | Trigger::Drift)
         );
+        let applies = input.inputs.operation == Some(Operation::Apply)
+            && input.inputs.plan_only != Some(true);
         let unready = object
             .dependencies
             .iter()
@@ -150,7 +155,7 @@ impl Policy for Standard {
             _ if unasked && object.kind == Kind::Workspace => {
                 Start::skip().because("nobody asked for a run")
             }
-            (Some(doubt), _) if unasked => Start::hold(doubt),
+            (Some(doubt), _) if unasked || (applies && input.state.suspect) => Start::hold(doubt),
             (_, Some(dependency)) if !object.is_deleting() => {
                 Start::wait(A_WHILE).because(format!("{} is not ready", dependency.name))
             }

@@ -6,7 +6,7 @@ use runwarden_sdk::time::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::lifecycle::{Health, Memory, Observation, Outcome, Reason, Remote, annotations};
+use crate::lifecycle::{Health, Memory, Observation, Outcome, Reason, annotations};
 
 /// What the operator reports of any object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -170,7 +170,7 @@ impl CommonStatus {
             .policy
             .clone()
             .or_else(|| Some(self.last_decision.as_ref()?.policy.clone()));
-        if !matches!(seen.remote, Remote::Unknown(_)) {
+        if seen.is_known() {
             self.describe_state(seen, now);
         }
     }

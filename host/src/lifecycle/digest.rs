@@ -12,8 +12,12 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
         hasher.update((part.as_ref().len() as u64).to_be_bytes());
         hasher.update(part);
     }
-    let nibbles = hasher.finalize().into_iter().flat_map(|b| [b >> 4, b & 15]);
-    let mut hex = String::with_capacity(64);
+    hex(&hasher.finalize())
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    let nibbles = bytes.iter().flat_map(|b| [b >> 4, b & 15]);
+    let mut hex = String::with_capacity(bytes.len() * 2);
     hex.extend(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)));
     hex
 }

@@ -6,7 +6,7 @@ use runwarden_sdk::Mode;
 use runwarden_sdk::time::{Duration, Timestamp, minutes, seconds};
 use serde::{Deserialize, Serialize};
 
-use super::{Memory, Reason, Standing, Want};
+use super::{Memory, ObservedRun, Reason, Standing, Want};
 
 /// A backend accepts a request before it shows the result. This long passes before it is sent again.
 const SETTLING: Duration = seconds(10);
@@ -201,6 +201,12 @@ impl Memory {
             (Some(Failure::Refused(_)), _) => backoff(seconds(5), minutes(5)),
         };
         (now < sent.at + pause).then(|| (sent.at + pause, sent.standing(effect)))
+    }
+
+    /// Whether we have asked the backend to confirm this run's plan.
+    pub(super) fn has_approved(&self, run: &ObservedRun) -> bool {
+        let run = run.id.clone();
+        self.last_sent(&Effect::Approve { run }).is_some()
     }
 
     /// When this very effect was last sent, whatever came of it.

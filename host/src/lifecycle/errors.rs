@@ -1,14 +1,13 @@
 //! Makes a run's error text safe to show, and tells what kind of error it is.
 
-use std::collections::BTreeSet;
-
 use runwarden_sdk::{ErrorClass, RunError};
+
+use super::redact::Redactor;
+use super::text::cut;
+pub use super::text::{printable, strip_escapes};
 
 /// How many characters of error text are kept.
 const MAX_TEXT: usize = 2000;
-
-/// A shorter value would match by chance, and blanking it would give it away.
-const MIN_SECRET: usize = 4;
 
 /// Phrases that give an error's class away, in lower case. The first class to match wins,
 /// so the specific come before the general: a throttled call is often also a 403 or a timeout.
@@ -146,8 +145,8 @@ const CLASSES: &[(ErrorClass, &[&str])] = &[
 ];
 
 /// The error fact for a run's error text, with these secret values taken out.
-pub fn describe<S: AsRef<str>>(text: &str, secrets: &[S]) -> RunError {
-    let text = redact(text, secrets);
+pub fn describe(text: &str, secrets: &Redactor) -> RunError {
+    let text = secrets.redact(text);
     of_class(classify(&text), Some(cut(text.trim(), MAX_TEXT)))
 }
 
@@ -157,75 +156,6 @@ pub fn of_class(class: ErrorClass, text: Option<String>) -> RunError {
     error.class = class;
     error.text = text;
     error
-}
-
-/// The text without terminal escapes, and with each secret blanked.
-pub fn redact<S: AsRef<str>>(text: &str, secrets: &[S]) -> String {
-    let text = strip_escapes(text);
-    let mut hidden = vec![false; text.len()];
-    for form in secrets.iter().flat_map(|secret| forms(secret.as_ref())) {
-        // Marking first and blanking afterwards leaves nothing of secrets that overlap.
-        text.match_indices(&form)
-            .for_each(|(at, _)| hidden[at..at + form.len()].fill(true));
-    }
-    let mut shown = String::with_capacity(text.len());
-    for (at, character) in text.char_indices() {
-        if !hidden[at] {
-            shown.push(character);
-        } else if at == 0 || !hidden[at - 1] {
-            shown.push_str("[redacted]");
-        }
-    }
-    shown
-}
-
-/// Someone else's text as one line of at most `max` characters, safe for a terminal.
-pub fn printable(text: &str, max: usize) -> String {
-    cut(
-        &strip_escapes(text)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" "),
-        max,
-    )
-}
-
-/// The text without terminal escape sequences, or control characters other than newline and tab.
-pub fn strip_escapes(text: &str) -> String {
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut plain = String::with_capacity(text.len());
-    let mut rest = text.chars();
-    while let Some(character) = rest.next() {
-        match character {
-            '\x1b' => match rest.next() {
-                Some('[') => {
-                    rest.find(|c| ('@'..='~').contains(c));
-                }
-                Some(']') if rest.find(|c| matches!(c, '\x07' | '\x1b' | '\n')) == Some('\x1b') => {
-                    rest.next();
-                }
-                _ => {}
-            },
-            '\n' | '\t' => plain.push(character),
-            _ if character.is_control() || reorders(character) => {}
-            _ => plain.push(character),
-        }
-    }
-    plain
-}
-
-/// How a secret may show in a text that has lost its escapes: whole, as JSON, or line by line.
-fn forms(secret: &str) -> BTreeSet<String> {
-    let quoted = serde_json::to_string(secret.trim()).unwrap_or_default();
-    let json = quoted.get(1..quoted.len().saturating_sub(1));
-    let whole = strip_escapes(secret);
-    [&whole, json.unwrap_or_default()]
-        .into_iter()
-        .chain(secret.lines())
-        .chain(whole.lines())
-        .map(|form| strip_escapes(form).trim().to_owned())
-        .filter(|form| form.len() >= MIN_SECRET)
-        .collect()
 }
 
 fn classify(text: &str) -> ErrorClass {
@@ -240,13 +170,6 @@ fn classify(text: &str) -> ErrorClass {
         .iter()
         .find(|(_, phrases)| phrases.iter().any(|phrase| text.contains(phrase)));
     matching.map_or(ErrorClass::Unknown, |(class, _)| *class)
-}
-
-fn cut(text: &str, max: usize) -> String {
-    match text.char_indices().nth(max) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
 }
 
 #[cfg(test)]
@@ -288,36 +211,18 @@ mod tests {
             ("instance i-0429 is sad", ErrorClass::Unknown),
         ];
         for (text, class) in cases {
-            assert_eq!(describe::<&str>(text, &[]).class, class, "{text}");
+            assert_eq!(describe(text, &Redactor::default()).class, class, "{text}");
         }
-    }
-
-    #[test]
-    fn secrets_go_however_they_are_printed() {
-        let secrets = ["hunter2-abc", "abc-overlap", "line one\nline \"two\"\n"];
-        let text = "a \x1b[1mhunter2\x1b[0m-abc-overlap b line one\\nline \\\"two\\\" c line one d";
-        assert_eq!(
-            describe(text, &secrets).text.unwrap(),
-            "a [redacted] b [redacted] c [redacted] d"
-        );
     }
 
     #[test]
     fn a_secret_at_the_cut_is_not_half_shown() {
         let text = format!("{}canary-value", "x".repeat(MAX_TEXT - 6));
         assert!(
-            !describe(&text, &["canary-value"])
+            !describe(&text, &Redactor::new(["canary-value"]))
                 .text
                 .unwrap()
                 .contains("canary")
-        );
-    }
-
-    #[test]
-    fn printable_text_cannot_drive_a_terminal() {
-        assert_eq!(
-            printable("\x1b]0;title\x07a\x1b[2J\r\n\u{9b}b\u{202e} ünïcode", 7),
-            "a b ünï…"
         );
     }
 }

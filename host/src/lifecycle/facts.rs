@@ -133,7 +133,8 @@ fn run(seen: &ObservedRun, now: Timestamp) -> Run {
     run.phase = seen.phase;
     run.phase_seconds = seen.phase_since.map(|since| now.since(since).as_secs());
     run.created_at = seen.created_at;
-    run.started_by = seen.started_by;
+    // A policy that trusts the operator's runs must not trust a repeat of someone else's.
+    run.started_by = seen.on_behalf_of.unwrap_or(seen.started_by);
     run.ended_by = seen.ended_by;
     run.trigger = seen.trigger;
     run.plan_only = seen.plan_only;

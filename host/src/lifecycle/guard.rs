@@ -21,6 +21,8 @@ pub enum Verdict {
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Circumstances {
     pub crd_deleting: bool,
+    /// A second object waits for this one's workspace or state.
+    pub has_successor: bool,
     /// A run may have been created, or confirmed, and that does not show yet.
     pub run_imminent: bool,
 }
@@ -91,8 +93,11 @@ fn unlock(input: &Input) -> Check {
 
 fn approve(run: &Run, input: &Input, circumstances: Circumstances) -> Check {
     let by_a_person = input.plan.as_ref().is_some_and(|plan| plan.approved);
-    if run.operation != Operation::Destroy || (by_a_person && !circumstances.crd_deleting) {
-        return Ok(());
+    if run.operation != Operation::Destroy {
+        return trusted(Some(run.operation), input);
+    }
+    if by_a_person && !circumstances.crd_deleting {
+        return uncontested(input, circumstances);
     }
     destructive(
         &format!("approving a destroy without a person's {APPROVE}"),
@@ -133,8 +138,27 @@ fn start(answer: &Answer, input: &Input) -> Check {
         | (Some(mode @ Mode::NoRefresh), Some(operation @ Operation::Refresh)) => Err(
             Verdict::Refused(format!("a {operation} run cannot be {mode}")),
         ),
-        _ => Ok(()),
+        (Some(Mode::RefreshOnly), _) => Ok(()),
+        _ if input.inputs.plan_only == Some(true) => Ok(()),
+        (_, operation) => trusted(operation, input),
     }
+}
+
+/// An apply would create again whatever the state has failed to record.
+fn trusted(operation: Option<Operation>, input: &Input) -> Check {
+    let creates =
+        operation.is_some_and(|it| !matches!(it, Operation::Destroy | Operation::Refresh));
+    refuse_if(creates && input.state.suspect, || {
+        format!("the state is suspect until a person sets {ACKNOWLEDGE}")
+    })
+}
+
+/// A rename makes one object and deletes another, and means to keep the infrastructure.
+fn uncontested(input: &Input, circumstances: Circumstances) -> Check {
+    refuse_if(
+        circumstances.has_successor && input.object.is_deleting(),
+        || "a second object waits to take over".to_owned(),
+    )
 }
 
 fn destructive(
@@ -147,6 +171,7 @@ fn destructive(
     refuse_if(actual != needs, || {
         format!("{what} needs deletionPolicy {needs}, and it is {actual}")
     })?;
+    uncontested(input, circumstances)?;
     crd_stays(circumstances)
 }
 
@@ -169,6 +194,7 @@ fn safe_delete(input: &Input, circumstances: Circumstances) -> Check {
         format!("deletionPolicy {policy} keeps the state")
     })?;
     crd_stays(circumstances)?;
+    uncontested(input, circumstances)?;
     at_rest(input, circumstances)?;
     refuse_if(state.suspect, || {
         format!("the state is suspect until a person sets {ACKNOWLEDGE}")

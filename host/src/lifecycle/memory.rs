@@ -51,6 +51,9 @@ pub struct Memory {
     pub(super) sent: BTreeMap<String, Sent>,
     pub(super) ending: Option<Ending>,
     pub(super) suspect: Option<Suspect>,
+    /// The last run that left the spec unapplied, until a full apply succeeds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) unapplied: Option<String>,
     /// The run whose retry a policy skipped.
     pub(super) retry_skipped: Option<String>,
     /// The id of the last drift finding that was acted on or skipped.

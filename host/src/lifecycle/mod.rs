@@ -23,11 +23,13 @@ mod pass;
 mod plan;
 mod protection;
 mod reason;
+pub mod redact;
 mod standing;
 mod steps;
 pub mod terraform_plan;
 #[cfg(test)]
 mod tests;
+mod text;
 mod track;
 mod want;
 
@@ -42,5 +44,6 @@ pub use pass::{Bounds, Context, Outcome, decide};
 pub use plan::{MAX_CHANGES, add_warnings, summarize};
 pub use protection::{Binding, Protections, Roster, mistyped_policies};
 pub use reason::Reason;
+pub use redact::Redactor;
 pub use standing::{Health, Standing};
 pub use want::Want;

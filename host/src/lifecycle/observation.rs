@@ -60,6 +60,10 @@ pub struct Observation {
     pub dependents: Vec<String>,
     /// The objects that this one depends on.
     pub dependencies: Vec<Dependency>,
+    /// A second object that names the same workspace or state, and waits for this one to let go.
+    pub successor: Option<String>,
+    /// Whether the state is in a backend of the user's own, from which the operator deletes nothing.
+    pub state_stays: bool,
 }
 
 /// Whether the thing that keeps the state exists.
@@ -72,6 +76,8 @@ pub enum Remote {
     Absent,
     /// Nothing can be said of it, for this reason. The rest of the observation is empty.
     Unknown(Standing),
+    /// Another object owns it, as this says. The rest of the observation is empty.
+    Foreign(Standing),
 }
 
 /// How a backend finds drift.
@@ -120,8 +126,14 @@ pub struct ObservedRun {
     pub error: Option<RunError>,
     /// The intent's nonce that it carries.
     pub nonce: Option<String>,
-    /// Whether it was killed while applying, or could not save its state.
+    /// Whether it applied, and nothing proves that its state was saved.
     pub state_unsaved: bool,
+    /// Whether the backend applies it with nobody's approval.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub auto_apply: bool,
+    /// Who started the run that ours repeats, if that one needed approval. The lifecycle fills this in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<Actor>,
 }
 
 impl Subject {
@@ -146,6 +158,19 @@ impl Observation {
             remote: Remote::Unknown(why),
             ..Self::default()
         }
+    }
+
+    /// The observation of an object whose workspace or state has another owner.
+    pub fn foreign(why: Standing) -> Self {
+        Self {
+            remote: Remote::Foreign(why),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it says anything of the state and the runs.
+    pub fn is_known(&self) -> bool {
+        matches!(self.remote, Remote::Present | Remote::Absent)
     }
 
     /// The observation that there is no state, nor anything that kept it.
@@ -173,6 +198,17 @@ impl ObservedRun {
 
     pub(super) fn is_ours(&self) -> bool {
         self.started_by == Actor::Operator
+    }
+
+    /// Whose approval rules a repeat of it must follow, unless they are the operator's own.
+    pub(super) fn requester(&self) -> Option<Actor> {
+        let foreign = (!self.is_ours() && !self.auto_apply).then_some(self.started_by);
+        self.on_behalf_of.or(foreign)
+    }
+
+    /// Whether it would bring about all that the inputs say.
+    pub(super) fn is_full_apply(&self) -> bool {
+        self.operation == Operation::Apply && !self.plan_only && self.targets.is_empty()
     }
 
     pub(super) fn place(&self) -> (u64, &str) {

@@ -76,7 +76,7 @@ pub fn decide(
     // Attaching and skipping change only the memory, so the next pass needs no new observation.
     // Each moves on to a later run or uses up a want, so this ends.
     loop {
-        if !matches!(seen.remote, Remote::Unknown(_)) {
+        if seen.is_known() {
             memory.absorb(subject, seen, context.now);
         }
         let mut pass = Pass::new(subject, seen, memory, advisers, context);
@@ -268,6 +268,7 @@ impl<'a> Pass<'a> {
         });
         Circumstances {
             crd_deleting: self.subject.crd_deleting,
+            has_successor: self.seen.successor.is_some(),
             run_imminent: self.memory.intent.is_some() || just_approved,
         }
     }
@@ -353,6 +354,11 @@ impl<'a> Pass<'a> {
             ));
         } else if let Some(degraded) = &self.seen.degraded {
             self.note(degraded.clone());
+        }
+        let settled = (self.notes.iter()).all(|note| note.standing.health == Health::Ready);
+        if let Some(run) = self.memory.unapplied.clone().filter(|_| settled) {
+            let message = format!("No run has applied the whole spec since {run}.");
+            self.note(Standing::stalled(Reason::NotApplied, message).with_exit());
         }
     }
 }

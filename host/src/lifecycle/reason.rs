@@ -79,7 +79,11 @@ reasons! {
     RunnerBlocked: "A Job's Pod cannot start.", "Fix what the message names; otherwise the run fails after `--job-start-timeout`.";
     RunnerUnreachable: "The node of a Job's Pod does not answer, so its engine may still be at work.", "Wait for the node, or once it is surely down, delete its Node object.";
     StateLost: "The state is gone, unreadable, replaced or rolled back, and it held resources.", "Restore it, or set the annotation `runwarden.io/accept-state` as the message says.";
-    StateNamespaceTaken: "A namespace that the operator did not make has the name of the state namespace.", "An administrator deletes it, or vouches for it as the message says.";
+    StateUnreadable: "The state cannot be read, so nothing proves that it is empty.", "Fix what the message names; it is read again by itself. To leave whatever it holds, set the annotation `runwarden.io/abandon` to `\"true\"`.";
+    AlreadyOwned: "Another object already manages this workspace or state.", "Point this object at a workspace or state of its own, or delete it, which touches nothing. To hand over, delete the first object under `deletionPolicy: retain`.";
+    SuccessorWaiting: "A second object names the same workspace or state, as after a rename, so this one's deletion destroys nothing.", "To hand over, set `deletionPolicy` to `retain`. To go on with the deletion, delete the second object or point it elsewhere.";
+    NotApplied: "The last run left part of the spec unapplied.", "Give the annotation `runwarden.io/run` a new value to plan the rest.";
+    StateNamespaceTaken: "Nothing proves that the operator made the state namespace, as after a reinstall.", "An administrator checks who made it, and vouches for it with the command in the message.";
     NamespaceTerminating: "The Stack's namespace is being deleted, so its destroy needs an identity elsewhere.", "An administrator creates the service account that the message names, or set the annotation `runwarden.io/abandon` to `\"true\"`.";
     OutputsPending: "The latest state's outputs are not published yet.", "It ends by itself once the server has processed the state.";
     KubernetesError: "A request to the Kubernetes API failed.", "It is tried again by itself; if it lasts, check the operator's RBAC.";

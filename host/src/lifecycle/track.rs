@@ -44,6 +44,7 @@ impl Memory {
             Some(tracked) => {
                 run.started_by = tracked.started_by;
                 run.trigger = tracked.trigger;
+                run.on_behalf_of = tracked.on_behalf_of;
                 run.input_digest = tracked.input_digest.clone().or(run.input_digest);
                 run.error = run.error.or_else(|| tracked.error.clone());
             }
@@ -105,6 +106,7 @@ impl Memory {
             Some(run) => self.track_ours(ObservedRun {
                 trigger: Some(self.first_trigger(intent.want)),
                 input_digest: intent.input_digest,
+                on_behalf_of: intent.want.on_behalf_of,
                 ..run.clone()
             }),
             None if seen.searched && now > intent.deadline => {
@@ -213,6 +215,7 @@ impl Memory {
         if matches!(run.phase, Phase::Applying | Phase::Succeeded) {
             self.stop_replacing(&run);
         }
+        self.note_coverage(&run, seen);
         if run.phase != Phase::Succeeded || !run.targets.is_empty() {
             return;
         }
@@ -227,6 +230,25 @@ impl Memory {
         }
         if self.drift.is_some() || run.trigger == Some(Trigger::Drift) {
             self.drift = Some(drift(false, Some(0), &run));
+        }
+    }
+
+    /// Remembers a run that left the spec unapplied, so that a lesser one after it does not hide that.
+    fn note_coverage(&mut self, run: &ObservedRun, seen: &Observation) {
+        let falls_short = match run.operation {
+            // A drift check that is turned down was only a report.
+            Operation::Apply if run.trigger == Some(Trigger::Drift) => false,
+            Operation::Apply if run.is_full_apply() && run.phase.is_unsuccessful() => {
+                // Someone else's failed run matters only if there was something new to apply.
+                run.is_ours() || (run.input_digest.is_some() && run.input_digest != self.applied)
+            }
+            Operation::Destroy => run.phase == Phase::Succeeded && seen.first_inputs_want_run,
+            _ => false,
+        };
+        if run.is_full_apply() && run.phase == Phase::Succeeded {
+            self.unapplied = None;
+        } else if falls_short {
+            self.unapplied = Some(run.id.clone());
         }
     }
 

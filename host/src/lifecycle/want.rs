@@ -3,7 +3,7 @@
 use std::fmt;
 
 use runwarden_sdk::time::{Timestamp, seconds};
-use runwarden_sdk::{Operation, Phase, Trigger};
+use runwarden_sdk::{Actor, Operation, Phase, Trigger};
 use serde::{Deserialize, Serialize};
 
 use super::annotations::{self, Request};
@@ -20,6 +20,9 @@ pub struct Want {
     /// Whether it would only plan.
     #[serde(default)]
     pub plan_only: bool,
+    /// Who started the run that it repeats, if that one needed approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<Actor>,
 }
 
 impl Want {
@@ -28,6 +31,7 @@ impl Want {
             trigger,
             operation,
             plan_only: false,
+            on_behalf_of: None,
         }
     }
 
@@ -37,6 +41,7 @@ impl Want {
             trigger,
             operation: run.operation,
             plan_only: run.plan_only,
+            on_behalf_of: run.requester(),
         }
     }
 
@@ -159,6 +164,7 @@ impl Memory {
     fn serve_requests(&mut self, want: Want, subject: &Subject) -> bool {
         let want = Want {
             trigger: Trigger::Requested,
+            on_behalf_of: None,
             ..want
         };
         let served: Vec<_> = (self.open_requests(subject))
@@ -191,8 +197,7 @@ fn requested(request: Request<'_>, subject: &Subject) -> Option<Want> {
         request.operation()?
     };
     Some(Want {
-        trigger: Trigger::Requested,
-        operation,
         plan_only,
+        ..Want::new(Trigger::Requested, operation)
     })
 }

@@ -12,7 +12,7 @@ use super::order::{Bundle, Order, Outcome};
 use super::report::Report;
 use super::{store, work};
 use crate::api::run::Claim;
-use crate::lifecycle::errors;
+use crate::lifecycle::{Redactor, errors};
 
 /// Copies this program to where the engine's container will run it.
 pub fn install(destination: &Path) -> Result<()> {
@@ -49,7 +49,7 @@ pub async fn run(job: &str, pod: &Claim, folder: &Path) -> Result<bool> {
         Err(error) => {
             let text = format!("The Job's order cannot be read: {error}.");
             let outcome = Outcome {
-                error: Some(errors::describe::<&str>(&text, &[])),
+                error: Some(errors::describe(&text, &Redactor::default())),
                 ..Outcome::default()
             };
             (outcome, Bundle::default(), text)

@@ -12,7 +12,7 @@ use super::order::{Bundle, Outcome};
 use super::store::{self, BEGAN, CLAIM, DATA, LOG, OUTCOME, PART_SIZE, PARTS, PLAN};
 use crate::api::run::Claim;
 use crate::cluster::status_code;
-use crate::lifecycle::{digest, errors};
+use crate::lifecycle::{Redactor, digest, errors};
 
 /// How long the API server, or the operator when it must make more parts, is waited for.
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
@@ -86,7 +86,7 @@ impl Report {
     ) -> Result<()> {
         let packed = store::pack(&bundle).or_else(|error| {
             let text = format!("The result cannot be stored: {error}. Split the Stack.");
-            outcome.error = Some(errors::describe::<&str>(&text, &[]));
+            outcome.error = Some(errors::describe(&text, &Redactor::default()));
             bundle = Bundle::default();
             store::pack(&bundle)
         })?;

@@ -122,7 +122,10 @@ impl Simulation<'_> {
             dependencies: Some(Default::default()),
             ..Edit::default()
         };
-        let failed = matches!(reason, Reason::RunFailed | Reason::DestroyNeeded);
+        let failed = matches!(
+            reason,
+            Reason::RunFailed | Reason::DestroyNeeded | Reason::NotApplied
+        );
         Some(match (world.at_hand(), world.unsaved) {
             _ if object.subject.crd_deleting && !object.is_annotated(ABANDON, "true") => {
                 Event::Abandon

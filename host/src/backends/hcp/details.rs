@@ -13,7 +13,7 @@ use super::observe::Sight;
 use super::remote::log;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
-use crate::lifecycle::{Observation, errors, terraform_plan};
+use crate::lifecycle::{Observation, Redactor, errors, terraform_plan};
 
 /// What has been read, for as long as it is needed.
 #[derive(Default)]
@@ -169,8 +169,10 @@ async fn diagnose(
             .unwrap_or_default(),
     };
     let error = match (text, secrets) {
-        (Some(text), Some(secrets)) => errors::describe(&text, secrets),
-        (Some(text), None) => errors::of_class(errors::describe::<&str>(&text, &[]).class, None),
+        (Some(text), Some(secrets)) => errors::describe(&text, &Redactor::new(secrets)),
+        (Some(text), None) => {
+            errors::of_class(errors::describe(&text, &Redactor::default()).class, None)
+        }
         (None, _) => errors::of_class(ErrorClass::Unknown, None),
     };
     Ok(Diagnosis {

@@ -20,7 +20,7 @@ use crate::api::run::{Operation, Run, RunJob, RunStatus};
 use crate::api::stack::{ActiveJob, JobStep, PodOverrides};
 use crate::cluster::Error;
 use crate::lifecycle::annotations::{self, CANCEL, DISCARD};
-use crate::lifecycle::{Reason, Standing, errors};
+use crate::lifecycle::{Reason, Redactor, Standing, errors};
 use crate::mutex::lock;
 use crate::runner::engine::Request;
 use crate::runner::order::{Order, Work};
@@ -97,8 +97,10 @@ impl Pass<'_> {
         match made {
             Ok(_) => slot.job = None,
             Err(why) => {
-                let error =
-                    errors::describe::<&str>(&format!("The Job could not be made: {why}."), &[]);
+                let error = errors::describe(
+                    &format!("The Job could not be made: {why}."),
+                    &Redactor::default(),
+                );
                 self.abort(job, Ending::Unstarted(error)).await?;
             }
         }

@@ -60,6 +60,8 @@ impl Pass<'_> {
         run.is_ours()
             && match run.phase {
                 Phase::AwaitingConfirmation => stale || forbidden,
+                // An approved plan may wait long for its turn.
+                Phase::Queued if self.memory.has_approved(run) => stale || forbidden,
                 Phase::Queued | Phase::Planning | Phase::AwaitingOverride => forbidden,
                 _ => false,
             }

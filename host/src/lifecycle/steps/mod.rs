@@ -4,7 +4,7 @@ mod head;
 mod start;
 
 use runwarden_sdk::time::seconds;
-use runwarden_sdk::{Action, Phase, Step};
+use runwarden_sdk::{Action, DeletionPolicy, Phase, Step};
 
 use super::errors::printable;
 use super::pass::{Flow, Pass};
@@ -21,7 +21,13 @@ impl Pass<'_> {
             });
         }
         match &self.seen.remote {
-            Remote::Unknown(why) => self.note(why.clone()),
+            // Nothing there is this object's, so there is nothing to ask about.
+            Remote::Foreign(_) if self.subject.is_deleting() => {
+                return self.send(Effect::Release {
+                    leaves_resources: false,
+                });
+            }
+            Remote::Unknown(why) | Remote::Foreign(why) => self.note(why.clone()),
             _ => self.note_doubts(),
         }
         if self.seen.remote != Remote::Present {
@@ -52,6 +58,13 @@ impl Pass<'_> {
         if let Some(run) = self.memory.suspect_run() {
             let message = format!("Run {run} was interrupted or could not save its state.");
             self.note(Standing::stalled(Reason::StateSuspect, message).with_exit());
+        }
+        let takes_anything = self.subject.is_deleting()
+            && self.input.object.deletion_policy != DeletionPolicy::Retain;
+        if let Some(successor) = self.seen.successor.as_ref().filter(|_| takes_anything) {
+            let message =
+                format!("{successor} waits to take over what this deletion would remove.");
+            self.note(Standing::stalled(Reason::SuccessorWaiting, message).with_exit());
         }
         if let Some(intent) = self.memory.intent.clone() {
             self.wake_at(
@@ -141,6 +154,11 @@ impl Pass<'_> {
                 leaves_resources: guard::may_leave_resources(&self.input, self.circumstances()),
             },
             (_, Remote::Unknown(_)) => return Flow::Continue(false),
+            (Action::SafeDelete | Action::ForceDelete, _) if self.seen.state_stays => {
+                Effect::Release {
+                    leaves_resources: !self.input.state.is_empty(),
+                }
+            }
             (Action::SafeDelete, _) => Effect::SafeDelete,
             (Action::ForceDelete, _) => Effect::ForceDelete,
             _ => return Flow::Continue(true),

@@ -5,7 +5,7 @@ use runwarden_sdk::time::{Duration, Timestamp};
 use serde_json::Value;
 
 use crate::fuzz::{fuzz, fuzz_text};
-use crate::lifecycle::{errors, terraform_plan};
+use crate::lifecycle::{Redactor, errors, terraform_plan};
 
 const PLAN: &str = r#"{"format_version":"1.2","resource_changes":[
 {"address":"t.a","type":"t","change":{"actions":["delete"],"before":{"id":"x"},"after":null}},
@@ -49,7 +49,7 @@ fn a_damaged_plan_is_refused_or_hides_no_deletion() {
 #[test]
 fn a_damaged_error_cannot_drive_a_terminal() {
     fuzz_text(ERROR, |text| {
-        let error = errors::describe(text, &["creating"]);
+        let error = errors::describe(text, &Redactor::new(["creating"]));
         let shown = error.text.unwrap();
         assert!(!shown.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')));
         assert!(!shown.contains("creating") && shown.chars().count() <= 2001);
@@ -63,7 +63,7 @@ fn a_damaged_error_cannot_drive_a_terminal() {
 fn no_secret_shows_whatever_it_is_made_of() {
     fuzz_text("canary \"one\"\ntwo-CANARY", |secret| {
         for printed in [secret.to_owned(), serde_json::to_string(secret).unwrap()] {
-            let shown = errors::describe(&format!("│\n{printed}\n│"), &[secret]);
+            let shown = errors::describe(&format!("│\n{printed}\n│"), &Redactor::new([secret]));
             let shown = shown.text.unwrap().replace("[redacted]", "");
             assert!(!shown.to_lowercase().contains("canary"), "{shown:?}");
         }

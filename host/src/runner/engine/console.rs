@@ -1,6 +1,6 @@
 //! What the child processes of one runner share: an environment, a redacted log and an interrupt.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
-use crate::lifecycle::errors;
+use crate::lifecycle::{Redactor, errors};
 use crate::mutex::lock;
 
 /// How many bytes of log are kept.
@@ -26,7 +26,7 @@ struct Shared {
 
 struct Log {
     sink: Box<dyn Write + Send>,
-    secrets: BTreeSet<String>,
+    secrets: Redactor,
     tail: VecDeque<String>,
     tail_bytes: usize,
 }
@@ -45,7 +45,7 @@ impl Console {
             interrupt: CancellationToken::new(),
             log: Mutex::new(Log {
                 sink: Box::new(sink),
-                secrets: BTreeSet::new(),
+                secrets: Redactor::default(),
                 tail: VecDeque::new(),
                 tail_bytes: 0,
             }),
@@ -58,10 +58,8 @@ impl Console {
     }
 
     /// Keeps these values out of the log, plan texts and errors from now on.
-    pub fn hide(&self, secrets: impl IntoIterator<Item = impl Into<String>>) {
-        self.log()
-            .secrets
-            .extend(secrets.into_iter().map(Into::into));
+    pub fn hide(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.log().secrets.extend(secrets);
     }
 
     /// Asks the running child to stop, with one signal however often this is called, and starts
@@ -97,13 +95,12 @@ impl Console {
 
     /// The text without known secrets or terminal escapes.
     pub fn redact(&self, text: &str) -> String {
-        let log = self.log();
-        errors::redact(text, &Vec::from_iter(&log.secrets))
+        self.log().secrets.redact(text)
     }
 
     /// The error with this text, redacted and classed.
     pub fn error(&self, text: &str) -> Error {
-        errors::describe(text, &Vec::from_iter(&self.log().secrets)).into()
+        errors::describe(text, &self.log().secrets).into()
     }
 
     pub(super) fn env(&self) -> &BTreeMap<OsString, OsString> {

@@ -15,7 +15,7 @@ use tokio::process::{Child, Command};
 
 use super::console::last;
 use super::{Console, Error};
-use crate::lifecycle::errors;
+use crate::lifecycle::{Redactor, errors};
 use crate::runner::folder;
 use crate::size::Size;
 
@@ -254,7 +254,7 @@ impl Finished {
             text if self.was_killed() => format!("{ending}\n{text}"),
             text => text.to_owned(),
         };
-        let mut fact = errors::describe::<&str>(&text, &[]);
+        let mut fact = errors::describe(&text, &Redactor::default());
         if self.interrupted || self.was_killed() {
             fact.class = ErrorClass::Interrupted;
         }

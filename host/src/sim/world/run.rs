@@ -6,7 +6,7 @@ use runwarden_sdk::{
 };
 
 use super::World;
-use crate::lifecycle::{ObservedRun, errors};
+use crate::lifecycle::{ObservedRun, Redactor, errors};
 use crate::sim::format::{Ending, Outcome, Stage};
 
 const PLANNING: Duration = seconds(10);
@@ -78,7 +78,7 @@ impl Run {
 
     fn scripted_error(&self) -> RunError {
         let text = self.outcome.error.as_deref().unwrap_or("it failed");
-        let mut error = errors::describe::<&str>(text, &[]);
+        let mut error = errors::describe(text, &Redactor::default());
         error.class = self.outcome.fail.map_or(error.class, |class| class.0);
         error
     }

@@ -2,6 +2,7 @@
 
 use super::log;
 use crate::fuzz::{fuzz, fuzz_text};
+use crate::lifecycle::Redactor;
 use crate::lifecycle::errors::describe;
 
 const STRUCTURED: &str = concat!(
@@ -29,7 +30,9 @@ fn a_damaged_log_gives_some_text_or_none() {
 fn finding_a_logs_errors_leaves_each_secret_fit_to_be_redacted() {
     fuzz_text("canary \"one\"\ntwo-CANARY", |secret| {
         let text = log::errors(format!("│ Error: x\n│ {secret}\n").as_bytes());
-        let shown = describe(&text.unwrap_or_default(), &[secret]).text.unwrap();
+        let shown = describe(&text.unwrap_or_default(), &Redactor::new([secret]))
+            .text
+            .unwrap();
         assert!(!shown.to_lowercase().contains("canary"), "{shown:?}");
         secret.contains("canary")
     });

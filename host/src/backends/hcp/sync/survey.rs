@@ -7,7 +7,8 @@ use super::features::{Entry, Feature, Source, TEAM_ACCESS, Write, text};
 use super::names::{Catalog, Lookup};
 use crate::api::workspace::Reference;
 use crate::backends::hcp::client::{Client, Error, Failure};
-use crate::lifecycle::errors::{printable, redact};
+use crate::lifecycle::Redactor;
+use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Reason, Standing};
 
 /// One feature of one workspace.
@@ -206,7 +207,7 @@ fn without_secrets(mut error: Error, wanted: &Wanted) -> Error {
     if let Failure::Status { text, .. } = &mut error.failure {
         let sent = ["value", "token", "url"].map(|name| wanted.attributes.get(name));
         let sent = sent.into_iter().flatten().filter_map(Value::as_str);
-        *text = redact(text, &sent.collect::<Vec<_>>());
+        *text = Redactor::new(sent).redact(text);
     }
     error
 }
