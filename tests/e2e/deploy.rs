@@ -218,6 +218,19 @@ fn wrong_values_are_refused_by_name() {
         ("workspaces.pollInterval=often", "pollInterval"),
         ("policies.p.setings.a=1", "setings"),
         ("policies.p.mode=shadow", "policies.p needs exactly one"),
+        ("policies.p.builtin=deletion-protect", "deletion-protection"),
+        (
+            "policies.p.builtin=standard,policies.p.selector.matchLabel.a=b",
+            "matchLabel",
+        ),
+        (
+            "policies.p.builtin=standard,policies.p.namespaceSelector.matchExpressions[0].key=a,policies.p.namespaceSelector.matchExpressions[0].operator=In",
+            "values",
+        ),
+        (
+            "policies.p.builtin=standard,retiredPolicies={p}",
+            "p is in both",
+        ),
         ("policies.p.module=hello", "not a WebAssembly module"),
         (
             "workspaces.enabled=false,stacks.enabled=false",
@@ -229,6 +242,28 @@ fn wrong_values_are_refused_by_name() {
             named,
         );
     }
+}
+
+#[test]
+fn the_chart_takes_every_stock_policy_and_retires_a_name_after_it_has_made_the_others() {
+    let listed = run(isolated(runwarden_bin()).args(["policy", "list"])).success();
+    let names = listed.lines().filter_map(|line| line.split(' ').next());
+    let names: Vec<_> = names
+        .filter(|name| name.starts_with(char::is_lowercase))
+        .collect();
+    assert!(names.contains(&"deletion-protection"), "{listed}");
+    let stock = names
+        .iter()
+        .map(|name| format!("policies.{name}.builtin={name}"));
+    let values = Vec::from_iter(stock).join(",");
+
+    let manifests = render(SYSTEM, &[&values, "retiredPolicies={a}"]);
+
+    let labels = (manifests.iter()).map(|it| it.text("/metadata/labels/runwarden.io~1policy"));
+    assert_eq!(
+        Vec::from_iter(labels.filter(|label| !label.is_empty())),
+        [vec!["true"; names.len()], vec!["retired"]].concat()
+    );
 }
 
 #[test]

@@ -27,6 +27,9 @@ mod operator;
 mod outages;
 mod outputs;
 #[cfg(target_os = "linux")]
+mod policy_budget;
+mod protections;
+#[cfg(target_os = "linux")]
 mod pulumi;
 mod reattach;
 mod release;

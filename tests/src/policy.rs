@@ -1,6 +1,7 @@
 //! Policy ConfigMaps, from Rust projects, WebAssembly text or stock policies.
 
 use std::io::Write;
+use std::sync::LazyLock;
 
 use flate2::{Compression, write::GzEncoder};
 use k8s_openapi::ByteString;
@@ -50,6 +51,21 @@ impl Policy {
     /// passes. They may call `$write (fd, address, length)` and `$poll_oneoff`.
     pub fn running(name: &str, instructions: &str) -> Self {
         Self::scripted(name, "", &format!("{instructions} (call $pass)"))
+    }
+
+    /// A module of 7.6 MiB that passes, gzipped to a few KiB. Each name gives another module.
+    pub fn large(name: &str) -> Self {
+        const FILLING: usize = 7_969_000;
+        static MODULE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+            let data = format!("(data (i32.const 131072) \"{}\")", "a".repeat(FILLING));
+            let text = (include_str!("scripted.wat").replace("(;body;)", "(call $pass)"))
+                .replace("(;answer;) \"\")", &format!("\"\") {data}"))
+                .replace("\"memory\") 2", "\"memory\") 128");
+            wat::parse_str(text).expect("a valid module")
+        });
+        let mut module = MODULE.clone();
+        module[FILLING / 2..][..name.len()].copy_from_slice(name.as_bytes());
+        Self::wasm(name, module).gzipped()
     }
 
     /// A stock policy in place of a module.

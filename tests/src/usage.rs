@@ -18,6 +18,17 @@ impl Process {
         self.status_bytes("VmHWM:")
     }
 
+    /// The size of its files in memory, which [`Self::memory`] leaves out until they are mapped.
+    pub fn memory_files(&self) -> u64 {
+        let open = std::fs::read_dir(format!("/proc/{}/fd", self.id())).expect("read /proc");
+        let sizes = open.flatten().filter_map(|file| {
+            let target = std::fs::read_link(file.path()).ok()?;
+            let size = std::fs::metadata(file.path()).ok()?.len();
+            target.to_str()?.starts_with("/memfd:").then_some(size)
+        });
+        sizes.sum()
+    }
+
     /// The CPU time of all its threads, in user and kernel mode.
     pub fn cpu_time(&self) -> Duration {
         let stat = self.proc_file("stat");

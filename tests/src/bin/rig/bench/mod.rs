@@ -4,6 +4,7 @@
 //! All set up together, and only then does any measure.
 
 mod fleet;
+mod modules;
 mod report;
 mod stacks;
 mod tally;
@@ -45,6 +46,8 @@ enum Scenario {
     Large,
     /// 1,000 Workspaces, without and with 10,000 unrelated Secrets
     Secrets,
+    /// 100 large policy modules that no object names
+    Modules,
     /// 1,000 Workspaces destroyed and deleted at once
     Delete,
     /// 200 Stacks at once, with real OpenTofu
@@ -95,6 +98,7 @@ pub fn run_trial(trial: &str) -> Result<()> {
         Scenario::Follow => workspaces::follow(trial, 100)?,
         Scenario::Large => workspaces::watch(trial, 10_000)?,
         Scenario::Secrets => workspaces::among_secrets(trial, 1_000, 10_000)?,
+        Scenario::Modules => modules::run(trial, 100)?,
         Scenario::Delete => workspaces::delete(trial, 1_000)?,
         Scenario::Stacks => stacks::run(trial, 200)?,
     };
@@ -106,7 +110,7 @@ impl Scenario {
     /// Those that mostly wait share the machine. Those that keep it busy have it to themselves.
     const ROUNDS: [&[Self]; 4] = [
         &[Self::Fleet, Self::Follow, Self::Large],
-        &[Self::Secrets],
+        &[Self::Secrets, Self::Modules],
         &[Self::Delete],
         &[Self::Stacks],
     ];

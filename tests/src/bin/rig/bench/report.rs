@@ -51,8 +51,8 @@ enum Target {
 }
 
 #[rustfmt::skip]
-fn rows() -> [Row; 22] {
-    use Scenario::{Delete, Fleet, Follow, Large, Secrets, Stacks};
+fn rows() -> [Row; 23] {
+    use Scenario::{Delete, Fleet, Follow, Large, Modules, Secrets, Stacks};
     use Target::{AtMost, Derived, None, OfFleet, OfPeer};
     let row = |scenario, measure, figure, target| Row { scenario, measure, figure, target };
     let two_polls = 2.0 * POLL_INTERVAL.as_secs_f64();
@@ -72,6 +72,7 @@ fn rows() -> [Row; 22] {
         row(Large, "10,000: a round of the slow checks, min", |f| f.round_minutes, None),
         row(Large, "10,000: from a restart to all ready, s", |f| f.restart_seconds, None),
         row(Secrets, "10,000 unrelated Secrets add, MB", |f| f.added_megabytes, AtMost(20.0)),
+        row(Modules, "100 large modules that nobody names add, MB", |f| f.added_megabytes, AtMost(100.0)),
         row(Delete, "Deleting 1,000, s", |f| f.seconds,
             Derived(|f| 1.5 * f.objects as f64 * NEEDED_TO_DELETE / REQUESTS_PER_SECOND)),
         row(Delete, "Deleting 1,000: requests", |f| f.requests as f64, None),
