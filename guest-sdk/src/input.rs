@@ -1,7 +1,7 @@
 //! The document that a policy reads on stdin.
 
 use crate::time::Timestamp;
-use crate::{Action, ErrorClass, Inputs, Object, Plan, Runs, State};
+use crate::{Action, ErrorClass, Inputs, Object, Phase, Plan, Run, Runs, State};
 
 /// The version of the policy interface that this SDK speaks.
 pub const ABI: u32 = 1;
@@ -59,6 +59,16 @@ impl Input {
     pub fn error_class(&self) -> Option<ErrorClass> {
         Some(self.runs.tracked.as_ref()?.error.as_ref()?.class)
     }
+
+    /// Whether the tracked run is one that a policy may retry without overruling anybody: the
+    /// operator started it, nobody ended it on purpose, and it left the state beyond doubt.
+    pub fn is_ours_to_retry(&self) -> bool {
+        let failed =
+            |run: &Run| run.is_ours() && matches!(run.phase, Phase::Failed | Phase::Vanished);
+        self.runs.tracked.as_ref().is_some_and(failed)
+            && !self.state.suspect
+            && self.state.pending_operations.is_empty()
+    }
 }
 
 impl Step {
@@ -86,7 +96,6 @@ impl Step {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Phase;
 
     #[test]
     fn input_from_a_later_release_still_reads() {

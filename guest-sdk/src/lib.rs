@@ -13,6 +13,9 @@
 //!
 //! impl Policy for Patient {
 //!     fn retry(&self, input: &Input) -> Retry {
+//!         if !input.is_ours_to_retry() {
+//!             return Retry::pass();
+//!         }
 //!         let attempts = input.runs.attempts;
 //!         match input.error_class() {
 //!             Some(ErrorClass::Throttled) if attempts <= self.limit => {
@@ -67,7 +70,7 @@ pub use facts::{
 pub use input::{ABI, Input, Step};
 pub use plan::{Change, ChangeAction, ChangeDetail, Counts, Move, Plan};
 pub use policy::{Policy, decide, evaluate};
-pub use run::{Actor, ErrorClass, Operation, Phase, Run, RunError, Runs, Trigger};
+pub use run::{Actor, Diagnostic, ErrorClass, Operation, Phase, Run, RunError, Runs, Trigger};
 pub use steps::{Delete, Locked, Progress, Reattach, Retry, Review, Start};
 
 /// Everything that a policy usually needs.

@@ -46,10 +46,28 @@ facts! {
 
     /// Why a run failed.
     pub struct RunError {
-        /// The kind of error, as far as its text tells.
+        /// The kind of error. Of several, it is the kind that is slowest to go away.
         pub class: ErrorClass,
-        /// The error's text with known secret values removed; `null` when it cannot be read.
+        /// All the errors, unwrapped and with known secret values removed; `null` when they cannot be read.
         pub text: Option<String>,
+        /// Each error in that text. Warnings are left out.
+        pub diagnostics: Vec<Diagnostic>,
+        /// Whether an error, or a part of one, is left out for lack of room.
+        pub truncated: bool,
+    }
+
+    /// One of a run's errors.
+    pub struct Diagnostic {
+        /// Its kind, as far as its summary and detail tell.
+        pub class: ErrorClass,
+        /// Whether its class is `auth` because a permission is lacking, and not because credentials are missing or expired.
+        pub forbidden: bool,
+        /// What went wrong. Many providers put their whole message here.
+        pub summary: String,
+        /// The rest of the message, which may be empty.
+        pub detail: String,
+        /// The address or URN of the resource that it is about.
+        pub address: Option<String>,
     }
 }
 
@@ -136,16 +154,18 @@ words! {
         Quota = "quota",
         /// The state's lock was held by someone else.
         Locked = "locked",
-        /// A resource already exists, or is still in use by another.
+        /// A resource already exists, is in use or is busy with another operation, or the plan is stale.
         Conflict = "conflict",
-        /// The code or its variables are wrong.
+        /// The code or its variables are wrong, or a resource must be imported.
         Configuration = "configuration",
-        /// One of the backend's own checks, or a protection in the code, refused the change.
+        /// A check, a cloud's policy or a protection on a resource refused the change.
         Denied = "denied",
         /// The run's process was killed or evicted.
         Interrupted = "interrupted",
         /// A destroy ended well but the state still holds resources.
         Leftovers = "leftovers",
+        /// Something that was only just made, such as a role, is not yet known everywhere.
+        EventualConsistency = "eventual-consistency",
     }
 }
 
@@ -163,6 +183,13 @@ impl Run {
     /// How long it has been in its phase.
     pub fn time_in_phase(&self) -> Option<Duration> {
         self.phase_seconds.map(seconds)
+    }
+}
+
+impl RunError {
+    /// Whether a permission was lacking, which new credentials for the same identity cannot cure.
+    pub fn is_forbidden(&self) -> bool {
+        self.class == ErrorClass::Auth && self.diagnostics.iter().any(|it| it.forbidden)
     }
 }
 

@@ -10,7 +10,8 @@
 //!     fn retry(&self, input: &Input) -> Retry {
 //!         match input.object.label("env") {
 //!             Some("prod") => Retry::hold("production needs a person"),
-//!             _ => Retry::now(),
+//!             _ if input.is_ours_to_retry() && input.runs.attempts == 1 => Retry::now(),
+//!             _ => Retry::pass(),
 //!         }
 //!     }
 //! }
@@ -28,9 +29,9 @@ pub use serde_json::json;
 pub use crate::Step;
 use crate::time::{Duration, Timestamp};
 use crate::{
-    ABI, Actor, Answer, ApplyMethod, Change, ChangeAction, Counts, DeletionPolicy, Engine,
-    ErrorClass, Input, Kind, Lock, LockHolder, Operation, Phase, Plan, Policy, Run, RunError,
-    Trigger, evaluate,
+    ABI, Actor, Answer, ApplyMethod, Change, ChangeAction, Counts, DeletionPolicy, Diagnostic,
+    Engine, ErrorClass, Input, Kind, Lock, LockHolder, Operation, Phase, Plan, Policy, Run,
+    RunError, Trigger, evaluate,
 };
 
 /// An [`Input`] under construction. Pass `&given` to a policy's method, or set its fields directly.
@@ -246,10 +247,19 @@ impl GivenRun {
         self
     }
 
-    /// It ended with this error.
+    /// It ended with this error, which is also the summary of its one diagnostic.
     pub fn error(mut self, class: ErrorClass, text: &str) -> Self {
-        let text = Some(text.into());
-        self.0.error = Some(RunError { class, text });
+        let diagnostic = Diagnostic {
+            class,
+            summary: text.into(),
+            ..Diagnostic::default()
+        };
+        self.0.error = Some(RunError {
+            class,
+            text: Some(text.into()),
+            diagnostics: vec![diagnostic],
+            truncated: false,
+        });
         self
     }
 

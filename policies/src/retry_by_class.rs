@@ -6,7 +6,6 @@ use runwarden_sdk::prelude::*;
 use serde::Deserialize;
 
 use crate::settings::{Word, require};
-use crate::standard::doubt;
 
 /// Retries the operator's failed runs, waiting twice as long each time.
 #[derive(Clone, Debug, Deserialize)]
@@ -54,10 +53,9 @@ impl Policy for RetryByClass {
     fn retry(&self, input: &Input) -> Retry {
         // Someone else's run, one that was ended on purpose and a state in doubt are `standard`'s.
         let class = match &input.runs.tracked {
-            Some(run) if !run.is_ours() || doubt(input).is_some() => return Retry::pass(),
-            Some(run) if run.phase == Phase::Failed => input.error_class().unwrap_or_default(),
+            _ if !input.is_ours_to_retry() => return Retry::pass(),
             Some(run) if run.phase == Phase::Vanished => ErrorClass::Interrupted,
-            _ => return Retry::pass(),
+            _ => input.error_class().unwrap_or_default(),
         };
         let (retries, first_delay) = self.schedule(class);
         let attempts = input.runs.attempts.max(1);
@@ -79,7 +77,7 @@ impl RetryByClass {
         use ErrorClass::*;
         let (retries, delay) = match class {
             Throttled => (8, minutes(1)),
-            Network | Timeout | Locked | Interrupted => (5, seconds(30)),
+            Network | Timeout | Locked | Interrupted | EventualConsistency => (5, seconds(30)),
             Quota => (3, minutes(15)),
             Conflict | Leftovers => (3, minutes(1)),
             Auth => (2, minutes(2)),

@@ -1,7 +1,7 @@
 //! `standard`: what a careful person would do. It answers when every other policy passes.
 
 use runwarden_sdk::prelude::*;
-use runwarden_sdk::{Lock, Object, Run};
+use runwarden_sdk::{Lock, Object, Run, RunError};
 use serde::Deserialize;
 
 const RETRIES: u32 = 3;
@@ -130,6 +130,8 @@ impl Policy for Standard {
             Retry::hold(format!("{who} ended it on purpose"))
         } else if !run.is_ours() {
             Retry::hold("someone else started it")
+        } else if let Some(why) = run.error.as_ref().and_then(lasting) {
+            Retry::hold(format!("{why}, which a retry cannot change"))
         } else if attempts > RETRIES {
             Retry::hold(format!("it has failed {attempts} times"))
         } else {
@@ -177,6 +179,15 @@ fn blocks_deletion(plan: &Run, input: &Input) -> bool {
         DeletionPolicy::Destroy => !plan.is_full_destroy() && (plan.is_ours() || !destroy_failed),
         DeletionPolicy::Soft | DeletionPolicy::Force => plan.is_ours(),
         _ => false,
+    }
+}
+
+/// Why the same run would fail in the same way.
+fn lasting(error: &RunError) -> Option<&'static str> {
+    match error.class {
+        ErrorClass::Configuration => Some("the configuration is wrong"),
+        ErrorClass::Denied => Some("the change was refused"),
+        _ => error.is_forbidden().then_some("a permission is lacking"),
     }
 }
 

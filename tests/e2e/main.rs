@@ -14,6 +14,7 @@ mod deletion;
 mod deploy;
 mod dev;
 #[cfg(target_os = "linux")]
+mod errors;
 mod import;
 mod languages;
 mod link;

@@ -1,4 +1,4 @@
-// The patient-retry policy in Go: it retries a run that was throttled, ever more slowly.
+// The patient-retry policy in Go: it retries the operator's own throttled runs, ever more slowly.
 // Any other failure needs a person. There is no SDK: a policy reads JSON and writes JSON.
 package main
 
@@ -17,10 +17,16 @@ import (
 type input struct {
 	Step     string          `json:"step"`
 	Settings json.RawMessage `json:"settings"`
-	Runs     struct {
+	State    struct {
+		Suspect           bool       `json:"suspect"`
+		PendingOperations []struct{} `json:"pendingOperations"`
+	} `json:"state"`
+	Runs struct {
 		Attempts uint `json:"attempts"`
 		Tracked  struct {
-			Error struct {
+			Phase     string `json:"phase"`
+			StartedBy string `json:"startedBy"`
+			Error     struct {
 				Class string `json:"class"`
 			} `json:"error"`
 		} `json:"tracked"`
@@ -55,11 +61,19 @@ func decide(in input) answer {
 		return answer{Action: "reject", Reason: "settings: " + err.Error()}
 	case err != nil:
 		return answer{Action: "hold", Reason: "settings: " + err.Error()}
-	case in.Step == "retry":
+	case in.Step == "retry" && in.isOursToRetry():
 		return s.retry(in)
 	default:
 		return answer{Action: "pass"}
 	}
+}
+
+// isOursToRetry rules out someone else's run, one that was ended on purpose and a suspect state.
+func (in input) isOursToRetry() bool {
+	run := in.Runs.Tracked
+	failed := run.Phase == "failed" || run.Phase == "vanished"
+	inDoubt := in.State.Suspect || len(in.State.PendingOperations) > 0
+	return run.StartedBy == "operator" && failed && !inDoubt
 }
 
 func (s settings) retry(in input) answer {

@@ -9,7 +9,7 @@ use runwarden_sdk::Kind;
 
 use super::{Error, Handle, OWNER_UID, labels_for};
 use crate::api::Managed;
-use crate::lifecycle::{Decision, digest};
+use crate::lifecycle::{Decision, digest, errors};
 
 /// The label that marks a record. Its value is the version of the record's format.
 pub const LABEL: &str = "runwarden.io/decisions";
@@ -36,7 +36,7 @@ pub fn read(record: &ConfigMap) -> impl Iterator<Item = (&str, serde_json::Resul
         .data
         .iter()
         .flatten()
-        .map(|(key, json)| (key.as_str(), serde_json::from_str(json)))
+        .map(|(key, json)| (key.as_str(), from_json(json)))
 }
 
 /// Adds decisions to the object's record.
@@ -124,7 +124,18 @@ fn push(data: &mut BTreeMap<String, String>, decisions: &[Decision]) {
     }
 }
 
+fn from_json(json: &str) -> serde_json::Result<Decision> {
+    let mut decision: Decision = serde_json::from_str(json)?;
+    errors::add_diagnostics(&mut decision.input);
+    Ok(decision)
+}
+
 fn to_json(mut decision: Decision) -> String {
+    let whole = serde_json::to_string(&decision).unwrap_or_default();
+    if whole.len() <= MAX_DECISION_BYTES {
+        return whole;
+    }
+    errors::remove_diagnostics(&mut decision.input);
     loop {
         let json = serde_json::to_string(&decision).unwrap_or_default();
         match decision.input.plan.as_mut().filter(|plan| {
@@ -142,7 +153,8 @@ fn to_json(mut decision: Decision) -> String {
 
 #[cfg(test)]
 mod tests {
-    use runwarden_sdk::{Answer, Change, ChangeAction, Input};
+    use runwarden_sdk::testing::{Step, given, run};
+    use runwarden_sdk::{Answer, Change, ChangeAction, ErrorClass, Input, Operation, Phase};
 
     use super::*;
     use crate::lifecycle::{Verdict, summarize};
@@ -171,6 +183,23 @@ mod tests {
         }
         assert_eq!(data.len(), MAX_DECISIONS);
         assert_eq!(data.keys().next().unwrap(), "00000006.json");
+    }
+
+    #[test]
+    fn many_long_errors_fit_and_read_back_the_same() {
+        let text = format!("Error: {}\n\n", "no ".repeat(150)).repeat(30);
+        let failed = run(Operation::Apply, Phase::Failed).error(ErrorClass::Unknown, &text);
+        let given = given(Step::Reattach).tracked(failed.clone());
+        let mut whole = decision(0);
+        let given = (1..20).fold(given, |given, _| given.newer(failed.clone()));
+        whole.input = Input::clone(&given);
+        errors::remove_diagnostics(&mut whole.input);
+        errors::add_diagnostics(&mut whole.input);
+
+        let json = to_json(whole.clone());
+
+        assert!(json.len() <= MAX_DECISION_BYTES, "{}", json.len());
+        assert_eq!(from_json(&json).unwrap().input, whole.input);
     }
 
     #[test]

@@ -107,6 +107,7 @@ pub(super) fn input(
     input.runs.head = runs.head.as_ref().map(|head| run(head, now));
     input.runs.newer = runs.newer.iter().map(|newer| run(newer, now)).collect();
     input.runs.attempts = memory.attempts();
+    errors::add_diagnostics(&mut input);
     input
 }
 

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod bench;
+mod errors;
 mod git;
 mod pulumi;
 mod terraform;

@@ -129,7 +129,7 @@ fn drift_is_planned_and_an_update_goes_no_further_than_its_plan() {
     let error = fails(bench.apply(&repair), "violates plan");
     assert_eq!(
         (error.fact.class, read(bench.volume("x"))),
-        (ErrorClass::Denied, "by hand".into())
+        (ErrorClass::Conflict, "by hand".into())
     );
     bench.set("v", "a");
     bench.run(Apply);

@@ -1,5 +1,5 @@
-// The patient-retry policy in AssemblyScript: it retries a run that was throttled, ever more
-// slowly. Any other failure needs a person. There is no SDK: a policy reads JSON and writes JSON.
+// The patient-retry policy in AssemblyScript: it retries the operator's own throttled runs, ever
+// more slowly. Any other failure needs a person. There is no SDK: a policy reads and writes JSON.
 
 import { JSON } from "assemblyscript-json/assembly";
 import { STDOUT, readInput, write } from "./wasi";
@@ -17,7 +17,17 @@ function decide(input: JSON.Obj): JSON.Obj {
     const reason: string = "settings: expected `limit`, a count, and `delay`, such as 90s or 1h 30m";
     return answer(step == "validate" ? "reject" : "hold", reason);
   }
-  return step == "retry" ? retry(settings, object(input, "runs")) : answer("pass");
+  if (step != "retry" || !isOursToRetry(input)) return answer("pass");
+  return retry(settings, object(input, "runs"));
+}
+
+/** Rules out someone else's run, one that was ended on purpose and a suspect state. */
+function isOursToRetry(input: JSON.Obj): bool {
+  const run: JSON.Obj = object(object(input, "runs"), "tracked");
+  const state: JSON.Obj = object(input, "state");
+  const failed: bool = text(run, "phase") == "failed" || text(run, "phase") == "vanished";
+  const inDoubt: bool = flag(state, "suspect") || length(state, "pendingOperations") > 0;
+  return text(run, "startedBy") == "operator" && failed && !inDoubt;
 }
 
 function retry(settings: Settings, runs: JSON.Obj): JSON.Obj {
@@ -68,7 +78,7 @@ function parseSeconds(text: string): i64 {
   return digits == "" && text.trim() != "" ? total : -1;
 }
 
-// A fact that is `null` reads as an empty object, an empty string or -1.
+// A fact that is `null` reads as an empty object, an empty string, -1, false or an empty list.
 
 function object(parent: JSON.Obj, key: string): JSON.Obj {
   const value: JSON.Obj | null = parent.getObj(key);
@@ -83,6 +93,16 @@ function text(parent: JSON.Obj, key: string): string {
 function count(parent: JSON.Obj, key: string): i64 {
   const value: JSON.Integer | null = parent.getInteger(key);
   return value ? value.valueOf() : -1;
+}
+
+function flag(parent: JSON.Obj, key: string): bool {
+  const value: JSON.Bool | null = parent.getBool(key);
+  return value ? value.valueOf() : false;
+}
+
+function length(parent: JSON.Obj, key: string): i32 {
+  const value: JSON.Arr | null = parent.getArr(key);
+  return value ? value.valueOf().length : 0;
 }
 
 write(STDOUT, decide(<JSON.Obj>JSON.parse(readInput())).stringify());

@@ -1,4 +1,4 @@
-//! Retries a run that was throttled, ever more slowly. Any other failure needs a person.
+//! Retries the operator's own throttled runs, ever more slowly. Any other failure needs a person.
 
 use runwarden_sdk::prelude::*;
 
@@ -12,7 +12,9 @@ pub struct PatientRetry {
 impl Policy for PatientRetry {
     fn retry(&self, input: &Input) -> Retry {
         let attempts = input.runs.attempts;
-        if input.error_class() != Some(ErrorClass::Throttled) {
+        if !input.is_ours_to_retry() {
+            Retry::pass()
+        } else if input.error_class() != Some(ErrorClass::Throttled) {
             Retry::hold("only throttling is retried")
         } else if attempts > self.limit {
             Retry::hold(format!("still throttled after {attempts} attempts"))

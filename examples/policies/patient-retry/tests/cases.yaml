@@ -19,10 +19,20 @@ cases:
     given: {runs: {attempts: 6, tracked: *throttled}}
     expect: {action: hold, reason: still throttled after 6 attempts}
 
-  - name: a person's throttled run is retried too
+  - name: a person's throttled run is left alone
     step: retry
     given: {runs: {attempts: 0, tracked: {<<: *throttled, startedBy: person}}}
-    expect: {action: retry, after: 1m}
+    expect: pass
+
+  - name: a run that left the state suspect is left alone
+    step: retry
+    given: {runs: {tracked: *throttled}, state: {suspect: true}}
+    expect: pass
+
+  - name: a run that left operations pending is left alone
+    step: retry
+    given: {runs: {tracked: *throttled}, state: {pendingOperations: [{operation: creating}]}}
+    expect: pass
 
   - name: the curve comes from the settings
     settings: {limit: 2, delay: 1h 30m}
@@ -43,7 +53,7 @@ cases:
     step: validate
     expect: reject
 
-  - name: a cancelled run holds
+  - name: a cancelled run is left alone, even if it was throttled
     step: retry
-    given: {runs: {tracked: {phase: cancelled, endedBy: person, error: null}}}
-    expect: hold
+    given: {runs: {tracked: {<<: *throttled, phase: cancelled, endedBy: person}}}
+    expect: pass

@@ -208,12 +208,11 @@ pub fn jobs(run: &Run) -> impl DoubleEndedIterator<Item = &RunJob> {
 
 /// Ends a Run with an error.
 pub fn fail(status: &mut RunStatus, phase: Phase, error: &RunError) {
-    /// As much as a policy is shown.
-    const MAX_MESSAGE: usize = 4096;
     let text = errors::strip_escapes(error.text.as_deref().unwrap_or_default());
     status.phase = phase;
     status.error_class = Some(error.class);
-    status.message = Some(text.chars().take(MAX_MESSAGE).collect());
+    // The Pod that wrote the text may have ignored its bounds.
+    status.message = errors::of_class(error.class, Some(text)).text;
 }
 
 fn number(run: &Run) -> Option<i64> {

@@ -52,7 +52,7 @@ fn a_damaged_error_cannot_drive_a_terminal() {
         let error = errors::describe(text, &Redactor::new(["creating"]));
         let shown = error.text.unwrap();
         assert!(!shown.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')));
-        assert!(!shown.contains("creating") && shown.chars().count() <= 2001);
+        assert!(!shown.contains("creating") && shown.len() <= errors::MAX_TEXT);
         let line = errors::printable(text, 30);
         assert!(!line.contains(char::is_control) && line.chars().count() <= 31);
         error.class == runwarden_sdk::ErrorClass::Throttled

@@ -113,7 +113,7 @@ fn a_policy_can_have_a_failed_destroy_retried_without_a_refresh() {
         Some(start)
     };
     check(
-        "outcomes: [{fail: configuration, during: planning}], timeline: [delete], \
+        "outcomes: [{fail: network, during: planning}], timeline: [delete], \
          expect: {runs: [{phase: failed}, {mode: no-refresh}], status: Gone}",
         blind,
     );

@@ -89,7 +89,7 @@ fn log(world: &World, run: &Run, phase: Phase) -> String {
         ));
     }
     if let Some(error) = run.error_in(phase).filter(|_| status == "errored") {
-        log += &diagnostic(error, structured);
+        log.extend((error.split("\n\nError: ")).map(|error| diagnostic(error, structured)));
     }
     if status != "running" {
         log.push('\x03');
@@ -111,13 +111,24 @@ fn diagnostic(error: &str, structured: bool) -> String {
         return format!("{line}\n");
     }
     let bar = "\x1b[31m│\x1b[0m ";
-    let detail: String = detail
-        .lines()
+    let detail: String = (detail.lines().flat_map(wrap))
         .map(|line| format!("{bar}{line}\n"))
         .collect();
     format!(
         "\x1b[31m╷\x1b[0m\n{bar}\x1b[1m\x1b[31mError: \x1b[0m\x1b[1m{summary}\x1b[0m\n{bar}\n{detail}\x1b[31m╵\x1b[0m\n"
     )
+}
+
+/// Breaks a line at spaces, as Terraform does when it has no terminal.
+fn wrap(line: &str) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for word in line.split(' ') {
+        match lines.last_mut() {
+            Some(last) if last.len() + word.len() < 76 => *last += &format!(" {word}"),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
 }
 
 fn plan(run: &Run) -> Value {

@@ -21,7 +21,7 @@ fn a_damaged_log_gives_some_text_or_none() {
         fuzz(sample, |bytes| {
             let text = log::errors(bytes);
             assert_ne!(text.as_deref(), Some(""));
-            text.is_some_and(|text| text.starts_with("Error: "))
+            text.is_some_and(|text| text.contains("Error: "))
         });
     }
 }

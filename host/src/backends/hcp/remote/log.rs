@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::lifecycle::errors::strip_escapes;
+use crate::lifecycle::errors::{Diagnostic, strip_escapes};
 
 /// The log's errors, or its last lines if it marks none. Not yet redacted.
 pub fn errors(log: &[u8]) -> Option<String> {
@@ -16,21 +16,19 @@ pub fn errors(log: &[u8]) -> Option<String> {
             Ok(entry) => structured.extend(entry.error()),
             // Other JSON lines, or the cut end of one, may hold values.
             Err(_) if line.contains("\"@") || line.starts_with('{') => {}
-            Err(_) => plain.push(undecorated(line)),
+            Err(_) => plain.push(strip_escapes(line)),
         }
     }
-    plain.retain(|line| !line.is_empty());
-    let first = plain.iter().position(|line| line.starts_with("Error:"));
-    let start = first.unwrap_or(plain.len().saturating_sub(LAST_LINES));
-    let lines = if structured.is_empty() {
-        &plain[start..]
+    let text = if structured.is_empty() {
+        from_first_error(&plain).unwrap_or_else(|| last_lines(&plain))
     } else {
-        &structured[..]
+        structured.join("\n\n")
     };
-    Some(lines.join("\n")).filter(|text| !text.is_empty())
+    Some(text).filter(|text| !text.is_empty())
 }
 
 const LAST_LINES: usize = 5;
+const BOX: [char; 3] = ['╷', '│', '╵'];
 
 #[derive(Deserialize)]
 struct Entry {
@@ -41,28 +39,29 @@ struct Entry {
     diagnostic: Option<Diagnostic>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Diagnostic {
-    summary: String,
-    detail: String,
-}
-
 impl Entry {
     fn error(self) -> Option<String> {
         (self.level == "error").then(|| match self.diagnostic {
-            Some(Diagnostic { summary, detail }) => {
-                format!("Error: {summary}\n{detail}").trim_end().to_owned()
-            }
+            // The code may be a line of HCP's variables file, with a value that we do not know.
+            Some(diagnostic) => diagnostic.without_code().to_string(),
             None => self.message,
         })
     }
 }
 
-/// Without colours, control characters and the frame around a diagnostic.
-fn undecorated(line: &str) -> String {
-    let text = strip_escapes(line);
-    text.trim_start_matches(['│', '╷', '╵']).trim().to_owned()
+/// The boxes stay, since they tell where each error ends.
+fn from_first_error(lines: &[String]) -> Option<String> {
+    let is_error = |line: &String| line.trim_start_matches(BOX).trim().starts_with("Error:");
+    let first = lines.iter().position(is_error)?;
+    let boxed = first > 0 && lines[first - 1].starts_with('╷');
+    Some(lines[first - usize::from(boxed)..].join("\n"))
+}
+
+/// In a log with no error, what is in a box is a warning.
+fn last_lines(lines: &[String]) -> String {
+    let lines = lines.iter().map(|line| line.trim());
+    let lines = Vec::from_iter(lines.filter(|line| !line.is_empty() && !line.starts_with(BOX)));
+    lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
 }
 
 #[cfg(test)]
@@ -75,25 +74,28 @@ mod tests {
             "\u{2}Terraform v1.9.0\n",
             r#"{"@level":"info","@message":"output = canary"}"#,
             "\n",
-            r#"{"@level":"error","@message":"Error: Throttled","diagnostic":{"summary":"Throttled","detail":"Rate exceeded","snippet":{"code":"canary"}}}"#,
+            r#"{"@level":"error","@message":"Error: Throttled","diagnostic":{"summary":"Throttled","detail":"Rate exceeded","range":{"filename":"a.tf","start":{"line":2}},"snippet":{"code":"canary"}}}"#,
             "\u{3}",
         );
         assert_eq!(
             errors(log.as_bytes()).unwrap(),
-            "Error: Throttled\nRate exceeded"
+            "Error: Throttled\n\n  on a.tf line 2:\n\nRate exceeded"
         );
     }
 
     #[test]
     fn a_coloured_log_gives_the_text_from_its_first_error() {
         let log = "x: Creating...\n\u{1b}[31m╷\u{1b}[0m\n\u{1b}[31m│\u{1b}[0m \u{1b}[1;31mError: \u{1b}[0mdenied\n│ by IAM\n╵\n";
-        assert_eq!(errors(log.as_bytes()).unwrap(), "Error: denied\nby IAM");
+        assert_eq!(
+            errors(log.as_bytes()).unwrap(),
+            "╷\n│ Error: denied\n│ by IAM\n╵"
+        );
     }
 
     #[test]
     fn a_log_with_no_marked_error_gives_its_end_and_an_empty_one_nothing() {
         assert_eq!(
-            errors(b"1\n2\n3\n4\n5\nKilled\n").unwrap(),
+            errors("1\n2\n3\n4\n5\n╷\n│ Warning: quota exceeded\n╵\nKilled\n".as_bytes()).unwrap(),
             "2\n3\n4\n5\nKilled"
         );
         assert_eq!(errors(b"\x02\x03"), None);

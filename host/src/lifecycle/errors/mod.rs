@@ -1,0 +1,112 @@
+//! Makes a run's errors safe to show, tells them apart, and says what kind each is.
+//!
+//! Only the class and one bounded text are stored, so there is one thing to redact and to cut.
+//! The diagnostics that policies get are read from that text when they are asked.
+
+mod cause;
+mod fit;
+mod json;
+mod message;
+mod parse;
+mod signs;
+#[cfg(test)]
+mod tests;
+
+use runwarden_sdk::{ErrorClass, Input, RunError};
+
+use self::cause::Cause;
+pub use self::json::Diagnostic;
+use self::parse::Entry;
+use super::redact::Redactor;
+pub use super::text::{printable, strip_escapes};
+
+/// How many bytes of a run's errors are kept.
+pub const MAX_TEXT: usize = 16 << 10;
+/// How many of them a policy gets for a run that is not the tracked one.
+const MAX_TEXT_OF_OTHERS: usize = 2000;
+
+/// The error fact for what a failed run said, with these secret values taken out.
+pub fn describe(text: &str, secrets: &Redactor) -> RunError {
+    let (class, text) = condense(&secrets.redact(text), MAX_TEXT);
+    of_class(class, Some(text))
+}
+
+/// The error fact for a failure whose class is known. `text` must hold no secret.
+pub fn of_class(class: ErrorClass, text: Option<String>) -> RunError {
+    let mut error = RunError::default();
+    error.class = class;
+    error.text = text.map(|text| match text.len() {
+        ..=MAX_TEXT => text,
+        _ => fit::end_at(&text, MAX_TEXT),
+    });
+    error.truncated = error.text.as_deref().is_some_and(is_cut);
+    error
+}
+
+/// Gives each run's error the diagnostics that its text holds, unless it has some already.
+pub fn add_diagnostics(input: &mut Input) {
+    let runs = &mut input.runs;
+    let tracked = runs.tracked.iter_mut().map(|run| (run, MAX_TEXT));
+    let others = (runs.head.iter_mut().chain(&mut runs.newer)).map(|run| (run, MAX_TEXT_OF_OTHERS));
+    for (run, room) in tracked.chain(others) {
+        if let Some(error) = run.error.as_mut().filter(|it| it.diagnostics.is_empty())
+            && let Some(text) = &mut error.text
+        {
+            if text.len() > room {
+                *text = condense(text, room).1;
+            }
+            error.truncated |= is_cut(text);
+            error.diagnostics = diagnostics(text, error.class);
+        }
+    }
+}
+
+/// Takes out what [`add_diagnostics`] can put back.
+pub fn remove_diagnostics(input: &mut Input) {
+    let runs = &mut input.runs;
+    let all = (runs.tracked.iter_mut().chain(&mut runs.head)).chain(&mut runs.newer);
+    (all.filter_map(|run| run.error.as_mut())).for_each(|error| error.diagnostics.clear());
+}
+
+/// The class of all the errors in a text, and as much of them as there is room for.
+fn condense(text: &str, room: usize) -> (ErrorClass, String) {
+    let entries = entries(text);
+    let causes = entries.iter().map(cause).zip(0..);
+    let (cause, foremost) = causes.min().unwrap_or((Cause::Unknown, 0));
+    let fitted = fit::fit(entries, foremost, room);
+    if text.ends_with(fit::CUT) && !is_cut(&fitted) {
+        return (cause.class(), fit::end_at(&fitted, room));
+    }
+    (cause.class(), fitted)
+}
+
+fn diagnostics(text: &str, of_run: ErrorClass) -> Vec<runwarden_sdk::Diagnostic> {
+    let errors = Vec::from_iter(entries(text).into_iter().filter(Entry::is_error));
+    // The backend may know better than the text, as when the run was interrupted.
+    let known = (errors.len() == 1).then_some(of_run);
+    let diagnostic = |entry: Entry| {
+        let (mut diagnostic, cause) = (runwarden_sdk::Diagnostic::default(), cause(&entry));
+        diagnostic.class = known.unwrap_or(cause.class());
+        diagnostic.forbidden = diagnostic.class == ErrorClass::Auth && cause == Cause::Forbidden;
+        diagnostic.address = entry.address().map(str::to_owned);
+        (diagnostic.summary, diagnostic.detail) = (entry.summary, entry.detail);
+        diagnostic
+    };
+    errors.into_iter().map(diagnostic).collect()
+}
+
+fn entries(text: &str) -> Vec<Entry> {
+    parse::entries(text.strip_suffix(fit::CUT).unwrap_or(text))
+}
+
+fn cause(entry: &Entry) -> Cause {
+    if entry.is_error() {
+        Cause::of(&entry.summary, &entry.detail)
+    } else {
+        Cause::Unknown
+    }
+}
+
+fn is_cut(text: &str) -> bool {
+    text.ends_with('…')
+}
