@@ -231,6 +231,11 @@ fn wrong_values_are_refused_by_name() {
             "policies.p.builtin=standard,retiredPolicies={p}",
             "p is in both",
         ),
+        (
+            "policies.p.builtin=deletion-protection,policies.p.settings.lables={a}",
+            "lables",
+        ),
+        ("policies.p.builtin=change-window", "settings"),
         ("policies.p.module=hello", "not a WebAssembly module"),
         (
             "workspaces.enabled=false,stacks.enabled=false",
@@ -244,17 +249,37 @@ fn wrong_values_are_refused_by_name() {
     }
 }
 
+/// A stock policy lists the settings that it knows when it rejects another.
+fn settings_of(builtin: &str) -> Vec<String> {
+    let input = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&input, "{step: validate, settings: {colour: 1}}").unwrap();
+    let mut eval = isolated(runwarden_bin());
+    eval.args(["policy", "eval", &format!("builtin:{builtin}")]);
+    let output = eval.stdin(input.reopen().unwrap()).output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    let (_, known) = said.split_once("`colour`").expect(&said);
+    known
+        .split('`')
+        .skip(1)
+        .step_by(2)
+        .map(String::from)
+        .collect()
+}
+
 #[test]
-fn the_chart_takes_every_stock_policy_and_retires_a_name_after_it_has_made_the_others() {
+fn the_chart_takes_every_stock_policy_with_its_settings_and_retires_a_name_after_it_has_made_the_others()
+ {
     let listed = run(isolated(runwarden_bin()).args(["policy", "list"])).success();
     let names = listed.lines().filter_map(|line| line.split(' ').next());
     let names: Vec<_> = names
         .filter(|name| name.starts_with(char::is_lowercase))
         .collect();
     assert!(names.contains(&"deletion-protection"), "{listed}");
-    let stock = names
-        .iter()
-        .map(|name| format!("policies.{name}.builtin={name}"));
+    let stock = names.iter().flat_map(|name| {
+        let settings = settings_of(name).into_iter();
+        let settings = settings.map(move |key| format!("policies.{name}.settings.{key}=x"));
+        settings.chain([format!("policies.{name}.builtin={name}")])
+    });
     let values = Vec::from_iter(stock).join(",");
 
     let manifests = render(SYSTEM, &[&values, "retiredPolicies={a}"]);

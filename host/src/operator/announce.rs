@@ -135,7 +135,7 @@ pub async fn changes<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
     }
 }
 
-/// Raises an Event when a protection lapses or is given up, although the object may still be ready.
+/// Raises an Event when a policy breaks, goes or is given up, although the object may still be ready.
 async fn policies<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
     let (after, lost) = (handle.status.as_ref(), &before.lifecycle.protections);
     let said = annotations::value(handle.object().annotations(), ACKNOWLEDGE);
@@ -151,7 +151,6 @@ async fn policies<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
     let earlier = before.condition(USABLE).map(|earlier| &earlier.reason);
     if let Some(now) = after.condition(USABLE)
         && earlier != Some(&now.reason)
-        && now.reason == Reason::PolicyMissing.as_str()
         && !told_as_stall(&now.reason)
     {
         (handle.event(Severity::Warning, &now.reason, &now.message)).await;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Code, Source, digest, manifest};
+use super::{Code, Limits, Source, digest, manifest};
 use crate::size::Size;
 
 /// What the policies that objects name may take. The platform's are not counted.
@@ -32,6 +32,8 @@ pub(super) const SPARE: Budget = Budget {
 
 /// The last quarter of the total is kept for namespaces that need no more than this.
 const MODEST: Size = Size::mib(4);
+/// Machine code is several times the size of its WebAssembly.
+const CODE_FACTOR: usize = 4;
 /// Parsed, a small JSON value takes several times its text.
 const SETTINGS_FACTOR: usize = 8;
 
@@ -77,7 +79,7 @@ impl Budget {
 
 impl Weight {
     /// A guess that is made without unpacking or compiling anything.
-    pub fn estimate(source: &Source, settings: &serde_json::Value) -> Self {
+    pub fn estimate(source: &Source, settings: &serde_json::Value, limits: &Limits) -> Self {
         let module = source.module().ok().flatten();
         let unpacked = match module.unwrap_or_default() {
             // A gzip file ends with its unpacked length. If that lies, `measure` will tell.
@@ -86,7 +88,7 @@ impl Weight {
         };
         Self {
             own: manifest::contents(source).bytes() + SETTINGS_FACTOR * settings.to_string().len(),
-            code: unpacked.saturating_mul(2),
+            code: CODE_FACTOR * unpacked.min(limits.module.bytes()),
             module: module.map(digest),
         }
     }

@@ -112,7 +112,7 @@ impl Chain {
 impl Advisers for Chain {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         let step = input.step;
-        let bound = self.links.iter_mut().filter(|link| link.config.asks(step));
+        let bound = self.links.iter_mut().filter(|link| link.is_asked(step));
         let votes = bound.map(|link| link.vote(input, &mut self.receipts, &mut self.postponed));
         votes.collect()
     }
@@ -137,14 +137,23 @@ impl Link {
 
     /// How it binds to an object that its selectors choose.
     pub fn binding(&self) -> Binding {
-        let stock = (self.config.builtin.as_deref()).and_then(runwarden_policies::find);
-        // A stock policy passes at every step but its own.
-        let counts =
-            |step: &Step| !self.is_shadow() && stock.is_none_or(|it| it.steps.contains(step));
+        let counts = |step: &Step| !self.is_shadow() && self.may_speak_at(*step);
         Binding {
             steps: self.config.steps().filter(counts).collect(),
             doubtful: !matches!(self.readiness, Readiness::Ready(_)),
         }
+    }
+
+    /// Whether it has a vote. One that cannot answer holds no step at which it would have passed.
+    fn is_asked(&self, step: Step) -> bool {
+        let is_ready = matches!(self.readiness, Readiness::Ready(_));
+        self.config.asks(step) && (is_ready || self.may_speak_at(step))
+    }
+
+    /// A stock policy passes at every step but its own.
+    fn may_speak_at(&self, step: Step) -> bool {
+        let stock = (self.config.builtin.as_deref()).and_then(runwarden_policies::find);
+        stock.is_none_or(|stock| stock.steps.contains(&step))
     }
 
     fn is_shadow(&self) -> bool {

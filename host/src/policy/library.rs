@@ -209,7 +209,7 @@ impl Library {
     /// All that is held of a policy that is not loaded, which must be little whatever its file holds.
     fn describe(&self, source: &Source) -> (Link, Weight) {
         let mut config = source.config().unwrap_or_else(|_| salvage(source));
-        let weight = Weight::estimate(source, &config.settings.take());
+        let weight = Weight::estimate(source, &config.settings.take(), self.sandbox.limits());
         if !self.is_platform(&source.namespace) {
             (config.selector, config.namespace_selector) = (None, None);
         }

@@ -17,11 +17,7 @@ pub fn salvage(source: &Source) -> Config {
     let parse = |keys: Value| Config::parse(CONFIG_KEY, keys.to_string().as_bytes());
 
     let mut kept = Map::new();
-    let stock = typed.get("builtin").and_then(Value::as_str);
-    if let Some(stock) = stock.and_then(runwarden_policies::find) {
-        kept.insert("steps".into(), json!(stock.steps));
-    }
-    for key in ["steps", "selector", "namespaceSelector"] {
+    for key in ["builtin", "steps", "selector", "namespaceSelector"] {
         let readable = |value: &&Value| !value.is_null() && parse(json!({key: value})).is_ok();
         kept.extend((typed.get(key).filter(readable)).map(|it| (key.to_owned(), it.clone())));
     }

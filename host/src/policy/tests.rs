@@ -244,6 +244,16 @@ fn a_file_with_a_mistake_holds_only_the_objects_and_steps_that_it_can_have_meant
     assert_fault(&vote, "ConfigMap platform/p is invalid");
     assert_eq!(votes(&library, given(Step::Delete)), []);
     assert_eq!(votes(&library, given(Step::Start).label("env", "prod")), []);
+
+    put(
+        &library,
+        PLATFORM,
+        "p",
+        configured("builtin: change-window"),
+    )
+    .unwrap_err();
+    assert_fault(&only_vote(&library, given(Step::Review)), "rejects");
+    assert_eq!(votes(&library, given(Step::Start)), []);
 }
 
 #[test]
@@ -325,7 +335,7 @@ fn a_large_module_is_in_memory_only_while_an_object_names_it() {
 #[test]
 fn a_namespace_over_its_budget_holds_only_its_own_objects_until_there_is_room() {
     let budget = Budget {
-        namespace: Size::mib(20),
+        namespace: Size::mib(30),
         ..Budget::default()
     };
     let sandbox = Sandbox::new(Limits::default()).unwrap();
