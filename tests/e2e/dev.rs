@@ -26,7 +26,9 @@ fn the_demo_tells_its_story_to_the_end() {
         assert_says(&story, part);
     }
     if cfg!(target_os = "linux") {
-        assert_says(&story, "photos is gone too");
+        for part in ["site/about.html", "monitor/check-1", "The cloud is empty"] {
+            assert_says(&story, part);
+        }
     }
 }
 

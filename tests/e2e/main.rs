@@ -58,4 +58,8 @@ mod stand_in;
 mod stock;
 mod takeover;
 mod tutorial;
+#[cfg(target_os = "linux")]
+mod upgrade;
+#[cfg(target_os = "linux")]
+mod website;
 mod workspace_faults;

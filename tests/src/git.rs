@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
 use crate::process::{Scope, lock};
-use crate::tools::{isolated, run};
+use crate::tools::{isolated, read_folder, run, run_with_input};
 use crate::wait::{block_on, runtime};
 
 /// A server, which dereferences to its first repository.
@@ -56,6 +56,11 @@ struct Shared {
 impl GitServer {
     /// Serves an empty repository to anyone.
     pub fn start() -> Self {
+        Self::start_on(0)
+    }
+
+    /// [`Self::start`], on this port of loopback.
+    pub fn start_on(port: u16) -> Self {
         let shared = Arc::new(Shared {
             scope: Scope::new(),
             token: Mutex::default(),
@@ -63,7 +68,8 @@ impl GitServer {
             silent: watch::Sender::new(false),
             latest: Mutex::default(),
         });
-        let listener = block_on(TcpListener::bind("127.0.0.1:0")).expect("listen on loopback");
+        let listener =
+            block_on(TcpListener::bind(("127.0.0.1", port))).expect("listen on loopback");
         let port = listener.local_addr().expect("a bound address").port();
         let router = Router::new().fallback(answer).with_state(shared.clone());
         let server = runtime().spawn(async { drop(axum::serve(listener, router).await) });
@@ -164,6 +170,21 @@ impl Repository {
         commit
     }
 
+    /// Like [`Self::commit_with`], for the files under a folder.
+    pub fn commit_folder(
+        &self,
+        branch: &str,
+        folder: impl AsRef<Path>,
+        submodules: &[Submodule],
+    ) -> String {
+        let files = read_folder(folder);
+        let files: Vec<_> = files
+            .iter()
+            .map(|(name, text)| (&**name, &**text))
+            .collect();
+        self.commit_with(branch, &files, submodules)
+    }
+
     /// Moves a branch to a commit, as a forced push does.
     pub fn reset(&self, branch: &str, commit: &str) {
         self.git(&["update-ref", &format!("refs/heads/{branch}"), commit]);
@@ -181,6 +202,16 @@ impl Repository {
         self.git(&["prune", "--expire=now"]);
     }
 
+    /// Every branch with its history, as text.
+    pub fn export(&self) -> String {
+        run(self.command().args(["fast-export", "--all"])).success()
+    }
+
+    /// Takes in an [`Self::export`]. Each commit gets the id that it had.
+    pub fn import(&self, export: &str) {
+        run_with_input(self.command().arg("fast-import"), export).success();
+    }
+
     fn create(scope: &Scope, port: u16, name: &str) -> Self {
         let this = Self {
             url: format!("http://127.0.0.1:{port}/{name}"),
@@ -192,12 +223,14 @@ impl Repository {
     }
 
     fn git(&self, args: &[&str]) -> String {
-        let identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"];
-        let output = run(isolated("git")
-            .current_dir(self.path())
-            .args(identity)
-            .args(args));
-        output.success().trim().to_owned()
+        run(self.command().args(args)).success().trim().to_owned()
+    }
+
+    fn command(&self) -> Command {
+        let mut git = isolated("git");
+        git.current_dir(&self.path);
+        git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
+        git
     }
 }
 

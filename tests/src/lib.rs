@@ -3,6 +3,7 @@
 
 pub mod chart;
 pub mod cluster;
+pub mod confined;
 pub mod git;
 pub mod hcp;
 mod loopback;
@@ -11,10 +12,12 @@ pub mod operator;
 mod policy;
 pub mod process;
 pub mod proxy;
+pub mod recording;
 pub mod tools;
 pub mod upstream;
 mod usage;
 mod wait;
+pub mod website;
 mod world;
 
 pub use cluster::{Json, Object};

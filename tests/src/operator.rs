@@ -10,7 +10,7 @@ use crate::cluster::{Cluster, Json, Namespace, Object};
 use crate::process::{Process, Scope, Signal, lock};
 use crate::proxy::Proxy;
 use crate::tools::{isolated, run, runwarden_bin};
-use crate::wait::{block_on, crypto, eventually};
+use crate::wait::{block_on, eventually, http_client};
 
 /// So that no test loses its leader to a loaded machine or a stopped API server.
 const LONG_LEASE: &str = "--lease-duration=1h";
@@ -84,12 +84,7 @@ impl Operator {
     /// What it serves at a path of its `--http-addr`, once it answers with success.
     #[track_caller]
     pub fn http_get(&self, path: &str) -> String {
-        let _ = crypto().install_default();
-        let client = reqwest::Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .build()
-            .expect("make an HTTP client");
+        let client = http_client();
         eventually(&format!("{} serves {path}", self.name), || {
             let log = self.log();
             let line = log.lines().rfind(|line| line.contains("listening"))?;

@@ -82,6 +82,24 @@ pub fn repo_path(relative: impl AsRef<Path>) -> PathBuf {
     tests.parent().unwrap_or(tests).join(relative)
 }
 
+/// The text of every file under a folder, by its path from there.
+pub fn read_folder(folder: impl AsRef<Path>) -> BTreeMap<String, String> {
+    let mut files = BTreeMap::new();
+    for entry in std::fs::read_dir(folder).expect("list a folder").flatten() {
+        let (name, path) = (entry.file_name().display().to_string(), entry.path());
+        if path.is_dir() {
+            let inner = read_folder(path).into_iter();
+            files.extend(inner.map(|(inner, text)| (format!("{name}/{inner}"), text)));
+        } else {
+            files.insert(
+                name,
+                std::fs::read_to_string(path).expect("read a text file"),
+            );
+        }
+    }
+    files
+}
+
 /// Finds a program in `./dev`'s cache or on `PATH`.
 pub fn find(program: &str) -> Option<PathBuf> {
     env::split_paths(&search_path())

@@ -3,23 +3,21 @@
 //! It serves its probes on every interface, at a port that no flag changes. So a test that starts
 //! it runs again, whole, in a network namespace that has nothing but loopback.
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
-use std::{env, thread};
 
 use anyhow::Result;
 use serde_json::json;
 
 use crate::process::Process;
-use crate::tools::{find, isolated, runwarden_bin};
-use crate::{Json, World};
+use crate::tools::isolated;
+use crate::{Json, World, confined};
 
 /// Names the binary of HashiCorp's operator.
 pub const BINARY: &str = "RUNWARDEN_UPSTREAM_OPERATOR";
 /// Names a checkout of its source.
 pub const SOURCE: &str = "RUNWARDEN_UPSTREAM_SOURCE";
-const INSIDE: &str = "RUNWARDEN_LOOPBACK_ONLY";
 
 /// The kinds without whose CRDs it does not start.
 const OTHER_KINDS: [&str; 5] = [
@@ -38,27 +36,14 @@ impl Upstream {
     #[track_caller]
     pub fn confine(test: impl FnOnce(Self) -> Result<()>) -> Result<()> {
         required(BINARY);
-        if let Some(upstream) = Self::inside() {
-            return test(upstream);
-        }
-        let only_this = ["--include-ignored", "--exact", &test_name()];
-        let output = confined_self().args(only_this).output();
-        let output = output.expect("start bwrap");
-        let (stdout, stderr) = (
-            String::from_utf8_lossy(&output.stdout),
-            String::from_utf8_lossy(&output.stderr),
-        );
-        assert!(
-            output.status.success() && stdout.contains(" 1 passed"),
-            "{stdout}\n{stderr}"
-        );
-        Ok(())
+        confined::test(|| test(Self(required(BINARY))))
     }
 
-    /// The right, if this process was started by [`confined_self`] and the binary is named.
+    /// The right, if this process is [`confined`] and the binary is named.
     pub fn inside() -> Option<Self> {
-        env::var_os(INSIDE)?;
-        path_from(BINARY).map(Self)
+        path_from(BINARY)
+            .filter(|_| confined::is_inside())
+            .map(Self)
     }
 
     /// Starts it on the world's tenant namespace and HCP stand-in. Dropping the result kills it.
@@ -81,16 +66,6 @@ impl Upstream {
     }
 }
 
-/// A command that runs this program again, in a network namespace that has nothing but loopback.
-pub fn confined_self() -> Command {
-    let mut again =
-        Command::new(find("bwrap").expect("bwrap is installed: run `./dev tools` once"));
-    again.args(["--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]);
-    again.arg(env::current_exe().expect("this program's path"));
-    again.env(INSIDE, "1").env("RUNWARDEN_BIN", runwarden_bin());
-    again
-}
-
 /// A file of its source.
 #[track_caller]
 pub fn source(file: impl AsRef<Path>) -> PathBuf {
@@ -111,13 +86,6 @@ fn path_from(variable: &str) -> Option<PathBuf> {
         std::fs::canonicalize(&path)
             .unwrap_or_else(|error| panic!("{variable}={}: {error}", path.display())),
     )
-}
-
-fn test_name() -> String {
-    thread::current()
-        .name()
-        .expect("a test's thread has its name")
-        .to_owned()
 }
 
 fn any_fields(kind: &str) -> Json {

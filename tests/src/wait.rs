@@ -67,6 +67,13 @@ pub(crate) fn runtime() -> &'static Runtime {
     &RUNTIME
 }
 
+/// A client for plain HTTP on loopback.
+pub(crate) fn http_client() -> reqwest::Client {
+    let _ = crypto().install_default();
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    builder.build().expect("make an HTTP client")
+}
+
 #[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
 pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()

@@ -108,6 +108,10 @@ impl ControlPlane {
             .filter_map(|line| serde_json::from_str(line).ok())
             .collect()
     }
+
+    pub(super) fn etcd_address(&self) -> String {
+        format!("http://127.0.0.1:{}", self.ports.etcd)
+    }
 }
 
 /// Writes the files that the servers read, and returns the administrator's token.

@@ -5,6 +5,7 @@ mod control_plane;
 mod json;
 mod namespace;
 mod object;
+mod restore;
 
 pub use client::Cluster;
 pub use control_plane::ControlPlane;

@@ -9,6 +9,8 @@ use super::{Configuration, Script};
 pub struct Options {
     /// The loopback port of the API; 0 takes a free one.
     pub port: u16,
+    /// Count the ids of each kind from 1, so that the same requests give the same ids again.
+    pub numbered_ids: bool,
     /// Uploaded to every new workspace, so that runs can start at once.
     pub configuration: Option<Configuration>,
     /// How runs without a script of their own behave.
@@ -65,6 +67,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             port: 0,
+            numbered_ids: false,
             configuration: None,
             script: Script::default(),
             rate_limits: Some(RateLimits::default()),

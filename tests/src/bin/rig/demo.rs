@@ -1,5 +1,7 @@
 //! `./dev demo`: a destroy is throttled, retried by a user's policy, cancelled, and redone by hand.
-//! Then the same policy retries the destroy of something that OpenTofu really made.
+//! Then OpenTofu really makes a website from git, and the same policy retries a run of that.
+
+mod stacks;
 
 use std::time::Duration;
 
@@ -11,7 +13,6 @@ use crate::narrator::{follow, heading, kubectl, say, typed};
 
 const POLICY: &str = "examples/policies/patient-retry";
 const MANIFEST: &str = "examples/workspace/network.yaml";
-const STACK: &str = "examples/stack/bucket.yaml";
 /// The stand-in that runs Pods needs Linux.
 const HAS_NODE: bool = cfg!(target_os = "linux");
 
@@ -35,7 +36,7 @@ pub fn run() -> Result<()> {
     delete(&world, &network)?;
     finish_by_hand(&world, &network)?;
     if HAS_NODE {
-        real_infrastructure(&world)?;
+        stacks::run(&world)?;
     }
 
     heading("Done. To try it yourself: ./dev up");
@@ -130,36 +131,5 @@ fn finish_by_hand(world: &World, network: &Object) -> Result<()> {
         workspace.id,
         runs.len()
     ));
-    Ok(())
-}
-
-fn real_infrastructure(world: &World) -> Result<()> {
-    heading("A Stack needs no HCP: real OpenTofu runs in Jobs, and here makes a real folder");
-    kubectl(world, &format!("apply -f {STACK}"));
-    kubectl(
-        world,
-        "annotate stack bucket runwarden.io/policies=patient-retry",
-    );
-    let (bucket, cloud) = (world.object("Stack", "bucket"), world.node().cloud());
-    let until = |what, phase| {
-        follow(&bucket, what, |seen| {
-            seen.is_some_and(|seen| seen.text("/status/run/phase") == phase)
-        });
-    };
-    until("the folder is made", "succeeded");
-    let folder = cloud.join("photos");
-    ensure!(folder.is_dir(), "OpenTofu made no folder");
-    say(&format!("{} exists.", folder.display()));
-
-    heading("It is deleted. The destroy is throttled, and the very same policy retries it");
-    let throttle = cloud.join("throttled");
-    std::fs::write(&throttle, "ThrottlingException: Rate exceeded")?;
-    kubectl(world, "delete stack bucket --wait=false");
-    until("the destroy has failed", "failed");
-    std::fs::remove_file(throttle)?;
-    kubectl(world, "get runs");
-    follow(&bucket, "the Stack is gone", |seen| seen.is_none());
-    ensure!(!folder.exists(), "the folder was left behind");
-    say(&format!("{} is gone too.", folder.display()));
     Ok(())
 }

@@ -1,9 +1,10 @@
-//! The program behind `./dev bench`, `./dev demo`, `./dev up` and `./dev hcp`.
+//! The program behind `./dev bench`, `./dev demo`, `./dev record`, `./dev up` and `./dev hcp`.
 
 mod bench;
 mod demo;
 mod narrator;
 mod person;
+mod record;
 mod up;
 
 use std::path::PathBuf;
@@ -20,6 +21,13 @@ enum Command {
     Trial { trial: String },
     /// Narrate a deletion that a policy and a person see through together
     Demo,
+    /// Save what the binary in RUNWARDEN_BIN stores, for the upgrade test
+    Record {
+        /// The name of the recording
+        name: String,
+        /// The example policy patient-retry, compiled against the SDK of that release
+        module: PathBuf,
+    },
     /// Run a cluster, an HCP stand-in, a node and the operator until told to stop
     Up {
         /// Where to write the kubeconfig and the instructions
@@ -41,6 +49,7 @@ fn main() -> anyhow::Result<()> {
         Command::Bench(options) => bench::run(&options),
         Command::Trial { trial } => bench::run_trial(&trial),
         Command::Demo => demo::run(),
+        Command::Record { name, module } => record::run(&name, &module),
         Command::Up { dir } => up::run(&dir),
         Command::Hcp { dir, act } => person::send(&dir, &act),
     }

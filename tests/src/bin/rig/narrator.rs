@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use runwarden_tests::tools::run;
 use runwarden_tests::{Json, Object, World, eventually};
 
 /// Starts a part of the story, after time to read the last one if someone is watching.
@@ -29,9 +30,14 @@ pub fn typed(command: &str) {
 /// Shows a `kubectl` command, runs it, and shows what it prints.
 pub fn kubectl(world: &World, arguments: &str) {
     typed(&format!("kubectl {arguments}"));
-    say(&world
-        .kubectl(&arguments.split(' ').collect::<Vec<_>>())
-        .success());
+    let mut kubectl = world.cluster.kubectl();
+    say(&run(kubectl.args(arguments.split(' '))).success());
+}
+
+/// The same for a `runwarden` command.
+pub fn runwarden(world: &World, arguments: &str) {
+    typed(&format!("runwarden {arguments}"));
+    say(&run(world.runwarden_command().args(arguments.split(' '))).success());
 }
 
 /// Prints each change of an object's `Ready` condition until `done`, which gets `None` once the

@@ -53,6 +53,8 @@ pub struct World {
     pub standing_scripts: BTreeMap<String, Script>,
     agenda: BTreeMap<(Timestamp, u64), Event>,
     counter: u64,
+    /// How many ids each prefix has had, under [`Options::numbered_ids`].
+    numbered: BTreeMap<String, u64>,
     scrambler: RandomState,
 }
 
@@ -85,6 +87,7 @@ impl World {
             standing_scripts: BTreeMap::new(),
             agenda: BTreeMap::new(),
             counter: 0,
+            numbered: BTreeMap::new(),
             scrambler: RandomState::new(),
         }
     }
@@ -104,6 +107,11 @@ impl World {
 
     /// A fresh id. Like HCP's, ids say nothing about age.
     pub fn new_id(&mut self, prefix: &str) -> String {
+        if self.options.numbered_ids {
+            let number = self.numbered.entry(prefix.into()).or_default();
+            *number += 1;
+            return format!("{prefix}-{number:016}");
+        }
         self.counter += 1;
         let reserved = self
             .reserved_id

@@ -161,7 +161,7 @@ struct Running {
 
 impl Running {
     fn start(trial: Trial) -> Result<Self> {
-        let mut command = upstream::confined_self();
+        let mut command = runwarden_tests::confined::this_program();
         command.args(["trial", &serde_json::to_string(&trial)?]);
         let mut child = command
             .stdin(Stdio::piped())

@@ -1,0 +1,46 @@
+//! A network namespace that has nothing but loopback, where every port is free and nothing calls out.
+
+use std::process::Command;
+use std::{env, thread};
+
+use anyhow::Result;
+
+use crate::tools::{find, runwarden_bin};
+
+const INSIDE: &str = "RUNWARDEN_LOOPBACK_ONLY";
+
+/// Runs `test`, which must be the whole of the calling test, in a namespace of its own.
+#[track_caller]
+pub fn test(test: impl FnOnce() -> Result<()>) -> Result<()> {
+    if is_inside() {
+        return test();
+    }
+    let thread = thread::current();
+    let name = thread.name().expect("a test's thread has its name");
+    let only_this = ["--include-ignored", "--exact", name];
+    let output = this_program().args(only_this).output()?;
+    let (stdout, stderr) = (
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr),
+    );
+    assert!(
+        output.status.success() && stdout.contains(" 1 passed"),
+        "{stdout}\n{stderr}"
+    );
+    Ok(())
+}
+
+/// A command that runs this program again, in a namespace of its own.
+pub fn this_program() -> Command {
+    let mut again =
+        Command::new(find("bwrap").expect("bwrap is installed: run `./dev tools` once"));
+    again.args(["--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]);
+    again.arg(env::current_exe().expect("this program's path"));
+    again.env(INSIDE, "1").env("RUNWARDEN_BIN", runwarden_bin());
+    again
+}
+
+/// Whether this process was started by [`this_program`].
+pub fn is_inside() -> bool {
+    env::var_os(INSIDE).is_some()
+}
