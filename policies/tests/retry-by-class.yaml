@@ -22,6 +22,10 @@ scenarios:
     outcomes: [{error: "Error: Unsupported argument"}]
     timeline: [request: apply]
     expect: {runs: 1, status: Stalled, message: class configuration are not retried}
+  - name: a role that is not known everywhere yet is soon tried again
+    outcomes: [{error: "InvalidParameterValueException: the role cannot be assumed by Lambda", times: 4}]
+    timeline: [request: apply]
+    expect: {runs: [{error: eventual-consistency}, {after: 30s}, {}, {}, {after: 4m}], status: Ready}
   - name: no retry is further off than maxDelay
     settings: {jitterPercent: 0, maxDelay: 20m, classes: {quota: {retries: 4}}}
     outcomes: [{fail: quota, times: always}]

@@ -92,7 +92,7 @@ impl Worker<'_> {
     async fn apply(&mut self, planned_by: &str, digest: &str) -> Result<(), Error> {
         let refused = |why: &dyn std::fmt::Display| {
             refusal(
-                ErrorClass::Denied,
+                ErrorClass::Conflict,
                 format!("The plan was not applied: {why}."),
             )
         };

@@ -1,6 +1,16 @@
 # yaml-language-server: $schema=../../../schemas/test.json
 policy: builtin:standard
 
+cases:
+  - name: a case's error is read from its text, as the operator reads it
+    step: retry
+    given: {runs: {tracked: {error: {text: "Error: api error AccessDenied: no"}}}}
+    expect: {action: hold, reason: a permission is lacking}
+  - name: a class that the case states is kept
+    step: retry
+    given: {runs: {tracked: {error: {class: network, text: "Error: api error AccessDenied: no"}}}}
+    expect: retry
+
 scenarios:
   - name: a syntax error holds at once, whatever its resource is called
     outcomes:

@@ -85,9 +85,10 @@ fn diagnostics(text: &str, of_run: ErrorClass) -> Vec<runwarden_sdk::Diagnostic>
     // The backend may know better than the text, as when the run was interrupted.
     let known = (errors.len() == 1).then_some(of_run);
     let diagnostic = |entry: Entry| {
-        let (mut diagnostic, cause) = (runwarden_sdk::Diagnostic::default(), cause(&entry));
-        diagnostic.class = known.unwrap_or(cause.class());
-        diagnostic.forbidden = diagnostic.class == ErrorClass::Auth && cause == Cause::Forbidden;
+        let mut diagnostic = runwarden_sdk::Diagnostic::default();
+        diagnostic.class = known.unwrap_or_else(|| cause(&entry).class());
+        diagnostic.forbidden =
+            diagnostic.class == ErrorClass::Auth && cause(&entry) == Cause::Forbidden;
         diagnostic.address = entry.address().map(str::to_owned);
         (diagnostic.summary, diagnostic.detail) = (entry.summary, entry.detail);
         diagnostic

@@ -52,17 +52,17 @@ pub const SIGNS: &[(Cause, Sign, &str)] = &[
         wait a few minutes for the action to propagate, unable to retrieve p4sa, \
         service account * does not exist, root object was present but now absent, \
         root resource was present but now absent, no matches for kind, \
-        ensure crds are installed first, crd may not be installed"),
+        is not in a succeeded state, ensure crds are installed first, crd may not be installed"),
     (Throttled, Phrase, "rate exceeded, rate limit exceeded, exceeded rate limits, \
         quota exceeded for quota metric, request limit exceeded, retry quota exceeded, \
         too many requests, secondary rate limit"),
     (Quota, Phrase, "exceeding approved * quota, exceeded quota, experiencing high demand"),
     (Denied, Phrase, "disable deletion protection, deletion protection is enabled, \
-        disableapitermination, violates constraint, constraint * violated, \
+        disableapitermination, prohibited by organization's policy, violates constraint, constraint * violated, \
         admission webhook * denied the request, validatingadmissionpolicy * denied request, \
         violates podsecurity"),
     (Conflict, Phrase, "because it is being terminated, already scheduled for deletion, \
-        object is being deleted"),
+        object is being deleted, is marked for deletion, because it is a replicated function"),
     (Credentials, Phrase, "no valid credential, token has expired, token is expired"),
 
     // Codes with one meaning.
@@ -84,7 +84,7 @@ pub const SIGNS: &[(Cause, Sign, &str)] = &[
     (Forbidden, Code, "*AccessDenied, UnauthorizedOperation, *AuthorizationFailed, AuthorizationError, \
         AuthorizationFailure, AuthorizationPermissionMismatch, AuthorizationRequestDenied, \
         *PermissionDenied, InsufficientPermissions, ForbiddenBy*"),
-    (Configuration, Code, "InvalidAMIID.*, MissingSubscriptionRegistration"),
+    (Configuration, Code, "InvalidAMIID.*, InvalidKeyPair.NotFound, MissingSubscriptionRegistration"),
     (EventualConsistency, Code, "Invalid*.NotFound, PrincipalNotFound, ParentResourceNotFound, \
         ReferencedResourceNotProvisioned, ResourceNotReady"),
     (Conflict, Code, "*InProgress, ConcurrentModification, *ConcurrentUpdate, OperationAborted, \
@@ -104,6 +104,7 @@ pub const SIGNS: &[(Cause, Sign, &str)] = &[
         insufficient cpu, insufficient memory"),
     (Credentials, Phrase, "invalid credentials, bad credentials, invalid authentication credentials, \
         could not find default credentials, unable to locate credentials, authentication failed, \
+        authentication error, invalid api key, invalid api token, \
         authentication required, invalid token, expired token, token expired, credentials have expired, \
         provide credentials, must be logged in, az login, incorrect passphrase, \
         passphrase must be set, could not read username, \
@@ -118,7 +119,8 @@ pub const SIGNS: &[(Cause, Sign, &str)] = &[
         temporary failure in name resolution, failed to connect to, client connection lost, \
         server sent goaway, transport is closing, remote end hung up, service unavailable, \
         bad gateway, gateway timeout, internal server error, no endpoints available for service, \
-        currently unable to handle the request, etcdserver leader changed"),
+        dial tcp, 500 server error, currently unable to handle the request, \
+        etcdserver leader changed"),
     (Denied, Phrase, "prevent_destroy, lifecycle.prevent_destroy, because it is protected, \
         deletion protection, termination protection, deletion_protection false, \
         deletion_protection is, deletion_protection set, protected against deletion, \
@@ -127,7 +129,8 @@ pub const SIGNS: &[(Cause, Sign, &str)] = &[
         another operation, operation * in progress, is in progress, already in progress, \
         running incompatible operation, concurrent policy changes, too many concurrent edits, \
         too much contention, object has been modified, fingerprint does not match, \
-        invalid fingerprint, apply failed with * conflict, apply failed with * conflicts"),
+        must be moved or deleted, invalid fingerprint, \
+        apply failed with * conflict, apply failed with * conflicts"),
     (Timeout, Phrase, "timeout while, timeout waiting, timed out, deadline exceeded, timeout exceeded, \
         exceeded its progress deadline"),
     (Configuration, Phrase, "no available releases match, does not have a provider named, \
@@ -135,7 +138,7 @@ pub const SIGNS: &[(Cause, Sign, &str)] = &[
         field is immutable, unable to compile typescript, syntax error, unsupported argument, \
         unsupported attribute, unsupported block type, missing required, reference to undeclared, \
         no value for required variable, invalid value, invalid reference, invalid expression, \
-        invalid resource type"),
+        invalid resource type, contains an invalid argument"),
 
     // Codes and statuses that APIs use for many things.
     (Quota, Code, "ResourceExhausted"),
@@ -144,20 +147,23 @@ pub const SIGNS: &[(Cause, Sign, &str)] = &[
         GatewayTimeout, RequestError, ECONNRESET, ECONNREFUSED, ENOTFOUND"),
     (Timeout, Code, "RequestTimeout, ServerTimeout, *TimedOut, DeadlineExceeded"),
     (Conflict, Code, "*Conflict, RetryableError, Aborted"),
-    (Configuration, Code, "InvalidParameter*, InvalidArgument, InvalidInput, Invalid, Validation, \
-        ValidationError, Malformed*, *.Malformed, MissingParameter, InvalidBucketName, \
-        InvalidResourceName, InvalidTemplate, InvalidRequestFormat, InvalidRequestContent, \
-        LocationNotAvailableForResourceType, InvalidSubnet.Range, NetcfgInvalidSubnet, SyntaxError"),
     (Throttled, Status, "429"),
     (Credentials, Status, "401"),
     (Forbidden, Status, "403"),
     (Timeout, Status, "408"),
     (Conflict, Status, "409, 412"),
     (Network, Status, "500, 502, 503, 504"),
+    // `configuration` ends the retries, so it must not be given to an error that asks for one.
+    (Unknown, Phrase, "try again later, retry later, please retry, please wait, is not ready, not yet"),
+    (Configuration, Code, "InvalidParameter*, InvalidArgument, InvalidInput, Invalid, Validation, \
+        *ValidationError, *ValidationFailed, InvalidConfiguration*, \
+        Conflicting*Configuration, Malformed*, *.Malformed, MissingParameter, InvalidBucketName, \
+        InvalidResourceName, InvalidTemplate, InvalidRequestFormat, InvalidRequestContent, \
+        LocationNotAvailableForResourceType, InvalidSubnet.Range, NetcfgInvalidSubnet, SyntaxError"),
 
     // Single words, which might also be a name.
     (Unknown, Summary, "invalid provider configuration, invalid character * looking for, \
-        missing resource state"),
+        invalid response, invalid connection, invalid memory address, missing resource state"),
     (Configuration, Summary, "invalid, unsupported, missing, duplicate, unterminated, unclosed, \
         unbalanced, extraneous, extra characters, incorrect, unsuitable, inconsistent conditional, \
         inconsistent dependency lock file, argument or block definition required, \

@@ -17,6 +17,8 @@ use serde_json::{Map, Value, json};
 
 use super::spelling::Moment;
 use crate::files::word::{parsed, unknown};
+use crate::lifecycle::errors;
+use crate::lifecycle::redact::Redactor;
 
 /// Keys of an input that a case sets elsewhere, or not at all.
 const NOT_FACTS: [&str; 3] = ["abi", "step", "settings"];
@@ -63,7 +65,9 @@ impl Facts {
 
     /// The whole input. Maps are merged key by key; lists and all else are replaced.
     pub fn input(&self, step: Step) -> serde_json::Result<Input> {
-        let mut whole = json!(*given(step));
+        let mut plainest = given(step);
+        errors::remove_diagnostics(&mut plainest);
+        let mut whole = json!(*plainest);
         merge(&mut whole, &Value::Object(self.0.clone()));
         let mut input: Input = serde_json::from_value(whole)?;
         if let Some(plan) = &mut input.plan {
@@ -79,7 +83,21 @@ impl Facts {
                 plan.counts = Some(counts);
             }
         }
+        self.read_errors(&mut input);
         Ok(input)
+    }
+
+    /// Takes from an error's text what the operator would, and the case does not state.
+    fn read_errors(&self, input: &mut Input) {
+        let stated = (self.0.get("runs")).and_then(|runs| runs.pointer("/tracked/error"));
+        if let Some(error) = stated.filter(|error| error.get("class").is_none())
+            && let (Some(text), Some(run)) = (error["text"].as_str(), &mut input.runs.tracked)
+            && let Some(error) = run.error.as_mut().filter(|it| it.diagnostics.is_empty())
+        {
+            let described = errors::describe(text, &Redactor::default());
+            (error.class, error.text) = (described.class, described.text);
+        }
+        errors::add_diagnostics(input);
     }
 }
 
