@@ -106,6 +106,8 @@ fn idle_objects_remember_a_later_policy_through_a_restart_until_it_is_retired() 
     idle.wait_event("PolicyMissing");
     assert_waits(&world, &destroyed);
     assert!(idle.get().is("Ready"));
+    let explained = world.runwarden(&["explain", "c"]).stdout;
+    assert_says(&explained, "acknowledge workspace/c");
     let writes = world.operator_writes();
     world.settle();
     assert_eq!(world.operator_writes(), writes);

@@ -41,6 +41,9 @@ pub fn remedies(session: &Session, item: &Item) -> Vec<Remedy> {
         }
         None => {}
     }
+    if item.reason() == Some(Reason::Settled) {
+        adviser.warn_of_policies();
+    }
     let stuck = match item.reason() {
         // The policy would go on asking for what it may not have.
         Some(Reason::GuardRefused) => false,
@@ -184,6 +187,16 @@ impl Adviser<'_> {
     fn logs(&mut self, to: &str, run: Option<&str>) {
         let run = run.map(|id| format!("--run {}", quoted(id)));
         self.ours(to, "logs", &run.unwrap_or_default());
+    }
+
+    /// An idle object is ready, although its next run or its deletion would be held.
+    fn warn_of_policies(&mut self) {
+        if let Some(trouble) = self.item.status.condition("PoliciesUsable") {
+            self.say(&trouble.message);
+        }
+        if !self.item.status.lifecycle.protections.missing().is_empty() {
+            self.ours("To go on without that protection", "acknowledge", "");
+        }
     }
 
     /// Only the message tells where a platform policy is.
