@@ -1,5 +1,7 @@
 //! The four deletion policies, and every way in which Kubernetes deletes an object.
 
+mod proof;
+
 use runwarden_tests::TOKEN_SECRET;
 use runwarden_tests::prelude::*;
 

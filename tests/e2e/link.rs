@@ -1,5 +1,7 @@
 //! Which workspace is an object's: adoption, and workspaces that move or disappear.
 
+mod owners;
+
 use runwarden_tests::hcp::{Hcp, TOKEN};
 use runwarden_tests::prelude::*;
 

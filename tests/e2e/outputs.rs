@@ -1,5 +1,7 @@
 //! A Workspace's outputs, in the ConfigMap and the Secret named `<name>-outputs`.
 
+mod secrets;
+
 use runwarden_tests::prelude::*;
 
 use crate::common::*;

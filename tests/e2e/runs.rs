@@ -1,5 +1,8 @@
 //! Asking for runs, approving them and pausing, by HashiCorp's annotations and by ours.
 
+mod plans;
+mod source;
+
 use runwarden_tests::prelude::*;
 
 use crate::common::*;

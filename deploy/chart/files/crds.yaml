@@ -886,6 +886,10 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              outdatedConfigurationVersion:
+                description: The configuration version that was current when the repository or branch last changed.
+                nullable: true
+                type: string
               plan:
                 description: The last plan-only run that an annotation asked for.
                 nullable: true

@@ -102,7 +102,7 @@ async fn controllers(
 ) -> Result<Vec<Arc<dyn AnyController>>> {
     let start = |kind| match kind {
         Served::Workspace => Ok(Controller::start(
-            Hcp::new(&options.hcp, shared.bounds)?,
+            Hcp::new(&options.hcp, shared.bounds, shared.cluster.clone())?,
             shared,
         )),
         Served::Stack => {

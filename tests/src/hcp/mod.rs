@@ -34,7 +34,7 @@ pub use handle::Hcp;
 pub use model::{
     Action, Change, Configuration, Lock, NewRun, Phase, Record, Run, RunStatus, Script, Workspace,
 };
-pub use options::{Latency, Options, RateLimits, Timing};
+pub use options::{Latency, Options, Quirks, RateLimits, Timing};
 pub use wire::{Fault, Injected, Request, Traffic};
 
 /// The organization that every stand-in starts with.

@@ -24,8 +24,25 @@ pub struct Options {
     /// Act as a Terraform Enterprise from before November 2022: no safe delete, no organization
     /// run list, and 400 for the newer `include` values.
     pub older_enterprise: bool,
+    /// Where it departs from HCP Terraform, as servers with a compatible API do.
+    pub quirks: Quirks,
     /// Keep every request for [`super::Hcp::requests`]. They are counted either way.
     pub keep_requests: bool,
+}
+
+/// Departures from HCP Terraform. By default there are none.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Quirks {
+    /// `resource-count` is always 0, and a state version lists no resources.
+    pub never_counts: bool,
+    /// A workspace has no `current-state-version` key.
+    pub no_state_relationship: bool,
+    /// A state version has no download address.
+    pub no_state_download: bool,
+    /// Safe-delete does not look at the state.
+    pub unchecked_safe_delete: bool,
+    /// A configuration version does not say which repository and branch it came from.
+    pub no_ingress_attributes: bool,
 }
 
 /// Requests allowed to each user, in sliding windows.
@@ -74,6 +91,7 @@ impl Default for Options {
             latency: Latency::default(),
             timing: Timing::default(),
             older_enterprise: false,
+            quirks: Quirks::default(),
             keep_requests: true,
         }
     }

@@ -15,3 +15,7 @@ pub const ADOPT: &str = "runwarden.io/adopt";
 /// `<host>/<organization>/<id> for <installation>/<namespace>/<name>`,
 /// written by the operator: the link, for when status is lost.
 pub const WORKSPACE: &str = "runwarden.io/workspace";
+/// Digests of the requests for a run that were last served, written by the operator for when status is lost.
+pub const SERVED: &str = "runwarden.io/served";
+/// `"true"` shows errors and warnings although they may hold a sensitive value from a variable set.
+pub const SHOW_LOG_TEXT: &str = "runwarden.io/show-log-text";

@@ -27,6 +27,9 @@ pub struct WorkspaceStatus {
     /// The workspace's Terraform version, if it is an exact one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub terraform_version: Option<String>,
+    /// The configuration version that was current when the repository or branch last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outdated_configuration_version: Option<String>,
     /// The workspace's current run, whoever started it. During deletion, the destroy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_status: Option<RunStatus>,

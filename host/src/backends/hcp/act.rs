@@ -9,12 +9,11 @@ use super::link::annotation;
 use super::observe::{self, Notes, Sight};
 use super::poller::Freshness;
 use super::remote::Run;
-use super::runs;
-
+use super::{runs, source};
 use crate::api::workspace::annotations::RUN_TERRAFORM_VERSION;
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::Handle;
-use crate::lifecycle::{Effect, Failure, Intent};
+use crate::lifecycle::{Effect, Failure, Health, Intent};
 
 pub async fn act(
     handle: &Handle<Workspace>,
@@ -53,19 +52,43 @@ pub async fn act(
         }
         Effect::Cancel { run } => action(run, "cancel"),
         Effect::SafeDelete => Request::post(&["workspaces", workspace, "actions", "safe-delete"]),
-        Effect::ForceDelete => {
-            unchanged(sight).await?;
-            Request::delete(&["workspaces", workspace])
-        }
+        Effect::ForceDelete => force_delete(sight).await?,
     };
-    send(sight, request)
-        .await
-        .map_err(|error| failure(&error, effect, sight))?;
+    match send(sight, request).await {
+        Err(error) if *effect == Effect::SafeDelete => {
+            safe_delete_failed(handle, notes, sight, &error).await?
+        }
+        sent => sent.map_err(|error| failure(&error, effect, sight))?,
+    }
     if matches!(effect, Effect::SafeDelete | Effect::ForceDelete) {
         // Otherwise the next poll would spend a request to learn that it is gone.
         notes.watch = None;
     }
     Ok(())
+}
+
+async fn force_delete(sight: &Sight) -> Result<Request, Failure> {
+    unchanged(sight).await?;
+    Ok(Request::delete(&["workspaces", &sight.snapshot.id]))
+}
+
+/// Under `force`, a server without safe-delete is asked in the only way that it knows.
+async fn safe_delete_failed(
+    handle: &Handle<Workspace>,
+    notes: &mut Notes,
+    sight: &Sight,
+    error: &Error,
+) -> Result<(), Failure> {
+    let forced = handle.object().spec.deletion_policy == DeletionPolicy::Force;
+    if forced && matches!(error.status(), Some(404 | 405 | 501)) {
+        let sent = send(sight, force_delete(sight).await?).await;
+        return sent.map_err(|error| failure(&error, &Effect::ForceDelete, sight));
+    }
+    let failure = failure(error, &Effect::SafeDelete, sight);
+    if error.status() == Some(409) && matches!(failure, Failure::Refused(_)) {
+        notes.state.note_refusal();
+    }
+    Err(failure)
 }
 
 async fn start(
@@ -91,7 +114,15 @@ async fn start(
     {
         attributes["terraform-version"] = version.into();
     }
-    let relationships = json!({"workspace": link("workspaces", &sight.snapshot.id)});
+    let mut relationships = json!({"workspace": link("workspaces", &sight.snapshot.id)});
+    match source::version(&sight.watch.session.client, handle).await {
+        Ok(Some(id)) => {
+            relationships["configuration-version"] = link("configuration-versions", &id)
+        }
+        Ok(None) => {}
+        Err(why) if why.health == Health::Stalled => return Err(Failure::Refused(why.message)),
+        Err(why) => return Err(Failure::Busy(why.message)),
+    }
     let body =
         json!({"data": {"type": "runs", "attributes": attributes, "relationships": relationships}});
     let deadline = i64::try_from(intent.deadline.unix())

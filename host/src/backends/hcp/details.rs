@@ -2,18 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use runwarden_sdk::{ErrorClass, Phase, Plan, RunError};
-use secrecy::ExposeSecret;
+use runwarden_sdk::{ErrorClass, Operation, Phase, Plan, RunError};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::client::{Client, Document, Error, Failure, Request, Resource};
-use super::inputs::Inputs;
+use super::client::{Client, Document, Error, Request, Resource};
 use super::observe::Sight;
-use super::remote::log;
+use super::remote::{self, log};
+use super::secrets::Secrets;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
-use crate::lifecycle::{Observation, Redactor, errors, terraform_plan};
+use crate::lifecycle::{Observation, ObservedRun, add_warnings, errors, terraform_plan};
 
 /// What has been read, for as long as it is needed.
 #[derive(Default)]
@@ -21,21 +20,39 @@ pub struct Notes {
     /// By run id. The plan is `None` if this token cannot read it.
     plan: Option<(String, Option<Plan>)>,
     diagnoses: BTreeMap<String, Diagnosis>,
+    /// By the id of a run that was cancelled while applying.
+    interruptions: BTreeMap<String, Saving>,
     /// How many passes in a row have failed to read a plan or a log.
     failures: u32,
-    /// The last state version that was found to be processed.
-    pub processed_state: Option<String>,
 }
 
 #[derive(Clone)]
 struct Diagnosis {
     error: RunError,
-    state_unsaved: bool,
+    state: Saving,
+}
+
+/// What became of the state that an unsuccessful run may have changed.
+#[derive(Clone, Copy, PartialEq)]
+enum Saving {
+    Saved,
+    Failed,
+    Unknown,
+}
+
+/// Reads about the runs of one workspace.
+struct Reader<'a> {
+    handle: &'a Handle<Workspace>,
+    sight: &'a Sight,
+    client: &'a Client,
+    secrets: &'a Secrets<'a>,
+    /// Whether a failure that may pass should fail the observation, to be tried again.
+    patient: bool,
 }
 
 /// After this many failures, policies are told that a plan or log cannot be read, rather than nothing.
 const PATIENCE: u32 = 3;
-/// Errors come last in a log.
+/// Errors and warnings come last in a log.
 const LOG_TAIL: usize = 256 << 10;
 
 /// Adds the plan of the run that awaits confirmation, and the errors that the lifecycle lacks.
@@ -43,12 +60,17 @@ pub async fn add(
     handle: &Handle<Workspace>,
     notes: &mut Notes,
     sight: &Sight,
-    inputs: &Inputs,
+    secrets: &Secrets<'_>,
     seen: &mut Observation,
 ) -> Result<(), Error> {
-    let patient = notes.failures < PATIENCE;
+    let reader = Reader {
+        handle,
+        sight,
+        client: &sight.watch.session.client,
+        secrets,
+        patient: notes.failures < PATIENCE,
+    };
     notes.failures += 1;
-    let session = &sight.watch.session;
     let waiting = seen.runs.iter().find(|run| {
         Some(&run.id) == seen.head.as_ref() && run.phase == Phase::AwaitingConfirmation
     });
@@ -56,22 +78,12 @@ pub async fn add(
         .plan
         .take_if(|(id, _)| waiting.is_none_or(|run| run.id != *id));
     if let Some(run) = waiting.filter(|_| notes.plan.is_none()) {
-        match plan(&session.client, &run.id).await {
-            Err(error) if patient && error.is_transient() => return Err(error),
-            read => {
-                let read =
-                    read.inspect_err(|error| tracing::warn!(%error, "the plan cannot be read"));
-                notes.plan = Some((run.id.clone(), read.ok()));
-            }
-        }
+        let plan = reader.or_nothing("the plan", reader.plan(run).await)?;
+        notes.plan = Some((run.id.clone(), plan));
     }
     seen.plan = notes.plan.as_ref().and_then(|(_, plan)| plan.clone());
 
     let tracked = handle.memory().tracked.as_ref();
-    let mut secrets = inputs.secrets();
-    secrets
-        .iter_mut()
-        .for_each(|secrets| secrets.push(session.token.expose_secret()));
     notes
         .diagnoses
         .retain(|id, _| seen.runs.iter().any(|run| run.id == *id));
@@ -85,42 +97,32 @@ pub async fn add(
         }
         let diagnosis = match notes.diagnoses.get(&run.id) {
             Some(known) => known.clone(),
-            None => diagnose(&session.client, &run.id, secrets.as_deref(), patient).await?,
+            None => reader.diagnose(run).await?,
         };
         notes.diagnoses.insert(run.id.clone(), diagnosis.clone());
         run.error = Some(diagnosis.error);
-        run.state_unsaved |= diagnosis.state_unsaved;
+        run.state_unsaved |= diagnosis.state != Saving::Saved;
+    }
+    notes
+        .interruptions
+        .retain(|id, _| seen.runs.iter().any(|run| run.id == *id));
+    for run in &mut seen.runs {
+        if run.phase != Phase::Cancelled || !reader.began_applying(run) {
+            continue;
+        }
+        let state = match notes.interruptions.get(&run.id) {
+            Some(known) => *known,
+            None => {
+                reader
+                    .saving(reader.stages(&run.id).await?.apply.as_ref(), None)
+                    .await?
+            }
+        };
+        notes.interruptions.insert(run.id.clone(), state);
+        run.state_unsaved |= state != Saving::Saved;
     }
     notes.failures = 0;
     Ok(())
-}
-
-async fn plan(client: &Client, run: &str) -> Result<Plan, Error> {
-    let whole = Request::get(&["runs", run, "plan", "json-output"]);
-    let download = match client.follow("the plan", whole.clone()).await {
-        // Only a workspace's admin may read the whole plan.
-        Err(error) if error.is_not_found() => {
-            let about = client
-                .one::<IgnoredAny>(Request::get(&["runs", run]))
-                .await?;
-            let id = about.related_id("plan").ok_or(error)?;
-            client
-                .follow(
-                    "the plan",
-                    Request::get(&["plans", &id, "json-output-redacted"]),
-                )
-                .await?
-        }
-        download => download?,
-    };
-    let unready = Error {
-        request: whole.to_string(),
-        failure: Failure::NoReply("the plan is not ready".into()),
-    };
-    download
-        .ok_or(unready)?
-        .parse(terraform_plan::summarize)
-        .await
 }
 
 /// A plan or an apply.
@@ -131,63 +133,147 @@ struct Stage {
     log_read_url: Option<String>,
 }
 
-/// Without `secrets`, the text is withheld: it may hold a value that can no longer be recognised.
-async fn diagnose(
-    client: &Client,
-    id: &str,
-    secrets: Option<&[&str]>,
-    patient: bool,
-) -> Result<Diagnosis, Error> {
-    let request = Request::get(&["runs", id]).query("include", "plan,apply");
-    let reply: Document<Resource<IgnoredAny>> = client.document(request).await?;
-    let failed = |name| {
-        reply
-            .included
-            .get::<Stage>(&reply.data.related(name)?)
-            .filter(|stage| stage.attributes.status == "errored")
-    };
-    let (apply, plan) = (failed("apply"), failed("plan"));
-    let state_unsaved = match &apply {
-        Some(apply) => {
-            client
-                .offers(Request::get(&["applies", &apply.id, "errored-state"]))
-                .await?
-        }
-        None => false,
-    };
-    let Some(stage) = apply.or(plan) else {
-        let text = "Neither its plan nor its apply failed: look to its configuration source, run tasks and policy checks.";
-        return Ok(Diagnosis {
-            error: errors::of_class(ErrorClass::Unknown, Some(text.into())),
-            state_unsaved,
-        });
-    };
-    let text = match error_text(client, stage.attributes.log_read_url.as_deref()).await {
-        Err(error) if patient && error.is_transient() => return Err(error),
-        read => read
-            .inspect_err(|error| tracing::warn!(%error, "the log cannot be read"))
-            .unwrap_or_default(),
-    };
-    let error = match (text, secrets) {
-        (Some(text), Some(secrets)) => errors::describe(&text, &Redactor::new(secrets)),
-        (Some(text), None) => {
-            errors::of_class(errors::describe(&text, &Redactor::default()).class, None)
-        }
-        (None, _) => errors::of_class(ErrorClass::Unknown, None),
-    };
-    Ok(Diagnosis {
-        error,
-        state_unsaved,
-    })
+/// A run's plan and its apply, as far as the server shows them.
+struct Stages {
+    plan: Option<Resource<Stage>>,
+    apply: Option<Resource<Stage>>,
 }
 
-async fn error_text(client: &Client, url: Option<&str>) -> Result<Option<String>, Error> {
-    let Some(url) = url else { return Ok(None) };
-    Ok(log::errors(
-        &client
-            .download("the log", url)
-            .await?
-            .tail(LOG_TAIL)
-            .await?,
-    ))
+impl Reader<'_> {
+    async fn plan(&self, run: &ObservedRun) -> Result<Plan, Error> {
+        let whole = Request::get(&["runs", &run.id, "plan", "json-output"]);
+        let download = match self.client.follow_ready("the plan", whole).await {
+            // Only a workspace's admin may read the whole plan.
+            Err(error) if error.is_not_found() => {
+                let about = self
+                    .client
+                    .one::<IgnoredAny>(Request::get(&["runs", &run.id]))
+                    .await?;
+                let id = about.related_id("plan").ok_or(error)?;
+                let redacted = Request::get(&["plans", &id, "json-output-redacted"]);
+                self.client.follow_ready("the plan", redacted).await?
+            }
+            download => download?,
+        };
+        let mut plan = download.parse(terraform_plan::summarize).await?;
+        self.secrets.redact_plan(self.handle, run, &mut plan);
+        // Warnings are about the code, which a destroy does not bring about.
+        if run.operation != Operation::Destroy {
+            let warnings = self.warnings(run).await.unwrap_or_else(|error| {
+                tracing::warn!(%error, "the plan's log cannot be read");
+                vec![
+                    "The plan's log cannot be read, so any warnings in it are missing here.".into(),
+                ]
+            });
+            add_warnings(&mut plan, warnings);
+        }
+        Ok(plan)
+    }
+
+    async fn warnings(&self, run: &ObservedRun) -> Result<Vec<String>, Error> {
+        let stage = self.stages(&run.id).await?.plan;
+        let warnings = remote::warnings(&self.log(stage.as_ref()).await?);
+        if warnings.is_empty() {
+            return Ok(warnings);
+        }
+        if let Some(why) = self.secrets.why_withheld(self.handle, run).await? {
+            return Ok(vec![format!("The plan's log has warnings. {why}")]);
+        }
+        let redactor = self.secrets.redactor();
+        Ok(warnings.iter().map(|it| redactor.redact(it)).collect())
+    }
+
+    async fn diagnose(&self, run: &ObservedRun) -> Result<Diagnosis, Error> {
+        let Stages { plan, apply } = self.stages(&run.id).await?;
+        let has_failed = |stage: &Resource<Stage>| stage.attributes.status == "errored";
+        let failed = apply.iter().chain(&plan).find(|stage| has_failed(stage));
+        let log = self.or_nothing("the log", self.log(failed).await)?;
+        let text = log.and_then(|log| log::errors(&log));
+        let state = if self.began_applying(run) || apply.as_ref().is_some_and(has_failed) {
+            self.saving(apply.as_ref(), text.as_deref()).await?
+        } else {
+            Saving::Saved
+        };
+        let error = match (failed, text) {
+            (None, _) => {
+                let text = "Neither its plan nor its apply failed: look to its configuration source, run tasks and policy checks.";
+                errors::of_class(ErrorClass::Unknown, Some(text.into()))
+            }
+            (_, None) => errors::of_class(ErrorClass::Unknown, None),
+            (_, Some(text)) => {
+                let error = errors::describe(&text, &self.secrets.redactor());
+                let withheld = self.secrets.why_withheld(self.handle, run).await;
+                match self.or_nothing("the list of variable sets", withheld)? {
+                    Some(None) => error,
+                    why => errors::of_class(error.class, why.flatten()),
+                }
+            }
+        };
+        Ok(Diagnosis { error, state })
+    }
+
+    /// The server keeps a state that could not be saved, but only a token that may read state is told so.
+    async fn saving(
+        &self,
+        apply: Option<&Resource<Stage>>,
+        error: Option<&str>,
+    ) -> Result<Saving, Error> {
+        let Some(apply) = apply else {
+            return Ok(Saving::Unknown);
+        };
+        let rescued = Request::get(&["applies", &apply.id, "errored-state"]);
+        let engine_says_so = error.is_some_and(|text| {
+            [
+                "Failed to save state",
+                "Failed to persist state",
+                "errored.tfstate",
+            ]
+            .iter()
+            .any(|it| text.contains(it))
+        });
+        Ok(if engine_says_so || self.client.offers(rescued).await? {
+            Saving::Failed
+        } else if self.sight.snapshot.may_read_state() == Some(true) {
+            Saving::Saved
+        } else {
+            Saving::Unknown
+        })
+    }
+
+    fn began_applying(&self, run: &ObservedRun) -> bool {
+        (self.sight.runs.iter()).any(|it| it.id == run.id && it.began_applying)
+    }
+
+    async fn stages(&self, run: &str) -> Result<Stages, Error> {
+        let request = Request::get(&["runs", run]).query("include", "plan,apply");
+        let reply: Document<Resource<IgnoredAny>> = self.client.document(request).await?;
+        let stage = |name| reply.included.get::<Stage>(&reply.data.related(name)?);
+        Ok(Stages {
+            plan: stage("plan"),
+            apply: stage("apply"),
+        })
+    }
+
+    /// The end of a stage's log; empty if it has none.
+    async fn log(&self, stage: Option<&Resource<Stage>>) -> Result<Vec<u8>, Error> {
+        match stage.and_then(|stage| stage.attributes.log_read_url.as_deref()) {
+            Some(url) => {
+                self.client
+                    .download("the log", url)
+                    .await?
+                    .tail(LOG_TAIL)
+                    .await
+            }
+            None => Ok(Vec::new()),
+        }
+    }
+
+    fn or_nothing<T>(&self, what: &str, read: Result<T, Error>) -> Result<Option<T>, Error> {
+        match read {
+            Err(error) if self.patient && error.is_transient() => Err(error),
+            read => Ok(read
+                .inspect_err(|error| tracing::warn!(%error, "{what} cannot be read"))
+                .ok()),
+        }
+    }
 }

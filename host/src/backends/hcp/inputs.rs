@@ -103,15 +103,9 @@ impl Inputs {
         Some(digests)
     }
 
-    /// The values to blank in error text; `None` if one of them cannot be read any more.
-    pub fn secrets(&self) -> Option<Vec<&str>> {
-        let secret = self
-            .variables
-            .iter()
-            .filter(|input| input.variable.sensitive || input.secret().is_some());
-        secret
-            .map(|input| input.value.as_ref().map(|value| value.expose_secret()))
-            .collect()
+    /// The variables whose values must not be shown.
+    pub fn secrets(&self) -> impl Iterator<Item = &Input> {
+        (self.variables.iter()).filter(|input| input.variable.sensitive || input.secret().is_some())
     }
 }
 

@@ -8,14 +8,16 @@ use runwarden_sdk::time::Duration as Seconds;
 
 use super::absence::{self, Evidence};
 use super::client::{Request, Resource};
+use super::identity::{Identity, Link};
+use super::owners::{Owners, Tenure};
 use super::remote::{Attributes, Snapshot};
 use super::session::Session;
 use super::settings::Settings;
-use super::sync;
 use super::trouble::Trouble;
-use crate::api::workspace::annotations::{ADOPT, WORKSPACE};
+use super::{served, sync};
+use crate::api::workspace::annotations::{ADOPT, SERVED, WORKSPACE};
 use crate::api::workspace::{Creating, Location, Workspace, WorkspaceStatus};
-use crate::cluster::{Handle, Severity};
+use crate::cluster::{self, Handle, Severity};
 use crate::lifecycle::annotations::{self, ACKNOWLEDGE};
 use crate::lifecycle::{Reason, Standing, errors};
 
@@ -23,6 +25,7 @@ use crate::lifecycle::{Reason, Standing, errors};
 pub struct Linker<'a> {
     pub handle: &'a mut Handle<Workspace>,
     pub session: &'a Session,
+    pub owners: &'a Owners,
     pub notes: &'a mut sync::Notes,
     /// The server's name.
     pub host: &'a str,
@@ -31,9 +34,6 @@ pub struct Linker<'a> {
     /// Whether no earlier pass of this process has tried. Then the name is presumed free.
     pub first_try: bool,
 }
-
-/// The reserved `.invalid` domain makes it a URL that leads nowhere.
-const MARKER: &str = "https://runwarden.invalid/";
 
 impl Linker<'_> {
     /// Stores the id in status. False if the object is being deleted and has no workspace.
@@ -73,7 +73,7 @@ impl Linker<'_> {
         }
         let placement = sync::placement(self.session, self.handle, self.notes).await?;
         let settings = Settings::new(&spec, &placement, None);
-        let body = settings.creation(&marker(self.handle)).body();
+        let body = settings.creation(&identity(self.handle).marker()).body();
 
         let deadline = Timestamp::now() + Duration::from_secs(self.patience.as_secs());
         let location = self.location();
@@ -126,12 +126,20 @@ impl Linker<'_> {
     /// Takes the workspace that has our name if it is ours, as after a lost reply.
     async fn claim(&mut self, found: Resource<Attributes>) -> Result<(), Trouble> {
         if self.is_marked(&found) {
+            let own = identity(self.handle);
+            (self.owners)
+                .check_taking(self.handle, &found.id, Some(&own))
+                .await?;
             return self.store(&found.id, "WorkspaceFound", "Found").await;
         }
-        let whose = owner(&found.attributes)
-            .map_or("was not created for this object".into(), |owner| {
-                format!("was created for {owner}")
-            });
+        let whose = match (
+            self.owners.holder(self.handle, &found.id),
+            Identity::marked_on(&found.attributes),
+        ) {
+            (Some(holder), _) => format!("is managed by {holder}"),
+            (_, Some(creator)) => format!("was created for {}", creator.object()),
+            _ => "was not created for this object".to_owned(),
+        };
         let message = format!(
             "Workspace {} ({}) exists and {whose}.",
             found.attributes.name, found.id
@@ -165,11 +173,27 @@ impl Linker<'_> {
             return Err(refuse(format!("is not in organization {organization}")));
         }
         // A marker cannot be changed, so the same object in a new cluster must be able to adopt.
-        if let Some(owner) =
-            owner(&found.attributes).filter(|owner| *owner != object_name(self.handle))
-        {
-            return Err(refuse(format!("was created for {owner}")));
+        let marked = Identity::marked_on(&found.attributes);
+        if let Some(creator) = marked.as_ref().filter(|it| it.key != self.handle.key) {
+            let which = match self.owners.tenure(self.handle, creator, &found.id).await? {
+                Tenure::Ended => None,
+                Tenure::Lasts => Some(
+                    "still has it. To hand it over, delete that object under `deletionPolicy: retain`",
+                ),
+                Tenure::Unknown => Some(
+                    "this operator cannot see. If that object is gone, patch the id into this one's `status.workspaceID`",
+                ),
+            };
+            if let Some(which) = which {
+                return Err(refuse(format!(
+                    "was created for {}, which {which}",
+                    creator.object()
+                )));
+            }
         }
+        (self.owners)
+            .check_taking(self.handle, &found.id, marked.as_ref())
+            .await?;
         sync::clear_adoption(self.session, self.handle, self.notes, &found.id).await?;
         self.store(&found.id, "WorkspaceAdopted", "Adopted").await
     }
@@ -256,7 +280,7 @@ impl Linker<'_> {
     }
 
     fn is_marked(&self, found: &Resource<Attributes>) -> bool {
-        found.attributes.source_url == Some(marker(self.handle))
+        found.attributes.source_url == Some(identity(self.handle).marker())
     }
 
     fn location(&self) -> Location {
@@ -279,22 +303,26 @@ pub fn was_never_made(handle: &Handle<Workspace>) -> bool {
     handle.status.workspace_id.is_empty() && handle.status.creating.is_none()
 }
 
-/// Restores a lost status from the annotation, unless that was copied from another object or cluster.
-pub fn recall(handle: &mut Handle<Workspace>) {
-    if !handle.status.workspace_id.is_empty() {
-        return;
+/// Restores a lost status from the link, unless that was copied from another object or cluster.
+/// Returns whether the object has such a link.
+pub fn recall(handle: &mut Handle<Workspace>) -> bool {
+    let link = annotation(handle, WORKSPACE).and_then(|text| Link::parse(&text));
+    let Some(link) = link.filter(|link| link.owner == identity(handle)) else {
+        return false;
+    };
+    if handle.status.workspace_id.is_empty() {
+        handle.status.workspace_id = link.id;
+        handle.status.location = Some(link.location);
     }
-    let text = annotation(handle, WORKSPACE).unwrap_or_default();
-    let link = text
-        .strip_suffix(&format!(" for {}", identity(handle)))
-        .unwrap_or_default();
-    if let [host, organization, id] = link.split('/').collect::<Vec<_>>()[..] {
-        handle.status.workspace_id = id.to_owned();
-        handle.status.location = Some(Location {
-            host: host.to_owned(),
-            organization: organization.to_owned(),
-        });
-    }
+    true
+}
+
+/// Gives up the claim to another object's workspace, so that it cannot prevail once that object has gone.
+pub async fn renounce(handle: &mut Handle<Workspace>) -> Result<(), cluster::Error> {
+    handle.annotate(&[(WORKSPACE, None)]).await?;
+    handle.status.workspace_id.clear();
+    handle.status.creating = None;
+    Ok(())
 }
 
 /// Whether the object is pinned to another server or organization than it now names.
@@ -334,16 +362,24 @@ pub async fn pin(
         .organization
         .clone()
         .unwrap_or_else(|| handle.object().spec.organization.clone());
-    let link = format!(
-        "{host}/{organization}/{} for {}",
-        snapshot.id,
-        identity(handle)
-    );
-    handle.status.location = Some(Location {
+    let location = Location {
         host: host.to_owned(),
         organization,
-    });
-    handle.annotate(&[(WORKSPACE, Some(&link))]).await?;
+    };
+    handle.status.location = Some(location.clone());
+    let (id, owner) = (snapshot.id.clone(), identity(handle));
+    let link = Link {
+        location,
+        id,
+        owner,
+    }
+    .to_string();
+    if annotation(handle, WORKSPACE).as_ref() != Some(&link) {
+        let served = annotation(handle, SERVED).unwrap_or_else(|| served::NONE.to_owned());
+        handle
+            .annotate(&[(WORKSPACE, Some(&link)), (SERVED, Some(&served))])
+            .await?;
+    }
     moved(handle, host).map_or(Ok(()), Err)
 }
 
@@ -366,25 +402,6 @@ pub fn annotation(handle: &Handle<Workspace>, key: &str) -> Option<String> {
     annotations::value(handle.object().annotations(), key).map(str::to_owned)
 }
 
-fn object_name(handle: &Handle<Workspace>) -> String {
-    format!("{}/{}", handle.key.namespace, handle.key.name)
-}
-
-fn identity(handle: &Handle<Workspace>) -> String {
-    format!("{}/{}", handle.cluster.installation, object_name(handle))
-}
-
-fn marker(handle: &Handle<Workspace>) -> String {
-    format!("{MARKER}{}", identity(handle))
-}
-
-/// The `namespace/name` that a workspace's marker names, in whichever installation.
-fn owner(workspace: &Attributes) -> Option<String> {
-    let mut parts = workspace
-        .source_url
-        .as_ref()?
-        .strip_prefix(MARKER)?
-        .rsplit('/');
-    let (name, namespace) = (parts.next()?, parts.next()?);
-    Some(errors::printable(&format!("{namespace}/{name}"), 320))
+fn identity(handle: &Handle<Workspace>) -> Identity {
+    Identity::new(&handle.cluster.installation, &handle.key)
 }

@@ -4,28 +4,37 @@
 //! |---|---|
 //! | `client`, `remote` | requests within a token's budget, and what their replies mean |
 //! | `poller`, `session` | one poller for each token and organization |
-//! | `link`, `absence` | which workspace is the object's, and whether it is really gone |
+//! | `link`, `identity`, `absence` | which workspace is the object's, and whether it is really gone |
+//! | `owners` | which of several objects has a workspace |
 //! | `settings`, `inputs`, `sync` | making the workspace match its spec |
-//! | `observe`, `runs`, `details`, `mirror` | the observation, and the status fields that come of it |
+//! | `observe`, `runs`, `state`, `details` | the observation |
+//! | `mirror`, `served` | the status fields and annotations that come of it |
+//! | `secrets` | what must not be shown of a run |
 //! | `outputs` | the state's outputs, published |
-//! | `act` | the lifecycle's effects |
+//! | `act`, `source` | the lifecycle's effects, and the code that a run is given |
 
 mod absence;
 mod act;
 pub mod client;
 mod details;
 mod foreign_flags;
+mod identity;
 pub mod inputs;
 mod link;
 mod mirror;
 mod observe;
 mod options;
 mod outputs;
+mod owners;
 mod poller;
 pub mod remote;
 mod runs;
+mod secrets;
+mod served;
 mod session;
 mod settings;
+mod source;
+mod state;
 mod sync;
 mod trouble;
 
@@ -36,11 +45,12 @@ use kube::api::ObjectMeta;
 
 use self::observe::{Notes, Sight};
 pub use self::options::Options;
+use self::owners::Owners;
 use self::session::Sessions;
 use super::Backend;
 use crate::api::workspace::annotations::{PAUSED, TAKE_OVER};
 use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
-use crate::cluster::{self, Handle, Key};
+use crate::cluster::{self, Cluster, Handle, Key};
 use crate::lifecycle::{Bounds, Effect, Failure, Observation};
 use crate::mutex::lock;
 
@@ -49,6 +59,7 @@ pub struct Hcp {
     options: Options,
     bounds: Bounds,
     sessions: Sessions,
+    owners: Owners,
     /// With the UID of the object that they are about: a name can be used again.
     notes: Mutex<BTreeMap<Key, (String, SharedNotes)>>,
 }
@@ -57,7 +68,7 @@ type SharedNotes = Arc<tokio::sync::Mutex<Notes>>;
 
 impl Hcp {
     /// Checks the options. Nothing is sent until an object is observed.
-    pub fn new(options: &Options, bounds: Bounds) -> anyhow::Result<Self> {
+    pub fn new(options: &Options, bounds: Bounds, cluster: Arc<Cluster>) -> anyhow::Result<Self> {
         options.foreign.warn();
         Ok(Self {
             sessions: Sessions::new(
@@ -65,6 +76,7 @@ impl Hcp {
                 options.poll_interval,
                 options.workspace_sync_period,
             ),
+            owners: Owners::new(cluster),
             options: options.clone(),
             bounds,
             notes: Mutex::default(),
@@ -104,6 +116,10 @@ impl Backend for Hcp {
             } else {
                 !self.options.beside_hcp_operator
             }
+    }
+
+    async fn follow(&self) {
+        self.owners.follow().await;
     }
 
     async fn observe(

@@ -3,25 +3,28 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use runwarden_sdk::{Drift, Lock, LockHolder, State};
+use runwarden_sdk::{Drift, Lock, LockHolder, Phase, State};
 
-use super::client::Request;
 use super::inputs::Inputs;
 use super::link::{self, Linker};
 use super::poller::{Freshness, Subscription};
-use super::remote::{Run, Snapshot, StateVersion};
+use super::remote::{CurrentState, Run, Snapshot};
 use super::session::Session;
 use super::trouble::Trouble;
-use super::{Hcp, absence, details, mirror, outputs, runs, settings, sync};
-use crate::api::workspace::Workspace;
+use super::{
+    Hcp, absence, details, mirror, outputs, runs, secrets, served, settings, source, state, sync,
+};
+use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{self, Cause, Handle, Severity};
-use crate::lifecycle::{DriftCheck, Health, Observation, Reason};
+use crate::lifecycle::{DriftCheck, Health, InputDigests, Observation, Reason};
 
 /// What is held in memory for one object. Losing it costs requests and nothing else.
 #[derive(Default)]
 pub struct Notes {
     pub watch: Option<Arc<Watch>>,
     pub runs: runs::Notes,
+    pub state: state::Notes,
+    secrets: secrets::Notes,
     details: details::Notes,
     outputs: outputs::Notes,
     settings: settings::Notes,
@@ -60,6 +63,13 @@ pub async fn observe(
         Err(Trouble::Cluster(error)) => return Err(error),
         Err(Trouble::Unknown(why)) => why,
     };
+    if why.reason == Reason::AlreadyOwned {
+        *notes = Notes::default();
+        if handle.is_deleting() {
+            link::renounce(handle).await?;
+        }
+        return Ok((Observation::foreign(why), None));
+    }
     if why.health != Health::Stalled {
         handle.wake_after(hcp.options.poll_interval * (1 << notes.failures.min(6)));
     }
@@ -75,7 +85,8 @@ async fn look(
     if handle.is_deleting() && handle.memory().remote_deleted {
         return Ok((Observation::absent(), None));
     }
-    link::recall(handle);
+    hcp.owners.check(handle, &hcp.sessions).await?;
+    let was_linked = link::recall(handle);
 
     let mut sight = match reach(hcp, handle, notes).await {
         Ok(Some(sight)) => sight,
@@ -90,34 +101,43 @@ async fn look(
         }
         Err(trouble) => return Err(trouble),
     };
+    served::keep(handle, was_linked).await?;
     let inputs = Inputs::read(handle).await?;
     let mut seen = Observation {
         inputs: inputs.digests(&handle.object().spec),
+        successor: (hcp.owners.successor(handle, &sight.snapshot)).map(|key| key.to_string()),
         ..Observation::default()
     };
     configure(hcp, handle, notes, &mut sight, &inputs, &mut seen).await?;
     seen.degraded = seen.degraded.or(mirror::run_new(handle).await?);
 
     runs::gather(hcp, handle, &mut notes.runs, &mut sight, &mut seen).await?;
-    details::add(handle, &mut notes.details, &sight, &inputs, &mut seen).await?;
-    let snapshot = with_processing(&sight, &mut notes.details).await?;
-    // No poll tells of time passing, nor of what an older server does not sideload.
+    let session = &sight.watch.session;
+    if handle.memory().owes_a_run()
+        && seen.not_startable.is_none()
+        && let Err(why) = source::version(&session.client, handle).await
+    {
+        handle.wake_after(hcp.options.poll_interval);
+        seen.not_startable = Some(why);
+    }
+    let digest = seen.inputs.as_ref().map(InputDigests::digest);
+    let secrets = notes.secrets.with(&inputs, digest, session);
+    details::add(handle, &mut notes.details, &sight, &secrets, &mut seen).await?;
+
+    let reading = state::read(handle, &mut notes.state, &sight).await?;
+    let snapshot = &reading.snapshot;
+    // No poll tells of time passing, nor of what a server does not sideload.
     let overdue = snapshot.state_is_coming(Timestamp::now()) && seen.head.is_none();
-    let unpolled =
-        snapshot.state != sight.snapshot.state && snapshot.resources(Timestamp::now()).is_none();
+    let unpolled = sight.snapshot.state == CurrentState::Unknown
+        || snapshot.state != sight.snapshot.state && reading.resources.is_none();
     if overdue || unpolled {
         handle.wake_after(hcp.options.poll_interval);
     }
-    let unpublished = outputs::publish(
-        hcp,
-        handle,
-        &mut notes.outputs,
-        &sight.watch.session,
-        &snapshot,
-    )
-    .await?;
+    note_doubt(handle, &reading, &mut seen);
+    let unpublished =
+        outputs::publish(hcp, handle, &mut notes.outputs, session, snapshot, &secrets).await?;
     seen.degraded = seen.degraded.or(unpublished);
-    seen.state = state(&snapshot, &sight.runs);
+    seen.state = facts(&reading, &sight.runs);
     if let Some(Drift {
         drifted: true,
         checked_at,
@@ -147,6 +167,7 @@ async fn reach(
         let mut linker = Linker {
             handle,
             session: &session,
+            owners: &hcp.owners,
             notes: &mut notes.sync,
             host,
             patience,
@@ -155,6 +176,8 @@ async fn reach(
         if !linker.link().await? {
             return Ok(None);
         }
+        // Another shard may have given it to another object in the same moment.
+        hcp.owners.check(handle, &hcp.sessions).await?;
     }
     let watch = watch(handle, notes, session);
     let freshness = if handle.cause == Cause::Edited {
@@ -279,43 +302,34 @@ async fn configure(
     Ok(())
 }
 
-/// Older servers do not sideload the state version, so whether it is processed takes a request.
-async fn with_processing(
-    sight: &Sight,
-    notes: &mut details::Notes,
-) -> Result<Arc<Snapshot>, Trouble> {
-    let mut snapshot = Arc::clone(&sight.snapshot);
-    let Some(state) = snapshot
-        .state
-        .clone()
-        .filter(|state| state.processed.is_none())
-    else {
-        return Ok(snapshot);
-    };
-    if notes.processed_state.as_ref() != Some(&state.id) {
-        let request = Request::get(&["workspaces", &snapshot.id, "current-state-version"]);
-        match StateVersion::fetch(&sight.watch.session.client, request).await {
-            Ok(current) if current.processed == Some(true) => {
-                // The count in hand was read before the state was known to be processed.
-                sight.watch.subscription.written();
-                snapshot = sight.watch.subscription.snapshot(Freshness::Fresh).await?;
-                notes.processed_state = Some(current.id);
-            }
-            Ok(_) => {}
-            Err(error) if error.is_not_found() => return Ok(snapshot),
-            Err(error) => return Err(error.into()),
-        }
+/// Shows that the state cannot be counted where that keeps a deletion waiting, or hides outputs.
+fn note_doubt(handle: &Handle<Workspace>, reading: &state::Reading, seen: &mut Observation) {
+    let memory = handle.memory();
+    if !handle.is_deleting() {
+        let has_run = reading.snapshot.current_run.is_some();
+        seen.degraded = (seen.degraded.take()).or(reading.doubt.clone().filter(|_| has_run));
+    } else if seen.head.is_none() && memory.intent.is_none() {
+        let waits = match handle.object().spec.deletion_policy {
+            DeletionPolicy::Soft => true,
+            DeletionPolicy::Destroy => seen
+                .runs
+                .iter()
+                .any(|run| run.is_full_destroy() && run.phase == Phase::Succeeded),
+            DeletionPolicy::Retain | DeletionPolicy::Force => false,
+        };
+        seen.hindrance = reading.doubt.clone().filter(|_| waits);
     }
-    if let Some(state) = &mut Arc::make_mut(&mut snapshot).state {
-        state.processed = Some(notes.processed_state.as_ref() == Some(&state.id));
-    }
-    Ok(snapshot)
 }
 
-fn state(snapshot: &Snapshot, runs: &[Run]) -> State {
+fn facts(reading: &state::Reading, runs: &[Run]) -> State {
+    let snapshot = &reading.snapshot;
     let mut state = State::default();
-    state.resources = snapshot.resources(Timestamp::now());
-    state.ever_applied = Some(snapshot.state.is_some());
+    state.resources = reading.resources;
+    state.ever_applied = match snapshot.state {
+        CurrentState::Unknown => None,
+        CurrentState::Absent => Some(false),
+        CurrentState::Version(_) => Some(true),
+    };
     state.locks.extend(lock(snapshot, runs));
     state.drift = drift(snapshot);
     state

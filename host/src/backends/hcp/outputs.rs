@@ -5,17 +5,19 @@ use std::time::Instant;
 use jiff::Timestamp;
 use runwarden_sdk::Phase;
 use serde::Deserialize;
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Hcp;
 use super::client::{self, Client, Failure, Request, Resource};
 use super::remote::{Snapshot, StateVersion};
+use super::secrets::Secrets;
 use super::session::Session;
 use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
 use crate::cluster::outputs::{Output, Receipt};
 use crate::cluster::{Cause, Error, Handle};
-use crate::lifecycle::{Health, Reason, Standing};
+use crate::lifecycle::{Health, Reason, Redactor, Standing};
 
 /// What is known to be published, or why it could not be.
 #[derive(Default)]
@@ -32,18 +34,32 @@ pub async fn publish(
     notes: &mut Notes,
     session: &Session,
     snapshot: &Snapshot,
+    secrets: &Secrets<'_>,
 ) -> Result<Option<Standing>, Error> {
-    let Some(state) = snapshot.state.as_ref().filter(|_| !handle.is_deleting()) else {
+    let Some(state) = snapshot.state.version().filter(|_| !handle.is_deleting()) else {
         return Ok(None);
     };
     if state.processed == Some(false) || snapshot.state_is_coming(Timestamp::now()) {
         return Ok(Some(pending()));
     }
+    // Without a value to look for, an output that holds it would go to the ConfigMap.
+    if secrets.has_lost_one(handle) {
+        return Ok(None);
+    }
     notes.refusal.take_if(|(version, again_at, _)| {
         *version != state.id || *again_at <= Instant::now() || handle.cause == Cause::Edited
     });
     if notes.refusal.is_none() {
-        match refresh(handle, &mut notes.receipt, &session.client, snapshot, state).await {
+        match refresh(
+            handle,
+            &mut notes.receipt,
+            &session.client,
+            snapshot,
+            state,
+            secrets,
+        )
+        .await
+        {
             Ok(()) => {}
             Err(Trouble::Cluster(Error::Stale)) => return Err(Error::Stale),
             // The watch on both objects brings the next try as soon as one of them changes.
@@ -89,12 +105,13 @@ async fn refresh(
     client: &Client,
     snapshot: &Snapshot,
     state: &StateVersion,
+    secrets: &Secrets<'_>,
 ) -> Result<(), Trouble> {
     let version = &state.id;
     if handle.has_outputs(version, receipt).await? {
         return Ok(());
     }
-    let outputs = read(client, &snapshot.id, state).await.map_err(|error| {
+    let mut outputs = read(client, &snapshot.id, state).await.map_err(|error| {
         Trouble::Unknown(match error.status() {
             Some(503) => pending(),
             Some(404) => Standing::stalled(
@@ -104,9 +121,29 @@ async fn refresh(
             _ => error.standing(),
         })
     })?;
+    let redactor = secrets.redactor();
+    for output in &mut outputs {
+        output.sensitive = output.sensitive || holds_secret(&output.value, &redactor);
+    }
     Ok(handle
         .publish_outputs(version, &[("workspaceID", &snapshot.id)], &outputs)
         .await?)
+}
+
+fn holds_secret(value: &RawValue, secrets: &Redactor) -> bool {
+    fn within(value: &Value, secrets: &Redactor) -> bool {
+        match value {
+            Value::String(text) => secrets.finds(text),
+            Value::Array(items) => items.iter().any(|item| within(item, secrets)),
+            Value::Object(members) => members
+                .iter()
+                .any(|(key, item)| secrets.finds(key) || within(item, secrets)),
+            _ => false,
+        }
+    }
+    // Numbers are exact only in the text, and strings are unescaped only once parsed.
+    secrets.finds(value.get())
+        || serde_json::from_str(value.get()).is_ok_and(|value| within(&value, secrets))
 }
 
 /// Every output or an error: a missing value must never replace a good one.

@@ -289,6 +289,7 @@ fn observed(run: &Run) -> ObservedRun {
         targets: run.targets.clone(),
         nonce: nonce(run).map(str::to_owned),
         state_unsaved: run.killed,
+        auto_apply: run.auto_apply,
         ..ObservedRun::default()
     }
 }

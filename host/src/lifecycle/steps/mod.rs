@@ -56,7 +56,7 @@ impl Pass<'_> {
             self.note(lost);
         }
         if let Some(run) = self.memory.suspect_run() {
-            let message = format!("Run {run} was interrupted or could not save its state.");
+            let message = format!("Nothing proves that run {run} saved its state.");
             self.note(Standing::stalled(Reason::StateSuspect, message).with_exit());
         }
         let takes_anything = self.subject.is_deleting()

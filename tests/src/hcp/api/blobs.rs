@@ -88,8 +88,13 @@ fn log(world: &World, run: &Run, phase: Phase) -> String {
             change.action.steps().join(", ")
         ));
     }
+    for warning in run.script.warnings.iter().filter(|_| phase == Phase::Plan) {
+        log += &diagnostic("Warning", warning, structured);
+    }
     if let Some(error) = run.error_in(phase).filter(|_| status == "errored") {
-        log.extend((error.split("\n\nError: ")).map(|error| diagnostic(error, structured)));
+        log.extend(
+            (error.split("\n\nError: ")).map(|error| diagnostic("Error", error, structured)),
+        );
     }
     if status != "running" {
         log.push('\x03');
@@ -97,16 +102,16 @@ fn log(world: &World, run: &Run, phase: Phase) -> String {
     log
 }
 
-/// The error's first line is the summary, and the rest is the detail.
-fn diagnostic(error: &str, structured: bool) -> String {
-    let (summary, detail) = error.split_once('\n').unwrap_or((error, ""));
+/// The text's first line is the summary, and the rest is the detail.
+fn diagnostic(severity: &str, text: &str, structured: bool) -> String {
+    let (summary, detail) = text.split_once('\n').unwrap_or((text, ""));
     if structured {
         let line = json!({
-            "@level": "error",
-            "@message": format!("Error: {summary}"),
+            "@level": if severity == "Error" { "error" } else { "warn" },
+            "@message": format!("{severity}: {summary}"),
             "@module": "terraform.ui",
             "type": "diagnostic",
-            "diagnostic": {"severity": "error", "summary": summary, "detail": detail},
+            "diagnostic": {"severity": severity.to_lowercase(), "summary": summary, "detail": detail},
         });
         return format!("{line}\n");
     }
@@ -115,7 +120,7 @@ fn diagnostic(error: &str, structured: bool) -> String {
         .map(|line| format!("{bar}{line}\n"))
         .collect();
     format!(
-        "\x1b[31m╷\x1b[0m\n{bar}\x1b[1m\x1b[31mError: \x1b[0m\x1b[1m{summary}\x1b[0m\n{bar}\n{detail}\x1b[31m╵\x1b[0m\n"
+        "\x1b[31m╷\x1b[0m\n{bar}\x1b[1m\x1b[31m{severity}: \x1b[0m\x1b[1m{summary}\x1b[0m\n{bar}\n{detail}\x1b[31m╵\x1b[0m\n"
     )
 }
 
@@ -149,6 +154,9 @@ fn plan(run: &Run) -> Value {
     let mut plan = json!({"format_version": "1.2", "variables": variables.collect::<Value>(), "errored": false});
     if !run.changes.is_empty() {
         plan["resource_changes"] = changes.collect();
+    }
+    for (name, value) in &run.script.plan_fields {
+        plan[name] = value.clone();
     }
     plan
 }

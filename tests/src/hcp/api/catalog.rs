@@ -49,6 +49,15 @@ pub fn read(world: &World, call: &Call, kind: &str, id: &str) -> Outcome {
     Ok(show(world, organization, record).reply(200))
 }
 
+pub fn list_set_variables(world: &World, call: &Call, set: &str) -> Outcome {
+    let organization = organization(world, call, &call.caller.organization)?;
+    found(organization.get("varsets", set))?;
+    let variables = organization
+        .all("vars")
+        .filter(|it| it.related("varset") == set);
+    Ok(call.page(variables).reply(Resource::from))
+}
+
 pub fn show(world: &World, organization: &Organization, record: &Record) -> Resource {
     let mut record = record.clone();
     if record.kind == "varsets" {

@@ -86,6 +86,9 @@ fn route_record(world: &mut World, method: &str, path: &[&str], call: &Call) -> 
         ("POST" | "DELETE", ["varsets", id, "relationships", "workspaces"]) => {
             relationships::change_variable_set(world, call, id, method == "POST")
         }
+        ("GET", ["varsets", id, "relationships", "vars"]) => {
+            catalog::list_set_variables(world, call, id)
+        }
         ("GET", [kind, id]) => catalog::read(world, call, kind, id),
         _ => Err(Refusal::bare(404)),
     }

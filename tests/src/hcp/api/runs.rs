@@ -59,6 +59,8 @@ pub fn create(world: &mut World, call: &Call) -> Outcome {
     let run = world
         .create_run(id, asked, &call.caller)
         .ok_or_else(|| Refusal::new(422, "Configuration version is missing"))?;
+    found(world.runs.get_mut(&run))?.named_configuration =
+        call.related("configuration-version").map(Into::into);
     Ok(show(world, &world.runs[&run], rights).reply(201))
 }
 
@@ -156,6 +158,7 @@ pub fn show(world: &World, run: &Run, rights: Rights) -> Resource {
         "allow-empty-apply": asked.allow_empty_apply,
         "target-addrs": asked.target_addrs,
         "replace-addrs": asked.replace_addrs,
+        "invoke-action-addrs": asked.invoke_action_addrs,
         "terraform-version": asked.terraform_version.as_deref().filter(|v| !v.is_empty()).or(workspace_version.as_str()),
         "force-cancel-available-at": run.force_cancel_at.map(timestamp),
     });

@@ -56,7 +56,7 @@ pub fn show(world: &World, state: &StateVersion) -> Resource {
         .content
         .addresses
         .iter()
-        .filter(|_| state.processed)
+        .filter(|_| state.processed && !world.options.quirks.never_counts)
         .map(|address| {
             let (kind, name) = blobs::type_and_name(address);
             json!({"type": kind, "name": name, "count": 1, "module": "root"})
@@ -67,7 +67,7 @@ pub fn show(world: &World, state: &StateVersion) -> Resource {
         "created-at": timestamp(state.created_at),
         "resources-processed": state.processed,
         "resources": resources.collect::<Vec<_>>(),
-        "hosted-state-download-url": blobs::url(world, "state", &state.id),
+        "hosted-state-download-url": (!world.options.quirks.no_state_download).then(|| blobs::url(world, "state", &state.id)),
     });
     let relationships = json!({
         "run": link("runs", state.run.as_deref()),

@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::document::{Call, Outcome, Resource};
 use super::{accounts, organization, runs, states, visible};
-use crate::hcp::model::{Lock, Record, Rights, Run, Workspace, World, link, links, timestamp};
+use crate::hcp::model::{
+    Lock, Record, Rights, Run, Workspace, World, link, links, sibling_id, timestamp,
+};
 
 const INCLUDES: &[&str] = &[
     "current_configuration_version",
@@ -73,7 +75,13 @@ pub fn show(world: &World, workspace: &Workspace, rights: Rights) -> Resource {
     attributes["latest-change-at"] = sort_key(world, workspace, "latest-change-at").into();
     attributes["locked"] = workspace.lock.is_some().into();
     attributes["operations"] = (workspace.settings["execution-mode"] != "local").into();
-    attributes["resource-count"] = workspace.reported_resources.into();
+    let quirks = world.options.quirks;
+    let count = if quirks.never_counts {
+        0
+    } else {
+        workspace.reported_resources
+    };
+    attributes["resource-count"] = count.into();
     attributes["source"] = "tfe-api".into();
     attributes["tag-names"] = json!(workspace.tags);
     attributes["permissions"] = permissions(world, rights);
@@ -91,12 +99,15 @@ pub fn show(world: &World, workspace: &Workspace, rights: Rights) -> Resource {
         "agent-pool": link("agent-pools", workspace.agent_pool.as_deref()),
         "current-run": link("runs", workspace.current_run.as_deref()),
         "latest-run": link("runs", workspace.current_run.as_deref()),
-        "current-state-version": link("state-versions", state.map(|state| state.id.as_str())),
         "current-configuration-version": link("configuration-versions", configuration),
         "current-assessment-result": link("assessment-results", assessment),
         "outputs": links("workspace-outputs", outputs),
         "vars": links("vars", variables(workspace, rights).map(|var| &var.id)),
     });
+    if !quirks.no_state_relationship {
+        relationships["current-state-version"] =
+            link("state-versions", state.map(|state| state.id.as_str()));
+    }
     if let Some(key) = &workspace.ssh_key {
         relationships["ssh-key"] = link("ssh-keys", Some(key));
     }
@@ -193,9 +204,7 @@ fn related(
         }],
         "outputs" if rights.read_outputs => states::workspace_outputs(state()?),
         "current_state_version" if rights.read_state => vec![states::show(world, state()?)],
-        "current_configuration_version" => vec![runs::show_configuration(
-            &workspace.configuration.as_ref()?.0,
-        )],
+        "current_configuration_version" => current_configuration(world, workspace, rest)?,
         "current_assessment_result" => vec![world.assessment(workspace)?.into()],
         "vars" => variables(workspace, rights).map(Into::into).collect(),
         "organization" => vec![accounts::show(
@@ -212,6 +221,43 @@ fn related(
         ],
         _ => return None,
     })
+}
+
+fn current_configuration(
+    world: &World,
+    workspace: &Workspace,
+    nested: &str,
+) -> Option<Vec<Resource>> {
+    let id = &workspace.configuration.as_ref()?.0;
+    let repository = &workspace.fetched_from;
+    if repository.is_null() || world.options.quirks.no_ingress_attributes {
+        return Some(vec![runs::show_configuration(id)]);
+    }
+    let ingress = sibling_id("ia", id);
+    let attributes = json!({"status": "uploaded", "source": "github", "speculative": false});
+    let relationships = json!({"ingress-attributes": link("ingress-attributes", Some(&ingress))});
+    let mut shown = vec![Resource::new(
+        "configuration-versions",
+        id,
+        attributes,
+        relationships,
+    )];
+    if nested == "ingress_attributes" {
+        let branch = repository["branch"]
+            .as_str()
+            .filter(|it| !it.is_empty())
+            .unwrap_or("main");
+        let attributes = json!({
+            "identifier": repository["identifier"], "branch": branch, "on-default-branch": branch == "main",
+        });
+        shown.push(Resource::new(
+            "ingress-attributes",
+            &ingress,
+            attributes,
+            json!({}),
+        ));
+    }
+    Some(shown)
 }
 
 fn matches(world: &World, call: &Call, workspace: &Workspace) -> bool {

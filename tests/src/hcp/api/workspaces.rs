@@ -14,7 +14,7 @@ pub fn safe_delete(world: &mut World, call: &Call, id: &str) -> Outcome {
         .is_some_and(|state| !state.processed)
     {
         "Latest workspace state is being processed to discover resources, please try again later"
-    } else if workspace.resources > 0 {
+    } else if workspace.resources > 0 && !world.options.quirks.unchecked_safe_delete {
         "Workspace cannot be safely deleted because it is still managing resources"
     } else {
         world.erase_workspace(id);

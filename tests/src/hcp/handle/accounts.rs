@@ -115,6 +115,18 @@ impl Hcp {
         )
     }
 
+    /// Adds a sensitive variable to the variable set with this id. Nobody can read its value.
+    pub fn add_sensitive_variable(&self, set: &str, key: &str) {
+        let attributes =
+            json!({"key": key, "category": "terraform", "sensitive": true, "value": null});
+        self.offer(
+            "vars",
+            "var",
+            attributes,
+            json!({"varset": link("varsets", Some(set))}),
+        );
+    }
+
     /// Adds a member, and returns their user id.
     pub fn add_member(&self, email: &str) -> String {
         let user = self.with(|world| world.new_id("user"));

@@ -47,7 +47,7 @@ impl Hcp {
         self.on_workspace("POST", workspace, "/actions/unlock", Value::Null)
     }
 
-    /// Uploads a configuration version. It starts no run.
+    /// Uploads a configuration version, or fetches it if a repository is connected. It starts no run.
     pub fn upload(&self, workspace: &str, configuration: Configuration) -> Result<()> {
         self.change(workspace, |world, id| world.upload(id, configuration))
     }

@@ -58,6 +58,7 @@ impl World {
             commands: Vec::new(),
             creator: caller.user.clone(),
             triggered: false,
+            named_configuration: None,
             configuration_version,
             configuration,
             execution_mode: workspace.settings["execution-mode"].clone(),

@@ -32,9 +32,12 @@ pub struct Run {
     pub changes: Vec<Change>,
     /// The actions that the API accepted for it, in order: `apply`, `cancel` and so on.
     pub commands: Vec<String>,
+    /// The configuration version that its request named.
+    pub named_configuration: Option<String>,
+    /// The configuration version that it runs.
+    pub configuration_version: String,
     pub(in crate::hcp) creator: String,
     pub(in crate::hcp) triggered: bool,
-    pub(in crate::hcp) configuration_version: String,
     pub(in crate::hcp) configuration: Arc<Configuration>,
     pub(in crate::hcp) execution_mode: serde_json::Value,
     pub(in crate::hcp) script: Script,
@@ -61,6 +64,7 @@ pub struct NewRun {
     pub auto_apply: Option<bool>,
     pub target_addrs: Option<Vec<String>>,
     pub replace_addrs: Option<Vec<String>>,
+    pub invoke_action_addrs: Option<Vec<String>>,
     pub terraform_version: Option<String>,
 }
 
@@ -217,7 +221,9 @@ impl Run {
             .changes
             .take()
             .unwrap_or_else(|| self.difference(state));
-        self.has_changes = !self.changes.is_empty() || self.outcome(state).outputs != state.outputs;
+        self.has_changes = !self.changes.is_empty()
+            || self.asked.invoke_action_addrs.is_some()
+            || self.outcome(state).outputs != state.outputs;
         self.planned = true;
     }
 
@@ -256,7 +262,7 @@ impl Run {
     }
 
     fn difference(&self, state: &Configuration) -> Vec<Change> {
-        if self.asked.refresh_only {
+        if self.asked.refresh_only || self.asked.invoke_action_addrs.is_some() {
             return Vec::new();
         }
         let have: BTreeSet<_> = state.addresses.iter().collect();

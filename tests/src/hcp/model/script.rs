@@ -10,6 +10,8 @@ pub struct Script {
     pub(in crate::hcp) failure: Option<(Phase, String)>,
     pub(in crate::hcp) leaves: Option<usize>,
     pub(in crate::hcp) changes: Option<Vec<Change>>,
+    pub(in crate::hcp) plan_fields: serde_json::Map<String, serde_json::Value>,
+    pub(in crate::hcp) warnings: Vec<String>,
     pub(in crate::hcp) holds: BTreeSet<Phase>,
     pub(in crate::hcp) durations: BTreeMap<Phase, Duration>,
     pub(in crate::hcp) loses_state: bool,
@@ -72,6 +74,18 @@ impl Script {
     /// Plans exactly these changes.
     pub fn changes(mut self, changes: impl IntoIterator<Item = Change>) -> Self {
         self.changes = Some(changes.into_iter().collect());
+        self
+    }
+
+    /// Sets a top-level field of the JSON plan, such as `action_invocations`.
+    pub fn plan_field(mut self, name: &str, value: serde_json::Value) -> Self {
+        self.plan_fields.insert(name.into(), value);
+        self
+    }
+
+    /// Puts a warning in the plan's log: its summary, then its detail on further lines.
+    pub fn warn(mut self, warning: &str) -> Self {
+        self.warnings.push(warning.into());
         self
     }
 

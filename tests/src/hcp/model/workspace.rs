@@ -47,6 +47,8 @@ pub struct Workspace {
     /// Workspaces that have, or once had, a run trigger on this one.
     pub(in crate::hcp) followers: BTreeSet<String>,
     pub(in crate::hcp) configuration: Option<(String, Arc<Configuration>)>,
+    /// The `vcs-repo` setting as it was when that configuration arrived.
+    pub(in crate::hcp) fetched_from: Value,
     /// Oldest first, as are `runs` and `queue`.
     pub(in crate::hcp) states: Vec<String>,
     pub(in crate::hcp) runs: Vec<String>,
@@ -154,7 +156,9 @@ impl World {
 
     pub fn upload(&mut self, id: &str, configuration: Configuration) -> Option<()> {
         let version = self.new_id("cv");
-        self.workspaces.get_mut(id)?.configuration = Some((version, Arc::new(configuration)));
+        let workspace = self.workspaces.get_mut(id)?;
+        workspace.fetched_from = workspace.settings["vcs-repo"].clone();
+        workspace.configuration = Some((version, Arc::new(configuration)));
         Some(())
     }
 

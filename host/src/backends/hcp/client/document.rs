@@ -70,6 +70,12 @@ impl<A> Resource<A> {
         self.linkage(name)
     }
 
+    /// Whether the reply says that a relationship has no target. Leaving it out does not say so.
+    pub fn has_none(&self, name: &str) -> bool {
+        let data = self.relationships.get(name).and_then(|it| it.data.as_ref());
+        data.is_some_and(|data| data.get() == "null")
+    }
+
     /// The id of the target of a to-one relationship.
     pub fn related_id(&self, name: &str) -> Option<String> {
         self.related(name).map(|target| target.id)
@@ -126,7 +132,13 @@ impl<'de> Deserialize<'de> for Included {
 
 #[derive(Debug, Deserialize)]
 struct Relationship {
+    /// `None` only if the key is missing.
+    #[serde(default, deserialize_with = "present")]
     data: Option<Box<RawValue>>,
+}
+
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Box::deserialize(deserializer).map(Some)
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -60,11 +60,21 @@ impl Client {
         }
     }
 
-    /// Whether the file that `request` would redirect to exists, without fetching it.
+    /// The same, where a file that is not ready is an error.
+    pub async fn follow_ready(
+        &self,
+        what: &'static str,
+        request: Request,
+    ) -> Result<Download, Error> {
+        let unready = || failed(what, Failure::NoReply("it is not ready".into()));
+        self.follow(what, request).await?.ok_or_else(unready)
+    }
+
+    /// Whether the file that `request` would redirect to is offered to this token, without fetching it.
     pub async fn offers(&self, request: Request) -> Result<bool, Error> {
         match self.exchange(&request).await {
             Ok(response) => Ok(response.status() != StatusCode::NO_CONTENT),
-            Err(error) if error.is_not_found() => Ok(false),
+            Err(error) if matches!(error.status(), Some(403 | 404)) => Ok(false),
             Err(error) => Err(error),
         }
     }

@@ -4,7 +4,9 @@
 mod fuzz;
 pub mod log;
 mod run;
+mod warnings;
 mod workspace;
 
 pub use run::{Run, phase};
-pub use workspace::{Assessment, Attributes, Snapshot, StateVersion, VcsRepo};
+pub use warnings::warnings;
+pub use workspace::{Assessment, Attributes, CurrentState, Snapshot, StateVersion, VcsRepo};

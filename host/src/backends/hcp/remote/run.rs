@@ -29,7 +29,11 @@ pub struct Run {
     pub killed: bool,
     /// Whether a VCS push, a run trigger or a schedule started it.
     pub automatic: bool,
-    /// The addresses that it is limited to.
+    /// Whether it applies with nobody's confirmation.
+    pub auto_apply: bool,
+    /// Whether its apply began.
+    pub began_applying: bool,
+    /// The resources or actions that it is limited to.
     pub targets: Vec<String>,
     /// The first line of its message, which carries the nonce of a run of ours.
     pub message: String,
@@ -59,7 +63,9 @@ pub struct Attributes {
     refresh_only: Option<bool>,
     plan_only: Option<bool>,
     has_changes: Option<bool>,
+    auto_apply: Option<bool>,
     target_addrs: Option<Vec<String>>,
+    invoke_action_addrs: Option<Vec<String>>,
     #[serde(deserialize_with = "null_as_default")]
     status_timestamps: BTreeMap<String, Option<String>>,
     #[serde(deserialize_with = "null_as_default")]
@@ -106,6 +112,8 @@ impl From<Resource<Attributes>> for Run {
             discardable: run.actions.is_discardable == Some(true),
             killed: run.reached("applying") && run.reached("force_canceled"),
             automatic: run.is_automatic(),
+            auto_apply: run.auto_apply == Some(true),
+            began_applying: run.reached("applying"),
             message: first_line
                 .unwrap_or_default()
                 .chars()
@@ -113,7 +121,11 @@ impl From<Resource<Attributes>> for Run {
                 .collect(),
             since: run.entered(phase),
             created_at: run.created_at,
-            targets: run.target_addrs.unwrap_or_default(),
+            targets: [run.target_addrs, run.invoke_action_addrs]
+                .into_iter()
+                .flatten()
+                .flatten()
+                .collect(),
             terraform_version: run.terraform_version,
             status: run.status,
             workspace_id,
@@ -230,6 +242,12 @@ mod tests {
         assert_eq!(run(json!({"status": "planned"})).phase, Phase::Planning);
         let flagged = json!({"status": "a_new_status", "actions": {"is-confirmable": true}});
         assert_eq!(run(flagged).phase, Phase::AwaitingConfirmation);
+    }
+
+    #[test]
+    fn a_run_needs_approval_unless_the_server_says_that_it_does_not() {
+        assert!(run(json!({"auto-apply": true})).auto_apply);
+        assert!(!run(json!({})).auto_apply);
     }
 
     #[test]

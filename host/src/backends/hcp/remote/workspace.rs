@@ -29,8 +29,10 @@ pub struct Snapshot {
     pub locked_by: Option<Identifier>,
     /// The run in progress, or else the last that finished. Never a plan-only or queued run.
     pub current_run: Option<Run>,
-    /// Its current state, if any was ever written.
-    pub state: Option<StateVersion>,
+    /// Its current state.
+    pub state: CurrentState,
+    /// The configuration that a run gets if it names none.
+    pub configuration_version: Option<String>,
     /// Its latest health assessment.
     pub assessment: Option<Assessment>,
 }
@@ -87,6 +89,20 @@ pub struct Permissions {
     pub can_destroy: Option<bool>,
     /// Present, true or false, exactly on servers that have safe-delete.
     pub can_force_delete: Option<bool>,
+    /// Whether it may read state, without which every request for state answers 404.
+    pub can_read_state_versions: Option<bool>,
+}
+
+/// What a server says of a workspace's state.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum CurrentState {
+    /// Nothing.
+    #[default]
+    Unknown,
+    /// None was ever written.
+    Absent,
+    /// This is the latest version.
+    Version(StateVersion),
 }
 
 /// A version of a workspace's state.
@@ -96,6 +112,8 @@ pub struct StateVersion {
     pub id: String,
     /// Whether its resources and outputs have been extracted; `None` if the server did not say.
     pub processed: Option<bool>,
+    /// How many managed resources it lists, if it has a list.
+    pub listed: Option<u64>,
     /// When it was written.
     pub created_at: Option<Timestamp>,
 }
@@ -119,16 +137,21 @@ impl Snapshot {
             Some(run) => Some(included.get::<run::Attributes>(&run)?.into()),
             None => None,
         };
-        let state = resource.related("current-state-version").map(|version| {
-            let details: StateAttributes = sideloaded(included, &version).unwrap_or_default();
-            StateVersion::new(version.id, details)
-        });
+        let state = match resource.related("current-state-version") {
+            Some(version) => {
+                let details: StateAttributes = sideloaded(included, &version).unwrap_or_default();
+                CurrentState::Version(StateVersion::new(version.id, &details))
+            }
+            None if resource.has_none("current-state-version") => CurrentState::Absent,
+            None => CurrentState::Unknown,
+        };
         let assessment = resource.related("current-assessment-result");
         Some(Self {
             organization: resource.related_id("organization"),
             project_id: resource.related_id("project"),
             agent_pool_id: resource.related_id("agent-pool"),
             ssh_key_id: resource.related_id("ssh-key"),
+            configuration_version: resource.related_id("current-configuration-version"),
             locked_by: resource.related("locked-by"),
             assessment: assessment.and_then(|result| sideloaded(included, &result)),
             current_run,
@@ -140,13 +163,24 @@ impl Snapshot {
 
     /// How many resources the state holds, if the count is known to describe the latest state.
     pub fn resources(&self, now: Timestamp) -> Option<u64> {
-        let processed = self
-            .state
-            .as_ref()
-            .is_none_or(|state| state.processed == Some(true));
-        self.attributes
-            .resource_count
-            .filter(|_| processed && !self.state_is_coming(now))
+        let count = self.attributes.resource_count;
+        let some = count.filter(|count| *count > 0);
+        match &self.state {
+            _ if self.state_is_coming(now) => None,
+            CurrentState::Unknown => some,
+            CurrentState::Absent => count.or(Some(0)),
+            CurrentState::Version(state) if state.processed == Some(true) => {
+                some.or(state.listed).or(count)
+            }
+            CurrentState::Version(_) => None,
+        }
+    }
+
+    /// Whether this token may read the state; `None` if the server does not say.
+    pub fn may_read_state(&self) -> Option<bool> {
+        let permissions = self.attributes.permissions;
+        // Only an admin may delete a workspace.
+        (permissions.can_read_state_versions).or(permissions.can_destroy.filter(|admin| *admin))
     }
 
     /// Whether the current run has written state, or may have, that is not current yet.
@@ -161,7 +195,7 @@ impl Snapshot {
         if !run.phase.has_ended() {
             return matches!(run.phase, Phase::Applying | Phase::Unknown);
         }
-        let state_is_older = match &self.state {
+        let state_is_older = match self.state.version() {
             Some(state) => state.created_at.is_some_and(|at| Some(at) < run.created_at),
             None => true,
         };
@@ -172,17 +206,37 @@ impl Snapshot {
     }
 }
 
+impl CurrentState {
+    /// The latest version, if one is known.
+    pub fn version(&self) -> Option<&StateVersion> {
+        match self {
+            Self::Version(version) => Some(version),
+            Self::Unknown | Self::Absent => None,
+        }
+    }
+}
+
 impl StateVersion {
-    /// Sends a request that answers with a state version.
-    pub async fn fetch(client: &Client, request: Request) -> Result<Self, Error> {
+    /// Sends a request that answers with a state version. The address of its file is a secret.
+    pub async fn fetch(client: &Client, request: Request) -> Result<(Self, Option<String>), Error> {
         let Resource::<StateAttributes> { id, attributes, .. } = client.one(request).await?;
-        Ok(Self::new(id, attributes))
+        Ok((
+            Self::new(id, &attributes),
+            attributes.hosted_state_download_url,
+        ))
     }
 
-    fn new(id: String, attributes: StateAttributes) -> Self {
+    fn new(id: String, attributes: &StateAttributes) -> Self {
+        let managed = |resources: &Vec<Listed>| {
+            let managed = resources
+                .iter()
+                .filter(|it| !it.r#type.starts_with("data."));
+            managed.fold(0, |sum: u64, it| sum.saturating_add(it.count.unwrap_or(1)))
+        };
         Self {
             id,
             processed: attributes.resources_processed,
+            listed: attributes.resources.as_ref().map(managed),
             created_at: attributes.created_at,
         }
     }
@@ -195,7 +249,16 @@ const STATE_DELAY: SignedDuration = SignedDuration::from_secs(60);
 #[serde(rename_all = "kebab-case")]
 struct StateAttributes {
     resources_processed: Option<bool>,
+    resources: Option<Vec<Listed>>,
+    hosted_state_download_url: Option<String>,
     created_at: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Listed {
+    r#type: String,
+    count: Option<u64>,
 }
 
 fn sideloaded<A: DeserializeOwned>(included: &Included, target: &Identifier) -> Option<A> {
@@ -227,8 +290,9 @@ mod tests {
                 ..Attributes::default()
             },
             current_run: Some(run),
-            state: Some(StateVersion {
+            state: CurrentState::Version(StateVersion {
                 id: "sv-1".into(),
+                listed: None,
                 processed,
                 created_at: Some(at(state_written)),
             }),
@@ -257,6 +321,27 @@ mod tests {
     #[test]
     fn an_apply_that_wrote_no_state_does_not_hide_the_count_for_ever() {
         assert_eq!(after_a_destroy(50, Some(true)).resources(at(300)), Some(3));
+    }
+
+    #[test]
+    fn a_count_of_zero_stands_only_if_the_server_says_that_there_is_no_state() {
+        for (relationships, expected) in [
+            (r#"{"current-state-version": {"data": null}}"#, Some(0)),
+            (r#"{"current-state-version": {"links": {}}}"#, None),
+            (r#"{"current-state-version": {"data": {}}}"#, None),
+            ("{}", None),
+        ] {
+            let text = format!(
+                r#"{{"id": "ws-1", "attributes": {{"resource-count": 0}}, "relationships": {relationships}}}"#
+            );
+            let snapshot =
+                Snapshot::join(serde_json::from_str(&text).unwrap(), &Included::default());
+            assert_eq!(
+                snapshot.unwrap().resources(at(0)),
+                expected,
+                "{relationships}"
+            );
+        }
     }
 
     #[test]

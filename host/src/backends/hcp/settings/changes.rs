@@ -65,6 +65,17 @@ impl<'a> Settings<'a> {
         self.compare(Some(remote))
     }
 
+    /// Whether the workspace is to get its code from elsewhere than it does now.
+    pub fn moves_source(&self, remote: &Snapshot) -> bool {
+        match (&self.spec.version_control, &remote.attributes.vcs_repo) {
+            (Some(wanted), Some(found)) => {
+                or_empty(wanted.branch.as_ref()) != or_empty(found.branch.as_ref())
+                    || wanted.repository.is_some() && wanted.repository != found.identifier
+            }
+            (wanted, found) => wanted.is_some() != found.is_some(),
+        }
+    }
+
     /// A deletion changes only the one setting without which its destroy cannot start.
     pub fn for_deletion(&self, remote: &Snapshot) -> Changes {
         let mut changes = Changes::default();

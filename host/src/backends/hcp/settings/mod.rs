@@ -64,7 +64,20 @@ pub async fn write(
             || handle.cause == Cause::Edited
     });
     if !changes.is_empty() && notes.0.is_none() {
+        let outdated = handle.status.outdated_configuration_version.clone();
+        // A workspace that is adopted without a repository is taken with the code that it has.
+        let had_source = spec.version_control.is_some() || handle.status.update_at.is_some();
+        let moves_source = !deleting && had_source && settings.moves_source(&sight.snapshot);
+        if moves_source {
+            // Stored first: after a crash, nothing else would tell the old code from the new.
+            (handle.status.outdated_configuration_version)
+                .clone_from(&sight.snapshot.configuration_version);
+            handle.save().await?;
+        }
         let refused = update(handle, sight, &changes).await?;
+        if moves_source && settings.moves_source(&sight.snapshot) {
+            handle.status.outdated_configuration_version = outdated;
+        }
         let changes = differences(sight);
         notes.0 = (!changes.is_empty()).then(|| {
             let ignored = format!(

@@ -1,0 +1,175 @@
+//! What an object says of which workspace is its own, and which of several claims prevails.
+
+use jiff::Timestamp;
+use kube::api::ObjectMeta;
+use kube::{Resource, ResourceExt};
+use runwarden_sdk::Kind;
+use serde::Deserialize;
+
+use crate::api::Managed;
+use crate::api::workspace::Workspace;
+use crate::api::workspace::annotations::{ADOPT, WORKSPACE};
+use crate::backends::hcp::identity::Link;
+use crate::cluster::Key;
+use crate::lifecycle::annotations;
+
+/// One object's claim to a workspace.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub key: Key,
+    pub basis: Basis,
+    /// The workspace's id, unless the object knows it only by name.
+    pub id: Option<String>,
+    /// See [`full_name`].
+    pub name: String,
+    pub deleting: bool,
+    created_at: Option<Timestamp>,
+}
+
+/// What a claim rests on, strongest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Basis {
+    /// Status has the id, and so has the link, which the operator writes only for an owner.
+    Confirmed,
+    /// Only status has the id, as after a takeover or a patch.
+    Status,
+    /// Only the link has it, as after a restore.
+    Link,
+    /// The object is about to take the workspace.
+    Adoption,
+    /// The object has no workspace, and its spec gives this one's name.
+    Name,
+}
+
+/// As much of a Workspace as its claim needs.
+#[derive(Clone, Debug, Default, Deserialize, Resource)]
+#[resource(inherit = Workspace)]
+#[serde(default)]
+pub struct Claimant {
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Spec {
+    organization: String,
+    name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    #[serde(rename = "workspaceID")]
+    workspace_id: String,
+}
+
+impl Claim {
+    /// Of two claims to one workspace, the lesser prevails. `marked` is the object that the
+    /// workspace was created for.
+    pub fn rank(&self, marked: Option<&Key>) -> impl Ord + use<'_> {
+        (
+            self.basis,
+            marked != Some(&self.key),
+            self.created_at,
+            &self.key,
+        )
+    }
+}
+
+impl Claimant {
+    /// `None` for an object that is on its way out, and has nothing left to do with a workspace.
+    pub fn claim(&self, installation: &str) -> Option<Claim> {
+        let key = Key::of(Kind::Workspace, &self.metadata);
+        let annotation = |name| annotations::value(self.annotations(), name);
+        let linked = (annotation(WORKSPACE).and_then(Link::parse))
+            .filter(|link| link.owner.installation == installation && link.owner.key == key)
+            .map(|link| link.id);
+        let held = Some(self.status.workspace_id.clone()).filter(|id| !id.is_empty());
+        let (basis, id) = match (held, linked, annotation(ADOPT)) {
+            (Some(held), Some(linked), _) if held == linked => (Basis::Confirmed, Some(held)),
+            (Some(held), ..) => (Basis::Status, Some(held)),
+            (_, Some(linked), _) => (Basis::Link, Some(linked)),
+            (.., Some(adopted)) => (Basis::Adoption, Some(adopted.to_owned())),
+            _ => (Basis::Name, None),
+        };
+        let deleting = self.metadata.deletion_timestamp.is_some();
+        let released = !(self.finalizers().iter()).any(|held| held == Workspace::FINALIZER);
+        let leaving = deleting && (released || basis >= Basis::Adoption);
+        (!leaving).then(|| Claim {
+            key,
+            basis,
+            id,
+            name: full_name(&self.spec.organization, &self.spec.name),
+            deleting,
+            created_at: self.metadata.creation_timestamp.as_ref().map(|at| at.0),
+        })
+    }
+}
+
+impl From<&Workspace> for Claimant {
+    fn from(object: &Workspace) -> Self {
+        let workspace_id = object.status().map(|status| status.workspace_id.clone());
+        Self {
+            metadata: ObjectMeta {
+                managed_fields: None,
+                ..object.metadata.clone()
+            },
+            spec: Spec {
+                organization: object.spec.organization.clone(),
+                name: object.spec.name.clone(),
+            },
+            status: Status {
+                workspace_id: workspace_id.unwrap_or_default(),
+            },
+        }
+    }
+}
+
+/// `organization/name` in lower case, which no id looks like.
+pub fn full_name(organization: &str, name: &str) -> String {
+    format!("{organization}/{name}").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn claim(object: &str, year: u32, status: &str, linked_for: &str) -> Claim {
+        let (namespace, name) = object.split_once('/').unwrap();
+        let link = format!("host/acme/ws-1 for here/{linked_for}");
+        let claimant: Claimant = serde_json::from_value(json!({
+            "metadata": {
+                "namespace": namespace, "name": name,
+                "creationTimestamp": format!("{year}-01-01T00:00:00Z"),
+                "annotations": {WORKSPACE: link, ADOPT: "ws-1"},
+            },
+            "status": {"workspaceID": status},
+        }))
+        .unwrap();
+        claimant.claim("here").unwrap()
+    }
+
+    #[test]
+    fn an_owner_prevails_over_any_newcomer_however_old() {
+        let owner = claim("prod/net", 2026, "ws-1", "prod/net");
+        for newcomer in [
+            claim("dev/net", 2020, "ws-1", "prod/net"),
+            claim("dev/net", 2020, "", "dev/net"),
+            claim("dev/net", 2020, "", "prod/net"),
+        ] {
+            let marked = Some(&newcomer.key);
+            assert!(owner.rank(marked) < newcomer.rank(marked), "{newcomer:?}");
+        }
+    }
+
+    #[test]
+    fn of_equals_the_marked_one_prevails_and_otherwise_the_older() {
+        let (older, newer) = (claim("z/z", 2020, "", "z/z"), claim("a/a", 2026, "", "a/a"));
+        assert!(older.rank(None) < newer.rank(None));
+        assert!(newer.rank(Some(&newer.key)) < older.rank(Some(&newer.key)));
+    }
+}

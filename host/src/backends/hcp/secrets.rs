@@ -1,0 +1,179 @@
+//! The secret values that a workspace's runs may print, and whether all of them are known.
+
+use std::collections::VecDeque;
+
+use runwarden_sdk::Plan;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+
+use super::client::{Error, Request};
+use super::inputs::Inputs;
+use super::link::annotation;
+use super::session::Session;
+use crate::api::workspace::Workspace;
+use crate::api::workspace::annotations::SHOW_LOG_TEXT;
+use crate::cluster::Handle;
+use crate::lifecycle::errors::printable;
+use crate::lifecycle::redact::instance_keys;
+use crate::lifecycle::{ObservedRun, Redactor};
+
+/// The secret values of the latest inputs, by their digest. A run keeps those that it began with.
+#[derive(Default)]
+pub struct Notes(VecDeque<(String, Vec<SecretString>)>);
+
+/// What is known, during one pass, of a workspace's secrets.
+pub struct Secrets<'a> {
+    notes: &'a Notes,
+    inputs: &'a Inputs,
+    session: &'a Session,
+}
+
+const REMEMBERED_INPUTS: usize = 8;
+
+impl Notes {
+    /// Takes in the current inputs, whose digest is `None` if one of them cannot be read.
+    pub fn with<'a>(
+        &'a mut self,
+        inputs: &'a Inputs,
+        digest: Option<String>,
+        session: &'a Session,
+    ) -> Secrets<'a> {
+        if let Some(digest) = digest.filter(|digest| !self.has(digest)) {
+            let values = inputs.secrets().filter_map(|input| input.value.clone());
+            self.0.push_front((digest, values.collect()));
+            self.0.truncate(REMEMBERED_INPUTS);
+        }
+        Secrets {
+            notes: self,
+            inputs,
+            session,
+        }
+    }
+
+    fn has(&self, digest: &str) -> bool {
+        self.0.iter().any(|(known, _)| known == digest)
+    }
+}
+
+impl Secrets<'_> {
+    /// Finds every value that is known.
+    pub fn redactor(&self) -> Redactor {
+        let current = self
+            .inputs
+            .secrets()
+            .filter_map(|input| input.value.as_ref());
+        let earlier = self.notes.0.iter().flat_map(|(_, values)| values);
+        Redactor::new(
+            current
+                .chain(earlier)
+                .chain([&self.session.token])
+                .map(ExposeSecret::expose_secret),
+        )
+    }
+
+    /// Whether the workspace has been given a value that can no longer be read from its Secret.
+    pub fn has_lost_one(&self, handle: &Handle<Workspace>) -> bool {
+        let written = &handle.status.variables;
+        (self.inputs.secrets().filter(|input| input.value.is_none())).any(|input| {
+            (written.iter())
+                .any(|it| it.name == input.variable.name && it.category == input.category)
+        })
+    }
+
+    /// Blanks the known values in a plan, or every key in it if the run had others.
+    pub fn redact_plan(&self, handle: &Handle<Workspace>, run: &ObservedRun, plan: &mut Plan) {
+        let mut redactor = self.redactor();
+        if !self.covers(handle, run) {
+            let moved = plan.moves.iter().flat_map(|it| [&it.from, &it.to]);
+            let addresses = plan.changes.iter().map(|it| &it.address).chain(moved);
+            redactor.extend(
+                addresses
+                    .flat_map(|it| instance_keys(it))
+                    .map(|(_, key)| key),
+            );
+            plan.changes.iter_mut().for_each(|it| it.attributes = None);
+        }
+        redactor.plan(plan);
+    }
+
+    /// Why text from this run's log cannot be shown, if it may hold a value that is not known.
+    pub async fn why_withheld(
+        &self,
+        handle: &Handle<Workspace>,
+        run: &ObservedRun,
+    ) -> Result<Option<String>, Error> {
+        if !self.covers(handle, run) {
+            return Ok(Some("The text is withheld, because a Secret has changed or gone since the run began. Read it in the run's log.".into()));
+        }
+        if annotation(handle, SHOW_LOG_TEXT).as_deref() == Some("true") {
+            return Ok(None);
+        }
+        Ok(self.sensitive_set(handle).await?.map(|set| {
+            format!(
+                "The text is withheld, because it may hold a sensitive value from variable set {}. \
+                 Read it in the run's log, or set the annotation `{SHOW_LOG_TEXT}` to \"true\" for later runs.",
+                printable(&set, 100)
+            )
+        }))
+    }
+
+    /// Whether every secret value that the spec gave this run is known.
+    fn covers(&self, handle: &Handle<Workspace>, run: &ObservedRun) -> bool {
+        let tracked = handle
+            .memory()
+            .tracked
+            .as_ref()
+            .filter(|it| it.id == run.id);
+        let made_from = tracked.and_then(|it| it.input_digest.as_deref());
+        let forgotten = made_from.is_some_and(|digest| !self.notes.has(digest));
+        (self.inputs.secrets()).all(|input| input.value.is_some() && !forgotten)
+    }
+
+    /// A variable set of the workspace that has a sensitive variable, or does not show that it has none.
+    async fn sensitive_set(&self, handle: &Handle<Workspace>) -> Result<Option<String>, Error> {
+        let client = &self.session.client;
+        let sets = match client
+            .list::<Set>(Request::get(&[
+                "workspaces",
+                &handle.status.workspace_id,
+                "varsets",
+            ]))
+            .await
+        {
+            // A server without variable sets answers so, too.
+            Err(error) if !error.is_transient() => {
+                return Ok(
+                    (handle.object().spec.variable_sets.first()).map(|set| set.label().to_owned())
+                );
+            }
+            sets => sets?,
+        };
+        for set in sets
+            .into_iter()
+            .filter(|set| set.attributes.var_count != Some(0))
+        {
+            let request = Request::get(&["varsets", &set.id, "relationships", "vars"]);
+            match client.list::<Variable>(request).await {
+                Ok(variables)
+                    if variables
+                        .iter()
+                        .all(|it| it.attributes.sensitive == Some(false)) => {}
+                Err(error) if error.is_transient() => return Err(error),
+                _ => return Ok(Some(set.attributes.name)),
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Set {
+    name: String,
+    var_count: Option<u64>,
+}
+
+#[derive(Deserialize)]
+struct Variable {
+    sensitive: Option<bool>,
+}

@@ -1,0 +1,115 @@
+//! Which configuration version a run must name: one that holds the code that the spec names.
+//!
+//! After a change of repository or branch, the server goes on offering the old code until it has
+//! fetched the new.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::client::{Client, Document, Request, Resource};
+use crate::api::workspace::{VersionControl, Workspace};
+use crate::cluster::Handle;
+use crate::lifecycle::errors::printable;
+use crate::lifecycle::{Reason, Standing};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Version {
+    status: Option<String>,
+}
+
+/// Where a version was fetched from. Whatever the server leaves out is unknown.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Ingress {
+    identifier: Option<String>,
+    branch: Option<String>,
+    on_default_branch: Option<bool>,
+}
+
+/// The id of the version to run, or why there is none yet. `None` leaves the choice to the server.
+pub async fn version(
+    client: &Client,
+    handle: &Handle<Workspace>,
+) -> Result<Option<String>, Standing> {
+    let vcs = handle.object().spec.version_control.as_ref();
+    let outdated = handle.status.outdated_configuration_version.as_ref();
+    // A deletion writes no settings, and destroys with the code that there is.
+    if handle.is_deleting() || vcs.is_none() && outdated.is_none() {
+        return Ok(None);
+    }
+    let request = Request::get(&["workspaces", &handle.status.workspace_id]);
+    let read = match client
+        .document(request.clone().query("include", SIDELOADS))
+        .await
+    {
+        Err(error) if error.status() == Some(400) => client.document(request).await,
+        read => read,
+    };
+    let Document::<Resource<IgnoredAny>> { data, included, .. } =
+        read.map_err(|error| error.standing())?;
+    let Some(current) = data.related("current-configuration-version") else {
+        return Ok(None);
+    };
+    let version = included.get::<Version>(&current);
+    let ingress = (version.as_ref())
+        .and_then(|version| included.get::<Ingress>(&version.related("ingress-attributes")?))
+        .map_or_else(Ingress::default, |ingress| ingress.attributes);
+    let fits = vcs.and_then(|vcs| ingress.is_of(vcs, outdated.is_some()));
+    let status = version.and_then(|version| version.attributes.status);
+    let id = current.id;
+    match (fits.unwrap_or(outdated != Some(&id)), status.as_deref()) {
+        (false, _) => Err(waiting(vcs, &id)),
+        (_, Some("pending" | "fetching")) => Err(Standing::reconciling(
+            Reason::BackendBusy,
+            format!("The server is still fetching configuration version {id}."),
+        )),
+        (_, Some("errored")) => Err(Standing::stalled(
+            Reason::SourceUnavailable,
+            format!(
+                "The server could not fetch configuration version {id}. Correct `spec.versionControl`, or push a commit."
+            ),
+        )),
+        _ => Ok(Some(id)),
+    }
+}
+
+const SIDELOADS: &str =
+    "current_configuration_version,current_configuration_version.ingress_attributes";
+
+impl Ingress {
+    /// Whether it is the spec's repository and branch; `None` if the server does not say enough.
+    fn is_of(&self, vcs: &VersionControl, spec_has_changed: bool) -> Option<bool> {
+        let branch = match vcs.branch.as_deref().filter(|name| !name.is_empty()) {
+            Some(wanted) => self.branch.as_ref().map(|found| found == wanted),
+            // Nothing promises that every provider sets this flag, so alone it holds no run.
+            None => self.on_default_branch.filter(|on| *on || spec_has_changed),
+        };
+        let repositories = self.identifier.as_ref().zip(vcs.repository.as_ref());
+        let repository = repositories.map(|(found, wanted)| found.eq_ignore_ascii_case(wanted));
+        match (repository, branch) {
+            (Some(false), _) | (_, Some(false)) => Some(false),
+            (repository, branch) => repository.and(branch),
+        }
+    }
+}
+
+fn waiting(vcs: Option<&VersionControl>, old: &str) -> Standing {
+    let Some(vcs) = vcs else {
+        let message = format!(
+            "The repository was disconnected, and configuration version {old} still holds its code. \
+             Upload a configuration, or set `spec.versionControl`."
+        );
+        return Standing::stalled(Reason::SourceUnavailable, message);
+    };
+    let branch = match vcs.branch.as_deref() {
+        None | Some("") => "the default branch".to_owned(),
+        Some(name) => format!("branch {}", printable(name, 200)),
+    };
+    let repository = printable(vcs.repository.as_deref().unwrap_or("the repository"), 200);
+    let message = format!(
+        "Waiting for a configuration version from {branch} of {repository}, since {old} holds other code. \
+         If none comes, push a commit to that branch."
+    );
+    Standing::reconciling(Reason::BackendBusy, message)
+}

@@ -1,0 +1,246 @@
+//! Which state a workspace has, and how many resources that holds. Only proof makes it empty.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::client::{Client, Error, Request};
+use super::observe::Sight;
+use super::poller::Freshness;
+use super::remote::{CurrentState, Snapshot, StateVersion};
+use crate::api::workspace::{DeletionPolicy, Workspace};
+use crate::cluster::{Cause, Handle};
+use crate::lifecycle::{Reason, Standing};
+
+/// What has been learned of the state beyond what a poll shows.
+#[derive(Default)]
+pub struct Notes {
+    /// The last version that was found to be processed.
+    processed: Option<String>,
+    /// The last version whose resources were counted at the source, and their number.
+    counted: Option<(String, u64)>,
+    /// The state version and the finished run that were last seen.
+    latest: (Option<String>, Option<String>),
+    /// When a safe-delete was refused for the resources that those left.
+    refused_at: Option<Instant>,
+}
+
+/// A workspace's state, as far as it is known.
+pub struct Reading {
+    /// The workspace, with whatever more was learned of its state.
+    pub snapshot: Arc<Snapshot>,
+    pub resources: Option<u64>,
+    /// Why the resources cannot be counted, if waiting will not help.
+    pub doubt: Option<Standing>,
+}
+
+/// How long a refused safe-delete outweighs a count of zero, if nothing else changes.
+const REFUSAL_HOLDS: Duration = Duration::from_secs(300);
+
+impl Notes {
+    /// The server will not delete the workspace, because it manages resources.
+    pub fn note_refusal(&mut self) {
+        self.refused_at = Some(Instant::now());
+    }
+
+    /// Whether a refusal still speaks against the emptiness of this state.
+    fn refusal_stands(&mut self, handle: &Handle<Workspace>, snapshot: &Snapshot) -> bool {
+        let run = snapshot.current_run.as_ref();
+        let ended = run.filter(|run| run.phase.has_ended());
+        let latest = (
+            snapshot.state.version().map(|state| state.id.clone()),
+            ended.map(|run| run.id.clone()).or(self.latest.1.clone()),
+        );
+        let changed = std::mem::replace(&mut self.latest, latest.clone()) != latest;
+        // A destroy that the refusal led to would be discarded if the state looked empty again.
+        let memory = handle.memory();
+        let idle = run == ended
+            && memory.intent.is_none()
+            && memory.tracked.iter().all(|run| run.phase.has_ended());
+        self.refused_at.take_if(|at| {
+            changed || idle && (handle.cause == Cause::Edited || at.elapsed() > REFUSAL_HOLDS)
+        });
+        self.refused_at.is_some()
+    }
+}
+
+/// Asks the server no more than it must: only if a poll leaves the state out, or a deletion is
+/// about to rely on a count of zero.
+pub async fn read(
+    handle: &Handle<Workspace>,
+    notes: &mut Notes,
+    sight: &Sight,
+) -> Result<Reading, Error> {
+    let snapshot = with_processing(sight, notes).await?;
+    let ending =
+        handle.is_deleting() && handle.object().spec.deletion_policy != DeletionPolicy::Retain;
+    let mut reading = Reading {
+        resources: snapshot.resources(Timestamp::now()),
+        doubt: None,
+        snapshot,
+    };
+    if reading.snapshot.state == CurrentState::Unknown || ending && reading.resources == Some(0) {
+        reading.confirm(&sight.watch.session.client, notes).await?;
+    } else if ending
+        && reading.resources.is_none()
+        && reading.snapshot.may_read_state() == Some(false)
+    {
+        reading.doubt = Some(unreadable("This token may not read the workspace's state."));
+    }
+    if notes.refusal_stands(handle, &reading.snapshot) && reading.resources == Some(0) {
+        reading.resources = None;
+        reading.doubt = Some(unreadable(
+            "The server counts no resources, yet refuses a safe-delete because it manages some.",
+        ));
+    }
+    Ok(reading)
+}
+
+impl Reading {
+    /// Replaces the workspace's own count with that of its state.
+    async fn confirm(&mut self, client: &Client, notes: &mut Notes) -> Result<(), Error> {
+        let polled = self.snapshot.state.clone();
+        if let Some(count) = polled
+            .version()
+            .and_then(|version| counted(notes, &version.id))
+        {
+            self.resources = Some(count);
+            return Ok(());
+        }
+        let (version, url) = match StateVersion::fetch(client, current(&self.snapshot)).await {
+            Err(error) if matches!(error.status(), Some(403 | 404)) => {
+                self.note_none_shown();
+                return Ok(());
+            }
+            found => found?,
+        };
+        Arc::make_mut(&mut self.snapshot).state = CurrentState::Version(version.clone());
+        if self.snapshot.state_is_coming(Timestamp::now()) {
+            self.resources = None;
+            return Ok(());
+        }
+        let listed = version.listed.filter(|_| version.processed == Some(true));
+        let count = match counted(notes, &version.id).or(listed.filter(|count| *count > 0)) {
+            Some(count) => Ok(count),
+            None => count_in_file(client, &version.id, url.as_deref()).await,
+        };
+        match count {
+            Ok(count) => {
+                notes.counted = Some((version.id, count));
+                self.resources = Some(count);
+            }
+            // A server that leaves the state out of a workspace may leave its resources out too.
+            Err(_) if polled != CurrentState::Unknown && listed.is_some() => {
+                self.resources = listed
+            }
+            Err(error) => {
+                self.resources.take_if(|count| *count == 0);
+                self.doubt =
+                    (self.resources.is_none() && version.processed != Some(false)).then(|| {
+                        unreadable(&format!(
+                            "State version {} cannot be read: {error}.",
+                            version.id
+                        ))
+                    });
+            }
+        }
+        Ok(())
+    }
+
+    /// The server answers 404 both where there is no state and where the token may not read it.
+    fn note_none_shown(&mut self) {
+        let snapshot = Arc::make_mut(&mut self.snapshot);
+        let applied =
+            (snapshot.current_run.iter()).any(|run| run.status == "applied" && run.has_changes);
+        let proven = match snapshot.state {
+            CurrentState::Absent => true,
+            CurrentState::Unknown => {
+                snapshot.may_read_state() == Some(true) && !applied && self.resources.is_none()
+            }
+            CurrentState::Version(_) => false,
+        };
+        if proven {
+            snapshot.state = CurrentState::Absent;
+            self.resources = (!snapshot.state_is_coming(Timestamp::now())).then_some(0);
+        } else if self.resources.is_none_or(|count| count == 0) {
+            self.resources = None;
+            self.doubt = (!snapshot.state_is_coming(Timestamp::now()))
+                .then(|| unreadable("The server does not show the workspace's state. The token needs permission to read state versions."));
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct StateFile {
+    resources: Vec<StateResource>,
+}
+
+#[derive(Deserialize)]
+struct StateResource {
+    mode: String,
+    #[serde(default)]
+    instances: Vec<IgnoredAny>,
+}
+
+/// The managed resources in the state file itself. None of its values is kept.
+async fn count_in_file(client: &Client, id: &str, url: Option<&str>) -> Result<u64, Error> {
+    const WHAT: &str = "the state";
+    let signed = match url {
+        Some(url) => Some(client.download(WHAT, url).await),
+        None => None,
+    };
+    let download = match signed {
+        Some(Err(error)) if error.is_transient() => return Err(error),
+        Some(Ok(download)) => download,
+        // Some servers give an address in the API, which needs the token.
+        _ => {
+            client
+                .follow_ready(WHAT, Request::get(&["state-versions", id, "download"]))
+                .await?
+        }
+    };
+    let file: StateFile = download.parse(|json| serde_json::from_reader(json)).await?;
+    let managed = file.resources.iter().filter(|it| it.mode != "data");
+    Ok(managed.map(|it| it.instances.len() as u64).sum())
+}
+
+/// Older servers do not sideload the state version, so whether it is processed takes a request.
+async fn with_processing(sight: &Sight, notes: &mut Notes) -> Result<Arc<Snapshot>, Error> {
+    let mut snapshot = Arc::clone(&sight.snapshot);
+    let Some(state) = (snapshot.state.version()).filter(|state| state.processed.is_none()) else {
+        return Ok(snapshot);
+    };
+    if notes.processed.as_ref() != Some(&state.id) {
+        match StateVersion::fetch(&sight.watch.session.client, current(&snapshot)).await {
+            Ok((current, _)) if current.processed == Some(true) => {
+                // The count in hand was read before the state was known to be processed.
+                sight.watch.subscription.written();
+                snapshot = sight.watch.subscription.snapshot(Freshness::Fresh).await?;
+                notes.processed = Some(current.id);
+            }
+            Ok(_) => {}
+            Err(error) if error.is_not_found() => return Ok(snapshot),
+            Err(error) => return Err(error),
+        }
+    }
+    if let CurrentState::Version(state) = &mut Arc::make_mut(&mut snapshot).state {
+        state.processed = Some(notes.processed.as_ref() == Some(&state.id));
+    }
+    Ok(snapshot)
+}
+
+fn counted(notes: &Notes, version: &str) -> Option<u64> {
+    let (id, count) = notes.counted.as_ref()?;
+    (id == version).then_some(*count)
+}
+
+fn current(workspace: &Snapshot) -> Request {
+    Request::get(&["workspaces", &workspace.id, "current-state-version"])
+}
+
+fn unreadable(why: &str) -> Standing {
+    Standing::stalled(Reason::StateUnreadable, why).with_exit()
+}
