@@ -65,7 +65,8 @@ Then, for example:
   kubectl apply -f examples/workspace
   kubectl get workspaces --watch
 
-On Linux, Stacks run real OpenTofu, and what the examples make appears in .dev/cloud:
+On Linux, Stacks run real OpenTofu, with the providers random, local, tls and archive.
+What the examples make appears in .dev/cloud:
 
   kubectl apply -f examples/stack
   kubectl get stacks,runs
