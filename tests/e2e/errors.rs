@@ -28,6 +28,7 @@ fn twelve_errors_arrive_from_hcp(structured: bool) -> Result<()> {
     request_run(&demo, "1");
 
     assert_all_arrived(&error_told(&world, &demo, "workspace"), 12);
+    demo.wait_stalled("RunFailed");
     assert_eq!(runs_of(&world, &demo).len(), 1);
     Ok(())
 }
@@ -44,6 +45,7 @@ fn twelve_errors_arrive_from_a_stack() {
         error.text("/diagnostics/0/address"),
         "terraform_data.quota[",
     );
+    demo.wait_stalled("RunFailed");
     assert_eq!(world.tenant.list("Run").len(), 1);
 }
 
@@ -78,7 +80,7 @@ fn failing(count: usize) -> Json {
     stack("demo").with_spec(json!({"source": {"inline": {"main.tf": module}}}))
 }
 
-/// The error in the input of the `retry` step, which `standard` has answered with a hold.
+/// The error in the input of the `retry` step.
 #[track_caller]
 fn error_told(world: &World, object: &Object, kind: &str) -> Json {
     let record = world.object("ConfigMap", &format!("{}-{kind}-decisions", object.name()));
@@ -92,7 +94,6 @@ fn error_told(world: &World, object: &Object, kind: &str) -> Json {
             .filter_map(|json| serde_json::from_str::<serde_json::Value>(json.as_str()?).ok())
             .find(|decision| decision["input"]["step"] == "retry")
     });
-    assert_eq!(decision["answer"]["action"], "hold", "{decision}");
     Json(decision["input"]["runs"]["tracked"]["error"].clone())
 }
 
