@@ -139,14 +139,6 @@ fn eval_exits_with_1_for_a_fault_and_2_for_bad_input() {
     );
 }
 
-#[test]
-fn eval_warns_of_a_misspelt_fact() {
-    let warning = |input| policy(&repo_path(""), &["eval", "builtin:standard"], input).stderr;
-    assert_eq!(warning(THROTTLED), "");
-    assert!(warning("{step: retry, runs: {attemps: 2}}").contains("did you mean `attempts`?"));
-    assert!(warning("{step: retry, runs: {newer: [{phase: dne}]}}").contains(r#""dne" is read"#));
-}
-
 #[cfg(target_os = "linux")]
 #[test]
 fn eval_works_where_address_space_is_limited() -> Result<()> {

@@ -1,5 +1,7 @@
 //! `runwarden policy test`, `simulate` and `replay`, as a policy's author uses them.
 
+mod fidelity;
+
 use std::fs;
 use std::path::Path;
 

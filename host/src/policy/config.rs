@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use runwarden_sdk::Step;
+use runwarden_sdk::{Object, Step};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -74,6 +74,22 @@ impl Config {
     pub fn steps(&self) -> impl Iterator<Item = Step> {
         let asked = |step: &Step| *step != Step::Validate && self.asks(*step);
         Step::ALL.iter().copied().filter(asked)
+    }
+
+    /// Whether it has a selector, which only a platform policy may.
+    pub fn selects(&self) -> bool {
+        self.selector.is_some() || self.namespace_selector.is_some()
+    }
+
+    /// Whether its selectors choose `object`; `None` if that depends on labels that cannot be read.
+    pub fn chooses(&self, object: &Object) -> Option<bool> {
+        if (self.selector.iter()).any(|selector| !selector.matches(&object.labels)) {
+            return Some(false);
+        }
+        match self.namespace_selector.as_ref().filter(|s| !s.is_empty()) {
+            Some(selector) => Some(selector.matches(object.namespace_labels.as_ref()?)),
+            None => Some(true),
+        }
     }
 
     fn check(&self) -> Result<(), String> {

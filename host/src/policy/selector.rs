@@ -48,6 +48,21 @@ impl Selector {
         self.match_labels.iter().all(has) && self.match_expressions.iter().all(|r| r.holds(labels))
     }
 
+    /// Adds the labels that it asks for. Those that are there already stay as they are.
+    pub fn supply(&self, labels: &mut BTreeMap<String, String>) {
+        for (key, value) in &self.match_labels {
+            labels.entry(key.clone()).or_insert_with(|| value.clone());
+        }
+        for requirement in &self.match_expressions {
+            if matches!(requirement.operator, Operator::In | Operator::Exists) {
+                let value = requirement.values.first().map_or("true", String::as_str);
+                labels
+                    .entry(requirement.key.clone())
+                    .or_insert(value.into());
+            }
+        }
+    }
+
     /// Refuses what Kubernetes would: such a selector never means what its author thought.
     pub(super) fn check(&self) -> Result<(), String> {
         self.match_expressions.iter().try_for_each(|requirement| {

@@ -10,6 +10,7 @@ mod object;
 mod operator;
 mod people;
 mod play;
+mod policies;
 mod replay;
 pub mod search;
 mod simulation;
@@ -19,7 +20,8 @@ mod tests;
 mod world;
 
 pub use self::play::{Report, ask, play};
-pub use self::replay::{Replayed, as_case, replay};
+pub use self::policies::Policies;
+pub use self::replay::{Replayed, as_case, is_recorded, replay};
 pub use self::simulation::Entry;
 use self::simulation::{Pace, Simulation};
 pub use self::summary::{RunSummary, Summary};

@@ -222,6 +222,9 @@ impl Simulation<'_> {
         for decision in (outcome.decisions.iter()).filter(|it| it.votes.iter().any(spoke)) {
             self.say(|_| describe(decision));
         }
+        if self.pace == Pace::Exact {
+            self.decisions.extend(outcome.decisions);
+        }
         let (old, new) = (self.operator.status.take(), outcome.standing);
         let old = old.map(|(old, _)| (old.health, old.reason));
         if old != Some((new.health, new.reason)) {

@@ -75,6 +75,14 @@ impl Simulation<'_> {
             Event::Start(_) | Event::Lock(_) | Event::Resources(_) if !world.exists => {
                 (false, "the state is deleted")
             }
+            Event::Start(new) => match new.long().started_by.map(|word| word.0) {
+                Some(Actor::Operator) => (false, "the operator starts a run only on `request`"),
+                Some(Actor::Backend) => (
+                    world.kind == Kind::Workspace,
+                    "a Stack's backend starts no run",
+                ),
+                _ => return None,
+            },
             Event::Lock(_) => (!world.is_locked(), "the state stays locked"),
             Event::Resources(_) => (
                 head.is_none_or(|run| !run.seen.phase.is_executing()),
@@ -192,7 +200,7 @@ impl Simulation<'_> {
             operation: new.operation.0,
             plan_only: new.plan_only.unwrap_or(false),
             targets: new.targets,
-            started_by: Actor::Person,
+            started_by: new.started_by.map_or(Actor::Person, |word| word.0),
             input_digest: Some(self.object.inputs.digest()),
             ..ObservedRun::default()
         };

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::format::{Case, Event, Mismatch, Scenario};
 use super::people::PATIENCE;
 use super::{Entry, Pace, Simulation, Summary};
-use crate::lifecycle::{self, Advisers, Ruling, Vote};
+use crate::lifecycle::{self, Advisers, Decision, Ruling, Vote};
 
 /// What came of a test.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -22,6 +22,9 @@ pub struct Report {
     /// What happened in it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<Entry>,
+    /// Its decisions, as the operator would record them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub decisions: Vec<Decision>,
 }
 
 /// Plays a scenario to its end, or to the first event that fails.
@@ -42,6 +45,7 @@ pub fn play(scenario: &Scenario, advisers: &mut dyn Advisers) -> Report {
         answer: None,
         end: Some(simulation.summary()),
         timeline: simulation.log,
+        decisions: simulation.decisions,
     }
 }
 

@@ -2,9 +2,10 @@
 
 use runwarden_sdk::{Action, Answer, Input};
 
+use super::Policies;
 use super::format::write;
-use crate::lifecycle::{self, Advisers, Decision, Verdict, Vote};
-use crate::policy::{Chain, Policy};
+use crate::lifecycle::{self, Advisers, Decision, MAX_CHANGES, Verdict, Vote};
+use crate::policy::{Policy, named};
 
 /// What would be decided now.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,18 +20,30 @@ pub struct Replayed {
     pub changed: bool,
     /// Why the new policy gave no answer, if it gave none.
     pub fault: Option<String>,
+    /// Whether the new policy was asked: it lists the step, and its selectors choose the object.
+    pub asked: bool,
+    /// The new policy's answer, if it is news and another policy's counts in its place.
+    pub overruled: Option<Answer>,
+    /// Whether the record holds less of the plan than the operator would show the new policy.
+    pub cut: bool,
 }
 
 /// The votes of a record, with that of the new policy among them.
 struct Again(Vec<Vote>);
 
 /// Takes each decision again, with `policy` in the place of the recorded one of its name, or else
-/// after all of them. With no settings of its own, it gets those that were recorded.
+/// where the operator would put it. With no settings of its own, it gets those that were recorded.
 pub fn replay(decisions: &[&Decision], policy: &Policy) -> Vec<Replayed> {
     let mut recorded = decisions.iter().rev().flat_map(|decision| &decision.votes);
     let namesake = recorded.find(|vote| ran(vote) && is_named(vote, &policy.name));
     let again = |decision: &&Decision| again(decision, policy, namesake);
     decisions.iter().map(again).collect()
+}
+
+/// Whether a policy of this name had a say in any of these decisions.
+pub fn is_recorded(decisions: &[&Decision], name: &str) -> bool {
+    let mut votes = decisions.iter().flat_map(|decision| &decision.votes);
+    votes.any(|vote| !vote.is_fallback() && is_named(vote, name))
 }
 
 /// A test file in which one policy must answer as it did: the one called `policy` if it was
@@ -67,7 +80,8 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
         policy.config.settings = old.settings.clone();
     }
     let mut input = decision.input.clone();
-    let new = Chain::new([policy]).ask(&mut input).pop();
+    let place = place.or_else(|| platform_place(&policy, &votes, &input));
+    let new = Policies::new([policy]).ask(&mut input).pop();
     let place = new.map(|new| {
         let place = place.unwrap_or(votes.len());
         votes.insert(place, new);
@@ -75,13 +89,21 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
     });
 
     let ruling = lifecycle::consult(&mut Again(votes), &mut input);
-    let fault = place.map(|place| &ruling.votes[place]).filter(|v| v.fault);
+    let new = place.map(|place| &ruling.votes[place]);
     let answer = ruling.chosen.answer;
     let gist = |answer: &Answer| (answer.action, answer.after, answer.run.clone(), answer.mode);
     // That a policy was still loading is no answer of its own to compare with.
-    let was_loading = old.is_some_and(|old| !ran(&old) && old.answer.action == Action::Wait);
+    let was_loading =
+        (old.as_ref()).is_some_and(|old| !ran(old) && old.answer.action == Action::Wait);
     let changed = !was_loading && gist(&answer) != gist(&decision.answer);
+    let is_news = |new: &&Vote| {
+        let known = old.iter().map(|old| &old.answer).chain([&answer]);
+        new.answer.action != Action::Pass && known.map(gist).all(|it| it != gist(&new.answer))
+    };
     Replayed {
+        asked: new.is_some(),
+        overruled: new.filter(is_news).map(|vote| vote.answer.clone()),
+        cut: new.is_some() && is_cut(&input),
         policy: ruling.chosen.policy,
         // The record's verdict also rests on what policies are not told.
         guard: if changed {
@@ -91,8 +113,25 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
         },
         answer,
         changed,
-        fault: fault.and_then(|vote| vote.answer.reason.clone()),
+        fault: (new.filter(|vote| vote.fault)).and_then(|vote| vote.answer.reason.clone()),
     }
+}
+
+/// A policy with a selector is the platform's. Those are asked first, by name.
+fn platform_place(policy: &Policy, votes: &[Vote], input: &Input) -> Option<usize> {
+    let tenants = named(&input.object.annotations);
+    let is_later = |vote: &Vote| {
+        let name = vote.policy.rsplit('/').next().unwrap_or_default();
+        tenants.contains(&vote.policy.as_str()) || name > policy.name.as_str()
+    };
+    (votes.iter().position(is_later)).filter(|_| policy.config.selects())
+}
+
+fn is_cut(input: &Input) -> bool {
+    input.plan.as_ref().is_some_and(|plan| {
+        let total = plan.counts.as_ref().map_or(0, |counts| counts.total());
+        plan.truncated && (plan.changes.len() as u64) < total.min(MAX_CHANGES as u64)
+    })
 }
 
 /// Only the vote of a policy whose code was run has its digest and settings.

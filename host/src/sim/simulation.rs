@@ -12,7 +12,7 @@ use super::object::Object;
 use super::operator::Operator;
 use super::people::People;
 use super::world::World;
-use crate::lifecycle::Advisers;
+use crate::lifecycle::{Advisers, Decision};
 
 /// An object, its backend, the operator and the people around them, at one moment.
 pub struct Simulation<'a> {
@@ -25,6 +25,8 @@ pub struct Simulation<'a> {
     pub(super) advisers: &'a mut dyn Advisers,
     pub(super) pace: Pace,
     pub(super) log: Vec<Entry>,
+    /// Kept only with the log.
+    pub(super) decisions: Vec<Decision>,
 }
 
 /// How the clock runs.
@@ -77,6 +79,7 @@ impl<'a> Simulation<'a> {
             advisers,
             pace,
             log: Vec::new(),
+            decisions: Vec::new(),
         }
     }
 

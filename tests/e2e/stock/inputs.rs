@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 const STEPS: &str = "reattach lock review progress delete retry start";
 const PHASES: &str = "queued planning awaiting-confirmation applying succeeded failed failed \
-                      failed cancelled discarded superseded vanished unheard-of";
+                      failed cancelled discarded superseded vanished unknown";
 const CLASSES: &str = "throttled network timeout auth quota locked conflict configuration denied \
                        interrupted leftovers unknown";
 const TRIGGERS: &str = "requested inputs-changed drift drift retry destroy";
-const ACTIONS: &str = "create update update update import replace delete forget unheard-of";
+const ACTIONS: &str = "create update update update import replace delete forget unknown";
 const ZONES: &str = "UTC Europe/Berlin America/Santiago Australia/Lord_Howe Africa/Casablanca \
                      Asia/Kathmandu America/Nuuk";
 

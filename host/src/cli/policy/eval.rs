@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use runwarden_sdk::{ABI, Input, Step};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use anyhow::{Context, Result};
 
+use super::lineup::{load_for, put_under_test};
 use crate::cli::{Failed, print};
 use crate::files::{self, yaml};
 use crate::lifecycle;
-use crate::policy::{Code, Limits, Outcome, Sandbox, resolve};
+use crate::policy::resolve::{self, Found};
+use crate::policy::{self, Code, Limits, Sandbox};
+use crate::sim::Policies;
+use crate::sim::format::Question;
 use crate::size::Size;
 
 const FILE: &str = "standard input";
@@ -50,64 +51,49 @@ impl Args {
             })
     }
 
-    fn answer(&self, policy: &resolve::Found, input: &[u8]) -> Result<()> {
-        let mut input = parse(input)?;
-        if input.settings.is_null() {
-            input.settings = policy.config.settings.clone();
-        }
+    fn answer(&self, found: &Found, bytes: &[u8]) -> Result<()> {
+        let Question(mut input) = read(bytes)?;
+        let mut alone = vec![found.clone()];
+        let settings = Some(input.settings.take()).filter(|settings| !settings.is_null());
+        put_under_test(&mut alone, settings.as_ref())?;
+        let loaded = load_for(input.step, alone).map_err(blame_the_policy)?;
 
-        let Outcome { answer, usage, log } = policy.code.ask(&input);
-        log.lines().for_each(|line| eprintln!("{line}"));
-        match policy.code {
-            Code::Wasm(_) if self.usage => eprintln!("{usage}"),
-            Code::Builtin(_) if self.usage => eprintln!("built in: runs natively, unmetered"),
-            _ => {}
+        let mut policies = Policies::new(loaded);
+        let mut votes = lifecycle::consult(&mut policies, &mut input).votes;
+        for receipt in policies.take_receipts() {
+            receipt.log.lines().for_each(|line| eprintln!("{line}"));
+            match found.code {
+                Code::Wasm(_) if self.usage => eprintln!("{}", receipt.usage),
+                Code::Builtin(_) if self.usage => eprintln!("built in: runs natively, unmetered"),
+                _ => {}
+            }
         }
-        let failed = |why: String| Failed(format!("policy {} {why}", policy.name));
-        let answer = answer.map_err(|fault| failed(fault.to_string()))?;
-        lifecycle::check(input.step, &answer)
-            .map_err(|why| failed(format!("answered nonsense: {why}")))?;
-        print(format_args!("{}\n", serde_json::to_string(&answer)?))
+        (policies.notes().iter()).for_each(|note| eprintln!("note: {note}"));
+        let own = votes.extract_if(.., |vote| !vote.is_fallback()).next();
+        let vote = own.unwrap_or_default();
+        if let Some(why) = vote.answer.reason.as_ref().filter(|_| vote.fault) {
+            let what = why.strip_prefix("it ").map(String::from);
+            let what = what.unwrap_or_else(|| format!("answered nonsense: {why}"));
+            return Err(Failed(format!("policy {} {what}", found.name)).into());
+        }
+        print(format_args!("{}\n", serde_json::to_string(&vote.answer)?))
     }
 }
 
-/// Facts that are left out take their defaults, so that a one-line input will do.
-fn parse(bytes: &[u8]) -> Result<Input> {
-    let mut input: Input = read(bytes)?;
-    if input.step == Step::Unknown {
-        let steps: Vec<_> = Step::ALL.iter().map(|step| step.as_str()).collect();
-        bail!("{FILE}: `step` must be one of {}", steps.join(", "));
+/// A policy that cannot be loaded has failed, and the input is not to blame.
+fn blame_the_policy(error: anyhow::Error) -> anyhow::Error {
+    if error.is::<policy::Error>() {
+        Failed(format!("{error:#}")).into()
+    } else {
+        error
     }
-    ensure!(input.abi <= ABI, "{FILE}: this release speaks `abi` {ABI}");
-    input.abi = ABI;
-    if let Some(mistake) = unread(&read(bytes)?, &serde_json::to_value(&input)?) {
-        eprintln!("warning: {FILE}: {mistake}");
-    }
-    Ok(input)
 }
 
 /// JSON is YAML too, but a large plan is beyond the limits of the YAML reader.
-fn read<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+fn read(bytes: &[u8]) -> Result<Question> {
     match serde_json::from_slice(bytes) {
-        Ok(value) => Ok(value),
+        Ok(question) => Ok(question),
         Err(error) if bytes.len() > yaml::MAX_SIZE.bytes() => Err(error).context(FILE),
         Err(_) => Ok(yaml::one(FILE, bytes)?),
-    }
-}
-
-/// The first thing in `typed` that the SDK, which tolerates what it does not know, has dropped.
-fn unread(typed: &Value, read: &Value) -> Option<String> {
-    match (typed, read) {
-        (Value::Object(typed), Value::Object(read)) => typed.iter().find_map(|(key, typed)| {
-            let Some(read) = read.get(key) else {
-                let hint = yaml::suggest(key, read.keys().map(String::as_str));
-                return Some(format!("unknown key `{key}` is ignored; {hint}"));
-            };
-            unread(typed, read)
-        }),
-        (Value::Array(typed), Value::Array(read)) => {
-            (typed.iter().zip(read)).find_map(|(typed, read)| unread(typed, read))
-        }
-        _ => (read == "unknown" && typed != read).then(|| format!("{typed} is read as {read}")),
     }
 }

@@ -1,14 +1,15 @@
-//! Which policies `test`, `simulate` and `replay` ask, and what the three share on the command line.
+//! Which policies the offline commands ask, and what they share on the command line.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use runwarden_sdk::Step;
 use serde_json::Value;
 
 use crate::files::yaml;
 use crate::policy::resolve::{self, Found};
-use crate::policy::{Limits, Mode, Sandbox};
+use crate::policy::{Limits, Mode, Policy, Sandbox};
 
 /// How a command prints its result.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -78,6 +79,20 @@ pub fn put_under_test(policies: &mut [Found], settings: Option<&Value>) -> Resul
         first.config.settings = settings.clone();
     }
     Ok(())
+}
+
+/// Loads the policies for one question, which one of them must be asked.
+pub fn load_for(step: Step, policies: Vec<Found>) -> Result<Vec<Policy>> {
+    // Otherwise a case that expects `pass` would pass without a question being asked.
+    ensure!(
+        policies.iter().any(|policy| policy.config.asks(step)),
+        "no policy is asked the {step} step; add it to `steps` in policy.yaml"
+    );
+    let load = |found: Found| match found {
+        Found { name, config, code } if step == Step::Validate => Ok(Policy { name, config, code }),
+        found => found.load(),
+    };
+    policies.into_iter().map(load).collect()
 }
 
 /// Reads a flag's value as YAML.

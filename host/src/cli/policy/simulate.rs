@@ -1,10 +1,11 @@
 //! `runwarden policy simulate`: a seeded search for a lifecycle that a policy gets wrong.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use runwarden_sdk::time::Duration;
 use serde_json::{Value, json};
 
@@ -12,9 +13,13 @@ use super::lineup::{Lineup, Output, counted, put_under_test, yaml_value};
 use super::test::explain;
 use crate::cli::{Failed, print};
 use crate::policy::resolve::Found;
-use crate::policy::{CONFIG_KEY, Chain, Limits};
+use crate::policy::{CONFIG_KEY, Config, Limits};
+use crate::sim::Policies;
 use crate::sim::format::{Given, write};
-use crate::sim::search::{Finding, Search};
+use crate::sim::search::{Coverage, Finding, Search, Situation};
+
+/// How many lines say what a search did not reach.
+const MAX_UNREACHED: usize = 12;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -65,11 +70,13 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let mut policies = Lineup::new(self.limits.clone())?.named(&self.policies)?;
         put_under_test(&mut policies, self.settings.as_ref())?;
+        let given = chosen(self.given.clone().unwrap_or_default(), &policies[0].config)?;
+        let steps = BTreeSet::from_iter(policies.iter().flat_map(|it| it.config.steps()));
         let policies = policies.into_iter().map(Found::load);
-        let mut chain = Chain::new(policies.collect::<Result<Vec<_>>>()?);
+        let mut coverage = Coverage::new(Policies::new(policies.collect::<Result<Vec<_>>>()?));
         let search = Search {
             seed: self.seed,
-            given: self.given.clone().unwrap_or_default(),
+            given,
             patience: self.patience,
             max_attempts: self.max_attempts,
         };
@@ -78,12 +85,15 @@ impl Args {
         let (began, mut tried) = (Instant::now(), 0);
         let finding = (0..self.lifecycles).find_map(|number| {
             tried += 1;
-            chain.take_receipts();
-            search.try_lifecycle(number, &mut chain)
+            coverage.advisers.take_receipts();
+            search.try_lifecycle(number, &mut coverage)
         });
         let rate = (tried as f64 / began.elapsed().as_secs_f64()).round();
         let saved = finding.as_ref().map(|found| self.save(found)).transpose()?;
         let found = finding.zip(saved);
+        let mut unreached = Vec::from_iter(steps.into_iter().flat_map(Situation::all_at));
+        let situations = unreached.len();
+        unreached.retain(|situation| !coverage.has_reached(situation));
 
         let tried_so = format!("{} from seed {}", counted(tried, "lifecycle"), self.seed);
         print(match (self.output, &found) {
@@ -96,10 +106,22 @@ impl Args {
                     "lifecycles": tried,
                     "lifecyclesPerSecond": rate,
                     "finding": finding,
+                    "situations": situations,
+                    "unreached": unreached,
                 });
                 format!("{result:#}\n")
             }
-            (_, None) => format!("No flaw in {tried_so} ({rate} a second).\n"),
+            (_, None) => format!(
+                "No flaw in {tried_so} ({rate} a second).\n{}{}",
+                reach(situations, &unreached),
+                String::from_iter(
+                    coverage
+                        .advisers
+                        .notes()
+                        .iter()
+                        .map(|it| format!("Note: {it}.\n"))
+                ),
+            ),
             (_, Some((finding, file))) => format!(
                 "Found a flaw in {tried_so}: {}.\n\n{}\nSaved as {}. \
                  `runwarden policy test` fails on it until the flaw is fixed.\n",
@@ -129,6 +151,49 @@ impl Args {
         written.with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)
     }
+}
+
+/// `given` with the labels that the selectors ask for, since an unbound policy shows no flaw.
+fn chosen(mut given: Given, config: &Config) -> Result<Given> {
+    for (key, selector, labels) in [
+        ("selector", &config.selector, &mut given.labels),
+        (
+            "namespaceSelector",
+            &config.namespace_selector,
+            &mut given.namespace_labels,
+        ),
+    ] {
+        let Some(selector) = selector else { continue };
+        // Labels that a person gives are the object's, and adding to them would hide a typo.
+        if labels.is_empty() {
+            selector.supply(labels);
+        }
+        ensure!(
+            selector.matches(labels),
+            "the policy's `{key}` does not choose the labels {labels:?}, so it would never be \
+             asked; correct it, or give other labels with --given"
+        );
+    }
+    Ok(given)
+}
+
+fn reach(situations: usize, unreached: &[Situation]) -> String {
+    if unreached.is_empty() {
+        return format!(
+            "It reached all {situations} combinations of step, starter, operation and error class.\n"
+        );
+    }
+    let mut lines = Situation::describe(unreached);
+    if let Some(excess @ 2..) = lines.len().checked_sub(MAX_UNREACHED) {
+        lines.truncate(MAX_UNREACHED);
+        lines.push(format!("and {excess} more lines; -o json has them all"));
+    }
+    format!(
+        "It did not reach {} of {situations} combinations of step, starter, operation and error \
+         class:\n  {}\n",
+        unreached.len(),
+        lines.join("\n  ")
+    )
 }
 
 /// A path at which `text` overwrites nothing but itself.

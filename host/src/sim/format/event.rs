@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use runwarden_sdk::time::Duration;
-use runwarden_sdk::{ApplyMethod, DeletionPolicy, Operation, Phase};
+use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Operation, Phase};
 use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, IntoDeserializer};
@@ -101,7 +101,7 @@ pub struct Edit {
     pub dependencies: Option<BTreeMap<String, bool>>,
 }
 
-/// A run that a person starts.
+/// A run that someone other than the operator starts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NewRun {
@@ -114,6 +114,8 @@ pub struct NewRun {
     pub targets: Vec<String>,
     /// Whether the backend applies it unreviewed. By default, on a Workspace with applyMethod auto.
     pub auto_apply: Option<bool>,
+    /// By default, `person`. A Workspace's `backend` starts runs too, as on a push.
+    pub started_by: Option<Word<Actor>>,
 }
 
 /// The kind of run that a person asks the operator for.
@@ -190,6 +192,7 @@ impl From<Word<Operation>> for NewRun {
             plan_only: None,
             targets: Vec::new(),
             auto_apply: None,
+            started_by: None,
         }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use runwarden_sdk::testing::{given, resource_type};
 use runwarden_sdk::time::Duration;
-use runwarden_sdk::{Counts, Input, Step};
+use runwarden_sdk::{ABI, ChangeAction, Counts, Input, Step};
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -17,21 +17,27 @@ use serde_json::{Map, Value, json};
 
 use super::spelling::Moment;
 use crate::files::word::{parsed, unknown};
+use crate::lifecycle::annotations::{self, ABANDON, APPROVE};
 use crate::lifecycle::errors;
 use crate::lifecycle::redact::Redactor;
 
 /// Keys of an input that a case sets elsewhere, or not at all.
 const NOT_FACTS: [&str; 3] = ["abi", "step", "settings"];
 
-static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
+static FACTS: LazyLock<Schema> = LazyLock::new(|| {
+    let mut schema = INPUT.clone();
+    if let Some(Value::Object(keys)) = schema.get_mut("properties") {
+        keys.retain(|key, _| !NOT_FACTS.contains(&key.as_str()));
+    }
+    schema
+});
+
+static INPUT: LazyLock<Schema> = LazyLock::new(|| {
     let inlined = SchemaSettings::draft07().with(|settings| {
         settings.inline_subschemas = true;
         settings.meta_schema = None;
     });
     let mut schema = inlined.into_generator().into_root_schema_for::<Input>();
-    if let Some(Value::Object(keys)) = schema.get_mut("properties") {
-        keys.retain(|key, _| !NOT_FACTS.contains(&key.as_str()));
-    }
     let close = |schema: &mut Schema| {
         schema.remove("default");
         if schema.get("properties").is_some() {
@@ -45,6 +51,10 @@ static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
 /// The facts that differ from the plainest ones under which a step is asked.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts(pub Map<String, Value>);
+
+/// A step with its facts and, if need be, settings, in one document. It is read as a case is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question(pub Input);
 
 impl Facts {
     /// The fewest facts that give `input`, its settings aside.
@@ -70,7 +80,19 @@ impl Facts {
         let mut whole = json!(*plainest);
         merge(&mut whole, &Value::Object(self.0.clone()));
         let mut input: Input = serde_json::from_value(whole)?;
+        let unstated =
+            |group: &str, key: &str| self.0.get(group).and_then(|it| it.get(key)).is_none();
+        let annotation = |key| annotations::value(&input.object.annotations, key);
+        let approval = annotation(APPROVE).map(String::from);
+        if unstated("object", "abandoned") {
+            input.object.abandoned = annotation(ABANDON) == Some("true");
+        }
         if let Some(plan) = &mut input.plan {
+            if let Some(approval) = approval.filter(|_| unstated("plan", "approved")) {
+                let mut head = input.runs.head.iter();
+                plan.approved = approval == plan.digest || head.any(|run| run.id == approval);
+            }
+            (plan.changes).sort_by_key(|it| (it.action != ChangeAction::Unknown, it.action));
             let mut counts = Counts::default();
             for change in &mut plan.changes {
                 counts.add(change.action);
@@ -78,8 +100,7 @@ impl Facts {
                     change.r#type = resource_type(&change.address);
                 }
             }
-            let stated = self.0.get("plan").and_then(|plan| plan.get("counts"));
-            if stated.is_none() {
+            if unstated("plan", "counts") {
                 plan.counts = Some(counts);
             }
         }
@@ -127,10 +148,32 @@ fn difference(base: &Value, whole: &Value) -> Value {
 
 impl<'de> Deserialize<'de> for Facts {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match Shape(SCHEMA.as_value()).deserialize(deserializer)? {
+        match Shape(FACTS.as_value()).deserialize(deserializer)? {
             Value::Object(facts) => Ok(Self(facts)),
             _ => Ok(Self::default()),
         }
+    }
+}
+
+impl<'de> Deserialize<'de> for Question {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut typed = Shape(INPUT.as_value()).deserialize(deserializer)?;
+        let [abi, step, settings] = NOT_FACTS.map(|key| typed.as_object_mut()?.remove(key));
+        if abi.and_then(|abi| abi.as_u64()) > Some(ABI.into()) {
+            return Err(de::Error::custom(format!(
+                "this release speaks `abi` {ABI}"
+            )));
+        }
+        let step = Step::ALL.iter().find(|it| step == Some(it.as_str().into()));
+        let Some(&step) = step else {
+            let steps: Vec<_> = Step::ALL.iter().map(|step| step.as_str()).collect();
+            let fix = format!("`step` must be one of {}", steps.join(", "));
+            return Err(de::Error::custom(fix));
+        };
+        let facts = Facts(serde_json::from_value(typed).map_err(de::Error::custom)?);
+        let mut input = facts.input(step).map_err(de::Error::custom)?;
+        input.settings = settings.unwrap_or_default();
+        Ok(Self(input))
     }
 }
 
@@ -140,7 +183,7 @@ impl JsonSchema for Facts {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        SCHEMA.clone()
+        FACTS.clone()
     }
 }
 
@@ -239,6 +282,7 @@ impl<'de> de::Visitor<'de> for Shape {
                 Some(shape) if key.ends_with("Seconds") => {
                     json!(map.next_value_seed(Seconds(Self(shape)))?)
                 }
+                Some(_) if key == "settings" => map.next_value()?,
                 Some(_) if key == "now" => json!(map.next_value::<Moment>()?),
                 Some(_) if key == "since" || key.ends_with("At") => {
                     json!(map.next_value::<Option<Moment>>()?)
@@ -273,14 +317,20 @@ impl<'de> DeserializeSeed<'de> for Seconds {
     type Value = Option<u64>;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        let typed = Option::<String>::deserialize(deserializer)?;
-        let count = |typed: String| {
-            let duration = |_| typed.parse().map(Duration::as_secs);
-            typed.parse().or_else(duration).map_err(de::Error::custom)
-        };
-        match typed.map(count).transpose()? {
+        match Option::<Count>::deserialize(deserializer)? {
             None if !self.0.is_optional() => Err(de::Error::custom("expected a number of seconds")),
-            seconds => Ok(seconds),
+            count => Ok(count.map(|count| count.0)),
         }
+    }
+}
+
+struct Count(u64);
+
+impl<'de> Deserialize<'de> for Count {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        parsed(deserializer, "a number of seconds", |typed| {
+            let duration = |_| typed.parse().map(Duration::as_secs);
+            typed.parse().or_else(duration).map(Self)
+        })
     }
 }

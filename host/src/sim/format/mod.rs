@@ -18,7 +18,7 @@ use serde_saphyr::Spanned;
 pub use self::case::{Case, ExpectedAnswer, Guard};
 pub use self::event::{Condition, Edit, Event, Fault, Holder, NewRun, RunType};
 pub use self::expect::{Expect, ExpectedRun, Mismatch, StateFate, Status};
-pub use self::facts::Facts;
+pub use self::facts::{Facts, Question};
 pub use self::scenario::{Ending, Given, Outcome, PlannedChange, Scenario, Stage, Times, Trouble};
 pub use self::spelling::{Either, Moment, Span};
 pub use crate::files::word::Word;

@@ -1,7 +1,9 @@
 //! Random objects, outcomes and events. The same seed gives the same ones on every machine.
 
 use runwarden_sdk::time::{Duration, Timestamp, hours, minutes, seconds};
-use runwarden_sdk::{ApplyMethod, ChangeAction, DeletionPolicy, ErrorClass, Kind, Operation};
+use runwarden_sdk::{
+    Actor, ApplyMethod, ChangeAction, DeletionPolicy, ErrorClass, Kind, Operation,
+};
 
 use crate::sim::format::{
     Edit, Either, Event, Fault, Given, Holder, Moment, NewRun, Outcome, PlannedChange, RunType,
@@ -72,7 +74,8 @@ impl Dice {
         choices[self.below(choices.len() as u64) as usize]
     }
 
-    fn given(&mut self, fixed: &Given) -> Given {
+    /// An object that is as `fixed` says, and otherwise random.
+    pub fn given(&mut self, fixed: &Given) -> Given {
         let mut given = fixed.clone();
         let kind = *given.kind.get_or_insert(Word(self.pick(Kind::ALL)));
         let policy = self.pick(DeletionPolicy::ALL);
@@ -166,10 +169,11 @@ impl Dice {
     fn run(&mut self) -> Either<Word<Operation>, NewRun> {
         let operation = Word(self.pick(Operation::ALL));
         let mut run = NewRun::from(operation);
-        match self.below(6) {
+        match self.below(7) {
             0 => run.plan_only = Some(true),
             1 => run.targets = vec!["terraform_data.r0".into()],
             2 => run.auto_apply = Some(false),
+            3 => run.started_by = Some(Word(Actor::Backend)),
             _ => return Either::Short(operation),
         }
         Either::Long(run)

@@ -1,5 +1,7 @@
 //! The search: random lifecycles, each from a seed, until a policy gets one wrong.
 
+mod aim;
+mod coverage;
 mod generate;
 mod shrink;
 
@@ -8,6 +10,7 @@ use std::fmt;
 use runwarden_sdk::time::{Duration, hours};
 use serde::{Serialize, Serializer};
 
+pub use self::coverage::{Coverage, Situation};
 pub(super) use self::generate::Dice;
 use super::format::{Event, Expect, Given, Scenario, Status, Trouble};
 use super::{Pace, Report, Simulation, play};
@@ -74,13 +77,17 @@ impl Search {
         self.as_test(Flaw::StuckDeletion, scenario).check()
     }
 
-    /// Tries the lifecycle with this number.
+    /// Tries the lifecycle with this number. Every other one is aimed, and the rest are random.
     pub fn try_lifecycle(&self, number: u32, advisers: &mut dyn Advisers) -> Option<Finding> {
         let mut dice = Dice::new(self.seed, number);
-        let mut scenario = dice.opening(&self.given);
+        let mut scenario = match number % 2 {
+            0 => dice.opening(&self.given),
+            _ => aim::opening(&mut dice, &self.given, self.seed, number / 2),
+        };
+        let aimed = std::mem::take(&mut scenario.timeline);
         let (given, outcomes) = (&scenario.given, &scenario.outcomes);
         let mut simulation = Simulation::new(given, outcomes, advisers, Pace::Hurried);
-        for event in dice.timeline(self.patience) {
+        for event in aimed.into_iter().chain(dice.timeline(self.patience)) {
             if self.is_over(&simulation) {
                 break;
             }

@@ -1,24 +1,28 @@
 //! `runwarden policy replay`: recorded decisions through a new policy, to see which would change.
 
+mod findings;
 mod records;
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use kube::Api;
 use kube::config::KubeConfigOptions;
-use serde_json::{Value, json};
+use runwarden_sdk::Step;
+use serde_json::Value;
 
+use self::findings::Findings;
 use self::records::Record;
-use super::lineup::{Lineup, Output, counted, is_bare, put_under_test, yaml_value};
+use super::lineup::{Lineup, Output, is_bare, put_under_test, yaml_value};
 use crate::cli::{Failed, block_on, print};
-use crate::lifecycle::Verdict;
+use crate::files::word::{Word, unknown};
 use crate::lifecycle::errors::strip_escapes;
 use crate::policy::project::Project;
 use crate::policy::resolve::Found;
-use crate::policy::{Limits, Policy};
-use crate::sim::{self, Replayed};
+use crate::policy::{Code, Limits, Policy};
+use crate::sim;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,11 +64,15 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     object: Option<String>,
 
+    /// Only the decisions at these steps [default: all that the policy is asked]
+    #[arg(long, value_name = "STEP", value_delimiter = ',', value_parser = yaml_value::<Word<Step>>)]
+    steps: Vec<Word<Step>>,
+
     /// Replay nothing, and print the decision with this id, or the `last`, as a test file
     #[arg(long, value_name = "ID")]
     case: Option<String>,
 
-    /// Exit with 1 if any decision would change
+    /// Exit with 1 if any decision would change, or the records cannot tell
     #[arg(long)]
     check: bool,
 
@@ -91,36 +99,35 @@ impl Args {
 
         let policy = self.load(&named)?;
         let decisions: Vec<_> = records.iter().map(|record| &record.decision).collect();
+        let replaces = sim::is_recorded(&decisions, &policy.name);
+        if self.name.is_some() && !replaces {
+            let votes = decisions.iter().flat_map(|decision| &decision.votes);
+            let names = votes.filter(|vote| !vote.is_fallback());
+            let names = BTreeSet::from_iter(names.map(|vote| vote.policy.as_str()));
+            bail!("--as: {}", unknown("recorded policy", &policy.name, names));
+        }
+        let bare = named.first().is_some_and(|reference| is_bare(reference));
+        // Code alone goes into the ConfigMap of the policy that it replaces, and keeps its steps.
+        let inherits = bare && replaces;
+        let due = |step: &Step| match &policy.code {
+            _ if !self.steps.is_empty() => self.steps.contains(&Word(*step)),
+            Code::Builtin(builtin) => builtin.steps.contains(step) && !inherits,
+            Code::Wasm(_) => !inherits,
+        };
+        let steps: Vec<_> = policy.config.steps().filter(due).collect();
         let replayed = sim::replay(&decisions, &policy);
-        let results: Vec<_> = records.iter().zip(replayed).collect();
-        let changed = results.iter().filter(|(_, now)| now.changed).count();
-        let faults = results
-            .iter()
-            .filter(|(_, now)| now.fault.is_some())
-            .count();
-        let verdict = format!(
-            "{changed} of {} would change",
-            counted(results.len(), "decision")
-        );
+        let mut results: Vec<_> = records.iter().zip(replayed).collect();
+        results.retain(|(record, _)| {
+            self.steps.is_empty() || self.steps.contains(&Word(record.decision.input.step))
+        });
+        let findings = Findings::new(&policy.name, replaces, &steps, results);
         print(match self.output {
-            Output::Json => {
-                let decisions: Vec<_> = results.iter().map(|(r, now)| to_json(r, now)).collect();
-                format!(
-                    "{:#}\n",
-                    json!({"changed": changed, "decisions": decisions})
-                )
-            }
-            Output::Text => {
-                let shown = |now: &Replayed| self.verbose || now.changed || now.fault.is_some();
-                let shown = results.iter().filter(|(_, now)| shown(now));
-                let text: String = shown.map(|(record, now)| to_text(record, now)).collect();
-                format!("{}{verdict}.\n", strip_escapes(&text))
-            }
+            Output::Json => format!("{:#}\n", findings.to_json()),
+            Output::Text => strip_escapes(&findings.to_text(self.verbose)),
         })?;
-        let failed = format!("{} failed on {}", policy.name, counted(faults, "decision"));
-        ensure!(faults == 0, Failed(failed));
-        ensure!(changed == 0 || !self.check, Failed(verdict));
-        Ok(())
+        findings
+            .failure(self.check)
+            .map_or(Ok(()), |why| Err(Failed(why).into()))
     }
 
     fn records(&self) -> Result<Vec<Record>> {
@@ -195,37 +202,4 @@ impl Args {
         let name = format!("{} of {} at {}", input.step, input.object.name, input.now);
         print(sim::as_case(decision, &name, policy.as_deref()))
     }
-}
-
-fn to_text(Record { id, decision }: &Record, now: &Replayed) -> String {
-    let line = |when, policy, answer, guard: &Verdict| match guard {
-        Verdict::Allowed => format!("  {when}  {policy}: {answer}\n"),
-        Verdict::Deferred(why) => format!("  {when}  {policy}: {answer}; deferred: {why}\n"),
-        Verdict::Refused(why) => format!("  {when}  {policy}: {answer}; refused: {why}\n"),
-    };
-    let (input, object) = (&decision.input, &decision.input.object);
-    let mut text = format!(
-        "{id}: {} of {} {} at {}\n",
-        input.step, object.kind, object.name, input.now
-    );
-    text += &line("was", &decision.policy, &decision.answer, &decision.guard);
-    if now.changed {
-        text += &line("now", &now.policy, &now.answer, &now.guard);
-    }
-    text.extend(now.fault.iter().map(|why| format!("  fault: {why}\n")));
-    text + "\n"
-}
-
-fn to_json(Record { id, decision }: &Record, now: &Replayed) -> Value {
-    let (input, object) = (&decision.input, &decision.input.object);
-    json!({
-        "id": id,
-        "object": {"kind": object.kind, "namespace": object.namespace, "name": object.name},
-        "step": input.step,
-        "at": input.now,
-        "changed": now.changed,
-        "fault": now.fault,
-        "was": {"policy": decision.policy, "answer": decision.answer, "guard": decision.guard},
-        "now": {"policy": now.policy, "answer": now.answer, "guard": now.guard},
-    })
 }

@@ -9,18 +9,17 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use runwarden_sdk::Step;
 use serde::Serialize;
 use serde_json::json;
 
 use self::suite::{Suite, Test};
 pub use self::text::explain;
-use super::lineup::{Lineup, Output, counted, is_bare};
+use super::lineup::{Lineup, Output, counted, is_bare, load_for};
 use crate::cli::{Failed, print};
+use crate::policy::Limits;
 use crate::policy::resolve::Found;
-use crate::policy::{Chain, Limits, Policy, Receipt};
 use crate::sim::format::Mismatch;
-use crate::sim::{self, Report};
+use crate::sim::{self, Policies, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
 
-    /// Show the timelines and logs of tests that pass, too
+    /// Show the timelines and logs of tests that pass, too, and with -o json each decision
     #[arg(short, long)]
     verbose: bool,
 
@@ -65,6 +64,9 @@ struct Tested {
     report: Report,
     /// What each module cost.
     usage: BTreeMap<String, Cost>,
+    /// Which policies were left out by their selectors.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notes: Vec<String>,
     /// What the last call that logged anything wrote.
     #[serde(skip_serializing_if = "String::is_empty")]
     log: String,
@@ -97,7 +99,9 @@ impl Args {
             for test in suite.tests().filter(wanted) {
                 let place = || format!("{}:{}", suite.file.display(), test.name().line);
                 let policies = suite.policies(test, &named, &mut lineup);
-                results.push(run(suite, test, policies.with_context(place)?));
+                let mut tested = run(suite, test, policies.with_context(place)?);
+                tested.report.decisions.retain(|_| self.verbose);
+                results.push(tested);
             }
         }
         ensure!(
@@ -128,14 +132,15 @@ impl Args {
 }
 
 fn run(suite: &Suite, test: Test, policies: Vec<Found>) -> Tested {
-    let (report, receipts) = ask(test, policies).unwrap_or_else(|error| {
+    let (report, mut policies) = ask(test, policies).unwrap_or_else(|error| {
         let failures = vec![Mismatch::new("loading", "a policy", format!("{error:#}"))];
         let report = Report {
             failures,
             ..Report::default()
         };
-        (report, Vec::new())
+        (report, Policies::new([]))
     });
+    let receipts = policies.take_receipts();
     let mut usage = BTreeMap::<_, Cost>::new();
     for receipt in receipts.iter().filter(|r| r.usage.fuel_limit > 0) {
         let cost = usage.entry(receipt.policy.clone()).or_default();
@@ -154,31 +159,21 @@ fn run(suite: &Suite, test: Test, policies: Vec<Found>) -> Tested {
         passed: report.failures.is_empty(),
         report,
         usage,
+        notes: policies.notes(),
         log: logs.rfind(|log| !log.is_empty()).unwrap_or_default(),
     }
 }
 
-fn ask(test: Test, policies: Vec<Found>) -> Result<(Report, Vec<Receipt>)> {
-    let validates = matches!(test, Test::Case(case) if case.step.0 == Step::Validate);
-    let load = |found: Found| match found {
-        Found { name, config, code } if validates => Ok(Policy { name, config, code }),
-        found => found.load(),
-    };
-    let policies: Vec<_> = policies.into_iter().map(load).collect::<Result<_>>()?;
-    // Otherwise a case that expects `pass` would pass without a question being asked.
-    if let Test::Case(case) = test {
-        let step = case.step.0;
-        ensure!(
-            policies.iter().any(|policy| policy.config.asks(step)),
-            "no policy is asked the {step} step; add it to `steps` in policy.yaml"
-        );
-    }
-    let mut chain = Chain::new(policies);
+fn ask(test: Test, found: Vec<Found>) -> Result<(Report, Policies)> {
+    let mut policies = Policies::new(match test {
+        Test::Case(case) => load_for(case.step.0, found)?,
+        Test::Scenario(_) => found.into_iter().map(Found::load).collect::<Result<_>>()?,
+    });
     let report = match test {
-        Test::Case(case) => sim::ask(case, &mut chain),
-        Test::Scenario(scenario) => sim::play(scenario, &mut chain),
+        Test::Case(case) => sim::ask(case, &mut policies),
+        Test::Scenario(scenario) => sim::play(scenario, &mut policies),
     };
-    Ok((report, chain.take_receipts()))
+    Ok((report, policies))
 }
 
 impl Cost {

@@ -47,7 +47,8 @@ pub fn explain(report: &Report) -> String {
 
 pub(super) fn details(test: &Tested) -> String {
     let log = test.log.lines().map(|line| format!("  log: {line}\n"));
-    explain(&test.report) + &log.collect::<String>()
+    let notes = test.notes.iter().map(|note| format!("  note: {note}\n"));
+    explain(&test.report) + &notes.chain(log).collect::<String>()
 }
 
 fn word(test: &Tested) -> &'static str {

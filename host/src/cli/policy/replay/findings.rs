@@ -1,0 +1,195 @@
+//! What a replay shows, and what it cannot show.
+
+use std::collections::BTreeSet;
+
+use runwarden_sdk::Step;
+use serde_json::{Value, json};
+
+use super::records::Record;
+use crate::cli::policy::lineup::counted;
+use crate::lifecycle::Verdict;
+use crate::sim::Replayed;
+
+pub struct Findings<'a> {
+    policy: &'a str,
+    /// Whether the policy took the place of a recorded one.
+    replaces: bool,
+    /// The policy's steps at which no recorded decision was put to it.
+    unjudged: Vec<Step>,
+    results: Vec<(&'a Record, Replayed)>,
+}
+
+impl<'a> Findings<'a> {
+    /// `steps` are those at which the policy must have been asked for the replay to be complete.
+    pub fn new(
+        policy: &'a str,
+        replaces: bool,
+        steps: &[Step],
+        results: Vec<(&'a Record, Replayed)>,
+    ) -> Self {
+        // Where it was not asked and its namesake was, the change is known all the same.
+        let judged = results.iter().filter(|(_, now)| now.asked || now.changed);
+        let judged: BTreeSet<_> = judged.map(|(it, _)| it.decision.input.step).collect();
+        let unjudged = steps.iter().filter(|step| !judged.contains(step));
+        Self {
+            policy,
+            replaces,
+            unjudged: unjudged.copied().collect(),
+            results,
+        }
+    }
+
+    /// Why the command fails, if it does.
+    pub fn failure(&self, check: bool) -> Option<String> {
+        let faults = self.count(|now| now.fault.is_some());
+        if faults > 0 {
+            let decisions = counted(faults, "decision");
+            Some(format!("{} failed on {decisions}", self.policy))
+        } else if check && self.count(|now| now.changed) > 0 {
+            Some(self.verdict())
+        } else if check && !self.gaps().is_empty() {
+            Some(format!(
+                "the records cannot show all that {} would change",
+                self.policy
+            ))
+        } else {
+            None
+        }
+    }
+
+    pub fn to_text(&self, verbose: bool) -> String {
+        let shown = |now: &Replayed| {
+            verbose || now.changed || now.cut || now.fault.is_some() || now.overruled.is_some()
+        };
+        let shown = self.results.iter().filter(|(_, now)| shown(now));
+        let text: String = shown
+            .map(|(record, now)| self.describe(record, now))
+            .collect();
+        let mut lines = vec![format!("{}.", self.verdict())];
+        if let overruled @ 1.. = self.count(|now| now.overruled.is_some()) {
+            let decisions = counted(overruled, "decision");
+            lines.push(format!(
+                "In {decisions}, {} answers differently and another policy's answer counts.",
+                self.policy
+            ));
+        }
+        lines.extend(self.rivals().iter().map(|rival| {
+            format!(
+                "{} was asked beside {rival}. To compare the two, replay it in that place with \
+                 --as {rival}.",
+                self.policy
+            )
+        }));
+        lines.extend(self.gaps());
+        format!("{text}{}\n", lines.join("\n"))
+    }
+
+    pub fn to_json(&self) -> Value {
+        let decisions = self.results.iter().map(|(Record { id, decision }, now)| {
+            let (input, object) = (&decision.input, &decision.input.object);
+            json!({
+                "id": id,
+                "object": {"kind": object.kind, "namespace": object.namespace, "name": object.name},
+                "step": input.step,
+                "at": input.now,
+                "changed": now.changed,
+                "fault": now.fault,
+                "asked": now.asked,
+                "overruled": now.overruled,
+                "cut": now.cut,
+                "was": {"policy": decision.policy, "answer": decision.answer, "guard": decision.guard},
+                "now": {"policy": now.policy, "answer": now.answer, "guard": now.guard},
+            })
+        });
+        json!({
+            "changed": self.count(|now| now.changed),
+            "overruled": self.count(|now| now.overruled.is_some()),
+            "askedBeside": self.rivals(),
+            "unjudgedSteps": self.unjudged,
+            "decisions": Value::from_iter(decisions),
+        })
+    }
+
+    fn count(&self, is: impl Fn(&Replayed) -> bool) -> usize {
+        self.results.iter().filter(|(_, now)| is(now)).count()
+    }
+
+    fn verdict(&self) -> String {
+        let all = counted(self.results.len(), "decision");
+        format!("{} of {all} would change", self.count(|now| now.changed))
+    }
+
+    /// The recorded policies of which a policy that replaces none could be a new version.
+    fn rivals(&self) -> BTreeSet<&str> {
+        let beside = self
+            .results
+            .iter()
+            .filter(|(_, now)| now.asked && !self.replaces);
+        let votes = beside.flat_map(|(record, now)| {
+            let votes = record.decision.votes.iter();
+            votes.filter(|vote| !vote.is_fallback() && vote.policy == now.policy)
+        });
+        votes.map(|vote| vote.policy.as_str()).collect()
+    }
+
+    /// A sentence for each thing that the replay could not judge.
+    fn gaps(&self) -> Vec<String> {
+        let mut gaps = Vec::new();
+        for step in &self.unjudged {
+            let mut recorded = self.results.iter().map(|(it, _)| it.decision.input.step);
+            let why = match step {
+                _ if recorded.any(|it| it == *step) => "its selectors choose none of the objects",
+                Step::Progress => "it is recorded only while a policy is asked it",
+                _ => "the records hold no such decision",
+            };
+            gaps.push(format!("Could not judge the {step} step: {why}."));
+        }
+        if !gaps.is_empty() {
+            gaps.push(
+                "Bind the policy with `mode: shadow` and replay later, or cover those steps with \
+                 scenarios and name the others with --steps."
+                    .to_owned(),
+            );
+        } else if self.count(|now| now.asked || now.changed) == 0 {
+            gaps.push(format!(
+                "Could not judge anything: {} was never asked.",
+                self.policy
+            ));
+        }
+        if let cut @ 1.. = self.count(|now| now.cut) {
+            let plans = counted(cut, "plan");
+            gaps.push(format!(
+                "Could not judge {plans}: the record holds only part of each."
+            ));
+        }
+        gaps
+    }
+
+    fn describe(&self, Record { id, decision }: &Record, now: &Replayed) -> String {
+        let line = |when, policy, answer, guard: &Verdict| match guard {
+            Verdict::Allowed => format!("  {when}  {policy}: {answer}\n"),
+            Verdict::Deferred(why) => format!("  {when}  {policy}: {answer}; deferred: {why}\n"),
+            Verdict::Refused(why) => format!("  {when}  {policy}: {answer}; refused: {why}\n"),
+        };
+        let (input, object) = (&decision.input, &decision.input.object);
+        let mut text = format!(
+            "{id}: {} of {} {} at {}\n",
+            input.step, object.kind, object.name, input.now
+        );
+        text += &line("was", &decision.policy, &decision.answer, &decision.guard);
+        if now.changed {
+            text += &line("now", &now.policy, &now.answer, &now.guard);
+        }
+        if let Some(answer) = &now.overruled {
+            text += &format!(
+                "  new  {}: {answer}; loses to {}\n",
+                self.policy, now.policy
+            );
+        }
+        if now.cut {
+            text += "  not judged: the record holds only part of the plan\n";
+        }
+        text.extend(now.fault.iter().map(|why| format!("  fault: {why}\n")));
+        text + "\n"
+    }
+}

@@ -1,0 +1,86 @@
+//! The policies of an offline command, bound as the operator binds them.
+
+use std::collections::BTreeSet;
+
+use runwarden_sdk::{Input, Step};
+
+use crate::lifecycle::{Advisers, Vote};
+use crate::policy::{Chain, Config, Mode, Policy, Receipt};
+
+const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels cannot be read";
+
+/// Policies whose selectors are matched against the object at each question.
+pub struct Policies {
+    members: Vec<Member>,
+    receipts: Vec<Receipt>,
+    /// The policies that were left out of a question because of their selectors.
+    passed_over: BTreeSet<String>,
+}
+
+struct Member {
+    name: String,
+    config: Config,
+    chain: Chain,
+}
+
+impl Policies {
+    /// The order given breaks ties, except that the operator takes platform policies by name.
+    pub fn new(policies: impl IntoIterator<Item = Policy>) -> Self {
+        let policies = Vec::from_iter(policies);
+        let selects: Vec<_> = policies.iter().map(|it| it.config.selects()).collect();
+        let (mut platform, others): (Vec<_>, Vec<_>) =
+            policies.into_iter().partition(|it| it.config.selects());
+        platform.sort_by(|a, b| a.name.cmp(&b.name));
+        let (mut platform, mut others) = (platform.into_iter(), others.into_iter());
+        let next = |selects| {
+            if selects {
+                platform.next()
+            } else {
+                others.next()
+            }
+        };
+        let member = |policy: Policy| Member {
+            name: policy.name.clone(),
+            config: policy.config.clone(),
+            chain: Chain::new([policy]),
+        };
+        Self {
+            members: selects.into_iter().filter_map(next).map(member).collect(),
+            receipts: Vec::new(),
+            passed_over: BTreeSet::new(),
+        }
+    }
+
+    /// Takes the receipts of the calls since this was last called.
+    pub fn take_receipts(&mut self) -> Vec<Receipt> {
+        std::mem::take(&mut self.receipts)
+    }
+
+    /// A sentence for each policy that was not asked a question because of its selectors.
+    pub fn notes(&self) -> Vec<String> {
+        let note =
+            |name| format!("{name} was not asked while its selectors did not choose the object");
+        self.passed_over.iter().map(note).collect()
+    }
+}
+
+impl Advisers for Policies {
+    fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
+        let (step, mut votes) = (input.step, Vec::new());
+        for member in self.members.iter_mut().filter(|it| it.config.asks(step)) {
+            match member.config.chooses(&input.object) {
+                // A policy is loaded before any object is looked at.
+                chosen if chosen == Some(true) || step == Step::Validate => {
+                    votes.extend(member.chain.ask(input));
+                    self.receipts.extend(member.chain.take_receipts());
+                }
+                Some(_) => drop(self.passed_over.insert(member.name.clone())),
+                None => votes.push(Vote {
+                    shadow: member.config.mode == Mode::Shadow,
+                    ..Vote::new(&member.name, Err(UNREADABLE.into()))
+                }),
+            }
+        }
+        votes
+    }
+}

@@ -1,0 +1,84 @@
+//! Lifecycles that are aimed at one failure each. Chance alone would leave most of them untried.
+
+use runwarden_sdk::time::seconds;
+use runwarden_sdk::{Actor, DeletionPolicy, Kind, Operation};
+
+use super::{Dice, coverage};
+use crate::sim::format::{
+    Either, Event, Given, Holder, NewRun, Outcome, RunType, Scenario, Stage, Word,
+};
+
+/// The opening of the lifecycle with this number: a run fails, and every step is asked about it.
+/// The failures are taken in turn, and each round varies the run.
+pub fn opening(dice: &mut Dice, fixed: &Given, seed: u64, number: u32) -> Scenario {
+    let mut failures: Vec<_> = coverage::failures().collect();
+    fastrand::Rng::with_seed(seed).shuffle(&mut failures);
+    let round = number as usize / failures.len();
+    let (by, operation, class) = failures[number as usize % failures.len()];
+    let destroys = operation == Operation::Destroy;
+
+    let mut fixed = fixed.clone();
+    match (by, round % 4) {
+        (Actor::Backend, _) | (_, 0) => _ = fixed.kind.get_or_insert(Word(Kind::Workspace)),
+        (_, 2) => _ = fixed.kind.get_or_insert(Word(Kind::Stack)),
+        _ => {}
+    }
+    fixed.resources.get_or_insert(3);
+    if destroys {
+        (fixed.deletion_policy).get_or_insert(Word(DeletionPolicy::Destroy));
+    }
+    let mut scenario = Scenario {
+        given: dice.given(&fixed),
+        ..Scenario::default()
+    };
+    let (outcomes, events) = (&mut scenario.outcomes, &mut scenario.timeline);
+    // An approval that nothing waits for is left out.
+    let through_apply = [
+        Event::Wait(seconds(10)),
+        Event::Approve,
+        Event::Wait(seconds(31)),
+    ];
+    if scenario.given.kind == Some(Word(Kind::Stack)) {
+        outcomes.push(Outcome::default());
+        events.extend(through_apply.clone());
+    }
+
+    let during = [Stage::Planning, Stage::Applying][round % 2];
+    outcomes.push(Outcome {
+        fail: Some(Word(class)),
+        during: Some(during),
+        ..Outcome::default()
+    });
+    let mut run = NewRun::from(Word(operation));
+    run.started_by = (by == Actor::Backend).then_some(Word(by));
+    match round % 4 {
+        1 => run.auto_apply = Some(false),
+        2 => run.targets = vec!["terraform_data.r0".into()],
+        _ => {}
+    }
+    events.push(match (by, operation) {
+        (Actor::Operator, Operation::Destroy) => Event::Delete,
+        (Actor::Operator, Operation::Refresh) => Event::Request(RunType::Refresh),
+        (Actor::Operator, _) => Event::Request(RunType::Apply),
+        _ => Event::Start(Either::Long(run)),
+    });
+    if destroys && by != Actor::Operator && round % 4 == 3 {
+        events.push(Event::Delete);
+    }
+    let steps = if during == Stage::Planning { 1 } else { 3 };
+    events.extend(through_apply.into_iter().take(steps));
+
+    // None of these takes the failed run's place as the tracked one.
+    let mut speculative = NewRun::from(Word(Operation::Apply));
+    speculative.plan_only = Some(true);
+    events.extend([
+        Event::Lock(Holder::User),
+        Event::Unlock,
+        Event::Start(Either::Long(speculative)),
+        Event::Request(RunType::Plan),
+    ]);
+    if round % 2 == 0 {
+        events.push(Event::Delete);
+    }
+    scenario
+}
