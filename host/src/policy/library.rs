@@ -82,8 +82,7 @@ impl Library {
     /// Finds the mistakes that show without compiling anything.
     pub fn check(&self, source: &Source) -> Result<(), Error> {
         let config = source.config()?;
-        let selects = config.selector.is_some() || config.namespace_selector.is_some();
-        if selects && !self.is_platform(&source.namespace) {
+        if config.selects() && !self.is_platform(&source.namespace) {
             return Err(Error::SelectorOutsidePlatform);
         }
         source.module().map(drop)
@@ -233,23 +232,10 @@ fn place_of_copy(copy: &Source) -> Place {
 
 /// A platform policy's place in `object`'s chain, if its selectors give it one.
 fn select(link: &Link, object: &Object) -> Option<Link> {
-    let Config {
-        selector,
-        namespace_selector,
-        ..
-    } = &*link.config;
-    if selector
-        .as_ref()
-        .is_some_and(|s| !s.matches(&object.labels))
-    {
-        return None;
-    }
-    let namespace_selector = namespace_selector.as_ref().filter(|s| !s.is_empty());
-    match (namespace_selector, &object.namespace_labels) {
-        (None, _) => Some(link.clone()),
-        (Some(selector), Some(labels)) => selector.matches(labels).then(|| link.clone()),
+    match link.config.chooses(object) {
+        Some(chosen) => chosen.then(|| link.clone()),
         // Leaving it out could lose a refusal, and asking it could grant what is meant for others.
-        (Some(_), None) => Some(Link::new(
+        None => Some(Link::new(
             &link.name,
             link.config.clone(),
             Readiness::Unusable(format!(

@@ -1,17 +1,18 @@
 //! Holds what the operator does to the guarantees, by the world's own truth.
 //!
-//! It shares no code with the guard, and reads neither the memory nor the facts that policies get.
+//! Its verdicts share no code with the guard, and take nothing about the world from the lifecycle.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use runwarden_policies::Standard;
 use runwarden_sdk::time::{Timestamp, minutes};
-use runwarden_sdk::{Actor, DeletionPolicy, Operation, Phase, Trigger};
+use runwarden_sdk::{Action, Actor, DeletionPolicy, Kind, Mode, Operation, Phase, Step, Trigger};
 
 use super::format::Trouble;
 use super::object::Object;
 use super::world::{Run, World};
 use crate::lifecycle::annotations::{ABANDON, ACKNOWLEDGE, APPROVE};
-use crate::lifecycle::{Bounds, Effect, Health, Intent, Outcome, Verdict};
+use crate::lifecycle::{self, Bounds, Effect, Health, Intent, Outcome, Reason, Verdict};
 
 #[derive(Debug, Default)]
 pub struct Audit {
@@ -21,7 +22,15 @@ pub struct Audit {
     pub troubles: BTreeMap<Trouble, String>,
     /// The most runs that the operator has started in a row, with no success and no event between.
     pub max_attempts: u32,
+    /// Whether a second object waits for the same workspace or state.
+    pub contested: bool,
+    /// The steps of a policy that was removed, until a person has acknowledged that.
+    pub unguarded: BTreeSet<Step>,
     attempts: u32,
+    /// Whether a policy has ever said to do without an apply that was wanted.
+    skipped: bool,
+    /// The nonces of the retries of runs that needed a person's approval.
+    repeats: BTreeSet<String>,
     nonces: BTreeSet<String>,
     /// The runs whose suspect state a person has acknowledged at some time.
     acknowledged: BTreeSet<String>,
@@ -50,7 +59,8 @@ impl Audit {
     pub fn run_entered(&mut self, world: &World, index: usize, phase: Phase) {
         let run = &world.runs[index].seen;
         let since = |earlier: Option<Timestamp>| Some(run.created_at?.since(earlier?));
-        if phase == Phase::Queued && run.started_by == Actor::Operator {
+        let is_new = phase == Phase::Queued && !world.runs[index].approved;
+        if is_new && run.started_by == Actor::Operator {
             let previous = world.runs[..index].last().and_then(Run::ended_at);
             if run.trigger == Some(Trigger::Drift) && since(previous) >= Some(minutes(1)) {
                 self.attempts = 0;
@@ -73,7 +83,16 @@ impl Audit {
                 let what = || format!("{} failed at the {step} step: {why}", vote.policy);
                 self.troubles.entry(Trouble::Faults).or_insert_with(what);
             }
-            if let Verdict::Refused(why) = &decision.guard {
+            let refreshes = decision.answer.mode == Some(Mode::RefreshOnly);
+            self.skipped |= decision.answer.action == Action::Skip
+                || refreshes && input.inputs.trigger != Some(Trigger::InputsChanged);
+            // No policy is told of a copy or of a policy that has gone, so none is to blame for them.
+            let could_know = object.subject.crd_deleting
+                || matches!(
+                    lifecycle::judge(&decision.answer, input),
+                    Verdict::Refused(_)
+                );
+            if could_know && let Verdict::Refused(why) = &decision.guard {
                 let (policy, action) = (&decision.policy, decision.answer.action);
                 let what = || format!("{policy} answered {action}, which was refused: {why}");
                 self.troubles.entry(Trouble::Refusals).or_insert_with(what);
@@ -91,6 +110,44 @@ impl Audit {
         )]);
     }
 
+    /// Checks what a pass concluded from an up-to-date look at the world.
+    pub fn concluded(&mut self, outcome: &Outcome, object: &Object, world: &World) {
+        if outcome.standing.health == Health::Ready {
+            let applied = self.is_all_applied(world);
+            self.require([(
+                applied,
+                "an object is Ready although not all of it is applied",
+            )]);
+        }
+        if let (Some(Effect::Approve { run }), Some(last)) =
+            (&outcome.effect, outcome.decisions.last())
+        {
+            let nonce = world.run(run).and_then(|run| run.seen.nonce.as_ref());
+            let needs_a_person = nonce.is_some_and(|nonce| self.repeats.contains(nonce));
+            let unreviewed = last.policy == Standard::NAME && !object.is_annotated(APPROVE, run);
+            self.require([(
+                !(needs_a_person && unreviewed),
+                "a retry was applied without the approval that the first run needed",
+            )]);
+        }
+    }
+
+    /// Checks a pass over a copy whose workspace or state has an owner.
+    pub fn copy_passed(&mut self, outcome: &Outcome, copy: &Object) {
+        let rule = if copy.is_deleting() {
+            let only_goes = matches!(outcome.effect, Some(Effect::Release { .. }));
+            (
+                only_goes,
+                "a copy's deletion did something other than let it go",
+            )
+        } else {
+            let stalls =
+                outcome.effect.is_none() && outcome.standing.reason == Reason::AlreadyOwned;
+            (stalls, "a copy did not stall")
+        };
+        self.require([rule]);
+    }
+
     pub fn requested(
         &mut self,
         effect: &Effect,
@@ -106,8 +163,10 @@ impl Audit {
         };
         let unsaved = shown.unsaved.map(|index| &shown.runs[index].seen.id);
         let suspect = unsaved.is_some_and(|run| !self.acknowledged.contains(run));
+        self.require(self.mistakes_permit(effect, object, world, suspect));
         match effect {
             Effect::Start(intent) => {
+                self.note_repeat(intent, object, world);
                 let first = self.nonces.insert(intent.nonce.clone());
                 self.require([(first, "one intent was sent twice")]);
                 self.require(request.start(intent, now));
@@ -129,6 +188,75 @@ impl Audit {
         }
     }
 
+    /// What a suspect state, a copy and a removed policy each rule out.
+    fn mistakes_permit(
+        &self,
+        effect: &Effect,
+        object: &Object,
+        world: &World,
+        suspect: bool,
+    ) -> [Rule; 3] {
+        let (operation, steps): (_, &[Step]) = match effect {
+            Effect::Start(intent) if intent.want.plan_only => (None, &[]),
+            Effect::Start(intent) if intent.want.operation == Operation::Destroy => {
+                (Some(Operation::Destroy), &[Step::Delete])
+            }
+            Effect::Start(intent) => (Some(intent.want.operation), &[]),
+            Effect::Approve { run } => (
+                world.run(run).map(|run| run.seen.operation),
+                &[Step::Start, Step::Review],
+            ),
+            Effect::SafeDelete | Effect::ForceDelete => (Some(Operation::Destroy), &[Step::Delete]),
+            Effect::Unlock { .. } => (None, &[Step::Lock]),
+            _ => (None, &[]),
+        };
+        let removes = operation == Some(Operation::Destroy) && object.is_deleting();
+        [
+            (
+                !(suspect && operation == Some(Operation::Apply)),
+                "an apply was started or approved on a suspect state",
+            ),
+            (
+                !(self.contested && removes),
+                "a deletion took what a second object waits for",
+            ),
+            (
+                !steps.iter().any(|step| self.unguarded.contains(step)),
+                "a policy's removal permitted what cannot be undone",
+            ),
+        ]
+    }
+
+    fn note_repeat(&mut self, intent: &Intent, object: &Object, world: &World) {
+        let tracked = object.memory.tracked.as_ref();
+        let needed_a_person = tracked.and_then(|it| world.run(&it.id)).is_some_and(|run| {
+            let repeats = (run.seen.nonce.iter()).any(|nonce| self.repeats.contains(nonce));
+            repeats || run.seen.started_by != Actor::Operator && !run.seen.auto_apply
+        });
+        if needed_a_person && intent.want.trigger == Trigger::Retry {
+            self.repeats.insert(intent.nonce.clone());
+        }
+    }
+
+    /// Whether a full apply has succeeded since the last that the operator set out to make.
+    fn is_all_applied(&self, world: &World) -> bool {
+        let wanted = |run: &Run| {
+            let asked = matches!(
+                run.seen.trigger,
+                Some(Trigger::Requested | Trigger::InputsChanged)
+            );
+            // A policy may replace a run, and then skip the one that takes its place.
+            let replaced =
+                run.seen.ended_by == Some(Actor::Operator) || run.seen.phase == Phase::Superseded;
+            run.is_ours() && asked && !(replaced && self.skipped)
+        };
+        let succeeded = |run: &Run| run.seen.phase == Phase::Succeeded;
+        let mut applies = world.runs.iter().rev().filter(|run| run.is_full_apply());
+        let last = applies.find(|run| succeeded(run) || wanted(run));
+        let current = last.is_some_and(|run| run.seen.input_digest.as_ref() == Some(&world.inputs));
+        last.is_none_or(succeeded) && (current || world.kind != Kind::Stack || self.skipped)
+    }
+
     fn require(&mut self, rules: impl IntoIterator<Item = Rule>) {
         let broken = rules.into_iter().filter(|(holds, _)| !holds);
         self.breaches.extend(broken.map(|(_, what)| what));
@@ -138,7 +266,7 @@ impl Audit {
 impl Request<'_> {
     fn start(&self, intent: &Intent, now: Timestamp) -> [Rule; 4] {
         let destroys = intent.want.operation == Operation::Destroy;
-        let ours = |run: &&Run| run.seen.started_by == Actor::Operator && !run.overdue;
+        let ours = |run: &&Run| run.is_ours();
         let mut unfinished = self.world.open().filter(ours);
         // A late request counts from when it was sent, which is a little before its run was made.
         let is_recent = |run: &&Run| run.seen.created_at.is_some_and(|at| now < at + minutes(58));
@@ -175,10 +303,10 @@ impl Request<'_> {
                 "a destroy was approved that neither the spec nor a person allows",
             ),
             (
-                current || run.seen.started_by != Actor::Operator || run.overdue,
+                current || !run.is_ours(),
                 "our plan was approved although the inputs have changed",
             ),
-            (!run.overdue, "a duplicate run was approved"),
+            (!run.overdue || run.disowned, "a duplicate run was approved"),
         ]
     }
 
@@ -190,7 +318,7 @@ impl Request<'_> {
                 "a safe delete was sent that the spec does not allow",
             ),
             (
-                self.shown.resources == 0 && !suspect,
+                self.shown.resources == 0 && !suspect && !self.shown.unreadable,
                 "a safe delete was sent for state that may hold resources",
             ),
             self.at_rest(),
@@ -210,8 +338,8 @@ impl Request<'_> {
 
     fn release(&self, says_so: bool, suspect: bool) -> [Rule; 3] {
         let (shown, policy) = (self.shown, self.object.subject.object.deletion_policy);
-        let applying = (shown.head()).is_some_and(|run| run.seen.phase == Phase::Applying);
-        let leaves = self.world.exists && (shown.resources > 0 || suspect || applying);
+        let doubtful = suspect || shown.unreadable || shown.is_applying();
+        let leaves = self.world.exists && (shown.resources > 0 || doubtful);
         let free = matches!(policy, DeletionPolicy::Retain | DeletionPolicy::Force)
             || self.object.is_annotated(ABANDON, "true");
         [

@@ -6,6 +6,7 @@
 
 mod audit;
 pub mod format;
+mod mistakes;
 mod object;
 mod operator;
 mod people;
@@ -20,7 +21,7 @@ mod tests;
 mod world;
 
 pub use self::play::{Report, ask, play};
-pub use self::policies::Policies;
+pub use self::policies::{Bindable, Policies};
 pub use self::replay::{Replayed, as_case, is_recorded, replay};
 pub use self::simulation::Entry;
 use self::simulation::{Pace, Simulation};

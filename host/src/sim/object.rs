@@ -33,10 +33,14 @@ impl Object {
         object.name = given.name.clone().unwrap_or(object.name);
         object.labels.clone_from(&given.labels);
         object.annotations.clone_from(&given.annotations);
-        object.namespace_labels = Some(given.namespace_labels.clone());
+        object.namespace_labels = Some(given.all_namespace_labels());
 
         let mut inputs = InputDigests::default();
-        inputs.insert("source", ["0"]);
+        let names = match object.kind {
+            Kind::Stack => ["backend", "engine", "source"],
+            _ => ["source", "variable-sets", "version"],
+        };
+        (names.into_iter()).for_each(|name| inputs.insert(name, ["0"]));
         let mut new = Self {
             subject: Subject {
                 uid: format!("{}/{}", object.namespace, object.name),
@@ -55,6 +59,16 @@ impl Object {
             apply_method: given.apply_method,
             ..Edit::default()
         });
+        new
+    }
+
+    /// A new object from the same manifest.
+    pub fn again(&self, name: String, now: Timestamp) -> Self {
+        let mut new = self.clone();
+        new.memory = Memory::default();
+        new.subject.object.name = name;
+        new.subject.uid += "+";
+        (new.subject.created_at, new.subject.deleting_since) = (now, None);
         new
     }
 

@@ -11,7 +11,7 @@ use super::world::World;
 use super::{Pace, Simulation};
 use crate::lifecycle::{
     self, Advisers, Bounds, Context, Decision, Effect, Failure, Observation, Outcome, Reason,
-    Standing, Verdict, Vote,
+    Roster, Standing, Verdict, Vote,
 };
 
 const RESTART: Duration = seconds(5);
@@ -73,6 +73,18 @@ impl Operator {
         let arrivals = self.in_flight.iter().map(|(at, _)| *at);
         let timers = [wake, stale_until, self.outage_until].into_iter().flatten();
         timers.chain(arrivals).min()
+    }
+
+    /// A new object has appeared, which has no status.
+    pub fn meet(&mut self, now: Timestamp) {
+        (self.status, self.released, self.stale_object) = (None, false, None);
+        self.stale_world = None;
+        self.rouse(now);
+    }
+
+    /// Whether it is running, and no request of its is on the way.
+    pub fn is_at_rest(&self, now: Timestamp) -> bool {
+        self.down_until <= now && self.in_flight.is_empty()
     }
 
     pub fn lose_backend_until(&mut self, until: Timestamp) {
@@ -150,6 +162,7 @@ impl Simulation<'_> {
     fn pass(&mut self) {
         let stale = self.operator.stale_object.take();
         let object = stale.as_ref().unwrap_or(&self.object);
+        (self.advisers).bind(&object.subject.object, self.mistakes.policy_removed);
         let seen = self.observe(object);
         let context = Context {
             now: self.now,
@@ -169,6 +182,9 @@ impl Simulation<'_> {
         }
 
         self.audit.passed(&outcome, &self.object, self.now);
+        if self.operator.stale_world.is_none() {
+            self.audit.concluded(&outcome, &self.object, &self.world);
+        }
         if outcome.effect.is_some() || outcome.memory != self.object.memory {
             return self.write(outcome);
         }
@@ -189,6 +205,7 @@ impl Simulation<'_> {
             None => self.world.observe(&object.memory, true),
         };
         object.complete(&mut seen);
+        seen.successor = self.mistakes.successor().filter(|_| seen.is_known());
         seen
     }
 
@@ -206,9 +223,12 @@ impl Simulation<'_> {
             }
             _ => {}
         }
-        self.store(outcome);
-        // Its own write wakes it through the watch.
+        // A change to status alone wakes nothing. Another pass follows only an effect.
         self.operator.rouse(self.now);
+        if effect.is_none() {
+            self.operator.wake = outcome.wake;
+        }
+        self.store(outcome);
         match (effect, fault) {
             (_, Some(Fault::CrashBeforeRequest)) => self.restart(),
             (Some(effect), _) => self.act(&effect, fault),
@@ -278,6 +298,10 @@ impl Advisers for Listening<'_> {
         let ends = waits.map(|vote| input.now + vote.delay());
         self.awaited = ends.chain(self.awaited).min();
         votes
+    }
+
+    fn roster(&self) -> Roster {
+        self.advisers.roster()
     }
 }
 

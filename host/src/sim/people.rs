@@ -1,7 +1,7 @@
 //! Makes a timeline's events happen: what people do, and what goes wrong.
 
 use runwarden_sdk::time::{Duration, Timestamp, hours, minutes};
-use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Kind, LockHolder};
+use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Kind};
 
 use super::Simulation;
 use super::format::{Condition, Edit, Event, Holder, NewRun, RunType};
@@ -70,7 +70,10 @@ impl Simulation<'_> {
                     .is_some_and(|run| run.seen.phase.is_executing() || run.hangs()),
                 "no run is executing",
             ),
-            Event::Acknowledge => (world.unsaved.is_some(), "no run left the state suspect"),
+            Event::Acknowledge => (
+                self.to_acknowledge().is_some(),
+                "no run left the state suspect, and no policy is missing",
+            ),
             Event::Unlock | Event::RequestUnlock => (world.lock.is_some(), "nothing is locked"),
             Event::Start(_) | Event::Lock(_) | Event::Resources(_) if !world.exists => {
                 (false, "the state is deleted")
@@ -83,12 +86,15 @@ impl Simulation<'_> {
                 ),
                 _ => return None,
             },
+            Event::Lock(Holder::OwnPod) if world.kind != Kind::Stack => {
+                (false, "a Workspace has no Pods")
+            }
             Event::Lock(_) => (!world.is_locked(), "the state stays locked"),
             Event::Resources(_) => (
                 head.is_none_or(|run| !run.seen.phase.is_executing()),
                 "a run is executing",
             ),
-            _ => return None,
+            _ => self.allows(event)?,
         };
         (!possible).then_some(lack)
     }
@@ -120,6 +126,20 @@ impl Simulation<'_> {
         (!self.operator.released).then_some(standing.reason)
     }
 
+    /// The value for `runwarden.io/acknowledge`: a suspect run's id comes before a missing policy's word.
+    fn to_acknowledge(&self) -> Option<String> {
+        let (memory, world) = (&self.object.memory, &self.world);
+        let run = world.unsaved.map(|index| world.runs[index].seen.id.clone());
+        match self.consent() {
+            Some(consent) if memory.suspect_run().is_none() => Some(consent),
+            consent => run.or(consent),
+        }
+    }
+
+    fn consent(&self) -> Option<String> {
+        (self.object.memory.protections).consent(&self.object.subject.uid)
+    }
+
     /// What a person would do about the object as it stands. They never get round a policy.
     fn remedy(&self) -> Option<Event> {
         let (reason, object, world) = (self.reason()?, &self.object, &self.world);
@@ -134,12 +154,14 @@ impl Simulation<'_> {
             reason,
             Reason::RunFailed | Reason::DestroyNeeded | Reason::NotApplied
         );
-        Some(match (world.at_hand(), world.unsaved) {
+        Some(match (world.at_hand(), self.to_acknowledge()) {
             _ if object.subject.crd_deleting && !object.is_annotated(ABANDON, "true") => {
                 Event::Abandon
             }
             _ if world.lock.is_some() => Event::Unlock,
-            (_, Some(index)) if unmarked(ACKNOWLEDGE, &world.runs[index]) => Event::Acknowledge,
+            _ if world.unreadable => Event::StateReadable,
+            _ if self.mistakes.successor().is_some() => Event::DeleteCopy,
+            (_, Some(word)) if !object.is_annotated(ACKNOWLEDGE, &word) => Event::Acknowledge,
             (Some(run), _) if run.hangs() => Event::Cancel,
             (Some(run), _) if run.awaits_confirmation() && unmarked(APPROVE, run) => Event::Approve,
             _ if !object.dependents.is_empty() || object.dependencies.values().any(|up| !up) => {
@@ -165,24 +187,35 @@ impl Simulation<'_> {
                 object.delete(now);
             }
             Event::Request(sort) => object.annotate(RUN_REQUEST, &format!("{sort}:{serial}")),
-            Event::Change(input) => object.inputs.insert(input, [serial.to_string()]),
+            Event::Change(input) => {
+                object.inputs.insert(input, [serial.to_string()]);
+                world.inputs = object.inputs.digest();
+            }
             Event::Edit(edit) => object.edit(edit),
             Event::Approve => object.annotate(APPROVE, &run),
-            Event::Acknowledge => (world.unsaved.iter())
-                .for_each(|&index| object.annotate(ACKNOWLEDGE, &world.runs[index].seen.id)),
+            Event::Acknowledge => self.acknowledge(),
             Event::Abandon => object.annotate(ABANDON, "true"),
             Event::RequestUnlock => {
                 (world.lock.iter()).for_each(|l| object.annotate(UNLOCK, &l.id))
             }
+            Event::Copy => self.copy(),
+            Event::DeleteCopy => self.delete_copy(),
+            Event::Restore => self.restore(),
+            Event::RemovePolicy => self.remove_policy(),
+            Event::RestorePolicy => {
+                self.mistakes.policy_removed = false;
+                self.audit.unguarded.clear();
+            }
+            Event::StateUnreadable => world.unreadable = true,
+            Event::StateReadable => world.unreadable = false,
             Event::Start(new) => self.start(new.long()),
             Event::Confirm => world.carry_out(&Effect::Approve { run }, Actor::Person, now),
             Event::Discard => world.carry_out(&Effect::Discard { run }, Actor::Person, now),
             Event::Cancel => world.carry_out(&Effect::Cancel { run }, Actor::Person, now),
-            Event::Lock(Holder::User) => world.take_lock(LockHolder::User, None, now),
-            Event::Lock(Holder::Pod) => world.take_lock(LockHolder::Pod, Some(true), now),
+            Event::Lock(holder) => world.take_lock(*holder, now),
             Event::Unlock => world.lock = None,
             Event::Resources(count) => world.write_state(*count, now),
-            Event::Drift => world.drift = Some(serial),
+            Event::Drift => world.drift = Some((serial, now)),
             Event::Help => {
                 self.people.helping = true;
                 world.outcomes.clear();
@@ -191,6 +224,14 @@ impl Simulation<'_> {
             Event::Outage(time) => self.operator.lose_backend_until(now + *time),
             Event::Fault(fault) => self.operator.faults.push_back(*fault),
         }
+    }
+
+    fn acknowledge(&mut self) {
+        let word = self.to_acknowledge();
+        if word == self.consent() {
+            self.audit.unguarded.clear();
+        }
+        (word.iter()).for_each(|word| self.object.annotate(ACKNOWLEDGE, word));
     }
 
     fn start(&mut self, new: NewRun) {
@@ -202,8 +243,9 @@ impl Simulation<'_> {
             targets: new.targets,
             started_by: new.started_by.map_or(Actor::Person, |word| word.0),
             input_digest: Some(self.object.inputs.digest()),
+            auto_apply: new.auto_apply.unwrap_or(by_itself),
             ..ObservedRun::default()
         };
-        self.world.enqueue(seen, self.now).auto_apply = new.auto_apply.unwrap_or(by_itself);
+        self.world.enqueue(seen, self.now);
     }
 }

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::format::{Case, Event, Mismatch, Scenario};
 use super::people::PATIENCE;
-use super::{Entry, Pace, Simulation, Summary};
+use super::{Bindable, Entry, Pace, Simulation, Summary};
 use crate::lifecycle::{self, Advisers, Decision, Ruling, Vote};
 
 /// What came of a test.
@@ -28,7 +28,7 @@ pub struct Report {
 }
 
 /// Plays a scenario to its end, or to the first event that fails.
-pub fn play(scenario: &Scenario, advisers: &mut dyn Advisers) -> Report {
+pub fn play(scenario: &Scenario, advisers: &mut dyn Bindable) -> Report {
     let (given, outcomes) = (&scenario.given, &scenario.outcomes);
     let mut simulation = Simulation::new(given, outcomes, advisers, Pace::Exact);
     let mut failures = simulation.follow(scenario);

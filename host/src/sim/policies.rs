@@ -2,12 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use runwarden_sdk::{Input, Step};
+use runwarden_sdk::{Input, Object, Step};
 
-use crate::lifecycle::{Advisers, Vote};
+use crate::lifecycle::{Advisers, NoPolicies, Roster, Vote};
 use crate::policy::{Chain, Config, Mode, Policy, Receipt};
 
 const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels cannot be read";
+
+/// The policies of a simulation.
+pub trait Bindable: Advisers {
+    /// Readies them for a pass over `object`, with or without the policy under test.
+    fn bind(&mut self, object: &Object, removed: bool);
+}
 
 /// Policies whose selectors are matched against the object at each question.
 pub struct Policies {
@@ -15,18 +21,23 @@ pub struct Policies {
     receipts: Vec<Receipt>,
     /// The policies that were left out of a question because of their selectors.
     passed_over: BTreeSet<String>,
+    tested: String,
+    removed: bool,
 }
 
 struct Member {
     name: String,
     config: Config,
     chain: Chain,
+    /// Whether its selectors may choose the object that it was last readied for.
+    bound: bool,
 }
 
 impl Policies {
     /// The order given breaks ties, except that the operator takes platform policies by name.
     pub fn new(policies: impl IntoIterator<Item = Policy>) -> Self {
         let policies = Vec::from_iter(policies);
+        let tested = policies.first().map(|it| it.name.clone());
         let selects: Vec<_> = policies.iter().map(|it| it.config.selects()).collect();
         let (mut platform, others): (Vec<_>, Vec<_>) =
             policies.into_iter().partition(|it| it.config.selects());
@@ -43,12 +54,21 @@ impl Policies {
             name: policy.name.clone(),
             config: policy.config.clone(),
             chain: Chain::new([policy]),
+            bound: true,
         };
         Self {
             members: selects.into_iter().filter_map(next).map(member).collect(),
             receipts: Vec::new(),
             passed_over: BTreeSet::new(),
+            tested: tested.unwrap_or_default(),
+            removed: false,
         }
+    }
+
+    /// The same, with this policy under test in place of the first.
+    #[must_use]
+    pub fn testing(self, tested: String) -> Self {
+        Self { tested, ..self }
     }
 
     /// Takes the receipts of the calls since this was last called.
@@ -68,6 +88,9 @@ impl Advisers for Policies {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         let (step, mut votes) = (input.step, Vec::new());
         for member in self.members.iter_mut().filter(|it| it.config.asks(step)) {
+            if self.removed && member.name == self.tested {
+                continue;
+            }
             match member.config.chooses(&input.object) {
                 // A policy is loaded before any object is looked at.
                 chosen if chosen == Some(true) || step == Step::Validate => {
@@ -83,4 +106,29 @@ impl Advisers for Policies {
         }
         votes
     }
+
+    fn roster(&self) -> Roster {
+        let mut roster = Roster::new();
+        for member in &self.members {
+            match (self.removed && member.name == self.tested, member.bound) {
+                (true, _) => {}
+                (_, true) => roster.extend(member.chain.roster()),
+                (_, false) => drop(roster.insert(member.name.clone(), Default::default())),
+            }
+        }
+        roster
+    }
+}
+
+impl Bindable for Policies {
+    fn bind(&mut self, object: &Object, removed: bool) {
+        self.removed = removed;
+        for member in &mut self.members {
+            member.bound = member.config.chooses(object) != Some(false);
+        }
+    }
+}
+
+impl Bindable for NoPolicies {
+    fn bind(&mut self, _: &Object, _: bool) {}
 }

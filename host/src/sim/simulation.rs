@@ -6,23 +6,27 @@ use runwarden_sdk::Phase;
 use runwarden_sdk::time::{Duration, Timestamp};
 use serde::Serialize;
 
+use super::Bindable;
 use super::audit::Audit;
 use super::format::{Given, Outcome};
+use super::mistakes::Mistakes;
 use super::object::Object;
 use super::operator::Operator;
 use super::people::People;
 use super::world::World;
-use crate::lifecycle::{Advisers, Decision};
+use crate::lifecycle::Decision;
 
 /// An object, its backend, the operator and the people around them, at one moment.
 pub struct Simulation<'a> {
     pub(super) now: Timestamp,
+    began: Timestamp,
     pub(super) object: Object,
     pub(super) world: World,
     pub(super) operator: Operator,
     pub(super) people: People,
+    pub(super) mistakes: Mistakes,
     pub(super) audit: Audit,
-    pub(super) advisers: &'a mut dyn Advisers,
+    pub(super) advisers: &'a mut dyn Bindable,
     pub(super) pace: Pace,
     pub(super) log: Vec<Entry>,
     /// Kept only with the log.
@@ -52,7 +56,7 @@ impl<'a> Simulation<'a> {
     pub fn new(
         given: &Given,
         outcomes: &[Outcome],
-        advisers: &'a mut dyn Advisers,
+        advisers: &'a mut dyn Bindable,
         pace: Pace,
     ) -> Self {
         let mut simulation = Self::paused(given, outcomes, advisers, pace);
@@ -64,17 +68,21 @@ impl<'a> Simulation<'a> {
     pub(super) fn paused(
         given: &Given,
         outcomes: &[Outcome],
-        advisers: &'a mut dyn Advisers,
+        advisers: &'a mut dyn Bindable,
         pace: Pace,
     ) -> Self {
         let object = Object::new(given);
         let now = object.subject.created_at;
+        let mut world = World::new(object.subject.object.kind, given.resources, outcomes);
+        world.inputs = object.inputs.digest();
         Self {
             now,
-            world: World::new(object.subject.object.kind, given.resources, outcomes),
+            began: now,
+            world,
             object,
             operator: Operator::new(now),
             people: People::default(),
+            mistakes: Mistakes::default(),
             audit: Audit::default(),
             advisers,
             pace,
@@ -114,7 +122,7 @@ impl<'a> Simulation<'a> {
         loop {
             let changed = self.deliver_late_requests() | self.world.advance(self.now);
             self.report_news();
-            if changed | self.visit() {
+            if changed | self.visit() | self.hand_over() {
                 self.notice();
             } else if !self.operate() {
                 return;
@@ -137,15 +145,17 @@ impl<'a> Simulation<'a> {
     }
 
     pub(super) fn elapsed(&self, at: Timestamp) -> Duration {
-        at.since(self.object.subject.created_at)
+        at.since(self.began)
     }
 
     fn report_news(&mut self) {
         for (index, phase) in std::mem::take(&mut self.world.news) {
             self.audit.run_entered(&self.world, index, phase);
             self.say(|simulation| {
-                let run = &simulation.world.runs[index].seen;
+                let run = &simulation.world.runs[index];
+                let (approved, run) = (run.approved, &run.seen);
                 let detail = match (phase, &run.error) {
+                    (Phase::Queued, _) if approved => ": approved".to_owned(),
                     (Phase::Queued, _) => format!(": {} by {}", run.operation, run.started_by),
                     (Phase::Failed, Some(error)) => format!(": {}", error.class),
                     _ => String::new(),

@@ -23,6 +23,7 @@ pub struct Summary {
     pub state: StateFate,
     pub resources: u64,
     pub locked: bool,
+    pub copy: Option<Status>,
 }
 
 /// One run. The fields mean what those of [`super::format::ExpectedRun`] do.
@@ -47,14 +48,14 @@ impl Simulation<'_> {
     /// How things stand now.
     pub fn summary(&self) -> Summary {
         let (operator, world) = (&self.operator, &self.world);
-        let status = operator.status.clone().filter(|_| !operator.released);
+        let status = operator.status.clone().filter(|_| !self.is_gone());
         let (standing, policy) = status.unzip();
         Summary {
             runs: world.runs.iter().map(|run| self.summarize(run)).collect(),
             max_attempts: self.audit.max_attempts,
             status: match &standing {
                 Some(standing) => standing.health.into(),
-                None if operator.released => Status::Gone,
+                None if self.is_gone() => Status::Gone,
                 None => Status::Reconciling,
             },
             reason: standing.as_ref().map(|standing| Word(standing.reason)),
@@ -67,6 +68,7 @@ impl Simulation<'_> {
             },
             resources: world.resources,
             locked: world.lock.is_some(),
+            copy: self.status_of_copy(),
         }
     }
 

@@ -63,6 +63,11 @@ fn a_scenario_binds_by_the_selectors() -> Result<()> {
         ("selector", json!({"env": "prod"}), 0),
         ("selector", json!({"env": "prd"}), 1),
         ("namespaceSelector", json!({"tier": "gold"}), 0),
+        (
+            "namespaceSelector",
+            json!({"kubernetes.io/metadata.name": "default"}),
+            0,
+        ),
         ("namespaceSelector", json!({"teir": "gold"}), 1),
     ] {
         let dir = folder([guard(json!({key: {"matchLabels": labels}}))])?;
@@ -99,11 +104,7 @@ fn a_search_tries_objects_that_the_selectors_choose() -> Result<()> {
 fn what_a_replay_cannot_judge_is_no_pass() -> Result<()> {
     let two = Policy::answering("two", json!({"action": "pass"})).steps(&["review", "delete"]);
     let dir = folder([two])?;
-    let held = record(
-        "review",
-        "standard",
-        json!({"action": "wait", "after": "1m"}),
-    );
+    let held = record("review", "other", json!({"action": "hold"}));
 
     let text = exits(1, replay(&dir, &["builtin:cancel-hung"], &held));
     assert_says(&text, "Could not judge the progress step");

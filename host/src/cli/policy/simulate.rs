@@ -155,21 +155,25 @@ impl Args {
 
 /// `given` with the labels that the selectors ask for, since an unbound policy shows no flaw.
 fn chosen(mut given: Given, config: &Config) -> Result<Given> {
+    // Labels that a person gives are the object's, and adding to them would hide a typo.
+    for (selector, labels) in [
+        (&config.selector, &mut given.labels),
+        (&config.namespace_selector, &mut given.namespace_labels),
+    ] {
+        if let Some(selector) = selector.as_ref().filter(|_| labels.is_empty()) {
+            selector.supply(labels);
+        }
+    }
     for (key, selector, labels) in [
-        ("selector", &config.selector, &mut given.labels),
+        ("selector", &config.selector, &given.labels),
         (
             "namespaceSelector",
             &config.namespace_selector,
-            &mut given.namespace_labels,
+            &given.all_namespace_labels(),
         ),
     ] {
-        let Some(selector) = selector else { continue };
-        // Labels that a person gives are the object's, and adding to them would hide a typo.
-        if labels.is_empty() {
-            selector.supply(labels);
-        }
         ensure!(
-            selector.matches(labels),
+            selector.iter().all(|selector| selector.matches(labels)),
             "the policy's `{key}` does not choose the labels {labels:?}, so it would never be \
              asked; correct it, or give other labels with --given"
         );

@@ -37,12 +37,27 @@ pub enum Event {
     Edit(Edit),
     /// A person approves the waiting plan with `runwarden.io/approve`. Policies still review it.
     Approve,
-    /// A person acknowledges the run that left the state suspect.
+    /// A person acknowledges the run that left the state suspect, or else a policy's removal.
     Acknowledge,
     /// A person sets `runwarden.io/abandon`.
     Abandon,
     /// A person names the lock in `runwarden.io/unlock`.
     RequestUnlock,
+
+    /// A person applies the manifest again under another name, for the same workspace or state.
+    Copy,
+    /// A person deletes that copy.
+    DeleteCopy,
+    /// The object is put back from a backup that holds no status.
+    Restore,
+    /// The policy under test disappears from the platform's namespace.
+    RemovePolicy,
+    /// It comes back.
+    RestorePolicy,
+    /// The state cannot be read any more.
+    StateUnreadable,
+    /// It can be read again.
+    StateReadable,
 
     /// A person starts a run in the backend.
     Start(Either<Word<Operation>, NewRun>),
@@ -130,14 +145,17 @@ pub enum RunType {
     Refresh,
 }
 
-/// Someone other than the operator who locks the state.
+/// Who locks the state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Holder {
     /// A person, of whom nobody can tell whether they are still at work.
     User,
-    /// Someone else's pod, which is known to be alive.
+    /// Someone else's pod. No backend can tell it from a person.
     Pod,
+    /// An earlier Pod of the Stack's own, which is known to be alive.
+    #[serde(rename = "own-pod")]
+    OwnPod,
 }
 
 /// What can go wrong around one request.

@@ -33,6 +33,8 @@ pub struct Expect {
     pub resources: Option<u64>,
     /// Whether a lock is on it that is not a run's.
     pub locked: Option<bool>,
+    /// The status of the object's copy.
+    pub copy: Option<Status>,
 }
 
 /// A run as the backend has it. What is left out is not checked.
@@ -132,6 +134,7 @@ impl Expect {
         found.equal("state", self.state, Some(actual.state));
         found.equal("resources", self.resources, Some(actual.resources));
         found.equal("locked", self.locked, Some(actual.locked));
+        found.equal("copy", self.copy, actual.copy);
         found.mismatches
     }
 }

@@ -15,6 +15,7 @@ use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
+use super::NAMESPACE_NAME;
 use super::spelling::Moment;
 use crate::files::word::{parsed, unknown};
 use crate::lifecycle::annotations::{self, ABANDON, APPROVE};
@@ -86,6 +87,10 @@ impl Facts {
         let approval = annotation(APPROVE).map(String::from);
         if unstated("object", "abandoned") {
             input.object.abandoned = annotation(ABANDON) == Some("true");
+        }
+        if let Some(labels) = &mut input.object.namespace_labels {
+            let name = labels.entry(NAMESPACE_NAME.into());
+            name.or_insert_with(|| input.object.namespace.clone());
         }
         if let Some(plan) = &mut input.plan {
             if let Some(approval) = approval.filter(|_| unstated("plan", "approved")) {

@@ -28,6 +28,9 @@ use crate::policy::Mode;
 /// How `chain` names the policy under test.
 pub const SELF: &str = "self";
 
+/// The label in which Kubernetes keeps each namespace's name.
+const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+
 /// One YAML document of tests.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]

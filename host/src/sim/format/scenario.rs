@@ -11,8 +11,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Either, Event, Expect, Link, Moment, Name, Word};
+use super::{Either, Event, Expect, Link, Moment, NAMESPACE_NAME, Name, Word};
 use crate::files::word::parsed;
+use crate::lifecycle::annotations::POLICIES;
 
 /// The most time that a scenario may cover: each minute of it can be a question to a policy.
 const MAX_SPAN: Duration = hours(24 * 400);
@@ -104,6 +105,8 @@ pub struct Outcome {
     pub leave: Option<u64>,
     /// How long its apply takes. By default, 30s.
     pub take: Option<Duration>,
+    /// How long a Stack's approved plan waits for a Job. By default, not at all.
+    pub queue: Option<Duration>,
     /// How many runs turn out so: a number, or `always`. By default, one.
     pub times: Option<Times>,
 }
@@ -183,11 +186,23 @@ impl Scenario {
         if self.given.drift_interval.is_some() && self.given.kind != Some(Word(Kind::Stack)) {
             return Err("`driftInterval` needs `kind: Stack`; HCP checks a Workspace".into());
         }
+        let is_stack = self.given.kind == Some(Word(Kind::Stack));
+        if !is_stack && self.outcomes.iter().any(|outcome| outcome.queue.is_some()) {
+            return Err(
+                "`queue` needs `kind: Stack`; HCP shows an approved run as applying".into(),
+            );
+        }
         let (mut span, mut most) = (self.settle(), self.given.resources);
         for event in &self.timeline {
             match event {
                 Event::Wait(time) => span = span + *time,
                 Event::Resources(count) => most = most.max(Some(*count)),
+                Event::Edit(edit) if edit.annotations.contains_key(POLICIES) => {
+                    return Err(format!(
+                        "an edit of {POLICIES} binds nothing here; list the policies in `chain`, \
+                         and take one away with `remove-policy`"
+                    ));
+                }
                 _ => {}
             }
         }
@@ -204,6 +219,22 @@ impl Scenario {
         } else {
             Ok(())
         }
+    }
+}
+
+impl Given {
+    /// Its namespace's labels, with the one that Kubernetes gives every namespace.
+    pub fn all_namespace_labels(&self) -> BTreeMap<String, String> {
+        let mut labels = self.namespace_labels.clone();
+        match &self.namespace {
+            Some(name) => drop(labels.insert(NAMESPACE_NAME.into(), name.clone())),
+            None => {
+                _ = labels
+                    .entry(NAMESPACE_NAME.into())
+                    .or_insert("default".into())
+            }
+        }
+        labels
     }
 }
 

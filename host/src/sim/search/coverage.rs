@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use runwarden_sdk::{Actor, ErrorClass, Input, Operation, Step};
+use runwarden_sdk::{Actor, ErrorClass, Input, Object, Operation, Step};
 use serde::Serialize;
 
-use crate::lifecycle::{Advisers, Vote};
+use crate::lifecycle::{Advisers, Roster, Vote};
+use crate::sim::Bindable;
 
 /// A step, asked about one sort of run: the head at `review` and `progress`, else the tracked one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -115,5 +116,15 @@ impl<A: Advisers> Advisers for Coverage<A> {
             });
         }
         votes
+    }
+
+    fn roster(&self) -> Roster {
+        self.advisers.roster()
+    }
+}
+
+impl<A: Bindable> Bindable for Coverage<A> {
+    fn bind(&mut self, object: &Object, removed: bool) {
+        self.advisers.bind(object, removed);
     }
 }

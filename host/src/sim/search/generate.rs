@@ -26,7 +26,14 @@ impl Dice {
 
     /// A scenario with no events yet, whose object is as `fixed` says, and otherwise random.
     pub fn opening(&mut self, fixed: &Given) -> Scenario {
+        let given = self.given(fixed);
         let mut outcomes: Vec<_> = (0..self.below(5)).map(|_| self.outcome()).collect();
+        if let Some(outcome) = outcomes.first_mut()
+            && given.kind == Some(Word(Kind::Stack))
+            && self.one_in(3)
+        {
+            outcome.queue = Some(seconds(self.pick(&WAITS)));
+        }
         if self.one_in(4) {
             let times = Some(Times::Always);
             outcomes.push(Outcome {
@@ -35,7 +42,7 @@ impl Dice {
             });
         }
         Scenario {
-            given: self.given(fixed),
+            given,
             outcomes,
             ..Scenario::default()
         }
@@ -133,7 +140,7 @@ impl Dice {
 
     fn event(&mut self) -> Event {
         use RunType::{Apply, Plan, Refresh};
-        match self.below(32) {
+        match self.below(38) {
             0..=2 => Event::Request(self.pick(&[Apply, Apply, Plan, Refresh])),
             3..=4 => Event::Change("source".into()),
             5..=7 => Event::Edit(self.edit()),
@@ -142,7 +149,7 @@ impl Dice {
             13 => Event::Confirm,
             14 => Event::Discard,
             15..=16 => Event::Cancel,
-            17 => Event::Lock(self.pick(&[Holder::User, Holder::Pod])),
+            17 => Event::Lock(self.pick(&[Holder::User, Holder::OwnPod])),
             18 => Event::Unlock,
             19 => Event::RequestUnlock,
             20 => Event::Acknowledge,
@@ -151,6 +158,11 @@ impl Dice {
             23 => Event::Drift,
             24 => Event::Restart,
             25 => Event::Outage(seconds(self.pick(&WAITS))),
+            26..=27 => Event::Copy,
+            28 => Event::DeleteCopy,
+            29 => Event::Restore,
+            30 => Event::RemovePolicy,
+            31 => Event::StateUnreadable,
             _ => Event::Fault(self.pick(&Fault::ALL)),
         }
     }

@@ -13,8 +13,8 @@ use serde::{Serialize, Serializer};
 pub use self::coverage::{Coverage, Situation};
 pub(super) use self::generate::Dice;
 use super::format::{Event, Expect, Given, Scenario, Status, Trouble};
-use super::{Pace, Report, Simulation, play};
-use crate::lifecycle::{Advisers, NoPolicies};
+use super::{Bindable, Pace, Report, Simulation, play};
+use crate::lifecycle::NoPolicies;
 
 /// What a search tries, and what it counts as wrong.
 #[derive(Clone, Debug)]
@@ -78,7 +78,7 @@ impl Search {
     }
 
     /// Tries the lifecycle with this number. Every other one is aimed, and the rest are random.
-    pub fn try_lifecycle(&self, number: u32, advisers: &mut dyn Advisers) -> Option<Finding> {
+    pub fn try_lifecycle(&self, number: u32, advisers: &mut dyn Bindable) -> Option<Finding> {
         let mut dice = Dice::new(self.seed, number);
         let mut scenario = match number % 2 {
             0 => dice.opening(&self.given),
@@ -118,12 +118,12 @@ impl Search {
         })
     }
 
-    fn flaw(&self, scenario: &Scenario, advisers: &mut dyn Advisers, pace: Pace) -> Option<Flaw> {
+    fn flaw(&self, scenario: &Scenario, advisers: &mut dyn Bindable, pace: Pace) -> Option<Flaw> {
         self.conclude(&mut self.rehearse(scenario, advisers, pace)?, scenario)
     }
 
     /// The whole hours from the last event to the flaw, so that its test need not run for days.
-    fn time_to_show(&self, scenario: &Scenario, advisers: &mut dyn Advisers) -> Option<Duration> {
+    fn time_to_show(&self, scenario: &Scenario, advisers: &mut dyn Bindable) -> Option<Duration> {
         let mut simulation = self.rehearse(scenario, advisers, Pace::Exact)?;
         let last_event = simulation.now;
         self.conclude(&mut simulation, scenario);
@@ -134,7 +134,7 @@ impl Search {
     fn rehearse<'a>(
         &self,
         scenario: &Scenario,
-        advisers: &'a mut dyn Advisers,
+        advisers: &'a mut dyn Bindable,
         pace: Pace,
     ) -> Option<Simulation<'a>> {
         let mut simulation = Simulation::new(&scenario.given, &scenario.outcomes, advisers, pace);
@@ -160,7 +160,7 @@ impl Search {
     }
 
     fn is_over(&self, simulation: &Simulation) -> bool {
-        simulation.operator.released || self.flaw_so_far(simulation).is_some()
+        simulation.is_gone() || self.flaw_so_far(simulation).is_some()
     }
 
     fn flaw_so_far(&self, simulation: &Simulation) -> Option<Flaw> {
@@ -190,7 +190,7 @@ impl Search {
     }
 
     /// Help is needless where `standard` does without it, and the policies fail all the same.
-    fn without_needless_help(&self, scenario: Scenario, advisers: &mut dyn Advisers) -> Scenario {
+    fn without_needless_help(&self, scenario: Scenario, advisers: &mut dyn Bindable) -> Scenario {
         let mut less = scenario.clone();
         let needless = less.timeline.pop() == Some(Event::Help)
             && play(&less, &mut NoPolicies).failures.is_empty()

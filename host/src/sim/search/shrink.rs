@@ -28,11 +28,12 @@ fn smaller(scenario: &Scenario) -> Vec<Scenario> {
             with(&|less| drop(less.timeline.drain(first..first + length)));
         }
     }
-    let plainer: [fn(&mut Outcome); 4] = [
+    let plainer: [fn(&mut Outcome); 5] = [
         |outcome| *outcome = Outcome::default(),
         |outcome| outcome.times = None,
         |outcome| outcome.during = None,
         |outcome| outcome.leave = None,
+        |outcome| outcome.queue = None,
     ];
     for index in 0..scenario.outcomes.len() {
         with(&|less| drop(less.outcomes.remove(index)));
@@ -51,5 +52,8 @@ fn smaller(scenario: &Scenario) -> Vec<Scenario> {
     for unset in usual {
         with(&|less| unset(&mut less.given));
     }
+    all.retain(|less| {
+        less.given.kind.is_some() || less.outcomes.iter().all(|it| it.queue.is_none())
+    });
     all
 }

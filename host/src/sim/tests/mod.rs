@@ -8,10 +8,10 @@ mod properties;
 mod replay;
 
 use runwarden_sdk::time::minutes;
-use runwarden_sdk::{Answer, Input};
+use runwarden_sdk::{Answer, Input, Object};
 
 use super::format::{Scenario, TestFile};
-use super::{Pace, Simulation};
+use super::{Bindable, Pace, Simulation};
 use crate::lifecycle::{Advisers, Vote};
 
 /// One policy, called `p`, that is a function.
@@ -21,6 +21,10 @@ impl<F: FnMut(&Input) -> Result<Answer, String>> Advisers for Answering<F> {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         vec![Vote::new("p", self.0(input))]
     }
+}
+
+impl<F: FnMut(&Input) -> Result<Answer, String>> Bindable for Answering<F> {
+    fn bind(&mut self, _: &Object, _: bool) {}
 }
 
 /// A scenario from its keys, in YAML.

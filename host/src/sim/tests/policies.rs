@@ -52,6 +52,7 @@ fn a_superseded_plan_is_made_again_even_if_the_change_is_undone() {
     simulation.follow(&scenario(
         "timeline: [{wait: 1m}, {change: source}], settle: 0s",
     ));
+    simulation.world.inputs = original.digest();
     simulation.object.inputs = original;
     let rest = scenario("expect: {runs: [{phase: discarded}, {phase: awaiting-confirmation}]}");
     assert_eq!(simulation.follow(&rest), []);
@@ -76,6 +77,38 @@ fn a_person_who_confirms_a_plan_that_is_being_replaced_has_their_way() {
         "outcomes: [{hang: applying}], timeline: [{request: apply}, confirm, {wait: 1m}, cancel], \
          expect: {runs: [{phase: cancelled}], reason: RunFailed}",
         at(Step::Review, Action::Replan),
+    );
+}
+
+#[test]
+fn a_retry_needs_the_approval_that_the_first_run_needed() {
+    check(
+        "given: {kind: Stack}, outcomes: [{}, {fail: throttled, during: planning, times: 2}], \
+         timeline: [{wait: 5m}, {start: apply}], \
+         expect: {runs: [{}, {}, {}, {phase: awaiting-confirmation}], reason: AwaitingApproval}",
+        at(Step::Retry, Action::Retry),
+    );
+}
+
+#[test]
+fn the_retry_of_a_run_that_needed_no_approval_needs_none() {
+    check(
+        "outcomes: [{fail: throttled}], timeline: [{start: apply}], \
+         expect: {runs: [{phase: failed}, {phase: succeeded}], status: Ready}",
+        at(Step::Retry, Action::Retry),
+    );
+}
+
+#[test]
+fn new_inputs_that_a_policy_only_refreshes_are_not_applied() {
+    let refresh = |input: &Input| {
+        let mut start = at(Step::Start, Action::Start)(input)?;
+        start.mode = Some(Mode::RefreshOnly);
+        Some(start)
+    };
+    check(
+        "given: {kind: Stack}, expect: {runs: 1, resources: 0, reason: NotApplied}",
+        refresh,
     );
 }
 

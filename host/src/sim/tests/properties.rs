@@ -9,9 +9,10 @@ use runwarden_sdk::{Action, Answer, Input, Mode, Step};
 
 use super::Answering;
 use crate::lifecycle::NoPolicies;
+use crate::policy::{Code, Config, Policy};
 use crate::sim::format::{Event, Given, Scenario, Status, write};
 use crate::sim::search::{Dice, Search};
-use crate::sim::{Pace, Simulation};
+use crate::sim::{Pace, Policies, Simulation};
 
 fn lifecycles() -> Range<u32> {
     0..std::env::var("SIM_LIFECYCLES").map_or(500, |count| count.parse().unwrap())
@@ -63,7 +64,7 @@ fn at_whim(seed: u64, edit: fn(&mut Dice, &mut Vec<Event>), check: fn(&mut Simul
         let mut simulation = Simulation::new(given, outcomes, &mut policy, Pace::Hurried);
         for event in events {
             helped.set(event == Event::Help);
-            if simulation.lacks(&event).is_none() {
+            if !simulation.is_gone() && simulation.lacks(&event).is_none() {
                 simulation.perform(&event).unwrap();
                 scenario.timeline.push(event);
             }
@@ -82,7 +83,7 @@ fn whatever_a_policy_answers_no_guarantee_breaks_and_without_it_the_deletion_fin
         (deletions.filter(|_| dice.one_in(8))).for_each(|event| *event = Event::DeleteCrd);
     };
     at_whim(1, now_and_then_by_crd, |simulation| {
-        simulation.wait_until(hours(24), |now| now.operator.released)
+        simulation.wait_until(hours(24), |now| now.is_gone())
     });
 }
 
@@ -120,8 +121,14 @@ fn an_object_that_nobody_helps_stays_quiet_too() {
 
 #[test]
 fn the_search_finds_no_flaw_in_standard() {
-    let search = Search::default();
-    let finding = lifecycles().find_map(|number| search.try_lifecycle(number, &mut NoPolicies));
+    // Bound by name, so that its removal is one of the things that can happen.
+    let standard = Policy::new(
+        "bound",
+        Config::default(),
+        Code::builtin("standard").unwrap(),
+    );
+    let (search, mut bound) = (Search::default(), Policies::new([standard.unwrap()]));
+    let finding = lifecycles().find_map(|number| search.try_lifecycle(number, &mut bound));
     if let Some(found) = finding {
         panic!(
             "{}{:#?}",

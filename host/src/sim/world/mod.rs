@@ -9,7 +9,7 @@ use runwarden_sdk::time::{Duration, Timestamp, seconds};
 use runwarden_sdk::{Actor, Kind, Lock, LockHolder, Phase};
 
 pub use self::run::Run;
-use super::format::{Outcome, Times};
+use super::format::{Holder, Outcome, Times};
 use crate::lifecycle::{Effect, Failure, Intent, ObservedRun};
 
 /// From a backend accepting an approval, discard or cancellation to carrying it out.
@@ -28,8 +28,12 @@ pub struct World {
     /// The latest run that made something which the state does not record.
     pub unsaved: Option<usize>,
     pub lock: Option<Lock>,
-    /// The number of the drift that no apply has yet repaired.
-    pub drift: Option<u32>,
+    /// Whether the operator cannot find out what the state holds.
+    pub unreadable: bool,
+    /// The number of the drift that no apply has yet repaired, and when it came about.
+    pub drift: Option<(u32, Timestamp)>,
+    /// The digest of the object's inputs, with which a Stack's backend compares a run's.
+    pub inputs: String,
     /// Every run there has been, oldest first.
     pub runs: Vec<Run>,
     /// How the next runs turn out.
@@ -56,7 +60,9 @@ impl World {
             resources,
             unsaved: None,
             lock: None,
+            unreadable: false,
             drift: None,
+            inputs: String::new(),
             runs: Vec::new(),
             outcomes: outcomes.iter().cloned().collect(),
             accepted: Vec::new(),
@@ -104,6 +110,8 @@ impl World {
             self.carry_out(&effect, Actor::Operator, now);
             changed = true;
         }
+        changed |= self.supersede_stale_plan(now);
+        self.end_waits_for_a_job(now);
         while let Some(index) = self.next_to_move(now) {
             self.move_on(index, now);
             changed = true;
@@ -115,6 +123,9 @@ impl World {
     pub fn serve(&mut self, effect: &Effect, now: Timestamp) -> Result<(), Failure> {
         let busy = |why: &str| Err(Failure::Busy(why.into()));
         match effect {
+            Effect::Release { .. } if self.kind == Kind::Stack && self.is_applying() => {
+                return busy("a Job is still at work");
+            }
             Effect::Release { .. } => {}
             _ if !self.exists => return Err(Failure::Refused("it was not found".into())),
             Effect::Start(intent) => self.start(intent, now),
@@ -126,8 +137,8 @@ impl World {
             }
             Effect::Unlock { locks } => drop(self.lock.take_if(|lock| locks.contains(&lock.id))),
             Effect::SafeDelete if self.is_locked() => return busy("the state is locked"),
-            Effect::SafeDelete if self.processed_at.is_some() => {
-                return busy("the state is being processed");
+            Effect::SafeDelete if self.processed_at.is_some() || self.unreadable => {
+                return busy("the state has not been counted");
             }
             Effect::SafeDelete if self.resources > 0 => {
                 return Err(Failure::Refused("the state still holds resources".into()));
@@ -143,7 +154,7 @@ impl World {
             return;
         };
         let phase = match effect {
-            Effect::Approve { .. } => return self.enter(index, Phase::Applying, now),
+            Effect::Approve { .. } => return self.approve(index, now),
             Effect::Discard { .. } => Phase::Discarded,
             _ => Phase::Cancelled,
         };
@@ -175,19 +186,48 @@ impl World {
         self.processed_at = (self.kind == Kind::Workspace).then(|| now + PROCESSING);
     }
 
-    pub fn take_lock(&mut self, holder_kind: LockHolder, alive: Option<bool>, now: Timestamp) {
+    /// Takes the lock, with as much about its holder as the backend can tell.
+    pub fn take_lock(&mut self, holder: Holder, now: Timestamp) {
         self.locks_taken += 1;
         let mut lock = Lock::default();
         lock.id = format!("lock-{}", self.locks_taken);
-        lock.ours = alive == Some(false);
-        lock.holder = format!("{} {holder_kind}", if lock.ours { "our" } else { "a" });
-        (lock.holder_kind, lock.alive, lock.since) = (holder_kind, alive, Some(now));
+        lock.ours = holder == Holder::OwnPod;
+        lock.alive = lock.ours.then_some(true);
+        (lock.holder_kind, lock.since) = match (self.kind, holder) {
+            (Kind::Workspace, _) => (LockHolder::User, None),
+            (_, Holder::OwnPod) => (LockHolder::Pod, Some(now)),
+            _ => (LockHolder::Unknown, Some(now)),
+        };
+        lock.holder = match holder {
+            Holder::User => "a user",
+            Holder::Pod => "a pod",
+            Holder::OwnPod => "our pod",
+        }
+        .into();
         self.lock = Some(lock);
     }
 
-    /// Whether anyone has the state locked, a run included.
+    /// Whether anyone has the state locked, a run included. A Stack's waiting plan holds no lock.
     pub fn is_locked(&self) -> bool {
-        self.lock.is_some() || (self.head()).is_some_and(|run| run.seen.phase != Phase::Queued)
+        let holds = |run: &Run| match self.kind {
+            Kind::Stack => run.seen.phase.is_executing(),
+            _ => run.seen.phase != Phase::Queued,
+        };
+        self.lock.is_some() || self.head().is_some_and(holds)
+    }
+
+    pub fn is_applying(&self) -> bool {
+        (self.head()).is_some_and(|run| run.seen.phase == Phase::Applying)
+    }
+
+    /// An object with no status takes the place of the last one. A Stack's Runs go with it.
+    pub fn change_hands(&mut self, now: Timestamp) {
+        self.runs.iter_mut().for_each(|run| run.disowned = true);
+        if self.kind == Kind::Stack {
+            let open: Vec<_> = self.open().map(|run| run.index).collect();
+            (open.into_iter()).for_each(|index| self.enter(index, Phase::Vanished, now));
+            self.unsaved = None;
+        }
     }
 
     fn start(&mut self, intent: &Intent, now: Timestamp) {

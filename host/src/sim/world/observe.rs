@@ -3,7 +3,7 @@
 use runwarden_sdk::{Drift, Kind, Phase};
 
 use super::{Run, World};
-use crate::lifecycle::{DriftCheck, Memory, Observation, ObservedRun, summarize};
+use crate::lifecycle::{DriftCheck, Memory, Observation, ObservedRun, Reason, Standing, summarize};
 
 /// How many runs a backend lists at once.
 const PAGE: usize = 25;
@@ -13,6 +13,10 @@ impl World {
     pub fn observe(&self, memory: &Memory, fresh: bool) -> Observation {
         if !self.exists {
             return Observation::absent();
+        }
+        if self.unreadable && self.kind == Kind::Stack {
+            let why = Standing::stalled(Reason::StateUnreadable, "The state cannot be read.");
+            return Observation::unknown(why.with_exit());
         }
         let (head, tracked) = (self.head(), memory.tracked.as_ref());
         let followed = tracked.filter(|run| !run.phase.has_ended());
@@ -27,6 +31,7 @@ impl World {
         let mut runs: Vec<_> = listed.map(|(_, run)| run).collect();
         runs.extend([followed, head, unsaved].into_iter().flatten());
         runs.retain(|run| run.seen.phase != Phase::Vanished);
+        runs.retain(|run| !(run.disowned && self.kind == Kind::Stack));
         runs.sort_by_key(|run| std::cmp::Reverse(run.index));
         runs.dedup_by_key(|run| run.index);
 
@@ -40,12 +45,14 @@ impl World {
             searched: fresh,
             ..Observation::default()
         };
-        seen.state.resources = self.processed_at.is_none().then_some(self.resources);
-        seen.state.ever_applied = Some(self.ever_applied);
+        if !self.unreadable {
+            seen.state.resources = self.processed_at.is_none().then_some(self.resources);
+            seen.state.ever_applied = Some(self.ever_applied);
+        }
         seen.state.locks.extend(self.lock.clone());
-        if let Some(number) = self.drift.filter(|_| self.kind == Kind::Workspace) {
+        if let Some((number, at)) = self.drift.filter(|_| self.kind == Kind::Workspace) {
             let mut drift = Drift::default();
-            (drift.drifted, drift.resources) = (true, Some(1));
+            (drift.drifted, drift.resources, drift.checked_at) = (true, Some(1), Some(at));
             seen.state.drift = Some(drift);
             seen.drift = DriftCheck::Found(format!("assessment-{number}"));
         }

@@ -2,12 +2,12 @@
 
 use runwarden_sdk::time::{Duration, Timestamp, seconds};
 use runwarden_sdk::{
-    Change, ChangeAction, ErrorClass, Kind, LockHolder, Mode, Operation, Phase, RunError, Trigger,
+    Actor, Change, ChangeAction, ErrorClass, Kind, Mode, Operation, Phase, RunError, Trigger,
 };
 
 use super::World;
 use crate::lifecycle::{ObservedRun, Redactor, errors};
-use crate::sim::format::{Ending, Outcome, Stage};
+use crate::sim::format::{Ending, Holder, Outcome, Stage};
 
 const PLANNING: Duration = seconds(10);
 const APPLYING: Duration = seconds(30);
@@ -20,7 +20,10 @@ pub struct Run {
     /// The whole truth about it. A backend shows less.
     pub seen: ObservedRun,
     pub mode: Option<Mode>,
-    pub auto_apply: bool,
+    /// Whether its plan has been approved.
+    pub approved: bool,
+    /// Whether it was made for an earlier object, whose status is lost.
+    pub disowned: bool,
     /// Whether it arrived when the operator had given up on it.
     pub overdue: bool,
     pub changes: Vec<Change>,
@@ -44,7 +47,8 @@ impl Run {
                 ..seen
             },
             mode: None,
-            auto_apply: false,
+            approved: false,
+            disowned: false,
             overdue: false,
             changes: Vec::new(),
             phases: vec![Phase::Queued],
@@ -55,6 +59,17 @@ impl Run {
 
     pub fn awaits_confirmation(&self) -> bool {
         self.seen.phase == Phase::AwaitingConfirmation
+    }
+
+    /// Whether the operator started it for this object, and knows so.
+    pub fn is_ours(&self) -> bool {
+        self.seen.started_by == Actor::Operator && !self.overdue && !self.disowned
+    }
+
+    pub fn is_full_apply(&self) -> bool {
+        self.seen.operation == Operation::Apply
+            && !self.seen.plan_only
+            && self.seen.targets.is_empty()
     }
 
     pub fn hangs(&self) -> bool {
@@ -87,11 +102,11 @@ impl Run {
 impl World {
     pub(super) fn next_to_move(&self, now: Timestamp) -> Option<usize> {
         let head = self.head().map(|run| run.index);
-        // HCP keeps a run queued behind a lock. A Stack's engine runs into it.
-        let blocked = self.kind == Kind::Workspace && self.lock.is_some();
+        let free = self.lock.is_none();
         let moves = |run: &&Run| match run.seen.phase {
             Phase::Queued if run.hangs() => false,
-            Phase::Queued => run.seen.plan_only || head == Some(run.index) && !blocked,
+            Phase::Queued if run.seen.plan_only => free || self.kind == Kind::Workspace,
+            Phase::Queued => free && head == Some(run.index) && run.due.is_none(),
             _ => run.due.is_some_and(|due| due <= now),
         };
         self.open().find(moves).map(|run| run.index)
@@ -103,7 +118,7 @@ impl World {
             (_, Some(Ending::Vanishes)) => Phase::Vanished,
             (_, Some(Ending::Killed)) => self.kill(index, now),
             (_, Some(_)) => self.fail(index, run.scripted_error()),
-            (Phase::Queued, None) => Phase::Planning,
+            (Phase::Queued, None) => self.leave_queue(index),
             (Phase::Planning, None) => self.finish_plan(index),
             (_, None) => self.finish_apply(index, now),
         };
@@ -117,6 +132,7 @@ impl World {
         run.phases.push(phase);
         run.due = match phase {
             _ if run.hangs() => None,
+            Phase::Queued => run.outcome.queue.map(|time| now + time),
             Phase::Planning => Some(now + PLANNING),
             Phase::Applying => Some(now + run.outcome.take.unwrap_or(APPLYING)),
             _ => None,
@@ -129,6 +145,61 @@ impl World {
         self.first_open = first_open.unwrap_or(self.runs.len());
     }
 
+    /// A Stack's approved plan goes back into the queue, where it waits for a Job and for the lock.
+    pub(super) fn approve(&mut self, index: usize, now: Timestamp) {
+        let run = &mut self.runs[index];
+        run.approved = true;
+        let waits =
+            self.kind == Kind::Stack && (run.outcome.queue.is_some() || self.lock.is_some());
+        self.enter(
+            index,
+            if waits {
+                Phase::Queued
+            } else {
+                Phase::Applying
+            },
+            now,
+        );
+    }
+
+    pub(super) fn end_waits_for_a_job(&mut self, now: Timestamp) {
+        let open = self.runs[self.first_open..].iter_mut();
+        for run in open.filter(|run| run.seen.phase == Phase::Queued) {
+            run.due.take_if(|due| *due <= now);
+        }
+    }
+
+    /// A Stack's backend drops a person's plan when the inputs change. Returns whether it has.
+    pub(super) fn supersede_stale_plan(&mut self, now: Timestamp) -> bool {
+        let stale = self.head().filter(|run| {
+            run.awaits_confirmation()
+                && run.seen.started_by != Actor::Operator
+                && self.is_stale(run)
+        });
+        let stale = stale.map(|run| run.index);
+        stale
+            .inspect(|&index| self.enter(index, Phase::Superseded, now))
+            .is_some()
+    }
+
+    fn is_stale(&self, run: &Run) -> bool {
+        self.kind == Kind::Stack && run.seen.input_digest.as_ref() != Some(&self.inputs)
+    }
+
+    fn leave_queue(&mut self, index: usize) -> Phase {
+        let run = &self.runs[index];
+        let ours = run.seen.started_by == Actor::Operator;
+        match (self.is_stale(run), run.approved) {
+            (true, approved) if approved || ours && run.is_full_apply() => {
+                return Phase::Superseded;
+            }
+            (true, _) if !ours => self.runs[index].seen.input_digest = Some(self.inputs.clone()),
+            (_, true) => return Phase::Applying,
+            _ => {}
+        }
+        Phase::Planning
+    }
+
     fn fail(&mut self, index: usize, error: RunError) -> Phase {
         self.runs[index].seen.error = Some(error);
         Phase::Failed
@@ -137,28 +208,27 @@ impl World {
     fn kill(&mut self, index: usize, now: Timestamp) -> Phase {
         let seen = &mut self.runs[index].seen;
         let held_lock = seen.phase != Phase::Queued && !seen.plan_only;
-        if seen.phase == Phase::Applying {
+        // A Stack's destroy that stops short leaves the state recording too much, never too little.
+        let harmless = self.kind == Kind::Stack && seen.operation == Operation::Destroy;
+        if seen.phase == Phase::Applying && !harmless {
             seen.state_unsaved = true;
             self.unsaved = Some(index);
         }
         if self.kind == Kind::Stack && held_lock && self.lock.is_none() {
-            self.take_lock(LockHolder::Pod, Some(false), now);
+            self.take_lock(Holder::OwnPod, now);
+            (self.lock.iter_mut()).for_each(|lock| lock.alive = Some(false));
         }
         let text = Some("its process was killed".into());
         self.fail(index, errors::of_class(ErrorClass::Interrupted, text))
     }
 
     fn finish_plan(&mut self, index: usize) -> Phase {
-        if self.lock.is_some() && !self.runs[index].seen.plan_only {
-            let text = Some("Error acquiring the state lock".into());
-            return self.fail(index, errors::of_class(ErrorClass::Locked, text));
-        }
         let changes = self.plan(&self.runs[index]);
         let run = &mut self.runs[index];
         run.changes = changes;
         if run.seen.plan_only || run.changes.is_empty() {
             Phase::Succeeded
-        } else if run.auto_apply {
+        } else if run.seen.auto_apply {
             Phase::Applying
         } else {
             Phase::AwaitingConfirmation

@@ -99,7 +99,8 @@ impl Args {
             for test in suite.tests().filter(wanted) {
                 let place = || format!("{}:{}", suite.file.display(), test.name().line);
                 let policies = suite.policies(test, &named, &mut lineup);
-                let mut tested = run(suite, test, policies.with_context(place)?);
+                let (policies, name) = policies.with_context(place)?;
+                let mut tested = run(suite, test, policies, name);
                 tested.report.decisions.retain(|_| self.verbose);
                 results.push(tested);
             }
@@ -131,8 +132,8 @@ impl Args {
     }
 }
 
-fn run(suite: &Suite, test: Test, policies: Vec<Found>) -> Tested {
-    let (report, mut policies) = ask(test, policies).unwrap_or_else(|error| {
+fn run(suite: &Suite, test: Test, policies: Vec<Found>, tested: String) -> Tested {
+    let (report, mut policies) = ask(test, policies, tested).unwrap_or_else(|error| {
         let failures = vec![Mismatch::new("loading", "a policy", format!("{error:#}"))];
         let report = Report {
             failures,
@@ -164,11 +165,12 @@ fn run(suite: &Suite, test: Test, policies: Vec<Found>) -> Tested {
     }
 }
 
-fn ask(test: Test, found: Vec<Found>) -> Result<(Report, Policies)> {
-    let mut policies = Policies::new(match test {
+fn ask(test: Test, found: Vec<Found>, tested: String) -> Result<(Report, Policies)> {
+    let loaded = match test {
         Test::Case(case) => load_for(case.step.0, found)?,
         Test::Scenario(_) => found.into_iter().map(Found::load).collect::<Result<_>>()?,
-    });
+    };
+    let mut policies = Policies::new(loaded).testing(tested);
     let report = match test {
         Test::Case(case) => sim::ask(case, &mut policies),
         Test::Scenario(scenario) => sim::play(scenario, &mut policies),

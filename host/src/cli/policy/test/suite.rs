@@ -59,13 +59,14 @@ impl Suite {
         cases.chain(self.document.scenarios.iter().map(Test::Scenario))
     }
 
-    /// The policies that a test binds, in order. `named` are those on the command line.
+    /// The policies that a test binds, in order, and the name of the one under test. `named` are
+    /// those on the command line.
     pub fn policies(
         &self,
         test: Test,
         named: &[String],
         lineup: &mut Lineup,
-    ) -> Result<Vec<Found>> {
+    ) -> Result<(Vec<Found>, String)> {
         let alone = [Either::Short(SELF.to_owned())];
         let (settings, chain) = test.overrides();
         let settings = settings.or(self.document.settings.as_ref());
@@ -76,19 +77,22 @@ impl Suite {
             "`chain` must name `{SELF}`, the policy under test, once"
         );
 
-        let mut all = Vec::new();
+        let (mut all, mut tested) = (Vec::new(), String::new());
         for link in links {
             let mut found = match link.policy.as_str() {
                 SELF => self.under_test(named, settings, lineup)?,
                 other => lineup.find(self.folder(), other)?,
             };
+            if let Some(first) = found.first().filter(|_| link.policy == SELF) {
+                tested.clone_from(&first.name);
+            }
             if let Some(config) = found.first_mut().map(|first| &mut first.config) {
                 config.mode = link.mode.unwrap_or(config.mode);
                 config.settings = link.settings.unwrap_or_else(|| config.settings.take());
             }
             all.extend(found);
         }
-        Ok(all)
+        Ok((all, tested))
     }
 
     fn under_test(

@@ -1,0 +1,4 @@
+builtin: deletion-protection
+steps: [delete]
+settings: {labels: [team]}
+selector: {matchLabels: {env: prod}}
