@@ -39,11 +39,8 @@ pub fn recorded(record: &Object) -> Result<Vec<Json>> {
 }
 
 pub fn compare(real: &[Json], simulated: &[Json]) -> Result<()> {
+    ensure!(!simulated.is_empty(), "the scenario has no decision");
     let (real, simulated) = (settled(real), settled(simulated));
-    ensure!(
-        !simulated.is_empty(),
-        "the scenario has no decision to compare"
-    );
     ensure!(
         real.keys().eq(simulated.keys()),
         "simulated {:#?}\nreal {:#?}",
@@ -88,8 +85,9 @@ fn settled(decisions: &[Json]) -> Facts {
             decision.text("/answer/action"),
         );
         let passing = match action {
-            "wait" => step != "lock",
-            "pass" => true,
+            "wait" => !["lock", "delete"].contains(&step),
+            // The `start` that follows a `destroy` has its facts, and a release ends the record.
+            "pass" | "destroy" | "release" => true,
             _ => decision.text("/guard/verdict") == "deferred",
         };
         if passing {

@@ -4,6 +4,7 @@ scenarios:
   - name: a destroy waits behind a person's lock
     timeline:
       - lock: user
+      - until: {reason: Locked}
       - delete
       - until: {run: 1, reason: Locked}
       - unlock

@@ -68,17 +68,16 @@ pub fn opening(dice: &mut Dice, fixed: &Given, seed: u64, number: u32) -> Scenar
     let steps = if during == Stage::Planning { 1 } else { 3 };
     events.extend(through_apply.into_iter().take(steps));
 
-    // None of these takes the failed run's place as the tracked one.
-    let mut speculative = NewRun::from(Word(Operation::Apply));
-    speculative.plan_only = Some(true);
-    events.extend([
-        Event::Lock(Holder::User),
-        Event::Unlock,
-        Event::Start(Either::Long(speculative)),
+    // What makes another run the tracked one comes last. During deletion, that is a request.
+    let (request, start) = (
         Event::Request(RunType::Plan),
-    ]);
-    if round % 2 == 0 {
-        events.push(Event::Delete);
-    }
+        Event::Start(Either::Short(Word(Operation::Apply))),
+    );
+    events.extend([Event::Lock(Holder::User), Event::Unlock]);
+    events.extend(match round % 2 {
+        _ if destroys && by == Actor::Operator => [start, request],
+        0 => [request, Event::Delete],
+        _ => [request, start],
+    });
     scenario
 }

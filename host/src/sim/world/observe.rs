@@ -18,7 +18,11 @@ impl World {
             let why = Standing::stalled(Reason::StateUnreadable, "The state cannot be read.");
             return Observation::unknown(why.with_exit());
         }
-        let (head, tracked) = (self.head(), memory.tracked.as_ref());
+        let head = match self.kind {
+            Kind::Stack => self.at_hand(),
+            _ => self.head(),
+        };
+        let tracked = memory.tracked.as_ref();
         let followed = tracked.filter(|run| !run.phase.has_ended());
         let followed = followed.and_then(|run| self.run(&run.id));
         let nonce = memory.intent.as_ref().map(|intent| &intent.nonce);
@@ -31,7 +35,11 @@ impl World {
         let mut runs: Vec<_> = listed.map(|(_, run)| run).collect();
         runs.extend([followed, head, unsaved].into_iter().flatten());
         runs.retain(|run| run.seen.phase != Phase::Vanished);
-        runs.retain(|run| !(run.disowned && self.kind == Kind::Stack));
+        runs.retain(|run| match self.kind {
+            Kind::Stack => !run.disowned,
+            // HCP shows a plan-only run only to those who search for it.
+            _ => !run.seen.plan_only || nonce.is_some() && run.seen.nonce.as_ref() == nonce,
+        });
         runs.sort_by_key(|run| std::cmp::Reverse(run.index));
         runs.dedup_by_key(|run| run.index);
 
