@@ -27,7 +27,7 @@ macro_rules! scenarios {
 
 scenarios! {
     abandon, approval, blocking_plan, cancelled_destroy, discarded_plan, emptied_by_hand, force,
-    leftovers, locked, lost_reply, plan_only_destroy, removed_policy, retain, retry_limit,
+    leftovers, locked, lost_reply, plan_only_destroy, removed_policy, rename, retain, retry_limit,
     selector, selector_typo, stack_first_apply, stack_locked, stack_throttled_destroy,
     superseded_plan, throttled_destroy,
 }
@@ -90,6 +90,7 @@ fn ends_the_same_both_ways(name: &str) -> Result<()> {
             "abandon" => drop(object.annotate("runwarden.io/abandon", "true")),
             "edit" => drop(object.patch(json!({"metadata": value}))),
             "remove-policy" => policy.delete(),
+            "copy" => copy(&world, &object),
             "restart" => world.operator.restart(),
             _ => backend.perform(&object, name, value, &index.to_string())?,
         }
@@ -193,6 +194,18 @@ fn fields(scenario: &Json, file: &Json) -> Result<Value> {
         }
     }
     Ok(json!({"metadata": metadata, "spec": spec}))
+}
+
+/// Applies the object as `kubectl get` prints it, with its name replaced.
+fn copy(world: &World, object: &Object) {
+    let original = object.get();
+    let copy = world.apply(json!({
+        "apiVersion": original["apiVersion"],
+        "kind": original["kind"],
+        "metadata": {"name": format!("{NAME}-copy"), "annotations": original["metadata"]["annotations"]},
+        "spec": original["spec"],
+    }));
+    copy.wait_stalled("AlreadyOwned");
 }
 
 fn wait_until(backend: &dyn Backend, object: &Object, condition: &Value) {

@@ -101,7 +101,13 @@ impl Simulation<'_> {
 
     pub(super) fn restore(&mut self) {
         let name = self.object.subject.object.name.clone();
-        self.replace_object(self.object.again(name, self.now));
+        let mut restored = self.object.again(name, self.now);
+        // A Workspace's backend keeps in an annotation which requests it has served.
+        let memory = &self.object.memory;
+        if self.world.kind == Kind::Workspace && memory.intent.is_none() && !memory.owes_a_run() {
+            restored.memory.served.clone_from(&memory.served);
+        }
+        self.replace_object(restored);
     }
 
     pub(super) fn remove_policy(&mut self) {

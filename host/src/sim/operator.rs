@@ -7,7 +7,7 @@ use runwarden_sdk::{Action, Input};
 
 use super::format::{Fault, Status};
 use super::object::Object;
-use super::world::World;
+use super::world::{self, World};
 use super::{Pace, Simulation};
 use crate::lifecycle::{
     self, Advisers, Bounds, Context, Decision, Effect, Failure, Observation, Outcome, Reason,
@@ -205,6 +205,9 @@ impl Simulation<'_> {
             None => self.world.observe(&object.memory, true),
         };
         object.complete(&mut seen);
+        if self.world.unreadable && seen.head.is_none() && object.awaits_an_empty_state() {
+            seen.hindrance = Some(world::unreadable());
+        }
         seen.successor = self.mistakes.successor().filter(|_| seen.is_known());
         seen
     }

@@ -87,7 +87,8 @@ fn settled(decisions: &[Json]) -> Facts {
         let passing = match action {
             "wait" => !["lock", "delete"].contains(&step),
             // The `start` that follows a `destroy` has its facts, and a release ends the record.
-            "pass" | "destroy" | "release" => true,
+            "destroy" => decision.text("/guard/verdict") == "allowed",
+            "pass" | "release" => true,
             _ => decision.text("/guard/verdict") == "deferred",
         };
         if passing {
@@ -125,6 +126,10 @@ fn flatten(
             && path.matches('/').count() == 4
             && key != "action" =>
         {
+            return;
+        }
+        // A scenario gives only the gist of what an engine prints.
+        _ if path.contains("/diagnostics/") && ["summary", "detail", "address"].contains(&key) => {
             return;
         }
         Value::Object(entries) if !entries.is_empty() => {

@@ -31,9 +31,9 @@ scenarios:
       - delete-copy
     expect: {status: Gone, copy: Gone, state: deleted}
 
-  - name: a Workspace that is restored without its status starts no run
-    timeline: [restore]
-    expect: {runs: 0, status: Ready, resources: 3}
+  - name: a Workspace that is restored without its status repeats no run
+    timeline: [{request: apply}, {wait: 5m}, restore]
+    expect: {runs: 1, status: Ready, resources: 3}
 
   - name: a Stack that is restored plans once, and creates nothing twice
     given: {kind: Stack}
@@ -42,7 +42,7 @@ scenarios:
     expect: {runs: 2, status: Ready, resources: 3}
 
   - name: a plan from before the restore needs a person
-    timeline: [{request: apply}, {wait: 5s}, {edit: {annotations: {runwarden.io/run-request: null}}}, restore]
+    timeline: [{request: apply}, {wait: 5s}, restore]
     expect: {runs: [{phase: awaiting-confirmation}], reason: AwaitingApproval}
 
   - name: a state that cannot be read is not empty
@@ -51,7 +51,7 @@ scenarios:
       - state-unreadable
       - delete
       - wait: 1h
-      - expect: {state: kept, status: Reconciling}
+      - expect: {state: kept, reason: StateUnreadable}
       - state-readable
     expect: {status: Gone, state: deleted}
 

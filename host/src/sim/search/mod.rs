@@ -60,8 +60,8 @@ impl Default for Search {
         Self {
             seed: 0,
             given: Given::default(),
-            // Long enough for a change window that opens once a week.
-            patience: hours(24 * 8),
+            // Long enough for two plans that each wait for a weekly change window.
+            patience: hours(24 * 15),
             max_attempts: 30,
         }
     }

@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 use runwarden_sdk::time::{Duration, Timestamp, seconds};
 use runwarden_sdk::{Actor, Kind, Lock, LockHolder, Phase};
 
+pub use self::observe::unreadable;
 pub use self::run::Run;
 use super::format::{Holder, Outcome, Times};
 use crate::lifecycle::{Effect, Failure, Intent, ObservedRun};

@@ -8,6 +8,10 @@ use crate::lifecycle::{DriftCheck, Memory, Observation, ObservedRun, Reason, Sta
 /// How many runs a backend lists at once.
 const PAGE: usize = 25;
 
+pub fn unreadable() -> Standing {
+    Standing::stalled(Reason::StateUnreadable, "The state cannot be read.").with_exit()
+}
+
 impl World {
     /// Only a `fresh` look proves that a run is not there.
     pub fn observe(&self, memory: &Memory, fresh: bool) -> Observation {
@@ -15,8 +19,7 @@ impl World {
             return Observation::absent();
         }
         if self.unreadable && self.kind == Kind::Stack {
-            let why = Standing::stalled(Reason::StateUnreadable, "The state cannot be read.");
-            return Observation::unknown(why.with_exit());
+            return Observation::unknown(unreadable());
         }
         let head = match self.kind {
             Kind::Stack => self.at_hand(),
