@@ -52,7 +52,7 @@ pub fn every_action(policy: &str) -> &'static str {
     match policy {
         "approve-harmless" => "approve hold pass",
         "cancel-hung" => "cancel pass retry wait",
-        "change-window" => "pass replan wait",
+        "change-window" => "pass release replan wait",
         "deletion-protection" => "hold pass release wait",
         "repair-drift" => "approve discard hold pass start wait",
         "retry-by-class" => "hold pass retry",
