@@ -196,15 +196,12 @@ fn fields(scenario: &Json, file: &Json) -> Result<Value> {
     Ok(json!({"metadata": metadata, "spec": spec}))
 }
 
-/// Applies the object as `kubectl get` prints it, with its name replaced.
+/// Applies a Workspace again under another name, with the annotation that adopts its workspace.
 fn copy(world: &World, object: &Object) {
     let original = object.get();
-    let copy = world.apply(json!({
-        "apiVersion": original["apiVersion"],
-        "kind": original["kind"],
-        "metadata": {"name": format!("{NAME}-copy"), "annotations": original["metadata"]["annotations"]},
-        "spec": original["spec"],
-    }));
+    let copy = workspace(&format!("{NAME}-copy")).with_spec(original["spec"].clone());
+    let id = original.text("/status/workspaceID");
+    let copy = world.apply(copy.with_annotation("runwarden.io/adopt", id));
     copy.wait_stalled("AlreadyOwned");
 }
 
