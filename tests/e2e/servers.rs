@@ -181,6 +181,12 @@ fn a_deletion_that_goes_well_makes_three_writes_and_lists_no_runs() {
         (traffic.writes, traffic.run_lists, traffic.leaked_tokens),
         (3, 0, 0)
     );
+    assert_eq!(
+        world
+            .hcp
+            .count("GET", "/workspaces/*/current-state-version"),
+        0
+    );
 }
 
 #[test]

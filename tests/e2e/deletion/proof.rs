@@ -48,15 +48,19 @@ fn on_such_a_server_a_workspace_that_never_had_state_is_still_deleted() {
     ends_safely(&world, &demo);
 }
 
-#[test]
-fn a_count_of_zero_is_confirmed_before_anything_is_deleted() -> Result<()> {
-    let world = world_with(|quirks| quirks.unchecked_safe_delete = true);
+fn is_destroyed_first(change: impl FnOnce(&mut Quirks)) -> Result<()> {
+    let world = world_with(change);
     let demo = with_resources(&world, "destroy")?;
 
     demo.delete();
 
     ends_safely(&world, &demo);
     Ok(())
+}
+
+variants! {
+    a_count_of_zero_is_confirmed_before_anything_is_deleted: is_destroyed_first(|quirks| quirks.unchecked_safe_delete = true);
+    a_refused_safe_delete_shows_that_there_is_something_to_destroy: is_destroyed_first(|quirks| quirks.no_state_download = true);
 }
 
 #[test]
@@ -72,17 +76,6 @@ fn a_state_that_cannot_be_read_is_not_deleted() -> Result<()> {
 
     assert!(demo.wait_stalled("StateUnreadable")["status"]["resources"].is_null());
     assert_intact(&world, &demo);
-    Ok(())
-}
-
-#[test]
-fn a_refused_safe_delete_shows_that_there_is_something_to_destroy() -> Result<()> {
-    let world = world_with(|quirks| quirks.no_state_download = true);
-    let demo = with_resources(&world, "destroy")?;
-
-    demo.delete();
-
-    ends_safely(&world, &demo);
     Ok(())
 }
 

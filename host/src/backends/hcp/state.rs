@@ -22,6 +22,8 @@ pub struct Notes {
     processed: Option<String>,
     /// The last version whose resources were counted at the source, and their number.
     counted: Option<(String, u64)>,
+    /// Whether the server has ever counted a resource of this workspace.
+    server_counts: bool,
     /// The state version and the finished run that were last seen.
     latest: (Option<String>, Option<String>),
     /// When a safe-delete was refused for the resources that those left.
@@ -68,7 +70,7 @@ impl Notes {
 }
 
 /// Asks the server no more than it must: only if a poll leaves the state out, or a deletion is
-/// about to rely on a count of zero.
+/// about to rely on a count of zero that nothing else confirms.
 pub async fn read(
     handle: &Handle<Workspace>,
     notes: &mut Notes,
@@ -82,7 +84,10 @@ pub async fn read(
         doubt: None,
         snapshot,
     };
-    if reading.snapshot.state == CurrentState::Unknown || ending && reading.resources == Some(0) {
+    notes.server_counts |= reading.snapshot.is_counted();
+    let lists_none = (reading.snapshot.state.version()).is_some_and(|it| it.listed == Some(0));
+    let unconfirmed = reading.resources == Some(0) && !(notes.server_counts && lists_none);
+    if reading.snapshot.state == CurrentState::Unknown || ending && unconfirmed {
         reading.confirm(&sight.watch.session.client, notes).await?;
     } else if ending
         && reading.resources.is_none()

@@ -176,6 +176,13 @@ impl Snapshot {
         }
     }
 
+    /// Whether the server shows that it counts resources: some always say 0.
+    pub fn is_counted(&self) -> bool {
+        self.attributes
+            .resource_count
+            .is_some_and(|count| count > 0)
+    }
+
     /// Whether this token may read the state; `None` if the server does not say.
     pub fn may_read_state(&self) -> Option<bool> {
         let permissions = self.attributes.permissions;
