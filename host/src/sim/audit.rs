@@ -228,7 +228,8 @@ impl Audit {
     }
 
     fn note_repeat(&mut self, intent: &Intent, object: &Object, world: &World) {
-        let tracked = object.memory.tracked.as_ref();
+        let tracked =
+            (object.memory.tracked.as_ref()).filter(|it| it.operation == intent.want.operation);
         let needed_a_person = tracked.and_then(|it| world.run(&it.id)).is_some_and(|run| {
             let repeats = (run.seen.nonce.iter()).any(|nonce| self.repeats.contains(nonce));
             repeats || run.seen.started_by != Actor::Operator && !run.seen.auto_apply
@@ -245,9 +246,9 @@ impl Audit {
                 run.seen.trigger,
                 Some(Trigger::Requested | Trigger::InputsChanged)
             );
-            // A policy may replace a run, and then skip the one that takes its place.
-            let replaced =
-                run.seen.ended_by == Some(Actor::Operator) || run.seen.phase == Phase::Superseded;
+            // A policy may skip the run that takes the place of one that was replaced or lost.
+            let replaced = run.seen.ended_by == Some(Actor::Operator)
+                || matches!(run.seen.phase, Phase::Superseded | Phase::Vanished);
             run.is_ours() && asked && !(replaced && self.skipped)
         };
         let succeeded = |run: &Run| run.seen.phase == Phase::Succeeded;

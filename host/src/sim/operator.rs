@@ -75,10 +75,11 @@ impl Operator {
         timers.chain(arrivals).min()
     }
 
-    /// A new object has appeared, which has no status.
+    /// A new object has appeared, which has no status and has asked for nothing.
     pub fn meet(&mut self, now: Timestamp) {
         (self.status, self.released, self.stale_object) = (None, false, None);
         self.stale_world = None;
+        self.in_flight.clear();
         self.rouse(now);
     }
 

@@ -107,7 +107,7 @@ impl Dice {
             Stage::Applying,
             Stage::Applying,
         ]);
-        match self.below(12) {
+        match self.below(13) {
             0..=4 => {
                 let class = self.pick(ErrorClass::ALL);
                 let class = self.pick(&[class, class, class, ErrorClass::Unknown]);
@@ -122,6 +122,7 @@ impl Dice {
             8 => outcome.leave = Some(1),
             9 => outcome.take = Some(minutes(self.below(180))),
             10 => outcome.plan = Some((0..self.below(3)).map(|n| self.change(n)).collect()),
+            11 => outcome.kill = Some(Stage::Applying),
             _ => {}
         }
         outcome
