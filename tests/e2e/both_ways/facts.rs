@@ -118,28 +118,30 @@ fn flatten(
     tokens: &mut Vec<(bool, Value)>,
 ) {
     let key = path.rsplit('/').next().unwrap_or_default();
-    let fact = match value {
+    match value {
         // The operator keeps notes of its own there, and the two sides ask for a run differently.
-        _ if key == "annotations" => return,
+        _ if key == "annotations" => {}
         // The stand-in makes up resources of its own.
         _ if path.starts_with("/plan/changes/")
             && path.matches('/').count() == 4
-            && key != "action" =>
-        {
-            return;
-        }
+            && key != "action" => {}
         // A scenario gives only the gist of what an engine prints.
-        _ if path.contains("/diagnostics/") && ["summary", "detail", "address"].contains(&key) => {
-            return;
-        }
+        _ if path.contains("/diagnostics/") && ["summary", "detail", "address"].contains(&key) => {}
         Value::Object(entries) if !entries.is_empty() => {
             let mut each = |(key, value)| flatten(format!("{path}/{key}"), value, facts, tokens);
-            return entries.iter().for_each(&mut each);
+            entries.iter().for_each(&mut each);
         }
         Value::Array(items) if !items.is_empty() => {
             let mut each = |(index, item)| flatten(format!("{path}/{index}"), item, facts, tokens);
-            return items.iter().enumerate().for_each(&mut each);
+            items.iter().enumerate().for_each(&mut each);
         }
+        _ => drop(facts.insert(path.clone(), comparable(key, &path, value, tokens))),
+    }
+}
+
+/// A fact without what differs from one run of a scenario to the next.
+fn comparable(key: &str, path: &str, value: &Value, tokens: &mut Vec<(bool, Value)>) -> Value {
+    match value {
         Value::Null => Value::Null,
         _ if ["desired", "applied", "inputDigest"].contains(&key) => number(tokens, false, value),
         _ if key == "id" && path.starts_with("/runs") => number(tokens, true, value),
@@ -161,8 +163,7 @@ fn flatten(
         }
         _ if key.ends_with("Seconds") || key.ends_with("At") => "known".into(),
         _ => value.clone(),
-    };
-    facts.insert(path, fact);
+    }
 }
 
 /// The place of a run's id, or of a digest, among those of its sort that have come up.
