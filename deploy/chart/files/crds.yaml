@@ -887,7 +887,9 @@ spec:
                 nullable: true
                 type: integer
               outdatedConfigurationVersion:
-                description: The configuration version that was current when the repository or branch last changed.
+                description: >-
+                  The configuration version that was current when the repository or branch last
+                  changed.
                 nullable: true
                 type: string
               plan:
@@ -1129,14 +1131,14 @@ spec:
                     type: boolean
                   hcl:
                     description: >-
-                      A whole terraform block with a backend block in it. It replaces any that the
-                      source names.
+                      A whole terraform block with a backend block in it. It is merged into a backend
+                      of the same type in the source, and replaces any other.
                     nullable: true
                     type: string
                   type:
                     description: >-
-                      The type of an OpenTofu or Terraform backend, such as s3. It replaces any that
-                      the source names.
+                      The type of an OpenTofu or Terraform backend, such as s3. It is merged into a
+                      backend of the same type in the source, and replaces any other.
                     nullable: true
                     type: string
                   url:
@@ -1611,6 +1613,12 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              stateName:
+                description: "Under the default backend, the name that the state is kept under: by default the Stack's. A renamed Stack gives its old name."
+                maxLength: 253
+                nullable: true
+                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                type: string
               suspend:
                 description: Starts no Job and decides nothing. A Job that is running goes on to its end.
                 type: boolean
@@ -1779,6 +1787,20 @@ spec:
                   annotation that the message names.
                 nullable: true
                 type: string
+              inputs:
+                description: What is needed to tell whether the inputs have changed.
+                properties:
+                  ephemeral:
+                    additionalProperties:
+                      type: string
+                    description: Ephemeral variables, which keep these digests however their values rotate.
+                    type: object
+                  first:
+                    additionalProperties:
+                      type: string
+                    description: Inputs that count only once they differ from what they first were.
+                    type: object
+                type: object
               interrupted:
                 description: The last Job that ended with no result, or with no Run left to record it.
                 nullable: true
@@ -1824,6 +1846,7 @@ spec:
                         - apply
                         - unlock
                         - poll
+                        - read
                         type: string
                       subject:
                         description: A digest of the backend, or of the git reference, that it was given.
@@ -1886,6 +1909,7 @@ spec:
                     - apply
                     - unlock
                     - poll
+                    - read
                     type: string
                   subject:
                     description: A digest of the backend, or of the git reference, that it was given.
@@ -1959,6 +1983,45 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              outputsFrom:
+                description: >-
+                  The Job that has read the outputs again, after they and the last Run's report
+                  were lost.
+                nullable: true
+                properties:
+                  digest:
+                    description: The digest of what it handed in. Anything else found there later is refused.
+                    nullable: true
+                    type: string
+                  image:
+                    description: The engine's image. A plan is applied by the image that made it.
+                    nullable: true
+                    type: string
+                  name:
+                    default: ""
+                    description: The name of the Job, and of the Secret that keeps its log and plan.
+                    type: string
+                  pod:
+                    description: The Pod that claimed the work. No other ever does it.
+                    nullable: true
+                    properties:
+                      name:
+                        default: ""
+                        description: The Pod's name.
+                        type: string
+                      node:
+                        default: ""
+                        description: Its node.
+                        type: string
+                      uid:
+                        default: ""
+                        description: The Pod's UID.
+                        type: string
+                    type: object
+                  stopped:
+                    description: Whether that Pod's engine is proven to have stopped.
+                    type: boolean
+                type: object
               policy:
                 description: >-
                   The policy whose answer the conditions come from, or else the last to decide
@@ -2041,6 +2104,10 @@ spec:
                     description: What no other state has.
                     nullable: true
                     type: string
+                  location:
+                    description: A digest of where it is, which is the same for every Stack that names it.
+                    nullable: true
+                    type: string
                   locks:
                     description: The locks that the last Job ran into, under a backend of your own.
                     items:
@@ -2065,6 +2132,10 @@ spec:
                     description: Why the last Job did not believe the state that it found.
                     nullable: true
                     type: string
+                  ownedBy:
+                    description: The Stack that named it first, if that is another, as namespace/name.
+                    nullable: true
+                    type: string
                   pendingOperations:
                     description: >-
                       What an interrupted run left half done, each as the operation, a space and the
@@ -2072,6 +2143,9 @@ spec:
                     items:
                       type: string
                     type: array
+                  readInDeletion:
+                    description: Whether a Job has read it since the Stack's deletion began.
+                    type: boolean
                   resources:
                     description: >-
                       How many resources it held. Absent after a Job that may have changed it and
@@ -2083,11 +2157,19 @@ spec:
                     description: The namespace and name of its Secret, under the default backend.
                     nullable: true
                     type: string
+                  separateFrom:
+                    description: A Stack whose state only resembles it, as a person has acknowledged.
+                    nullable: true
+                    type: string
                   serial:
                     description: A number that never falls within a lineage.
                     format: int64
                     nullable: true
                     type: integer
+                  since:
+                    description: Since when the Stack has named it. Absent, that is since the Stack's creation.
+                    nullable: true
+                    type: string
                 type: object
             type: object
         required:
@@ -2189,6 +2271,10 @@ spec:
                     description: The digest of what it handed in. Anything else found there later is refused.
                     nullable: true
                     type: string
+                  image:
+                    description: The engine's image. A plan is applied by the image that made it.
+                    nullable: true
+                    type: string
                   name:
                     default: ""
                     description: The name of the Job, and of the Secret that keeps its log and plan.
@@ -2261,6 +2347,10 @@ spec:
                 properties:
                   digest:
                     description: The digest of what it handed in. Anything else found there later is refused.
+                    nullable: true
+                    type: string
+                  image:
+                    description: The engine's image. A plan is applied by the image that made it.
                     nullable: true
                     type: string
                   name:

@@ -127,6 +127,9 @@ pub struct RunStatus {
 pub struct RunJob {
     /// The name of the Job, and of the Secret that keeps its log and plan.
     pub name: String,
+    /// The engine's image. A plan is applied by the image that made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub image: Option<String>,
     /// The Pod that claimed the work. No other ever does it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<Claim>,

@@ -36,6 +36,8 @@ pub struct Receipt {
 
 /// Holds a digest of the state version and the data, by which an edit or a newer state is noticed.
 const SEAL: &str = "runwarden.io/outputs-digest";
+/// Lists the keys whose values are JSON and not strings, with commas between them.
+pub const JSON_KEYS: &str = "runwarden.io/json-keys";
 const LONGEST_KEY: usize = 253;
 /// Deeper JSON is passed on as it is, which keeps the stack bounded.
 const DEEPEST: usize = 64;
@@ -71,6 +73,12 @@ impl<K: Managed> Handle<K> {
         Ok(intact)
     }
 
+    /// Whether both objects are there, whatever they hold.
+    pub async fn outputs_exist(&self) -> Result<bool, Error> {
+        let name = self.outputs_name();
+        Ok(self.config_map(&name).await?.is_some() && self.secret(&name).await?.is_some())
+    }
+
     /// Makes both objects hold exactly these outputs, writing only what differs. They get `labels`
     /// beside any that others gave them, and are garbage-collected with the object.
     pub async fn publish_outputs(
@@ -79,17 +87,13 @@ impl<K: Managed> Handle<K> {
         labels: &[(&str, &str)],
         outputs: &[Output],
     ) -> Result<(), Error> {
-        let data = |sensitive: bool| {
-            let chosen = outputs
-                .iter()
-                .filter(|output| output.sensitive == sensitive);
-            chosen
-                .map(|output| (key(&output.name), text(&output.value)))
-                .collect()
-        };
+        let chosen =
+            |sensitive: bool| Vec::from_iter(outputs.iter().filter(|it| it.sensitive == sensitive));
         // The ConfigMap first, so that a value which has become sensitive leaves it whatever else fails.
-        let public = self.write::<ConfigMap>(version, labels, data(false)).await;
-        let secret = self.write::<Secret>(version, labels, data(true)).await;
+        let public = self
+            .write::<ConfigMap>(version, labels, &chosen(false))
+            .await;
+        let secret = self.write::<Secret>(version, labels, &chosen(true)).await;
         let (cluster, name) = (&self.cluster, self.outputs_name());
         cluster
             .config_map_versions
@@ -112,7 +116,7 @@ impl<K: Managed> Handle<K> {
         &self,
         version: &str,
         labels: &[(&str, &str)],
-        data: BTreeMap<String, String>,
+        outputs: &[&Output],
     ) -> Result<(), Error> {
         let name = self.outputs_name();
         let what = format!("{} {name}", T::kind(&()));
@@ -137,7 +141,15 @@ impl<K: Managed> Handle<K> {
                 .iter()
                 .map(|&(key, value)| (key.into(), value.into())),
         );
-        wanted.fill(data);
+        wanted.fill(
+            outputs
+                .iter()
+                .map(|it| (key(&it.name), text(&it.value)))
+                .collect(),
+        );
+        let json = outputs.iter().filter(|it| !it.value.get().starts_with('"'));
+        let json = Vec::from_iter(json.map(|it| key(&it.name))).join(",");
+        wanted.annotations_mut().insert(JSON_KEYS.to_owned(), json);
         let seal = self.seal(version, &wanted);
         wanted.annotations_mut().insert(SEAL.to_owned(), seal);
 

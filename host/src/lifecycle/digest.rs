@@ -39,6 +39,23 @@ impl InputDigests {
         self.0.insert(name.into(), short(digest(content)));
     }
 
+    /// The digest of one input.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// Gives an input a digest that [`Self::get`] has returned.
+    pub fn set(&mut self, name: &str, digest: &str) {
+        self.0.insert(name.to_owned(), digest.to_owned());
+    }
+
+    /// Each input's name and digest.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0
+            .iter()
+            .map(|(name, digest)| (name.as_str(), digest.as_str()))
+    }
+
     /// The digest of them all.
     pub fn digest(&self) -> String {
         short(digest(

@@ -115,6 +115,13 @@ impl Memory {
             .map(|suspect| suspect.run.as_str())
     }
 
+    /// Whether a run has been started, or skipped, with this content of one input.
+    pub fn has_handled(&self, name: &str, content: &str) -> bool {
+        let mut input = InputDigests::default();
+        input.insert(name, [content]);
+        (self.inputs.handled.as_ref()).is_some_and(|handled| handled.get(name) == input.get(name))
+    }
+
     /// Whether a run that was asked for never came, or was superseded, and is still to start.
     pub fn owes_a_run(&self) -> bool {
         !self.owed.is_empty()

@@ -62,6 +62,8 @@ pub struct Observation {
     pub dependencies: Vec<Dependency>,
     /// A second object that names the same workspace or state, and waits for this one to let go.
     pub successor: Option<String>,
+    /// The Secret that holds what the latest run could not save of its state.
+    pub rescued_state: Option<String>,
     /// Whether the state is in a backend of the user's own, from which the operator deletes nothing.
     pub state_stays: bool,
 }

@@ -78,6 +78,9 @@ pub fn decide(
     loop {
         if seen.is_known() {
             memory.absorb(subject, seen, context.now);
+        } else if matches!(seen.remote, Remote::Foreign(_)) {
+            // Should it ever take over, nothing that it has planned so far says how things stand.
+            (memory.inputs.handled, memory.applied) = (None, None);
         }
         let mut pass = Pass::new(subject, seen, memory, advisers, context);
         let act = pass.run().break_value();

@@ -101,7 +101,7 @@ impl Redactor {
             return format!("{types}::{}", self.key(name));
         }
         let mut shown = address.to_owned();
-        for (place, key) in instance_keys(address).into_iter().rev() {
+        for (place, key) in quoted(address).into_iter().rev() {
             if self.finds(&key) {
                 shown.replace_range(place, &format!("\"{REDACTED}\""));
             }
@@ -146,8 +146,8 @@ impl Redactor {
     }
 }
 
-/// The quoted instance keys of a Terraform address, each with its place.
-pub fn instance_keys(address: &str) -> Vec<(Range<usize>, String)> {
+/// The double-quoted strings of an expression, or the instance keys of an address, each with its place.
+pub fn quoted(address: &str) -> Vec<(Range<usize>, String)> {
     let (mut keys, mut open) = (Vec::new(), None);
     let mut characters = address.char_indices();
     while let Some((at, character)) = characters.next() {

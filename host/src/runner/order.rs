@@ -24,6 +24,12 @@ pub struct Order {
     pub secrets: Vec<String>,
     /// Folders that outlive the Pod.
     pub durable: Vec<PathBuf>,
+    /// The claim, and any folder of it, that is mounted at each of those.
+    #[serde(default)]
+    pub volumes: BTreeMap<PathBuf, PathBuf>,
+    /// The Stack's namespace.
+    #[serde(default)]
+    pub namespace: String,
     /// The state that must be found.
     pub pin: Option<Pin>,
     /// How many gzipped bytes of state the backend can hold.
@@ -47,6 +53,14 @@ pub enum Work {
         planned_by: String,
         /// The digest that its [`Bundle`] had when it was reviewed.
         digest: String,
+        /// The variables as they are by now, for those that are ephemeral.
+        #[serde(default)]
+        variables: Vec<Variable>,
+    },
+    /// Read the state, and change nothing.
+    Read {
+        /// What names the backend.
+        inputs: Inputs,
     },
     /// Release locks.
     Unlock {
@@ -123,6 +137,10 @@ pub struct Outcome {
     pub commit: Option<String>,
     /// The state at the end; `None` if it could not be read.
     pub state: Option<StateFacts>,
+    /// A digest of where that state is.
+    pub location: Option<String>,
+    /// The variables that the module declares ephemeral; `None` unless a plan got that far.
+    pub ephemeral: Option<Vec<String>>,
     /// Why the state that was found is not the pinned one.
     pub mismatch: Option<String>,
     /// The locks that stood in the way.

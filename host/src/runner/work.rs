@@ -1,25 +1,36 @@
 //! Carries out one order.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::ByteString;
-use runwarden_sdk::{ErrorClass, Operation, Plan};
+use runwarden_sdk::{ErrorClass, Operation};
 
-use super::engine::{self, Console, Engine, Error, Request, Setup};
+use super::engine::{self, Console, Engine, Error, Request, Setup, Variable};
 use super::order::{Bundle, Code, Inputs, Order, Outcome, Pin, StateFacts, Work};
 use super::report::Report;
 use super::{folder, git};
 use crate::lifecycle::errors;
 
+/// Each Job has its own.
+const TMP: &str = "/tmp";
+
 /// An order under way, with what has come of it so far.
 struct Worker<'a> {
     report: &'a Report,
     console: &'a Console,
+    folder: &'a Path,
     source: PathBuf,
     scratch: PathBuf,
+    secrets: Vec<String>,
     durable: Vec<PathBuf>,
+    volumes: BTreeMap<PathBuf, PathBuf>,
+    namespace: String,
+    /// For an apply, the variables as they are by now.
+    current: Vec<Variable>,
     pin: Option<Pin>,
     state_limit: Option<u64>,
+    has_applied: bool,
     outcome: Outcome,
     bundle: Bundle,
 }
@@ -36,16 +47,31 @@ pub async fn carry_out(
         console,
         source: folder.join("source"),
         scratch: folder.join("scratch"),
+        folder,
+        secrets: order.secrets,
         durable: order.durable,
+        volumes: order.volumes,
+        namespace: order.namespace,
+        current: Vec::new(),
         pin: order.pin,
         state_limit: order.state_limit,
+        has_applied: false,
         outcome: Outcome::default(),
         bundle: Bundle::default(),
     };
-    if let Err(mut error) = worker.work(order.work).await {
-        // The state that a failed apply left may have shown more secrets since.
-        error.fact.text = error.fact.text.map(|text| console.redact(&text));
-        console.say(&format!("Failed: {error}"));
+    let result = worker.work(order.work).await;
+    // What an apply printed may show a secret that only the state which it left could tell us of.
+    let is_vetted = worker.outcome.state.is_some() || !worker.has_applied;
+    if is_vetted {
+        console.release();
+    } else {
+        console
+            .say("The state cannot be read, so the rest of the log is only in the Job's report.");
+    }
+    if let Err(error) = result {
+        if is_vetted {
+            console.say(&format!("Failed: {error}"));
+        }
         worker.outcome.error = Some(error.fact);
         worker.outcome.locks = error.locks;
         worker.outcome.state_unsaved = error.state_unsaved;
@@ -59,7 +85,18 @@ impl Worker<'_> {
         std::fs::create_dir_all(&self.scratch).map_err(|error| self.failure(error))?;
         match work {
             Work::Plan { inputs, request } => self.plan(inputs, request).await,
-            Work::Apply { planned_by, digest } => self.apply(&planned_by, &digest).await,
+            Work::Apply {
+                planned_by,
+                digest,
+                variables,
+            } => {
+                self.current = variables;
+                self.apply(&planned_by, &digest).await
+            }
+            Work::Read { mut inputs } => {
+                let engine = self.prepare(&mut inputs, None, true).await?;
+                self.read_state(&*engine).await
+            }
             Work::Unlock { mut inputs, locks } => {
                 let engine = self.prepare(&mut inputs, None, true).await?;
                 engine.unlock(&locks).await
@@ -76,11 +113,15 @@ impl Worker<'_> {
     async fn plan(&mut self, mut inputs: Inputs, request: Request) -> Result<(), Error> {
         let destroying = request.operation == Operation::Destroy;
         let engine = self.prepare(&mut inputs, None, destroying).await?;
+        self.outcome.ephemeral = Some(engine.ephemeral_variables());
         self.read_state(&*engine).await?;
-        if let Some(planned) = engine.plan(&request).await? {
+        let planned = engine.plan(&request).await?;
+        // Planning may have told which values are derived from a secret.
+        self.guard_outputs();
+        if let Some(planned) = planned {
             self.bundle.text = Some(planned.text);
             self.check_room(planned.state_size.filter(|_| !destroying))?;
-            self.outcome.changes = Some(in_words(&planned.summary));
+            self.outcome.changes = planned.summary.counts.as_ref().map(ToString::to_string);
             self.bundle.summary = Some(planned.summary);
             self.bundle.plan = Some(ByteString(planned.saved));
         }
@@ -109,6 +150,7 @@ impl Worker<'_> {
             .begin()
             .await
             .map_err(|error| self.failure(error))?;
+        self.has_applied = true;
         let applied = engine.apply().await;
         self.outcome.state = None;
         let read = self.read_state(&*engine).await;
@@ -148,7 +190,11 @@ impl Worker<'_> {
         let setup = Setup {
             engine: inputs.engine,
             directory,
+            folder: inputs.path.clone(),
             scratch: self.scratch.clone(),
+            carried: vec![self.folder.to_owned(), TMP.into()],
+            current: std::mem::take(&mut self.current),
+            secrets: self.secrets.clone(),
             variables: inputs.variables.clone(),
             backend: inputs.backend.clone(),
             workspace: inputs.workspace.clone(),
@@ -167,8 +213,25 @@ impl Worker<'_> {
             return Err(refusal(ErrorClass::Denied, why));
         }
         self.outcome.state = Some(facts);
+        let location = engine.location();
+        self.outcome.location = location.map(|it| it.digest(&self.namespace, &self.volumes));
         self.bundle.outputs = Some(state.outputs);
+        self.guard_outputs();
         Ok(())
+    }
+
+    /// Makes an output that shows a Secret's value sensitive, whatever the engine says of it.
+    fn guard_outputs(&mut self) {
+        for output in self
+            .bundle
+            .outputs
+            .iter_mut()
+            .flat_map(BTreeMap::values_mut)
+        {
+            output.sensitive |= self
+                .console
+                .guarded(|secrets| secrets.finds(&output.text()));
+        }
     }
 
     /// State that does not fit fails to save only after the apply has made its resources.
@@ -194,25 +257,4 @@ impl Worker<'_> {
 
 fn refusal(class: ErrorClass, text: String) -> Error {
     errors::of_class(class, Some(text)).into()
-}
-
-fn in_words(plan: &Plan) -> String {
-    let counts = plan.counts.clone().unwrap_or_default();
-    let actions = [
-        (counts.create, "create"),
-        (counts.update, "update"),
-        (counts.replace, "replace"),
-        (counts.delete, "delete"),
-        (counts.import, "import"),
-        (counts.forget, "forget"),
-        (counts.unknown, "change"),
-    ];
-    let words: Vec<_> = (actions.iter().filter(|(count, _)| *count > 0))
-        .map(|(count, action)| format!("{action} {count}"))
-        .collect();
-    if words.is_empty() {
-        "state only".to_owned()
-    } else {
-        words.join(", ")
-    }
 }

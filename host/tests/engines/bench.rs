@@ -74,6 +74,7 @@ impl Bench {
         let setup = Setup {
             directory: folder.join("source"),
             scratch: folder.join("scratch"),
+            carried: vec![folder],
             ..self.setup.clone()
         };
         folder::write(&setup.directory, &self.files).unwrap();

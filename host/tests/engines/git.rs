@@ -10,7 +10,7 @@ use runwarden::runner::folder;
 use runwarden::runner::git::{self, Auth, Reference, Repository, ResolveError};
 use runwarden_sdk::ErrorClass;
 use runwarden_tests::block_on;
-use runwarden_tests::git::GitServer;
+use runwarden_tests::git::{GitServer, Submodule};
 use runwarden_tests::process::Scope;
 use runwarden_tests::tools::{find, run, tool};
 
@@ -232,4 +232,57 @@ fn serve_ssh(keys: &Path) -> u16 {
         }
     });
     port
+}
+
+#[test]
+fn submodules_are_fetched_at_any_depth_with_the_token_and_a_pointer_to_git_lfs_is_refused() {
+    let server = GitServer::start();
+    server.require_token("secret");
+    let link = |path, url, commit| [Submodule { path, url, commit }];
+    let (inner, outer) = (
+        server.repository("inner.git"),
+        server.repository("outer.git"),
+    );
+    let deep = inner.commit("main", &[("main.tf", "deep")]);
+    let pointer = inner.commit(
+        "main",
+        &[(
+            "main.tf",
+            "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n",
+        )],
+    );
+    let auth = Auth::Token {
+        username: None,
+        token: "secret".into(),
+    };
+    let repository = Repository {
+        url: server.url(),
+        auth,
+    };
+    let inner_url = inner.url();
+    let with = |commit| {
+        let middle = outer.commit_with("main", &[], &link("env", &inner_url, commit));
+        server.commit_with(
+            "main",
+            &[],
+            &[Submodule {
+                path: "lib",
+                url: "../outer.git",
+                commit: &middle,
+            }],
+        );
+        let scope = Scope::new();
+        let (folder, console) = (scope.dir().join("source"), console(&BTreeMap::new()));
+        block_on(git::checkout(
+            &repository,
+            &Reference::Default,
+            &folder,
+            scope.dir(),
+            &console,
+        ))
+        .map(|_| read(folder.join("lib/env/main.tf")))
+    };
+
+    assert_eq!(with(&deep).unwrap(), "deep");
+    fails(with(&pointer), "lib/env/main.tf is in Git LFS");
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use runwarden::runner::engine::{Backend, Request};
-use runwarden_sdk::Engine::{self, OpenTofu, Terraform};
+use runwarden_sdk::Engine::{self, OpenTofu};
 use runwarden_sdk::ErrorClass;
 use runwarden_sdk::Operation::{Apply, Destroy, Refresh};
 use runwarden_tests::block_on;
@@ -42,12 +42,15 @@ macro_rules! both {
     ($($test:ident),* $(,)?) => {$(
         mod $test {
             #[test]
-            fn opentofu() { super::$test(super::OpenTofu) }
+            fn opentofu() { super::$test(runwarden_sdk::Engine::OpenTofu) }
             #[test]
-            fn terraform() { super::$test(super::Terraform) }
+            fn terraform() { super::$test(runwarden_sdk::Engine::Terraform) }
         }
     )*};
 }
+
+mod secrets;
+mod sources;
 
 both!(
     a_module_is_created_updated_and_destroyed_by_saved_plans,
@@ -151,7 +154,7 @@ fn variables_arrive_exactly_and_secrets_stay_out_of_texts(engine: Engine) {
     block_on(step.engine.apply()).unwrap();
     let state = step.state();
 
-    assert!(plan.text.contains("[redacted]") && !plan.text.contains("canary"));
+    assert!(plan.text.contains("(sensitive value)") && !plan.text.contains("canary"));
     assert!(!step.console.tail().contains("canary"));
     assert_eq!(state.outputs["text"].text(), text);
     assert_eq!(state.outputs["number"].text(), "9007199254740993");
@@ -330,28 +333,4 @@ fn a_plan_keeps_to_its_targets_and_foresees_a_large_state() {
     let small = small.unwrap().unwrap();
     assert_eq!(listed(&small), ["create terraform_data.small"]);
     assert!(small.state_size < Some(1000));
-}
-
-#[test]
-fn files_written_while_planning_are_there_for_the_apply() {
-    let module = r#"resource "terraform_data" "x" {
-        provisioner "local-exec" { command = "cp build/code.zip VOLUME/" }
-    }"#;
-    let mut bench = local(OpenTofu, module);
-    // The tests download no provider, so a wrapper writes what `archive_file` would.
-    let tofu = runwarden_tests::tools::find("tofu").unwrap();
-    let script = format!(
-        "#!/bin/sh\n[ $1 != plan ] || {{ mkdir build; echo zip >build/code.zip; }}\nexec {tofu:?} \"$@\"\n"
-    );
-    let install = format!("cat >{0:?} && chmod +x {0:?}", bench.volume("tofu"));
-    let mut sh = runwarden_tests::tools::isolated("sh");
-    runwarden_tests::tools::run_with_input(sh.args(["-c", &install]), &script).success();
-    bench.env.insert(
-        "PATH",
-        format!("{}:/usr/bin:/bin", bench.volume("").display()),
-    );
-
-    bench.run(Apply);
-
-    assert_eq!(read(bench.volume("code.zip")), "zip\n");
 }

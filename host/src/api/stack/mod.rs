@@ -1,5 +1,6 @@
 //! `Stack`: infrastructure code that runs in Kubernetes Jobs.
 
+mod inputs;
 mod pod;
 mod source;
 mod spec;
@@ -11,7 +12,8 @@ pub use pod::PodOverrides;
 pub use source::{Git, Source};
 pub use spec::{ApplyMethod, Backend, DeletionPolicy, Engine, Pulumi, Stack, StackSpec};
 pub use status::{
-    ActiveJob, InterruptedJob, JobStep, RecordedLock, SourceStatus, StackStatus, StateStatus,
+    ActiveJob, InputsStatus, InterruptedJob, JobStep, RecordedLock, SourceStatus, StackStatus,
+    StateStatus,
 };
 pub use values::{EnvFrom, EnvVar, KeyRef, NameRef, ValueFrom, Variable};
 

@@ -76,6 +76,10 @@ pub struct StackSpec {
     /// Where the state is kept. Left out, OpenTofu and Terraform keep it in a Secret that the operator looks after.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backend: Option<Backend>,
+    /// Under the default backend, the name that the state is kept under: by default the Stack's. A renamed Stack gives its old name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
+    pub state_name: Option<String>,
     /// The OpenTofu or Terraform workspace within a backend of your own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,
@@ -152,14 +156,14 @@ pub enum DeletionPolicy {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Backend {
-    /// The type of an OpenTofu or Terraform backend, such as s3. It replaces any that the source names.
+    /// The type of an OpenTofu or Terraform backend, such as s3. It is merged into a backend of the same type in the source, and replaces any other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub r#type: Option<String>,
     /// The arguments of that backend. Credentials belong in env.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     #[schemars(schema_with = "any_object")]
     pub config: Map<String, Value>,
-    /// A whole terraform block with a backend block in it. It replaces any that the source names.
+    /// A whole terraform block with a backend block in it. It is merged into a backend of the same type in the source, and replaces any other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hcl: Option<String>,
     /// The URL of a Pulumi backend.

@@ -1,5 +1,6 @@
 //! What the operator reports of a Stack.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -7,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::is_default;
 use crate::api::CommonStatus;
-use crate::api::run::Claim;
+use crate::api::run::{Claim, RunJob};
 
 /// How the Stack stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,6 +32,24 @@ pub struct StackStatus {
     /// What is known of a git source.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source: SourceStatus,
+    /// What is needed to tell whether the inputs have changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inputs: InputsStatus,
+    /// The Job that has read the outputs again, after they and the last Run's report were lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs_from: Option<RunJob>,
+}
+
+/// Digests of inputs, by the inputs' names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct InputsStatus {
+    /// Inputs that count only once they differ from what they first were.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub first: BTreeMap<String, String>,
+    /// Ephemeral variables, which keep these digests however their values rotate.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub ephemeral: BTreeMap<String, String>,
 }
 
 /// A Job that is at work, or is about to be created.
@@ -87,6 +106,8 @@ pub enum JobStep {
     Unlock,
     /// Looks for a new commit.
     Poll,
+    /// Reads the state.
+    Read,
 }
 
 /// A state as it was last seen.
@@ -99,6 +120,21 @@ pub struct StateStatus {
     /// The namespace and name of its Secret, under the default backend.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
+    /// A digest of where it is, which is the same for every Stack that names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<String>,
+    /// Since when the Stack has named it. Absent, that is since the Stack's creation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
+    /// The Stack that named it first, if that is another, as namespace/name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owned_by: Option<String>,
+    /// A Stack whose state only resembles it, as a person has acknowledged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub separate_from: Option<String>,
+    /// Whether a Job has read it since the Stack's deletion began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_in_deletion: bool,
     /// What no other state has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<String>,
@@ -165,6 +201,7 @@ impl fmt::Display for JobStep {
             Self::Apply => "apply",
             Self::Unlock => "unlock",
             Self::Poll => "poll",
+            Self::Read => "read",
         })
     }
 }

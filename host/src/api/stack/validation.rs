@@ -65,6 +65,10 @@ impl StackSpec {
     fn state(&self) -> Check {
         let backend = self.backend.as_ref();
         backend.map(Backend::validate).transpose()?;
+        require(
+            backend.is_none() || self.state_name.is_none(),
+            "stateName is for the default backend: remove it or backend",
+        )?;
         if self.engine == Engine::Pulumi {
             require(self.pulumi.is_some(), "engine pulumi needs pulumi.stack")?;
             require(

@@ -14,7 +14,7 @@ use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::SHOW_LOG_TEXT;
 use crate::cluster::Handle;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::redact::instance_keys;
+use crate::lifecycle::redact::quoted;
 use crate::lifecycle::{ObservedRun, Redactor};
 
 /// The secret values of the latest inputs, by their digest. A run keeps those that it began with.
@@ -86,11 +86,7 @@ impl Secrets<'_> {
         if !self.covers(handle, run) {
             let moved = plan.moves.iter().flat_map(|it| [&it.from, &it.to]);
             let addresses = plan.changes.iter().map(|it| &it.address).chain(moved);
-            redactor.extend(
-                addresses
-                    .flat_map(|it| instance_keys(it))
-                    .map(|(_, key)| key),
-            );
+            redactor.extend(addresses.flat_map(|it| quoted(it)).map(|(_, key)| key));
             plan.changes.iter_mut().for_each(|it| it.attributes = None);
         }
         redactor.plan(plan);

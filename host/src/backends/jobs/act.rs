@@ -129,7 +129,7 @@ impl Pass<'_> {
         Ok(self.launch(launch).await?)
     }
 
-    /// Only the default backend's state is ours to delete. Any other is left where it is.
+    /// Only the default backend's state is ours to delete.
     async fn delete_state(&mut self, only_if_empty: bool) -> Result<(), Failure> {
         self.wait_for_apply()?;
         let (state, Some(vault)) = self.read_state().await? else {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use runwarden_sdk::Dependency;
 
+use super::commits::Followed;
 use crate::cluster::Key;
 
 /// Every Stack that exists.
@@ -15,6 +16,7 @@ pub struct Graph(BTreeMap<Key, Node>);
 pub struct Node {
     pub depends_on: BTreeSet<String>,
     pub ready: bool,
+    pub followed: Option<Followed>,
 }
 
 impl Graph {
@@ -47,6 +49,12 @@ impl Graph {
             dependency
         };
         names.iter().map(describe).collect()
+    }
+
+    /// The Stack of this name, if it follows a branch.
+    pub fn followed(&self, of: &Key, name: &str) -> Option<(&Key, &Followed)> {
+        let (key, node) = self.0.get_key_value(&sibling(of, name))?;
+        Some((key, node.followed.as_ref()?))
     }
 
     /// The Stacks that must go first. One in a cycle with it is left out, or neither could ever go.
@@ -110,7 +118,7 @@ mod tests {
                 &key(name),
                 Some(Node {
                     depends_on,
-                    ready: false,
+                    ..Node::default()
                 }),
             );
         }

@@ -94,10 +94,13 @@ impl Pass<'_> {
             self.name_of(Site::Home),
             self.jobs.cluster.client.default_namespace(),
         );
+        let uid = format!("$(kubectl get namespace {name} -o jsonpath={{.metadata.uid}})");
         let message = format!(
-            "The namespace {name} was not made by this operator, so no state is read from it or put in it. \
-             An administrator must delete it, or vouch for it by giving its annotation {CLAIM} the value \
-             of the key `claim` in the ConfigMap {own}/{name}."
+            "Nothing proves that this operator made the namespace {name}, so no state is read from it or put in it. \
+             Its annotation {CLAIM} must equal the key `claim` of the ConfigMap {own}/{name}, which a reinstall loses. \
+             An administrator who has checked who can write to that namespace vouches for it with \
+             `kubectl -n {own} create configmap {name} --from-literal=claim={uid} --dry-run=client -o yaml | kubectl apply -f - \
+             && kubectl annotate --overwrite namespace {name} {CLAIM}={uid}`."
         );
         Err(Standing::stalled(Reason::StateNamespaceTaken, message))
     }

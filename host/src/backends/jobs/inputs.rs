@@ -1,16 +1,19 @@
 //! Works out what a run started now would be made from.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::ByteString;
+use serde::de::IgnoredAny;
 use serde_json::json;
 
+use super::poll::reference_digest;
 use super::references::{Holder, Reader, Use, Used, Value};
 use super::{Pass, Snag, names};
 use crate::api::Managed;
-use crate::api::stack::{self, Git, StackSpec};
+use crate::api::stack::{self, Git, StackSpec, ValueFrom};
+use crate::cluster::Data;
 use crate::lifecycle::{InputDigests, Reason, Standing};
-use crate::runner::engine::{Backend, Variable, without_templates};
+use crate::runner::engine::{Backend, Variable, configuration, without_templates};
 use crate::runner::git::{Auth, Reference};
 use crate::runner::order::{Code, Inputs, Remote};
 
@@ -32,16 +35,19 @@ pub struct Resolved {
 
 impl Pass<'_> {
     /// Reads all that the spec refers to. A git source comes out as the reference that it follows.
-    pub(super) async fn resolve(&self) -> Result<Resolved, Snag> {
+    pub(super) async fn resolve(&mut self) -> Result<Resolved, Snag> {
         self.check_spec()?;
         let (spec, mut reader) = (self.spec(), Reader::new(self.handle));
-        let mut digests = InputDigests::default();
+        let (mut digests, mut once_changed) = (InputDigests::default(), InputDigests::default());
         let engine = json!([spec.engine, spec.version, spec.image]);
         digests.insert("engine", [engine.to_string()]);
         digests.insert("backend", [self.backend_digest()]);
+        once_changed.insert("identity", [identity(spec).to_string()]);
 
-        let code = code(spec, &mut reader).await?;
-        let path = spec.source.path.clone().unwrap_or_default();
+        let (code, path) = (
+            code(spec, &mut reader).await?,
+            spec.source.path.clone().unwrap_or_default(),
+        );
         let files = match &code {
             Code::Files(files) => Some(files),
             _ => None,
@@ -49,23 +55,44 @@ impl Pass<'_> {
         let content =
             (files.into_iter().flatten()).flat_map(|(name, file)| [name.as_bytes(), &file.0]);
         digests.insert("source", content.chain([path.as_bytes()]));
+        if let Code::Git(remote) = &code {
+            once_changed.insert("reference", [reference_digest(remote)]);
+        }
 
-        let mut variables = Vec::new();
+        let (mut variables, mut referenced) = (Vec::new(), BTreeSet::new());
         for declared in &spec.variables {
-            let (variable, salt) = variable(declared, &mut reader).await?;
-            let form = format!("{} {}", variable.hcl, variable.sensitive);
+            let (variable, value) = variable(declared, &mut reader).await?;
+            let name = format!("variable/{}", variable.name);
+            let form = format!("{} {}", declared.hcl || variable.hcl, variable.sensitive);
             digests.insert(
-                format!("variable/{}", variable.name),
-                [&variable.value, &form, &salt],
+                &name,
+                [&variable.value, &form, &value.salt.unwrap_or_default()],
             );
+            if let Some(is_json) = value.is_json.filter(|_| is_an_output(&declared.value_from)) {
+                once_changed.insert(format!("{name}/type"), [[u8::from(is_json)]]);
+            }
+            referenced.extend(declared.value_from.as_ref().map(|_| name));
             variables.push(variable);
         }
         let mut surroundings = Surroundings::default();
-        for (name, Value { text, salt }) in environment(spec, &mut reader).await? {
+        for (
+            name,
+            Value {
+                mut text,
+                salt,
+                is_json,
+            },
+        ) in environment(spec, &mut reader).await?
+        {
             // Rotating credentials must neither start a run nor void an approval.
             if salt.is_none() || purpose(&name) == Use::Input {
                 digests.insert(format!("env/{name}"), [&text].into_iter().chain(&salt));
             }
+            // The engine reads a structure here as an expression.
+            if is_json == Some(true) && purpose(&name) == Use::Input {
+                text = without_templates(&text);
+            }
+            referenced.extend(salt.as_ref().map(|_| format!("env/{name}")));
             surroundings.secrets.extend(salt.map(|_| text.clone()));
             surroundings.env.insert(name, text);
         }
@@ -84,11 +111,13 @@ impl Pass<'_> {
                 .or(spec.workspace.clone()),
             secrets_provider: pulumi.and_then(|pulumi| pulumi.secrets_provider.clone()),
         };
+        let used = reader.used;
+        (self.handle.status.inputs).complete(&mut digests, &once_changed, &referenced);
         Ok(Resolved {
             inputs,
             surroundings,
             digests,
-            used: reader.used,
+            used,
         })
     }
 
@@ -117,15 +146,90 @@ async fn code(spec: &StackSpec, reader: &mut Reader<'_>) -> Result<Code, Snag> {
             let message = format!("The ConfigMap {name}, which holds the source, does not exist.");
             Standing::stalled(Reason::SourceUnavailable, message)
         };
-        (files, _) = reader
-            .whole(Holder::ConfigMap, name, Use::Input)
-            .await?
-            .ok_or_else(missing)?;
+        let live = reader.whole(Holder::ConfigMap, name, Use::Input).await?;
+        files = live.ok_or_else(missing)?.data;
+        // During deletion, an emptied ConfigMap is as good as gone.
+        if check_files(spec, &files).is_err()
+            && let Some(copy) = reader.copy(Holder::ConfigMap, name).await?
+        {
+            files = copy.data;
+        }
     }
+    check_files(spec, &files)?;
     let files = files
         .into_iter()
         .map(|(path, content)| (path, ByteString(content)));
     Ok(Code::Files(files.collect()))
+}
+
+/// Refuses, with no Job, what the runner would refuse by the files' names alone.
+fn check_files(spec: &StackSpec, files: &Data) -> Result<(), Standing> {
+    let engine = match spec.engine {
+        stack::Engine::OpenTofu => runwarden_sdk::Engine::OpenTofu,
+        stack::Engine::Terraform => runwarden_sdk::Engine::Terraform,
+        stack::Engine::Pulumi => return Ok(()),
+    };
+    let folder = spec.source.path.as_deref().unwrap_or_default();
+    let parts = |path: &str| {
+        Vec::from_iter(
+            path.split('/')
+                .filter(|part| !matches!(*part, "" | "."))
+                .map(str::to_owned),
+        )
+    };
+    let wanted = parts(folder);
+    let in_folder = files.keys().filter_map(|path| {
+        let mut path = parts(path);
+        path.pop().filter(|_| path == wanted)
+    });
+    match configuration::check(engine, folder, &Vec::from_iter(in_folder)) {
+        // Only the runner can tell where such a path leads.
+        Err(why) if !folder.contains("..") => {
+            let of = spec
+                .source
+                .config_map
+                .as_ref()
+                .map(|map| format!(" in the ConfigMap {}", map.name));
+            let message = format!("The source{} is refused: {why}.", of.unwrap_or_default());
+            Err(Standing::stalled(Reason::SourceUnavailable, message))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whom the engine acts as, and where its values come from. The values themselves are not part of it.
+fn identity(spec: &StackSpec) -> serde_json::Value {
+    let variables = spec.variables.iter().map(|it| (&it.name, &it.value_from));
+    let keys = variables.chain(spec.env.iter().map(|it| (&it.name, &it.value_from)));
+    let keys = BTreeMap::from_iter(
+        keys.filter_map(|(name, from)| Some((name, from.as_ref()?.secret_key_ref.as_ref()?))),
+    );
+    let secrets = Vec::from_iter(
+        spec.env_from
+            .iter()
+            .filter(|from| from.secret_ref.is_some()),
+    );
+    // These are how kube2iam, Azure and Vault choose a Pod's identity.
+    let grants = |(key, _): &(&String, _)| {
+        ["role", "identity", "vault"]
+            .iter()
+            .any(|word| key.contains(word))
+    };
+    let pod = &spec.pod;
+    let granting = Vec::from_iter(pod.labels.iter().chain(&pod.annotations).filter(grants));
+    json!([
+        spec.service_account_name,
+        keys,
+        secrets,
+        pod.volumes,
+        pod.volume_mounts,
+        granting
+    ])
+}
+
+fn is_an_output(from: &Option<ValueFrom>) -> bool {
+    from.as_ref()
+        .is_some_and(|from| from.stack_output.is_some())
 }
 
 async fn remote(git: &Git, reader: &mut Reader<'_>) -> Result<Remote, Snag> {
@@ -163,11 +267,11 @@ async fn remote(git: &Git, reader: &mut Reader<'_>) -> Result<Remote, Snag> {
     Ok(remote)
 }
 
-/// The variable, and the salt of its digest.
+/// The variable, and the value that it was made from.
 async fn variable(
     declared: &stack::Variable,
     reader: &mut Reader<'_>,
-) -> Result<(Variable, String), Snag> {
+) -> Result<(Variable, Value), Snag> {
     let field = format!("The variable {}", declared.name);
     let (value, structured) = match (&declared.value_from, &declared.value) {
         (Some(from), _) => (reader.value(from, Use::Input, &field).await?, false),
@@ -175,13 +279,17 @@ async fn variable(
         // JSON is HCL too, once no brace can start a template.
         (None, other) => (plain(without_templates(&json!(other).to_string())), true),
     };
+    // Another Stack's output is data, and is never evaluated. With `hcl`, a string may hold JSON.
+    let is_data = is_an_output(&declared.value_from);
+    let is_json = || serde_json::from_str::<IgnoredAny>(&value.text).is_ok();
     let variable = Variable {
         name: declared.name.clone(),
-        value: value.text,
-        hcl: declared.hcl || structured,
+        value: value.text.clone(),
+        hcl: (declared.hcl || structured) && !is_data,
+        json: is_data && (value.is_json == Some(true) || (declared.hcl && is_json())),
         sensitive: declared.sensitive || value.salt.is_some(),
     };
-    Ok((variable, value.salt.unwrap_or_default()))
+    Ok((variable, value))
 }
 
 async fn environment(
@@ -203,18 +311,19 @@ async fn environment(
                 let message = format!("envFrom needs the {holder:?} {name}, which does not exist.");
                 Standing::stalled(Reason::VariableMissing, message)
             };
-            let (data, salt) = reader
+            let content = reader
                 .whole(holder, name, Use::Credentials)
                 .await?
                 .ok_or_else(missing)?;
-            for (key, value) in data {
-                let text = String::from_utf8_lossy(&value).into_owned();
-                let name = format!("{}{key}", from.prefix.as_deref().unwrap_or_default());
+            for (key, value) in content.data {
+                let variable = format!("{}{key}", from.prefix.as_deref().unwrap_or_default());
+                let text = String::from_utf8(value)
+                    .map_err(|_| unusable(&format!("The key {key} of the {holder:?} {name}")))?;
                 env.insert(
-                    name,
+                    variable,
                     Value {
-                        text,
-                        salt: salt.clone(),
+                        salt: content.salt.clone(),
+                        ..plain(text)
                     },
                 );
             }
@@ -232,7 +341,18 @@ async fn environment(
         };
         env.insert(name.clone(), value);
     }
-    Ok(env)
+    match env.iter().find(|(_, value)| value.text.contains('\0')) {
+        Some((name, _)) => Err(unusable(&format!("The value of {name}")).into()),
+        None => Ok(env),
+    }
+}
+
+fn unusable(what: &str) -> Standing {
+    let message = format!(
+        "{what} is not UTF-8 text without NUL, so it cannot be an environment variable. \
+         Encode it, or mount it as a file with pod.volumes."
+    );
+    Standing::stalled(Reason::VariableMissing, message)
 }
 
 fn purpose(env_name: &str) -> Use {
@@ -244,7 +364,10 @@ fn purpose(env_name: &str) -> Use {
 }
 
 fn plain(text: String) -> Value {
-    Value { text, salt: None }
+    Value {
+        text,
+        ..Value::default()
+    }
 }
 
 fn backend(given: &stack::Backend) -> Backend {

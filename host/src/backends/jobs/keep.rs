@@ -1,19 +1,18 @@
-//! Keeps copies of what a destroy will need, and of the outputs.
+//! Keeps copies of what a destroy will need.
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use runwarden_sdk::DeletionPolicy;
 
-use super::commit::reference_digest;
 use super::home::Site;
 use super::inputs::Resolved;
+use super::poll::{COMMIT, reference_digest};
 use super::references::Holder;
 use super::{Pass, runs};
 use crate::api::Managed;
 use crate::api::run::{Run, RunJob};
-use crate::cluster::outputs::Output;
-use crate::cluster::{Data, Error, MANAGED_BY, MANAGER};
+use crate::cluster::{Data, Error};
 use crate::runner::order::{Bundle, Code};
 use crate::runner::store::{self, DATA, PART_SIZE};
 
@@ -65,44 +64,10 @@ impl Pass<'_> {
         }
         if !archive.is_empty() {
             let commit = self.handle.status.source.commit.iter();
-            resolved.digests.insert("commit", commit);
+            resolved.digests.insert(COMMIT, commit);
             resolved.inputs.code = Code::Archive(ByteString(archive));
         }
         Ok(())
-    }
-
-    /// Publishes the outputs that the last successful Run saw.
-    pub(super) async fn publish_outputs(&mut self) -> Result<(), Error> {
-        let Some(run) = self.last_success().cloned() else {
-            return Ok(());
-        };
-        let Some(job) = runs::jobs(&run).next_back() else {
-            return Ok(());
-        };
-        if self
-            .handle
-            .has_outputs(&job.name, &mut self.memo.outputs)
-            .await?
-        {
-            return Ok(());
-        }
-        let Some(outputs) = self
-            .bundle(&run, job)
-            .await?
-            .and_then(|bundle| bundle.outputs)
-        else {
-            return Ok(());
-        };
-        let outputs: Vec<_> = (outputs.into_iter())
-            .map(|(name, output)| Output {
-                name,
-                sensitive: output.sensitive,
-                value: output.value,
-            })
-            .collect();
-        self.handle
-            .publish_outputs(&job.name, &[(MANAGED_BY, MANAGER)], &outputs)
-            .await
     }
 
     /// What a Job handed in; `None` if that is gone, or is no longer what it was.

@@ -14,7 +14,7 @@ use super::requests::create;
 use super::runs::{self, INPUTS};
 use super::slots::JobId;
 use super::vault::{STATE_LIMIT, Vault};
-use super::{Jobs, Pass, Snag, manifest, names, unless_blocked};
+use super::{Jobs, Pass, Snag, manifest, names, quota, unless_blocked};
 use crate::api::Managed;
 use crate::api::run::{Operation, Run, RunJob, RunStatus};
 use crate::api::stack::{ActiveJob, JobStep, PodOverrides};
@@ -37,6 +37,17 @@ pub struct Launch<'a> {
     pub vault: Option<&'a Vault>,
 }
 
+/// Why a Job, or its order, could not be made.
+#[derive(Debug, thiserror::Error)]
+enum Unmade {
+    #[error(transparent)]
+    Request(#[from] Error),
+    #[error(transparent)]
+    Order(#[from] store::Error),
+    #[error(transparent)]
+    Manifest(#[from] serde_json::Error),
+}
+
 /// A slot that is given back unless its Job gets made.
 struct Reservation<'a> {
     jobs: &'a Jobs,
@@ -57,6 +68,10 @@ impl Pass<'_> {
             Ok(resolved) if is_outdated(&self.runs[index], resolved) => {
                 return self.move_run(index, Phase::Superseded).await;
             }
+            // The lifecycle is about to replace it.
+            Ok(resolved) if runs::is_stale(&self.runs[index], &resolved.digests.digest()) => {
+                return Ok(());
+            }
             Ok(resolved) => unless_blocked(self.start_run(index, resolved, vault).await)?,
             Err(why) => Err(why.clone()),
         };
@@ -71,6 +86,9 @@ impl Pass<'_> {
 
     /// Makes the Job, if there is room for one.
     pub(super) async fn launch(&mut self, launch: Launch<'_>) -> Result<(), Snag> {
+        if let Some(why) = self.waits_for_quota() {
+            return Err(why.into());
+        }
         let job = self.describe(&launch);
         let mut slot = self.reserve(&job)?;
         let account = self.identity(Site::of(&job)).await?;
@@ -78,29 +96,40 @@ impl Pass<'_> {
             self.furnish_vault(vault).await?;
         }
         let (run, uses_vault) = (launch.run.clone(), launch.vault.is_some());
+        let planned_with = run
+            .as_ref()
+            .and_then(|(index, _)| runs::jobs(&self.runs[*index]).next()?.image.clone());
+        let image = planned_with.unwrap_or_else(|| self.jobs.options.image(self.spec()));
         self.memo.swept = None;
-        let mut made = self.write_order(&job, launch).await;
+        let written = match self.write_order(&job, launch).await {
+            Err(Unmade::Request(refusal)) if quota::is_exceeded(&refusal) => {
+                return Err(self.give_way(&refusal).await?.into());
+            }
+            written => written,
+        };
 
+        if job.step == JobStep::Poll {
+            self.begin_look();
+        }
         self.handle.status.job = Some(job.clone());
         self.handle.save().await?;
         if let Some((index, digest)) = run {
-            self.update_run(index, |status| begin(status, &job, digest))
+            self.update_run(index, |status| begin(status, &job, digest, &image))
                 .await?;
         }
-        if let Ok(readable) = &mut made {
-            let readable = std::mem::take(readable);
-            made = self
-                .create_job(&job, &account, readable, uses_vault)
+        let made = async {
+            self.create_job(&job, &account, &image, written?, uses_vault)
                 .await
-                .map(|()| Vec::new());
-        }
-        match made {
-            Ok(_) => slot.job = None,
+        };
+        match made.await {
+            Ok(()) => slot.job = None,
+            Err(Unmade::Request(refusal)) if quota::is_exceeded(&refusal) => {
+                self.abort(job, Ending::Withdrawn).await?;
+                return Err(self.give_way(&refusal).await?.into());
+            }
             Err(why) => {
-                let error = errors::describe(
-                    &format!("The Job could not be made: {why}."),
-                    &Redactor::default(),
-                );
+                let text = format!("The Job could not be made: {why}.");
+                let error = errors::describe(&text, &Redactor::default());
                 self.abort(job, Ending::Unstarted(error)).await?;
             }
         }
@@ -126,6 +155,7 @@ impl Pass<'_> {
             Some(plan) => Work::Apply {
                 planned_by: plan.name,
                 digest: plan.digest.unwrap_or_default(),
+                variables: resolved.inputs.variables.clone(),
             },
             None => Work::Plan {
                 inputs: resolved.inputs.clone(),
@@ -163,6 +193,7 @@ impl Pass<'_> {
             Work::Plan { .. } => JobStep::Plan,
             Work::Apply { .. } => JobStep::Apply,
             Work::Unlock { .. } => JobStep::Unlock,
+            Work::Read { .. } => JobStep::Read,
             Work::Poll(_) => JobStep::Poll,
         };
         let run = launch.run.as_ref().map(|(index, _)| &self.runs[*index]);
@@ -185,28 +216,30 @@ impl Pass<'_> {
         &self,
         job: &ActiveJob,
         launch: Launch<'_>,
-    ) -> Result<Vec<String>, String> {
+    ) -> Result<Vec<String>, Unmade> {
         let mut readable = Vec::new();
         if let Work::Apply { planned_by, .. } = &launch.work {
             readable.extend((0..MAX_PARTS).map(|index| store::part_name(planned_by, index)));
         }
+        let volumes = manifest::durable_folders(&self.overrides(job));
         let order = Order {
             work: launch.work,
             env: launch.surroundings.env,
             secrets: launch.surroundings.secrets,
-            durable: manifest::durable_folders(&self.overrides(job)),
+            durable: volumes.keys().cloned().collect(),
+            volumes,
+            namespace: self.name_of(Site::Own),
             pin: self.pin().filter(|_| launch.vault.is_none()),
             state_limit: launch.vault.map(|_| STATE_LIMIT),
         };
-        let packed = store::pack(&order).map_err(|error| error.to_string())?;
+        let packed = store::pack(&order)?;
         let parts = store::secrets(&store::order_name(&job.name), &packed, |name| {
             names::order_metadata(self.handle, &job.name, name)
         });
         readable.extend(parts.iter().map(ResourceExt::name_any));
         let report = self.job_secret(job, &job.name);
         for secret in std::iter::once(&report).chain(&parts) {
-            let created = create(&self.api(Site::of(job)), secret).await;
-            created.map_err(|error| error.to_string())?;
+            create(&self.api(Site::of(job)), secret).await?;
         }
         Ok(readable)
     }
@@ -215,23 +248,20 @@ impl Pass<'_> {
         &self,
         job: &ActiveJob,
         account: &str,
+        image: &str,
         readable: Vec<String>,
         uses_vault: bool,
-    ) -> Result<(), String> {
+    ) -> Result<(), Unmade> {
         let metadata = names::job_metadata(self.handle, &job.name, &job.name);
         let manifest = manifest::job(
             metadata,
-            self.spec(),
+            image,
             &self.overrides(job),
             account,
             &self.jobs.options,
-        );
-        let manifest = manifest.map_err(|error| error.to_string())?;
-        let made = async {
-            self.grant(job, account, readable, uses_vault).await?;
-            create(&self.api(Site::of(job)), &manifest).await
-        };
-        made.await.map_err(|error| error.to_string())
+        )?;
+        self.grant(job, account, readable, uses_vault).await?;
+        Ok(create(&self.api(Site::of(job)), &manifest).await?)
     }
 
     fn overrides(&self, job: &ActiveJob) -> PodOverrides {
@@ -285,9 +315,10 @@ fn is_outdated(run: &Run, resolved: &Resolved) -> bool {
         && asked_with.is_some_and(|digest| *digest != resolved.digests.digest())
 }
 
-fn begin(status: &mut RunStatus, job: &ActiveJob, input_digest: String) {
+fn begin(status: &mut RunStatus, job: &ActiveJob, input_digest: String, image: &str) {
     let record = Some(RunJob {
         name: job.name.clone(),
+        image: Some(image.to_owned()),
         ..RunJob::default()
     });
     status.message = None;

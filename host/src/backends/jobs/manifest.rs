@@ -1,5 +1,6 @@
 //! The Job. Its Pod meets the restricted Pod Security level whatever the Stack says.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use k8s_openapi::api::batch::v1::Job;
@@ -7,7 +8,7 @@ use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::Options;
-use crate::api::stack::{PodOverrides, StackSpec};
+use crate::api::stack::PodOverrides;
 
 const PROGRAM: &str = "/runwarden/bin/runwarden";
 const WORK: &str = "/runwarden/work";
@@ -19,7 +20,7 @@ const IN_EVERY_NAMESPACE: &str = "kube-root-ca.crt";
 /// A Job that runs the order of its own name.
 pub fn job(
     metadata: ObjectMeta,
-    spec: &StackSpec,
+    image: &str,
     pod: &PodOverrides,
     account: &str,
     options: &Options,
@@ -70,7 +71,7 @@ pub fn job(
                     "imagePullSecrets": pod.image_pull_secrets,
                     "volumes": ([&volumes[..], &pod.volumes].concat()),
                     "initContainers": [installer(&options.runner_image)],
-                    "containers": [runner(&name, &options.image(spec), pod)],
+                    "containers": [runner(&name, image, pod)],
                 },
             },
         },
@@ -103,19 +104,16 @@ pub fn for_teardown(pod: &PodOverrides) -> PodOverrides {
     pod
 }
 
-/// Where volumes that outlive the Pod are mounted.
-pub fn durable_folders(pod: &PodOverrides) -> Vec<PathBuf> {
-    let is_durable = |mount: &&Value| {
-        let mut named = pod
-            .volumes
-            .iter()
-            .filter(|volume| volume["name"] == mount["name"]);
-        named.any(|volume| volume.get("persistentVolumeClaim").is_some())
+/// Where volumes that outlive the Pod are mounted, each with its claim and any folder of that.
+pub fn durable_folders(pod: &PodOverrides) -> BTreeMap<PathBuf, PathBuf> {
+    let durable = |mount: &Value| {
+        let mut named = (pod.volumes.iter()).filter(|volume| volume["name"] == mount["name"]);
+        let claim =
+            named.find_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())?;
+        let folder = PathBuf::from(claim).join(mount["subPath"].as_str().unwrap_or_default());
+        Some((mount["mountPath"].as_str()?.into(), folder))
     };
-    let mounts = pod.volume_mounts.iter().filter(is_durable);
-    mounts
-        .filter_map(|mount| Some(mount["mountPath"].as_str()?.into()))
-        .collect()
+    pod.volume_mounts.iter().filter_map(durable).collect()
 }
 
 fn installer(image: &str) -> Value {

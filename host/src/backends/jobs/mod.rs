@@ -15,7 +15,7 @@
 mod access;
 mod act;
 mod admission;
-mod commit;
+mod commits;
 mod ending;
 mod graph;
 mod home;
@@ -27,6 +27,11 @@ mod manifest;
 mod names;
 mod observe;
 mod options;
+mod outputs;
+mod owners;
+mod poll;
+mod quota;
+mod reading;
 mod references;
 mod requests;
 mod runs;
@@ -72,7 +77,7 @@ pub struct Jobs {
 /// What spares a Stack's next pass some work. Losing it costs only that work.
 #[derive(Default)]
 struct Memo {
-    poll: Option<commit::Poll>,
+    poll: Option<poll::Poll>,
     /// The summary of the plan with this digest.
     plan: Option<(String, Plan)>,
     outputs: Receipt,
@@ -81,6 +86,9 @@ struct Memo {
     /// The UID of the state namespace, once it has proved to be ours.
     home: Option<String>,
     unlock_failure: Option<(Instant, String)>,
+    reading: Option<reading::Reading>,
+    /// Until when nothing is created after a quota's refusal, and how the Stack stands till then.
+    quota: Option<(Instant, Standing)>,
 }
 
 /// One Stack while it is observed or acted on.
@@ -111,7 +119,7 @@ impl Jobs {
     /// It sees nothing until [`Backend::follow`] runs.
     pub fn new(options: Options, cluster: Arc<Cluster>) -> anyhow::Result<Self> {
         Ok(Self {
-            http: commit::client()?,
+            http: poll::client()?,
             watched: Arc::new(watch::Watched::new(options.max_jobs.get())),
             memos: Mutex::default(),
             options,
@@ -139,6 +147,13 @@ impl Backend for Jobs {
         }
         let mut pass = Pass::new(self, handle);
         let seen = pass.observe().await;
+        if let Some(refusal) = seen
+            .as_ref()
+            .err()
+            .filter(|error| quota::is_exceeded(error))
+        {
+            pass.give_way(refusal).await?;
+        }
         if !pass.waits_for_slot {
             self.watched.withdraw(&pass.handle.key, &self.cluster.queue);
         }
@@ -156,6 +171,8 @@ impl Backend for Jobs {
 
     fn forget(&self, key: &Key) {
         lock(&self.memos).remove(key);
+        lock(&self.watched.owners).forget(key);
+        lock(&self.watched.commits).forget(key);
         self.watched.withdraw(key, &self.cluster.queue);
         // One that exists is another shard's.
         if !lock(&self.watched.graph).contains(key) {

@@ -1,18 +1,27 @@
 //! Moves a Stack's queue along, and tells the lifecycle how things stand.
 
 use kube::ResourceExt;
-use runwarden_sdk::{Phase, Plan};
+use runwarden_sdk::{Dependency, Phase, Plan};
 
-use super::commit::reference_digest;
+use super::commits::Followed;
+use super::ending::Ending;
 use super::home::Site;
 use super::inputs::Resolved;
 use super::launch::Launch;
+use super::poll::reference_digest;
 use super::vault::Vault;
-use super::{Pass, Snag, runs, unless_blocked};
-use crate::cluster::Error;
-use crate::lifecycle::{DriftCheck, Observation, Reason, Standing};
+use super::{Pass, Snag, quota, runs, unless_blocked};
+use crate::api::stack::JobStep;
+use crate::cluster::{Cause, Error};
+use crate::lifecycle::{DriftCheck, InputDigests, Observation, Reason, Standing};
 use crate::mutex::lock;
 use crate::runner::order::Work;
+
+/// The inputs, and their digests if those are known although a run cannot be made from them yet.
+struct Current {
+    resolved: Result<Resolved, Standing>,
+    digests: Option<InputDigests>,
+}
 
 impl Pass<'_> {
     pub(super) async fn observe(&mut self) -> Result<Observation, Error> {
@@ -21,29 +30,30 @@ impl Pass<'_> {
         self.admit_runs().await?;
         self.settle().await?;
         let tidied = self.tidy().await;
-        self.put_up_with(tidied)?;
+        self.put_up_with(tidied).await?;
         if self.spec().suspend {
             let suspended = Standing::stalled(Reason::Suspended, "The Stack is suspended.");
             return Ok(Observation::unknown(suspended.with_exit()));
-        }
-        if self.handle.is_deleting() && self.is_untouched() {
-            return Ok(Observation::absent());
         }
         let (state, vault) = match unless_blocked(self.read_state().await)? {
             Ok(read) => read,
             Err(why) => return Ok(Observation::unknown(why)),
         };
-        let resolved = unless_blocked(self.current_inputs().await)?;
+        let successor = match self.claim_state() {
+            Ok(successor) => successor,
+            Err(why) => return self.stand_back(why).await,
+        };
+        let Current { resolved, digests } = self.current_inputs().await?;
+        if let Some(why) = self.read_for_deletion(resolved.as_ref()).await? {
+            return Ok(Observation::unknown(why));
+        }
+        if let Some(digests) = &digests {
+            self.supersede_stale_plans(&digests.digest()).await?;
+        }
         self.advance(resolved.as_ref(), vault.as_ref()).await?;
 
-        let (key, spec) = (&self.handle.key, self.spec());
-        let (dependents, dependencies) = {
-            let graph = lock(&self.jobs.watched.graph);
-            (
-                graph.dependents(key),
-                graph.dependencies(key, &spec.dependencies()),
-            )
-        };
+        let dependents = lock(&self.jobs.watched.graph).dependents(&self.handle.key);
+        let (dependencies, spec) = (self.dependencies(), self.spec());
         let drift = spec
             .drift_every()
             .map_or(DriftCheck::None, DriftCheck::Every);
@@ -52,7 +62,7 @@ impl Pass<'_> {
             Err(why) => Some(why.clone()),
         };
         Ok(Observation {
-            inputs: resolved.ok().map(|resolved| resolved.digests),
+            inputs: digests,
             first_inputs_want_run: true,
             degraded: self.degraded.clone().or(not_startable.clone()),
             hindrance: self.hindrance.clone(),
@@ -66,12 +76,58 @@ impl Pass<'_> {
             drift,
             dependents,
             dependencies,
+            successor,
+            rescued_state: self.rescued_state(),
+            state_stays: vault.is_none(),
             ..Observation::default()
         })
     }
 
+    /// A Stack whose state is another's starts no run. It only looks whether that is still so.
+    async fn stand_back(&mut self, why: Standing) -> Result<Observation, Error> {
+        for index in 0..self.runs.len() {
+            let run = &self.runs[index];
+            let is_planned = runs::jobs(run).next().is_some() || self.is_ours(run);
+            if is_planned
+                && matches!(
+                    runs::phase(run),
+                    Phase::AwaitingConfirmation | Phase::Queued
+                )
+            {
+                self.move_run(index, Phase::Superseded).await?;
+            }
+        }
+        if self.spec().backend.is_some()
+            && !self.handle.is_deleting()
+            && let Ok(resolved) = self.current_inputs().await?.resolved
+        {
+            self.read_in_a_job(&resolved, None).await?;
+        }
+        Ok(Observation::foreign(why))
+    }
+
     /// The inputs, with a git source as the commit or the checkout to run.
-    async fn current_inputs(&mut self) -> Result<Resolved, Snag> {
+    async fn current_inputs(&mut self) -> Result<Current, Error> {
+        let mut resolved = match unless_blocked(self.followed_inputs().await)? {
+            Ok(resolved) => resolved,
+            Err(why) => {
+                return Ok(Current {
+                    resolved: Err(why),
+                    digests: None,
+                });
+            }
+        };
+        let fixed = unless_blocked(self.fix_commit(&mut resolved))?;
+        // A plan from another reference is stale before the new one's commit is known.
+        let has_moved = self.handle.status.source.reference.is_some();
+        Ok(Current {
+            digests: (fixed.is_ok() || has_moved).then(|| resolved.digests.clone()),
+            resolved: fixed.map(|()| resolved),
+        })
+    }
+
+    /// The inputs, with a git source still as its reference, which is looked up if that is due.
+    async fn followed_inputs(&mut self) -> Result<Resolved, Snag> {
         self.refuse_cycle()?;
         let mut resolved = self.resolve().await?;
         if self.handle.is_deleting() {
@@ -79,7 +135,9 @@ impl Pass<'_> {
         }
         if let Some(remote) = self.poll(&resolved).await
             && self.handle.status.job.is_none()
-            && (self.next_run().is_none() || self.commit(&reference_digest(&remote)).is_none())
+            && (self.next_run().is_none()
+                || self.awaits_a_look()
+                || self.commit(&reference_digest(&remote)).is_none())
         {
             let launch = Launch {
                 subject: reference_digest(&remote),
@@ -94,7 +152,6 @@ impl Pass<'_> {
                 self.degrade(why);
             }
         }
-        self.fix_commit(&mut resolved)?;
         Ok(resolved)
     }
 
@@ -105,48 +162,80 @@ impl Pass<'_> {
         vault: Option<&Vault>,
     ) -> Result<(), Error> {
         if !self.handle.is_deleting() {
-            let published = self.publish_outputs().await;
-            self.put_up_with(published)?;
-        }
-        if let Ok(resolved) = resolved {
-            if !self.handle.is_deleting() {
+            let published = self.publish_outputs(resolved.ok(), vault).await;
+            self.put_up_with(published).await?;
+            if let Ok(resolved) = resolved {
                 let kept = self.keep_inputs(resolved).await;
-                self.put_up_with(kept)?;
+                self.put_up_with(kept).await?;
             }
-            self.supersede_stale_plan(resolved).await?;
         }
-        if self.handle.status.job.is_none() {
+        if self.handle.status.job.is_none() && !self.awaits_a_look() {
             self.start_next_run(resolved, vault).await?;
         }
         Ok(())
     }
 
-    fn put_up_with(&mut self, result: Result<(), Error>) -> Result<(), Error> {
-        match result {
-            Err(Error::Stale) | Ok(()) => result,
-            Err(error) => {
-                self.degrade(error.standing());
-                Ok(())
-            }
-        }
+    async fn put_up_with(&mut self, result: Result<(), Error>) -> Result<(), Error> {
+        let why = match result {
+            Err(Error::Stale) | Ok(()) => return result,
+            Err(refusal) if quota::is_exceeded(&refusal) => self.give_way(&refusal).await?,
+            Err(error) => error.standing(),
+        };
+        self.degrade(why);
+        Ok(())
     }
 
-    /// The lifecycle replaces its own stale plans. A person's is no more fit to be approved.
-    async fn supersede_stale_plan(&mut self, resolved: &Resolved) -> Result<(), Error> {
-        let current = resolved.digests.digest();
-        let stale = self.runs.iter().position(|run| {
-            let planned_from = run
-                .status
-                .as_ref()
-                .and_then(|status| status.input_digest.as_ref());
-            runs::phase(run) == Phase::AwaitingConfirmation
-                && !self.is_ours(run)
-                && planned_from != Some(&current)
-        });
-        match stale {
-            Some(index) => self.move_run(index, Phase::Superseded).await,
-            None => Ok(()),
+    /// The lifecycle replaces its own stale plans. A person's is no more fit to be applied.
+    async fn supersede_stale_plans(&mut self, current: &str) -> Result<(), Error> {
+        let unclaimed = self.handle.status.job.clone();
+        let unclaimed = unclaimed.filter(|job| job.step == JobStep::Apply && job.pod.is_none());
+        if let Some(job) = unclaimed
+            && let Some(index) = job.run.as_ref().and_then(|run| self.find_run(run))
+            && runs::is_stale(&self.runs[index], current)
+        {
+            self.abort(job, Ending::Withdrawn).await?;
         }
+        for index in 0..self.runs.len() {
+            let run = &self.runs[index];
+            let waits = matches!(
+                runs::phase(run),
+                Phase::AwaitingConfirmation | Phase::Queued
+            );
+            if waits && runs::is_stale(run, current) && !self.is_ours(run) {
+                self.move_run(index, Phase::Superseded).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// One that has yet to deal with this Stack's commit is not ready, whatever its conditions say.
+    fn dependencies(&self) -> Vec<Dependency> {
+        let (key, watched) = (&self.handle.key, &self.jobs.watched);
+        let graph = lock(&watched.graph);
+        let mut dependencies = graph.dependencies(key, &self.spec().dependencies());
+        let Some(ours) = Followed::of(
+            self.handle.object(),
+            self.handle.status.source.commit.as_ref(),
+        ) else {
+            return dependencies;
+        };
+        let (mut commits, mut woken) = (lock(&watched.commits), Vec::new());
+        commits.is_at(key, &ours.commit);
+        let is_wanted = !self.handle.is_deleting()
+            && !self
+                .handle
+                .memory()
+                .has_handled(super::poll::COMMIT, &ours.commit);
+        for dependency in dependencies.iter_mut().filter(|_| is_wanted) {
+            let theirs = graph.followed(key, &dependency.name);
+            if theirs.is_some_and(|theirs| commits.must_wait((key, &ours), theirs, &mut woken)) {
+                dependency.ready = Some(false);
+            }
+        }
+        woken
+            .iter()
+            .for_each(|stack| self.jobs.cluster.queue.wake(stack, Cause::Progress));
+        dependencies
     }
 
     async fn plan_under_review(&mut self) -> Result<Option<Plan>, Error> {
@@ -185,14 +274,6 @@ impl Pass<'_> {
             return Ok(None);
         }
         Ok(unless_blocked(self.identity(Site::Home).await)?.err())
-    }
-
-    /// Whether no Job has ever been near a backend that the operator cannot look into itself.
-    fn is_untouched(&self) -> bool {
-        let (status, memory) = (&self.handle.status, self.handle.memory());
-        self.spec().backend.is_some()
-            && (status.state.is_none() && status.job.is_none())
-            && (self.runs.is_empty() && memory.tracked.is_none() && memory.intent.is_none())
     }
 
     /// A Run that was deleted is not gone until its Job has ended.

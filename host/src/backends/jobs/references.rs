@@ -6,11 +6,14 @@ use kube::ResourceExt;
 
 use super::Snag;
 use crate::api::stack::{KeyRef, Stack, ValueFrom};
+use crate::cluster::outputs::JSON_KEYS;
 use crate::cluster::{Data, Error, Handle};
 use crate::lifecycle::{Reason, Standing};
 
 /// The key under which a copy holds its Secret's UID.
 const SALT: &str = "runwarden.io_uid";
+/// The key under which a copy of outputs holds their annotation [`JSON_KEYS`].
+const TYPES: &str = "runwarden.io_json-keys";
 
 /// Reads for one Stack, and notes what a destroy would need copies of.
 pub struct Reader<'a> {
@@ -49,10 +52,19 @@ pub struct Value {
     pub text: String,
     /// For a value from a Secret, that Secret's UID, which keeps its digest from being guessed.
     pub salt: Option<String>,
+    /// For an output, whether the text is JSON and not a string, if its producer has said.
+    pub is_json: Option<bool>,
 }
 
-/// An object's keys, and its UID if it is a Secret.
-type Content = (Data, Option<String>);
+/// What an object holds.
+#[derive(Clone)]
+pub struct Content {
+    pub data: Data,
+    /// Its UID, if it is a Secret.
+    pub salt: Option<String>,
+    /// If it holds outputs, the keys that are JSON.
+    json_keys: Option<String>,
+}
 
 impl<'a> Reader<'a> {
     pub fn new(handle: &'a Handle<Stack>) -> Self {
@@ -124,23 +136,26 @@ impl<'a> Reader<'a> {
         key: &str,
         purpose: Use,
     ) -> Result<Option<Value>, Error> {
-        let pick = |(mut data, salt): Content| {
-            let text = String::from_utf8(data.remove(key)?).ok()?;
-            Some(Value { text, salt })
+        let pick = |mut content: Content| {
+            content.data.retain(|other, _| other == key);
+            let text = String::from_utf8(content.data.get(key)?.clone()).ok()?;
+            Some((text, content))
         };
-        let value = match self.live(holder, name).await?.and_then(pick) {
+        let found = match self.live(holder, name).await?.and_then(pick) {
             None => self.copy(holder, name).await?.and_then(pick),
             live => live,
         };
-        if let Some(Value { text, salt }) = value.clone() {
-            self.note(
-                holder,
-                name,
-                purpose,
-                ([(key.to_owned(), text.into())].into(), salt),
-            );
-        }
-        Ok(value)
+        Ok(found.map(|(text, content)| {
+            let is_json =
+                (content.json_keys.as_ref()).map(|keys| keys.split(',').any(|it| it == key));
+            let salt = content.salt.clone();
+            self.note(holder, name, purpose, content);
+            Value {
+                text,
+                salt,
+                is_json,
+            }
+        }))
     }
 
     async fn live(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
@@ -151,34 +166,46 @@ impl<'a> Reader<'a> {
                 .collect()
         };
         Ok(match holder {
-            Holder::Secret => {
-                (self.handle.secret(name).await?).map(|secret| (bytes(&secret.data), secret.uid()))
-            }
+            Holder::Secret => self.handle.secret(name).await?.map(|secret| Content {
+                data: bytes(&secret.data),
+                salt: secret.uid(),
+                json_keys: secret.annotations().get(JSON_KEYS).cloned(),
+            }),
             Holder::ConfigMap => self.handle.config_map(name).await?.map(|map| {
                 let mut data = bytes(&map.binary_data);
                 let texts = map.data.iter().flatten();
                 data.extend(texts.map(|(key, text)| (key.clone(), text.clone().into_bytes())));
-                (data, None)
+                Content {
+                    data,
+                    salt: None,
+                    json_keys: map.annotations().get(JSON_KEYS).cloned(),
+                }
             }),
         })
     }
 
-    async fn copy(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
+    /// The copy of an object, during deletion.
+    pub async fn copy(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
         let copy = self.handle.recall(&holder.purpose(name)).await?;
         Ok(copy.map(|mut data| {
-            let salt = data
-                .remove(SALT)
-                .and_then(|salt| String::from_utf8(salt).ok());
-            (data, salt)
+            let mut take = |key: &str| String::from_utf8(data.remove(key)?).ok();
+            let (salt, json_keys) = (take(SALT), take(TYPES));
+            Content {
+                data,
+                salt,
+                json_keys,
+            }
         }))
     }
 
-    fn note(&mut self, holder: Holder, name: &str, purpose: Use, (data, salt): Content) {
+    fn note(&mut self, holder: Holder, name: &str, purpose: Use, content: Content) {
         let excerpt = self.used.entry(holder.purpose(name)).or_default();
-        excerpt.data.extend(data);
-        excerpt
-            .data
-            .extend(salt.map(|salt| (SALT.to_owned(), salt.into_bytes())));
+        excerpt.data.extend(content.data);
+        for (key, value) in [(SALT, content.salt), (TYPES, content.json_keys)] {
+            excerpt
+                .data
+                .extend(value.map(|value| (key.to_owned(), value.into_bytes())));
+        }
         excerpt.credentials |= purpose == Use::Credentials && holder == Holder::Secret;
     }
 }

@@ -148,6 +148,15 @@ impl Pass<'_> {
         })
     }
 
+    /// Where the state is that the latest Run to leave it unsaved has left behind.
+    pub(super) fn rescued_state(&self) -> Option<String> {
+        let mut statuses = self.runs.iter().filter_map(|run| run.status.as_ref());
+        statuses
+            .rfind(|status| status.state_unsaved)?
+            .rescued_state
+            .clone()
+    }
+
     pub(super) fn observed_runs(&self) -> Vec<ObservedRun> {
         let pending = self.handle.memory().intent.as_ref();
         let mut runs = Vec::from_iter(self.runs.iter().filter_map(|run| observed(run, pending)));
@@ -199,6 +208,12 @@ pub fn phase(run: &Run) -> Phase {
     run.status
         .as_ref()
         .map_or(Phase::Unknown, |status| status.phase)
+}
+
+/// Whether a Run has a plan, and that is not from the inputs with this digest.
+pub fn is_stale(run: &Run, inputs: &str) -> bool {
+    let planned = run.status.as_ref().filter(|status| status.plan.is_some());
+    planned.is_some_and(|status| status.input_digest.as_deref() != Some(inputs))
 }
 
 /// The Jobs that a Run has had, in order.

@@ -16,7 +16,7 @@ use super::home::Site;
 use super::liveness::{self, Life};
 use super::requests::{create, delete, get, listed, replace};
 use super::{Pass, names, runs};
-use crate::api::run::{Claim, Operation, Run, RunStatus};
+use crate::api::run::{Claim, Operation, Run, RunJob, RunStatus};
 use crate::api::stack::{ActiveJob, InterruptedJob, JobStep};
 use crate::cluster::{self, Error, Severity};
 use crate::lifecycle::errors::{self, printable};
@@ -254,7 +254,27 @@ impl Pass<'_> {
             (JobStep::Unlock, Some(why)) => {
                 self.memo.unlock_failure = Some((Instant::now(), printable(&why, 400)))
             }
+            (JobStep::Read, failure) => {
+                if let Some(reading) = &mut self.memo.reading {
+                    reading.failure = failure.as_ref().map(|why| printable(why, 600));
+                }
+                let read = outcome.filter(|_| failure.is_none() && !job.teardown);
+                self.handle.status.outputs_from = read.map(|outcome| RunJob {
+                    name: job.name.clone(),
+                    digest: Some(printable(&outcome.digest, 64)),
+                    ..RunJob::default()
+                });
+                self.learn_state(&job, outcome, false);
+            }
             _ => self.learn_state(&job, outcome, changed),
+        }
+        if let Some(ephemeral) = outcome.and_then(|outcome| outcome.ephemeral.as_ref()) {
+            self.handle.status.inputs.set_ephemeral(ephemeral);
+        }
+        if index.is_some_and(|index| {
+            self.last_success().map(ResourceExt::name_any) == Some(self.runs[index].name_any())
+        }) {
+            self.handle.status.outputs_from = None;
         }
         let unrecorded = job
             .run

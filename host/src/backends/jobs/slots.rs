@@ -25,9 +25,10 @@ impl Slots {
 
     /// Takes a slot for a Job that is about to be made, or puts its Stack in line.
     pub fn reserve(&mut self, job: &JobId, stack: &Key) -> bool {
-        let place = self.waiting.iter().position(|other| other == stack);
-        if place.unwrap_or(self.waiting.len()) >= self.free() {
-            self.waiting.extend(place.is_none().then(|| stack.clone()));
+        if !self.waiting.contains(stack) {
+            self.waiting.push_back(stack.clone());
+        }
+        if !self.due().contains(stack) {
             return false;
         }
         self.waiting.retain(|other| other != stack);
@@ -57,12 +58,28 @@ impl Slots {
         self.taken.values().any(|user| user == stack)
     }
 
-    fn free(&self) -> usize {
-        self.cap.saturating_sub(self.taken.len())
-    }
-
+    /// Who gets the free slots: the namespace with the fewest Jobs first, and in it the first to come.
     fn due(&self) -> Vec<Key> {
-        self.waiting.iter().take(self.free()).cloned().collect()
+        // No one namespace gets the last quarter, so its hung Jobs cannot stop every other.
+        let share = self.cap - self.cap / 4;
+        let mut used = BTreeMap::<&str, usize>::new();
+        for stack in self.taken.values() {
+            *used.entry(&stack.namespace).or_default() += 1;
+        }
+        let (mut line, mut due) = (Vec::from_iter(&self.waiting), Vec::new());
+        while self.taken.len() + due.len() < self.cap {
+            let load = |place: &usize| used.get(&*line[*place].namespace).copied().unwrap_or(0);
+            let Some(place) = (0..line.len())
+                .filter(|place| load(place) < share)
+                .min_by_key(load)
+            else {
+                break;
+            };
+            let stack = line.remove(place);
+            *used.entry(&stack.namespace).or_default() += 1;
+            due.push(stack.clone());
+        }
+        due
     }
 }
 
@@ -90,5 +107,28 @@ mod tests {
         assert_eq!(slots.withdraw(&stacks[2].1), [stack(3).1]);
         assert!(slots.reserve(&stacks[3].0, &stacks[3].1));
         assert!(!slots.reserve(&stacks[4].0, &stacks[4].1));
+    }
+
+    #[test]
+    fn one_namespace_cannot_take_every_slot_or_keep_another_waiting() {
+        let mut slots = Slots::new(4);
+        let stacks: Vec<_> = (0..10).map(stack).collect();
+        let other = |name: &str| {
+            (
+                ("other".into(), name.into()),
+                Key::new(Kind::Stack, "other", name),
+            )
+        };
+        assert_eq!(
+            stacks
+                .iter()
+                .filter(|(job, key)| slots.reserve(job, key))
+                .count(),
+            3
+        );
+
+        assert!(slots.reserve(&other("a").0, &other("a").1));
+        assert!(!slots.reserve(&other("b").0, &other("b").1));
+        assert_eq!(slots.release(&stacks[0].0), [other("b").1]);
     }
 }

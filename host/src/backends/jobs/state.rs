@@ -3,18 +3,21 @@
 //! The default backend is read afresh on each pass. Any other is known by what the last Job saw.
 
 use kube::ResourceExt;
-use runwarden_sdk::{Lock, LockHolder, PendingOperation, State};
+use runwarden_sdk::{Lock, LockHolder, PendingOperation, Phase, State};
 
 use super::home::Site;
 use super::liveness::Life;
+use super::owners::{self, Claim as StateClaim};
 use super::vault::{Content, Vault};
 use super::{Pass, Snag};
-use crate::api::run::Claim;
+use crate::api::run::{Claim, Run};
 use crate::api::stack::{ACCEPT_STATE, ActiveJob, JobStep, RecordedLock, StateStatus};
 use crate::cluster::Error;
+use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Reason, Standing, annotations, digest};
-use crate::runner::engine::HeldLock;
+use crate::mutex::lock;
+use crate::runner::engine::{HeldLock, Location};
 use crate::runner::order::{Outcome, Pin, StateFacts};
 
 /// How many of the locks that a Job ran into are recorded.
@@ -25,13 +28,19 @@ impl Pass<'_> {
     pub(super) fn backend_digest(&self) -> String {
         let spec = self.spec();
         let stack = spec.pulumi.as_ref().map(|pulumi| &pulumi.stack);
-        let place = serde_json::json!([spec.backend, spec.workspace, stack]);
+        let renamed = (spec.state_name.as_ref()).filter(|name| **name != *self.handle.key.name);
+        let place = serde_json::json!([spec.backend, spec.workspace, stack.or(renamed)]);
         digest([place.to_string()])[..24].to_owned()
     }
 
-    /// The state that must be found. An empty one binds nothing, since nothing is lost with it.
+    /// The state that must be found. One that is empty or another's binds nothing, since nothing is lost with it.
     pub(super) fn pin(&self) -> Option<Pin> {
-        let known = self.handle.status.state.as_ref()?;
+        let known = self
+            .handle
+            .status
+            .state
+            .as_ref()
+            .filter(|known| known.owned_by.is_none())?;
         Some(Pin {
             lineage: known
                 .lineage
@@ -65,8 +74,14 @@ impl Pass<'_> {
         let mut state = State::default();
         let mut locks = Vec::from_iter(vault.as_ref().and_then(Vault::lock));
         if known.backend == backend && known.mismatch.is_none() {
-            state.resources = known.resources.and_then(|count| count.try_into().ok());
-            state.ever_applied = Some(known.lineage.is_some());
+            // State can be moved into a backend at any time, and only a Job would see it.
+            let may_be_outdated =
+                self.handle.is_deleting() && vault.is_none() && !known.read_in_deletion;
+            let resources = known
+                .resources
+                .filter(|count| *count > 0 || !may_be_outdated);
+            state.resources = resources.and_then(|count| count.try_into().ok());
+            state.ever_applied = self.ever_applied(&known);
             state.pending_operations = known
                 .pending_operations
                 .iter()
@@ -88,8 +103,10 @@ impl Pass<'_> {
         changed: bool,
     ) {
         let (default, pin) = (self.spec().backend.is_none(), self.pin());
+        let is_deleting = self.handle.is_deleting();
         let known = self.handle.status.state.get_or_insert_with(|| StateStatus {
             backend: job.subject.clone(),
+            since: Some(now()),
             ..StateStatus::default()
         });
         let facts = outcome.and_then(|outcome| outcome.state.as_ref());
@@ -98,12 +115,16 @@ impl Pass<'_> {
             let believed =
                 |facts: &&StateFacts| pin.as_ref().is_none_or(|pin| pin.check(facts).is_ok());
             if let Some(facts) = facts.filter(believed) {
-                record(known, &job.subject, facts);
+                record(known, &job.subject, facts, None);
             }
             return;
         }
         match facts {
-            Some(facts) => record(known, &job.subject, facts),
+            Some(facts) => {
+                let location = outcome.and_then(|outcome| outcome.location.as_deref());
+                record(known, &job.subject, facts, location);
+                known.read_in_deletion = is_deleting;
+            }
             None if changed => known.resources = None,
             None => {}
         }
@@ -111,8 +132,56 @@ impl Pass<'_> {
         if let Some(why) = &outcome.mismatch {
             known.mismatch = Some(printable(why, 300));
         }
-        if job.step != JobStep::Unlock || outcome.error.is_none() {
+        // Reading takes no lock, and so meets none.
+        if job.step != JobStep::Read && (job.step != JobStep::Unlock || outcome.error.is_none()) {
             known.locks = outcome.locks.iter().take(MAX_LOCKS).map(recorded).collect();
+        }
+    }
+
+    /// Fails if the state is another Stack's. Otherwise returns any Stack that waits for it.
+    pub(super) fn claim_state(&mut self) -> Result<Option<String>, Standing> {
+        let (key, stack) = (self.handle.key.clone(), self.handle.object().clone());
+        let mut all = lock(&self.jobs.watched.owners);
+        let Some(known) = &mut self.handle.status.state else {
+            all.find(&key, None);
+            return Ok(None);
+        };
+        let acknowledged = annotations::value(stack.annotations(), ACKNOWLEDGE);
+        if acknowledged.is_some() && acknowledged == known.owned_by.as_deref() {
+            known.separate_from.clone_from(&known.owned_by);
+        }
+        let claim = StateClaim::of(&stack, Some(known)).unwrap_or_default();
+        all.find(&key, Some(claim.clone()));
+        let owner = all.owner(&key, &claim);
+        known.owned_by = owner.as_ref().map(|owner| owners::name(&owner.key));
+        let (Some(owner), Some(name)) = (owner, known.owned_by.clone()) else {
+            let successor = all.successor(&key, &claim);
+            return Ok(successor.map(|key| format!("The Stack {}", owners::name(key))));
+        };
+        let message = format!("The Stack {name} already manages this state.");
+        let mut why = Standing::stalled(Reason::AlreadyOwned, message).with_exit();
+        if owner.may_be_separate {
+            why.message += &format!(
+                " If the two are separate states, as after one was split, set the annotation {ACKNOWLEDGE} to \"{name}\"."
+            );
+            why.consent = Some(name);
+        }
+        Err(why)
+    }
+
+    /// Whether an apply has written the state. Some backends store an empty one at the first plan.
+    fn ever_applied(&self, known: &StateStatus) -> Option<bool> {
+        let applied = |run: &Run| {
+            run.status
+                .as_ref()
+                .is_some_and(|it| it.apply.is_some() && it.phase == Phase::Succeeded)
+        };
+        match (&known.lineage, known.serial) {
+            (None, _) => Some(false),
+            (_, Some(..=1)) if !self.runs.iter().any(applied) => {
+                known.resources.map(|count| count > 0)
+            }
+            _ => Some(true),
         }
     }
 
@@ -121,16 +190,28 @@ impl Pass<'_> {
         if let Some(Err(why)) = self.pin().map(|pin| pin.check(&content.facts)) {
             return Err(self.lost(&why));
         }
-        let before = self.handle.status.state.take().unwrap_or_default();
+        let before = self
+            .handle
+            .status
+            .state
+            .take()
+            .unwrap_or_else(|| StateStatus {
+                since: Some(now()),
+                ..StateStatus::default()
+            });
+        let secret = format!("{}/{}", self.name_of(Site::Home), self.state_secret());
+        let location = Location::Remote(vec![secret.clone()]).digest("", &Default::default());
         let mut known = StateStatus {
-            secret: Some(format!(
-                "{}/{}",
-                self.name_of(Site::Home),
-                self.state_secret()
-            )),
-            ..StateStatus::default()
+            secret: Some(secret),
+            locks: Vec::new(),
+            ..before.clone()
         };
-        record(&mut known, &self.backend_digest(), &content.facts);
+        record(
+            &mut known,
+            &self.backend_digest(),
+            &content.facts,
+            Some(&location),
+        );
         if content.encrypted {
             let same = (&before.lineage, before.serial) == (&known.lineage, known.serial);
             known.resources = before.resources.filter(|_| same);
@@ -194,12 +275,24 @@ impl Pass<'_> {
 }
 
 /// A tenant's code can write what a Job reports, so none of it enters status unbounded.
-fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts) {
-    backend.clone_into(&mut known.backend);
-    known.lineage = facts
+fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts, location: Option<&str>) {
+    let lineage = facts
         .lineage
         .as_ref()
         .map(|lineage| printable(lineage, 100));
+    let location = location.map(|location| printable(location, 64));
+    let differ =
+        |old: &Option<String>, new: &Option<String>| old.is_some() && new.is_some() && old != new;
+    let has_moved = differ(&known.location, &location) || known.backend != backend;
+    // Coming to another state, the Stack is the newcomer there.
+    if differ(&known.lineage, &lineage)
+        || (has_moved && (lineage.is_none() || known.lineage != lineage))
+    {
+        known.since = Some(now());
+    }
+    known.location = location.or(known.location.take().filter(|_| !has_moved));
+    backend.clone_into(&mut known.backend);
+    known.lineage = lineage;
     known.serial = facts.serial.and_then(|serial| serial.try_into().ok());
     known.resources = facts.resources.try_into().ok();
     known.pending_operations = (facts
@@ -209,6 +302,11 @@ fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts) {
     .map(|pending| printable(&format!("{} {}", pending.operation, pending.address), 500))
     .collect();
     known.mismatch = None;
+}
+
+/// Finer than a second, since two Stacks are often applied together.
+fn now() -> String {
+    jiff::Timestamp::now().to_string()
 }
 
 fn recorded(lock: &HeldLock) -> RecordedLock {

@@ -50,7 +50,8 @@ impl Pass<'_> {
             .runs
             .iter()
             .flat_map(runs::jobs)
-            .filter(|job| job.pod.is_some());
+            .filter(|job| job.pod.is_some())
+            .chain(&self.handle.status.outputs_from);
         let spared = Spared {
             active: self
                 .handle
@@ -130,7 +131,7 @@ impl Pass<'_> {
 impl Jobs {
     /// Removes what a Stack of this name left when someone took its finalizer off, once its Job has ended.
     pub(super) fn sweep_orphans(&self, key: &Key, living: Option<&str>) {
-        let mut owners = self.watched.owners(key);
+        let mut owners = self.watched.uids(key);
         owners.retain(|uid| Some(uid.as_str()) != living);
         if owners.is_empty() || lock(&self.watched.slots).is_used_by(key) {
             return;

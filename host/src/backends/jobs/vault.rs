@@ -68,9 +68,15 @@ struct LockInfo {
 
 impl Pass<'_> {
     pub(super) fn state_secret(&self) -> String {
-        format!(
-            "tfstate-default-{}",
-            names::state_suffix(&self.handle.key.name)
+        format!("tfstate-default-{}", self.state_suffix())
+    }
+
+    fn state_suffix(&self) -> String {
+        names::state_suffix(
+            self.spec()
+                .state_name
+                .as_deref()
+                .unwrap_or(&self.handle.key.name),
         )
     }
 
@@ -82,10 +88,7 @@ impl Pass<'_> {
     pub(super) fn default_backend(&self) -> Backend {
         let config = [
             ("namespace", json!(self.name_of(Site::Home))),
-            (
-                "secret_suffix",
-                json!(names::state_suffix(&self.handle.key.name)),
-            ),
+            ("secret_suffix", json!(self.state_suffix())),
             ("in_cluster_config", json!(true)),
         ];
         Backend::Default {
@@ -114,6 +117,16 @@ impl Pass<'_> {
                 ..Secret::default()
             };
             create(&self.api(Site::Home), &secret).await?;
+        }
+        // After a rename, the state must wake its new owner.
+        if let Some(mut secret) = vault.secret.clone()
+            && names::stack_of(&secret.metadata).is_some_and(|stack| stack != self.handle.key)
+        {
+            let ours = names::waking(&self.handle.key, "");
+            secret
+                .annotations_mut()
+                .extend(ours.annotations.unwrap_or_default());
+            replace(&self.api(Site::Home), &secret).await?;
         }
         if vault.lease.is_none() {
             let lease = Lease {
@@ -160,7 +173,7 @@ impl Pass<'_> {
 
     /// With the labels by which the engine looks for its state.
     fn vault_metadata(&self, name: &str) -> ObjectMeta {
-        let suffix = names::state_suffix(&self.handle.key.name);
+        let suffix = self.state_suffix();
         let labels = BTreeMap::from([
             ("tfstate", "true"),
             ("tfstateSecretSuffix", &suffix),

@@ -10,7 +10,10 @@ use kube::ResourceExt;
 use kube::api::{ObjectMeta, PartialObjectMeta};
 use runwarden_sdk::Kind;
 
+use super::commits::{Commits, Followed};
 use super::graph::{Graph, Node};
+use super::owners::{Claim, Owners};
+use super::poll::COMMIT;
 use super::requests::Namespaced;
 use super::slots::{JobId, Slots};
 use super::{liveness, names};
@@ -25,6 +28,8 @@ const ESSENTIAL: usize = 3;
 /// What the watches have seen.
 pub struct Watched {
     pub graph: Mutex<Graph>,
+    pub owners: Mutex<Owners>,
+    pub commits: Mutex<Commits>,
     pub slots: Mutex<Slots>,
     /// Each Stack's Runs by name, with the UID that each is labelled with.
     runs: Mutex<BTreeMap<Key, BTreeMap<String, Option<String>>>>,
@@ -41,6 +46,8 @@ impl Watched {
     pub fn new(cap: usize) -> Self {
         Self {
             graph: Mutex::default(),
+            owners: Mutex::default(),
+            commits: Mutex::default(),
             slots: Mutex::new(Slots::new(cap)),
             runs: Mutex::default(),
             listings: tokio::sync::watch::Sender::new(0),
@@ -65,7 +72,7 @@ impl Watched {
     }
 
     /// The UID of each Stack of this name that has Runs.
-    pub fn owners(&self, stack: &Key) -> BTreeSet<String> {
+    pub fn uids(&self, stack: &Key) -> BTreeSet<String> {
         let runs = lock(&self.runs);
         let runs = runs.get(stack).into_iter().flatten();
         runs.filter_map(|(_, uid)| uid.clone()).collect()
@@ -86,16 +93,19 @@ impl Watched {
         let listed = || self.listings.send_modify(|count| *count += 1);
         let queue = &cluster.queue;
         let stacks = watch(cluster.served::<Stack>(), None, |change| {
-            let (key, node) = match change {
-                Change::Applied(stack) => {
-                    (Key::of(Kind::Stack, &stack.metadata), Some(node(stack)))
-                }
+            let (key, stack) = match change {
+                Change::Applied(stack) => (Key::of(Kind::Stack, &stack.metadata), Some(stack)),
                 Change::Deleted { namespace, name } => {
-                    (Key::new(Kind::Stack, namespace, name), None)
+                    let key = Key::new(Kind::Stack, namespace, name);
+                    lock(&self.owners).forget(&key);
+                    (key, None)
                 }
                 Change::Listed => return listed(),
             };
-            wake(queue, lock(&self.graph).set(&key, node));
+            let claim =
+                stack.and_then(|stack| Claim::of(stack, stack.status.as_ref()?.state.as_ref()));
+            wake(queue, lock(&self.owners).watch(&key, claim));
+            wake(queue, lock(&self.graph).set(&key, stack.map(node)));
         });
         let runs = belongings(
             cluster,
@@ -200,9 +210,18 @@ fn stack_of_run(run: &Run) -> Option<Key> {
 fn node(stack: &Stack) -> Node {
     let status = stack.status.as_ref();
     let ready = status.and_then(|status| status.common.condition("Ready"));
+    let followed = Followed::of(
+        stack,
+        status.and_then(|status| status.source.commit.as_ref()),
+    );
+    // A commit is stored a moment before the conditions that it changes.
+    let is_handled = (status.zip(followed.as_ref()))
+        .is_none_or(|(status, at)| status.common.lifecycle.has_handled(COMMIT, &at.commit));
     Node {
         depends_on: stack.spec.dependencies(),
+        followed,
         ready: stack.metadata.deletion_timestamp.is_none()
+            && is_handled
             && ready.is_some_and(|ready| {
                 ready.is_true() && ready.observed_generation == stack.metadata.generation
             }),

@@ -95,9 +95,10 @@ impl Adviser<'_> {
                     self.ours("Or interrupt it", "cancel", &id);
                 }
             }
-            Reason::RunFailed | Reason::RetryScheduled | Reason::DestroyNeeded => {
-                self.rerun(reason)
-            }
+            Reason::RunFailed
+            | Reason::RetryScheduled
+            | Reason::DestroyNeeded
+            | Reason::NotApplied => self.rerun(reason),
             Reason::StateSuspect => {
                 self.logs("See what the run did", item.status.lifecycle.suspect_run());
                 let to = "Import or remove whatever the state does not record, then say so";

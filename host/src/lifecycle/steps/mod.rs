@@ -56,7 +56,12 @@ impl Pass<'_> {
             self.note(lost);
         }
         if let Some(run) = self.memory.suspect_run() {
-            let message = format!("Nothing proves that run {run} saved its state.");
+            let message = match &self.seen.rescued_state {
+                Some(secret) => format!(
+                    "Run {run} could not save its state, which was rescued to the Secret {secret}: push that to the backend first."
+                ),
+                None => format!("Nothing proves that run {run} saved its state."),
+            };
             self.note(Standing::stalled(Reason::StateSuspect, message).with_exit());
         }
         let takes_anything = self.subject.is_deleting()

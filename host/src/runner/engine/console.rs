@@ -13,6 +13,8 @@ use crate::mutex::lock;
 
 /// How many bytes of log are kept.
 const TAIL: usize = 32 << 10;
+/// How many bytes are held back at most. Earlier ones are dropped.
+const HELD: usize = 4 << 20;
 
 /// The surroundings of every child process. Clones share them.
 #[derive(Clone)]
@@ -27,8 +29,33 @@ struct Shared {
 struct Log {
     sink: Box<dyn Write + Send>,
     secrets: Redactor,
-    tail: VecDeque<String>,
-    tail_bytes: usize,
+    /// Those of the secrets that came from Secrets. An engine marks far more, such as all the
+    /// members of one sensitive object, and an output or an address may well repeat those.
+    guarded: Redactor,
+    tail: Lines,
+    /// Lines that may show a secret which is yet to be learnt.
+    held: Lines,
+}
+
+/// The last lines of a text. A line goes whole or not at all, so that no secret is cut in two.
+#[derive(Default)]
+struct Lines {
+    lines: VecDeque<String>,
+    bytes: usize,
+}
+
+impl Lines {
+    fn push(&mut self, line: &str, room: usize) {
+        self.bytes += line.len() + 1;
+        self.lines.push_back(line.to_owned());
+        while self.bytes > room {
+            self.bytes -= self.lines.pop_front().map_or(0, |line| line.len() + 1);
+        }
+    }
+
+    fn text(&mut self) -> String {
+        self.lines.make_contiguous().join("\n")
+    }
 }
 
 impl Console {
@@ -46,8 +73,9 @@ impl Console {
             log: Mutex::new(Log {
                 sink: Box::new(sink),
                 secrets: Redactor::default(),
-                tail: VecDeque::new(),
-                tail_bytes: 0,
+                guarded: Redactor::default(),
+                tail: Lines::default(),
+                held: Lines::default(),
             }),
         }))
     }
@@ -57,9 +85,26 @@ impl Console {
         self.0.env.get(&OsString::from(name))?.to_str()
     }
 
+    /// The variables of the children's environment that are text.
+    pub fn vars(&self) -> impl Iterator<Item = (&str, &str)> {
+        (self.0.env.iter()).filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
+    }
+
     /// Keeps these values out of the log, plan texts and errors from now on.
     pub fn hide(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
         self.log().secrets.extend(secrets);
+    }
+
+    /// Like [`Console::hide`], and also keeps them out of addresses and of outputs that are not sensitive.
+    pub fn guard(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
+        let (secrets, mut log) = (Vec::from_iter(secrets), self.log());
+        log.secrets.extend(&secrets);
+        log.guarded.extend(&secrets);
+    }
+
+    /// Uses the values that [`Console::guard`] was given.
+    pub fn guarded<T>(&self, work: impl FnOnce(&Redactor) -> T) -> T {
+        work(&self.log().guarded)
     }
 
     /// Asks the running child to stop, with one signal however often this is called, and starts
@@ -73,24 +118,37 @@ impl Console {
         self.0.interrupt.is_cancelled()
     }
 
-    /// Adds a line to the log.
-    pub fn say(&self, line: &str) {
-        let line = self.redact(line);
+    /// Adds text to the log, unless it is empty.
+    pub fn say(&self, text: &str) {
+        let text = self.redact(text);
         let mut log = self.log();
-        // A closed log must not stop an apply.
-        let _ = writeln!(log.sink, "{line}");
-        let line = last(&line, TAIL - 1).to_owned();
-        log.tail_bytes += line.len() + 1;
-        log.tail.push_back(line);
-        while log.tail_bytes > TAIL {
-            log.tail_bytes -= log.tail.pop_front().map_or(0, |line| line.len() + 1);
+        for line in text.lines() {
+            // A closed log must not stop an apply.
+            let _ = writeln!(log.sink, "{line}");
+            log.tail.push(last(line, TAIL - 1), TAIL);
         }
     }
 
-    /// The last 32 KiB of the log, without the secrets that were learnt since, either.
+    /// Keeps text for [`Console::release`]. An apply can print a secret that it has just made, and
+    /// only the state tells afterwards that it is one.
+    pub fn hold(&self, text: &str) {
+        let mut log = self.log();
+        text.lines().for_each(|line| log.held.push(line, HELD));
+    }
+
+    /// Adds what was held back to the log.
+    pub fn release(&self) {
+        let text = std::mem::take(&mut self.log().held).text();
+        self.say(&text);
+    }
+
+    /// The last 32 KiB of the log and of what is held back, without any secret that is known by now.
     pub fn tail(&self) -> String {
-        let tail = self.log().tail.make_contiguous().join("\n");
-        self.redact(&tail)
+        let text = {
+            let mut log = self.log();
+            log.tail.text() + "\n" + &log.held.text()
+        };
+        last(self.redact(&text).trim_matches('\n'), TAIL).to_owned()
     }
 
     /// The text without known secrets or terminal escapes.

@@ -3,7 +3,10 @@
 //! A run takes two processes, each with a fresh copy of the source. The first calls [`prepare`]
 //! and [`Engine::plan`]; the second calls [`prepare`] with the saved plan, and [`Engine::apply`].
 
+mod carried;
+pub mod configuration;
 mod console;
+mod location;
 mod plan_files;
 pub(super) mod process;
 mod pulumi;
@@ -20,6 +23,7 @@ use crate::lifecycle::{digest, errors};
 use plan_files::PlanFiles;
 
 pub use console::Console;
+pub use location::Location;
 pub use setup::{Backend, Setup, Variable, without_templates};
 pub use state::{HeldLock, Output, State};
 pub use terraform::parse_state;
@@ -27,6 +31,14 @@ pub use terraform::parse_state;
 /// An engine that is ready to work on one state.
 #[async_trait]
 pub trait Engine: Send + Sync {
+    /// Where the state is; `None` for a backend whose arguments are not understood.
+    fn location(&self) -> Option<Location>;
+
+    /// The variables whose values reach neither plan nor state.
+    fn ephemeral_variables(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Plans, and changes nothing. `None` means that there is nothing to apply.
     async fn plan(&self, request: &Request) -> Result<Option<Planned>, Error>;
 
@@ -50,7 +62,8 @@ pub async fn prepare(
 ) -> Result<Box<dyn Engine>, Error> {
     use runwarden_sdk::Engine::{OpenTofu, Pulumi, Terraform};
 
-    console.hide(setup.secrets());
+    console.hide(&setup.secrets);
+    console.guard(setup.guarded());
     let saved = saved.map(PlanFiles::open).transpose()?;
     Ok(match setup.engine {
         OpenTofu | Terraform => Box::new(terraform::prepare(setup, saved, console).await?),
@@ -102,8 +115,14 @@ pub struct Error {
 }
 
 impl Planned {
-    fn new(saved: &PlanFiles, mut summary: Plan, text: String) -> Result<Self, Error> {
+    fn new(
+        saved: &PlanFiles,
+        mut summary: Plan,
+        text: String,
+        console: &Console,
+    ) -> Result<Self, Error> {
         let saved = saved.seal()?;
+        console.guarded(|secrets| secrets.plan(&mut summary));
         summary.digest = digest([&saved]);
         Ok(Self {
             saved,
@@ -123,6 +142,11 @@ impl Error {
     /// An error of the runner's own. The text must hold no secret.
     pub(super) fn internal(text: impl Into<String>) -> Self {
         errors::of_class(ErrorClass::Unknown, Some(text.into())).into()
+    }
+
+    /// The same error, said to be the cause of something. `context` must hold no secret.
+    pub(super) fn after(self, context: &str) -> Self {
+        errors::of_class(self.fact.class, Some(format!("{context}: {self}"))).into()
     }
 
     /// Gives only the position: the parser's own message may quote a secret.

@@ -7,14 +7,18 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use tar::EntryType;
 
 use super::Error;
+use crate::runner::folder::Entry;
 use crate::size::Size;
 
 const MAX_OPENED: Size = Size::mib(512);
+/// The mode of a piece that has none of its own.
+const PLAIN: u32 = 0o644;
 
 #[derive(Default)]
-pub struct PlanFiles(BTreeMap<PathBuf, Vec<u8>>);
+pub struct PlanFiles(BTreeMap<PathBuf, Entry>);
 
 impl PlanFiles {
     pub fn open(sealed: &[u8]) -> Result<Self, Error> {
@@ -27,27 +31,47 @@ impl PlanFiles {
     }
 
     pub fn insert(&mut self, name: impl Into<PathBuf>, content: Vec<u8>) {
-        self.0.insert(name.into(), content);
+        self.insert_entry(name.into(), Entry::File(content.into(), PLAIN));
+    }
+
+    pub fn insert_entry(&mut self, name: PathBuf, entry: Entry) {
+        self.0.insert(name, entry);
     }
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
-        self.0.get(Path::new(name)).map(Vec::as_slice)
+        match self.0.get(Path::new(name))? {
+            Entry::File(content, _) => Some(content),
+            _ => None,
+        }
     }
 
     /// The pieces in a folder, by their paths from it.
-    pub fn under(&self, folder: &str) -> impl Iterator<Item = (&Path, &Vec<u8>)> {
+    pub fn under(&self, folder: &str) -> impl Iterator<Item = (&Path, &Entry)> {
         let pieces = self.0.iter();
-        pieces.filter_map(move |(name, content)| Some((name.strip_prefix(folder).ok()?, content)))
+        pieces.filter_map(move |(name, entry)| Some((name.strip_prefix(folder).ok()?, entry)))
     }
 
     fn read(sealed: &[u8]) -> io::Result<Self> {
         let mut files = Self::default();
         let mut archive = tar::Archive::new(GzDecoder::new(sealed).take(MAX_OPENED.bytes() as u64));
-        for entry in archive.entries()? {
-            let mut entry = entry?;
-            let mut content = Vec::new();
-            entry.read_to_end(&mut content)?;
-            files.insert(entry.path()?, content);
+        for piece in archive.entries()? {
+            let mut piece = piece?;
+            let target = piece.link_name()?.unwrap_or_default().into_owned();
+            let entry = match piece.header().entry_type() {
+                EntryType::Directory => Entry::Folder,
+                EntryType::Symlink => Entry::Link(target),
+                EntryType::Link => files
+                    .0
+                    .get(&target)
+                    .cloned()
+                    .ok_or(io::ErrorKind::InvalidData)?,
+                _ => {
+                    let mut content = Vec::new();
+                    piece.read_to_end(&mut content)?;
+                    Entry::File(content.into(), piece.header().mode().unwrap_or(PLAIN))
+                }
+            };
+            files.insert_entry(piece.path()?.into_owned(), entry);
         }
         // The checksum comes after the last entry.
         io::copy(&mut archive.into_inner(), &mut io::sink())?;
@@ -56,10 +80,28 @@ impl PlanFiles {
 
     fn write(&self) -> io::Result<Vec<u8>> {
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-        for (name, content) in &self.0 {
+        // The engine downloads a module once for each call of it.
+        let mut firsts = BTreeMap::new();
+        for (name, entry) in &self.0 {
             let mut header = tar::Header::new_gnu();
-            header.set_size(content.len() as u64);
-            archive.append_data(&mut header, name, content.as_slice())?;
+            header.set_size(0);
+            let (kind, target) = match entry {
+                Entry::Folder => (EntryType::Directory, name),
+                Entry::Link(target) => (EntryType::Symlink, target),
+                Entry::File(content, mode) => {
+                    match *firsts.entry((content, mode)).or_insert(name) {
+                        first if first != name => (EntryType::Link, first),
+                        _ => {
+                            header.set_size(content.len() as u64);
+                            header.set_mode(*mode);
+                            archive.append_data(&mut header, name, &content[..])?;
+                            continue;
+                        }
+                    }
+                }
+            };
+            header.set_entry_type(kind);
+            archive.append_link(&mut header, name, target)?;
         }
         archive.into_inner()?.finish()
     }

@@ -13,9 +13,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
-use super::console::last;
 use super::{Console, Error};
-use crate::lifecycle::{Redactor, errors};
+use crate::lifecycle::errors;
 use crate::runner::folder;
 use crate::size::Size;
 
@@ -40,11 +39,19 @@ pub struct Call<'a> {
     program: &'a Program,
     args: Vec<OsString>,
     input: Vec<u8>,
-    /// Which lines of standard output are logged; `None` captures it instead.
-    logs: Option<fn(&str) -> bool>,
+    stdout: Stdout<'a>,
     logs_errors: bool,
+    /// Whether what it prints is held back from the log.
+    holds: bool,
     env: Vec<(&'static str, &'static str)>,
     survives_interrupt: bool,
+}
+
+/// What becomes of a call's standard output.
+enum Stdout<'a> {
+    Logged,
+    Captured,
+    Read(&'a mut (dyn FnMut(&str) + Send)),
 }
 
 /// How a call ended.
@@ -57,6 +64,7 @@ pub struct Finished {
     pub stderr: String,
     interrupted: bool,
     name: &'static str,
+    console: Console,
 }
 
 impl Program {
@@ -112,7 +120,8 @@ impl Program {
             program: self,
             args: args.iter().map(OsString::from).collect(),
             input: Vec::new(),
-            logs: Some(|_| true),
+            stdout: Stdout::Logged,
+            holds: false,
             logs_errors: true,
             env: Vec::new(),
             survives_interrupt: false,
@@ -120,7 +129,7 @@ impl Program {
     }
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
         self
@@ -131,9 +140,15 @@ impl Call<'_> {
         self
     }
 
-    /// Logs only these lines of standard output.
-    pub fn logging(mut self, wanted: fn(&str) -> bool) -> Self {
-        self.logs = Some(wanted);
+    /// Hands each line of standard output to `reader` as it is, and logs none.
+    pub fn reading(mut self, reader: &'a mut (dyn FnMut(&str) + Send)) -> Self {
+        self.stdout = Stdout::Read(reader);
+        self
+    }
+
+    /// Gives what it would log to [`Console::hold`].
+    pub fn holding(mut self) -> Self {
+        self.holds = true;
         self
     }
 
@@ -151,7 +166,7 @@ impl Call<'_> {
 
     /// Keeps standard output, and logs none of it.
     pub fn captured(mut self) -> Self {
-        self.logs = None;
+        self.stdout = Stdout::Captured;
         self
     }
 
@@ -172,7 +187,7 @@ impl Call<'_> {
     }
 
     /// Runs it to its end, whatever its exit code.
-    pub async fn finish(self) -> Result<Finished, Error> {
+    pub async fn finish(mut self) -> Result<Finished, Error> {
         let Program { name, console, .. } = self.program;
         if console.is_interrupted() && !self.survives_interrupt {
             let text = format!("interrupted before {name} started");
@@ -187,19 +202,33 @@ impl Call<'_> {
         let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut captured, mut stderr) = (Vec::new(), String::new());
 
+        let (input, stdout) = (
+            &self.input,
+            std::mem::replace(&mut self.stdout, Stdout::Logged),
+        );
+        let log = if self.holds {
+            Console::hold
+        } else {
+            Console::say
+        };
         let write = async {
             // A program may exit without reading its input.
-            stdin?.write_all(&self.input).await.ok()
+            stdin?.write_all(input).await.ok()
         };
         let read_out = async {
-            match self.logs {
-                Some(wanted) => relay(out?, console, wanted, &mut String::new()).await,
-                None => capture(out?, &mut captured).await,
+            match stdout {
+                Stdout::Logged => lines(out?, |line| log(console, line)).await,
+                Stdout::Read(reader) => lines(out?, reader).await,
+                Stdout::Captured => capture(out?, &mut captured).await,
             }
         };
-        let read_err = async { relay(err?, console, |_| self.logs_errors, &mut stderr).await };
+        let read_err = async { lines(err?, |line| transcribe(line, &mut stderr)).await };
         let pipes = async { tokio::join!(write, read_out, read_err) };
-        let ended = alongside(self.wait(&mut child), pipes).await;
+        let ended = alongside(wait(&mut child, console, self.survives_interrupt), pipes).await;
+        // An error's lines are wrapped, so a secret in it shows only in the whole.
+        if self.logs_errors {
+            log(console, &stderr);
+        }
 
         let (status, interrupted) =
             ended.map_err(|error| Error::internal(format!("cannot wait for {name}: {error}")))?;
@@ -211,9 +240,10 @@ impl Call<'_> {
         Ok(Finished {
             status,
             captured,
-            stderr,
+            stderr: console.redact(&stderr),
             interrupted,
             name,
+            console: console.clone(),
         })
     }
 
@@ -231,22 +261,27 @@ impl Call<'_> {
             .stderr(Stdio::piped())
             .spawn()
     }
+}
 
-    async fn wait(&self, child: &mut Child) -> io::Result<(ExitStatus, bool)> {
-        tokio::select! {
-            status = child.wait() => return Ok((status?, false)),
-            () = self.program.console.interrupted(), if !self.survives_interrupt => {}
-        }
-        if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
-            // It fails only if the child has just ended.
-            let _ = kill_process(pid, Signal::INT);
-        }
-        Ok((child.wait().await?, true))
+/// The child's exit status, and whether it was interrupted.
+async fn wait(
+    child: &mut Child,
+    console: &Console,
+    survives_interrupt: bool,
+) -> io::Result<(ExitStatus, bool)> {
+    tokio::select! {
+        status = child.wait() => return Ok((status?, false)),
+        () = console.interrupted(), if !survives_interrupt => {}
     }
+    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+        // It fails only if the child has just ended.
+        let _ = kill_process(pid, Signal::INT);
+    }
+    Ok((child.wait().await?, true))
 }
 
 impl Finished {
-    /// The error of a call that failed, and said this much about why. `text` must be redacted.
+    /// The error of a call that failed, and said this much about why.
     pub fn error(&self, text: &str) -> Error {
         let ending = format!("{} ended with {}", self.name, self.status);
         let text = match text.trim() {
@@ -254,7 +289,7 @@ impl Finished {
             text if self.was_killed() => format!("{ending}\n{text}"),
             text => text.to_owned(),
         };
-        let mut fact = errors::describe(&text, &Redactor::default());
+        let mut fact = self.console.error(&text).fact;
         if self.interrupted || self.was_killed() {
             fact.class = ErrorClass::Interrupted;
         }
@@ -282,12 +317,7 @@ async fn capture(pipe: impl AsyncRead + Unpin, captured: &mut Vec<u8>) -> Option
     bounded.read_to_end(captured).await.ok().map(drop)
 }
 
-async fn relay(
-    pipe: impl AsyncRead + Unpin,
-    console: &Console,
-    wanted: impl Fn(&str) -> bool,
-    transcript: &mut String,
-) -> Option<()> {
+async fn lines(pipe: impl AsyncRead + Unpin, mut read: impl FnMut(&str)) -> Option<()> {
     let mut pipe = BufReader::new(pipe);
     let mut overlong = false;
     loop {
@@ -298,19 +328,24 @@ async fn relay(
         }
         // No piece of an overlong line is shown: a secret that spans two would not be recognised.
         let cut = line.len() == MAX_LINE.bytes() && !line.ends_with(b"\n");
-        let line = match (std::mem::replace(&mut overlong, cut), cut) {
-            (true, _) => continue,
-            (false, true) => format!("[a line of more than {MAX_LINE}]"),
-            (false, false) => console.redact(String::from_utf8_lossy(&line).trim_end()),
-        };
-        if wanted(&line) {
-            console.say(&line);
-        }
-        transcript.extend([&line, "\n"]);
-        if transcript.len() > 2 * MAX_TRANSCRIPT.bytes() {
-            *transcript = last(transcript, MAX_TRANSCRIPT.bytes()).to_owned();
+        match (std::mem::replace(&mut overlong, cut), cut) {
+            (true, _) => {}
+            (false, true) => read(&format!("[a line of more than {MAX_LINE}]")),
+            (false, false) => read(String::from_utf8_lossy(&line).trim_end()),
         }
     }
+}
+
+/// Adds a line, and drops whole earlier ones to make room.
+fn transcribe(line: &str, transcript: &mut String) {
+    if transcript.len() > 2 * MAX_TRANSCRIPT.bytes() {
+        let surplus = transcript.ceil_char_boundary(transcript.len() - MAX_TRANSCRIPT.bytes());
+        let end = transcript[surplus..]
+            .find('\n')
+            .map_or(transcript.len(), |at| surplus + at + 1);
+        transcript.drain(..end);
+    }
+    transcript.extend([line, "\n"]);
 }
 
 #[cfg(test)]

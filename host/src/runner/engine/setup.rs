@@ -6,6 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::lifecycle::redact::quoted;
+
 /// Where an engine works, and on what.
 #[derive(Clone, Default)]
 pub struct Setup {
@@ -15,8 +17,16 @@ pub struct Setup {
     pub directory: PathBuf,
     /// The absolute path of a writable folder outside the source, for the engine's own files.
     pub scratch: PathBuf,
+    /// The path of `directory` within the source, for messages.
+    pub folder: String,
+    /// The folders whose changes during a plan the apply must find, such as the source and `/tmp`.
+    pub carried: Vec<PathBuf>,
     /// Input variables, or Pulumi configuration.
     pub variables: Vec<Variable>,
+    /// For an apply, the variables as they are by now. Only ephemeral ones replace the plan's.
+    pub current: Vec<Variable>,
+    /// The values in the environment that came from Secrets.
+    pub secrets: Vec<String>,
     /// Where the state is kept.
     pub backend: Backend,
     /// The folders that outlive the process. State in a file anywhere else is refused.
@@ -40,6 +50,8 @@ pub struct Variable {
     pub value: String,
     /// Whether the value is an HCL expression (under Pulumi, JSON or YAML) and not a string.
     pub hcl: bool,
+    /// Whether the value is data in JSON. It keeps its type, unless the module takes only a string.
+    pub json: bool,
     /// Whether the value is secret.
     pub sensitive: bool,
 }
@@ -81,13 +93,16 @@ impl Setup {
         !climbs && self.durable.iter().any(|folder| path.starts_with(folder))
     }
 
-    /// The sensitive variables' values, and each string within those that are expressions.
-    pub(super) fn secrets(&self) -> Vec<String> {
-        let mut secrets = Vec::new();
-        for variable in self.variables.iter().filter(|variable| variable.sensitive) {
+    /// The values that no output or address may show: the sensitive variables', each string within
+    /// those that are expressions, and the credentials in the environment.
+    pub(super) fn guarded(&self) -> Vec<String> {
+        let mut secrets = Vec::from_iter(self.secrets.iter().flat_map(|value| credentials(value)));
+        for variable in
+            (self.variables.iter().chain(&self.current)).filter(|variable| variable.sensitive)
+        {
             secrets.push(variable.value.clone());
             if variable.hcl {
-                secrets.extend(quoted(&variable.value));
+                secrets.extend(quoted(&variable.value).into_iter().map(|(_, text)| text));
             }
         }
         secrets
@@ -100,22 +115,18 @@ pub fn without_templates(quoted: &str) -> String {
     quoted.replace("${", "$\\u007b").replace("%{", "%\\u007b")
 }
 
-/// The double-quoted strings of an expression, unescaped where JSON's rules allow.
-fn quoted(expression: &str) -> Vec<String> {
-    let mut found = Vec::new();
-    let mut open = None;
-    let mut characters = expression.char_indices();
-    while let Some((at, character)) = characters.next() {
-        match (character, open) {
-            ('\\', Some(_)) => _ = characters.next(),
-            ('"', None) => open = Some(at),
-            ('"', Some(start)) => {
-                let unescaped = serde_json::from_str(&expression[start..=at]);
-                found.push(unescaped.unwrap_or_else(|_| expression[start + 1..at].to_owned()));
-                open = None;
-            }
-            _ => {}
+/// The value itself, unless it is a key file. Its project, hosts and the like are in every resource's id.
+fn credentials(value: &str) -> Vec<String> {
+    let is_secret = |name: &str| {
+        ["key", "pass", "secret", "token"]
+            .iter()
+            .any(|word| name.to_lowercase().contains(word))
+    };
+    match serde_json::from_str::<BTreeMap<String, Value>>(value) {
+        Ok(fields) if fields.contains_key("private_key") || fields.contains_key("clientSecret") => {
+            let secret = fields.iter().filter(|(name, _)| is_secret(name));
+            secret.map(|(_, value)| value.to_string()).collect()
         }
+        _ => vec![value.to_owned()],
     }
-    found
 }

@@ -23,6 +23,8 @@ pub struct State {
     pub outputs: BTreeMap<String, Output>,
     /// The values that it marks as sensitive.
     pub secrets: Vec<String>,
+    /// Those of them that a provider has copied to an attribute which is not marked.
+    pub copied: Vec<String>,
 }
 
 /// One output.

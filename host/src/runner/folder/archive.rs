@@ -21,7 +21,7 @@ pub fn pack(source: &Path) -> Result<Vec<u8>, Error> {
     let too_large = || Error::TooLarge(format!("{MAX_PACKED} once compressed"));
     let mut archive = Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
     let mut budget = Budget::default();
-    for (path, metadata) in walk(source)? {
+    for (path, metadata) in walk(source)?.into_iter().filter(|(_, it)| !it.is_dir()) {
         budget.spend(metadata.len())?;
         append(&mut archive, source, &path, &metadata).map_err(cannot("pack", &path))?;
         if archive.get_ref().get_ref().len() > MAX_PACKED.bytes() {
@@ -49,7 +49,7 @@ pub fn unpack(packed: &[u8], destination: &Path) -> Result<(), Error> {
             entry.link_name().map_err(&damaged)?,
         ) {
             (EntryType::Symlink, Some(target)) => tree.link(&path, &target)?,
-            (EntryType::Regular, _) => tree.file(&path, entry.size(), executable, entry)?,
+            (EntryType::Regular, _) => tree.file(&path, entry.size(), mode(executable), entry)?,
             _ => {
                 return Err(damaged(io::Error::other(
                     "it holds more than files and links",

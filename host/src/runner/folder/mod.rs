@@ -6,7 +6,9 @@ mod archive;
 
 use std::fs::Metadata;
 use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -42,6 +44,72 @@ pub enum Error {
     },
 }
 
+/// What stands at one path.
+#[derive(Clone)]
+pub(super) enum Entry {
+    /// Its content and its mode.
+    File(Arc<[u8]>, u32),
+    Link(PathBuf),
+    Folder,
+}
+
+impl Entry {
+    /// `None` for a socket or the like.
+    pub fn read(path: &Path) -> Result<Option<Self>, Error> {
+        let metadata = path.symlink_metadata().map_err(cannot("read", path))?;
+        Ok(if metadata.is_symlink() {
+            Some(Self::Link(path.read_link().map_err(cannot("read", path))?))
+        } else if metadata.is_file() {
+            Some(Self::File(
+                read(path)?.into(),
+                metadata.permissions().mode() & 0o777,
+            ))
+        } else {
+            metadata.is_dir().then_some(Self::Folder)
+        })
+    }
+}
+
+/// Puts entries into a folder, in place of whatever has their paths.
+pub(super) fn restore<'a>(
+    destination: &Path,
+    entries: impl IntoIterator<Item = (&'a Path, &'a Entry)>,
+) -> Result<(), Error> {
+    let mut tree = Tree::create(destination)?;
+    for (path, entry) in entries {
+        match entry {
+            Entry::File(content, mode) => {
+                tree.file(path, content.len() as u64, *mode, &content[..])?
+            }
+            Entry::Link(target) => tree.link(path, target)?,
+            Entry::Folder => {
+                tree.make_room(path, 0)?;
+                tree.root
+                    .create_dir_all(path)
+                    .map_err(cannot("create", path))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Removes these files, links and empty folders from a folder, if they are there.
+pub(super) fn remove(
+    folder: &Path,
+    paths: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<(), Error> {
+    let Tree { root, .. } = Tree::create(folder)?;
+    for path in paths {
+        match root.remove_file(&path).or_else(|_| root.remove_dir(&path)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                return Err(cannot("remove", path.as_ref())(error));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 /// Writes files into a folder, making it and any folders on their paths.
 pub fn write(
     destination: &Path,
@@ -50,7 +118,7 @@ pub fn write(
     let mut tree = Tree::create(destination)?;
     for (path, content) in files {
         let content = content.as_ref();
-        tree.file(path.as_ref(), content.len() as u64, false, content)?;
+        tree.file(path.as_ref(), content.len() as u64, mode(false), content)?;
     }
     Ok(())
 }
@@ -75,20 +143,26 @@ pub(super) fn read(file: &Path) -> Result<Vec<u8>, Error> {
     std::fs::read(file).map_err(cannot("read", file))
 }
 
-/// All but the folders under `root`, in order and by their paths from it. It follows no link and
-/// skips `.git`.
+/// All that is under `root`, in order and by its path from there. It follows no link, and skips
+/// `.git` and the folders of other users.
 pub(super) fn walk(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, Error> {
     let mut found = Vec::new();
     let mut folders = vec![PathBuf::new()];
     while let Some(folder) = folders.pop() {
         let full = root.join(&folder);
-        for entry in std::fs::read_dir(&full).map_err(cannot("list", &full))? {
+        let entries = match std::fs::read_dir(&full) {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => continue,
+            entries => entries.map_err(cannot("list", &full))?,
+        };
+        for entry in entries {
             let entry = entry.map_err(cannot("list", &full))?;
             let path = folder.join(entry.file_name());
             match entry.metadata().map_err(cannot("read", &path))? {
                 _ if entry.file_name() == ".git" => {}
-                metadata if metadata.is_dir() => folders.push(path),
-                metadata => found.push((path, metadata)),
+                metadata => {
+                    folders.extend(metadata.is_dir().then(|| path.clone()));
+                    found.push((path, metadata));
+                }
             }
         }
     }
@@ -138,14 +212,18 @@ impl Tree {
         &mut self,
         path: &Path,
         size: u64,
-        executable: bool,
+        mode: u32,
         mut content: impl Read,
     ) -> Result<(), Error> {
         self.make_room(path, size)?;
         let mut options = OpenOptions::new();
-        options.write(true).create_new(true).mode(mode(executable));
+        options.write(true).create_new(true).mode(mode);
         let file = self.root.open_with(path, &options);
-        let copied = file.and_then(|mut file| io::copy(&mut content, &mut file));
+        let copied = file.map(|file| file.into_std()).and_then(|mut file| {
+            // Creating it has applied the umask.
+            file.set_permissions(PermissionsExt::from_mode(mode))?;
+            io::copy(&mut content, &mut file)
+        });
         copied.map(drop).map_err(cannot("write", path))
     }
 

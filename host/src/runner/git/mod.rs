@@ -1,67 +1,29 @@
 //! Checks a commit out with the image's `git`. No credential reaches its arguments or the log.
 
 mod remote;
+mod repository;
+mod submodules;
 
-use std::fmt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use reqwest::Url;
-use serde::{Deserialize, Serialize};
 
 pub use self::remote::{ResolveError, resolve};
+use self::repository::is_commit;
+pub use self::repository::{Auth, Reference, Repository};
+use self::submodules::Submodule;
+pub use self::submodules::identity;
 use super::engine::process::Program;
 use super::engine::{Console, Error};
 use super::folder::{self, cannot};
 
-/// A remote repository.
-#[derive(Clone, Default)]
-pub struct Repository {
-    /// `https://…`, `http://…`, `ssh://…` or `user@host:path`.
-    pub url: String,
-    /// How to prove who we are.
-    pub auth: Auth,
-}
+/// How many submodules a source may have, at any depth.
+const MAX_SUBMODULES: usize = 200;
 
-/// Credentials for a repository.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum Auth {
-    /// It is public.
-    #[default]
-    None,
-    /// A token or password, for HTTP.
-    Token {
-        /// Whose it is. Most servers accept any name with a token.
-        username: Option<String>,
-        /// The token.
-        token: String,
-    },
-    /// A private key, for SSH.
-    Ssh {
-        /// The key, with no passphrase.
-        key: String,
-        /// The server's public keys, in `known_hosts` form. No other server is trusted.
-        known_hosts: String,
-    },
-}
-
-/// What to check out.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Reference {
-    /// The repository's default branch.
-    #[default]
-    Default,
-    /// A branch.
-    Branch(String),
-    /// A tag.
-    Tag(String),
-    /// A commit, by its full id.
-    Commit(String),
-}
-
-/// Puts the files of a commit in `destination`, without submodules, and returns the commit's id.
+/// Puts the files of a commit and of its submodules in `destination`, and returns the commit's id.
+///
+/// It fails unless all are there: to an engine, a file that is missing has been removed.
 pub async fn checkout(
     repository: &Repository,
     reference: &Reference,
@@ -69,6 +31,53 @@ pub async fn checkout(
     scratch: &Path,
     console: &Console,
 ) -> Result<String, Error> {
+    let (commit, listed) = fetch(repository, reference, destination, scratch, console).await?;
+    let mut parents = vec![(repository.clone(), PathBuf::new(), listed)];
+    let mut count = 0;
+    while let Some((parent, folder, listed)) = parents.pop() {
+        count += listed.len();
+        if count > MAX_SUBMODULES {
+            return Err(folder::Error::TooLarge(format!("{MAX_SUBMODULES} submodules")).into());
+        }
+        for submodule in listed {
+            let (path, commit) = (
+                folder.join(&submodule.path),
+                Reference::Commit(submodule.commit),
+            );
+            let mut fetched = Err(Error::misconfigured(".gitmodules gives no URL for it"));
+            for route in submodule
+                .url
+                .iter()
+                .flat_map(|url| submodules::routes(&parent, url))
+            {
+                let found =
+                    fetch(&route, &commit, &destination.join(&path), scratch, console).await;
+                fetched = found.map(|(_, listed)| (route, path.clone(), listed));
+                if fetched.is_ok() {
+                    break;
+                }
+            }
+            let context = format!("cannot fetch the submodule {}", path.display());
+            parents.push(fetched.map_err(|error| error.after(&context))?);
+        }
+    }
+    match submodules::lfs_pointer(destination)? {
+        Some(path) => Err(Error::misconfigured(format!(
+            "{} is in Git LFS, which is not fetched, so the source is not whole: commit the file itself",
+            path.display()
+        ))),
+        None => Ok(commit),
+    }
+}
+
+/// Checks one repository out. Returns the commit's id, and the submodules that it names.
+async fn fetch(
+    repository: &Repository,
+    reference: &Reference,
+    destination: &Path,
+    scratch: &Path,
+    console: &Console,
+) -> Result<(String, Vec<Submodule>), Error> {
     let name = reference.name().map_err(Error::misconfigured)?;
     let mut git = Git::open(repository, scratch, console)?;
     folder::create(destination)?;
@@ -113,7 +122,18 @@ pub async fn checkout(
         .succeed()
         .await?;
     console.say(&format!("Checked out {commit}"));
-    Ok(commit)
+
+    let index = call(&["ls-files", "--stage", "-z"])
+        .captured()
+        .succeed()
+        .await?;
+    let settings = call(&["config", "--list", "-z", "--blob", "HEAD:.gitmodules"]);
+    let settings = settings.quiet().finish().await?.captured;
+    let listed = submodules::list(
+        &String::from_utf8_lossy(&index),
+        &String::from_utf8_lossy(&settings),
+    );
+    Ok((commit, listed))
 }
 
 /// The commit that a reference names now. Unlike [`resolve`], it speaks SSH too.
@@ -133,82 +153,6 @@ pub async fn ls_remote(
         .call(&["ls-remote", "--", &repository.url, &name, &peeled(&name)]);
     let listing = call.captured().succeed().await?;
     find(String::from_utf8_lossy(&listing).lines(), &name).ok_or_else(|| missing(reference))
-}
-
-impl Repository {
-    /// Whether [`resolve`] can ask it.
-    pub fn is_http(&self) -> bool {
-        self.http_url().is_some()
-    }
-
-    /// Says what is wrong with the URL, or with the credentials for such a URL.
-    pub fn check(&self) -> Result<(), &'static str> {
-        let is_ssh = self.url.starts_with("ssh://") || is_scp_like(&self.url);
-        match &self.auth {
-            _ if Url::parse(&self.url).is_ok_and(|url| url.password().is_some()) => {
-                Err("the git URL holds a password: give it as a token from a Secret instead")
-            }
-            _ if !is_ssh && !self.is_http() => {
-                Err("the git URL must be https://…, http://…, ssh://… or user@host:path")
-            }
-            Auth::Ssh { .. } if !is_ssh => Err("an SSH key needs an SSH URL"),
-            Auth::Ssh { known_hosts, .. } if known_hosts.trim().is_empty() => Err(
-                "SSH needs the server's public keys as known hosts: `ssh-keyscan HOST` prints them",
-            ),
-            Auth::None | Auth::Token { .. } if is_ssh => {
-                Err("an SSH URL needs a private key and known hosts")
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn http_url(&self) -> Option<Url> {
-        Url::parse(&self.url)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-    }
-
-    /// The name and password for HTTP. A Secret made from a file often ends in a newline.
-    fn login(&self) -> Option<(&str, &str)> {
-        let Auth::Token { username, token } = &self.auth else {
-            return None;
-        };
-        Some((
-            username.as_deref().map_or("x-access-token", str::trim),
-            token.trim(),
-        ))
-    }
-}
-
-impl Reference {
-    /// What a server calls it, or why no server could.
-    pub fn name(&self) -> Result<String, String> {
-        let is_valid = |name: &str| {
-            let forbidden = |c: char| c.is_control() || " ~^:?*[\\".contains(c);
-            !name.is_empty() && !name.contains(forbidden) && !name.contains("..")
-        };
-        match self {
-            Self::Default => Ok("HEAD".into()),
-            Self::Branch(name) if is_valid(name) => Ok(qualified("refs/heads/", name)),
-            Self::Tag(name) if is_valid(name) => Ok(qualified("refs/tags/", name)),
-            Self::Commit(id) if is_commit(id) => Ok(id.to_ascii_lowercase()),
-            Self::Commit(_) => Err(format!(
-                "{self} is not a full commit id: give all 40 digits"
-            )),
-            _ => Err(format!("{self} is not a name that git allows")),
-        }
-    }
-}
-
-impl fmt::Display for Reference {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Default => f.write_str("default branch"),
-            Self::Branch(name) => write!(f, "branch {name:?}"),
-            Self::Tag(name) => write!(f, "tag {name:?}"),
-            Self::Commit(id) => write!(f, "commit {id:?}"),
-        }
-    }
 }
 
 /// The commit of a name, from lines of an id and a name. An annotated tag has two such lines.
@@ -302,20 +246,6 @@ fn missing(reference: &Reference) -> Error {
     Error::misconfigured(ResolveError::Missing(reference.clone()).to_string())
 }
 
-fn qualified(prefix: &str, name: &str) -> String {
-    format!("{prefix}{}", name.strip_prefix(prefix).unwrap_or(name))
-}
-
 fn peeled(name: &str) -> String {
     format!("{name}^{{}}")
-}
-
-fn is_commit(id: &str) -> bool {
-    id.len() == 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit())
-}
-
-fn is_scp_like(url: &str) -> bool {
-    url.split_once(':').is_some_and(|(login, path)| {
-        login.contains('@') && !login.contains('/') && !login.starts_with('-') && !path.is_empty()
-    })
 }

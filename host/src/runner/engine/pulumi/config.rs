@@ -57,7 +57,7 @@ impl Pulumi {
 }
 
 fn value(variable: &Variable) -> Result<Value, Error> {
-    if !variable.hcl {
+    if !(variable.hcl || variable.json) {
         return Ok(Value::String(variable.value.clone()));
     }
     // The parser's message may quote the value.

@@ -8,7 +8,7 @@ mod locks;
 mod project;
 mod state;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
@@ -17,16 +17,27 @@ use serde::{Deserialize, Serialize};
 
 use super::plan_files::PlanFiles;
 use super::process::{Call, Finished, Program};
-use super::{Console, Engine, Error, Planned, Request, Setup, State};
+use super::{Console, Engine, Error, Location, Planned, Request, Setup, State, configuration};
 use crate::lifecycle::{errors, summarize};
 use crate::mutex::lock;
-use crate::runner::folder;
+use crate::runner::folder::{self, Entry};
 use project::Project;
 
 /// Names in a saved plan: Pulumi's own plan, which only an update has, and the [`Basis`].
 const PLAN: &str = "plan.json";
 const BASIS: &str = "basis.json";
 const EVENTS: &str = "events.jsonl";
+/// The folder of a saved plan that holds these, so that the apply installs what the plan had.
+const LOCKED: &str = "locked";
+const LOCK_FILES: [&str; 7] = [
+    "bun.lock",
+    "go.sum",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "poetry.lock",
+    "uv.lock",
+    "yarn.lock",
+];
 
 pub struct Pulumi {
     program: Program,
@@ -71,6 +82,7 @@ pub fn prepare(setup: Setup, saved: Option<PlanFiles>, console: &Console) -> Res
     program.default_to("USER", "runwarden");
 
     let saved = saved.map(|saved| {
+        folder::restore(&setup.directory, saved.under(LOCKED))?;
         folder::write(&setup.scratch, saved.get(PLAN).map(|plan| (PLAN, plan)))?;
         serde_json::from_slice(saved.get(BASIS).ok_or_else(Error::no_plan)?)
             .map_err(|error| Error::unreadable("the saved plan", &error))
@@ -88,7 +100,16 @@ pub fn prepare(setup: Setup, saved: Option<PlanFiles>, console: &Console) -> Res
 
 #[async_trait]
 impl Engine for Pulumi {
+    fn location(&self) -> Option<Location> {
+        self.project.locate(&self.stack)
+    }
+
     async fn plan(&self, request: &Request) -> Result<Option<Planned>, Error> {
+        if !self.project.has_program && request.operation == Operation::Apply {
+            return Err(Error::misconfigured(configuration::nothing_in(
+                &self.setup.folder,
+            )));
+        }
         let seen = self.seen().await?;
         match (seen.exists, request.operation) {
             (true, _) => locks::refuse(self.locks().await?)?,
@@ -127,6 +148,11 @@ impl Engine for Pulumi {
             return Ok(None);
         }
 
+        for name in LOCK_FILES {
+            if let Some(entry) = Entry::read(&self.setup.directory.join(name)).unwrap_or_default() {
+                saved.insert_entry(Path::new(LOCKED).join(name), entry);
+            }
+        }
         let basis = Basis {
             request: request.clone(),
             state: seen.digest,
@@ -144,6 +170,7 @@ impl Engine for Pulumi {
             &saved,
             summarize(preview.changes),
             self.console.redact(&text),
+            &self.console,
         )
         .map(Some)
     }
@@ -165,10 +192,12 @@ impl Engine for Pulumi {
         };
         *self.cache() = None;
         let call = call.args(["--yes", "--skip-preview", "--suppress-outputs"]);
-        let finished = self.with_events(call, request).await?;
+        let finished = self.with_events(call.holding(), request).await?;
         if finished.status.success() {
             return Ok(());
         }
+        // The error may quote a secret that this update has made.
+        let _ = self.state().await;
         let mut error = self.failure(&finished);
         let signs = ["failed to save snapshot", "\npanic: "];
         error.state_unsaved = finished.was_killed()

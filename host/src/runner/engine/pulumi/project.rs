@@ -6,7 +6,7 @@ use reqwest::Url;
 use serde_json::Value;
 
 use crate::files::yaml;
-use crate::runner::engine::{Backend, Console, Error, Setup};
+use crate::runner::engine::{Backend, Console, Error, Location, Setup};
 use crate::runner::folder;
 
 const FILES: [&str; 3] = ["Pulumi.yaml", "Pulumi.yml", "Pulumi.json"];
@@ -15,6 +15,8 @@ const CLOUD: &str = "https://api.pulumi.com";
 pub struct Project {
     pub name: String,
     pub has_dependencies: bool,
+    /// A YAML project can lack one, and Pulumi would then delete everything.
+    pub has_program: bool,
     /// The backend's URL. One of `file:` is absolute, and its folder exists.
     pub backend: String,
 }
@@ -54,8 +56,32 @@ impl Project {
                 .ok_or_else(|| Error::misconfigured(format!("{file} has no name")))?
                 .into(),
             has_dependencies: runtime != "yaml" || !project["packages"].is_null(),
+            has_program: runtime != "yaml"
+                || ["main", "resources", "outputs", "variables"]
+                    .iter()
+                    .any(|key| !project[key].is_null())
+                || !project["runtime"]["options"].is_null()
+                || ["Main.yaml", "Main.json"]
+                    .iter()
+                    .any(|name| setup.directory.join(name).is_file()),
             backend: lasting(url, setup)?,
         })
+    }
+
+    /// Where a stack is. In Pulumi Cloud, only the token says whose a stack with a bare name is.
+    pub fn locate(&self, stack: &str) -> Option<Location> {
+        let (owner, name) = (stack.split('/').next()?, stack.rsplit('/').next()?);
+        if let Some(folder) = self.backend.strip_prefix("file://") {
+            let folder = Path::new(folder.split('?').next()?);
+            return Some(Location::File(folder.join(&self.name).join(name)));
+        }
+        let owner = if self.is_cloud() {
+            stack.contains('/').then_some(owner)?
+        } else {
+            ""
+        };
+        let parts = ["pulumi", &self.backend, owner, &self.name, name];
+        Some(Location::Remote(parts.map(str::to_owned).into()))
     }
 
     pub fn is_cloud(&self) -> bool {

@@ -1,18 +1,8 @@
 //! Reads what OpenTofu and Terraform say only in words.
 
-use crate::runner::engine::HeldLock;
+use serde_json::Value;
 
-/// Whether a line of a plan's output tells how far it has come, and shows no value.
-pub fn is_progress(line: &str) -> bool {
-    let steps = [
-        ": Refreshing state...",
-        ": Reading...",
-        ": Still reading...",
-    ];
-    let results = ["Plan: ", "No changes.", "Warning: "];
-    !line.starts_with(' ') && steps.iter().any(|step| line.contains(step))
-        || results.iter().any(|result| line.starts_with(result))
-}
+use crate::runner::engine::HeldLock;
 
 /// Standard error from its first error on.
 pub fn errors(stderr: &str) -> &str {
@@ -36,6 +26,25 @@ pub fn lock(stderr: &str) -> Option<HeldLock> {
         holder: field("Who:").unwrap_or_default().to_owned(),
         since: since.and_then(|time| format!("{time}Z").parse().ok()),
     })
+}
+
+/// The part of a diagnostic that the module wrote: a provisioner's command, or a condition's message.
+pub fn modules_own_text(diagnostic: &Value) -> Option<&str> {
+    let (summary, detail) = (
+        diagnostic["summary"].as_str()?,
+        diagnostic["detail"].as_str()?,
+    );
+    let is_a_message = (summary.ends_with("condition failed")
+        || summary.ends_with("assertion failed"))
+        || detail.contains("This was checked by the validation rule");
+    let text = match detail.strip_prefix("Error running command '") {
+        Some(command) => command,
+        None if is_a_message && !detail.contains("sensitive value") => detail,
+        None => return None,
+    };
+    let ends =
+        ["': exit status ", "': signal: ", "\n\nThis was checked by"].map(|end| text.find(end));
+    Some(&text[..ends.into_iter().flatten().min().unwrap_or(text.len())])
 }
 
 /// Whether an unlock failed because the state has no lock, or by now another.

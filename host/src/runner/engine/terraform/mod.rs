@@ -1,36 +1,48 @@
 //! OpenTofu and Terraform, which have one command line.
 
-mod config;
+mod backend;
 #[cfg(test)]
 mod fuzz;
+mod installed;
+mod marks;
 mod messages;
+mod module;
+mod plan;
 mod state;
+mod stream;
+mod variables;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
-use runwarden_sdk::Operation;
+use serde_json::Value;
 
+use self::module::Module;
+use self::stream::Stream;
 use super::plan_files::PlanFiles;
 use super::process::{Call, Finished, Program};
-use super::{Console, Engine, Error, Planned, Request, Setup, State};
-use crate::lifecycle::terraform_plan;
+use super::{Console, Engine, Error, Location, Planned, Request, Setup, State, carried};
 use crate::runner::folder;
 
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 const DATA: &str = ".terraform";
 const UNSAVED_STATE: &str = "errored.tfstate";
 
-/// Names in a saved plan: the engine's own file, and the folder of those that planning wrote.
+/// Names in a saved plan: the engine's own file, and the secret instance keys and values that planning found.
 const PLAN: &str = "plan";
-const WRITTEN: &str = "written";
+const SECRETS: &str = "secrets.json";
 
 pub struct Terraform {
     program: Program,
     console: Console,
     setup: Setup,
+    /// As the source has it, without our own files.
+    root: Module,
+    /// Those that it calls, each with words for its folder.
+    modules: Vec<(String, Module)>,
+    variables_file: String,
+    location: Option<Location>,
     has_plan: bool,
 }
 
@@ -40,14 +52,13 @@ pub fn parse_state(json: &[u8]) -> Result<Option<State>, Error> {
 }
 
 pub async fn prepare(
-    setup: Setup,
+    mut setup: Setup,
     saved: Option<PlanFiles>,
     console: &Console,
 ) -> Result<Terraform, Error> {
-    let name = if config::is_opentofu(&setup) {
-        "tofu"
-    } else {
-        "terraform"
+    let name = match setup.engine {
+        runwarden_sdk::Engine::OpenTofu => "tofu",
+        _ => "terraform",
     };
     let mut program = Program::new(name, &setup.directory, &setup.scratch, console)?;
     program.set("TF_DATA_DIR", DATA);
@@ -57,73 +68,95 @@ pub async fn prepare(
     if setup.workspace.is_some() {
         program.unset("TF_WORKSPACE");
     }
-    folder::write(&setup.directory, config::files(&setup)?)?;
-    // One that came with the source is not this run's.
-    let _ = std::fs::remove_file(setup.directory.join(UNSAVED_STATE));
 
-    let has_plan = saved.is_some();
-    let engine = Terraform {
+    let root = Module::read(&setup.directory, setup.engine)?;
+    for rotated in std::mem::take(&mut setup.current) {
+        let planned = setup
+            .variables
+            .iter_mut()
+            .find(|it| it.name == rotated.name);
+        if let Some(planned) = planned.filter(|it| root.is_ephemeral(&it.name)) {
+            *planned = rotated;
+        }
+    }
+    let variables_file = variables::file_name(&root);
+    folder::write(
+        &setup.directory,
+        [(&variables_file, variables::file(&setup.variables, &root)?)],
+    )?;
+    let backend_flag = backend::configure(&setup, &root)?;
+    // One that came with the source is not this run's.
+    folder::remove(&setup.directory, [UNSAVED_STATE])?;
+
+    let mut flags = Vec::from_iter(backend_flag);
+    if let Some(saved) = &saved {
+        flags.extend(
+            restore(&setup, saved, console)?
+                .into_iter()
+                .map(String::from),
+        );
+    }
+    let mut engine = Terraform {
         program,
         console: console.clone(),
         setup,
-        has_plan,
+        root,
+        modules: Vec::new(),
+        variables_file,
+        location: None,
+        has_plan: saved.is_some(),
     };
-    engine
-        .init(saved.as_ref().and_then(|saved| saved.get(LOCK_FILE)))
-        .await?;
-    if let Some(saved) = saved {
-        let plan = saved.get(PLAN).ok_or_else(Error::no_plan)?;
-        folder::write(&engine.setup.scratch, [(PLAN, plan)])?;
-        folder::write(&engine.setup.directory, saved.under(WRITTEN))?;
-    }
+    engine.init(flags).await?;
+    engine.modules = installed::read(&engine.setup)?;
     Ok(engine)
 }
 
 #[async_trait]
 impl Engine for Terraform {
-    async fn plan(&self, request: &Request) -> Result<Option<Planned>, Error> {
-        let before = self.modification_times()?;
-        let call = self
-            .program
-            .call(&["plan", "-no-color", "-detailed-exitcode"]);
-        let call = call
-            .args(flags(request)?)
-            .args(["-out"])
-            .args([self.plan_file()]);
-        // The plan itself may show secrets that the engine does not know for such.
-        let finished = call.logging(messages::is_progress).finish().await?;
-        match finished.status.code() {
-            Some(0) => return Ok(None),
-            Some(2) if self.plan_file().exists() => {}
-            _ => return Err(failure(&finished)),
-        }
+    fn location(&self) -> Option<Location> {
+        self.location.clone()
+    }
 
-        let json = self.show("-json").await?;
-        let summary = terraform_plan::summarize(&mut json.as_slice())
-            .map_err(|error| Error::unreadable("the plan", &error))?;
-        let text = self
-            .console
-            .redact(&String::from_utf8_lossy(&self.show("-no-color").await?));
-        let mut planned = Planned::new(&self.save(&before)?, summary, text)?;
-        planned.state_size = state::size_after(&json);
-        Ok(Some(planned))
+    fn ephemeral_variables(&self) -> Vec<String> {
+        let declared = self.root.declared("variable").into_keys();
+        declared
+            .filter(|name| self.root.is_ephemeral(name))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    async fn plan(&self, request: &Request) -> Result<Option<Planned>, Error> {
+        plan::make(self, request).await
     }
 
     async fn apply(&self) -> Result<(), Error> {
         if !self.has_plan {
             return Err(Error::no_plan());
         }
-        let call = self.program.call(&["apply", "-no-color"]);
-        let finished = call.args([self.plan_file()]).finish().await?;
+        let mut stream = Stream::new(&self.console, true);
+        let call = self.program.call(&["apply", "-no-color", "-json"]);
+        let call = call.args([self.plan_file()]).holding();
+        let finished = call.reading(&mut |line| stream.read(line)).finish().await?;
+        self.hide_interpolated(&stream.warnings);
+        self.console.hold(&stream.text(&stream.warnings));
         if finished.status.success() {
             return Ok(());
         }
-        let mut error = failure(&finished);
-        error.rescued_state = std::fs::read(self.setup.directory.join(UNSAVED_STATE)).ok();
+        // The error may quote a secret that this apply has made.
+        let rescued = std::fs::read(self.setup.directory.join(UNSAVED_STATE)).ok();
+        let left = match &rescued {
+            Some(json) => parse_state(json),
+            None => self.state().await,
+        };
+        self.console
+            .hide(left.iter().flatten().flat_map(|state| &state.secrets));
+
+        let mut error = self.failure(&finished, &stream);
         // Any exit code but 1 is a crash.
         error.state_unsaved = finished.status.code() != Some(1)
-            || error.rescued_state.is_some()
-            || messages::state_is_unsaved(&finished.stderr);
+            || rescued.is_some()
+            || messages::state_is_unsaved(&(stream.text(&stream.errors) + &finished.stderr));
+        error.rescued_state = rescued;
         Err(error)
     }
 
@@ -133,6 +166,8 @@ impl Engine for Terraform {
         let state = parse_state(&json)?;
         self.console
             .hide(state.iter().flat_map(|state| &state.secrets));
+        self.console
+            .guard(state.iter().flat_map(|state| &state.copied));
         Ok(state)
     }
 
@@ -143,7 +178,7 @@ impl Engine for Terraform {
                 .call(&["force-unlock", "-no-color", "-force", "--", id]);
             let finished = call.finish().await?;
             if !finished.status.success() && !messages::lock_is_gone(&finished.stderr) {
-                return Err(failure(&finished));
+                return Err(failure(&finished, &finished.stderr));
             }
         }
         Ok(())
@@ -151,22 +186,14 @@ impl Engine for Terraform {
 }
 
 impl Terraform {
-    async fn init(&self, lock_file: Option<&[u8]>) -> Result<(), Error> {
-        folder::write(
-            &self.setup.directory,
-            lock_file.map(|content| (LOCK_FILE, content)),
-        )?;
+    async fn init(&mut self, flags: Vec<String>) -> Result<(), Error> {
         let call = self.program.call(&["init", "-no-color", "-reconfigure"]);
-        let initialised = succeed(call.args(lock_file.map(|_| "-lockfile=readonly"))).await;
-        initialised.map_err(|error| config::explain(&self.setup, error))?;
-        config::check_backend(&self.setup)?;
+        let located = succeed(call.args(flags)).await;
+        let located = located.and_then(|_| backend::locate(&self.setup, &self.console));
+        self.location = located.map_err(|error| self.explain(error))?;
 
-        let Some(workspace) = self
-            .setup
-            .workspace
-            .as_deref()
-            .filter(|name| *name != "default")
-        else {
+        let workspace = self.setup.workspace.as_deref();
+        let Some(workspace) = workspace.filter(|name| *name != "default") else {
             return Ok(());
         };
         // `select -or-create` is too new for some of the versions that people run.
@@ -180,36 +207,69 @@ impl Terraform {
         Ok(())
     }
 
-    async fn show(&self, format: &str) -> Result<Vec<u8>, Error> {
-        let call = self.program.call(&["show", format]);
-        succeed(call.args([self.plan_file()]).captured()).await
+    /// A folder that is not whole may well lack its backend too, and is the fault to name.
+    fn explain(&self, error: Error) -> Error {
+        let incomplete = installed::check(&self.root, &self.setup.folder, &self.setup).err();
+        incomplete.unwrap_or_else(|| backend::explain(&self.setup, error))
     }
 
-    /// Data sources such as `archive_file` write files while planning that the apply then reads.
-    fn save(&self, before: &BTreeMap<PathBuf, SystemTime>) -> Result<PlanFiles, Error> {
-        let directory = &self.setup.directory;
-        let mut saved = PlanFiles::default();
-        saved.insert(PLAN, folder::read(&self.plan_file())?);
-        if directory.join(LOCK_FILE).exists() {
-            saved.insert(LOCK_FILE, folder::read(&directory.join(LOCK_FILE))?);
-        }
-        for (path, modified) in self.modification_times()? {
-            if before.get(&path) != Some(&modified) {
-                saved.insert(
-                    Path::new(WRITTEN).join(&path),
-                    folder::read(&directory.join(path))?,
-                );
+    fn failure(&self, finished: &Finished, stream: &Stream<'_>) -> Error {
+        self.hide_interpolated(&stream.errors);
+        match stream.text(&stream.errors) {
+            text if text.is_empty() => failure(finished, &finished.stderr),
+            text => {
+                self.console.hold(&text);
+                failure(finished, &text)
             }
         }
-        Ok(saved)
     }
 
-    fn modification_times(&self) -> Result<BTreeMap<PathBuf, SystemTime>, Error> {
-        let entries = folder::walk(&self.setup.directory)?.into_iter();
-        let files = entries.filter(|(_, metadata)| metadata.is_file());
-        Ok(files
-            .filter_map(|(path, metadata)| Some((path, metadata.modified().ok()?)))
-            .collect())
+    /// The declared variables that a Secret sets, through the spec or the environment.
+    fn secret_variables(&self) -> BTreeSet<String> {
+        let declared = self.root.declared("variable");
+        let given = self
+            .setup
+            .variables
+            .iter()
+            .filter(|variable| variable.sensitive);
+        let from_secrets = (self.console.vars())
+            .filter(|(_, value)| self.setup.secrets.iter().any(|it| it == value));
+        (given.map(|variable| variable.name.as_str()))
+            .chain(from_secrets.filter_map(|(name, _)| name.strip_prefix("TF_VAR_")))
+            .filter(|name| self.root.is_partial || declared.contains_key(name))
+            .map(str::to_owned)
+            .collect()
+    }
+
+    /// The engines quote some of the module's own texts although a sensitive value went into them.
+    fn hide_interpolated(&self, diagnostics: &[Value]) {
+        if self.secret_variables().is_empty() {
+            return;
+        }
+        let texts = diagnostics.iter().filter_map(messages::modules_own_text);
+        let words =
+            texts.flat_map(|text| text.split(|c: char| c.is_whitespace() || "\"';=".contains(c)));
+        let words = words.map(|word| word.trim_end_matches(['.', ',', ':']));
+        self.console
+            .hide(words.filter(|word| !self.is_public(word)));
+    }
+
+    /// Whether a text stands in the code or in a plain variable, and so gives no secret away.
+    fn is_public(&self, text: &str) -> bool {
+        let plain = self
+            .setup
+            .variables
+            .iter()
+            .filter(|variable| !variable.sensitive);
+        let code = self
+            .modules
+            .iter()
+            .map(|(_, module)| module)
+            .chain([&self.root]);
+        (plain
+            .map(|variable| &variable.value)
+            .chain(code.map(|module| &module.text)))
+        .any(|it| it.contains(text))
     }
 
     fn plan_file(&self) -> PathBuf {
@@ -217,23 +277,32 @@ impl Terraform {
     }
 }
 
-fn flags(request: &Request) -> Result<Vec<String>, Error> {
-    let mut flags = match request.operation {
-        Operation::Apply => vec![],
-        Operation::Destroy => vec!["-destroy".to_owned()],
-        Operation::Refresh => vec!["-refresh-only".to_owned()],
-        other => return Err(Error::no_operation(other)),
-    };
-    if request.no_refresh && request.operation != Operation::Refresh {
-        flags.push("-refresh=false".into());
-    }
-    flags.extend(
-        request
-            .targets
-            .iter()
-            .map(|target| format!("-target={target}")),
-    );
-    Ok(flags)
+/// Puts the plan and its files in place. Returns the flags that keep `init` from replacing any.
+fn restore(
+    setup: &Setup,
+    saved: &PlanFiles,
+    console: &Console,
+) -> Result<Vec<&'static str>, Error> {
+    let [keys, secrets]: [Vec<String>; 2] =
+        serde_json::from_slice(saved.get(SECRETS).unwrap_or(b"[[],[]]"))
+            .map_err(|error| Error::unreadable("the saved plan", &error))?;
+    console.guard(keys);
+    console.hide(secrets);
+    carried::restore(setup, saved)?;
+    folder::write(
+        &setup.scratch,
+        [(PLAN, saved.get(PLAN).ok_or_else(Error::no_plan)?)],
+    )?;
+    let lock_file = saved.get(LOCK_FILE);
+    folder::write(
+        &setup.directory,
+        lock_file.map(|content| (LOCK_FILE, content)),
+    )?;
+    let flags = [
+        lock_file.map(|_| "-lockfile=readonly"),
+        installed::exist(&setup.directory).then_some("-get=false"),
+    ];
+    Ok(flags.into_iter().flatten().collect())
 }
 
 async fn succeed(call: Call<'_>) -> Result<Vec<u8>, Error> {
@@ -241,12 +310,12 @@ async fn succeed(call: Call<'_>) -> Result<Vec<u8>, Error> {
     if finished.status.success() {
         Ok(finished.captured)
     } else {
-        Err(failure(&finished))
+        Err(failure(&finished, &finished.stderr))
     }
 }
 
-fn failure(finished: &Finished) -> Error {
-    let mut error = finished.error(messages::errors(&finished.stderr));
-    error.locks.extend(messages::lock(&finished.stderr));
+fn failure(finished: &Finished, text: &str) -> Error {
+    let mut error = finished.error(messages::errors(text));
+    error.locks.extend(messages::lock(text));
     error
 }

@@ -30,9 +30,13 @@ pub fn parse(json: &[u8]) -> serde_json::Result<Option<State>> {
         if resource.mode != "data" {
             state.resources += resource.instances.len() as u64;
         }
-        state
-            .secrets
-            .extend(resource.instances.iter().flat_map(Instance::secrets));
+        for instance in &resource.instances {
+            let secrets = Vec::from_iter(instance.secrets());
+            state
+                .copied
+                .extend(copied(&secrets, &strings(&instance.attributes)));
+            state.secrets.extend(secrets);
+        }
     }
     for (name, output) in file.outputs {
         if output.sensitive {
@@ -47,17 +51,73 @@ pub fn parse(json: &[u8]) -> serde_json::Result<Option<State>> {
     Ok(Some(state))
 }
 
-/// The gzipped size of the values that a plan knows. Those known only after the apply add to it.
-pub fn size_after(plan: &[u8]) -> Option<u64> {
+/// What a plan says of the state to come.
+#[derive(Default)]
+pub struct Planned {
+    /// The gzipped size of the values that it knows. Those known only after the apply add to it.
+    pub size: Option<u64>,
+    /// Each address that a resource has or will have.
+    pub addresses: Vec<String>,
+    /// The values that it marks as sensitive.
+    pub secrets: Vec<String>,
+}
+
+pub fn planned(json: &[u8]) -> serde_json::Result<Planned> {
     #[derive(Deserialize)]
     struct Plan<'a> {
         #[serde(borrow)]
-        planned_values: &'a RawValue,
+        planned_values: Option<&'a RawValue>,
+        #[serde(borrow)]
+        resource_changes: Option<Vec<&'a RawValue>>,
     }
-    let plan: Plan = serde_json::from_slice(plan).ok()?;
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(plan.planned_values.get().as_bytes()).ok()?;
-    Some(gzip.finish().ok()?.len() as u64)
+    let plan: Plan = serde_json::from_slice(json)?;
+    let size = plan.planned_values.and_then(|values| {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        gzip.write_all(values.get().as_bytes()).ok()?;
+        Some(gzip.finish().ok()?.len() as u64)
+    });
+    let mut planned = Planned {
+        size,
+        ..Planned::default()
+    };
+    for resource in plan.resource_changes.unwrap_or_default() {
+        let resource: Value = serde_json::from_str(resource.get())?;
+        let addresses = ["address", "previous_address"].map(|name| resource[name].as_str());
+        planned
+            .addresses
+            .extend(addresses.into_iter().flatten().map(str::to_owned));
+        let change = &resource["change"];
+        planned
+            .secrets
+            .extend(marked(&change["after"], &change["after_sensitive"]));
+    }
+    Ok(planned)
+}
+
+/// The strings of a value that a mask of the same shape marks.
+fn marked(value: &Value, mask: &Value) -> Vec<String> {
+    match mask {
+        Value::Bool(true) => strings(value),
+        Value::Array(masks) => (masks.iter().enumerate())
+            .flat_map(|(index, mask)| marked(&value[index], mask))
+            .collect(),
+        Value::Object(masks) => masks
+            .iter()
+            .flat_map(|(name, mask)| marked(&value[name], mask))
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// The marked strings of one resource that stand in more of its strings than the marked ones.
+fn copied(marked: &[String], all: &[String]) -> Vec<String> {
+    /// A shorter one may stand in another by chance.
+    const SHORTEST: usize = 8;
+    let count =
+        |among: &[String], secret: &str| among.iter().filter(|it| it.contains(secret)).count();
+    let is_copied =
+        |secret: &&String| secret.len() >= SHORTEST && count(all, secret) > count(marked, secret);
+    marked.iter().filter(is_copied).cloned().collect()
 }
 
 /// `resources` has no default: what is not a state of this format must not pass for an empty one.

@@ -1,0 +1,98 @@
+//! Which files of a folder an engine reads as configuration, going by their names.
+//!
+//! To OpenTofu and Terraform, what they do not read has been removed, and must be destroyed.
+
+use runwarden_sdk::Engine;
+
+/// The endings that both engines read, each with the one that OpenTofu reads in its place.
+const ENDINGS: [(&str, &str); 2] = [(".tf", ".tofu"), (".tf.json", ".tofu.json")];
+
+/// The files that the engine reads.
+pub fn read_by(engine: Engine, names: &[String]) -> impl Iterator<Item = &str> {
+    visible(names).filter(move |name| {
+        ENDINGS.iter().any(|(common, own)| match engine {
+            Engine::OpenTofu => name.ends_with(own) || lacks_twin(names, name, common, own),
+            _ => name.ends_with(common),
+        })
+    })
+}
+
+/// Says why a folder with these files cannot be planned as a whole module.
+pub fn check(engine: Engine, folder: &str, names: &[String]) -> Result<(), String> {
+    let for_opentofu = visible(names).find(|name| {
+        ENDINGS
+            .iter()
+            .any(|(common, own)| lacks_twin(names, name, own, common))
+    });
+    match for_opentofu {
+        Some(name) if engine == Engine::Terraform => Err(format!(
+            "Terraform does not read {name} in {}, and would destroy what it declares: \
+             give the file the ending .tf, or set engine to opentofu",
+            place(folder)
+        )),
+        _ if read_by(engine, names).next().is_none() => Err(nothing_in(folder)),
+        _ => Ok(()),
+    }
+}
+
+/// Why a folder that declares nothing is refused.
+pub fn nothing_in(folder: &str) -> String {
+    format!(
+        "{} holds no configuration, so a plan would destroy everything: \
+         correct spec.source, or restore the files",
+        place(folder)
+    )
+}
+
+fn place(folder: &str) -> String {
+    match folder.trim_matches('/') {
+        "" | "." => "the source's top folder".to_owned(),
+        folder => format!("the folder {folder}"),
+    }
+}
+
+fn visible(names: &[String]) -> impl Iterator<Item = &str> {
+    let names = names.iter().map(String::as_str);
+    names.filter(|name| !name.starts_with('.'))
+}
+
+/// Whether the name has one ending, and no file has the same name with the other.
+fn lacks_twin(names: &[String], name: &str, ending: &str, other: &str) -> bool {
+    let stem = name.strip_suffix(ending);
+    stem.is_some_and(|stem| {
+        !names
+            .iter()
+            .any(|twin| twin.strip_suffix(other) == Some(stem))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(engine: Engine, names: &str) -> Result<(), String> {
+        super::check(
+            engine,
+            "envs",
+            &Vec::from_iter(names.split(' ').map(String::from)),
+        )
+    }
+
+    #[test]
+    fn a_folder_is_refused_if_the_engine_would_read_none_or_only_part_of_it() {
+        for names in ["README.md prod.tfvars", "main.tf.txt .main.tf Main.TF"] {
+            assert!(
+                check(Engine::OpenTofu, names)
+                    .unwrap_err()
+                    .contains("the folder envs")
+            );
+        }
+        assert!(
+            check(Engine::Terraform, "main.tf db.tofu.json")
+                .unwrap_err()
+                .contains("db.tofu.json")
+        );
+        assert_eq!(check(Engine::Terraform, "main.tf main.tofu"), Ok(()));
+        assert_eq!(check(Engine::OpenTofu, "db.tofu"), Ok(()));
+    }
+}

@@ -1,0 +1,107 @@
+//! Where a state is, in a form that is the same however a backend's configuration spells it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use reqwest::Url;
+
+use crate::lifecycle::digest;
+
+/// Where an engine has found its state to be.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Location {
+    /// At this path, on a volume.
+    File(PathBuf),
+    /// In a service: the backend's type, and the arguments that choose one state there.
+    Remote(Vec<String>),
+}
+
+impl Location {
+    /// A digest that two Stacks share if their state is one. `volumes` names the claim, and any
+    /// folder of it, that is mounted at each path.
+    pub fn digest(&self, namespace: &str, volumes: &BTreeMap<PathBuf, PathBuf>) -> String {
+        let parts = match self {
+            Self::File(path) => {
+                let within = |(mount, claim): (&PathBuf, &PathBuf)| {
+                    Some(claim.join(path.strip_prefix(mount).ok()?))
+                };
+                let path = volumes
+                    .iter()
+                    .rev()
+                    .find_map(within)
+                    .unwrap_or(path.clone());
+                let path = Path::new(namespace).join(path);
+                Vec::from_iter(path.iter().map(|part| part.to_string_lossy().into_owned()))
+            }
+            Self::Remote(parts) => parts
+                .iter()
+                .map(|part| canonical(part, namespace))
+                .collect(),
+        };
+        digest(parts)[..24].to_owned()
+    }
+}
+
+/// An argument without credentials, and with the namespace if it is a host name that depends on one.
+fn canonical(argument: &str, namespace: &str) -> String {
+    match Url::parse(argument).ok().filter(Url::has_host) {
+        Some(url) => {
+            let host = url.host_str().unwrap_or_default();
+            let names_a_bucket = matches!(url.scheme(), "s3" | "gs" | "azblob");
+            let is_a_service = !host.contains(['.', ':']) && host != "localhost" && !names_a_bucket;
+            let scope = if is_a_service { namespace } else { "" };
+            let chosen = url.query_pairs().filter(|(name, _)| {
+                matches!(&**name, "endpoint" | "storage_account" | "table")
+                    || url.scheme().starts_with("http")
+            });
+            let query =
+                Vec::from_iter(chosen.map(|(name, value)| format!("{name}={value}"))).join("&");
+            let (port, path) = (url.port().unwrap_or(0), url.path().trim_end_matches('/'));
+            format!("{scope}/{host}:{port}{path}?{query}")
+        }
+        None => {
+            let words = argument.trim_matches('/').split(' ');
+            Vec::from_iter(words.filter(|word| !word.starts_with("password="))).join(" ")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_state_has_one_digest_however_it_is_reached() {
+        let remote = |url: &str, namespace| {
+            Location::Remote(vec![url.into()]).digest(namespace, &BTreeMap::new())
+        };
+        let file = |path: &str, mount: &str, claim: &str, namespace| {
+            Location::File(path.into()).digest(namespace, &[(mount.into(), claim.into())].into())
+        };
+
+        assert_eq!(
+            remote("postgres://a:x@db.test/s", "a"),
+            remote("postgres://b:y@db.test/s/", "b")
+        );
+        assert_eq!(
+            remote("s3://states?region=x", "a"),
+            remote("s3://states", "b")
+        );
+        assert_ne!(
+            remote("http://minio:9000", "a"),
+            remote("http://minio:9000", "b")
+        );
+        assert_eq!(
+            file("/a/app/s", "/a", "disk", "a"),
+            file("/b/./s", "/b", "disk/app", "a")
+        );
+        assert_ne!(
+            file("/a/s", "/a", "disk", "a"),
+            file("/a/s", "/a", "other", "a")
+        );
+        assert_ne!(
+            file("/a/s", "/a", "disk", "a"),
+            file("/a/s", "/a", "disk", "b")
+        );
+    }
+}

@@ -1,0 +1,191 @@
+//! Gives a root module its backend, and tells where `init` has found the state to be.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use hcl_edit::structure::{Body, Structure};
+use serde_json::{Value, json};
+
+use super::DATA;
+use super::module::Module;
+use crate::runner::engine::{Backend, Console, Error, Location, Setup};
+use crate::runner::folder;
+
+const OVERRIDE_JSON: &str = "zzz_runwarden_override.tf.json";
+const OVERRIDE_HCL: &str = "zzz_runwarden_override.tf";
+const ADDITION: &str = "zzz_runwarden.tf.json";
+const ARGUMENTS: &str = "backend.json";
+
+const HAS_OWN_BACKEND: &str = "the source names a backend of its own, and its state may be there: \
+    set spec.backend.fromSource to use it, or give another backend in spec.backend";
+
+/// The arguments that say which state is meant, as opposed to how to reach or keep it. Each is
+/// followed by the environment variables that can stand in for it.
+const LOCATING: &[(&str, &str)] = &[
+    ("azurerm", "storage_account_name container_name key"),
+    (
+        "cloud",
+        "hostname=TF_CLOUD_HOSTNAME organization=TF_CLOUD_ORGANIZATION workspaces.name=TF_WORKSPACE",
+    ),
+    ("consul", "address=CONSUL_HTTP_ADDR datacenter path"),
+    ("cos", "bucket prefix key"),
+    ("gcs", "bucket prefix"),
+    ("http", "address=TF_HTTP_ADDRESS"),
+    (
+        "kubernetes",
+        "host=KUBE_HOST namespace=KUBE_NAMESPACE secret_suffix config_context=KUBE_CTX",
+    ),
+    ("oci", "namespace bucket key"),
+    ("oss", "bucket prefix key"),
+    (
+        "pg",
+        "conn_str=PG_CONN_STR=PGHOST database=PGDATABASE schema_name=PG_SCHEMA_NAME table_name=PG_TABLE_NAME",
+    ),
+    (
+        "remote",
+        "hostname organization workspaces.name workspaces.prefix",
+    ),
+    (
+        "s3",
+        "endpoints.s3=AWS_ENDPOINT_URL_S3=AWS_S3_ENDPOINT=AWS_ENDPOINT_URL endpoint bucket key",
+    ),
+];
+
+/// Writes the files that set the backend. Returns the flag that `init` then needs, if any.
+///
+/// Where the source's backend is of the same type, its other arguments stay, as under `-backend-config`.
+pub fn configure(setup: &Setup, root: &Module) -> Result<Option<String>, Error> {
+    let (name, text) = match &setup.backend {
+        Backend::Source => return Ok(None),
+        Backend::Terraform { kind, config } if root.backend(kind).is_some() => {
+            folder::write(
+                &setup.scratch,
+                [(ARGUMENTS, literal(setup, &json!(config)))],
+            )?;
+            let file = setup.scratch.join(ARGUMENTS);
+            return Ok(Some(format!("-backend-config={}", file.display())));
+        }
+        Backend::Terraform { kind, config } => (OVERRIDE_JSON, block(setup, kind, config)),
+        // As no override, it collides with a backend of the source's.
+        Backend::Default { kind, config } => (ADDITION, block(setup, kind, config)),
+        Backend::Hcl(text) => (OVERRIDE_HCL, merged(text, root) + "\n"),
+        Backend::Pulumi(_) => {
+            return Err(Error::misconfigured(
+                "a backend URL is for Pulumi; give the backend's type and arguments instead",
+            ));
+        }
+    };
+    folder::write(&setup.directory, [(name, text)])?;
+    Ok(None)
+}
+
+/// Where the state is, going by what `init` recorded. Refuses one that would be lost with the process.
+pub fn locate(setup: &Setup, console: &Console) -> Result<Option<Location>, Error> {
+    let record = std::fs::read(setup.directory.join(DATA).join("terraform.tfstate"));
+    let record: Value = serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default();
+    let (kind, found) = (&record["backend"]["type"], &record["backend"]["config"]);
+    // An override file of the source's replaces a default backend without colliding.
+    if let Backend::Default { kind: ours, config } = &setup.backend {
+        let mut texts = config.iter().filter(|(_, value)| value.is_string());
+        if kind != ours || texts.any(|(name, value)| found[name] != *value) {
+            return Err(Error::misconfigured(HAS_OWN_BACKEND));
+        }
+    }
+    let workspace = setup.workspace.as_deref().or(console.var("TF_WORKSPACE"));
+    let workspace = workspace.filter(|name| !matches!(*name, "" | "default"));
+    let file = match workspace {
+        None => found["path"].as_str().map(Into::into),
+        Some(name) => found["workspace_dir"]
+            .as_str()
+            .map(|folder| Path::new(folder).join(name)),
+    };
+    match (kind.as_str(), file) {
+        (Some("local"), Some(file)) if setup.outlives(&file) => Ok(Some(Location::File(file))),
+        (None | Some("local" | "inmem"), _) => Err(Error::misconfigured(
+            "the state would be lost with the Pod: use a remote backend, \
+             or a local one whose path is on a persistent volume",
+        )),
+        (Some(kind), _) => Ok(remote(kind, found, workspace, console)),
+    }
+}
+
+/// Puts a collision with the default backend in the user's terms.
+pub fn explain(setup: &Setup, error: Error) -> Error {
+    let text = error.to_string().to_lowercase();
+    let phrases = [
+        "duplicate backend configuration",
+        "duplicate 'backend'",
+        "both a backend and",
+    ];
+    match setup.backend {
+        Backend::Default { .. } if phrases.iter().any(|phrase| text.contains(phrase)) => {
+            Error::misconfigured(HAS_OWN_BACKEND)
+        }
+        _ => error,
+    }
+}
+
+fn remote(
+    kind: &str,
+    config: &Value,
+    workspace: Option<&str>,
+    console: &Console,
+) -> Option<Location> {
+    let (_, arguments) = LOCATING.iter().find(|(known, _)| *known == kind)?;
+    let value = |argument: &str| {
+        let mut names = argument.split('=');
+        let given = names
+            .next()?
+            .split('.')
+            .fold(config, |value, name| &value[name]);
+        given
+            .as_str()
+            .or_else(|| names.find_map(|name| console.var(name)))
+    };
+    let prefix = workspace.and(config["workspace_key_prefix"].as_str());
+    let parts = [Some(kind), prefix, workspace]
+        .into_iter()
+        .chain(arguments.split(' ').map(value));
+    Some(Location::Remote(
+        parts.flatten().map(str::to_owned).collect(),
+    ))
+}
+
+fn block(setup: &Setup, kind: &str, config: &BTreeMap<String, Value>) -> String {
+    literal(setup, &json!({"terraform": {"backend": {kind: config}}}))
+}
+
+fn literal(setup: &Setup, json: &Value) -> String {
+    let text = json.to_string();
+    // Only OpenTofu reads these strings as templates.
+    if setup.engine == runwarden_sdk::Engine::OpenTofu {
+        text.replace("${", "$${").replace("%{", "%%{")
+    } else {
+        text
+    }
+}
+
+/// A `terraform` block whose backend has gained the arguments that only the source gives.
+fn merged(text: &str, root: &Module) -> String {
+    let Ok(mut file) = text.parse::<Body>() else {
+        return text.to_owned();
+    };
+    for settings in file.get_blocks_mut("terraform") {
+        for backend in settings.body.get_blocks_mut("backend") {
+            let theirs = backend
+                .labels
+                .first()
+                .and_then(|kind| root.backend(kind.as_str()));
+            let is_missing = |part: &&Structure| match part {
+                Structure::Attribute(it) => !backend.body.has_attribute(&it.key),
+                Structure::Block(it) => !backend.body.has_blocks(&it.ident),
+            };
+            let missing = Vec::from_iter(theirs.into_iter().flatten().filter(is_missing).cloned());
+            if !missing.is_empty() {
+                backend.body.set_prefer_oneline(false);
+                backend.body.extend(missing);
+            }
+        }
+    }
+    file.to_string()
+}

@@ -1,0 +1,57 @@
+//! The modules that `init` has installed, and whether each is whole.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::module::Module;
+use crate::runner::engine::{Error, Setup, configuration};
+
+/// Where the engine puts remote modules and its list of all, from the root module.
+pub const MODULES: &str = ".terraform/modules";
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Manifest {
+    modules: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Entry {
+    key: String,
+    dir: String,
+}
+
+/// Whether the modules are there already, as when a saved plan has brought them.
+pub fn exist(directory: &Path) -> bool {
+    directory.join(MODULES).join("modules.json").exists()
+}
+
+/// Refuses a module that the engine would read none of, or only a part.
+pub fn check(module: &Module, folder: &str, setup: &Setup) -> Result<(), Error> {
+    configuration::check(setup.engine, folder, &module.files).map_err(Error::misconfigured)?;
+    if module.is_empty() {
+        return Err(Error::misconfigured(configuration::nothing_in(folder)));
+    }
+    Ok(())
+}
+
+/// Each module that the root calls, however indirectly, with words for its folder.
+pub fn read(setup: &Setup) -> Result<Vec<(String, Module)>, Error> {
+    let manifest = std::fs::read(setup.directory.join(MODULES).join("modules.json"));
+    let manifest: Manifest = match manifest {
+        Ok(json) => serde_json::from_slice(&json)
+            .map_err(|error| Error::unreadable("the list of modules", &error))?,
+        Err(_) => Manifest::default(),
+    };
+    let called = manifest
+        .modules
+        .iter()
+        .filter(|entry| !entry.key.is_empty());
+    let read = |Entry { key, dir }: &Entry| {
+        let module = Module::read(&setup.directory.join(dir), setup.engine)?;
+        Ok((format!("{dir} of the module {key}"), module))
+    };
+    called.map(read).collect()
+}

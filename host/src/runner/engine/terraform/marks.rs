@@ -1,0 +1,96 @@
+//! Tells the engine which variables are secret, since only it can follow what is derived from them.
+//!
+//! A module that did not expect this must go on working. So an output that turns out to be derived
+//! from a secret is marked too, and a variable that the module cannot use while it is marked, as in
+//! `for_each`, loses its mark. The search for known values still covers that one.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Map, Value, json};
+
+use super::module::Module;
+
+/// The override file that holds the marks.
+pub const FILE: &str = "zzz_runwarden_sensitive_override.tf.json";
+
+const DERIVED_OUTPUT: &str = "Output refers to sensitive values";
+
+/// What is declared `sensitive` on top of the module's own declarations.
+#[derive(Clone, Default, PartialEq)]
+pub struct Marks {
+    pub variables: BTreeSet<String>,
+    outputs: BTreeSet<String>,
+}
+
+impl Marks {
+    pub fn of(variables: impl IntoIterator<Item = String>) -> Self {
+        Self {
+            variables: variables.into_iter().collect(),
+            outputs: BTreeSet::new(),
+        }
+    }
+
+    /// The content of [`FILE`].
+    pub fn file(&self) -> String {
+        let blocks = [("variable", &self.variables), ("output", &self.outputs)];
+        let blocks = blocks.into_iter().filter(|(_, names)| !names.is_empty());
+        let marked = blocks.map(|(kind, names)| {
+            let marks = names
+                .iter()
+                .map(|name| (name.clone(), json!({"sensitive": true})));
+            (kind.to_owned(), Value::Object(marks.collect()))
+        });
+        Value::Object(marked.collect::<Map<_, _>>()).to_string()
+    }
+
+    /// Gives way to one error, if the marks may have caused it and it says how.
+    pub fn give_way(&mut self, error: &Value, root: &Module) {
+        let (snippet, file) = (&error["snippet"], &error["range"]["filename"]);
+        let code = snippet["code"].as_str().unwrap_or_default();
+        let words =
+            Vec::from_iter(code.split(|c: char| !(c.is_alphanumeric() || "_-.".contains(c))));
+        if error["summary"] == DERIVED_OUTPUT {
+            let mut outputs = root.declared("output");
+            outputs.retain(|_, declared_in| file == declared_in);
+            let named = words
+                .iter()
+                .filter(|word| !word.is_empty() && **word != "output");
+            let named = named
+                .take(1)
+                .filter(|word| root.is_partial || outputs.contains_key(*word));
+            match named.last() {
+                Some(name) => _ = self.outputs.insert((*name).to_owned()),
+                None => self.outputs.extend(outputs.into_keys().map(str::to_owned)),
+            }
+        } else if file == FILE {
+            let detail = error["detail"].as_str().unwrap_or_default();
+            self.variables
+                .retain(|name| !detail.contains(&format!("{name:?}")));
+        } else if refuses_a_mark(error) && !file.as_str().unwrap_or_default().contains('/') {
+            let used = words
+                .iter()
+                .filter_map(|word| word.strip_prefix("var.")?.split('.').next());
+            let used = BTreeSet::from_iter(used.filter(|name| self.variables.contains(*name)));
+            // Of several on one line, only a trial tells which it is.
+            if let [name] = Vec::from_iter(used)[..] {
+                self.variables.remove(name);
+            }
+        }
+    }
+}
+
+/// Whether an error says that a sensitive value cannot be used where it is.
+///
+/// Other errors mention sensitive values only to withhold them. Planning again without the marks
+/// would show just what they withhold.
+pub fn refuses_a_mark(error: &Value) -> bool {
+    let text = |name: &str| error[name].as_str().unwrap_or_default().to_lowercase();
+    let (summary, detail) = (text("summary"), text("detail"));
+    let places = ["for_each", "count", "import", "enabled", "instance key"];
+    let is_in_a_place = places.iter().any(|place| summary.contains(place));
+    let withholds = summary.contains("error message") || error["summary"] == DERIVED_OUTPUT;
+    (is_in_a_place && detail.contains("sensitive"))
+        || (summary.contains("sensitive") && !withholds)
+        || summary.contains("dynamic for_each")
+        || detail.contains("value is marked")
+}

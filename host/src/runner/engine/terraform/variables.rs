@@ -1,0 +1,66 @@
+//! The file that gives a root module its variables, which keeps them out of `argv`.
+
+use std::fmt::Write;
+
+use serde_json::value::RawValue;
+
+use super::module::Module;
+use crate::runner::engine::{Error, Variable, without_templates};
+
+// Every command reads such a file, which matters to OpenTofu: it allows variables in backends and
+// module sources.
+pub const FILE: &str = "zzz_runwarden.auto.tfvars";
+
+/// The file's name. Of several that are read unasked the last by name wins, and this one must.
+pub fn file_name(root: &Module) -> String {
+    let rivals =
+        (root.files.iter()).filter(|name| name.contains(".auto.tfvars") && name.as_str() > FILE);
+    rivals
+        .max()
+        .map_or(FILE.to_owned(), |last| format!("{last}_{FILE}"))
+}
+
+pub fn file(variables: &[Variable], root: &Module) -> Result<String, Error> {
+    variables
+        .iter()
+        .map(|variable| assignment(variable, root))
+        .collect()
+}
+
+fn assignment(variable: &Variable, root: &Module) -> Result<String, Error> {
+    let Variable { name, value, .. } = variable;
+    let is_identifier = name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
+    if !is_identifier {
+        return Err(Error::misconfigured(format!(
+            "{name:?} cannot name a variable: use letters, digits, _ and -, and no digit first"
+        )));
+    }
+    let is_json = || serde_json::from_str::<&RawValue>(value).is_ok();
+    let value = if variable.hcl {
+        value.trim().to_owned()
+    } else if variable.json && !root.is_string(name) && is_json() {
+        // JSON is HCL too, once no brace can start a template.
+        without_templates(value)
+    } else {
+        quote(value)
+    };
+    Ok(format!("{name} = {value}\n"))
+}
+
+fn quote(text: &str) -> String {
+    let mut quoted = String::new();
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => quoted.extend(['\\', character]),
+            '\n' => quoted.push_str("\\n"),
+            '\r' => quoted.push_str("\\r"),
+            '\t' => quoted.push_str("\\t"),
+            _ if character.is_control() => _ = write!(quoted, "\\u{:04x}", u32::from(character)),
+            _ => quoted.push(character),
+        }
+    }
+    format!("\"{}\"", without_templates(&quoted))
+}

@@ -1,0 +1,143 @@
+//! A repository, its credentials and its references, and what makes them valid.
+
+use std::fmt;
+
+use reqwest::Url;
+use serde::{Deserialize, Serialize};
+
+/// A remote repository.
+#[derive(Clone, Default)]
+pub struct Repository {
+    /// `https://…`, `http://…`, `ssh://…` or `user@host:path`.
+    pub url: String,
+    /// How to prove who we are.
+    pub auth: Auth,
+}
+
+/// Credentials for a repository.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Auth {
+    /// It is public.
+    #[default]
+    None,
+    /// A token or password, for HTTP.
+    Token {
+        /// Whose it is. Most servers accept any name with a token.
+        username: Option<String>,
+        /// The token.
+        token: String,
+    },
+    /// A private key, for SSH.
+    Ssh {
+        /// The key, with no passphrase.
+        key: String,
+        /// The server's public keys, in `known_hosts` form. No other server is trusted.
+        known_hosts: String,
+    },
+}
+
+/// What to check out.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reference {
+    /// The repository's default branch.
+    #[default]
+    Default,
+    /// A branch.
+    Branch(String),
+    /// A tag.
+    Tag(String),
+    /// A commit, by its full id.
+    Commit(String),
+}
+
+impl Repository {
+    /// Whether [`resolve`] can ask it.
+    pub fn is_http(&self) -> bool {
+        self.http_url().is_some()
+    }
+
+    /// Says what is wrong with the URL, or with the credentials for such a URL.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let is_ssh = self.url.starts_with("ssh://") || is_scp_like(&self.url);
+        match &self.auth {
+            _ if Url::parse(&self.url).is_ok_and(|url| url.password().is_some()) => {
+                Err("the git URL holds a password: give it as a token from a Secret instead")
+            }
+            _ if !is_ssh && !self.is_http() => {
+                Err("the git URL must be https://…, http://…, ssh://… or user@host:path")
+            }
+            Auth::Ssh { .. } if !is_ssh => Err("an SSH key needs an SSH URL"),
+            Auth::Ssh { known_hosts, .. } if known_hosts.trim().is_empty() => Err(
+                "SSH needs the server's public keys as known hosts: `ssh-keyscan HOST` prints them",
+            ),
+            Auth::None | Auth::Token { .. } if is_ssh => {
+                Err("an SSH URL needs a private key and known hosts")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn http_url(&self) -> Option<Url> {
+        Url::parse(&self.url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+    }
+
+    /// The name and password for HTTP. A Secret made from a file often ends in a newline.
+    pub(super) fn login(&self) -> Option<(&str, &str)> {
+        let Auth::Token { username, token } = &self.auth else {
+            return None;
+        };
+        Some((
+            username.as_deref().map_or("x-access-token", str::trim),
+            token.trim(),
+        ))
+    }
+}
+
+impl Reference {
+    /// What a server calls it, or why no server could.
+    pub fn name(&self) -> Result<String, String> {
+        let is_valid = |name: &str| {
+            let forbidden = |c: char| c.is_control() || " ~^:?*[\\".contains(c);
+            !name.is_empty() && !name.contains(forbidden) && !name.contains("..")
+        };
+        match self {
+            Self::Default => Ok("HEAD".into()),
+            Self::Branch(name) if is_valid(name) => Ok(qualified("refs/heads/", name)),
+            Self::Tag(name) if is_valid(name) => Ok(qualified("refs/tags/", name)),
+            Self::Commit(id) if is_commit(id) => Ok(id.to_ascii_lowercase()),
+            Self::Commit(_) => Err(format!(
+                "{self} is not a full commit id: give all 40 digits"
+            )),
+            _ => Err(format!("{self} is not a name that git allows")),
+        }
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Default => f.write_str("default branch"),
+            Self::Branch(name) => write!(f, "branch {name:?}"),
+            Self::Tag(name) => write!(f, "tag {name:?}"),
+            Self::Commit(id) => write!(f, "commit {id:?}"),
+        }
+    }
+}
+
+fn qualified(prefix: &str, name: &str) -> String {
+    format!("{prefix}{}", name.strip_prefix(prefix).unwrap_or(name))
+}
+
+pub(super) fn is_commit(id: &str) -> bool {
+    id.len() == 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit())
+}
+
+fn is_scp_like(url: &str) -> bool {
+    url.split_once(':').is_some_and(|(login, path)| {
+        login.contains('@') && !login.contains('/') && !login.starts_with('-') && !path.is_empty()
+    })
+}

@@ -1,0 +1,171 @@
+//! What a commit holds besides plain files: its submodules, and pointers to files in Git LFS.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use reqwest::Url;
+
+use super::repository::{Auth, Repository};
+use crate::runner::folder;
+
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
+/// Git LFS writes no longer pointer.
+const MAX_POINTER: u64 = 1024;
+
+/// A folder whose files are in another repository.
+#[derive(Debug, PartialEq)]
+pub struct Submodule {
+    pub path: String,
+    pub commit: String,
+    /// `None` if `.gitmodules` does not list it.
+    pub url: Option<String>,
+}
+
+/// The submodules to fetch, from `ls-files --stage -z` and `config --list -z` of `.gitmodules`.
+pub fn list(index: &str, gitmodules: &str) -> Vec<Submodule> {
+    let settings: BTreeMap<_, _> = gitmodules
+        .split('\0')
+        .filter_map(|it| it.split_once('\n'))
+        .collect();
+    let links = index.split('\0').filter_map(|entry| {
+        let (stage, path) = entry.strip_prefix("160000 ")?.split_once('\t')?;
+        Some((stage.split(' ').next()?, path))
+    });
+    let submodule = |(commit, path): (&str, &str)| {
+        let mut paths = settings
+            .iter()
+            .filter(|(_, value)| value.trim_end_matches('/') == path);
+        let section = paths.find_map(|(key, _)| key.strip_suffix(".path"));
+        let setting = |name: &str| settings.get(&*format!("{}.{name}", section?)).copied();
+        // The repository itself says that it is whole without this one.
+        (setting("update") != Some("none")).then(|| Submodule {
+            path: path.to_owned(),
+            commit: commit.to_owned(),
+            url: setting("url").map(str::to_owned),
+        })
+    };
+    links.filter_map(submodule).collect()
+}
+
+/// The ways to reach a submodule, in the order to try. Only the parent's server gets its credentials.
+pub fn routes(parent: &Repository, url: &str) -> Vec<Repository> {
+    let with_credentials = |url: String| Repository {
+        url,
+        auth: parent.auth.clone(),
+    };
+    let (server, folder) = split(&parent.url);
+    if url.starts_with("./") || url.starts_with("../") {
+        let mut parts = Vec::from_iter(folder.trim_end_matches('/').split('/'));
+        for part in url.split('/').filter(|part| *part != ".") {
+            match part {
+                ".." => drop(parts.pop()),
+                _ => parts.push(part),
+            }
+        }
+        return vec![with_credentials(format!("{server}{}", parts.join("/")))];
+    }
+    let public = Repository {
+        url: url.to_owned(),
+        auth: Auth::None,
+    };
+    let as_parent = || with_credentials(format!("{server}{}", split(url).1));
+    let same_host = host(url) == host(&parent.url);
+    match (parent.http_url(), public.http_url()) {
+        (Some(ours), Some(theirs)) if ours.origin() == theirs.origin() => {
+            vec![with_credentials(public.url)]
+        }
+        (Some(_), None) if same_host => vec![as_parent()],
+        (None, Some(_)) if same_host => vec![as_parent(), public],
+        // The key is offered only to known hosts.
+        (None, None) => vec![with_credentials(public.url)],
+        _ => vec![public],
+    }
+}
+
+/// A file of a checkout that stands in for one in Git LFS.
+pub fn lfs_pointer(checkout: &Path) -> Result<Option<PathBuf>, folder::Error> {
+    for (path, metadata) in folder::walk(checkout)? {
+        if metadata.is_file()
+            && metadata.len() <= MAX_POINTER
+            && folder::read(&checkout.join(&path))?.starts_with(LFS_POINTER)
+        {
+            return Ok(Some(path));
+        }
+    }
+    Ok(None)
+}
+
+/// A URL as its server, up to the separator, and the repository's path there.
+fn split(url: &str) -> (&str, &str) {
+    let end = match url.split_once("://") {
+        Some((scheme, rest)) => rest.find('/').map(|at| scheme.len() + 3 + at),
+        None => url.find(':'),
+    };
+    url.split_at(end.map_or(url.len(), |at| at + 1))
+}
+
+fn host(url: &str) -> Option<String> {
+    let server = split(url).0.trim_end_matches(':');
+    let server = if url.contains("://") {
+        server.to_owned()
+    } else {
+        format!("ssh://{server}")
+    };
+    Some(Url::parse(&server).ok()?.host_str()?.to_lowercase())
+}
+
+/// What the URLs of one repository have in common, whichever protocol they use.
+pub fn identity(url: &str) -> String {
+    let path = split(url).1.trim_matches('/');
+    format!(
+        "{}/{}",
+        host(url).unwrap_or_default(),
+        path.trim_end_matches(".git")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_submodule_gets_the_credentials_only_on_its_parents_server() {
+        let routes = |parent: &str, url| {
+            let auth = Auth::Token {
+                username: None,
+                token: "t".into(),
+            };
+            let routes = routes(
+                &Repository {
+                    url: parent.into(),
+                    auth,
+                },
+                url,
+            )
+            .into_iter();
+            Vec::from_iter(routes.map(|route| (route.url, !matches!(route.auth, Auth::None))))
+        };
+        let (http, ssh) = ("https://a.test/org/infra.git", "git@a.test:org/infra.git");
+        let one = |url: &str, trusted| vec![(url.to_owned(), trusted)];
+
+        assert_eq!(
+            routes(http, "../lib.git"),
+            one("https://a.test/org/lib.git", true)
+        );
+        assert_eq!(routes(ssh, "../../x/lib"), one("git@a.test:x/lib", true));
+        assert_eq!(
+            routes(http, "git@a.test:x/lib"),
+            one("https://a.test/x/lib", true)
+        );
+        assert_eq!(
+            routes(http, "https://b.test/lib"),
+            one("https://b.test/lib", false)
+        );
+        assert_eq!(
+            routes(http, "http://a.test/lib"),
+            one("http://a.test/lib", false)
+        );
+        assert_eq!(routes(ssh, "https://a.test/lib").len(), 2);
+        assert_eq!(identity(http), identity(ssh));
+    }
+}
