@@ -1,5 +1,11 @@
 //! Stacks from creation to deletion, with the real OpenTofu and Terraform in real Jobs.
 
+mod inputs;
+mod owners;
+mod proof;
+mod secrets;
+mod sources;
+
 use runwarden_tests::prelude::*;
 
 use crate::common::{assert_says, request_run};

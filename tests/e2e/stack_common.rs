@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use runwarden_tests::Builder;
+use runwarden_tests::git::Repository;
 use runwarden_tests::node::Pod;
 use runwarden_tests::prelude::*;
 
@@ -179,4 +180,49 @@ impl Thing {
             self.log().last().is_some_and(|last| last == entry)
         });
     }
+}
+
+/// The spec of a source with these files, and no others.
+pub fn inline(files: &[(&str, &str)]) -> serde_json::Value {
+    let files = files
+        .iter()
+        .map(|(path, text)| (path.to_string(), json!(text)));
+    let mut inline = serde_json::Map::from_iter([("main.tf".to_owned(), json!(null))]);
+    inline.extend(files);
+    json!({"source": {"inline": inline}})
+}
+
+/// The spec of a source in a repository, which is looked at only when there is a reason to.
+pub fn from_git(repository: &Repository, path: &str) -> serde_json::Value {
+    let git = json!({"url": repository.url(), "branch": "main", "interval": "1h"});
+    json!({"source": {"inline": null, "git": git, "path": path}})
+}
+
+/// The spec of a backend of one's own: this file on the claim `state`.
+pub fn on_a_volume(file: &str) -> serde_json::Value {
+    json!({
+        "backend": {"hcl": format!("terraform {{\n  backend \"local\" {{ path = \"/state/{file}\" }}\n}}")},
+        "pod": {
+            "volumes": [{"name": "state", "persistentVolumeClaim": {"claimName": "state"}}],
+            "volumeMounts": [{"name": "state", "mountPath": "/state"}],
+        },
+    })
+}
+
+/// The spec under which a person approves.
+pub fn manual() -> serde_json::Value {
+    json!({"applyMethod": "manual"})
+}
+
+/// A variable whose value is a key of a Secret.
+pub fn from_secret(variable: &str, secret: &str, key: &str) -> serde_json::Value {
+    json!({"name": variable, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}})
+}
+
+/// Waits until the Stack has applied a run other than `other` and is ready. Returns that run's name.
+#[track_caller]
+pub fn applied(stack: &Object, other: &str) -> String {
+    let run = run_in(stack, "succeeded", other);
+    stack.wait_ready();
+    run
 }

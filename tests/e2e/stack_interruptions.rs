@@ -287,6 +287,13 @@ fn a_plan_of_several_secrets_is_applied_and_state_too_large_to_save_is_refused_o
     let demo = world.apply(stack("demo").with_spec(unforeseen));
     let unsaved = world.object("Run", &run_in(&demo, "failed", "")).get();
     demo.wait_stalled("StateSuspect");
+    demo.annotate("runwarden.io/run", "again");
+    demo.wait_text("/status/lastDecision/step", "start");
+    assert_eq!(demo.get().text("/status/lastDecision/action"), "hold");
+    assert_says(
+        &world.runwarden(&["explain", "demo"]).stdout,
+        unsaved.text("/status/rescuedState"),
+    );
     demo.patch_spec(json!({"deletionPolicy": "retain"}));
     demo.delete();
     leaves_nothing(&world, &demo);

@@ -130,16 +130,20 @@ fn the_waiting_plans_are_applied(world: &World) -> Result<()> {
 }
 
 fn the_same_inputs_plan_no_change(world: &World) {
-    for name in ["network", "app"] {
+    // The first run moves an output that repeats a Secret's value to where it belongs.
+    for (name, changes) in [("network", "state only"), ("app", "none")] {
         let stack = world.object("Stack", name);
         let last = run_in(&stack, "succeeded", "");
         request_run(&stack, "after the upgrade");
         let run = world
             .object("Run", &run_in(&stack, "succeeded", &last))
             .get();
-        assert!(run["status"]["apply"].is_null(), "{run}");
+        assert_eq!(run.text("/status/changes"), changes, "{run}");
         stack.wait_ready();
     }
+    let [public, secret] =
+        ["ConfigMap", "Secret"].map(|kind| world.object(kind, "network-outputs").get());
+    assert!(public["data"]["dsn"].is_null() && secret.secret("dsn").is_some());
 }
 
 fn the_kept_copies_destroy_everything(stage: &Stage) -> Result<()> {

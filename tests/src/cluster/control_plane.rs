@@ -21,6 +21,7 @@ const CONTROLLERS: &[&str] = &[
     "job-controller",
     "namespace-controller",
     "pod-garbage-collector-controller",
+    "resourcequota-controller",
     "root-ca-certificate-publisher-controller",
     "serviceaccount-controller",
     "ttl-after-finished-controller",
