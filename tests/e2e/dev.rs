@@ -17,6 +17,7 @@ fn rig() -> Command {
 #[test]
 fn the_demo_tells_its_story_to_the_end() {
     let story = run(rig().arg("demo")).success();
+    let story = story.split_whitespace().collect::<Vec<_>>().join(" ");
 
     for part in [
         "RetryScheduled",

@@ -50,7 +50,7 @@ pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool)
         let line = seen
             .as_ref()
             .map_or_else(|| format!("{object} is gone."), standing);
-        if LAST.replace(line.clone()) != line && !line.is_empty() {
+        if !line.is_empty() && LAST.replace(line.clone()) != line {
             say(&line);
         }
         anyhow::ensure!(done(seen.as_ref()), "{line}");
@@ -60,8 +60,9 @@ pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool)
 
 fn standing(object: &Json) -> String {
     let reason = object.reason("Ready");
-    if reason.is_empty() {
-        return reason;
+    // A request to the backend is over before anyone could read of it.
+    if reason.is_empty() || object.message("Ready").starts_with("Asked the backend") {
+        return String::new();
     }
     let colour = match (object.is("Ready"), object.is("Stalled")) {
         (true, _) => "32",
@@ -71,8 +72,20 @@ fn standing(object: &Json) -> String {
     format!(
         "{} {}",
         styled(colour, &format!("{reason:<16}")),
-        object.message("Ready")
+        wrapped(&object.message("Ready")).join(&format!("\n{:17}", ""))
     )
+}
+
+/// Lines that fit a terminal of 100 columns, beside the reason.
+fn wrapped(text: &str) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < 80 => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
 }
 
 fn styled(code: &str, text: &str) -> String {

@@ -27,6 +27,10 @@ pub fn run(world: &World) -> Result<()> {
     until(&site, "AwaitingApproval");
 
     heading("A person reads the plan and approves it. Real providers make real files");
+    typed("runwarden plan site | grep 'will be created'");
+    let plan = world.runwarden(&["plan", "site"]).success();
+    let created = plan.lines().filter(|line| line.contains("will be created"));
+    created.for_each(say);
     runwarden(world, "approve site --yes");
     until_ready(&site);
     for name in read_folder(cloud.join("site")).keys() {
