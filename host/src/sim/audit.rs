@@ -247,8 +247,7 @@ impl Audit {
                 Some(Trigger::Requested | Trigger::InputsChanged)
             );
             // A policy may skip the run that takes the place of one that was replaced or lost.
-            let replaced = run.seen.ended_by == Some(Actor::Operator)
-                || matches!(run.seen.phase, Phase::Superseded | Phase::Vanished);
+            let replaced = run.seen.phase != Phase::Failed;
             run.is_ours() && asked && !(replaced && self.skipped)
         };
         let succeeded = |run: &Run| run.seen.phase == Phase::Succeeded;
