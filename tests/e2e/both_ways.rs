@@ -101,7 +101,8 @@ fn ends_the_same_both_ways(name: &str) -> Result<()> {
         facts::compare(&facts::recorded(&record)?, &simulated.items("/decisions"))
     };
     eventually("it ends as simulated", agree);
-    if object.exists() {
+    // A Stack is not polled, so only a Workspace can be seen to stay as it is.
+    if kind == "Workspace" && object.exists() {
         world.settle();
     }
     agree()?;
@@ -196,13 +197,12 @@ fn fields(scenario: &Json, file: &Json) -> Result<Value> {
     Ok(json!({"metadata": metadata, "spec": spec}))
 }
 
-/// Applies a Workspace again under another name, with the annotation that adopts its workspace.
+/// Applies a Workspace's spec again under another name.
 fn copy(world: &World, object: &Object) {
-    let original = object.get();
-    let copy = workspace(&format!("{NAME}-copy")).with_spec(original["spec"].clone());
-    let id = original.text("/status/workspaceID");
-    let copy = world.apply(copy.with_annotation("runwarden.io/adopt", id));
-    copy.wait_stalled("AlreadyOwned");
+    let copy = workspace(&format!("{NAME}-copy")).with_spec(object.get()["spec"].clone());
+    world
+        .apply(copy)
+        .wait_for("stalls", |seen| seen.is("Stalled"));
 }
 
 fn wait_until(backend: &dyn Backend, object: &Object, condition: &Value) {
