@@ -9,6 +9,9 @@ facts! {
         pub digest: String,
         /// Whether a person approved this very plan.
         pub approved: bool,
+        /// Why nobody but a person may approve it; absent if a policy may.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub needs_person: Option<String>,
         /// How many resources change, over the whole plan; `null` when the plan cannot be read.
         pub counts: Option<Counts>,
         /// The resources that change, deletions and replacements first.

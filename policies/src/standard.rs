@@ -71,6 +71,12 @@ impl Policy for Standard {
             Review::discard().because("it blocks the deletion")
         } else if duplicates {
             Review::hold(doubt(input).unwrap_or_default())
+        } else if let Some(why) = input
+            .plan
+            .as_ref()
+            .and_then(|plan| plan.needs_person.as_ref())
+        {
+            Review::hold(format!("{why}, so a person must approve it"))
         } else if !run.is_ours() || object.apply_method != ApplyMethod::Auto {
             Review::wait(A_WHILE).because("it needs a person's approval")
         } else if !object.is_deleting() {

@@ -1,4 +1,4 @@
-//! What policies cost: `cargo bench --workspace --bench policies [-- decision plan simulate]`.
+//! What policies cost: `cargo bench --workspace --bench policies [-- decision plan redact simulate]`.
 //!
 //! It prints a Markdown table, and fails if a target is missed. `RUNWARDEN_OPA` is the path of an
 //! `opa` binary to compare with.
@@ -6,6 +6,7 @@
 mod decision;
 mod opa;
 mod plan;
+mod redact;
 mod simulate;
 
 use std::process::ExitCode;
@@ -23,9 +24,10 @@ struct Row {
 
 type Part = fn() -> Result<Vec<Row>>;
 
-const PARTS: [(&str, Part); 3] = [
+const PARTS: [(&str, Part); 4] = [
     ("decision", decision::measure),
     ("plan", plan::measure),
+    ("redact", redact::measure),
     ("simulate", simulate::measure),
 ];
 
@@ -42,7 +44,7 @@ fn main() -> Result<ExitCode> {
             rows.extend(measure()?);
         }
     }
-    anyhow::ensure!(!rows.is_empty(), "name decision, plan or simulate");
+    anyhow::ensure!(!rows.is_empty(), "name decision, plan, redact or simulate");
 
     println!("| Measure | Figure | Target | Result |\n|---|---|---|---|");
     for row in &rows {

@@ -93,6 +93,15 @@ fn unlock(input: &Input) -> Check {
 
 fn approve(run: &Run, input: &Input, circumstances: Circumstances) -> Check {
     let by_a_person = input.plan.as_ref().is_some_and(|plan| plan.approved);
+    let doubt = input
+        .plan
+        .as_ref()
+        .and_then(|plan| plan.needs_person.as_ref());
+    if let Some(why) = doubt.filter(|_| !by_a_person) {
+        return Err(Verdict::Refused(format!(
+            "{why}, so it needs a person's {APPROVE}"
+        )));
+    }
     if run.operation != Operation::Destroy {
         return trusted(Some(run.operation), input);
     }

@@ -45,6 +45,33 @@ fn a_path_to_a_folder_with_no_configuration_destroys_nothing() {
 }
 
 #[test]
+fn a_folder_with_nothing_but_settings_deletes_everything_only_once_a_person_approves() {
+    let world = with_node(World::builder());
+    world.apply(Policy::answering("eager", json!({"action": "approve"})).steps(&["review"]));
+    let files = [
+        ("prod/main.tf", &*module("demo")),
+        ("versions.tf", "terraform {}"),
+    ];
+    let demo = stack("demo")
+        .with_spec(inline(&files))
+        .with_policies("eager");
+    let demo = world.apply(demo.with_spec(json!({"source": {"path": "prod"}})));
+    let first = applied(&demo, "");
+
+    demo.patch_spec(json!({"source": {"path": null}}));
+
+    let stalled = demo.wait_stalled("GuardRefused");
+    assert_says(
+        &stalled.message("Stalled"),
+        "top folder declares no resource",
+    );
+    assert_eq!(stalled["status"]["resources"], 1);
+    demo.annotate("runwarden.io/approve", stalled.text("/status/run/id"));
+    applied(&demo, &first);
+    assert_eq!(demo.get()["status"]["resources"], 0);
+}
+
+#[test]
 fn terraform_is_refused_a_module_that_only_opentofu_reads_whole() {
     let world = with_node(World::builder());
     let files = [("main.tf", "locals {}"), ("thing.tofu", &module("demo"))];

@@ -44,7 +44,8 @@ pub fn nothing_in(folder: &str) -> String {
     )
 }
 
-fn place(folder: &str) -> String {
+/// A folder of the source, in words.
+pub fn place(folder: &str) -> String {
     match folder.trim_matches('/') {
         "" | "." => "the source's top folder".to_owned(),
         folder => format!("the folder {folder}"),

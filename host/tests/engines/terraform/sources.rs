@@ -16,7 +16,7 @@ both!(
 
 fn a_module_that_declares_nothing_is_refused_wherever_it_is(engine: Engine) {
     let error = fails(
-        local(engine, "# To do.\n").plan(Apply),
+        local(engine, "\n").plan(Apply),
         "top folder holds no configuration",
     );
     assert_eq!(error.fact.class, ErrorClass::Configuration);

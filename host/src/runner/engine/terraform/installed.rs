@@ -31,7 +31,7 @@ pub fn exist(directory: &Path) -> bool {
 /// Refuses a module that the engine would read none of, or only a part.
 pub fn check(module: &Module, folder: &str, setup: &Setup) -> Result<(), Error> {
     configuration::check(setup.engine, folder, &module.files).map_err(Error::misconfigured)?;
-    if module.is_empty() {
+    if module.text.trim().is_empty() {
         return Err(Error::misconfigured(configuration::nothing_in(folder)));
     }
     Ok(())

@@ -56,9 +56,15 @@ impl Module {
         Ok(module)
     }
 
-    /// Whether it surely has no block at all.
-    pub fn is_empty(&self) -> bool {
-        self.blocks.is_empty() && !self.is_partial
+    /// Whether it surely has nothing but settings, variables and the like.
+    pub fn declares_nothing(&self) -> bool {
+        let is_setting =
+            |kind: &str| matches!(kind, "terraform" | "provider" | "variable" | "locals");
+        !self.is_partial
+            && self
+                .blocks
+                .iter()
+                .all(|(_, block)| is_setting(&block.ident))
     }
 
     /// The names that blocks of one type declare, each with its file.

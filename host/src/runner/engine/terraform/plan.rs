@@ -14,7 +14,7 @@ use crate::lifecycle::{add_warnings, terraform_plan};
 use crate::runner::engine::carried::Snapshot;
 use crate::runner::engine::plan_files::PlanFiles;
 use crate::runner::engine::process::Finished;
-use crate::runner::engine::{Error, Planned, Request};
+use crate::runner::engine::{Error, Planned, Request, configuration};
 use crate::runner::folder;
 
 pub async fn make(engine: &Terraform, request: &Request) -> Result<Option<Planned>, Error> {
@@ -83,6 +83,16 @@ pub async fn make(engine: &Terraform, request: &Request) -> Result<Option<Planne
         ))
     };
     add_warnings(&mut summary, stream.warnings.iter().map(brief));
+    let deletes = summary
+        .counts
+        .as_ref()
+        .is_some_and(|counts| counts.delete > 0);
+    if deletes && request.operation == Operation::Apply && root.declares_nothing() {
+        let folder = configuration::place(&setup.folder);
+        summary.needs_person = Some(format!(
+            "{folder} declares no resource, and the plan deletes everything"
+        ));
+    }
     let text = String::from_utf8_lossy(&show(engine, "-no-color").await?).into_owned();
     let text = console.redact(&format!("{text}\n{warnings}"));
 

@@ -1,42 +1,34 @@
 //! Finds secret values in text, however they are wrapped, quoted or encoded, in one scan.
 
+mod forms;
+mod index;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use base64::Engine as _;
-use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use runwarden_sdk::Plan;
-use serde_json::Value;
-use sha2::{Digest, Sha256};
 
-use super::digest::hex;
+use self::index::Index;
 use super::text::strip_escapes;
 
 /// What stands in a secret's place.
 pub const REDACTED: &str = "[redacted]";
 
-/// A shorter value would match by chance, and blanking it would give it away.
-const MIN_VALUE: usize = 4;
-/// The same for a mere word of a value.
-const MIN_WORD: usize = 8;
-/// Where the `base64` command breaks its lines.
-const BASE64_LINE: usize = 76;
-const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
+/// How many values are also looked for in their encodings. Each has a dozen.
+const MAX_ENCODED: usize = 1024;
+/// A value with more parts is a file, whose lines nobody encodes one by one.
+const MAX_ENCODED_PARTS: usize = 64;
 
 /// A set of secret values. Searching costs the length of the text, however many there are.
 #[derive(Clone, Default)]
 pub struct Redactor {
     /// The values and their fields, including those that are too short to search for.
     values: BTreeSet<String>,
+    /// The first of them, which are those from Secrets.
+    encoded: Vec<String>,
     /// Built on first use. `None` if there is too much to search for, and then everything is blanked.
-    matcher: OnceLock<Option<AhoCorasick>>,
+    index: OnceLock<Option<Index>>,
 }
 
 impl Redactor {
@@ -51,10 +43,10 @@ impl Redactor {
     pub fn extend(&mut self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
         let known = self.values.len();
         for secret in secrets {
-            take_apart(secret.as_ref(), &mut self.values);
+            self.add(secret.as_ref(), true);
         }
         if self.values.len() > known {
-            self.matcher.take();
+            self.index.take();
         }
     }
 
@@ -113,36 +105,42 @@ impl Redactor {
         if self.finds(key) { REDACTED } else { key }
     }
 
-    fn index(&self) -> Option<AhoCorasick> {
-        let forms = BTreeSet::from_iter(self.values.iter().flat_map(|value| forms(value)));
-        // The other kinds search faster, and take far longer to build than a log takes to scan.
-        let kind = Some(AhoCorasickKind::NoncontiguousNFA);
-        AhoCorasick::builder()
-            .kind(kind)
-            .dense_depth(1)
-            .build(forms)
-            .ok()
+    fn add(&mut self, value: &str, encoded: bool) {
+        let value = value.trim();
+        if forms::says_nothing(value) || !self.values.insert(value.to_owned()) {
+            return;
+        }
+        if encoded && value.len() >= forms::MIN_VALUE && self.encoded.len() < MAX_ENCODED {
+            self.encoded.push(value.to_owned());
+        }
+        let parts = forms::parts(value);
+        for part in &parts {
+            self.add(part, encoded && parts.len() <= MAX_ENCODED_PARTS);
+        }
     }
 
-    /// Where secrets stand in a text that has no escapes, in order. Those that touch count as one.
     fn places(&self, text: &str) -> Vec<Range<usize>> {
         if self.values.is_empty() {
             return Vec::new();
         }
-        let Some(matcher) = self.matcher.get_or_init(|| self.index()) else {
-            return std::iter::once(0..text.len()).collect();
-        };
-        let (line, origins) = unwrap(text);
-        let mut places = Vec::<Range<usize>>::new();
-        // Matches come in the order in which they end.
-        for found in matcher.find_overlapping_iter(&line) {
-            let mut place = origins[found.start()]..origins[found.end() - 1] + 1;
-            while let Some(earlier) = places.pop_if(|earlier| earlier.end >= place.start) {
-                place.start = place.start.min(earlier.start);
-            }
-            places.push(place);
+        let index = self.index.get_or_init(|| {
+            let long = self
+                .values
+                .iter()
+                .filter(|value| value.len() >= forms::MIN_VALUE);
+            let encoded = self
+                .encoded
+                .iter()
+                .flat_map(|value| forms::encodings(value));
+            Index::new(
+                long.flat_map(|value| forms::quotations(value))
+                    .chain(encoded),
+            )
+        });
+        match index {
+            Some(index) => index.places(text),
+            None => std::iter::once(0..text.len()).collect(),
         }
-        places
     }
 }
 
@@ -166,121 +164,10 @@ pub fn quoted(address: &str) -> Vec<(Range<usize>, String)> {
     keys
 }
 
-/// Adds a value and what code commonly takes out of one: its fields, its lines, its longer words,
-/// and the text that it encodes.
-fn take_apart(value: &str, values: &mut BTreeSet<String>) {
-    let value = value.trim();
-    let says_nothing = matches!(value, "" | "true" | "false" | "null") || is_pem_marker(value);
-    if says_nothing || !values.insert(value.to_owned()) {
-        return;
-    }
-    let decoded = STANDARD.decode(value).ok();
-    let parts: Vec<String> = match serde_json::from_str(value) {
-        Ok(json @ (Value::Object(_) | Value::Array(_) | Value::String(_))) => fields(&json),
-        _ if value.contains('\n') => value.lines().map(str::to_owned).collect(),
-        _ => (words(value).into_iter().map(str::to_owned))
-            .chain(decoded.and_then(|bytes| String::from_utf8(bytes).ok()))
-            .chain(percent_decode_str(value).decode_utf8().ok().map(Into::into))
-            .filter(|part| part.len() >= MIN_WORD)
-            .collect(),
-    };
-    parts.iter().for_each(|part| take_apart(part, values));
-}
-
-fn is_pem_marker(line: &str) -> bool {
-    line.starts_with("-----") && line.ends_with("-----") && !line.contains('\n') && line.len() < 50
-}
-
-fn fields(json: &Value) -> Vec<String> {
-    match json {
-        Value::String(text) => vec![text.clone()],
-        Value::Array(items) => items.iter().flat_map(fields).collect(),
-        Value::Object(members) => members.values().flat_map(fields).collect(),
-        other => vec![other.to_string()],
-    }
-}
-
-/// The words of a header, a URL or a setting, without those that only name the next.
-fn words(line: &str) -> Vec<&str> {
-    let separates = |c: char| c.is_whitespace() || "=:@,;&\"'".contains(c);
-    let pieces = line.trim_end_matches('=').split_inclusive(separates);
-    let values = pieces.filter(|piece| !piece.ends_with(['=', ':']));
-    values
-        .map(|piece| piece.trim_end_matches(separates))
-        .collect()
-}
-
-/// How a value may stand in a text that has been through [`unwrap`].
-fn forms(value: &str) -> Vec<String> {
-    if value.len() < MIN_VALUE {
-        return Vec::new();
-    }
-    let json = Value::from(value).to_string();
-    let json = &json[1..json.len() - 1];
-    let url = utf8_percent_encode(value, RESERVED_IN_URLS).to_string();
-    let mut forms = vec![
-        value.to_owned(),
-        json.to_owned(),
-        // As Go writes JSON, and as HCL quotes a string.
-        (json.replace('&', "\\u0026").replace('<', "\\u003c")).replace('>', "\\u003e"),
-        json.replace("${", "$${").replace("%{", "%%{"),
-        url.replace("%20", "+"),
-        url,
-        STANDARD.encode(value),
-        hex(value.as_bytes()),
-        hex(&Sha256::digest(value)),
-    ];
-    if value.len() >= MIN_WORD {
-        forms.extend([value.to_uppercase(), value.to_lowercase()]);
-        forms.extend(within_base64(value));
-    }
-    let forms = forms
-        .iter()
-        .map(|form| unwrap(&strip_escapes(form)).0.trim().to_owned());
-    forms.filter(|form| form.len() >= MIN_VALUE).collect()
-}
-
-/// What a value becomes inside the base64 of a longer text, wherever it begins.
-fn within_base64(value: &str) -> Vec<String> {
-    let mut forms = Vec::new();
-    for offset in 0..3 {
-        let shifted = [&[0; 2][..offset], value.as_bytes()].concat();
-        for alphabet in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-            // The characters at either end depend on what stands beside the value.
-            let certain = (offset * 4).div_ceil(3)..shifted.len() * 4 / 3;
-            forms.push(alphabet.encode(&shifted)[certain].to_owned());
-        }
-    }
-    let lines = value.as_bytes().chunks(BASE64_LINE / 4 * 3);
-    forms.extend(
-        lines
-            .filter(|line| line.len() >= MIN_WORD)
-            .map(|line| STANDARD.encode(line)),
-    );
-    forms
-}
-
-/// The text with each run of white space and of the engines' margin as one space, and for each of
-/// its bytes the place that it had.
-fn unwrap(text: &str) -> (String, Vec<usize>) {
-    let (mut line, mut origins) = (
-        String::with_capacity(text.len()),
-        Vec::with_capacity(text.len()),
-    );
-    for (at, character) in text.char_indices() {
-        if !(character.is_whitespace() || character == '│') {
-            line.push(character);
-            origins.extend(at..at + character.len_utf8());
-        } else if !line.ends_with(' ') {
-            line.push(' ');
-            origins.push(at);
-        }
-    }
-    (line, origins)
-}
-
 #[cfg(test)]
 mod tests {
+    use base64::Engine as _;
+    use base64::engine::general_purpose::STANDARD;
     use runwarden_sdk::{Change, ChangeAction};
 
     use super::*;
@@ -335,6 +222,22 @@ mod tests {
         assert_eq!(
             secrets.redact("password for postgres"),
             "password for postgres"
+        );
+    }
+
+    #[test]
+    fn a_long_secret_goes_whole_or_cut_short_and_so_does_one_that_begins_alike() {
+        let long = |end: &str| format!("{}{}", "é0123456789".repeat(10), end.repeat(500));
+        let secrets = Redactor::new([long("ab"), long("cd")]);
+        let text = format!(
+            "{} | {}... | {}",
+            long("cd"),
+            &long("ab")[..200],
+            long("ab")
+        );
+        assert_eq!(
+            secrets.redact(&text),
+            "[redacted] | [redacted]... | [redacted]"
         );
     }
 
