@@ -30,6 +30,9 @@ pub struct Order {
     /// The Stack's namespace.
     #[serde(default)]
     pub namespace: String,
+    /// Whether instance keys in the state may come from a Secret.
+    #[serde(default)]
+    pub hides_keys: bool,
     /// The state that must be found.
     pub pin: Option<Pin>,
     /// How many gzipped bytes of state the backend can hold.
@@ -141,6 +144,8 @@ pub struct Outcome {
     pub location: Option<String>,
     /// The variables that the module declares ephemeral; `None` unless a plan got that far.
     pub ephemeral: Option<Vec<String>>,
+    /// Whether instance keys may come from a Secret; `None` unless a plan got that far.
+    pub hides_keys: Option<bool>,
     /// Why the state that was found is not the pinned one.
     pub mismatch: Option<String>,
     /// The locks that stood in the way.

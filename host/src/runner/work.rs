@@ -26,6 +26,7 @@ struct Worker<'a> {
     durable: Vec<PathBuf>,
     volumes: BTreeMap<PathBuf, PathBuf>,
     namespace: String,
+    hides_keys: bool,
     /// For an apply, the variables as they are by now.
     current: Vec<Variable>,
     pin: Option<Pin>,
@@ -52,6 +53,7 @@ pub async fn carry_out(
         durable: order.durable,
         volumes: order.volumes,
         namespace: order.namespace,
+        hides_keys: order.hides_keys,
         current: Vec::new(),
         pin: order.pin,
         state_limit: order.state_limit,
@@ -116,6 +118,7 @@ impl Worker<'_> {
         self.outcome.ephemeral = Some(engine.ephemeral_variables());
         self.read_state(&*engine).await?;
         let planned = engine.plan(&request).await?;
+        self.outcome.hides_keys = Some(engine.hides_keys());
         // Planning may have told which values are derived from a secret.
         self.guard_outputs();
         if let Some(planned) = planned {
@@ -195,6 +198,7 @@ impl Worker<'_> {
             carried: vec![self.folder.to_owned(), TMP.into()],
             current: std::mem::take(&mut self.current),
             secrets: self.secrets.clone(),
+            hides_keys: self.hides_keys,
             variables: inputs.variables.clone(),
             backend: inputs.backend.clone(),
             workspace: inputs.workspace.clone(),

@@ -108,3 +108,42 @@ fn a_renamed_stack_takes_its_state_over_and_the_pruned_one_destroys_nothing() {
         assert_eq!(Thing::named(&world, "old").log(), ["create a"]);
     }
 }
+
+#[test]
+fn a_stack_that_has_yet_to_run_already_keeps_its_predecessor_from_destroying() {
+    let world = with_node(World::builder());
+    let old = world.apply(stack("old").with_spec(on_a_volume("one")));
+    applied(&old, "");
+    let late = json!({"dependsOn": [{"name": "nothing"}]});
+    let new = world.apply(stack("new").with_spec(on_a_volume("one")).with_spec(late));
+    new.wait_reason("PolicyWait");
+
+    old.delete();
+
+    old.wait_stalled("SuccessorWaiting");
+    assert_eq!(Thing::named(&world, "old").log(), ["create a"]);
+    new.patch_spec(json!({"deletionPolicy": "retain"}));
+    new.delete();
+    old.wait_gone();
+    assert_eq!(Thing::named(&world, "old").content(), None);
+}
+
+#[test]
+fn a_copy_that_outlasts_its_retained_original_in_one_deletion_destroys_nothing() {
+    let world = with_node(World::builder());
+    let retained = json!({"deletionPolicy": "retain"});
+    let original = world.apply(stack("original").with_spec(retained));
+    applied(&original, "");
+    let copy = world.apply(stack("copy").with_spec(json!({"stateName": "original"})));
+    copy.wait_stalled("AlreadyOwned");
+
+    world.operator.kill();
+    copy.delete();
+    original.remove_finalizer("runwarden.io/stack");
+    original.delete();
+    world.operator.restart();
+
+    copy.wait_gone();
+    assert!(state_of(&world, "original").exists());
+    assert_eq!(Thing::named(&world, "copy").log(), [""; 0]);
+}

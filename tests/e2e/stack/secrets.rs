@@ -104,16 +104,19 @@ fn a_value_that_is_an_instance_key_still_works_and_reaches_no_policy() {
         resource "terraform_data" "x" { for_each = local.keys }"#;
     let demo = given(&world, "keyCANARY", code);
 
-    applied(&demo, "");
-
+    let first = applied(&demo, "");
     assert_eq!(demo.get()["status"]["resources"], 3);
+    let without = "variable \"s\" {}\nresource \"terraform_data\" \"plain\" {}";
+    demo.patch_spec(inline(&[("main.tf", without)]));
+    applied(&demo, &first);
+
     assert_nowhere(&world, &["keyCANARY", "YRANACyek"]);
     assert_says(
         &world
             .object("ConfigMap", "demo-stack-decisions")
             .get()
             .to_string(),
-        "plain",
+        r#"[\\\"plain"#,
     );
 }
 

@@ -40,7 +40,7 @@ pub struct StackStatus {
     pub outputs_from: Option<RunJob>,
 }
 
-/// Digests of inputs, by the inputs' names.
+/// What the inputs have been. The digests go by the inputs' names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct InputsStatus {
@@ -50,6 +50,9 @@ pub struct InputsStatus {
     /// Ephemeral variables, which keep these digests however their values rotate.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ephemeral: BTreeMap<String, String>,
+    /// Whether instance keys in the state may come from a Secret, even if the code no longer makes them.
+    #[serde(rename = "hidesKeys", skip_serializing_if = "is_default")]
+    pub hides_keys: bool,
 }
 
 /// A Job that is at work, or is about to be created.

@@ -201,9 +201,8 @@ fn check_files(spec: &StackSpec, files: &Data) -> Result<(), Standing> {
 fn identity(spec: &StackSpec) -> serde_json::Value {
     let variables = spec.variables.iter().map(|it| (&it.name, &it.value_from));
     let keys = variables.chain(spec.env.iter().map(|it| (&it.name, &it.value_from)));
-    let keys = BTreeMap::from_iter(
-        keys.filter_map(|(name, from)| Some((name, from.as_ref()?.secret_key_ref.as_ref()?))),
-    );
+    let mut keys = Vec::from_iter(keys.filter(|(_, from)| from.is_some()));
+    keys.sort_by_key(|(name, _)| *name);
     let secrets = Vec::from_iter(
         spec.env_from
             .iter()

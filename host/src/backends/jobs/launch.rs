@@ -176,13 +176,16 @@ impl Pass<'_> {
         self.launch(launch).await
     }
 
-    /// Whether this very pass is about to end the Run, so that no Job may get ahead of it.
+    /// Whether this very pass is about to end or hold the Run, so that no Job may get ahead of it.
     pub(super) fn is_doomed(&self, run: &Run) -> bool {
         let (stack, name) = (self.handle.object(), run.name_any());
         let named = |key: &&str| annotations::value(stack.annotations(), key) == Some(&name);
         let policy = stack.deletion_policy();
         [CANCEL, DISCARD].iter().any(named)
             || (self.handle.is_deleting() && policy == DeletionPolicy::Retain)
+            || (self.handle.is_deleting()
+                && self.has_successor
+                && run.spec.operation == Operation::Destroy)
             || (self.is_ours(run)
                 && run.spec.operation == Operation::Destroy
                 && policy != DeletionPolicy::Destroy)
@@ -229,6 +232,7 @@ impl Pass<'_> {
             durable: volumes.keys().cloned().collect(),
             volumes,
             namespace: self.name_of(Site::Own),
+            hides_keys: self.handle.status.inputs.hides_keys,
             pin: self.pin().filter(|_| launch.vault.is_none()),
             state_limit: launch.vault.map(|_| STATE_LIMIT),
         };
@@ -284,7 +288,11 @@ impl Pass<'_> {
 impl<'a> Pass<'a> {
     fn reserve(&mut self, job: &ActiveJob) -> Result<Reservation<'a>, Standing> {
         let id = (self.name_of(Site::of(job)), job.name.clone());
-        self.waits_for_slot = !lock(&self.jobs.watched.slots).reserve(&id, &self.handle.key);
+        let mut slots = lock(&self.jobs.watched.slots);
+        if self.has_just_polled {
+            slots.put_first(&self.handle.key);
+        }
+        self.waits_for_slot = !slots.reserve(&id, &self.handle.key);
         if self.waits_for_slot {
             let cap = self.jobs.options.max_jobs;
             let message = format!("It waits for one of the {cap} Jobs that may run at once.");

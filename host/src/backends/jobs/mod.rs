@@ -106,6 +106,10 @@ struct Pass<'a> {
     /// What keeps the next Run from its Job, or that Job from its work.
     hindrance: Option<Standing>,
     waits_for_slot: bool,
+    /// Whether its last turn for a slot went on looking for the commit.
+    has_just_polled: bool,
+    /// Whether a second Stack waits for the state.
+    has_successor: bool,
 }
 
 /// Why something cannot be done now.
@@ -194,6 +198,8 @@ impl<'a> Pass<'a> {
             degraded: None,
             hindrance: None,
             waits_for_slot: false,
+            has_just_polled: false,
+            has_successor: false,
         }
     }
 

@@ -32,6 +32,7 @@ impl Pass<'_> {
         let tidied = self.tidy().await;
         self.put_up_with(tidied).await?;
         if self.spec().suspend {
+            self.forget_occasion();
             let suspended = Standing::stalled(Reason::Suspended, "The Stack is suspended.");
             return Ok(Observation::unknown(suspended.with_exit()));
         }
@@ -43,6 +44,7 @@ impl Pass<'_> {
             Ok(successor) => successor,
             Err(why) => return self.stand_back(why).await,
         };
+        self.has_successor = successor.is_some();
         let Current { resolved, digests } = self.current_inputs().await?;
         if let Some(why) = self.read_for_deletion(resolved.as_ref()).await? {
             return Ok(Observation::unknown(why));
@@ -97,13 +99,28 @@ impl Pass<'_> {
                 self.move_run(index, Phase::Superseded).await?;
             }
         }
-        if self.spec().backend.is_some()
-            && !self.handle.is_deleting()
-            && let Ok(resolved) = self.current_inputs().await?.resolved
-        {
-            self.read_in_a_job(&resolved, None).await?;
+        if self.spec().backend.is_none() || self.handle.is_deleting() {
+            return Ok(Observation::foreign(why));
         }
-        Ok(Observation::foreign(why))
+        let obstacle = match self.current_inputs().await?.resolved {
+            Ok(resolved) => self.read_in_a_job(&resolved, None).await?,
+            Err(why) => Some(why),
+        };
+        let known = self.handle.status.state.as_ref();
+        if known.is_some_and(|known| known.backend == self.backend_digest()) {
+            return Ok(Observation::foreign(why));
+        }
+        let reading =
+            Standing::reconciling(Reason::RunInProgress, "A Job is reading the new backend.");
+        let unreadable = self.read_failure().map(|why| {
+            Standing::stalled(
+                Reason::StateUnreadable,
+                format!("The new backend cannot be read: {why}"),
+            )
+        });
+        Ok(Observation::foreign(
+            obstacle.or(unreadable).unwrap_or(reading),
+        ))
     }
 
     /// The inputs, with a git source as the commit or the checkout to run.

@@ -7,21 +7,28 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
+use serde_json::json;
 
 use crate::api::stack::{Stack, StateStatus};
 use crate::cluster::Key;
+use crate::lifecycle::digest;
 
 /// The claims of all Stacks.
 #[derive(Default)]
 pub struct Owners {
     watched: BTreeMap<Key, Claim>,
     /// What this process has just found, which the watch is yet to bring back.
-    found: BTreeMap<Key, Option<Claim>>,
+    found: BTreeMap<Key, Claim>,
 }
 
 /// What one Stack says of its state.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
+    /// A digest of what the spec says of the state, which is all there is until a Job has looked.
+    spec: String,
+    is_unread: bool,
+    /// Whether it had its state before claims were recorded.
+    is_established: bool,
     location: Option<String>,
     lineage: Option<String>,
     /// Since when it has named this state, and since when it exists.
@@ -39,36 +46,48 @@ pub struct Owner {
 }
 
 impl Claim {
-    pub fn of(stack: &Stack, state: Option<&StateStatus>) -> Option<Self> {
-        let (state, created) = (state?, stack.creation_timestamp().map(|time| time.0));
-        let since = state.since.as_ref().and_then(|since| since.parse().ok());
-        Some(Self {
-            location: state.location.clone(),
-            lineage: state.lineage.clone(),
+    pub fn of(stack: &Stack, state: Option<&StateStatus>) -> Self {
+        let created = stack.creation_timestamp().map(|time| time.0);
+        let since = state.and_then(|state| state.since.as_ref()?.parse().ok());
+        Self {
+            spec: named_state(stack),
+            is_unread: state
+                .is_none_or(|state| state.location.is_none() && state.lineage.is_none()),
+            is_established: state.is_some() && since.is_none(),
+            location: state.and_then(|state| state.location.clone()),
+            lineage: state.and_then(|state| state.lineage.clone()),
             seniority: (since.or(created), created),
-            separate_from: state.separate_from.clone(),
+            separate_from: state.and_then(|state| state.separate_from.clone()),
             is_deleting: stack.metadata.deletion_timestamp.is_some(),
-        })
+        }
     }
 
     /// Whether the two have one location, and whether they have one lineage.
     fn shares(&self, other: &Self) -> (bool, bool) {
         let same = |ours: &Option<String>, theirs| ours.is_some() && ours == theirs;
+        // Two that have long run side by side on different backends were split on purpose.
+        let were_split = self.is_established && other.is_established && self.spec != other.spec;
+        let location = same(&self.location, &other.location);
         (
-            same(&self.location, &other.location),
-            same(&self.lineage, &other.lineage),
+            location,
+            same(&self.lineage, &other.lineage) && (location || !were_split),
         )
+    }
+
+    /// Whether one has yet to look at the state that the other's spec names too.
+    fn may_share(&self, other: &Self) -> bool {
+        self.spec == other.spec && (self.is_unread || other.is_unread)
     }
 }
 
 impl Owners {
-    /// Records what the watch saw, or with `None` that there is no claim. Returns whom it concerns.
+    /// Records what the watch saw, or with `None` that the Stack is gone. Returns whom it concerns.
     pub fn watch(&mut self, key: &Key, claim: Option<Claim>) -> Vec<Key> {
         let before = match claim.clone() {
             Some(claim) => self.watched.insert(key.clone(), claim),
             None => self.watched.remove(key),
         };
-        if self.found.get(key) == Some(&claim) {
+        if claim.is_none() || self.found.get(key) == claim.as_ref() {
             self.found.remove(key);
         }
         if before == claim {
@@ -80,15 +99,15 @@ impl Owners {
     }
 
     /// Records a claim before status has it, so that no other pass can get in between.
-    pub fn find(&mut self, key: &Key, claim: Option<Claim>) {
-        if self.watched.get(key) == claim.as_ref() {
+    pub fn find(&mut self, key: &Key, claim: Claim) {
+        if self.watched.get(key) == Some(&claim) {
             self.found.remove(key);
         } else {
             self.found.insert(key.clone(), claim);
         }
     }
 
-    /// The Stack is gone, or is no longer served by this process.
+    /// The Stack is no longer served by this process.
     pub fn forget(&mut self, key: &Key) {
         self.found.remove(key);
     }
@@ -107,8 +126,11 @@ impl Owners {
     /// lineage: anyone can guess a location, and would then hold up the owner's deletion.
     pub fn successor(&self, key: &Key, claim: &Claim) -> Option<&Key> {
         let waits = |junior @ (other, theirs): &(&Key, &Claim)| {
-            let counts = other.namespace == key.namespace || claim.shares(theirs).1;
-            counts && !theirs.is_deleting && yields(*junior, (key, claim))
+            let is_near = other.namespace == key.namespace;
+            // A rename creates and prunes at once, and the destroy's Job may be the faster.
+            let is_coming = is_near && theirs.is_unread && theirs.spec == claim.spec;
+            let has_come = (is_near || claim.shares(theirs).1) && yields(*junior, (key, claim));
+            !theirs.is_deleting && (is_coming || has_come)
         };
         self.sharing(key, claim).find(waits).map(|(other, _)| other)
     }
@@ -118,14 +140,30 @@ impl Owners {
         key: &Key,
         claim: &Claim,
     ) -> impl Iterator<Item = (&'a Key, &'a Claim)> {
-        let found = (self.found.iter()).filter_map(|(other, claim)| Some((other, claim.as_ref()?)));
         let watched = self
             .watched
             .iter()
             .filter(|(other, _)| !self.found.contains_key(other));
-        (found.chain(watched))
-            .filter(move |(other, theirs)| *other != key && claim.shares(theirs) != (false, false))
+        (self.found.iter().chain(watched)).filter(move |(other, theirs)| {
+            *other != key && (claim.shares(theirs) != (false, false) || claim.may_share(theirs))
+        })
     }
+}
+
+/// A digest of the spec's words for its state. Two Stacks with the same most likely mean one state.
+fn named_state(stack: &Stack) -> String {
+    let spec = &stack.spec;
+    let named = match &spec.backend {
+        None => json!([
+            stack.namespace(),
+            spec.state_name.clone().unwrap_or(stack.name_any())
+        ]),
+        Some(backend) if backend.from_source || spec.pulumi.is_some() => {
+            json!([backend, spec.workspace, spec.pulumi, spec.source])
+        }
+        Some(backend) => json!([backend, spec.workspace]),
+    };
+    digest([named.to_string()])[..24].to_owned()
 }
 
 /// How status and messages name a Stack.
@@ -136,7 +174,8 @@ pub fn name(key: &Key) -> String {
 /// Whether the first Stack must leave a state that the two share to the second.
 fn yields(junior: (&Key, &Claim), senior: (&Key, &Claim)) -> bool {
     let is_separate = junior.1.separate_from == Some(name(senior.0)) && !is_certain(junior, senior);
-    (senior.1.seniority, senior.0) < (junior.1.seniority, junior.0) && !is_separate
+    let shares = junior.1.shares(senior.1) != (false, false);
+    shares && (senior.1.seniority, senior.0) < (junior.1.seniority, junior.0) && !is_separate
 }
 
 /// A state that is split in two has one lineage at two locations. A location can mean two things
@@ -176,7 +215,7 @@ mod tests {
         let first = stack("a/z", 1, "here", Some("l"));
         let copy = stack("a/copy", 2, "here", None);
         let mut owners = owners(&[&first]);
-        owners.find(&copy.0, Some(copy.1.clone()));
+        owners.find(&copy.0, copy.1.clone());
 
         assert_eq!(owners.owner(&first.0, &first.1), None);
         assert_eq!(owners.owner(&copy.0, &copy.1).unwrap().key, first.0);
@@ -197,6 +236,18 @@ mod tests {
                 is_owned
             );
         }
+    }
+
+    #[test]
+    fn two_stacks_that_ran_on_a_split_state_before_claims_were_recorded_go_on() {
+        let mut pair = [
+            stack("a/one", 1, "here", Some("l")),
+            stack("a/two", 2, "there", Some("l")),
+        ];
+        for (key, claim) in &mut pair {
+            (claim.spec, claim.is_established) = (name(key), true);
+        }
+        assert_eq!(owners(&[&pair[0]]).owner(&pair[1].0, &pair[1].1), None);
     }
 
     #[test]

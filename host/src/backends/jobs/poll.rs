@@ -13,7 +13,7 @@ use crate::cluster::Cause;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Reason, Standing, digest};
 use crate::mutex::lock;
-use crate::runner::git::{self, Reference};
+use crate::runner::git::{self, Reference, Repository};
 use crate::runner::order::{Code, Remote};
 
 /// The name of the input that is the commit.
@@ -24,6 +24,8 @@ const EVERY_IN_A_JOB: Duration = Duration::from_secs(600);
 const AFTER_FAILURE: Duration = Duration::from_secs(60);
 /// How long a pass waits for a look that something depends on. A silent server must not hold workers.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// A look that was made for a Job serves it at least this long, or a short interval would starve it.
+const SERVES: Duration = Duration::from_secs(30);
 
 /// The looks for a new commit of one reference.
 pub struct Poll {
@@ -69,7 +71,7 @@ impl Pass<'_> {
             self.memo.poll = None;
             return None;
         }
-        let in_a_job = self.jobs.options.poll_git_in_jobs || !remote.repository().is_http();
+        let in_a_job = self.polls_in_a_job();
         let is_first = self.last_poll(&reference).is_none();
         if is_first {
             self.memo.poll = Some(Poll::new(&reference));
@@ -81,14 +83,15 @@ impl Pass<'_> {
         let is_news = !in_a_job && (is_first || self.handle.cause == Cause::Edited);
         let is_asked = lock(&self.jobs.watched.commits).is_asked(&self.handle.key);
         let is_urgent = is_unknown || is_news || is_asked || self.needs_a_look();
-        if is_urgent || self.until_poll(in_a_job).is_zero() {
+        let is_routine = self.occasion().is_none() && self.until_poll().is_zero();
+        if is_urgent || is_routine {
             if in_a_job {
                 return Some(remote.clone());
             }
             self.look(remote, is_urgent).await;
         }
         self.handle
-            .wake_after(self.until_poll(in_a_job).max(Duration::from_secs(1)));
+            .wake_after(self.until_poll().max(Duration::from_secs(1)));
         None
     }
 
@@ -99,12 +102,39 @@ impl Pass<'_> {
             || (self.occasion().is_some() && self.memo.poll.as_ref().is_some_and(is_open))
     }
 
-    /// Whether no look has been made for the next Run's Job, and one must be.
-    pub(super) fn needs_a_look(&self) -> bool {
+    /// Whether the next Run's Job needs a look, and has had none or none lately.
+    fn needs_a_look(&self) -> bool {
         let occasion = self.occasion();
-        let is_unmade =
-            |poll: &Poll| poll.occasion != occasion || (!poll.is_answered && poll.news.is_none());
+        let is_unmade = |poll: &Poll| {
+            let is_old = self.until_poll().is_zero()
+                && (poll.failure.is_some() || poll.at.elapsed() > SERVES);
+            poll.occasion != occasion || (poll.news.is_none() && (!poll.is_answered || is_old))
+        };
         occasion.is_some() && self.memo.poll.as_ref().is_some_and(is_unmade)
+    }
+
+    /// Whatever look was made for the next Job no longer counts.
+    pub(super) fn forget_occasion(&mut self) {
+        if let Some(poll) = &mut self.memo.poll {
+            poll.occasion = None;
+        }
+    }
+
+    fn polls_in_a_job(&self) -> bool {
+        let is_http = |url: &str| {
+            Repository {
+                url: url.to_owned(),
+                ..Repository::default()
+            }
+            .is_http()
+        };
+        self.jobs.options.poll_git_in_jobs
+            || !self
+                .spec()
+                .source
+                .git
+                .as_ref()
+                .is_some_and(|git| is_http(&git.url))
     }
 
     /// Notes that a look begins now.
@@ -255,7 +285,7 @@ impl Pass<'_> {
         }
     }
 
-    fn until_poll(&self, in_a_job: bool) -> Duration {
+    fn until_poll(&self) -> Duration {
         let Some(last) = &self.memo.poll else {
             return Duration::ZERO;
         };
@@ -266,7 +296,7 @@ impl Pass<'_> {
                 .parse::<runwarden_sdk::time::Duration>()
                 .ok()
         });
-        let default = if in_a_job {
+        let default = if self.polls_in_a_job() {
             EVERY_IN_A_JOB
         } else {
             EVERY_OVER_HTTP

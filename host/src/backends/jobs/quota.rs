@@ -21,9 +21,17 @@ use crate::lifecycle::{Reason, Standing};
 const AFTER_PRUNING: Duration = Duration::from_secs(2);
 const WHILE_FULL: Duration = Duration::from_secs(15);
 
-/// Whether a ResourceQuota refused the request.
+/// Whether a ResourceQuota refused the request, for want of room that history takes up.
 pub fn is_exceeded(error: &Error) -> bool {
-    matches!(error, Error::Request { .. }) && error.to_string().contains("exceeded quota")
+    let text = error.to_string();
+    let limited = text
+        .split_once("exceeded quota")
+        .map(|(_, rest)| rest)
+        .unwrap_or_default();
+    let is_history = ["secrets=", "jobs.batch="]
+        .iter()
+        .any(|kind| limited.contains(kind));
+    matches!(error, Error::Request { .. }) && is_history
 }
 
 impl Pass<'_> {

@@ -243,6 +243,10 @@ impl Pass<'_> {
             };
             self.update_run(index, finish).await?;
         }
+        self.has_just_polled = job.step == JobStep::Poll;
+        if let Some(hides_keys) = outcome.and_then(|outcome| outcome.hides_keys) {
+            self.handle.status.inputs.hides_keys = hides_keys;
+        }
         let failure = ending.error().map(|error| error.text.unwrap_or_default());
         match (job.step, failure) {
             (JobStep::Poll, Some(why)) => self.note_poll(&job.subject, Err(why)),

@@ -36,6 +36,12 @@ impl Slots {
         true
     }
 
+    /// Puts a Stack at the head of the line.
+    pub fn put_first(&mut self, stack: &Key) {
+        self.waiting.retain(|other| other != stack);
+        self.waiting.push_front(stack.clone());
+    }
+
     /// Counts a Job that exists and has not finished.
     pub fn occupy(&mut self, job: JobId, stack: Key) {
         self.taken.insert(job, stack);

@@ -143,24 +143,31 @@ impl Pass<'_> {
         let (key, stack) = (self.handle.key.clone(), self.handle.object().clone());
         let mut all = lock(&self.jobs.watched.owners);
         let Some(known) = &mut self.handle.status.state else {
-            all.find(&key, None);
+            all.find(&key, StateClaim::of(&stack, None));
             return Ok(None);
         };
         let acknowledged = annotations::value(stack.annotations(), ACKNOWLEDGE);
         if acknowledged.is_some() && acknowledged == known.owned_by.as_deref() {
             known.separate_from.clone_from(&known.owned_by);
         }
-        let claim = StateClaim::of(&stack, Some(known)).unwrap_or_default();
-        all.find(&key, Some(claim.clone()));
+        let claim = StateClaim::of(&stack, Some(known));
+        all.find(&key, claim.clone());
         let owner = all.owner(&key, &claim);
-        known.owned_by = owner.as_ref().map(|owner| owners::name(&owner.key));
-        let (Some(owner), Some(name)) = (owner, known.owned_by.clone()) else {
+        // A copy that is deleted along with its original must not take over just to destroy.
+        let is_leaving =
+            stack.metadata.deletion_timestamp.is_some() && known.separate_from != known.owned_by;
+        let earlier = known.owned_by.take().filter(|_| is_leaving);
+        known.owned_by = owner
+            .as_ref()
+            .map(|owner| owners::name(&owner.key))
+            .or(earlier);
+        let Some(name) = known.owned_by.clone() else {
             let successor = all.successor(&key, &claim);
             return Ok(successor.map(|key| format!("The Stack {}", owners::name(key))));
         };
         let message = format!("The Stack {name} already manages this state.");
         let mut why = Standing::stalled(Reason::AlreadyOwned, message).with_exit();
-        if owner.may_be_separate {
+        if owner.is_some_and(|owner| owner.may_be_separate) {
             why.message += &format!(
                 " If the two are separate states, as after one was split, set the annotation {ACKNOWLEDGE} to \"{name}\"."
             );

@@ -96,14 +96,16 @@ impl Watched {
             let (key, stack) = match change {
                 Change::Applied(stack) => (Key::of(Kind::Stack, &stack.metadata), Some(stack)),
                 Change::Deleted { namespace, name } => {
-                    let key = Key::new(Kind::Stack, namespace, name);
-                    lock(&self.owners).forget(&key);
-                    (key, None)
+                    (Key::new(Kind::Stack, namespace, name), None)
                 }
                 Change::Listed => return listed(),
             };
-            let claim =
-                stack.and_then(|stack| Claim::of(stack, stack.status.as_ref()?.state.as_ref()));
+            let claim = stack.map(|stack| {
+                Claim::of(
+                    stack,
+                    stack.status.as_ref().and_then(|it| it.state.as_ref()),
+                )
+            });
             wake(queue, lock(&self.owners).watch(&key, claim));
             wake(queue, lock(&self.graph).set(&key, stack.map(node)));
         });

@@ -39,6 +39,11 @@ pub trait Engine: Send + Sync {
         Vec::new()
     }
 
+    /// Whether instance keys may come from a Secret. They outlast the code that made them.
+    fn hides_keys(&self) -> bool {
+        false
+    }
+
     /// Plans, and changes nothing. `None` means that there is nothing to apply.
     async fn plan(&self, request: &Request) -> Result<Option<Planned>, Error>;
 

@@ -27,6 +27,8 @@ pub struct Setup {
     pub current: Vec<Variable>,
     /// The values in the environment that came from Secrets.
     pub secrets: Vec<String>,
+    /// What [`super::Engine::hides_keys`] said after the last plan.
+    pub hides_keys: bool,
     /// Where the state is kept.
     pub backend: Backend,
     /// The folders that outlive the process. State in a file anywhere else is refused.

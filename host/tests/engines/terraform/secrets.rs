@@ -9,6 +9,7 @@ use super::local;
 use crate::bench::{fails, listed, read};
 
 both!(
+    a_replacement_that_a_new_mark_may_have_caused_needs_a_person,
     only_the_variable_that_cannot_be_marked_loses_its_mark,
     a_modules_own_message_shows_nothing_that_is_derived_from_a_secret,
     a_secret_that_a_failing_apply_has_made_is_in_neither_log_nor_error,
@@ -89,4 +90,21 @@ fn a_secret_that_a_failing_apply_has_made_is_in_neither_log_nor_error(engine: En
 
     let password = read(bench.volume("made"));
     assert!(!(error.to_string() + &step.console.tail()).contains(password.trim()));
+}
+
+fn a_replacement_that_a_new_mark_may_have_caused_needs_a_person(engine: Engine) {
+    let module = r#"
+        variable "password" {}
+        resource "terraform_data" "setting" { input = var.password }
+        resource "terraform_data" "server" {
+          lifecycle { replace_triggered_by = [terraform_data.setting] }
+        }"#;
+    let mut bench = local(engine, module);
+    bench.set("password", "hunter2");
+    bench.run(Apply);
+
+    bench.set("password", "hunter2").sensitive = true;
+    assert!(bench.changes(Apply).summary.needs_person.is_some());
+    bench.set("password", "rotated").sensitive = true;
+    assert_eq!(bench.changes(Apply).summary.needs_person, None);
 }

@@ -14,6 +14,7 @@ mod variables;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -44,6 +45,7 @@ pub struct Terraform {
     variables_file: String,
     location: Option<Location>,
     has_plan: bool,
+    hides_keys: AtomicBool,
 }
 
 /// Reads an OpenTofu or Terraform state file; `None` if it is blank. An encrypted one is an error.
@@ -99,6 +101,7 @@ pub async fn prepare(
     let mut engine = Terraform {
         program,
         console: console.clone(),
+        hides_keys: setup.hides_keys.into(),
         setup,
         root,
         modules: Vec::new(),
@@ -123,6 +126,10 @@ impl Engine for Terraform {
             .filter(|name| self.root.is_ephemeral(name))
             .map(str::to_owned)
             .collect()
+    }
+
+    fn hides_keys(&self) -> bool {
+        self.hides_keys.load(Ordering::Relaxed)
     }
 
     async fn plan(&self, request: &Request) -> Result<Option<Planned>, Error> {

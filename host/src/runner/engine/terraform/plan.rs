@@ -1,8 +1,9 @@
 //! Makes a plan with the secret variables marked, and keeps what is derived from them out of it.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
 
-use runwarden_sdk::Operation;
+use runwarden_sdk::{Operation, Plan};
 use serde_json::{Value, json};
 
 use super::installed::{self, MODULES};
@@ -14,7 +15,7 @@ use crate::lifecycle::{add_warnings, terraform_plan};
 use crate::runner::engine::carried::Snapshot;
 use crate::runner::engine::plan_files::PlanFiles;
 use crate::runner::engine::process::Finished;
-use crate::runner::engine::{Error, Planned, Request, configuration};
+use crate::runner::engine::{Engine, Error, Planned, Request, configuration};
 use crate::runner::folder;
 
 pub async fn make(engine: &Terraform, request: &Request) -> Result<Option<Planned>, Error> {
@@ -33,8 +34,10 @@ pub async fn make(engine: &Terraform, request: &Request) -> Result<Option<Planne
     let secret = engine.secret_variables();
     let mut marks = Marks::of(secret.clone());
     let (finished, stream) = loop {
-        let (finished, stream) =
-            attempt(engine, request, &marks, marks.variables == secret).await?;
+        engine
+            .hides_keys
+            .fetch_or(marks.variables != secret, Ordering::Relaxed);
+        let (finished, stream) = attempt(engine, request, &marks).await?;
         match revised(engine, &marks, &stream.errors).await? {
             Some(revised) => marks = revised,
             None => break (finished, stream),
@@ -42,9 +45,7 @@ pub async fn make(engine: &Terraform, request: &Request) -> Result<Option<Planne
     };
     // An instance key that is in neither the code nor a plain variable may come of an unmarked secret.
     let hide_keys = |addresses: &mut dyn Iterator<Item = &str>| -> Vec<String> {
-        let keys = addresses
-            .filter(|_| marks.variables != secret)
-            .flat_map(quoted);
+        let keys = addresses.filter(|_| engine.hides_keys()).flat_map(quoted);
         let mut keys = BTreeSet::from_iter(keys.map(|(_, key)| key));
         keys.retain(|key| !engine.is_public(key));
         console.guard(&keys);
@@ -67,6 +68,10 @@ pub async fn make(engine: &Terraform, request: &Request) -> Result<Option<Planne
         .map_err(|error| Error::unreadable("the plan", &error))?;
     let planned = state::planned(&json).map_err(|error| Error::unreadable("the plan", &error))?;
     keys.extend(hide_keys(&mut planned.addresses.iter().map(String::as_str)));
+    let covers_all = request.targets.is_empty() && marks.variables == secret;
+    engine
+        .hides_keys
+        .fetch_and(!(covers_all && keys.is_empty()), Ordering::Relaxed);
     console.hide(&planned.secrets);
     console.say(&warnings);
     let brief = |warning: &Value| {
@@ -83,15 +88,8 @@ pub async fn make(engine: &Terraform, request: &Request) -> Result<Option<Planne
         ))
     };
     add_warnings(&mut summary, stream.warnings.iter().map(brief));
-    let deletes = summary
-        .counts
-        .as_ref()
-        .is_some_and(|counts| counts.delete > 0);
-    if deletes && request.operation == Operation::Apply && root.declares_nothing() {
-        let folder = configuration::place(&setup.folder);
-        summary.needs_person = Some(format!(
-            "{folder} declares no resource, and the plan deletes everything"
-        ));
+    if request.operation == Operation::Apply {
+        summary.needs_person = doubt(engine, &summary, planned.only_marks && !secret.is_empty());
     }
     let text = String::from_utf8_lossy(&show(engine, "-no-color").await?).into_owned();
     let text = console.redact(&format!("{text}\n{warnings}"));
@@ -108,14 +106,28 @@ pub async fn make(engine: &Terraform, request: &Request) -> Result<Option<Planne
     Ok(Some(made))
 }
 
+/// Why a plan that destroys something may not be what anybody meant.
+fn doubt(engine: &Terraform, plan: &Plan, only_marks: bool) -> Option<String> {
+    let counts = plan.counts.as_ref()?;
+    if counts.delete > 0 && engine.root.declares_nothing() {
+        let folder = configuration::place(&engine.setup.folder);
+        return Some(format!(
+            "{folder} declares no resource, and the plan deletes everything"
+        ));
+    }
+    // To `replace_triggered_by` and `depends_on`, a new mark is a change like any other.
+    (counts.replace > 0 && only_marks).then(|| {
+        "the plan replaces a resource, perhaps only because a value from a Secret is newly marked sensitive".to_owned()
+    })
+}
+
 async fn attempt<'a>(
     engine: &'a Terraform,
     request: &Request,
     marks: &Marks,
-    all_marked: bool,
 ) -> Result<(Finished, Stream<'a>), Error> {
     mark(engine, marks)?;
-    let mut stream = Stream::new(&engine.console, all_marked);
+    let mut stream = Stream::new(&engine.console, !engine.hides_keys());
     let call = engine
         .program
         .call(&["plan", "-no-color", "-json", "-detailed-exitcode"]);

@@ -60,6 +60,8 @@ pub struct Planned {
     pub addresses: Vec<String>,
     /// The values that it marks as sensitive.
     pub secrets: Vec<String>,
+    /// Whether it updates a resource only to mark a value.
+    pub only_marks: bool,
 }
 
 pub fn planned(json: &[u8]) -> serde_json::Result<Planned> {
@@ -87,6 +89,8 @@ pub fn planned(json: &[u8]) -> serde_json::Result<Planned> {
             .addresses
             .extend(addresses.into_iter().flatten().map(str::to_owned));
         let change = &resource["change"];
+        planned.only_marks |=
+            change["actions"][0] == "update" && change["before"] == change["after"];
         planned
             .secrets
             .extend(marked(&change["after"], &change["after_sensitive"]));
