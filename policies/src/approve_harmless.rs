@@ -77,7 +77,7 @@ impl ApproveHarmless {
         let sensitive = plan.moves.iter().filter(|moved| {
             [&moved.r#type, &moved.from, &moved.to]
                 .iter()
-                .any(|name| self.sensitive.matches(name))
+                .any(|name| self.sensitive.may_match(name))
         });
         if let Some(moved) = name_some(sensitive, |moved: &Move| moved.from.clone()) {
             return Some(format!("it would move {moved}"));
@@ -96,7 +96,7 @@ impl ApproveHarmless {
                     && (plan.moved_from(&change.address))
                         .is_none_or(|from| self.disposable.matches(from))
         };
-        !self.sensitive.selects(change)
+        !(self.sensitive.matches(&change.r#type) || self.sensitive.may_match(&change.address))
             && (listed(change.action) && (!imports || listed(ChangeAction::Import)) || disposable())
     }
 }

@@ -59,6 +59,14 @@ impl Patterns {
         self.0.iter().any(|pattern| pattern.matches(text))
     }
 
+    /// Whether one of them could match an address in which secret keys or names are blanked.
+    pub fn may_match(&self, address: &str) -> bool {
+        let blanked = |pattern: &WildMatch| {
+            WildMatch::new(&without_keys(&pattern.to_string())).matches(address)
+        };
+        self.matches(address) || (address.contains("[redacted]") && self.0.iter().any(blanked))
+    }
+
     /// Whether one of them matches the resource's type or its address.
     pub fn selects(&self, change: &Change) -> bool {
         self.matches(&change.r#type) || self.matches(&change.address)
@@ -69,6 +77,15 @@ impl From<Vec<String>> for Patterns {
     fn from(patterns: Vec<String>) -> Self {
         Self(patterns.iter().map(|text| WildMatch::new(text)).collect())
     }
+}
+
+/// A pattern that takes any instance key, or any name at the end of a URN.
+fn without_keys(pattern: &str) -> String {
+    if let Some((types, _)) = pattern.rsplit_once("::") {
+        return format!("{types}::*");
+    }
+    let parts = pattern.split('"').enumerate();
+    Vec::from_iter(parts.map(|(index, part)| if index % 2 == 1 { "*" } else { part })).join("\"")
 }
 
 /// A check for `Policy::validate`.

@@ -32,6 +32,11 @@ cases:
     step: review
     given: {plan: {changes: [{action: update, detail: import-first, address: a.b}]}}
     expect: hold
+  - name: a key that is blanked may be the sensitive one
+    settings: {sensitive: ['module.env["prod"].*']}
+    step: review
+    given: {plan: {changes: [{action: update, address: 'module.env["[redacted]"].a.b'}]}}
+    expect: hold
   - name: a sensitive resource may not be moved
     settings: {sensitive: [a.db]}
     step: review

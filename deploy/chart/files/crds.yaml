@@ -982,6 +982,13 @@ spec:
                 description: The last value of the annotation runwarden.io/run that was acted on.
                 nullable: true
                 type: string
+              secretOutputs:
+                description: >-
+                  The outputs that are in the Secret only because they were found to hold a
+                  Secret's value.
+                items:
+                  type: string
+                type: array
               sshKeyID:
                 description: The id of the SSH key that was last assigned.
                 nullable: true
@@ -1800,6 +1807,11 @@ spec:
                       type: string
                     description: Inputs that count only once they differ from what they first were.
                     type: object
+                  hidesKeys:
+                    description: >-
+                      Whether instance keys in the state may come from a Secret, even if the code no
+                      longer makes them.
+                    type: boolean
                 type: object
               interrupted:
                 description: The last Job that ended with no result, or with no Run left to record it.

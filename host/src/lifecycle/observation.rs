@@ -183,7 +183,7 @@ impl Observation {
             tracked_vanished: true,
             ..Self::default()
         };
-        absent.state.resources = Some(0);
+        (absent.state.resources, absent.state.ever_applied) = (Some(0), Some(false));
         absent
     }
 

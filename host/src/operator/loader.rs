@@ -170,6 +170,10 @@ impl Loader {
             }
             return self.wake_users(namespace, false);
         };
+        // Objects note nothing of a policy while it loads, so the end of that must count as a change.
+        if self.library.is_platform(&source.namespace) {
+            self.wake_users(&source.namespace, false);
+        }
         let load = tokio::spawn(self.clone().load(ticket, source, about));
         if !self.first_loads.is_closed() {
             self.first_loads.spawn(timeout(FIRST_LOAD, load));

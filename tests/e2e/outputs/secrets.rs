@@ -124,6 +124,46 @@ fn text_is_withheld_where_a_variable_set_has_a_sensitive_value() {
 }
 
 #[test]
+fn a_denial_is_not_retried_although_its_text_is_withheld() {
+    let world = World::start();
+    let set = world.hcp.add_global_variable_set("credentials");
+    world.hcp.add_sensitive_variable(&set, "password");
+    let demo = ready(&world, workspace("demo"));
+    let denied = Script::default().fail(Phase::Plan, "api error AccessDenied: canary may not");
+    world.hcp.script_always("demo", denied);
+
+    request_run(&demo, "1");
+
+    assert_eq!(
+        demo.wait_stalled("RunFailed")["status"]["run"]["attempts"],
+        1
+    );
+    assert_nowhere(&world, "canary");
+}
+
+#[test]
+fn an_output_stays_in_the_secret_after_its_value_is_rotated_and_forgotten() -> Result<()> {
+    let world = World::start();
+    let demo = with_secret(&world, "canary-1");
+    let state = Configuration::resources(1).output("url", "postgres://app:canary-1@db");
+    world.hcp.set_state("demo", state.clone())?;
+    demo.wait_for("has noted the output", |seen| {
+        seen["status"]["secretOutputs"] == json!(["url"])
+    });
+
+    world.operator.kill();
+    set_value(&world, "rotated-2");
+    world.hcp.set_state("demo", state.output("zone", "a"))?;
+    world.operator.restart();
+
+    world
+        .object("ConfigMap", "demo-outputs")
+        .wait_text("/data/zone", "a");
+    assert_nowhere(&world, "canary");
+    Ok(())
+}
+
+#[test]
 fn an_output_that_holds_a_secrets_value_goes_to_the_secret() -> Result<()> {
     let world = World::start();
     with_secret(&world, "canary-1");

@@ -30,6 +30,9 @@ pub struct WorkspaceStatus {
     /// The configuration version that was current when the repository or branch last changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outdated_configuration_version: Option<String>,
+    /// The outputs that are in the Secret only because they were found to hold a Secret's value.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_outputs: Vec<String>,
     /// The workspace's current run, whoever started it. During deletion, the destroy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_status: Option<RunStatus>,

@@ -205,7 +205,7 @@ impl Reader<'_> {
                 let withheld = self.secrets.why_withheld(self.handle, run).await;
                 match self.or_nothing("the list of variable sets", withheld)? {
                     Some(None) => error,
-                    why => errors::of_class(error.class, why.flatten()),
+                    why => errors::withhold(&error, why.flatten()),
                 }
             }
         };

@@ -100,7 +100,7 @@ struct Attributes {
 }
 
 async fn refresh(
-    handle: &Handle<Workspace>,
+    handle: &mut Handle<Workspace>,
     receipt: &mut Receipt,
     client: &Client,
     snapshot: &Snapshot,
@@ -121,9 +121,14 @@ async fn refresh(
             _ => error.standing(),
         })
     })?;
-    let redactor = secrets.redactor();
-    for output in &mut outputs {
-        output.sensitive = output.sensitive || holds_secret(&output.value, &redactor);
+    let (redactor, is_known) = (secrets.in_outputs(), secrets.were_applied(handle));
+    // A value that has been rotated stays in the state until an apply, and can no longer be found.
+    let earlier = std::mem::take(&mut handle.status.secret_outputs);
+    for output in outputs.iter_mut().filter(|output| !output.sensitive) {
+        if holds_secret(&output.value, &redactor) || (!is_known && earlier.contains(&output.name)) {
+            output.sensitive = true;
+            handle.status.secret_outputs.push(output.name.clone());
+        }
     }
     Ok(handle
         .publish_outputs(version, &[("workspaceID", &snapshot.id)], &outputs)

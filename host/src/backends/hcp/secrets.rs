@@ -14,7 +14,7 @@ use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::SHOW_LOG_TEXT;
 use crate::cluster::Handle;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::redact::quoted;
+use crate::lifecycle::redact::{credentials, quoted};
 use crate::lifecycle::{ObservedRun, Redactor};
 
 /// The secret values of the latest inputs, by their digest. A run keeps those that it began with.
@@ -58,17 +58,23 @@ impl Notes {
 impl Secrets<'_> {
     /// Finds every value that is known.
     pub fn redactor(&self) -> Redactor {
-        let current = self
-            .inputs
-            .secrets()
-            .filter_map(|input| input.value.as_ref());
+        Redactor::new(self.values())
+    }
+
+    /// Finds what no output in the ConfigMap may repeat.
+    pub fn in_outputs(&self) -> Redactor {
+        Redactor::new(self.values().flat_map(credentials))
+    }
+
+    /// Whether the values that the last full apply was given are known.
+    pub fn were_applied(&self, handle: &Handle<Workspace>) -> bool {
+        (handle.memory().applied.as_ref()).is_some_and(|digest| self.notes.has(digest))
+    }
+
+    fn values(&self) -> impl Iterator<Item = &str> {
+        let current = (self.inputs.secrets()).filter_map(|input| input.value.as_ref());
         let earlier = self.notes.0.iter().flat_map(|(_, values)| values);
-        Redactor::new(
-            current
-                .chain(earlier)
-                .chain([&self.session.token])
-                .map(ExposeSecret::expose_secret),
-        )
+        (current.chain(earlier).chain([&self.session.token])).map(ExposeSecret::expose_secret)
     }
 
     /// Whether the workspace has been given a value that can no longer be read from its Secret.

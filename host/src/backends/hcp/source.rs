@@ -55,7 +55,7 @@ pub async fn version(
     let ingress = (version.as_ref())
         .and_then(|version| included.get::<Ingress>(&version.related("ingress-attributes")?))
         .map_or_else(Ingress::default, |ingress| ingress.attributes);
-    let fits = vcs.and_then(|vcs| ingress.is_of(vcs, outdated.is_some()));
+    let fits = vcs.and_then(|vcs| ingress.is_of(vcs, outdated == Some(&current.id)));
     let status = version.and_then(|version| version.attributes.status);
     let id = current.id;
     match (fits.unwrap_or(outdated != Some(&id)), status.as_deref()) {
@@ -79,11 +79,11 @@ const SIDELOADS: &str =
 
 impl Ingress {
     /// Whether it is the spec's repository and branch; `None` if the server does not say enough.
-    fn is_of(&self, vcs: &VersionControl, spec_has_changed: bool) -> Option<bool> {
+    fn is_of(&self, vcs: &VersionControl, is_outdated: bool) -> Option<bool> {
         let branch = match vcs.branch.as_deref().filter(|name| !name.is_empty()) {
             Some(wanted) => self.branch.as_ref().map(|found| found == wanted),
             // Nothing promises that every provider sets this flag, so alone it holds no run.
-            None => self.on_default_branch.filter(|on| *on || spec_has_changed),
+            None => self.on_default_branch.filter(|on| *on || is_outdated),
         };
         let repositories = self.identifier.as_ref().zip(vcs.repository.as_ref());
         let repository = repositories.map(|(found, wanted)| found.eq_ignore_ascii_case(wanted));

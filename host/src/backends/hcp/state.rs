@@ -137,6 +137,7 @@ impl Reading {
                 notes.counted = Some((version.id, count));
                 self.resources = Some(count);
             }
+            Err(error) if error.is_transient() => return Err(error),
             // A server that leaves the state out of a workspace may leave its resources out too.
             Err(_) if polled != CurrentState::Unknown && listed.is_some() => {
                 self.resources = listed

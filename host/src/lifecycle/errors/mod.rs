@@ -43,6 +43,18 @@ pub fn of_class(class: ErrorClass, text: Option<String>) -> RunError {
     error
 }
 
+/// The same error with a note in place of its text. What a retry is judged on stays.
+pub fn withhold(error: &RunError, note: Option<String>) -> RunError {
+    let errors = diagnostics(error.text.as_deref().unwrap_or_default(), error.class);
+    let note = match note {
+        note if errors.iter().any(|it| it.forbidden) => {
+            Some(format!("Permission denied. {}", note.unwrap_or_default()))
+        }
+        note => note,
+    };
+    of_class(error.class, note)
+}
+
 /// Gives each run's error the diagnostics that its text holds, unless it has some already.
 pub fn add_diagnostics(input: &mut Input) {
     let runs = &mut input.runs;

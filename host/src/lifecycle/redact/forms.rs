@@ -47,6 +47,23 @@ pub fn parts(value: &str) -> Vec<String> {
     }
 }
 
+/// What of a value no output may repeat: all of it, unless it is a cloud's key file. That names its
+/// project and hosts too, which are in every resource's id.
+pub fn credentials(value: &str) -> Vec<String> {
+    let is_secret = |name: &str| {
+        ["key", "pass", "secret", "token"]
+            .iter()
+            .any(|word| name.to_lowercase().contains(word))
+    };
+    match serde_json::from_str::<serde_json::Map<String, Value>>(value) {
+        Ok(fields) if fields.contains_key("private_key") || fields.contains_key("clientSecret") => {
+            let secret = fields.iter().filter(|(name, _)| is_secret(name));
+            secret.map(|(_, value)| value.to_string()).collect()
+        }
+        _ => vec![value.to_owned()],
+    }
+}
+
 /// The value as it is, and as JSON, Go and HCL write it between quotes.
 pub fn quotations(value: &str) -> Vec<String> {
     let json = Value::from(value).to_string();

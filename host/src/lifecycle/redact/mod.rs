@@ -9,6 +9,7 @@ use std::sync::OnceLock;
 
 use runwarden_sdk::Plan;
 
+pub use self::forms::credentials;
 use self::index::Index;
 use super::text::strip_escapes;
 

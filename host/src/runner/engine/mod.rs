@@ -67,7 +67,13 @@ pub async fn prepare(
 ) -> Result<Box<dyn Engine>, Error> {
     use runwarden_sdk::Engine::{OpenTofu, Pulumi, Terraform};
 
-    console.hide(&setup.secrets);
+    let variables = setup.variables.iter().chain(&setup.current);
+    console.hide(
+        variables
+            .filter(|it| it.sensitive)
+            .map(|it| &it.value)
+            .chain(&setup.secrets),
+    );
     console.guard(setup.guarded());
     let saved = saved.map(PlanFiles::open).transpose()?;
     Ok(match setup.engine {

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::lifecycle::redact::quoted;
+use crate::lifecycle::redact::{credentials, quoted};
 
 /// Where an engine works, and on what.
 #[derive(Clone, Default)]
@@ -102,7 +102,7 @@ impl Setup {
         for variable in
             (self.variables.iter().chain(&self.current)).filter(|variable| variable.sensitive)
         {
-            secrets.push(variable.value.clone());
+            secrets.extend(credentials(&variable.value));
             if variable.hcl {
                 secrets.extend(quoted(&variable.value).into_iter().map(|(_, text)| text));
             }
@@ -115,20 +115,4 @@ impl Setup {
 /// however many `$` or `%` come before it.
 pub fn without_templates(quoted: &str) -> String {
     quoted.replace("${", "$\\u007b").replace("%{", "%\\u007b")
-}
-
-/// The value itself, unless it is a key file. Its project, hosts and the like are in every resource's id.
-fn credentials(value: &str) -> Vec<String> {
-    let is_secret = |name: &str| {
-        ["key", "pass", "secret", "token"]
-            .iter()
-            .any(|word| name.to_lowercase().contains(word))
-    };
-    match serde_json::from_str::<BTreeMap<String, Value>>(value) {
-        Ok(fields) if fields.contains_key("private_key") || fields.contains_key("clientSecret") => {
-            let secret = fields.iter().filter(|(name, _)| is_secret(name));
-            secret.map(|(_, value)| value.to_string()).collect()
-        }
-        _ => vec![value.to_owned()],
-    }
 }
