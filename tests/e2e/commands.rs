@@ -376,7 +376,8 @@ fn a_protected_deletion_goes_on_after_the_offered_command() {
 #[test]
 fn a_closed_window_keeps_an_approved_plan_until_the_offered_override() {
     let world = World::start();
-    let freeze = json!({"freezes": [{"from": "2020-01-01", "through": "2999-12-31"}]});
+    let freezes = json!([{"from": "2020-01-01", "through": "2999-12-31"}]);
+    let freeze = json!({"freezes": freezes, "allowOverride": true});
     world
         .platform
         .apply(Policy::builtin("freeze", "change-window").settings(freeze));

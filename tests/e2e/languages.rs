@@ -49,6 +49,15 @@ fn behaves_as_patient_retry(project: &Path) -> Result<()> {
     let inputs = wrong_settings.map(|settings| json!({"step": "validate", "settings": settings}));
     let lines = inputs.iter().cloned().chain([large_plan()]);
     let lines: String = lines.map(|input| format!("{input}\n")).collect();
+    let every_step = dir.path().join("every-step.yaml");
+    fs::write(&every_step, "settings: {limit: 1, delay: 1m}")?;
+    let packed = policy(
+        project,
+        &["pack", "--config", every_step.to_str().unwrap()],
+        "",
+    )
+    .success();
+    fs::write(dir.path().join("packed.yaml"), packed)?;
     let answers = policy(dir.path(), &["eval", "--lines", "packed.yaml"], &lines).success();
     let action = |line| {
         Json(serde_json::from_str(line).unwrap())

@@ -242,6 +242,10 @@ impl Memory {
                 // Someone else's failed run matters only if there was something new to apply.
                 run.is_ours() || (run.input_digest.is_some() && run.input_digest != self.applied)
             }
+            // Its successor may never start, as when the change is reverted first.
+            Operation::Apply if run.phase == Phase::Superseded => {
+                run.is_ours() && seen.first_inputs_want_run
+            }
             // New inputs were used up by a run that a policy made refresh-only.
             Operation::Refresh if run.trigger == Some(Trigger::InputsChanged) => {
                 seen.first_inputs_want_run

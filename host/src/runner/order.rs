@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::engine::{self, Backend, HeldLock, Output, Request, Variable};
 use super::git::{Auth, Reference, Repository};
+use crate::lifecycle::digest;
 
 /// All that one Job needs.
 #[derive(Serialize, Deserialize)]
@@ -191,6 +192,11 @@ pub struct Bundle {
 }
 
 impl Remote {
+    /// What tells one followed reference from another.
+    pub fn digest(&self) -> String {
+        digest([&self.url, &self.reference.to_string()])[..24].to_owned()
+    }
+
     /// The repository.
     pub fn repository(&self) -> Repository {
         Repository {

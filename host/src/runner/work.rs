@@ -211,7 +211,12 @@ impl Worker<'_> {
 
     async fn read_state(&mut self, engine: &dyn Engine) -> Result<(), Error> {
         let state = engine.state().await?.unwrap_or_default();
-        let facts = StateFacts::from(&state);
+        let mut facts = StateFacts::from(&state);
+        for pending in &mut facts.pending_operations {
+            pending.address = self
+                .console
+                .guarded(|secrets| secrets.address(&pending.address));
+        }
         if let Some(Err(why)) = self.pin.take().map(|pin| pin.check(&facts)) {
             self.outcome.mismatch = Some(why.clone());
             return Err(refusal(ErrorClass::Denied, why));

@@ -78,7 +78,7 @@ impl Commits {
                 woken.push(looker.clone());
             }
         }
-        // The default branch is another one only if both have looked, and still differ. A Stack
+        // If both have looked and still differ, they follow different things after all. A Stack
         // that has never looked here is another shard's, and cannot be asked.
         let is_open = |looker: &Key, other: &Key, at: &Followed| {
             let looks = &self.0[looker];
@@ -86,7 +86,9 @@ impl Commits {
                 *found != at.commit || looks.asked[other].1 != Progress::Answered
             })
         };
-        same_branch || is_open(dependency, stack, theirs) || is_open(stack, dependency, ours)
+        (same_branch && self.0[dependency].commit.is_none())
+            || is_open(dependency, stack, theirs)
+            || is_open(stack, dependency, ours)
     }
 
     /// Notes the commit that a Stack of this process is at.
@@ -108,8 +110,8 @@ impl Commits {
     }
 
     /// Returns the Stacks that have waited for this look.
-    pub fn end_look(&mut self, stack: &Key, commit: Option<String>) -> Vec<Key> {
-        commit.inspect(|commit| self.is_at(stack, commit));
+    pub fn end_look(&mut self, stack: &Key, commit: &str) -> Vec<Key> {
+        self.is_at(stack, commit);
         self.advance(stack, Progress::Looking, Progress::Answered)
     }
 
@@ -138,7 +140,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stack_on_the_default_branch_is_waited_for_only_until_both_have_looked() {
+    fn a_dependency_is_waited_for_until_both_have_looked_or_if_it_cannot_be_asked() {
         let [app, net] = ["app", "net"].map(|name| Key::new(Kind::Stack, "team", name));
         let at = |branch: Option<&str>, commit: &str| Followed {
             branch: branch.map(Into::into),
@@ -154,7 +156,7 @@ mod tests {
         assert_eq!(woken, [net.clone(), app.clone()]);
         for (stack, commit) in [(&app, "new"), (&net, "old")] {
             commits.begin_look(stack);
-            commits.end_look(stack, Some(commit.into()));
+            commits.end_look(stack, commit);
         }
 
         assert!(!commits.must_wait((&app, &ours), (&net, &at(None, "old")), &mut woken));
@@ -163,7 +165,8 @@ mod tests {
             (&net, &at(Some("stable"), "old")),
             &mut woken
         ));
-        assert!(commits.must_wait((&app, &ours), (&net, &at(Some("main"), "old")), &mut woken));
         assert_eq!(woken.len(), 2);
+        commits.forget(&net);
+        assert!(commits.must_wait((&app, &ours), (&net, &at(Some("main"), "old")), &mut woken));
     }
 }

@@ -6,7 +6,6 @@ use k8s_openapi::ByteString;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use super::poll::reference_digest;
 use super::references::{Holder, Reader, Use, Used, Value};
 use super::{Pass, Snag, names};
 use crate::api::Managed;
@@ -56,7 +55,7 @@ impl Pass<'_> {
             (files.into_iter().flatten()).flat_map(|(name, file)| [name.as_bytes(), &file.0]);
         digests.insert("source", content.chain([path.as_bytes()]));
         if let Code::Git(remote) = &code {
-            once_changed.insert("reference", [reference_digest(remote)]);
+            once_changed.insert("reference", [remote.digest()]);
         }
 
         let (mut variables, mut referenced) = (Vec::new(), BTreeSet::new());

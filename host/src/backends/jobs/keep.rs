@@ -7,7 +7,7 @@ use runwarden_sdk::DeletionPolicy;
 
 use super::home::Site;
 use super::inputs::Resolved;
-use super::poll::{COMMIT, reference_digest};
+use super::poll::COMMIT;
 use super::references::Holder;
 use super::{Pass, runs};
 use crate::api::Managed;
@@ -52,7 +52,7 @@ impl Pass<'_> {
         let Code::Git(remote) = &resolved.inputs.code else {
             return Ok(());
         };
-        let reference = reference_digest(remote).into_bytes();
+        let reference = remote.digest().into_bytes();
         let purposes = self.handle.status.common.kept.keys();
         let mut archive = Vec::new();
         for purpose in purposes.filter(|purpose| purpose.starts_with(SOURCE)) {

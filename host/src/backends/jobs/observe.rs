@@ -8,7 +8,7 @@ use super::ending::Ending;
 use super::home::Site;
 use super::inputs::Resolved;
 use super::launch::Launch;
-use super::poll::reference_digest;
+use super::poll::COMMIT;
 use super::vault::Vault;
 use super::{Pass, Snag, quota, runs, unless_blocked};
 use crate::api::stack::JobStep;
@@ -154,10 +154,10 @@ impl Pass<'_> {
             && self.handle.status.job.is_none()
             && (self.next_run().is_none()
                 || self.awaits_a_look()
-                || self.commit(&reference_digest(&remote)).is_none())
+                || self.commit(&remote.digest()).is_none())
         {
             let launch = Launch {
-                subject: reference_digest(&remote),
+                subject: remote.digest(),
                 work: Work::Poll(remote),
                 surroundings: resolved.surroundings.clone(),
                 run: None,
@@ -238,11 +238,8 @@ impl Pass<'_> {
         };
         let (mut commits, mut woken) = (lock(&watched.commits), Vec::new());
         commits.is_at(key, &ours.commit);
-        let is_wanted = !self.handle.is_deleting()
-            && !self
-                .handle
-                .memory()
-                .has_handled(super::poll::COMMIT, &ours.commit);
+        let is_wanted =
+            !self.handle.is_deleting() && !self.handle.memory().has_handled(COMMIT, &ours.commit);
         for dependency in dependencies.iter_mut().filter(|_| is_wanted) {
             let theirs = graph.followed(key, &dependency.name);
             if theirs.is_some_and(|theirs| commits.must_wait((key, &ours), theirs, &mut woken)) {

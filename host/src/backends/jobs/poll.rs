@@ -11,7 +11,7 @@ use super::inputs::Resolved;
 use super::{Pass, Snag};
 use crate::cluster::Cause;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing, digest};
+use crate::lifecycle::{Reason, Standing};
 use crate::mutex::lock;
 use crate::runner::git::{self, Reference, Repository};
 use crate::runner::order::{Code, Remote};
@@ -53,11 +53,6 @@ pub fn client() -> anyhow::Result<reqwest::Client> {
         .context("cannot prepare the client for git servers")
 }
 
-/// What tells one followed reference from another.
-pub fn reference_digest(remote: &Remote) -> String {
-    digest([&remote.url, &remote.reference.to_string()])[..24].to_owned()
-}
-
 impl Pass<'_> {
     /// Looks for a new commit if it is time to. Returns the reference if that takes a Job.
     pub(super) async fn poll(&mut self, resolved: &Resolved) -> Option<Remote> {
@@ -65,7 +60,7 @@ impl Pass<'_> {
             self.memo.poll = None;
             return None;
         };
-        let reference = reference_digest(remote);
+        let reference = remote.digest();
         if let Reference::Commit(id) = &remote.reference {
             self.note_poll(&reference, Ok(id.clone()));
             self.memo.poll = None;
@@ -158,13 +153,12 @@ impl Pass<'_> {
             occasion: earlier.and_then(|poll| poll.occasion),
             ..Poll::new(reference)
         });
+        let Ok(commit) = found.map(|commit| printable(&commit, 64)) else {
+            return;
+        };
+        let waiting = lock(&self.jobs.watched.commits).end_look(&self.handle.key, &commit);
         let source = &mut self.handle.status.source;
-        if let Ok(commit) = found {
-            source.commit = Some(printable(&commit, 64));
-            source.reference = Some(reference.to_owned());
-        }
-        let waiting =
-            lock(&self.jobs.watched.commits).end_look(&self.handle.key, source.commit.clone());
+        (source.commit, source.reference) = (Some(commit), Some(reference.to_owned()));
         waiting
             .iter()
             .for_each(|stack| self.jobs.cluster.queue.wake(stack, Cause::Progress));
@@ -175,7 +169,7 @@ impl Pass<'_> {
         let Code::Git(remote) = &mut resolved.inputs.code else {
             return Ok(());
         };
-        let reference = reference_digest(remote);
+        let reference = remote.digest();
         let poll = self.last_poll(&reference);
         let unavailable = poll.and_then(|poll| poll.failure.as_ref()).map(|why| {
             let why = printable(why, 400);
@@ -228,7 +222,7 @@ impl Pass<'_> {
         {
             return;
         }
-        let reference = reference_digest(remote);
+        let reference = remote.digest();
         let known = self.last_found(&reference).filter(|_| !is_urgent);
         self.begin_look();
         let (tell, mut news) = oneshot::channel();

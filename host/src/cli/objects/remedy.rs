@@ -10,7 +10,7 @@ use super::words::quoted;
 use crate::api::stack::ACCEPT_STATE;
 use crate::api::workspace::annotations::PAUSED;
 use crate::lifecycle::Reason;
-use crate::lifecycle::annotations::{APPROVE, POLICIES};
+use crate::lifecycle::annotations::{ACKNOWLEDGE, APPROVE, POLICIES};
 
 /// One way out.
 #[derive(Debug, Serialize)]
@@ -129,6 +129,16 @@ impl Adviser<'_> {
             Reason::PolicyMissing => {
                 self.say("If the policy went by mistake, have an administrator restore it.");
                 self.ours("Or go on without its protection", "acknowledge", "");
+            }
+            Reason::AlreadyOwned => {
+                self.say(reason.exit());
+                if let Some(consent) = &item.status.consent {
+                    self.annotate(
+                        "Or, if the two states are separate, say so",
+                        ACKNOWLEDGE,
+                        consent,
+                    );
+                }
             }
             Reason::StateLost => self.accept_state(),
             Reason::Suspended => self.patch("Resume it", r#"{"suspend":false}"#),

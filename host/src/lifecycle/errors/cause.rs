@@ -3,29 +3,7 @@
 use runwarden_sdk::ErrorClass;
 
 use super::message::Message;
-use super::signs::{SIGNS, Sign};
-
-/// Why something failed, from the cause that lasts longest to the one that passes soonest.
-///
-/// A run succeeds only once each of its errors is gone, so its cause is the least of theirs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
-    Configuration,
-    Denied,
-    /// The caller is known, and lacks a permission.
-    Forbidden,
-    /// The caller is not known: a new Pod may get new credentials.
-    Credentials,
-    Quota,
-    Conflict,
-    Locked,
-    Throttled,
-    EventualConsistency,
-    Timeout,
-    Network,
-    /// Last, because beside a known error it is mostly a consequence, such as `update failed`.
-    Unknown,
-}
+use super::signs::{Cause, SIGNS, Sign};
 
 impl Cause {
     pub fn of(summary: &str, detail: &str) -> Self {

@@ -14,9 +14,9 @@ mod tests;
 
 use runwarden_sdk::{ErrorClass, Input, RunError};
 
-use self::cause::Cause;
 pub use self::json::Diagnostic;
 use self::parse::Entry;
+use self::signs::Cause;
 use super::redact::Redactor;
 pub use super::text::{printable, strip_escapes};
 

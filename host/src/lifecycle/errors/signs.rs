@@ -1,11 +1,32 @@
-//! What gives each cause away. The first row with a match wins.
+//! The causes of errors, and what gives each away. The first row with a match wins.
 //!
 //! The codes are those of the AWS, Azure, Google Cloud and Kubernetes APIs, and of their SDKs'
 //! retry lists. `testdata` holds the errors that the rows are tested against.
 
+use Cause::*;
 use Sign::*;
 
-use super::cause::Cause::{self, *};
+/// Why something failed, from the cause that lasts longest to the one that passes soonest.
+///
+/// A run succeeds only once each of its errors is gone, so its cause is the least of theirs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cause {
+    Configuration,
+    Denied,
+    /// The caller is known, and lacks a permission.
+    Forbidden,
+    /// The caller is not known: a new Pod may get new credentials.
+    Credentials,
+    Quota,
+    Conflict,
+    Locked,
+    Throttled,
+    EventualConsistency,
+    Timeout,
+    Network,
+    /// Last, because beside a known error it is mostly a consequence, such as `update failed`.
+    Unknown,
+}
 
 /// Where a row's patterns are looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,11 +4,11 @@ mod head;
 mod start;
 
 use runwarden_sdk::time::seconds;
-use runwarden_sdk::{Action, DeletionPolicy, Phase, Step};
+use runwarden_sdk::{Action, DeletionPolicy, Kind, Phase, Step};
 
 use super::errors::printable;
 use super::pass::{Flow, Pass};
-use super::standing::describe_lock;
+use super::standing::{describe_lock, describe_run};
 use super::{Effect, Reason, Remote, Standing, guard};
 
 const GO_ON: Flow = Flow::Continue(());
@@ -168,6 +168,17 @@ impl Pass<'_> {
             (Action::ForceDelete, _) => Effect::ForceDelete,
             _ => return Flow::Continue(true),
         };
+        // The Job would lose its rights, and with them what it has made.
+        let applying = self
+            .runs
+            .head
+            .as_ref()
+            .filter(|run| run.phase == Phase::Applying);
+        if let Some(run) = applying.filter(|_| self.input.object.kind == Kind::Stack) {
+            let message = format!("{} The Stack goes once that has ended.", describe_run(run));
+            self.note(Standing::reconciling(Reason::Deleting, message));
+            return Flow::Continue(false);
+        }
         self.send(effect).map_continue(|()| false)
     }
 }

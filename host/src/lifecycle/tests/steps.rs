@@ -299,3 +299,13 @@ fn policies_are_not_shown_a_copy_of_the_manifest() {
     let record = serde_json::to_string(&outcome.decisions[0]).unwrap();
     assert!(!record.contains("canary"));
 }
+
+#[test]
+fn a_stack_whose_run_was_superseded_and_got_no_successor_is_not_ready() {
+    let reverted = idle().tracked(Phase::Superseded).with(|it| {
+        it.seen.first_inputs_want_run = true;
+        (it.memory.tracked.iter_mut()).for_each(|run| run.started_by = Actor::Operator);
+    });
+
+    assert_eq!(reverted.pass(&[]).1.standing.reason, Reason::NotApplied);
+}

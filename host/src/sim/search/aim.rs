@@ -1,12 +1,49 @@
 //! Lifecycles that are aimed at one failure each. Chance alone would leave most of them untried.
 
-use runwarden_sdk::time::seconds;
-use runwarden_sdk::{Actor, DeletionPolicy, Kind, Operation};
+use runwarden_sdk::time::{Duration, seconds};
+use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Kind, Operation};
 
 use super::{Dice, coverage};
 use crate::sim::format::{
-    Either, Event, Given, Holder, NewRun, Outcome, RunType, Scenario, Stage, Word,
+    Either, Event, Given, Holder, NewRun, Outcome, RunType, Scenario, Stage, Times, Word,
 };
+
+/// The opening with this number of those in which every run fails with one class, for a long time.
+/// They show a retry without end. `None` once there has been one for each class and operation.
+pub fn lasting(
+    dice: &mut Dice,
+    fixed: &Given,
+    patience: Duration,
+    number: u32,
+) -> Option<Scenario> {
+    let mut ours = coverage::failures().filter(|(by, ..)| *by == Actor::Operator);
+    let (_, operation, class) = ours.nth(number as usize)?;
+    let mut fixed = fixed.clone();
+    fixed.kind.get_or_insert(Word(Kind::Workspace));
+    fixed.resources.get_or_insert(3);
+    fixed.apply_method.get_or_insert(Word(ApplyMethod::Auto));
+    (fixed.deletion_policy).get_or_insert(Word(DeletionPolicy::Destroy));
+    let outcome = Outcome {
+        fail: Some(Word(class)),
+        times: Some(Times::Always),
+        ..Outcome::default()
+    };
+    Some(Scenario {
+        given: dice.given(&fixed),
+        outcomes: vec![outcome],
+        timeline: vec![ask_for(operation), Event::Wait(patience)],
+        ..Scenario::default()
+    })
+}
+
+/// What makes the operator start such a run.
+fn ask_for(operation: Operation) -> Event {
+    match operation {
+        Operation::Destroy => Event::Delete,
+        Operation::Refresh => Event::Request(RunType::Refresh),
+        _ => Event::Request(RunType::Apply),
+    }
+}
 
 /// The opening of the lifecycle with this number: a run fails, and every step is asked about it.
 /// The failures are taken in turn, and each round varies the run.
@@ -56,10 +93,8 @@ pub fn opening(dice: &mut Dice, fixed: &Given, seed: u64, number: u32) -> Scenar
         2 => run.targets = vec!["terraform_data.r0".into()],
         _ => {}
     }
-    events.push(match (by, operation) {
-        (Actor::Operator, Operation::Destroy) => Event::Delete,
-        (Actor::Operator, Operation::Refresh) => Event::Request(RunType::Refresh),
-        (Actor::Operator, _) => Event::Request(RunType::Apply),
+    events.push(match by {
+        Actor::Operator => ask_for(operation),
         _ => Event::Start(Either::Long(run)),
     });
     if destroys && by != Actor::Operator && round % 4 == 3 {

@@ -77,11 +77,12 @@ impl Search {
         self.as_test(Flaw::StuckDeletion, scenario).check()
     }
 
-    /// Tries the lifecycle with this number. Every other one is aimed, and the rest are random.
+    /// Tries the lifecycle with this number. Every other one is aimed, as are the first of the rest.
     pub fn try_lifecycle(&self, number: u32, advisers: &mut dyn Bindable) -> Option<Finding> {
         let mut dice = Dice::new(self.seed, number);
         let mut scenario = match number % 2 {
-            0 => dice.opening(&self.given),
+            0 => aim::lasting(&mut dice, &self.given, self.patience, number / 2)
+                .unwrap_or_else(|| dice.opening(&self.given)),
             _ => aim::opening(&mut dice, &self.given, self.seed, number / 2),
         };
         let aimed = std::mem::take(&mut scenario.timeline);
