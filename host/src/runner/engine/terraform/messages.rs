@@ -37,9 +37,13 @@ pub fn modules_own_text(diagnostic: &Value) -> Option<&str> {
     let is_a_message = (summary.ends_with("condition failed")
         || summary.ends_with("assertion failed"))
         || detail.contains("This was checked by the validation rule");
+    // The engine writes words of its own in place of a message that it cannot or will not show.
+    let is_replaced = ["sensitive value", "has an invalid error message"]
+        .iter()
+        .any(|phrase| detail.contains(phrase));
     let text = match detail.strip_prefix("Error running command '") {
         Some(command) => command,
-        None if is_a_message && !detail.contains("sensitive value") => detail,
+        None if is_a_message && !is_replaced => detail,
         None => return None,
     };
     let ends =
@@ -64,4 +68,20 @@ pub fn state_is_unsaved(stderr: &str) -> bool {
         "Failed to serialize state",
     ];
     phrases.iter().any(|phrase| stderr.contains(phrase))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_engines_words_in_place_of_a_message_are_not_the_modules() {
+        let failed = |detail| json!({"summary": "Resource precondition failed", "detail": detail});
+        let replaced = failed("This check failed, but has an invalid error message.");
+
+        assert_eq!(modules_own_text(&replaced), None);
+        assert_eq!(modules_own_text(&failed("Too short.")), Some("Too short."));
+    }
 }
