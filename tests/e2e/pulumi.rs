@@ -184,8 +184,9 @@ fn after_a_killed_update_our_lock_is_released_and_a_person_settles_the_pending_c
     let world = world();
     let demo = in_mid_update(&world);
     world.node().wait_running().kill();
-    fs::remove_file(cloud(&world, "x.hold"))?;
     let killed = run_is(&world, 1, "vanished");
+    // The provider outlives the signal by a moment, in which it could finish the creation.
+    fs::remove_file(cloud(&world, "x.hold"))?;
     let is_locked = || {
         let locks = fs::read_dir(state(&world, "locks/organization/demo/dev"));
         locks.is_ok_and(|mut locks| locks.next().is_some())
