@@ -98,15 +98,13 @@ impl Facts {
                 plan.approved = approval == plan.digest || head.any(|run| run.id == approval);
             }
             (plan.changes).sort_by_key(|it| (it.action != ChangeAction::Unknown, it.action));
-            let mut counts = Counts::default();
             for change in &mut plan.changes {
-                counts.add(change.action);
                 if change.r#type.is_empty() {
                     change.r#type = resource_type(&change.address);
                 }
             }
             if unstated("plan", "counts") {
-                plan.counts = Some(counts);
+                plan.counts = Some(Counts::of(&plan.changes, &plan.moves));
             }
         }
         self.read_errors(&mut input);

@@ -171,6 +171,18 @@ fn partial_facts_are_merged_into_the_plainest_ones() {
 }
 
 #[test]
+fn a_cases_plan_is_counted_as_the_operator_counts_it() {
+    let facts = "{plan: {moves: [{from: t.old, to: t.a}], changes: [\
+        {action: update, address: t.a, detail: import-first}, \
+        {action: unknown, address: action.t.b, detail: invoke}]}}";
+    let plan = input(Step::Review, facts).plan.unwrap();
+    assert_eq!(
+        plan.counts.unwrap().to_string(),
+        "update 1, import 1, move 1, invoke 1 action"
+    );
+}
+
+#[test]
 fn a_written_scenario_reads_back_as_it_was() {
     for number in 0..200 {
         let mut dice = Dice::new(5, number);
