@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Cause, Cluster, Error, Key, MANAGER, Severity, status_code};
 use crate::api::{CommonStatus, Managed};
-use crate::lifecycle::Memory;
+use crate::lifecycle::{Memory, annotations};
 
 /// How often [`Handle::save_result`] gives way to other writers before it gives up.
 const MAX_REBASES: usize = 5;
@@ -67,6 +67,11 @@ impl<K: Managed> Handle<K> {
     /// The object, with the status that is stored.
     pub fn object(&self) -> &K {
         &self.object
+    }
+
+    /// One of the object's annotations, unless it is blank.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        annotations::value(self.object.annotations(), key)
     }
 
     /// The object's UID.

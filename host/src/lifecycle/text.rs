@@ -36,7 +36,7 @@ pub fn strip_escapes(text: &str) -> String {
 }
 
 /// The first `max` characters, and an ellipsis if there are more.
-pub(super) fn cut(text: &str, max: usize) -> String {
+fn cut(text: &str, max: usize) -> String {
     match text.char_indices().nth(max) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),

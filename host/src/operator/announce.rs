@@ -1,11 +1,9 @@
 //! Tells people what a pass did: in the log, the metrics, the record of decisions and Events.
 
-use kube::ResourceExt;
-
 use super::policies::USABLE;
 use crate::api::{CommonStatus, Managed};
 use crate::cluster::{Handle, Severity, decisions};
-use crate::lifecycle::annotations::{self, ACKNOWLEDGE};
+use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Effect, Failure, Outcome, Reason};
 use crate::metrics::METRICS;
 
@@ -138,7 +136,7 @@ pub async fn changes<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
 /// Raises an Event when a policy breaks, goes or is given up, although the object may still be ready.
 async fn policies<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
     let (after, lost) = (handle.status.as_ref(), &before.lifecycle.protections);
-    let said = annotations::value(handle.object().annotations(), ACKNOWLEDGE);
+    let said = handle.annotation(ACKNOWLEDGE);
     let is_served = after.lifecycle.protections != *lost;
     if said.is_some() && lost.consent(handle.uid()).as_deref() == said && is_served {
         let names = lost.missing().join(", ");

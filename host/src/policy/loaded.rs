@@ -99,9 +99,7 @@ impl Policy {
                 Err(Error::Rejected(quote(reason)))
             }
             // Only the platform's policies have selectors, so an offline answer can be the cluster's.
-            _ if policy.config.selector.is_some() || policy.config.namespace_selector.is_some() => {
-                Ok(policy.for_platform())
-            }
+            _ if policy.config.selects() => Ok(policy.for_platform()),
             _ => Ok(policy),
         }
     }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::ResourceExt;
 use runwarden_sdk::time::Duration as Seconds;
 
 use super::absence::{self, Evidence};
@@ -18,7 +17,7 @@ use super::{served, sync};
 use crate::api::workspace::annotations::{ADOPT, SERVED, WORKSPACE};
 use crate::api::workspace::{Creating, Location, Workspace, WorkspaceStatus};
 use crate::cluster::{self, Handle, Severity};
-use crate::lifecycle::annotations::{self, ACKNOWLEDGE};
+use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Reason, Standing, errors};
 
 /// Finds or makes the workspace of an object that has no id.
@@ -397,9 +396,9 @@ pub async fn unlink(handle: &mut Handle<Workspace>) -> Result<(), Trouble> {
     Ok(handle.save().await?)
 }
 
-/// One of the object's annotations, unless it is blank.
+/// A copy of an annotation, for use while the object is being changed.
 pub fn annotation(handle: &Handle<Workspace>, key: &str) -> Option<String> {
-    annotations::value(handle.object().annotations(), key).map(str::to_owned)
+    handle.annotation(key).map(str::to_owned)
 }
 
 fn identity(handle: &Handle<Workspace>) -> Identity {

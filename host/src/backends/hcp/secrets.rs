@@ -8,7 +8,6 @@ use serde::Deserialize;
 
 use super::client::{Error, Request};
 use super::inputs::Inputs;
-use super::link::annotation;
 use super::session::Session;
 use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::SHOW_LOG_TEXT;
@@ -107,7 +106,7 @@ impl Secrets<'_> {
         if !self.covers(handle, run) {
             return Ok(Some("The text is withheld, because a Secret has changed or gone since the run began. Read it in the run's log.".into()));
         }
-        if annotation(handle, SHOW_LOG_TEXT).as_deref() == Some("true") {
+        if handle.annotation(SHOW_LOG_TEXT) == Some("true") {
             return Ok(None);
         }
         Ok(self.sensitive_set(handle).await?.map(|set| {

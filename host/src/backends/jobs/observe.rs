@@ -90,12 +90,7 @@ impl Pass<'_> {
         for index in 0..self.runs.len() {
             let run = &self.runs[index];
             let is_planned = runs::jobs(run).next().is_some() || self.is_ours(run);
-            if is_planned
-                && matches!(
-                    runs::phase(run),
-                    Phase::AwaitingConfirmation | Phase::Queued
-                )
-            {
+            if is_planned && runs::is_waiting(run) {
                 self.move_run(index, Phase::Superseded).await?;
             }
         }
@@ -214,11 +209,7 @@ impl Pass<'_> {
         }
         for index in 0..self.runs.len() {
             let run = &self.runs[index];
-            let waits = matches!(
-                runs::phase(run),
-                Phase::AwaitingConfirmation | Phase::Queued
-            );
-            if waits && runs::is_stale(run, current) && !self.is_ours(run) {
+            if runs::is_waiting(run) && runs::is_stale(run, current) && !self.is_ours(run) {
                 self.move_run(index, Phase::Superseded).await?;
             }
         }

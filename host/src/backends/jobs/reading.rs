@@ -11,7 +11,7 @@ use super::{Pass, unless_blocked};
 use crate::api::Managed;
 use crate::api::stack::JobStep;
 use crate::cluster::{Cause, Error};
-use crate::lifecycle::annotations::{self, ABANDON};
+use crate::lifecycle::annotations::ABANDON;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Health, Reason, Standing};
 use crate::runner::order::Work;
@@ -83,8 +83,7 @@ impl Pass<'_> {
     ) -> Result<Option<Standing>, Error> {
         let stack = self.handle.object();
         let (policy, status) = (stack.deletion_policy(), &self.handle.status);
-        let abandoned =
-            annotations::value(kube::ResourceExt::annotations(stack), ABANDON) == Some("true");
+        let abandoned = self.handle.annotation(ABANDON) == Some("true");
         let known = status
             .state
             .as_ref()

@@ -210,6 +210,11 @@ pub fn phase(run: &Run) -> Phase {
         .map_or(Phase::Unknown, |status| status.phase)
 }
 
+/// Whether a Run waits for its turn or for an approval.
+pub fn is_waiting(run: &Run) -> bool {
+    matches!(phase(run), Phase::AwaitingConfirmation | Phase::Queued)
+}
+
 /// Whether a Run has a plan, and that is not from the inputs with this digest.
 pub fn is_stale(run: &Run, inputs: &str) -> bool {
     let planned = run.status.as_ref().filter(|status| status.plan.is_some());

@@ -52,7 +52,7 @@ impl Pass<'_> {
 
     /// The state's facts, with the default backend's objects if that is the one in use.
     pub(super) async fn read_state(&mut self) -> Result<(State, Option<Vault>), Snag> {
-        let accepted = annotations::value(self.handle.object().annotations(), ACCEPT_STATE);
+        let accepted = self.handle.annotation(ACCEPT_STATE);
         if accepted.is_some() && accepted == self.consent().as_deref() {
             let status = &mut self.handle.status;
             status.accepted_losses = status.accepted_losses.saturating_add(1);

@@ -15,7 +15,7 @@ use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::{self, Cluster, Handle, Key, status_code};
-use crate::lifecycle::annotations::{self, ACKNOWLEDGE};
+use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Reason, Standing};
 
 /// Knows which object has which workspace.
@@ -172,7 +172,7 @@ impl Owners {
         let name = original.object();
         match self.tenure(handle, original, id).await? {
             Tenure::Lasts => Err(owned(id, &original.key)),
-            Tenure::Unknown if annotation(handle, ACKNOWLEDGE) != Some(&name) => {
+            Tenure::Unknown if handle.annotation(ACKNOWLEDGE) != Some(&name) => {
                 let message = format!(
                     "Workspace {id} belonged to Workspace {name}, which this operator may not read. \
                      If that object is gone, set the annotation `{ACKNOWLEDGE}` to `{name}`."
@@ -229,9 +229,5 @@ fn is_served(handle: &Handle<Workspace>, key: &Key) -> bool {
 }
 
 fn link(handle: &Handle<Workspace>) -> Option<Link> {
-    Link::parse(annotation(handle, WORKSPACE)?)
-}
-
-fn annotation<'a>(handle: &'a Handle<Workspace>, key: &str) -> Option<&'a str> {
-    annotations::value(kube::ResourceExt::annotations(handle.object()), key)
+    Link::parse(handle.annotation(WORKSPACE)?)
 }

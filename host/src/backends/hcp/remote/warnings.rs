@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::lifecycle::errors::strip_escapes;
+use crate::lifecycle::errors::{Diagnostic, strip_escapes};
 
 /// Each warning's summary and detail, without the code and values that it quotes. Not yet redacted.
 pub fn warnings(log: &[u8]) -> Vec<String> {
@@ -11,12 +11,9 @@ pub fn warnings(log: &[u8]) -> Vec<String> {
     let mut lines = log.lines();
     while let Some(line) = lines.next() {
         if let Ok(Entry { diagnostic }) = serde_json::from_str(line) {
-            let Diagnostic {
-                severity,
-                summary,
-                detail,
-            } = diagnostic;
-            found.extend((severity == "warning").then(|| join(&summary, &detail)));
+            if diagnostic.is_warning() {
+                found.push(join(&diagnostic.summary, &diagnostic.detail));
+            }
         } else if let Some(summary) = line.strip_prefix("│ Warning: ") {
             let framed = lines.by_ref().map_while(|line| line.strip_prefix('│'));
             // What is indented is quoted code.
@@ -30,14 +27,6 @@ pub fn warnings(log: &[u8]) -> Vec<String> {
 #[derive(Deserialize)]
 struct Entry {
     diagnostic: Diagnostic,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Diagnostic {
-    severity: String,
-    summary: String,
-    detail: String,
 }
 
 fn join(summary: &str, detail: &str) -> String {
