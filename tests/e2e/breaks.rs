@@ -1,5 +1,5 @@
 //! Breaks every step of the real binary: each lifecycle, with each fault at each of its writes in
-//! turn, must end as it does undisturbed, and then stay quiet. See docs/fault-testing.md.
+//! turn, must end as it does undisturbed, and then stay quiet. See docs/contributing/fault-testing.md.
 
 mod case;
 mod end;

@@ -58,7 +58,7 @@ fn the_dashboard_alerts_and_manual_name_only_metrics_that_are_served() -> Result
             "{file} names {named:?}, and {served:?} are served"
         );
     }
-    let manual = std::fs::read_to_string(repo_path("docs/operate.md"))?;
+    let manual = std::fs::read_to_string(repo_path("docs/guides/operate.md"))?;
     let families = served
         .iter()
         .filter(|name| !name.ends_with("_sum") && !name.ends_with("_count"));

@@ -1,5 +1,5 @@
 //! Workspaces and Stacks come and go while everything around the operator fails in turn.
-//! `./dev soak` runs it. See docs/fault-testing.md.
+//! `./dev soak` runs it. See docs/contributing/fault-testing.md.
 
 mod audit;
 mod chaos;

@@ -72,7 +72,7 @@ fn each_module_fits_a_config_map() {
 
 #[test]
 fn the_manual_has_a_section_for_each() {
-    let manual = std::fs::read_to_string(repo_path("docs/stock-policies.md")).unwrap();
+    let manual = std::fs::read_to_string(repo_path("docs/reference/stock-policies.md")).unwrap();
     for (name, _) in stock() {
         assert!(manual.contains(&format!("\n## `{name}`\n")), "{name}");
     }

@@ -1,4 +1,4 @@
-//! Follows docs/tutorial.md to the letter, in a folder outside the checkout.
+//! Follows docs/start/first-policy.md to the letter, in a folder outside the checkout.
 //!
 //! In a `console` block each `$` line is run, and the lines under it must be in its output. A block
 //! marked `file=PATH` is written there, or, if it is a `diff`, applied there.
@@ -24,7 +24,7 @@ fn the_tutorial_works_as_written() -> Result<()> {
     provisioned(&world, automatic("demo", "destroy"));
     let mut reader = Reader::new(&world)?;
 
-    let page = fs::read_to_string(repo_path("docs/tutorial.md"))?;
+    let page = fs::read_to_string(repo_path("docs/start/first-policy.md"))?;
     for block in page.split("\n```").skip(1).step_by(2) {
         let (info, body) = block.split_once('\n').unwrap();
         match info.split_once(" file=") {

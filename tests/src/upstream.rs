@@ -76,7 +76,7 @@ pub fn source(file: impl AsRef<Path>) -> PathBuf {
 fn required(variable: &str) -> PathBuf {
     match path_from(variable) {
         Some(path) => path,
-        None => panic!("{variable} is not set: see docs/development.md"),
+        None => panic!("{variable} is not set: see docs/contributing/development.md"),
     }
 }
 

@@ -111,7 +111,7 @@ mod tests {
 
     #[test]
     fn the_generated_manual_has_every_reason_with_its_exit() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reasons.md");
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/reasons.md");
         let page = std::fs::read_to_string(path).unwrap();
         let (introduction, table) = page.split_once("|---|---|---|\n").unwrap();
         let mut rows: Vec<_> = (Reason::ALL.iter())

@@ -129,7 +129,7 @@ pub(super) fn check_sandbox() {
             .args(["--ro-bind", "/", "/", "--proc", "/proc", "true"]));
     assert!(
         output.code == Some(0),
-        "the node stand-in needs unprivileged user namespaces; see docs/development.md\n{}",
+        "the node stand-in needs unprivileged user namespaces; see docs/contributing/development.md\n{}",
         output.stderr
     );
 }

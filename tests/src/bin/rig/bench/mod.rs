@@ -1,4 +1,4 @@
-//! `./dev bench`: the operator under load, beside HashiCorp's. docs/performance.md has the method.
+//! `./dev bench`: the operator under load, beside HashiCorp's. docs/reference/performance.md has the method.
 //!
 //! Each trial is a process with a control plane, a stand-in and a network namespace of its own.
 //! All set up together, and only then does any measure.
