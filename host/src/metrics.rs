@@ -1,9 +1,10 @@
 //! Prometheus metrics. Their names are a contract, and every label takes its value from a fixed set.
 
-use std::collections::BTreeMap;
-use std::sync::{LazyLock, Mutex};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -13,8 +14,7 @@ use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{Kind, Step};
 
 use crate::cluster::{Key, now};
-use crate::lifecycle::{Decision, Effect, Failure, Health, Reason, Standing, Verdict};
-use crate::mutex::lock;
+use crate::lifecycle::{Condition, Decision, Effect, Failure, Health, Reason, Verdict};
 
 /// The metrics of this process.
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
@@ -86,7 +86,7 @@ impl Metrics {
     }
 
     /// Counts something that a backend was asked to do.
-    pub fn acted(&self, kind: Kind, effect: &Effect, result: &Result<(), Failure>) {
+    pub fn acted(&self, kind: &str, effect: &Effect, result: &Result<(), Failure>) {
         let result = match result {
             Ok(()) => "done",
             Err(Failure::Busy(_)) => "busy",
@@ -103,7 +103,7 @@ impl Metrics {
     }
 
     /// Counts and times a pass, whose `result` is `done`, `stale` or `failed`.
-    pub fn passed(&self, kind: Kind, result: &'static str, took: Duration) {
+    pub fn reconciled(&self, kind: &str, result: &'static str, took: Duration) {
         self.passes
             .get_or_create(&labels([("kind", &kind), ("result", &result)]))
             .inc();
@@ -130,24 +130,29 @@ impl Metrics {
     }
 
     /// Notes how an object stands.
-    pub fn stands(&self, key: &Key, standing: &Standing, deleting_since: Option<Timestamp>) {
+    pub fn set_condition(
+        &self,
+        key: &Key,
+        condition: &Condition,
+        deleting_since: Option<Timestamp>,
+    ) {
         let member = Member {
-            health: standing.health,
-            reason: standing.reason,
+            health: condition.health,
+            reason: condition.reason,
             deleting_since,
         };
-        lock(&self.fleet).insert(key.clone(), member);
+        self.fleet.lock().insert(key.clone(), member);
     }
 
     /// Stops counting an object.
     pub fn forget(&self, key: &Key) {
-        lock(&self.fleet).remove(key);
+        self.fleet.lock().remove(key);
     }
 
     /// Everything, in the OpenMetrics text format.
     pub fn scrape(&self, leading: bool, queue_depth: usize) -> Result<String, std::fmt::Error> {
         // Held to the end, so that two scrapes cannot count into the same gauges.
-        let fleet = lock(&self.fleet);
+        let fleet = self.fleet.lock();
         self.count_fleet(&fleet);
         self.leader.set(leading.into());
         self.queue_depth
@@ -168,7 +173,9 @@ impl Metrics {
                 ]))
                 .inc();
         }
-        for kind in Kind::ALL {
+        self.deletion_age.clear();
+        let kinds = Kind::ALL.iter().map(|kind| kind.as_str());
+        for kind in &BTreeSet::from_iter(kinds.chain(fleet.keys().map(|key| key.kind))) {
             let oldest = fleet
                 .iter()
                 .filter(|(key, _)| key.kind == *kind)

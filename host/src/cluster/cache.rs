@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kube::{Api, Resource, ResourceExt};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::{Cause, Change, Error, Key, Queue};
-use crate::mutex::lock;
 
 /// A read-through cache of one kind. Of each object `T` it holds the part `V`.
 pub struct Cache<T, V = T> {
@@ -64,7 +64,7 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<
             name.to_owned(),
         );
         let changes = {
-            let mut entries = lock(&self.entries);
+            let mut entries = self.entries.lock();
             let entry = entries.entry(id.clone()).or_insert_with(|| Entry {
                 reading: None,
                 changes: 0,
@@ -92,7 +92,9 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<
             object.meta_mut().managed_fields = None;
             Arc::new((self.part)(object))
         });
-        if let Some(entry) = lock(&self.entries)
+        if let Some(entry) = self
+            .entries
+            .lock()
             .get_mut(&id)
             .filter(|entry| entry.changes == changes)
         {
@@ -106,7 +108,11 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<
 
     /// Drops what is held of an object that we have just written, ahead of the watch.
     pub fn invalidate(&self, namespace: &str, name: &str) {
-        if let Some(entry) = lock(&self.entries).get_mut(&(namespace.to_owned(), name.to_owned())) {
+        if let Some(entry) = self
+            .entries
+            .lock()
+            .get_mut(&(namespace.to_owned(), name.to_owned()))
+        {
             entry.invalidate();
         }
     }
@@ -117,17 +123,17 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<
             Change::Deleted { namespace, name } => ((*namespace).to_owned(), (*name).to_owned()),
             Change::Listed => return,
         };
-        if let Some(entry) = lock(&self.entries).get_mut(&id) {
+        if let Some(entry) = self.entries.lock().get_mut(&id) {
             entry.invalidate();
             entry
                 .readers
                 .iter()
-                .for_each(|reader| queue.wake(reader, Cause::Routine));
+                .for_each(|reader| queue.requeue(reader, Cause::Routine));
         }
     }
 
     pub(super) fn forget(&self, reader: &Key) {
-        lock(&self.entries).retain(|_, entry| {
+        self.entries.lock().retain(|_, entry| {
             if let Ok(place) = entry.readers.binary_search(reader) {
                 entry.readers.remove(place);
             }

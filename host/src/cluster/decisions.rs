@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
-use runwarden_sdk::Kind;
 
 use super::{Error, Handle, OWNER_UID, labels_for};
 use crate::api::Managed;
@@ -22,8 +21,8 @@ const MAX_BYTES: usize = 256 * 1024;
 const MAX_DECISION_BYTES: usize = 64 * 1024;
 
 /// The name of the ConfigMap that holds an object's decisions.
-pub fn name(kind: Kind, object: &str) -> String {
-    let kind = kind.as_str().to_lowercase();
+pub fn name(kind: &str, object: &str) -> String {
+    let kind = kind.to_lowercase();
     match object.get(..200).filter(|_| object.len() > 220) {
         Some(start) => format!("{start}{}-{kind}-decisions", &digest([object])[..12]),
         None => format!("{object}-{kind}-decisions"),

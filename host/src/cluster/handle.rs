@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::{Patch, PatchParams, ValidationDirective};
 use kube::{Api, ResourceExt};
+use runwarden_sdk::time::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Cause, Cluster, Error, Key, MANAGER, Severity, status_code};
-use crate::api::{CommonStatus, Managed};
+use super::{Cause, Cluster, Content, Error, Holder, Key, MANAGER, Severity, status_code};
+use crate::api::{CommonStatus, Managed, Runnable, Status};
 use crate::lifecycle::{Memory, annotations};
 
 /// How often [`Handle::save_result`] gives way to other writers before it gives up.
@@ -51,7 +52,7 @@ impl<K: Managed> Handle<K> {
             return Ok(None);
         };
         let mut status = object.status().cloned().unwrap_or_default();
-        status.as_mut().observed_generation = object.meta().generation;
+        status.common_mut().observed_generation = object.meta().generation;
         Ok(Some(Self {
             cluster,
             key,
@@ -84,19 +85,20 @@ impl<K: Managed> Handle<K> {
         self.object.meta().deletion_timestamp.is_some()
     }
 
-    /// The part of the drafted status that every kind has.
-    pub fn common(&mut self) -> &mut CommonStatus {
-        self.status.as_mut()
+    /// When the object's deletion began.
+    pub fn deleting_since(&self) -> Option<Timestamp> {
+        let began = self.object.meta().deletion_timestamp.as_ref();
+        began.map(|time| super::timestamp(time.0))
     }
 
-    /// The lifecycle's memory.
-    pub fn memory(&self) -> &Memory {
-        &self.status.as_ref().lifecycle
+    /// The part of the drafted status that every kind has.
+    pub fn common(&mut self) -> &mut CommonStatus {
+        self.status.common_mut()
     }
 
     /// Has the object get another pass no later than this. Each pass must ask anew.
-    pub fn wake_after(&self, delay: Duration) {
-        self.cluster.queue.wake_after(&self.key, delay);
+    pub fn requeue_after(&self, delay: Duration) {
+        self.cluster.queue.requeue_after(&self.key, delay);
     }
 
     /// Raises an Event on the object.
@@ -132,6 +134,15 @@ impl<K: Managed> Handle<K> {
             .await
     }
 
+    /// What a Secret or ConfigMap of the object's namespace holds. The object is requeued when it changes.
+    pub async fn lookup(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
+        Ok(match holder {
+            _ if !super::reference::is_name(name) => None,
+            Holder::Secret => self.secret(name).await?.as_deref().map(Content::from),
+            Holder::ConfigMap => self.config_map(name).await?.as_deref().map(Content::from),
+        })
+    }
+
     /// The labels of the object's namespace, if they can be read.
     pub async fn namespace_labels(&self) -> Option<BTreeMap<String, String>> {
         let api = Api::all(self.cluster.client.clone());
@@ -157,7 +168,7 @@ impl<K: Managed> Handle<K> {
 
     /// Like [`Handle::save`], but it asks the API server even with nothing to store. Success means
     /// that the object is as this pass has seen it, so the caller, and nobody else, may act on it.
-    pub async fn fence(&mut self) -> Result<(), Error> {
+    pub async fn save_as_precondition(&mut self) -> Result<(), Error> {
         self.patch_status(&self.status_patch()).await
     }
 
@@ -274,6 +285,18 @@ impl<K: Managed> Handle<K> {
     }
 }
 
+impl<K: Runnable> Handle<K> {
+    /// The lifecycle's memory.
+    pub fn memory(&self) -> &Memory {
+        &self.status.as_ref().memory
+    }
+
+    /// The same, to change it.
+    pub fn memory_mut(&mut self) -> &mut Memory {
+        &mut self.status.as_mut().memory
+    }
+}
+
 /// Removes one finalizer from an object that has not changed since it was read.
 pub(super) async fn remove_finalizer<K>(
     api: &Api<K>,
@@ -330,7 +353,7 @@ fn write_error(error: kube::Error, attempt: String) -> Error {
 }
 
 fn stored_memory<K: Managed>(object: &K) -> Option<&Memory> {
-    object.status().map(|status| &status.as_ref().lifecycle)
+    object.status()?.memory()
 }
 
 fn fields(status: &impl Serialize) -> Map<String, Value> {

@@ -4,7 +4,7 @@
 //! be swapped. Its finalizer keeps it readable until no object's `status.kept` names it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::ByteString;
@@ -15,14 +15,14 @@ use kube::api::{
 };
 use kube::core::{ListMeta, Request};
 use kube::{Api, Resource, ResourceExt};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::Notify;
 
 use super::handle::remove_finalizer;
-use super::{Change, Cluster, Error, Handle, Key, MANAGED_BY, MANAGER, status_code};
-use crate::api::Managed;
+use super::{Change, Cluster, Error, Handle, Key, MANAGED_BY, MANAGER, is_installed, status_code};
+use crate::api::{Managed, Status};
 use crate::lifecycle::digest;
-use crate::mutex::lock;
 
 /// Both the label that marks a copy and the finalizer that protects it.
 const KEPT: &str = "runwarden.io/kept";
@@ -58,7 +58,10 @@ impl<K: Managed> Handle<K> {
     /// readers of Secrets know to content that could be guessed.
     pub async fn keep(&mut self, purpose: &str, data: Data) -> Result<(), Error> {
         let (cluster, name) = (self.cluster.clone(), name_for(&self.key.namespace, &data));
-        lock(&cluster.kept.used)
+        cluster
+            .kept
+            .used
+            .lock()
             .entry(self.key.clone())
             .or_default()
             .insert(name.clone());
@@ -92,7 +95,7 @@ impl<K: Managed> Handle<K> {
     pub async fn recall(&self, purpose: &str) -> Result<Option<Data>, Error> {
         let Some(name) = self
             .status
-            .as_ref()
+            .common()
             .kept
             .get(purpose)
             .filter(|_| self.is_deleting())
@@ -118,7 +121,7 @@ impl<K: Managed> Handle<K> {
             .object()
             .status()
             .into_iter()
-            .flat_map(|status| status.as_ref().kept.values().cloned());
+            .flat_map(|status| status.common().kept.values().cloned());
         self.cluster.kept.set_used(&self.key, names);
     }
 }
@@ -140,7 +143,7 @@ pub async fn sweep_kept(cluster: Arc<Cluster>, keepers: Vec<Keeper>) {
     loop {
         let _ = tokio::time::timeout(pause, cluster.kept.stirred.notified()).await;
         let mut failed = false;
-        let namespaces: Vec<_> = lock(&cluster.kept.existing).keys().cloned().collect();
+        let namespaces: Vec<_> = cluster.kept.existing.lock().keys().cloned().collect();
         for namespace in namespaces {
             if let Err(error) = sweep_namespace(&cluster, &keepers, &namespace).await {
                 tracing::warn!(namespace, %error, "cannot remove unused copies yet");
@@ -214,7 +217,13 @@ async fn strike_off_named(
         let page: Page = match cluster.client.request(request.map_err(attempt())?).await {
             Err(error) if status_code(&error) == Some(404) => break,
             // A request is refused before its kind is looked up.
-            Err(error) if status_code(&error) == Some(403) && is_absent(cluster, keeper).await => {
+            Err(error)
+                if status_code(&error) == Some(403)
+                    && matches!(
+                        is_installed(&cluster.client, &keeper.resource).await,
+                        Ok(false)
+                    ) =>
+            {
                 break;
             }
             page => page.map_err(attempt())?,
@@ -237,17 +246,6 @@ async fn strike_off_named(
         }
     }
     Ok(())
-}
-
-/// Whether the kind is known not to be installed.
-async fn is_absent(cluster: &Cluster, keeper: &Keeper) -> bool {
-    let ApiResource {
-        api_version, kind, ..
-    } = &keeper.resource;
-    match cluster.client.list_api_group_resources(api_version).await {
-        Ok(listed) => listed.resources.iter().all(|it| it.kind != *kind),
-        Err(error) => status_code(&error) == Some(404),
-    }
 }
 
 /// Deletes first and unprotects second, so that a crash between the two leaves a copy that is still protected.
@@ -273,7 +271,7 @@ async fn delete(api: &Api<Secret>, name: &str) -> Result<(), Error> {
 
 impl Ledger {
     pub(super) fn notice(&self, change: &Change<'_, PartialObjectMeta<Secret>>) {
-        let mut existing = lock(&self.existing);
+        let mut existing = self.existing.lock();
         match change {
             Change::Applied(copy) if is_copy(&copy.metadata) => {
                 existing
@@ -294,7 +292,7 @@ impl Ledger {
 
     pub(super) fn set_used(&self, key: &Key, names: impl IntoIterator<Item = String>) {
         let names: BTreeSet<_> = names.into_iter().collect();
-        let mut used = lock(&self.used);
+        let mut used = self.used.lock();
         if used
             .remove(key)
             .is_some_and(|before| !before.is_subset(&names))
@@ -307,11 +305,13 @@ impl Ledger {
     }
 
     fn unused(&self, namespace: &str) -> BTreeSet<String> {
-        let mut names = lock(&self.existing)
+        let mut names = self
+            .existing
+            .lock()
             .get(namespace)
             .cloned()
             .unwrap_or_default();
-        let used = lock(&self.used);
+        let used = self.used.lock();
         for name in used
             .iter()
             .filter(|(key, _)| *key.namespace == *namespace)

@@ -7,6 +7,7 @@ mod handle;
 mod kept;
 pub mod outputs;
 mod queue;
+mod reference;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -18,7 +19,6 @@ use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use kube::api::PartialObjectMeta;
 use kube::{Api, Client, Resource};
-use runwarden_sdk::Kind;
 use runwarden_sdk::time::Timestamp;
 
 pub use cache::Cache;
@@ -26,9 +26,11 @@ pub use event::Severity;
 pub use handle::Handle;
 pub use kept::{Data, Keeper, sweep_kept};
 pub use queue::{Cause, Queue};
+pub use reference::{Content, Holder};
 pub use watch::{Change, watch, watch_in_pages};
 
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::driver::HostError;
+use crate::lifecycle::{Condition, Reason};
 
 /// The label that marks what the operator made, with the value [`MANAGER`].
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -58,11 +60,11 @@ pub struct Cluster {
     kept: kept::Ledger,
 }
 
-/// Names a Workspace or a Stack.
+/// Names an object of any kind.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     /// Its kind.
-    pub kind: Kind,
+    pub kind: &'static str,
     /// Its namespace.
     pub namespace: Arc<str>,
     /// Its name.
@@ -181,7 +183,7 @@ impl Cluster {
 
 impl Key {
     /// The key of an object of this kind.
-    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+    pub fn new(kind: &'static str, namespace: &str, name: &str) -> Self {
         Self {
             kind,
             namespace: namespace.into(),
@@ -190,7 +192,7 @@ impl Key {
     }
 
     /// The key of the object of this kind that has this metadata.
-    pub fn of(kind: Kind, metadata: &kube::api::ObjectMeta) -> Self {
+    pub fn of(kind: &'static str, metadata: &kube::api::ObjectMeta) -> Self {
         Self::new(
             kind,
             metadata.namespace.as_deref().unwrap_or_default(),
@@ -226,13 +228,19 @@ impl Error {
     }
 
     /// How an object stands whose pass met this error.
-    pub fn standing(&self) -> Standing {
+    pub fn condition(&self) -> Condition {
         let stand = if self.is_lasting() {
-            Standing::stalled
+            Condition::stalled
         } else {
-            Standing::reconciling
+            Condition::reconciling
         };
         stand(Reason::KubernetesError, format!("Kubernetes: {self}."))
+    }
+}
+
+impl HostError for Error {
+    fn condition(&self) -> Option<Condition> {
+        (!matches!(self, Self::Stale)).then(|| self.condition())
     }
 }
 
@@ -248,6 +256,15 @@ pub fn status_code(error: &kube::Error) -> Option<u16> {
     match error {
         kube::Error::Api(status) => Some(status.code),
         _ => None,
+    }
+}
+
+/// Whether the API server serves this kind.
+pub async fn is_installed(client: &Client, kind: &kube::api::ApiResource) -> kube::Result<bool> {
+    match client.list_api_group_resources(&kind.api_version).await {
+        Ok(listed) => Ok(listed.resources.iter().any(|it| it.kind == kind.kind)),
+        Err(error) if status_code(&error) == Some(404) => Ok(false),
+        Err(error) => Err(error),
     }
 }
 

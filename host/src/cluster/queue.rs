@@ -2,14 +2,13 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::Key;
-use crate::mutex::lock;
 
 /// Why an object is due a pass, least urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,17 +48,17 @@ struct Slot {
 
 impl Queue {
     /// Has the object get a pass soon, and after the one that may be under way.
-    pub fn wake(&self, key: &Key, cause: Cause) {
-        lock(&self.state).wake(key, cause);
+    pub fn requeue(&self, key: &Key, cause: Cause) {
+        self.state.lock().requeue(key, cause);
         self.stirred.notify_one();
     }
 
     /// Has the object get a pass no later than this. The next pass, whatever its cause, clears the timer.
-    pub fn wake_after(&self, key: &Key, delay: Duration) {
+    pub fn requeue_after(&self, key: &Key, delay: Duration) {
         let Some(at) = Instant::now().checked_add(delay) else {
             return;
         };
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         let slot = state.slots.entry(key.clone()).or_default();
         if slot.timer.is_none_or(|earlier| at < earlier) {
             if let Some(later) = slot.timer.replace(at) {
@@ -73,7 +72,7 @@ impl Queue {
     /// Waits for an object that is due. It is not handed out again until [`Queue::done`]. For one caller at a time.
     pub async fn next(&self) -> (Key, Cause) {
         loop {
-            let next_timer = match lock(&self.state).take(Instant::now()) {
+            let next_timer = match self.state.lock().take(Instant::now()) {
                 Ok(due) => return due,
                 Err(next_timer) => next_timer,
             };
@@ -87,7 +86,7 @@ impl Queue {
 
     /// Ends the object's pass.
     pub fn done(&self, key: &Key) {
-        let state = &mut *lock(&self.state);
+        let state = &mut *self.state.lock();
         let Some(slot) = state.slots.get_mut(key) else {
             return;
         };
@@ -102,12 +101,12 @@ impl Queue {
 
     /// How many objects wait for a worker.
     pub fn depth(&self) -> usize {
-        lock(&self.state).ready.len()
+        self.state.lock().ready.len()
     }
 }
 
 impl State {
-    fn wake(&mut self, key: &Key, cause: Cause) {
+    fn requeue(&mut self, key: &Key, cause: Cause) {
         let slot = self.slots.entry(key.clone()).or_default();
         if slot
             .due
@@ -131,7 +130,7 @@ impl State {
             && let Some((_, key)) = self.timers.pop_first()
         {
             self.slots.entry(key.clone()).or_default().timer = None;
-            self.wake(&key, Cause::Routine);
+            self.requeue(&key, Cause::Routine);
         }
         let Some(((Reverse(cause), _), key)) = self.ready.pop_first() else {
             return Err(self.timers.first().map(|(at, _)| *at));
@@ -153,12 +152,11 @@ impl State {
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
-    use runwarden_sdk::Kind;
 
     use super::*;
 
     fn key(name: &str) -> Key {
-        Key::new(Kind::Workspace, "team", name)
+        Key::new("Workspace", "team", name)
     }
 
     fn drain(queue: &Queue) -> Vec<String> {
@@ -171,18 +169,18 @@ mod tests {
     async fn edits_go_first_and_nothing_is_handed_out_twice() {
         let queue = Queue::default();
         for name in ["a", "b", "c", "a"] {
-            queue.wake(&key(name), Cause::Routine);
+            queue.requeue(&key(name), Cause::Routine);
         }
-        queue.wake(&key("c"), Cause::Edited);
+        queue.requeue(&key("c"), Cause::Edited);
         assert_eq!(drain(&queue), ["c", "a", "b"]);
     }
 
     #[tokio::test]
     async fn a_wake_during_a_pass_waits_for_its_end() {
         let queue = Queue::default();
-        queue.wake(&key("a"), Cause::Routine);
+        queue.requeue(&key("a"), Cause::Routine);
         assert_eq!(drain(&queue), ["a"]);
-        queue.wake(&key("a"), Cause::Edited);
+        queue.requeue(&key("a"), Cause::Edited);
         assert!(drain(&queue).is_empty());
         queue.done(&key("a"));
         assert_eq!(drain(&queue), ["a"]);
@@ -193,7 +191,7 @@ mod tests {
         let queue = Queue::default();
         let start = Instant::now();
         for seconds in [60, 5, 30] {
-            queue.wake_after(&key("a"), Duration::from_secs(seconds));
+            queue.requeue_after(&key("a"), Duration::from_secs(seconds));
         }
         let (due, _) = queue.next().await;
         assert_eq!(start.elapsed().as_secs(), 5);

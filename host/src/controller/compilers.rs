@@ -2,15 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::OptionFuture;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
-
-use crate::mutex::lock;
 
 /// Compiling takes a core and much memory, so only a few modules compile at once.
 const PLACES: usize = 4;
@@ -48,7 +47,7 @@ impl Compilers {
     }
 
     fn share_of(&self, tenant: &str) -> Arc<Semaphore> {
-        let mut tenants = lock(&self.tenants);
+        let mut tenants = self.tenants.lock();
         tenants.retain(|_, share| Arc::strong_count(share) > 1);
         let share = tenants.entry(tenant.to_owned());
         (share.or_insert_with(|| Semaphore::new(PLACES_OF_A_TENANT).into())).clone()

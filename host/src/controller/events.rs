@@ -1,13 +1,13 @@
-//! Tells people what a pass did: in the log, the metrics, the record of decisions and Events.
+//! Tells people what a reconcile did: in the log, the metrics, the record of decisions and Events.
 
 use super::policies::USABLE;
-use crate::api::{CommonStatus, Managed};
-use crate::cluster::{Handle, Severity, decisions};
+use crate::api::{CommonStatus, LifecycleStatus, Managed, Runnable, Status};
+use crate::cluster::{self, Error, Handle, Severity, decisions};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
-use crate::lifecycle::{Effect, Failure, Outcome, Reason};
+use crate::lifecycle::{Condition, Effect, Failure, Outcome, Reason};
 use crate::metrics::METRICS;
 
-/// Logs and records the pass's decisions. A record that cannot be written stops nothing.
+/// Logs and records the reconcile's decisions. A record that cannot be written stops nothing.
 pub async fn decisions<K: Managed>(handle: &Handle<K>, outcome: &Outcome) {
     for decision in &outcome.decisions {
         METRICS.decided(decision);
@@ -81,7 +81,7 @@ pub async fn effect<K: Managed>(
 }
 
 /// Raises an Event for each change in status that a person would want to hear of.
-pub async fn changes<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
+pub async fn lifecycle_changes<K: Runnable>(handle: &Handle<K>, before: &LifecycleStatus) {
     let after = handle.status.as_ref();
     if let Some(run) = &after.run {
         let earlier = before.run.as_ref().filter(|earlier| earlier.id == run.id);
@@ -108,7 +108,30 @@ pub async fn changes<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
     policies(handle, before).await;
     let run_changed =
         before.run.as_ref().map(|run| &run.id) != after.run.as_ref().map(|run| &run.id);
-    for condition in after
+    condition_changes(handle, &before.common, run_changed).await;
+}
+
+/// Stores the condition of an object that has no runs, and raises an Event if it has newly stalled.
+pub async fn set_status<K: Managed>(
+    handle: &mut Handle<K>,
+    condition: &Condition,
+) -> Result<(), Error> {
+    let before = handle.common().clone();
+    handle.common().set_health(condition, cluster::now());
+    METRICS.set_condition(&handle.key, condition, handle.deleting_since());
+    handle.save().await?;
+    condition_changes(handle, &before, false).await;
+    Ok(())
+}
+
+async fn condition_changes<K: Managed>(
+    handle: &Handle<K>,
+    before: &CommonStatus,
+    run_changed: bool,
+) {
+    for condition in handle
+        .status
+        .common()
         .conditions
         .iter()
         .filter(|condition| condition.is_true())
@@ -134,20 +157,23 @@ pub async fn changes<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
 }
 
 /// Raises an Event when a policy breaks, goes or is given up, although the object may still be ready.
-async fn policies<K: Managed>(handle: &Handle<K>, before: &CommonStatus) {
-    let (after, lost) = (handle.status.as_ref(), &before.lifecycle.protections);
+async fn policies<K: Runnable>(handle: &Handle<K>, before: &LifecycleStatus) {
+    let (after, lost) = (handle.status.as_ref(), &before.memory.protections);
     let said = handle.annotation(ACKNOWLEDGE);
-    let is_served = after.lifecycle.protections != *lost;
+    let is_served = after.memory.protections != *lost;
     if said.is_some() && lost.consent(handle.uid()).as_deref() == said && is_served {
         let names = lost.missing().join(", ");
         let message = format!("A person chose to go on without the platform's {names}.");
         (handle.event(Severity::Warning, "PolicyLossAcknowledged", &message)).await;
     }
     let told_as_stall = |reason: &str| {
-        (after.condition("Stalled")).is_some_and(|it| it.is_true() && it.reason == reason)
+        (after.common.condition("Stalled")).is_some_and(|it| it.is_true() && it.reason == reason)
     };
-    let earlier = before.condition(USABLE).map(|earlier| &earlier.reason);
-    if let Some(now) = after.condition(USABLE)
+    let earlier = before
+        .common
+        .condition(USABLE)
+        .map(|earlier| &earlier.reason);
+    if let Some(now) = after.common.condition(USABLE)
         && earlier != Some(&now.reason)
         && !told_as_stall(&now.reason)
     {

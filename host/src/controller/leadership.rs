@@ -6,7 +6,6 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Mutex;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -14,10 +13,10 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::cluster::status_code;
-use crate::mutex::lock;
 
 /// This replica's claim to act.
 pub struct Leadership {
@@ -66,7 +65,11 @@ impl Leadership {
 
     /// Whether this replica may act at this very moment.
     pub fn holds(&self) -> bool {
-        self.election.is_none() || lock(&self.term_ends).is_some_and(|end| Instant::now() < end)
+        self.election.is_none()
+            || self
+                .term_ends
+                .lock()
+                .is_some_and(|end| Instant::now() < end)
     }
 
     /// Runs `work`, and not one step of it once the term is over: not even in a process that has
@@ -98,7 +101,7 @@ impl Leadership {
             let began = Instant::now();
             match timeout(election.term(), election.bid(&mut seen)).await {
                 Ok(Ok(Bid::Won)) => {
-                    *lock(&self.term_ends) = Some(began + election.term());
+                    *self.term_ends.lock() = Some(began + election.term());
                     return tracing::info!(lease = election.name, "leading");
                 }
                 Ok(Err(error)) => {
@@ -120,19 +123,19 @@ impl Leadership {
             let began = Instant::now();
             match timeout_at(end, election.bid(&mut None)).await {
                 Ok(Ok(Bid::Won)) if self.holds() => {
-                    *lock(&self.term_ends) = Some(began + election.term())
+                    *self.term_ends.lock() = Some(began + election.term())
                 }
                 Ok(Err(error)) => {
                     tracing::warn!(lease = election.name, %error, "cannot renew the Lease")
                 }
-                _ => *lock(&self.term_ends) = None,
+                _ => *self.term_ends.lock() = None,
             }
         }
     }
 
     /// Stops acting, and frees the Lease so that the next leader need not wait for it to run out.
     pub async fn resign(&self) {
-        let led = lock(&self.term_ends).take().is_some();
+        let led = self.term_ends.lock().take().is_some();
         if let Some(election) = self.election.as_ref().filter(|_| led)
             && !matches!(
                 timeout(election.term(), election.vacate()).await,
@@ -147,7 +150,7 @@ impl Leadership {
     }
 
     fn term_end(&self) -> Option<Instant> {
-        lock(&self.term_ends).filter(|end| Instant::now() < *end)
+        self.term_ends.lock().filter(|end| Instant::now() < *end)
     }
 }
 
@@ -247,7 +250,7 @@ mod tests {
             "l".into(),
             Duration::from_secs(15),
         );
-        *lock(&leadership.term_ends) = Some(Instant::now() + Duration::from_secs(10));
+        *leadership.term_ends.lock() = Some(Instant::now() + Duration::from_secs(10));
         assert_eq!(leadership.guard(async { 1 }).now_or_never(), Some(1));
 
         let mut work = pin!(leadership.guard(sleep(Duration::from_secs(1))));

@@ -1,19 +1,19 @@
 //! Keeps the library of policies in step with their ConfigMaps, and wakes the objects that a change concerns.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference};
 use kube::api::PartialObjectMeta;
 use kube::{Resource, ResourceExt};
+use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::compilers::{Compilers, blocking};
 use crate::cluster::{Cause, Change, Cluster, Key, Severity, watch, watch_in_pages};
 use crate::metrics::METRICS;
-use crate::mutex::lock;
 use crate::policy::{self, Guards, LABEL, Library, RETIRED, Source, Ticket};
 
 /// How long start-up waits for a policy. One that takes longer holds only its own steps.
@@ -23,7 +23,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Each ConfigMap may hold a mebibyte, and a page is parsed whole.
 const PAGE_SIZE: u32 = 10;
 
+/// Keeps the library in step with the policy ConfigMaps.
 pub struct Loader {
+    /// The policies that are loaded.
     pub library: Library,
     cluster: Arc<Cluster>,
     platform: Option<String>,
@@ -44,6 +46,7 @@ struct User {
 }
 
 impl Loader {
+    /// `platform` is the policy namespace. Nothing is loaded until [`Loader::follow`] runs.
     pub fn new(cluster: Arc<Cluster>, library: Library, platform: Option<String>) -> Arc<Self> {
         Arc::new(Self {
             library,
@@ -77,7 +80,7 @@ impl Loader {
                     (retired.namespace().unwrap_or_default(), retired.name_any());
                 tracing::info!(namespace, name, "a policy was retired");
                 self.library.retire(&namespace, &name);
-                self.wake_users(&namespace, true);
+                self.requeue_users(&namespace, true);
             }
             Change::Applied(config_map) => self.begin_load(config_map),
             Change::Deleted { namespace, name } => self.remove(namespace, name),
@@ -108,12 +111,12 @@ impl Loader {
 
     /// Says whether the object should get a pass when a policy that could bind to it changes.
     pub fn set_asking(&self, key: &Key, asking: bool) {
-        lock(&self.users).entry(key.clone()).or_default().asking = asking;
+        self.users.lock().entry(key.clone()).or_default().asking = asking;
     }
 
     /// Says which policies the object names, and has those loaded that are not.
     pub fn set_named(self: &Arc<Self>, key: &Key, names: &[String]) {
-        let mut users = lock(&self.users);
+        let mut users = self.users.lock();
         let user = users.entry(key.clone()).or_default();
         self.library.rename(&key.namespace, &user.named, names);
         user.named = names.to_vec();
@@ -137,7 +140,7 @@ impl Loader {
 
     /// Drops an object that is gone, or no longer ours.
     pub fn forget(&self, key: &Key) {
-        if let Some(user) = lock(&self.users).remove(key) {
+        if let Some(user) = self.users.lock().remove(key) {
             self.library.rename(&key.namespace, &user.named, &[]);
         }
     }
@@ -157,7 +160,7 @@ impl Loader {
             );
             self.warn(reference(namespace, name), "PolicyRemoved", message);
         }
-        self.wake_users(namespace, false);
+        self.requeue_users(namespace, false);
     }
 
     fn begin_load(self: &Arc<Self>, config_map: &ConfigMap) {
@@ -168,11 +171,11 @@ impl Loader {
             if let Err(error) = self.library.check(&source) {
                 self.report_invalid(about, &source, &error);
             }
-            return self.wake_users(namespace, false);
+            return self.requeue_users(namespace, false);
         };
         // Objects note nothing of a policy while it loads, so the end of that must count as a change.
         if self.library.is_platform(&source.namespace) {
-            self.wake_users(&source.namespace, false);
+            self.requeue_users(&source.namespace, false);
         }
         let load = tokio::spawn(self.clone().load(ticket, source, about));
         if !self.first_loads.is_closed() {
@@ -220,7 +223,7 @@ impl Loader {
                 result => break result,
             }
         };
-        self.wake_users(namespace, false);
+        self.requeue_users(namespace, false);
         match result {
             Ok(()) => tracing::info!(namespace, name, "loaded a policy"),
             Err(error) => self.report_invalid(about, &source, &error),
@@ -246,15 +249,15 @@ impl Loader {
     }
 
     /// Idle objects are woken too when what guards them may have changed, so that they remember it.
-    fn wake_users(&self, namespace: &str, retired: bool) {
+    fn requeue_users(&self, namespace: &str, retired: bool) {
         let everywhere = self.library.is_platform(namespace);
         let idle_too = everywhere && {
-            let (mut known, guards) = (lock(&self.guards), self.library.guards());
+            let (mut known, guards) = (self.guards.lock(), self.library.guards());
             std::mem::replace(&mut *known, guards) != *known || retired
         };
-        for (key, user) in lock(&self.users).iter() {
+        for (key, user) in self.users.lock().iter() {
             if idle_too || user.asking && (everywhere || *key.namespace == *namespace) {
-                self.cluster.queue.wake(key, Cause::Routine);
+                self.cluster.queue.requeue(key, Cause::Routine);
             }
         }
     }

@@ -7,9 +7,10 @@ use runwarden_sdk::DeletionPolicy;
 
 use super::compilers::blocking;
 use super::loader::Loader;
-use crate::api::Managed;
+use crate::api::Runnable;
 use crate::cluster::{Error, Handle};
-use crate::lifecycle::{self, Context, Observation, Outcome, Reason, Standing, Subject};
+use crate::lifecycle::driver::Decided;
+use crate::lifecycle::{self, Condition, Context, Observation, Outcome, Reason, Subject};
 use crate::metrics::METRICS;
 use crate::policy::{self, Chain, Source};
 
@@ -21,7 +22,7 @@ const COPY_KEY: &str = "policy";
 
 /// Has the policies that the object names loaded, and keeps a copy of each, since a namespace's
 /// deletion takes its ConfigMaps first.
-pub async fn keep_named<K: Managed>(
+pub async fn keep_named<K: Runnable>(
     loader: &Arc<Loader>,
     handle: &mut Handle<K>,
 ) -> Result<(), Error> {
@@ -53,16 +54,14 @@ pub async fn keep_named<K: Managed>(
     Ok(())
 }
 
-/// Runs the lifecycle with the object's policies, off the async threads. Gives the observation back.
-///
-/// If a policy is busy with other objects, nothing is decided, and another pass is asked for.
-pub async fn decide<K: Managed>(
+/// Runs the lifecycle with the object's policies, off the async threads, and drafts the status.
+pub async fn decide<K: Runnable>(
     loader: &Arc<Loader>,
     handle: &mut Handle<K>,
     subject: Subject,
     seen: Observation,
     context: Context,
-) -> Result<Option<(Observation, Outcome)>, Error> {
+) -> Result<Decided, Error> {
     let copies = recall_named(loader, handle).await?;
     let (loader, memory) = (loader.clone(), handle.memory().clone());
     let (now, span) = (context.now, tracing::Span::current());
@@ -78,30 +77,30 @@ pub async fn decide<K: Managed>(
     })
     .await;
     if let Some(delay) = chain.postponed() {
-        tracing::debug!(?delay, "a policy is busy, so the pass is postponed");
-        handle.wake_after(delay);
-        return Ok(None);
+        tracing::debug!(?delay, "a policy is busy, so the reconcile is postponed");
+        return Ok(Decided::PolicyBusy(delay));
     }
 
-    let troubles = troubles(&subject, &outcome, &chain);
-    match troubles.first() {
+    let problems = problems(&subject, &outcome, &chain);
+    match problems.first() {
         None => handle.common().clear_condition(USABLE),
         Some(first) => {
-            let messages: Vec<_> = troubles.iter().map(|it| it.message.as_str()).collect();
+            let messages: Vec<_> = problems.iter().map(|it| it.message.as_str()).collect();
             let message = lifecycle::errors::printable(&messages.join(" "), 1000);
             (handle.common()).set_condition(USABLE, false, first.reason, &message, now);
         }
     }
-    Ok(Some((seen, outcome)))
+    handle.status.as_mut().conclude(&seen, &outcome, now);
+    Ok(Decided::Outcome(Box::new(outcome)))
 }
 
 /// What is wrong with the object's policies, whether or not it holds anything yet.
-fn troubles(subject: &Subject, outcome: &Outcome, chain: &Chain) -> Vec<Standing> {
+fn problems(subject: &Subject, outcome: &Outcome, chain: &Chain) -> Vec<Condition> {
     let unusable = chain.unusable().map(|(name, why)| {
         let message = format!("Policy {name} cannot be used: {why}.");
-        Standing::stalled(Reason::PolicyFault, message)
+        Condition::stalled(Reason::PolicyFault, message)
     });
-    let missing = outcome.memory.protections.standing(&subject.uid);
+    let missing = outcome.memory.protections.condition(&subject.uid);
     let mistyped = lifecycle::mistyped_policies(&subject.object);
     missing
         .into_iter()
@@ -111,7 +110,7 @@ fn troubles(subject: &Subject, outcome: &Outcome, chain: &Chain) -> Vec<Standing
 }
 
 /// The kept copies of the named policies that are gone, each of them loaded or loading.
-async fn recall_named<K: Managed>(
+async fn recall_named<K: Runnable>(
     loader: &Arc<Loader>,
     handle: &Handle<K>,
 ) -> Result<Vec<Source>, Error> {

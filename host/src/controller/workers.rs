@@ -9,28 +9,29 @@ use futures::FutureExt;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::controller::{AnyController, Shared};
+use super::{AnyController, Shared};
 
-/// Below the 30 seconds that Kubernetes gives a Pod by default. A pass that is cut off is safe, only slower.
+/// Below the 30 seconds that Kubernetes gives a Pod by default. A reconcile that is cut off is safe, only slower.
 const DRAIN: Duration = Duration::from_secs(20);
 const AFTER_PANIC: Duration = Duration::from_secs(60);
 
+/// Reconciles the objects that are due, up to `workers` at once, until `stop`.
 pub async fn run(
     shared: &Arc<Shared>,
     controllers: &[Arc<dyn AnyController>],
     workers: NonZeroUsize,
     stop: impl Future<Output = ()>,
 ) {
-    let mut passes = JoinSet::new();
+    let mut reconciles = JoinSet::new();
     tokio::select! {
-        () = hand_out(shared, controllers, workers, &mut passes) => {}
-        () = stop => tracing::info!("stopping once the passes under way have ended"),
+        () = hand_out(shared, controllers, workers, &mut reconciles) => {}
+        () = stop => tracing::info!("stopping once the reconciles under way have ended"),
     }
-    if tokio::time::timeout(DRAIN, passes.join_all())
+    if tokio::time::timeout(DRAIN, reconciles.join_all())
         .await
         .is_err()
     {
-        tracing::warn!("some passes were cut off; the next start picks them up");
+        tracing::warn!("some reconciles were cut off; the next start picks them up");
     }
 }
 
@@ -38,13 +39,13 @@ async fn hand_out(
     shared: &Arc<Shared>,
     controllers: &[Arc<dyn AnyController>],
     workers: NonZeroUsize,
-    passes: &mut JoinSet<()>,
+    reconciles: &mut JoinSet<()>,
 ) {
     tracing::info!("reconciling");
     loop {
-        while passes.try_join_next().is_some() {}
-        if passes.len() >= workers.get() {
-            passes.join_next().await;
+        while reconciles.try_join_next().is_some() {}
+        if reconciles.len() >= workers.get() {
+            reconciles.join_next().await;
         }
         let cluster = shared.cluster.clone();
         let (key, cause) = cluster.queue.next().await;
@@ -57,18 +58,18 @@ async fn hand_out(
             continue;
         };
         let span = tracing::info_span!("pass", kind = %key.kind, namespace = &*key.namespace, object = &*key.name);
-        let pass = async move {
+        let reconcile = async move {
             if AssertUnwindSafe(controller.reconcile(&key, cause))
                 .catch_unwind()
                 .await
                 .is_err()
             {
-                tracing::error!("the pass panicked, which is a bug; it will be tried again");
-                cluster.queue.wake_after(&key, AFTER_PANIC);
+                tracing::error!("the reconcile panicked, which is a bug; it will be tried again");
+                cluster.queue.requeue_after(&key, AFTER_PANIC);
             }
             cluster.queue.done(&key);
         };
         let shared = shared.clone();
-        passes.spawn(async move { shared.leadership.guard(pass.instrument(span)).await });
+        reconciles.spawn(async move { shared.leadership.guard(reconcile.instrument(span)).await });
     }
 }

@@ -3,6 +3,7 @@
 pub mod word;
 pub mod yaml;
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -10,6 +11,14 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 use crate::size::Size;
+
+/// The text of bytes that a person saved: UTF-8, or UTF-16 with a byte-order mark. The mark is dropped.
+///
+/// If the bytes are malformed, the error has the text with U+FFFD in their place.
+pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, Cow<'_, str>> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed { Err(text) } else { Ok(text) }
+}
 
 /// Why a file could not be read.
 #[derive(Debug, thiserror::Error)]

@@ -22,7 +22,7 @@ pub const CANCEL: &str = "runwarden.io/cancel";
 pub const UNLOCK: &str = "runwarden.io/unlock";
 /// Says that a person has checked the state after the run with this id was interrupted.
 pub const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
-/// `"true"` lets a deletion end with the resources left standing and their state kept.
+/// `"true"` lets a deletion end with the resources left condition and their state kept.
 pub const ABANDON: &str = "runwarden.io/abandon";
 
 /// A person's request for a run.

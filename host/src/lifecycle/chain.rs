@@ -12,7 +12,7 @@ use super::errors::printable;
 const MAX_REASON: usize = 512;
 
 /// The policies that are bound to one object.
-pub trait Advisers {
+pub trait PolicyChain {
     /// Asks each policy that is bound to `input.step`, in the order that breaks ties.
     ///
     /// `input` is mutable so that each policy's settings can be put in without a copy of the facts.
@@ -28,7 +28,7 @@ pub trait Advisers {
 #[derive(Clone, Copy, Debug)]
 pub struct NoPolicies;
 
-impl Advisers for NoPolicies {
+impl PolicyChain for NoPolicies {
     fn ask(&mut self, _: &mut Input) -> Vec<Vote> {
         Vec::new()
     }
@@ -104,8 +104,8 @@ impl Vote {
 }
 
 /// Asks the policies one question, and `standard` if none of them has an opinion.
-pub fn consult(advisers: &mut dyn Advisers, input: &mut Input) -> Ruling {
-    let mut votes = advisers.ask(input);
+pub fn consult(policies: &mut dyn PolicyChain, input: &mut Input) -> Ruling {
+    let mut votes = policies.ask(input);
     input.settings = serde_json::Map::new().into();
     for vote in &mut votes {
         if let Err(nonsense) = check(input.step, &vote.answer) {

@@ -13,7 +13,7 @@ const MAX_WARNINGS: usize = 3;
 
 /// An object's health, with why.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Standing {
+pub struct Condition {
     /// Which condition is true.
     pub health: Health,
     /// Why, in a word.
@@ -35,7 +35,7 @@ pub enum Health {
     Stalled,
 }
 
-impl Standing {
+impl Condition {
     /// Nothing is left to do.
     pub fn ready(reason: Reason, message: impl Into<String>) -> Self {
         Self {

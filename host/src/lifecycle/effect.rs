@@ -6,7 +6,7 @@ use runwarden_sdk::Mode;
 use runwarden_sdk::time::{Duration, Timestamp, minutes, seconds};
 use serde::{Deserialize, Serialize};
 
-use super::{Memory, ObservedRun, Reason, Standing, Want};
+use super::{Condition, Memory, ObservedRun, Reason, Want};
 
 /// A backend accepts a request before it shows the result. This long passes before it is sent again.
 const SETTLING: Duration = seconds(10);
@@ -108,7 +108,7 @@ impl Effect {
     }
 
     /// How the object stands while the effect is under way.
-    pub(super) fn standing(&self) -> Standing {
+    pub(super) fn condition(&self) -> Condition {
         let reason = match self {
             Self::Start(_) => Reason::StartingRun,
             Self::Approve { .. } | Self::Discard { .. } | Self::Cancel { .. } => {
@@ -117,7 +117,7 @@ impl Effect {
             Self::Unlock { .. } => Reason::Locked,
             Self::SafeDelete | Self::ForceDelete | Self::Release { .. } => Reason::Deleting,
         };
-        Standing::reconciling(reason, format!("Asked the backend to {self}."))
+        Condition::reconciling(reason, format!("Asked the backend to {self}."))
     }
 }
 
@@ -168,10 +168,10 @@ impl Memory {
     }
 
     /// Notes that the effect is about to be sent. Returns how the object stands meanwhile.
-    pub(super) fn sending(&mut self, effect: &Effect, now: Timestamp) -> Standing {
+    pub(super) fn sending(&mut self, effect: &Effect, now: Timestamp) -> Condition {
         let earlier = self.last_sent(effect);
         // Trying a failed effect again is no news, and status should not flicker with it.
-        let standing = earlier.map_or_else(|| effect.standing(), |sent| sent.standing(effect));
+        let condition = earlier.map_or_else(|| effect.condition(), |sent| sent.condition(effect));
         let failures = earlier.map_or(0, |sent| sent.failures);
         let sent = Sent {
             effect: effect.to_string(),
@@ -180,7 +180,7 @@ impl Memory {
             failure: None,
         };
         self.sent.insert(effect.name().to_owned(), sent);
-        standing
+        condition
     }
 
     /// If it is too soon to send this effect again: until when, and how the object stands till then.
@@ -188,7 +188,7 @@ impl Memory {
         &self,
         effect: &Effect,
         now: Timestamp,
-    ) -> Option<(Timestamp, Standing)> {
+    ) -> Option<(Timestamp, Condition)> {
         let sent = self.last_sent(effect)?;
         let backoff = |first: Duration, most: Duration| {
             first.doubled(sent.failures.saturating_sub(1)).min(most)
@@ -200,7 +200,7 @@ impl Memory {
             (Some(Failure::Busy(_) | Failure::Uncertain(_)), _) => backoff(seconds(2), seconds(30)),
             (Some(Failure::Refused(_)), _) => backoff(seconds(5), minutes(5)),
         };
-        (now < sent.at + pause).then(|| (sent.at + pause, sent.standing(effect)))
+        (now < sent.at + pause).then(|| (sent.at + pause, sent.condition(effect)))
     }
 
     /// Whether we have asked the backend to confirm this run's plan.
@@ -222,14 +222,14 @@ impl Memory {
 }
 
 impl Sent {
-    fn standing(&self, effect: &Effect) -> Standing {
+    fn condition(&self, effect: &Effect) -> Condition {
         match &self.failure {
-            None => effect.standing(),
-            Some(Failure::Refused(why)) => Standing::stalled(
+            None => effect.condition(),
+            Some(Failure::Refused(why)) => Condition::stalled(
                 Reason::BackendRefused,
                 format!("The backend refused to {effect}: {why}"),
             ),
-            Some(failure) => Standing::reconciling(
+            Some(failure) => Condition::reconciling(
                 Reason::BackendBusy,
                 format!("Could not {effect} yet: {failure}"),
             ),

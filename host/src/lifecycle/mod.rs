@@ -1,18 +1,15 @@
-//! The one lifecycle that every backend shares. It is pure: no I/O, clock or randomness.
+//! The lifecycle that every kind with runs shares. It is pure: no I/O, clock or randomness.
 //!
-//! A driver (the operator, or the simulator) repeats four things:
-//!
-//! 1. Have the backend make an [`Observation`].
-//! 2. Call [`decide`], which asks the policies and the guard, and returns an [`Outcome`].
-//! 3. Store the outcome's [`Memory`], fenced against any change since the object was read.
-//! 4. Only then have the backend carry out the [`Effect`], and [`Memory::record`] the result.
-//!
-//! A crash between any two of them is safe: the memory names what may have been sent.
+//! [`decide`] takes an [`Observation`] and the object's [`Memory`], asks the policies and the
+//! guard, and returns an [`Outcome`] with at most one [`Effect`]. [`driver`] is the loop around it.
 
 pub mod annotations;
+mod backoff;
 mod chain;
+mod condition;
 mod decision;
 mod digest;
+pub mod driver;
 mod effect;
 pub mod errors;
 mod facts;
@@ -24,7 +21,6 @@ mod plan;
 mod protection;
 mod reason;
 pub mod redact;
-mod standing;
 mod steps;
 pub mod terraform_plan;
 #[cfg(test)]
@@ -33,7 +29,9 @@ mod text;
 mod track;
 mod want;
 
-pub use chain::{Advisers, NoPolicies, Ruling, Vote, check, consult};
+pub use backoff::backoff;
+pub use chain::{NoPolicies, PolicyChain, Ruling, Vote, check, consult};
+pub use condition::{Condition, Health};
 pub use decision::Decision;
 pub use digest::{InputDigests, digest};
 pub use effect::{Effect, Failure, Intent};
@@ -45,5 +43,4 @@ pub use plan::{MAX_CHANGES, add_warnings, summarize};
 pub use protection::{Binding, Protections, Roster, mistyped_policies};
 pub use reason::Reason;
 pub use redact::Redactor;
-pub use standing::{Health, Standing};
 pub use want::Want;

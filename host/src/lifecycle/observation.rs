@@ -4,7 +4,7 @@ use runwarden_sdk::time::{Duration, Timestamp};
 use runwarden_sdk::{Actor, Dependency, Object, Operation, Phase, Plan, RunError, State, Trigger};
 use serde::{Deserialize, Serialize};
 
-use super::{InputDigests, Standing, annotations};
+use super::{Condition, InputDigests, annotations};
 
 /// The Kubernetes object, as far as the lifecycle cares.
 #[derive(Clone, Debug, Default)]
@@ -32,11 +32,11 @@ pub struct Observation {
     /// Whether the first inputs ever seen call for a run, as a Stack's do and a Workspace's do not.
     pub first_inputs_want_run: bool,
     /// Why no run may start now, as when variables are not yet written.
-    pub not_startable: Option<Standing>,
+    pub not_startable: Option<Condition>,
     /// A fault, or unfinished work, that keeps the object from being ready and stops nothing else.
-    pub degraded: Option<Standing>,
+    pub degraded: Option<Condition>,
     /// What keeps an unfinished run from going on. Unlike `degraded`, it is shown during deletion.
-    pub hindrance: Option<Standing>,
+    pub hindrance: Option<Condition>,
     /// The state. `resources` must be no older than the runs in `runs`. The lifecycle
     /// fills in `suspect`, `unlock_requested`, and `drift` under [`DriftCheck::Every`].
     pub state: State,
@@ -77,9 +77,9 @@ pub enum Remote {
     /// During deletion: there is evidence that it is gone, or was never made.
     Absent,
     /// Nothing can be said of it, for this reason. The rest of the observation is empty.
-    Unknown(Standing),
+    Unknown(Condition),
     /// Another object owns it, as this says. The rest of the observation is empty.
-    Foreign(Standing),
+    Foreign(Condition),
 }
 
 /// How a backend finds drift.
@@ -155,7 +155,7 @@ impl Subject {
 
 impl Observation {
     /// The observation of a backend that could see nothing.
-    pub fn unknown(why: Standing) -> Self {
+    pub fn unknown(why: Condition) -> Self {
         Self {
             remote: Remote::Unknown(why),
             ..Self::default()
@@ -163,7 +163,7 @@ impl Observation {
     }
 
     /// The observation of an object whose workspace or state has another owner.
-    pub fn foreign(why: Standing) -> Self {
+    pub fn foreign(why: Condition) -> Self {
         Self {
             remote: Remote::Foreign(why),
             ..Self::default()

@@ -9,7 +9,7 @@ use runwarden_sdk::{Action, Answer, Input, Step};
 use super::facts::{self, Runs};
 use super::guard::{self, Circumstances};
 use super::{
-    Advisers, Decision, Effect, Health, Memory, Observation, Reason, Remote, Ruling, Standing,
+    Condition, Decision, Effect, Health, Memory, Observation, PolicyChain, Reason, Remote, Ruling,
     Subject, Verdict, chain, decision,
 };
 
@@ -55,11 +55,11 @@ pub struct Outcome {
     /// The decisions that acted or changed, in order.
     pub decisions: Vec<Decision>,
     /// How the object stands.
-    pub standing: Standing,
-    /// The policy whose answer the standing comes from, if one does.
+    pub condition: Condition,
+    /// The policy whose answer the condition comes from, if one does.
     pub policy: Option<String>,
     /// When the next pass is due if nothing changes first.
-    pub wake: Option<Timestamp>,
+    pub requeue_at: Option<Timestamp>,
 }
 
 /// Decides what to do next for one object.
@@ -67,11 +67,11 @@ pub fn decide(
     subject: &Subject,
     seen: &Observation,
     mut memory: Memory,
-    advisers: &mut dyn Advisers,
+    policies: &mut dyn PolicyChain,
     context: &Context,
 ) -> Outcome {
     let at_stake = subject.is_deleting() || seen.head.is_some();
-    (memory.protections).update(subject, &advisers.roster(), at_stake, context.now);
+    (memory.protections).update(subject, &policies.roster(), at_stake, context.now);
     let mut decisions = Vec::new();
     // Attaching and skipping change only the memory, so the next pass needs no new observation.
     // Each moves on to a later run or uses up a want, so this ends.
@@ -82,7 +82,7 @@ pub fn decide(
             // Should it ever take over, nothing that it has planned so far says how things stand.
             (memory.inputs.handled, memory.applied) = (None, None);
         }
-        let mut pass = Pass::new(subject, seen, memory, advisers, context);
+        let mut pass = Pass::new(subject, seen, memory, policies, context);
         let act = pass.run().break_value();
         decisions.append(&mut pass.decisions);
         match act {
@@ -108,7 +108,7 @@ pub(super) struct Pass<'a> {
     pub memory: Memory,
     pub runs: Runs,
     pub input: Input,
-    advisers: &'a mut dyn Advisers,
+    policies: &'a mut dyn PolicyChain,
     /// What each step has to say about the object, in the order of asking.
     notes: Vec<Note>,
     decisions: Vec<Decision>,
@@ -117,11 +117,11 @@ pub(super) struct Pass<'a> {
     asked: BTreeSet<Step>,
     /// The step that is being asked, and the policy that answered it.
     turn: Option<(Step, String)>,
-    wake: Option<Timestamp>,
+    requeue_at: Option<Timestamp>,
 }
 
 struct Note {
-    standing: Standing,
+    condition: Condition,
     step: Option<Step>,
     policy: Option<String>,
 }
@@ -131,7 +131,7 @@ impl<'a> Pass<'a> {
         subject: &'a Subject,
         seen: &'a Observation,
         memory: Memory,
-        advisers: &'a mut dyn Advisers,
+        policies: &'a mut dyn PolicyChain,
         context: &'a Context,
     ) -> Self {
         let runs = Runs::new(subject, seen, &memory);
@@ -143,13 +143,13 @@ impl<'a> Pass<'a> {
             memory,
             runs,
             input,
-            advisers,
+            policies,
             notes: Vec::new(),
             decisions: Vec::new(),
             unrecorded: None,
             asked: BTreeSet::new(),
             turn: None,
-            wake: None,
+            requeue_at: None,
         }
     }
 
@@ -158,14 +158,14 @@ impl<'a> Pass<'a> {
     pub fn ask(&mut self, step: Step, run: Option<&str>, context: &str) -> Option<Answer> {
         self.input.step = step;
         self.input.seed = facts::seed(self.subject, step, run);
-        let ruling = chain::consult(self.advisers, &mut self.input);
+        let ruling = chain::consult(self.policies, &mut self.input);
         let verdict = guard::judge_in(&ruling.chosen.answer, &self.input, self.circumstances());
         let vote = ruling.chosen.clone();
         let withheld = self.withheld(vote.answer.action, &verdict);
         let verdict =
             (withheld.as_ref()).map_or(verdict, |why| Verdict::Refused(why.message.clone()));
         self.turn = Some((step, vote.policy.clone()));
-        self.wake_at(self.context.now + REASK);
+        self.requeue_at(self.context.now + REASK);
 
         // `standard` passing on a run in progress is all that most runs would record.
         let trivial = ruling.votes.len() == 1 && vote.answer.action == Action::Pass;
@@ -178,37 +178,37 @@ impl<'a> Pass<'a> {
             }
         }
 
-        if let Some(standing) = withheld {
-            self.note(standing.after(context));
+        if let Some(condition) = withheld {
+            self.note(condition.after(context));
             return None;
         }
         let (policy, action) = (&vote.policy, vote.answer.action);
-        let standing = match (verdict, action) {
+        let condition = match (verdict, action) {
             (_, Action::Pass) => return None,
-            (_, Action::Hold) => Standing::of_vote(step, &vote).with_exit(),
+            (_, Action::Hold) => Condition::of_vote(step, &vote).with_exit(),
             (_, Action::Wait) => {
-                self.wake_at(self.context.now + vote.delay());
-                Standing::of_vote(step, &vote).with_exit()
+                self.requeue_at(self.context.now + vote.delay());
+                Condition::of_vote(step, &vote).with_exit()
             }
             (Verdict::Allowed, _) => return Some(vote.answer),
-            (Verdict::Deferred(why), _) => Standing::reconciling(
+            (Verdict::Deferred(why), _) => Condition::reconciling(
                 Reason::Deleting,
                 format!("Policy {policy} answered {action}, but {why}."),
             ),
-            (Verdict::Refused(why), _) => Standing::stalled(
+            (Verdict::Refused(why), _) => Condition::stalled(
                 Reason::GuardRefused,
                 format!("Policy {policy} answered {action}, which was refused: {why}."),
             ),
         };
-        self.note(standing.after(context));
+        self.note(condition.after(context));
         None
     }
 
     /// Ends the pass with this effect, unless it was sent a moment ago.
     pub fn send(&mut self, effect: Effect) -> Flow {
-        if let Some((until, standing)) = self.memory.too_soon(&effect, self.context.now) {
-            self.wake_at(until);
-            self.note(standing);
+        if let Some((until, condition)) = self.memory.too_soon(&effect, self.context.now) {
+            self.requeue_at(until);
+            self.note(condition);
             return Flow::Continue(());
         }
         self.record_decision();
@@ -227,19 +227,19 @@ impl<'a> Pass<'a> {
         self.unrecorded = None;
     }
 
-    pub fn note(&mut self, standing: Standing) {
+    pub fn note(&mut self, condition: Condition) {
         let (step, policy) = self.turn.clone().unzip();
         self.notes.push(Note {
-            standing,
+            condition,
             step,
             policy,
         });
     }
 
     /// Notes something about a step that was not asked.
-    pub fn note_for(&mut self, step: Step, standing: Standing) {
+    pub fn note_for(&mut self, step: Step, condition: Condition) {
         self.notes.push(Note {
-            standing,
+            condition,
             step: Some(step),
             policy: None,
         });
@@ -253,12 +253,12 @@ impl<'a> Pass<'a> {
     /// Drops a step's wait, where waiting is no more than what the object does anyway.
     pub fn retract_waits(&mut self, step: Step) {
         self.notes
-            .retain(|note| note.step != Some(step) || note.standing.health == Health::Stalled);
+            .retain(|note| note.step != Some(step) || note.condition.health == Health::Stalled);
     }
 
-    pub fn wake_at(&mut self, at: Timestamp) {
+    pub fn requeue_at(&mut self, at: Timestamp) {
         let at = at.max(self.context.now + seconds(1));
-        self.wake = Some(self.wake.map_or(at, |earlier| earlier.min(at)));
+        self.requeue_at = Some(self.requeue_at.map_or(at, |earlier| earlier.min(at)));
     }
 
     pub fn circumstances(&self) -> Circumstances {
@@ -277,7 +277,7 @@ impl<'a> Pass<'a> {
     }
 
     /// Why an action that the guard allows must wait for a policy that is not there to be asked.
-    fn withheld(&self, action: Action, verdict: &Verdict) -> Option<Standing> {
+    fn withheld(&self, action: Action, verdict: &Verdict) -> Option<Condition> {
         // Without a state of ours, every answer only lets the object go.
         if *verdict != Verdict::Allowed || self.seen.remote != Remote::Present {
             return None;
@@ -293,12 +293,12 @@ impl<'a> Pass<'a> {
 
     fn conclude(mut self, effect: Option<Effect>, decisions: Vec<Decision>) -> Outcome {
         if let Some(effect) = &effect {
-            let standing = self.memory.sending(effect, self.context.now);
+            let condition = self.memory.sending(effect, self.context.now);
             let policy = self.turn.take().map(|(_, policy)| policy);
             self.notes.insert(
                 0,
                 Note {
-                    standing,
+                    condition,
                     step: None,
                     policy,
                 },
@@ -316,21 +316,21 @@ impl<'a> Pass<'a> {
             .notes
             .iter()
             .rev()
-            .max_by_key(|note| note.standing.health);
-        let standing = worst.map(|note| note.standing.clone());
-        let standing =
-            standing.unwrap_or_else(|| Standing::ready(Reason::Settled, "Nothing is left to do."));
+            .max_by_key(|note| note.condition.health);
+        let condition = worst.map(|note| note.condition.clone());
+        let condition = condition
+            .unwrap_or_else(|| Condition::ready(Reason::Settled, "Nothing is left to do."));
         let policy = worst.and_then(|note| note.policy.clone());
-        if standing.health != Health::Ready {
-            self.wake_at(self.context.now + REASK);
+        if condition.health != Health::Ready {
+            self.requeue_at(self.context.now + REASK);
         }
         Outcome {
             memory: self.memory,
             effect,
             decisions,
-            standing,
+            condition,
             policy,
-            wake: self.wake,
+            requeue_at: self.requeue_at,
         }
     }
 
@@ -339,29 +339,31 @@ impl<'a> Pass<'a> {
         let busy = self.runs.head.is_some() || self.subject.is_deleting();
         for note in &mut self.notes {
             // A lock that keeps nothing waiting is no reason to be unready.
-            if note.step == Some(Step::Lock) && note.standing.health == Health::Reconciling && !busy
+            if note.step == Some(Step::Lock)
+                && note.condition.health == Health::Reconciling
+                && !busy
             {
-                note.standing.health = Health::Ready;
+                note.condition.health = Health::Ready;
             }
         }
         if let Some(run) = self.runs.head.as_ref().or(self.runs.unfinished()) {
-            self.note(Standing::of_run(run));
+            self.note(Condition::of_run(run));
         }
         if let Some(hindrance) = &self.seen.hindrance {
             self.note(hindrance.clone());
         }
         if self.subject.is_deleting() {
-            self.note(Standing::reconciling(
+            self.note(Condition::reconciling(
                 Reason::Deleting,
                 "Waiting for the backend to count the state's resources.",
             ));
         } else if let Some(degraded) = &self.seen.degraded {
             self.note(degraded.clone());
         }
-        let settled = (self.notes.iter()).all(|note| note.standing.health == Health::Ready);
+        let settled = (self.notes.iter()).all(|note| note.condition.health == Health::Ready);
         if let Some(run) = self.memory.unapplied.clone().filter(|_| settled) {
             let message = format!("No run has applied the whole spec since {run}.");
-            self.note(Standing::stalled(Reason::NotApplied, message).with_exit());
+            self.note(Condition::stalled(Reason::NotApplied, message).with_exit());
         }
     }
 }

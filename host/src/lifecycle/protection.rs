@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::annotations::{self, ACKNOWLEDGE, POLICIES};
 use super::errors::printable;
-use super::{Reason, Standing, Subject, digest};
+use super::{Condition, Reason, Subject, digest};
 
 /// The steps at which a policy can keep something from happening that cannot be undone.
 const GUARDING: [Step; 4] = [Step::Lock, Step::Review, Step::Delete, Step::Start];
@@ -69,7 +69,7 @@ impl Protections {
     }
 
     /// How the object stands once something waits for the missing policies.
-    pub fn standing(&self, uid: &str) -> Option<Standing> {
+    pub fn condition(&self, uid: &str) -> Option<Condition> {
         let consent = self.consent(uid)?;
         let (policies, have, them) = match self.missing().as_slice() {
             [one] => (format!("policy {one}"), "has", "it"),
@@ -80,7 +80,7 @@ impl Protections {
              waits. An administrator can restore or retire {them}. To go on without {them}, set \
              the annotation {ACKNOWLEDGE} to {consent}."
         );
-        Some(Standing::stalled(Reason::PolicyMissing, message).asking_for(Some(consent)))
+        Some(Condition::stalled(Reason::PolicyMissing, message).asking_for(Some(consent)))
     }
 
     /// Takes in the policies as they are now. `at_stake` is whether a run or a deletion is under way.
@@ -112,11 +112,11 @@ impl Protections {
     }
 
     /// Why this action must wait, if a policy that should have had a say in it cannot have one.
-    pub(super) fn withhold(&self, uid: &str, action: Action, input: &Input) -> Option<Standing> {
+    pub(super) fn withhold(&self, uid: &str, action: Action, input: &Input) -> Option<Condition> {
         let guarded_at = guarded_at(action, input);
         let had_a_say = |known: &Protection| guarded_at.iter().any(|it| known.steps.contains(it));
         if self.gone().any(|(_, known)| had_a_say(known)) {
-            return self.standing(uid);
+            return self.condition(uid);
         }
         mistyped_policies(&input.object).filter(|_| !guarded_at.is_empty())
     }
@@ -127,7 +127,7 @@ impl Protections {
 }
 
 /// How an object stands that tries to name policies, under a key that binds none.
-pub fn mistyped_policies(object: &Object) -> Option<Standing> {
+pub fn mistyped_policies(object: &Object) -> Option<Condition> {
     let bound = annotations::names(&object.annotations, POLICIES);
     let is_unbound = |name: &&str| !bound.contains(name);
     let binds_less = |map, key| annotations::names(map, key).iter().any(is_unbound);
@@ -144,7 +144,7 @@ pub fn mistyped_policies(object: &Object) -> Option<Standing> {
         "{mistake} binds no policy, so what cannot be undone waits. Name the policies in the \
          annotation {POLICIES}, or remove it."
     );
-    Some(Standing::stalled(Reason::PolicyFault, message))
+    Some(Condition::stalled(Reason::PolicyFault, message))
 }
 
 /// The steps at which a policy could have kept this action from being taken.

@@ -11,7 +11,7 @@ use axum::response::IntoResponse;
 use axum::routing::get;
 use tokio::net::TcpListener;
 
-use super::controller::Shared;
+use crate::controller::Shared;
 use crate::metrics::METRICS;
 
 pub async fn bind(address: SocketAddr) -> Result<TcpListener> {

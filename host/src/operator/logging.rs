@@ -71,7 +71,7 @@ fn exporting_to(endpoint: &str) -> Result<SdkTracerProvider> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.context("--otlp-endpoint is not a URL such as http://collector:4318")?;
-    crate::tls::install_provider();
+    crate::http::install_tls_provider();
     let exporter = SpanExporter::builder()
         .with_http()
         .with_endpoint(format!("{}/v1/traces", url.as_str().trim_end_matches('/')));

@@ -1,23 +1,8 @@
-//! The operator: watches objects and policies, and gives each object that is due a pass of the lifecycle.
-//!
-//! | Watched | As | Wakes |
-//! |---|---|---|
-//! | Workspaces and Stacks | metadata | the object, unless only its status changed |
-//! | policy ConfigMaps | whole | the objects that are asking policies anything, and all when the platform's guards change |
-//! | Secrets, ConfigMaps, Namespaces | metadata | the objects that have read them |
+//! `runwarden operator`: start-up, the probes and shutdown.
 
-mod announce;
-mod compilers;
-mod controller;
-mod dispatch;
 mod http;
-mod kinds;
-mod leadership;
-mod loader;
 mod logging;
 mod options;
-mod policies;
-mod reconcile;
 
 use std::sync::Arc;
 
@@ -30,12 +15,9 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use options::Options;
 
-use self::controller::{AnyController, Controller, Shared};
-use self::kinds::Served;
-use self::loader::Loader;
-use crate::backends::hcp::Hcp;
-use crate::backends::jobs::Jobs;
 use crate::cluster::{Cluster, sweep_kept};
+use crate::controller::{AnyController, Loader, Shared, workers};
+use crate::kinds;
 use crate::policy::{Library, Sandbox};
 
 /// Runs the operator until it gets SIGTERM or SIGINT, or loses its Lease.
@@ -43,7 +25,7 @@ pub async fn run(options: Options) -> Result<()> {
     let _traces = logging::init(&options.logging)?;
     let stop = stop_signal()?;
     let shared = start(&options).await?;
-    let controllers = controllers(&options, &shared).await?;
+    let controllers = kinds::start(&options.kinds, &shared).await?;
     let listener = http::bind(options.http_addr).await?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -91,27 +73,8 @@ async fn lead(
         _ = leadership.guard(watching) => anyhow::bail!("the operator's watches ended"),
         // Starting afresh is the one sure way to forget what a leader knew.
         () = leadership.keep() => anyhow::bail!("lost the Lease, so this replica has stopped; restart it to stand by"),
-        () = dispatch::run(shared, controllers, options.workers, stop) => Ok(()),
+        () = workers::run(shared, controllers, options.workers, stop) => Ok(()),
     }
-}
-
-/// One controller for each kind that is served.
-async fn controllers(
-    options: &Options,
-    shared: &Arc<Shared>,
-) -> Result<Vec<Arc<dyn AnyController>>> {
-    let start = |kind| match kind {
-        Served::Workspace => Ok(Controller::start(
-            Hcp::new(&options.hcp, shared.bounds, shared.cluster.clone())?,
-            shared,
-        )),
-        Served::Stack => {
-            let jobs = Jobs::new(options.jobs.clone(), shared.cluster.clone())?;
-            Ok(Controller::start(jobs, shared))
-        }
-    };
-    let kinds = kinds::served(&shared.cluster.client, &options.kinds).await?;
-    kinds.into_iter().map(start).collect()
 }
 
 async fn start(options: &Options) -> Result<Arc<Shared>> {

@@ -6,8 +6,8 @@ use std::num::{NonZeroU32, NonZeroUsize};
 
 use runwarden_sdk::time::{Duration, hours, seconds};
 
-use super::leadership::Leadership;
 use super::logging;
+use crate::controller::Leadership;
 use crate::lifecycle::{Bounds, digest};
 use crate::policy::{Budget, Limits};
 
@@ -18,10 +18,6 @@ pub struct Options {
     /// Serve only this namespace; repeat it for more [default: all]
     #[arg(long = "namespace", value_name = "NAME", value_delimiter = ',', value_parser = name)]
     namespaces: Vec<String>,
-
-    /// Serve only these kinds [default: each one whose CRD is installed]
-    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
-    pub(super) kinds: Vec<super::kinds::Served>,
 
     /// The namespace whose policies bind by selector, to objects in any namespace [default: none]
     #[arg(long, value_name = "NAME", value_parser = name)]
@@ -67,10 +63,7 @@ pub struct Options {
     pub(super) logging: logging::Options,
 
     #[command(flatten)]
-    pub(super) hcp: crate::backends::hcp::Options,
-
-    #[command(flatten)]
-    pub(super) jobs: crate::backends::jobs::Options,
+    pub(super) kinds: crate::kinds::Options,
 
     #[command(flatten)]
     pub(super) limits: Limits,

@@ -8,7 +8,7 @@ use runwarden_sdk::{Action, Answer, Input, Step};
 
 use super::turns::{LANES, Turn, Turns};
 use super::{Code, Config, Fault, Mode, Outcome, Policy, Usage};
-use crate::lifecycle::{Advisers, Binding, Roster, Vote};
+use crate::lifecycle::{Binding, PolicyChain, Roster, Vote};
 
 /// The policies of one object, in the order that breaks ties. A snapshot: edits do not reach it.
 ///
@@ -109,7 +109,7 @@ impl Chain {
     }
 }
 
-impl Advisers for Chain {
+impl PolicyChain for Chain {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         let step = input.step;
         let bound = self.links.iter_mut().filter(|link| link.is_asked(step));

@@ -1,9 +1,10 @@
 //! Every policy that the operator knows of, and which of them bind to an object.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use runwarden_sdk::Object;
 
 use super::budget::{Budget, Weight};
@@ -13,7 +14,6 @@ use super::shelves::{Place, Shelves, Ticket};
 use super::{Config, Error, Policy, Sandbox, Source};
 use crate::lifecycle::annotations::{self, POLICIES};
 use crate::lifecycle::{Binding, Roster, digest};
-use crate::mutex::lock;
 
 /// For this long, a pass that needs a policy which was put away is postponed and changes no status.
 const TAKING_OUT: Duration = Duration::from_secs(10);
@@ -50,7 +50,7 @@ impl Library {
     /// binds to wait.
     pub fn mark_loading(&self, source: &Source) -> Option<Ticket> {
         let (link, weight) = self.describe(source);
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         if shelves.is_platform(&source.namespace) {
             shelves.retired.remove(&source.name);
         }
@@ -64,12 +64,12 @@ impl Library {
     /// [is transient](Error::is_transient) it is still loading: try again with the same ticket.
     pub fn insert(&self, ticket: &Ticket, source: &Source) -> Result<(), Error> {
         let copy = source.to_bytes().ok().map(Arc::from);
-        match lock(&self.shelves).current(ticket) {
+        match self.shelves.lock().current(ticket) {
             Some(entry) => entry.copy = copy,
             None => return Ok(()),
         }
         let loaded = self.load(source);
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         if let Some(entry) = shelves.current(ticket) {
             entry.link.readiness = readiness(source, &loaded);
             entry.previous = None;
@@ -91,7 +91,7 @@ impl Library {
     /// Forgets a policy. Objects that name it are held, and a platform policy is missed by those
     /// that it guarded. Returns whether it may have guarded any.
     pub fn remove(&self, namespace: &str, name: &str) -> bool {
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         let entry = shelves.remove(&Place::new(namespace, name));
         let is_platform = shelves.is_platform(namespace);
         if is_platform {
@@ -102,7 +102,7 @@ impl Library {
 
     /// Forgets a policy at an administrator's word, so that no object misses it.
     pub fn retire(&self, namespace: &str, name: &str) {
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         shelves.remove(&Place::new(namespace, name));
         if shelves.is_platform(namespace) {
             shelves.retired.insert(name.to_owned());
@@ -111,7 +111,7 @@ impl Library {
 
     /// Notes that an object which named the policies `before` now names those `after`.
     pub fn rename(&self, namespace: &str, before: &[String], after: &[String]) {
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         for name in before.iter().filter(|name| !after.contains(name)) {
             shelves.unname(&Place::new(namespace, name));
         }
@@ -122,7 +122,7 @@ impl Library {
 
     /// A ticket to load a named policy with, if it was put away and the budget now has room.
     pub fn take_out(&self, namespace: &str, name: &str) -> Option<Ticket> {
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         let ticket = shelves.take_out(&Place::new(namespace, name));
         awaited(&mut shelves, ticket?)
     }
@@ -134,34 +134,34 @@ impl Library {
             return self.take_out(&place.namespace, &place.name);
         }
         let (link, weight) = self.describe(copy);
-        let mut shelves = lock(&self.shelves);
+        let mut shelves = self.shelves.lock();
         let ticket = shelves.put(&place, link, weight);
         awaited(&mut shelves, ticket?)
     }
 
     /// Whether the policy is there, in whatever condition.
     pub fn contains(&self, namespace: &str, name: &str) -> bool {
-        lock(&self.shelves).get(namespace, name).is_some()
+        self.shelves.lock().get(namespace, name).is_some()
     }
 
     /// Whether the policy is there, and not in memory.
     pub fn is_put_away(&self, namespace: &str, name: &str) -> bool {
-        (lock(&self.shelves).get(namespace, name)).is_some_and(|entry| entry.is_put_away())
+        (self.shelves.lock().get(namespace, name)).is_some_and(|entry| entry.is_put_away())
     }
 
     /// What the policy was last loaded from, as [`Source::to_bytes`] writes it.
     pub fn copy(&self, namespace: &str, name: &str) -> Option<Arc<[u8]>> {
-        lock(&self.shelves).get(namespace, name)?.copy.clone()
+        self.shelves.lock().get(namespace, name)?.copy.clone()
     }
 
     /// Whether policies in this namespace bind by their selectors.
     pub fn is_platform(&self, namespace: &str) -> bool {
-        lock(&self.shelves).is_platform(namespace)
+        self.shelves.lock().is_platform(namespace)
     }
 
     /// See [`Guards`].
     pub fn guards(&self) -> Guards {
-        let shelves = lock(&self.shelves);
+        let shelves = self.shelves.lock();
         let links = shelves.platform_links();
         let all = links.map(|link| (link.name.clone(), link.binding(), link.config.clone()));
         all.filter(|(_, binding, _)| binding.guards()).collect()
@@ -174,7 +174,7 @@ impl Library {
     pub fn chain(&self, object: &Object, copies: &[Source]) -> Chain {
         let copies = copies.iter().filter(|_| object.is_deleting());
         let copies: BTreeMap<_, _> = copies.map(|it| (&*it.name, place_of_copy(it))).collect();
-        let shelves = lock(&self.shelves);
+        let shelves = self.shelves.lock();
         let retired = shelves.retired.iter();
         let mut roster: Roster = retired.map(|it| (it.clone(), Binding::default())).collect();
         let mut links = Vec::new();

@@ -10,7 +10,7 @@ use super::loaded::tests::{answering, configured};
 use super::sandbox::tests::command;
 use super::*;
 use crate::lifecycle::annotations::POLICIES;
-use crate::lifecycle::{Advisers, Vote, consult};
+use crate::lifecycle::{PolicyChain, Vote, consult};
 use crate::size::Size;
 
 const PLATFORM: &str = "platform";

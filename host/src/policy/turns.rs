@@ -1,10 +1,10 @@
 //! Taking turns at one policy, or at all of one namespace, so that slow ones tie up a few threads
 //! however many objects ask them.
 
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::mutex::lock;
+use parking_lot::{Condvar, Mutex};
 
 /// How many calls of one policy run at once. Two, so that one object alone cannot block it.
 pub const LANES: u32 = 2;
@@ -53,10 +53,9 @@ impl Turns {
     /// A turn, or else how long to stay away. Those sent away come back as fast as they can be served.
     pub fn take(self: &Arc<Self>) -> Result<Turn, Duration> {
         let is_full = |state: &mut State| state.running + state.returning >= self.lanes;
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.arriving += 1;
-        let woken = self.freed.wait_timeout_while(state, PATIENCE, is_full);
-        let (mut state, _) = woken.unwrap_or_else(PoisonError::into_inner);
+        self.freed.wait_while_for(&mut state, is_full, PATIENCE);
         state.arriving -= 1;
         if is_full(&mut state) {
             return Err(state.book(Instant::now()));
@@ -66,12 +65,9 @@ impl Turns {
 
     /// The next turn, for a caller that has had one in this pass and would otherwise waste it.
     pub fn take_again(self: &Arc<Self>) -> Turn {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.returning += 1;
-        let woken = self
-            .freed
-            .wait_while(state, |state| state.running >= self.lanes);
-        let mut state = woken.unwrap_or_else(PoisonError::into_inner);
+        (self.freed).wait_while(&mut state, |state| state.running >= self.lanes);
         state.returning -= 1;
         self.begin(&mut state)
     }
@@ -96,7 +92,7 @@ impl State {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let mut state = lock(&self.turns.state);
+        let mut state = self.turns.state.lock();
         state.running -= 1;
         state.last_call = self.began.elapsed();
         // Notifying is a system call, which a lone caller need not pay for.
@@ -120,7 +116,7 @@ mod tests {
 
         let same = turns.clone();
         let returning = thread::spawn(move || same.take_again());
-        while lock(&turns.state).returning == 0 {
+        while turns.state.lock().returning == 0 {
             thread::yield_now();
         }
         taken.pop();

@@ -103,16 +103,16 @@ impl Audit {
                 self.require([(binds, "an approval passed to another plan")]);
             }
         }
-        let timed = (outcome.wake).is_some_and(|at| now < at && at <= now + minutes(1));
+        let timed = (outcome.requeue_at).is_some_and(|at| now < at && at <= now + minutes(1));
         self.require([(
-            timed || outcome.standing.health == Health::Ready,
+            timed || outcome.condition.health == Health::Ready,
             "an object that is not ready waits with no timer",
         )]);
     }
 
     /// Checks what a pass concluded from an up-to-date look at the world.
     pub fn concluded(&mut self, outcome: &Outcome, object: &Object, world: &World) {
-        if outcome.standing.health == Health::Ready {
+        if outcome.condition.health == Health::Ready {
             let applied = self.is_all_applied(world);
             self.require([(
                 applied,
@@ -142,7 +142,7 @@ impl Audit {
             )
         } else {
             let stalls =
-                outcome.effect.is_none() && outcome.standing.reason == Reason::AlreadyOwned;
+                outcome.effect.is_none() && outcome.condition.reason == Reason::AlreadyOwned;
             (stalls, "a copy did not stall")
         };
         self.require([rule]);

@@ -5,7 +5,7 @@ use runwarden_sdk::Kind;
 use super::Simulation;
 use super::format::{Event, Status};
 use super::object::Object;
-use crate::lifecycle::{self, Bounds, Context, Effect, Observation, Reason, Standing};
+use crate::lifecycle::{self, Bounds, Condition, Context, Effect, Observation, Reason};
 
 /// What has been done wrong so far.
 #[derive(Debug, Default)]
@@ -46,8 +46,8 @@ impl Simulation<'_> {
             Twin::None => None,
             Twin::Waiting(_, status) => Some(*status),
             Twin::TookOver if !self.operator.released => {
-                let standing = self.operator.status.as_ref();
-                Some(standing.map_or(Status::Reconciling, |(it, _)| it.health.into()))
+                let condition = self.operator.status.as_ref();
+                Some(condition.map_or(Status::Reconciling, |(it, _)| it.health.into()))
             }
             _ => Some(Status::Gone),
         }
@@ -112,8 +112,8 @@ impl Simulation<'_> {
 
     pub(super) fn remove_policy(&mut self) {
         let mut roster = |removed| {
-            self.advisers.bind(&self.object.subject.object, removed);
-            self.advisers.roster()
+            self.policies.bind(&self.object.subject.object, removed);
+            self.policies.roster()
         };
         let (before, after) = (roster(false), roster(true));
         let gone = before
@@ -148,19 +148,19 @@ impl Simulation<'_> {
     fn reconcile_copy(&mut self, mut copy: Object) {
         let message = format!("{} already manages it.", self.object.subject.object.name);
         let seen =
-            Observation::foreign(Standing::stalled(Reason::AlreadyOwned, message).with_exit());
+            Observation::foreign(Condition::stalled(Reason::AlreadyOwned, message).with_exit());
         let context = Context {
             now: self.now,
             nonce: "nonce-of-the-copy".into(),
             bounds: Bounds::default(),
         };
-        (self.advisers).bind(&copy.subject.object, self.mistakes.policy_removed);
-        let outcome = lifecycle::decide(&copy.subject, &seen, copy.memory, self.advisers, &context);
+        (self.policies).bind(&copy.subject.object, self.mistakes.policy_removed);
+        let outcome = lifecycle::decide(&copy.subject, &seen, copy.memory, self.policies, &context);
         copy.memory = outcome.memory.clone();
         self.audit.copy_passed(&outcome, &copy);
         self.mistakes.copy = match outcome.effect {
             Some(Effect::Release { .. }) => Twin::Gone,
-            _ => Twin::Waiting(Box::new(copy), outcome.standing.health.into()),
+            _ => Twin::Waiting(Box::new(copy), outcome.condition.health.into()),
         };
         self.audit.contested = self.mistakes.successor().is_some();
         self.say(|it| {

@@ -10,8 +10,8 @@ use super::object::Object;
 use super::world::{self, World};
 use super::{Pace, Simulation};
 use crate::lifecycle::{
-    self, Advisers, Bounds, Context, Decision, Effect, Failure, Observation, Outcome, Reason,
-    Roster, Standing, Verdict, Vote,
+    self, Bounds, Condition, Context, Decision, Effect, Failure, Observation, Outcome, PolicyChain,
+    Reason, Roster, Verdict, Vote,
 };
 
 const RESTART: Duration = seconds(5);
@@ -25,7 +25,7 @@ const MAX_PASSES_AT_ONCE: u32 = 100;
 #[derive(Debug, Default)]
 pub struct Operator {
     /// What the object's status says, with the policy that it comes from.
-    pub status: Option<(Standing, Option<String>)>,
+    pub status: Option<(Condition, Option<String>)>,
     /// Whether it has removed its finalizer.
     pub released: bool,
     /// What befalls its next requests.
@@ -50,7 +50,7 @@ pub struct Operator {
 
 /// Passes questions on, and notes the earliest moment until which a policy says to wait.
 struct Listening<'a> {
-    advisers: &'a mut dyn Advisers,
+    policies: &'a mut dyn PolicyChain,
     awaited: Option<Timestamp>,
 }
 
@@ -163,20 +163,20 @@ impl Simulation<'_> {
     fn pass(&mut self) {
         let stale = self.operator.stale_object.take();
         let object = stale.as_ref().unwrap_or(&self.object);
-        (self.advisers).bind(&object.subject.object, self.mistakes.policy_removed);
+        (self.policies).bind(&object.subject.object, self.mistakes.policy_removed);
         let seen = self.observe(object);
         let context = Context {
             now: self.now,
             nonce: format!("nonce-{}", self.operator.passes),
             bounds: Bounds::default(),
         };
-        let mut advisers = Listening {
-            advisers: self.advisers,
+        let mut policies = Listening {
+            policies: self.policies,
             awaited: None,
         };
         let memory = object.memory.clone();
-        let outcome = lifecycle::decide(&object.subject, &seen, memory, &mut advisers, &context);
-        let awaited = advisers.awaited;
+        let outcome = lifecycle::decide(&object.subject, &seen, memory, &mut policies, &context);
+        let awaited = policies.awaited;
         // The fence refuses whatever came of a stale object, and the watch brings the new one.
         if stale.is_some() {
             return;
@@ -189,7 +189,7 @@ impl Simulation<'_> {
         if outcome.effect.is_some() || outcome.memory != self.object.memory {
             return self.write(outcome);
         }
-        self.operator.wake = outcome.wake;
+        self.operator.wake = outcome.requeue_at;
         if self.pace == Pace::Hurried {
             self.operator.hurry(self.now, awaited);
         }
@@ -198,7 +198,7 @@ impl Simulation<'_> {
 
     fn observe(&self, object: &Object) -> Observation {
         if self.operator.outage_until.is_some() {
-            let why = Standing::reconciling(Reason::BackendBusy, "The backend cannot be reached.");
+            let why = Condition::reconciling(Reason::BackendBusy, "The backend cannot be reached.");
             return Observation::unknown(why);
         }
         let mut seen = match &self.operator.stale_world {
@@ -230,7 +230,7 @@ impl Simulation<'_> {
         // A change to status alone wakes nothing. Another pass follows only an effect.
         self.operator.rouse(self.now);
         if effect.is_none() {
-            self.operator.wake = outcome.wake;
+            self.operator.wake = outcome.requeue_at;
         }
         self.store(outcome);
         match (effect, fault) {
@@ -249,7 +249,7 @@ impl Simulation<'_> {
         if self.pace == Pace::Exact {
             self.decisions.extend(outcome.decisions);
         }
-        let (old, new) = (self.operator.status.take(), outcome.standing);
+        let (old, new) = (self.operator.status.take(), outcome.condition);
         let old = old.map(|(old, _)| (old.health, old.reason));
         if old != Some((new.health, new.reason)) {
             self.say(|_| format!("status {}: {}", Status::from(new.health), new.reason));
@@ -295,9 +295,9 @@ impl Simulation<'_> {
     }
 }
 
-impl Advisers for Listening<'_> {
+impl PolicyChain for Listening<'_> {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
-        let votes = self.advisers.ask(input);
+        let votes = self.policies.ask(input);
         let waits = votes.iter().filter(|v| v.answer.action == Action::Wait);
         let ends = waits.map(|vote| input.now + vote.delay());
         self.awaited = ends.chain(self.awaited).min();
@@ -305,7 +305,7 @@ impl Advisers for Listening<'_> {
     }
 
     fn roster(&self) -> Roster {
-        self.advisers.roster()
+        self.policies.roster()
     }
 }
 

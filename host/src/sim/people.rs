@@ -122,8 +122,8 @@ impl Simulation<'_> {
     }
 
     fn reason(&self) -> Option<Reason> {
-        let (standing, _) = self.operator.status.as_ref()?;
-        (!self.operator.released).then_some(standing.reason)
+        let (condition, _) = self.operator.status.as_ref()?;
+        (!self.operator.released).then_some(condition.reason)
     }
 
     /// The value for `runwarden.io/acknowledge`: a suspect run's id comes before a missing policy's word.

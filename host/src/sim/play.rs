@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::format::{Case, Event, Mismatch, Scenario};
 use super::people::PATIENCE;
 use super::{Bindable, Entry, Pace, Simulation, Summary};
-use crate::lifecycle::{self, Advisers, Decision, Ruling, Vote};
+use crate::lifecycle::{self, Decision, PolicyChain, Ruling, Vote};
 
 /// What came of a test.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -28,9 +28,9 @@ pub struct Report {
 }
 
 /// Plays a scenario to its end, or to the first event that fails.
-pub fn play(scenario: &Scenario, advisers: &mut dyn Bindable) -> Report {
+pub fn play(scenario: &Scenario, policies: &mut dyn Bindable) -> Report {
     let (given, outcomes) = (&scenario.given, &scenario.outcomes);
-    let mut simulation = Simulation::new(given, outcomes, advisers, Pace::Exact);
+    let mut simulation = Simulation::new(given, outcomes, policies, Pace::Exact);
     let mut failures = simulation.follow(scenario);
     let audit = &simulation.audit;
     for (trouble, what) in &audit.troubles {
@@ -50,11 +50,11 @@ pub fn play(scenario: &Scenario, advisers: &mut dyn Bindable) -> Report {
 }
 
 /// Asks a case's question.
-pub fn ask(case: &Case, advisers: &mut dyn Advisers) -> Report {
+pub fn ask(case: &Case, policies: &mut dyn PolicyChain) -> Report {
     let mut report = Report::default();
     match case.given.input(case.step.0) {
         Ok(mut input) => {
-            let vote = answer(advisers, &mut input);
+            let vote = answer(policies, &mut input);
             let verdict = lifecycle::judge(&vote.answer, &input);
             report.failures = (case.expect.long()).compare(&vote.policy, &vote.answer, &verdict);
             // A fault counts as `hold`, and must not pass for one.
@@ -71,8 +71,8 @@ pub fn ask(case: &Case, advisers: &mut dyn Advisers) -> Report {
 
 /// The vote that counts among these policies alone: `pass`, where `standard` would have its say.
 /// A fault is not hidden by another policy's refusal.
-fn answer(advisers: &mut dyn Advisers, input: &mut Input) -> Vote {
-    let Ruling { votes, chosen } = lifecycle::consult(advisers, input);
+fn answer(policies: &mut dyn PolicyChain, input: &mut Input) -> Vote {
+    let Ruling { votes, chosen } = lifecycle::consult(policies, input);
     let fault = votes.into_iter().find(|vote| vote.fault && !vote.shadow);
     let own = (!chosen.is_fallback()).then_some(chosen);
     (fault.or(own)).unwrap_or_else(|| Vote::new("(none)", Ok(Answer::default())))

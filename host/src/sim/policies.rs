@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use runwarden_sdk::{Input, Object, Step};
 
-use crate::lifecycle::{Advisers, NoPolicies, Roster, Vote};
+use crate::lifecycle::{NoPolicies, PolicyChain, Roster, Vote};
 use crate::policy::{Chain, Config, Mode, Policy, Receipt};
 
 const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels cannot be read";
 
 /// The policies of a simulation.
-pub trait Bindable: Advisers {
+pub trait Bindable: PolicyChain {
     /// Readies them for a pass over `object`, with or without the policy under test.
     fn bind(&mut self, object: &Object, removed: bool);
 }
@@ -84,7 +84,7 @@ impl Policies {
     }
 }
 
-impl Advisers for Policies {
+impl PolicyChain for Policies {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         let (step, mut votes) = (input.step, Vec::new());
         for member in self.members.iter_mut().filter(|it| it.config.asks(step)) {

@@ -4,7 +4,7 @@ use runwarden_sdk::{Action, Answer, Input};
 
 use super::Policies;
 use super::format::write;
-use crate::lifecycle::{self, Advisers, Decision, MAX_CHANGES, Verdict, Vote};
+use crate::lifecycle::{self, Decision, MAX_CHANGES, PolicyChain, Verdict, Vote};
 use crate::policy::{Policy, named};
 
 /// What would be decided now.
@@ -144,7 +144,7 @@ fn is_named(vote: &Vote, name: &str) -> bool {
     vote.policy == name || (vote.policy.rsplit_once('/')).is_some_and(|(_, last)| last == name)
 }
 
-impl Advisers for Again {
+impl PolicyChain for Again {
     fn ask(&mut self, _: &mut Input) -> Vec<Vote> {
         std::mem::take(&mut self.0)
     }

@@ -26,7 +26,7 @@ pub struct Simulation<'a> {
     pub(super) people: People,
     pub(super) mistakes: Mistakes,
     pub(super) audit: Audit,
-    pub(super) advisers: &'a mut dyn Bindable,
+    pub(super) policies: &'a mut dyn Bindable,
     pub(super) pace: Pace,
     pub(super) log: Vec<Entry>,
     /// Kept only with the log.
@@ -56,10 +56,10 @@ impl<'a> Simulation<'a> {
     pub fn new(
         given: &Given,
         outcomes: &[Outcome],
-        advisers: &'a mut dyn Bindable,
+        policies: &'a mut dyn Bindable,
         pace: Pace,
     ) -> Self {
-        let mut simulation = Self::paused(given, outcomes, advisers, pace);
+        let mut simulation = Self::paused(given, outcomes, policies, pace);
         simulation.react();
         simulation
     }
@@ -68,7 +68,7 @@ impl<'a> Simulation<'a> {
     pub(super) fn paused(
         given: &Given,
         outcomes: &[Outcome],
-        advisers: &'a mut dyn Bindable,
+        policies: &'a mut dyn Bindable,
         pace: Pace,
     ) -> Self {
         let object = Object::new(given);
@@ -84,7 +84,7 @@ impl<'a> Simulation<'a> {
             people: People::default(),
             mistakes: Mistakes::default(),
             audit: Audit::default(),
-            advisers,
+            policies,
             pace,
             log: Vec::new(),
             decisions: Vec::new(),

@@ -49,17 +49,17 @@ impl Simulation<'_> {
     pub fn summary(&self) -> Summary {
         let (operator, world) = (&self.operator, &self.world);
         let status = operator.status.clone().filter(|_| !self.is_gone());
-        let (standing, policy) = status.unzip();
+        let (condition, policy) = status.unzip();
         Summary {
             runs: world.runs.iter().map(|run| self.summarize(run)).collect(),
             max_attempts: self.audit.max_attempts,
-            status: match &standing {
-                Some(standing) => standing.health.into(),
+            status: match &condition {
+                Some(condition) => condition.health.into(),
                 None if self.is_gone() => Status::Gone,
                 None => Status::Reconciling,
             },
-            reason: standing.as_ref().map(|standing| Word(standing.reason)),
-            message: standing.map(|standing| standing.message),
+            reason: condition.as_ref().map(|condition| Word(condition.reason)),
+            message: condition.map(|condition| condition.message),
             policy: policy.flatten(),
             state: if world.exists {
                 StateFate::Kept

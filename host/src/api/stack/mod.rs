@@ -17,7 +17,7 @@ pub use status::{
 };
 pub use values::{EnvFrom, EnvVar, KeyRef, NameRef, ValueFrom, Variable};
 
-use super::Managed;
+use super::{Managed, Runnable};
 
 /// Accepts the state as it now is, in place of the one that was pinned. Its value is `status.consent`.
 pub const ACCEPT_STATE: &str = "runwarden.io/accept-state";
@@ -25,12 +25,16 @@ pub const ACCEPT_STATE: &str = "runwarden.io/accept-state";
 impl Managed for Stack {
     type Status = StackStatus;
 
-    const KIND: runwarden_sdk::Kind = runwarden_sdk::Kind::Stack;
+    const KIND: &'static str = "Stack";
     const FINALIZER: &'static str = "runwarden.io/stack";
 
     fn status(&self) -> Option<&StackStatus> {
         self.status.as_ref()
     }
+}
+
+impl Runnable for Stack {
+    const POLICY_KIND: runwarden_sdk::Kind = runwarden_sdk::Kind::Stack;
 
     fn engine(&self) -> runwarden_sdk::Engine {
         match self.spec.engine {

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::api::CommonStatus;
+use crate::api::LifecycleStatus;
 use crate::api::run::{Claim, RunJob};
 
 /// How the Stack stands.
@@ -16,7 +16,7 @@ use crate::api::run::{Claim, RunJob};
 pub struct StackStatus {
     /// What every kind reports.
     #[serde(flatten)]
-    pub common: CommonStatus,
+    pub lifecycle: LifecycleStatus,
     /// The Job that is at work. A Stack has one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<ActiveJob>,
@@ -185,15 +185,15 @@ pub struct SourceStatus {
     pub kept_from: Option<String>,
 }
 
-impl AsRef<CommonStatus> for StackStatus {
-    fn as_ref(&self) -> &CommonStatus {
-        &self.common
+impl AsRef<LifecycleStatus> for StackStatus {
+    fn as_ref(&self) -> &LifecycleStatus {
+        &self.lifecycle
     }
 }
 
-impl AsMut<CommonStatus> for StackStatus {
-    fn as_mut(&mut self) -> &mut CommonStatus {
-        &mut self.common
+impl AsMut<LifecycleStatus> for StackStatus {
+    fn as_mut(&mut self) -> &mut LifecycleStatus {
+        &mut self.lifecycle
     }
 }
 

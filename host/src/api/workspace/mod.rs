@@ -27,13 +27,17 @@ pub const LEGACY_FINALIZER: &str = "finalizer.workspace.app.terraform.io";
 impl super::Managed for Workspace {
     type Status = WorkspaceStatus;
 
-    const KIND: Kind = Kind::Workspace;
+    const KIND: &'static str = "Workspace";
     /// That of HashiCorp's operator, so that either controller can finish a deletion.
     const FINALIZER: &'static str = "workspace.app.terraform.io/finalizer";
 
     fn status(&self) -> Option<&WorkspaceStatus> {
         self.status.as_ref()
     }
+}
+
+impl super::Runnable for Workspace {
+    const POLICY_KIND: Kind = Kind::Workspace;
 
     fn engine(&self) -> Engine {
         Engine::Terraform

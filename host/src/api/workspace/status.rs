@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::CommonStatus;
+use crate::api::LifecycleStatus;
 
 /// What was last seen of the workspace, and what is being done about it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
@@ -65,18 +65,18 @@ pub struct WorkspaceStatus {
     pub destroy_run_id: Option<String>,
     /// What every kind reports.
     #[serde(flatten)]
-    pub common: CommonStatus,
+    pub lifecycle: LifecycleStatus,
 }
 
-impl AsRef<CommonStatus> for WorkspaceStatus {
-    fn as_ref(&self) -> &CommonStatus {
-        &self.common
+impl AsRef<LifecycleStatus> for WorkspaceStatus {
+    fn as_ref(&self) -> &LifecycleStatus {
+        &self.lifecycle
     }
 }
 
-impl AsMut<CommonStatus> for WorkspaceStatus {
-    fn as_mut(&mut self) -> &mut CommonStatus {
-        &mut self.common
+impl AsMut<LifecycleStatus> for WorkspaceStatus {
+    fn as_mut(&mut self) -> &mut LifecycleStatus {
+        &mut self.lifecycle
     }
 }
 

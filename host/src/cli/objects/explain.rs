@@ -158,7 +158,7 @@ fn facts(item: &Item) -> Vec<(&'static str, String)> {
     let named = item.annotation(POLICIES);
     facts.extend(named.map(|names| ("Policies", format!("{names}, and any of the platform's"))));
     facts.extend((item.deleting_since).map(|at| ("Deletion", format!("began {} ago", age(at)))));
-    if let Some(run) = &status.lifecycle.tracked {
+    if let Some(run) = &status.memory.tracked {
         let mut text = format!("{}: {} {}", run.id, run.operation, run.phase);
         text.extend(run.phase_since.map(|since| match run.phase.has_ended() {
             true => format!(" {} ago", age(since)),
@@ -166,7 +166,7 @@ fn facts(item: &Item) -> Vec<(&'static str, String)> {
         }));
         text += &format!(", started by {}", run.started_by);
         text.extend(run.trigger.map(|trigger| format!(" ({trigger})")));
-        if let attempts @ 2.. = status.lifecycle.attempts() {
+        if let attempts @ 2.. = status.memory.attempts() {
             text += &format!(", attempt {attempts}");
         }
         facts.push(("Run", text));
@@ -178,7 +178,7 @@ fn facts(item: &Item) -> Vec<(&'static str, String)> {
     let resources = status.resources.map(|number| count(number, "resource"));
     let mut state = resources.unwrap_or("not counted".to_owned());
     state.extend(item.is_drifted().then_some(", drifted"));
-    state.extend((status.lifecycle.suspect_run()).map(|run| format!(", suspect since {run}")));
+    state.extend((status.memory.suspect_run()).map(|run| format!(", suspect since {run}")));
     facts.push(("State", state));
     facts.extend(status.locks.iter().map(|lock| {
         let life = match lock.alive {

@@ -133,8 +133,8 @@ impl Quest {
             Goal::Ended(id) => (!is_open(id)).then(|| Ok(format!("Run {id} is over."))),
             Goal::Unlocked(id) => (now.status.locks.iter().all(|lock| lock.id != *id))
                 .then(|| Ok(format!("Lock {id} is released."))),
-            Goal::Acknowledged => (now.status.lifecycle.suspect_run().is_none()
-                && now.status.lifecycle.protections.missing().is_empty()
+            Goal::Acknowledged => (now.status.memory.suspect_run().is_none()
+                && now.status.memory.protections.missing().is_empty()
                 && !matches!(
                     now.reason(),
                     Some(
@@ -153,7 +153,7 @@ impl Quest {
         if id(now) == id(&self.start) {
             return skipped(now);
         }
-        let run = now.status.lifecycle.tracked.as_ref()?;
+        let run = now.status.memory.tracked.as_ref()?;
         match run.phase {
             _ if run.phase.has_ended() && now.has_failed() || run.phase.is_unsuccessful() => {
                 (now.state() == State::Stalled).then(|| Err(now.account().to_owned()))
@@ -168,12 +168,11 @@ impl Quest {
     }
 
     async fn planned(&self, session: &Session, now: &Item) -> Option<Ending> {
-        let id = now.status.lifecycle.speculative.as_ref();
+        let id = now.status.memory.speculative.as_ref();
         if !is_served(now) {
             return None;
         }
-        let Some(id) =
-            id.filter(|&id| Some(id) != self.start.status.lifecycle.speculative.as_ref())
+        let Some(id) = id.filter(|&id| Some(id) != self.start.status.memory.speculative.as_ref())
         else {
             return skipped(now);
         };
@@ -203,12 +202,12 @@ impl Quest {
 fn is_served(item: &Item) -> bool {
     let request = item.annotation(RUN_REQUEST);
     request.is_none_or(|token| item.has_served(RUN_REQUEST, token))
-        && item.status.lifecycle.intent.is_none()
+        && item.status.memory.intent.is_none()
 }
 
 fn skipped(item: &Item) -> Option<Ending> {
     // A request that a policy skipped leaves nothing owed; one that the backend refused does.
-    (!item.status.lifecycle.owes_a_run()).then(|| {
+    (!item.status.memory.owes_a_run()).then(|| {
         let last = item.status.last_decision.as_ref();
         Err(match last.filter(|decision| decision.action == "skip") {
             Some(skip) => {

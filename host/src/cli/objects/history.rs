@@ -27,7 +27,7 @@ pub struct Changes<'a>(pub &'a Plan, pub usize);
 impl History {
     /// Reads the record, leaving out anything that another release wrote in another way.
     pub async fn read(session: &Session, item: &Item) -> Result<Self> {
-        let name = decisions::name(item.kind, &item.name);
+        let name = decisions::name(item.kind.as_str(), &item.name);
         let api: Api<ConfigMap> = Api::namespaced(session.client.clone(), &item.namespace);
         let record = api.get_opt(&name).await;
         let record = record.map_err(Error::attempting(format!("read the decisions on {item}")))?;

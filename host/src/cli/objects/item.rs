@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::words::clean;
-use crate::api::{CommonStatus, Condition};
+use crate::api::{LifecycleStatus, StatusCondition};
 use crate::cli::terminal::{GREEN, PLAIN, RED, YELLOW};
 use crate::cluster;
 use crate::lifecycle::{Reason, annotations};
@@ -27,7 +27,7 @@ pub struct Item {
     pub deleting_since: Option<Timestamp>,
     /// Whether the spec has changed since the operator wrote the status.
     pub outdated: bool,
-    pub status: CommonStatus,
+    pub status: LifecycleStatus,
     annotations: BTreeMap<String, String>,
     /// The spec and the status, for the fields that only one kind has.
     fields: Value,
@@ -56,7 +56,7 @@ impl Item {
         let (metadata, mut fields) = (object.metadata, object.data);
         clean(&mut fields);
         let status = fields.get("status").cloned().unwrap_or_default();
-        let status: CommonStatus = serde_json::from_value(status).unwrap_or_default();
+        let status: LifecycleStatus = serde_json::from_value(status).unwrap_or_default();
         let mut annotations = metadata.annotations.unwrap_or_default();
         annotations.retain(|_, value| !value.contains(char::is_control));
         Self {
@@ -66,7 +66,7 @@ impl Item {
             uid: metadata.uid.unwrap_or_default(),
             labels: metadata.labels.unwrap_or_default(),
             deleting_since: (metadata.deletion_timestamp).map(|time| cluster::timestamp(time.0)),
-            outdated: status.observed_generation < metadata.generation,
+            outdated: status.common.observed_generation < metadata.generation,
             status,
             annotations,
             fields,
@@ -74,12 +74,13 @@ impl Item {
     }
 
     pub fn state(&self) -> State {
-        self.standing().map_or(State::Unknown, |(state, _)| state)
+        self.true_condition()
+            .map_or(State::Unknown, |(state, _)| state)
     }
 
     /// The condition that is true.
-    pub fn condition(&self) -> Option<&Condition> {
-        self.standing().map(|(_, condition)| condition)
+    pub fn condition(&self) -> Option<&StatusCondition> {
+        self.true_condition().map(|(_, condition)| condition)
     }
 
     pub fn reason(&self) -> Option<Reason> {
@@ -117,7 +118,7 @@ impl Item {
 
     /// The run that status follows, unless it has ended.
     pub fn unfinished(&self) -> Option<Head<'_>> {
-        let run = self.status.lifecycle.tracked.as_ref();
+        let run = self.status.memory.tracked.as_ref();
         run.filter(|run| !run.phase.has_ended()).map(|run| Head {
             id: &run.id,
             operation: run.operation.as_str(),
@@ -133,7 +134,7 @@ impl Item {
 
     /// Whether the run that status follows ended in an error, or never ended.
     pub fn has_failed(&self) -> bool {
-        let tracked = self.status.lifecycle.tracked.as_ref();
+        let tracked = self.status.memory.tracked.as_ref();
         // A destroy that leaves resources has failed, although the backend says otherwise.
         tracked.is_some_and(|run| matches!(run.phase, Phase::Failed | Phase::Vanished))
             || self.deleting_since.is_some()
@@ -144,7 +145,7 @@ impl Item {
     }
 
     pub fn is_drifted(&self) -> bool {
-        (self.status.condition("Drifted")).is_some_and(Condition::is_true)
+        (self.status.common.condition("Drifted")).is_some_and(StatusCondition::is_true)
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {
@@ -153,7 +154,7 @@ impl Item {
 
     /// Whether the operator has acted on this value of a request annotation.
     pub fn has_served(&self, key: &str, value: &str) -> bool {
-        self.status.lifecycle.has_served(key, value)
+        self.status.memory.has_served(key, value)
     }
 
     /// The text at a JSON pointer into the object.
@@ -193,10 +194,10 @@ impl Item {
         })
     }
 
-    fn standing(&self) -> Option<(State, &Condition)> {
+    fn true_condition(&self) -> Option<(State, &StatusCondition)> {
         let states = [State::Stalled, State::Reconciling, State::Ready];
         states.into_iter().find_map(|state| {
-            let condition = self.status.condition(&state.to_string())?;
+            let condition = self.status.common.condition(&state.to_string())?;
             condition.is_true().then_some((state, condition))
         })
     }

@@ -13,9 +13,9 @@ use super::runs::Runs;
 use super::selection::Name;
 use super::session::{Scope, Session};
 use super::{Format, print_json};
-use crate::backends::hcp::remote::phase;
 use crate::cli::terminal::{BOLD, paint, show, tell, warn};
 use crate::cli::{Failed, print};
+use crate::kinds::workspace::remote::phase;
 use crate::lifecycle::errors::strip_escapes;
 
 #[derive(clap::Args)]
@@ -147,7 +147,7 @@ async fn stack_plan(
 
 fn workspace_log(item: &Item, wanted: Option<&str>, format: Format) -> Result<()> {
     let run = wanted.or(latest(item)).ok_or_else(|| no_run(item))?;
-    let tracked = item.status.lifecycle.tracked.as_ref();
+    let tracked = item.status.memory.tracked.as_ref();
     let error = tracked
         .filter(|it| it.id == run)
         .and_then(|it| it.error.as_ref());

@@ -100,7 +100,7 @@ impl Adviser<'_> {
             | Reason::DestroyNeeded
             | Reason::NotApplied => self.rerun(reason),
             Reason::StateSuspect => {
-                self.logs("See what the run did", item.status.lifecycle.suspect_run());
+                self.logs("See what the run did", item.status.memory.suspect_run());
                 let to = "Import or remove whatever the state does not record, then say so";
                 self.ours(to, "acknowledge", "");
             }
@@ -132,7 +132,7 @@ impl Adviser<'_> {
             }
             Reason::AlreadyOwned => {
                 self.say(reason.exit());
-                if let Some(consent) = &item.status.consent {
+                if let Some(consent) = &item.status.common.consent {
                     self.annotate(
                         "Or, if the two states are separate, say so",
                         ACKNOWLEDGE,
@@ -202,10 +202,10 @@ impl Adviser<'_> {
 
     /// An idle object is ready, although its next run or its deletion would be held.
     fn warn_of_policies(&mut self) {
-        if let Some(trouble) = self.item.status.condition("PoliciesUsable") {
+        if let Some(trouble) = self.item.status.common.condition("PoliciesUsable") {
             self.say(&trouble.message);
         }
-        if !self.item.status.lifecycle.protections.missing().is_empty() {
+        if !self.item.status.memory.protections.missing().is_empty() {
             self.ours("To go on without that protection", "acknowledge", "");
         }
     }
@@ -237,7 +237,7 @@ impl Adviser<'_> {
 
     fn accept_state(&mut self) {
         self.say("Restore the state, or the backend that held it.");
-        if let Some(consent) = &self.item.status.consent {
+        if let Some(consent) = &self.item.status.common.consent {
             self.annotate(
                 "Or go on with the state as it is now",
                 ACCEPT_STATE,

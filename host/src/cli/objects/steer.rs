@@ -241,7 +241,7 @@ fn lock(item: &Item, wanted: Option<&str>) -> Result<Subject> {
 
 /// The word of consent stands for the very list that the message gives.
 fn adoption(item: &Item, wanted: Option<&str>) -> Result<Subject> {
-    let consent = item.status.consent.as_deref();
+    let consent = item.status.common.consent.as_deref();
     let consent = consent.context("names no consent to give")?;
     ensure!(
         wanted.is_none_or(|it| it == consent),
@@ -255,7 +255,7 @@ fn adoption(item: &Item, wanted: Option<&str>) -> Result<Subject> {
 }
 
 fn missing_policies(item: &Item, wanted: Option<&str>) -> Result<Subject> {
-    let protections = &item.status.lifecycle.protections;
+    let protections = &item.status.memory.protections;
     let consent = protections.consent(&item.uid);
     let consent = consent.context("has nothing to acknowledge")?;
     ensure!(
@@ -278,7 +278,7 @@ fn doubt(item: &Item, wanted: Option<&str>) -> Result<Subject> {
         Some(Reason::WorkspaceLost | Reason::WorkspaceNotFound)
     );
     let workspace = item.field("/status/workspaceID").filter(|_| lost);
-    let (id, name, caution) = match (workspace, item.status.lifecycle.suspect_run()) {
+    let (id, name, caution) = match (workspace, item.status.memory.suspect_run()) {
         (Some(id), _) => (
             id,
             format!("the loss of the workspace {id}"),

@@ -85,7 +85,7 @@ impl Args {
         let (began, mut tried) = (Instant::now(), 0);
         let finding = (0..self.lifecycles).find_map(|number| {
             tried += 1;
-            coverage.advisers.take_receipts();
+            coverage.policies.take_receipts();
             search.try_lifecycle(number, &mut coverage)
         });
         let rate = (tried as f64 / began.elapsed().as_secs_f64()).round();
@@ -116,7 +116,7 @@ impl Args {
                 reach(situations, &unreached),
                 String::from_iter(
                     coverage
-                        .advisers
+                        .policies
                         .notes()
                         .iter()
                         .map(|it| format!("Note: {it}.\n"))

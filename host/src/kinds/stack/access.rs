@@ -11,7 +11,7 @@ use super::requests::{create, get};
 use super::{Pass, Snag, names};
 use crate::api::stack::ActiveJob;
 use crate::cluster::{Error, MANAGED_BY, MANAGER};
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 use crate::runner::store::{self, MAX_PARTS};
 
 impl Pass<'_> {
@@ -23,7 +23,7 @@ impl Pass<'_> {
         let api = self.api::<ServiceAccount>(Site::Own);
         if let Some(name) = self.spec().service_account_name.clone() {
             let message = format!("serviceAccountName names {name}, which does not exist.");
-            let missing = Standing::stalled(Reason::ServiceAccountMissing, message);
+            let missing = Condition::stalled(Reason::ServiceAccountMissing, message);
             return Ok(get(&api, &name).await?.map(|_| name).ok_or(missing)?);
         }
         let name = names::service_account(&self.handle.key.name, self.handle.uid());
@@ -36,7 +36,7 @@ impl Pass<'_> {
                     .is_some_and(|by| by == MANAGER) => {}
             Some(_) => {
                 return Err(Error::Foreign(format!("ServiceAccount {name}"))
-                    .standing()
+                    .condition()
                     .into());
             }
         }
@@ -103,8 +103,9 @@ impl Pass<'_> {
              To let it run in {home}, an administrator runs `kubectl -n {home} create serviceaccount {name}`. \
              To leave the resources, set the annotation runwarden.io/abandon to \"true\"."
         );
-        self.handle.wake_after(std::time::Duration::from_secs(10));
-        Err(Standing::stalled(Reason::NamespaceTerminating, message).into())
+        self.handle
+            .requeue_after(std::time::Duration::from_secs(10));
+        Err(Condition::stalled(Reason::NamespaceTerminating, message).into())
     }
 
     async fn bind(

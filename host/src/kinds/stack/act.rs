@@ -12,7 +12,7 @@ use super::{Pass, Snag, admission, names};
 use crate::api::run::Run;
 use crate::api::stack::JobStep;
 use crate::cluster::{self, Error};
-use crate::lifecycle::{Effect, Failure, Health, Intent, Standing};
+use crate::lifecycle::{Condition, Effect, Failure, Health, Intent};
 use crate::runner::order::Work;
 
 /// How long after a Job has failed to unlock no other tries.
@@ -185,11 +185,11 @@ fn at_work(job: &str) -> Failure {
 
 impl From<Snag> for Failure {
     fn from(snag: Snag) -> Self {
-        let Standing {
+        let Condition {
             health, message, ..
         } = match snag {
             Snag::Blocked(why) => why,
-            Snag::Cluster(error) => error.standing(),
+            Snag::Cluster(error) => error.condition(),
         };
         match health {
             Health::Stalled => Self::Refused(message),

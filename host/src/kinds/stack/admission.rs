@@ -12,7 +12,7 @@ use crate::lifecycle::annotations::{self, ACKNOWLEDGE, APPROVE};
 
 /// Why the Run cannot join the queue.
 pub fn refusal(run: &Run, stack: &Stack, status: &StackStatus) -> Option<&'static str> {
-    let (name, memory) = (run.name_any(), &status.common.lifecycle);
+    let (name, memory) = (run.name_any(), &status.lifecycle.memory);
     let interrupted = status.interrupted.iter().map(|ended| &ended.job);
     let of_jobs = (status.job.iter().chain(interrupted)).map(|job| job.run.as_deref());
     let mut taken = [

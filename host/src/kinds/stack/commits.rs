@@ -135,13 +135,12 @@ impl Commits {
 
 #[cfg(test)]
 mod tests {
-    use runwarden_sdk::Kind;
 
     use super::*;
 
     #[test]
     fn a_dependency_is_waited_for_until_both_have_looked_or_if_it_cannot_be_asked() {
-        let [app, net] = ["app", "net"].map(|name| Key::new(Kind::Stack, "team", name));
+        let [app, net] = ["app", "net"].map(|name| Key::new("Stack", "team", name));
         let at = |branch: Option<&str>, commit: &str| Followed {
             branch: branch.map(Into::into),
             commit: commit.into(),

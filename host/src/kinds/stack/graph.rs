@@ -102,12 +102,11 @@ fn sibling(of: &Key, name: &str) -> Key {
 
 #[cfg(test)]
 mod tests {
-    use runwarden_sdk::Kind;
 
     use super::*;
 
     fn key(name: &str) -> Key {
-        Key::new(Kind::Stack, "team", name)
+        Key::new("Stack", "team", name)
     }
 
     fn graph(edges: &[(&str, &str)]) -> Graph {

@@ -12,7 +12,7 @@ use super::{Pass, Snag, names};
 use crate::api::run::Run;
 use crate::api::stack::ActiveJob;
 use crate::cluster::{Error, MANAGED_BY, MANAGER, status_code};
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 /// The annotation of a state namespace that must equal the key `claim` of its ConfigMap.
 const CLAIM: &str = "runwarden.io/claim";
@@ -86,7 +86,7 @@ impl Pass<'_> {
     }
 
     /// Fails if someone else has the state namespace's name.
-    pub(super) fn trust_home(&self) -> Result<(), Standing> {
+    pub(super) fn trust_home(&self) -> Result<(), Condition> {
         if self.home != Home::Foreign {
             return Ok(());
         }
@@ -102,7 +102,7 @@ impl Pass<'_> {
              `kubectl -n {own} create configmap {name} --from-literal=claim={uid} --dry-run=client -o yaml | kubectl apply -f - \
              && kubectl annotate --overwrite namespace {name} {CLAIM}={uid}`."
         );
-        Err(Standing::stalled(Reason::StateNamespaceTaken, message))
+        Err(Condition::stalled(Reason::StateNamespaceTaken, message))
     }
 
     /// Creates the state namespace if there is none.

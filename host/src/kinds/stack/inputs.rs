@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::references::{Holder, Reader, Use, Used, Value};
 use super::{Pass, Snag, names};
-use crate::api::Managed;
+use crate::api::Runnable;
 use crate::api::stack::{self, Git, StackSpec, ValueFrom};
 use crate::cluster::Data;
-use crate::lifecycle::{InputDigests, Reason, Standing};
+use crate::lifecycle::{Condition, InputDigests, Reason};
 use crate::runner::engine::{Backend, Variable, configuration, without_templates};
 use crate::runner::git::{Auth, Reference};
 use crate::runner::order::{Code, Inputs, Remote};
@@ -120,7 +120,7 @@ impl Pass<'_> {
         })
     }
 
-    fn check_spec(&self) -> Result<(), Standing> {
+    fn check_spec(&self) -> Result<(), Condition> {
         if self.handle.key.namespace.starts_with(names::HOME_PREFIX) {
             return Err(invalid("a state namespace cannot hold Stacks"));
         }
@@ -128,8 +128,8 @@ impl Pass<'_> {
     }
 }
 
-fn invalid(why: impl std::fmt::Display) -> Standing {
-    Standing::stalled(Reason::InvalidSpec, format!("The spec is invalid: {why}."))
+fn invalid(why: impl std::fmt::Display) -> Condition {
+    Condition::stalled(Reason::InvalidSpec, format!("The spec is invalid: {why}."))
 }
 
 async fn code(spec: &StackSpec, reader: &mut Reader<'_>) -> Result<Code, Snag> {
@@ -143,7 +143,7 @@ async fn code(spec: &StackSpec, reader: &mut Reader<'_>) -> Result<Code, Snag> {
     if let Some(name) = spec.source.config_map.as_ref().map(|map| &map.name) {
         let missing = || {
             let message = format!("The ConfigMap {name}, which holds the source, does not exist.");
-            Standing::stalled(Reason::SourceUnavailable, message)
+            Condition::stalled(Reason::SourceUnavailable, message)
         };
         let live = reader.whole(Holder::ConfigMap, name, Use::Input).await?;
         files = live.ok_or_else(missing)?.data;
@@ -162,7 +162,7 @@ async fn code(spec: &StackSpec, reader: &mut Reader<'_>) -> Result<Code, Snag> {
 }
 
 /// Refuses, with no Job, what the runner would refuse by the files' names alone.
-fn check_files(spec: &StackSpec, files: &Data) -> Result<(), Standing> {
+fn check_files(spec: &StackSpec, files: &Data) -> Result<(), Condition> {
     let engine = match spec.engine {
         stack::Engine::OpenTofu => runwarden_sdk::Engine::OpenTofu,
         stack::Engine::Terraform => runwarden_sdk::Engine::Terraform,
@@ -190,7 +190,7 @@ fn check_files(spec: &StackSpec, files: &Data) -> Result<(), Standing> {
                 .as_ref()
                 .map(|map| format!(" in the ConfigMap {}", map.name));
             let message = format!("The source{} is refused: {why}.", of.unwrap_or_default());
-            Err(Standing::stalled(Reason::SourceUnavailable, message))
+            Err(Condition::stalled(Reason::SourceUnavailable, message))
         }
         _ => Ok(()),
     }
@@ -307,7 +307,7 @@ async fn environment(
         for (holder, name) in secret.chain(config_map) {
             let missing = || {
                 let message = format!("envFrom needs the {holder:?} {name}, which does not exist.");
-                Standing::stalled(Reason::VariableMissing, message)
+                Condition::stalled(Reason::VariableMissing, message)
             };
             let content = reader
                 .whole(holder, name, Use::Credentials)
@@ -345,12 +345,12 @@ async fn environment(
     }
 }
 
-fn unusable(what: &str) -> Standing {
+fn unusable(what: &str) -> Condition {
     let message = format!(
         "{what} is not UTF-8 text without NUL, so it cannot be an environment variable. \
          Encode it, or mount it as a file with pod.volumes."
     );
-    Standing::stalled(Reason::VariableMissing, message)
+    Condition::stalled(Reason::VariableMissing, message)
 }
 
 fn purpose(env_name: &str) -> Use {

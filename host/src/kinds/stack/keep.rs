@@ -10,7 +10,7 @@ use super::inputs::Resolved;
 use super::poll::COMMIT;
 use super::references::Holder;
 use super::{Pass, runs};
-use crate::api::Managed;
+use crate::api::Runnable;
 use crate::api::run::{Run, RunJob};
 use crate::cluster::{Data, Error};
 use crate::runner::order::{Bundle, Code};
@@ -53,7 +53,7 @@ impl Pass<'_> {
             return Ok(());
         };
         let reference = remote.digest().into_bytes();
-        let purposes = self.handle.status.common.kept.keys();
+        let purposes = self.handle.status.lifecycle.common.kept.keys();
         let mut archive = Vec::new();
         for purpose in purposes.filter(|purpose| purpose.starts_with(SOURCE)) {
             let part = self.handle.recall(purpose).await?;

@@ -14,14 +14,13 @@ use super::requests::create;
 use super::runs::{self, INPUTS};
 use super::slots::JobId;
 use super::vault::{STATE_LIMIT, Vault};
-use super::{Jobs, Pass, Snag, manifest, names, quota, unless_blocked};
-use crate::api::Managed;
+use super::{Pass, Snag, Stacks, manifest, names, quota, unless_blocked};
+use crate::api::Runnable;
 use crate::api::run::{Operation, Run, RunJob, RunStatus};
 use crate::api::stack::{ActiveJob, JobStep, PodOverrides};
 use crate::cluster::Error;
 use crate::lifecycle::annotations::{self, CANCEL, DISCARD};
-use crate::lifecycle::{Reason, Redactor, Standing, errors};
-use crate::mutex::lock;
+use crate::lifecycle::{Condition, Reason, Redactor, errors};
 use crate::runner::engine::Request;
 use crate::runner::order::{Order, Work};
 use crate::runner::store::{self, MAX_PARTS};
@@ -50,7 +49,7 @@ enum Unmade {
 
 /// A slot that is given back unless its Job gets made.
 struct Reservation<'a> {
-    jobs: &'a Jobs,
+    jobs: &'a Stacks,
     job: Option<JobId>,
 }
 
@@ -58,7 +57,7 @@ impl Pass<'_> {
     /// Starts the next Run's plan or apply. One that must wait says why in its own status.
     pub(super) async fn start_next_run(
         &mut self,
-        resolved: Result<&Resolved, &Standing>,
+        resolved: Result<&Resolved, &Condition>,
         vault: Option<&Vault>,
     ) -> Result<(), Error> {
         let Some(index) = self.next_run() else {
@@ -147,7 +146,7 @@ impl Pass<'_> {
                 "It waits for the lock {}, which {} holds.",
                 held.id, held.holder
             );
-            return Err(Standing::reconciling(Reason::Locked, message).into());
+            return Err(Condition::reconciling(Reason::Locked, message).into());
         }
         let run = &self.runs[index];
         let approved = run.status.as_ref().filter(|status| status.approved);
@@ -286,9 +285,9 @@ impl Pass<'_> {
 }
 
 impl<'a> Pass<'a> {
-    fn reserve(&mut self, job: &ActiveJob) -> Result<Reservation<'a>, Standing> {
+    fn reserve(&mut self, job: &ActiveJob) -> Result<Reservation<'a>, Condition> {
         let id = (self.name_of(Site::of(job)), job.name.clone());
-        let mut slots = lock(&self.jobs.watched.slots);
+        let mut slots = self.jobs.watched.slots.lock();
         if self.has_just_polled {
             slots.put_first(&self.handle.key);
         }
@@ -296,7 +295,7 @@ impl<'a> Pass<'a> {
         if self.waits_for_slot {
             let cap = self.jobs.options.max_jobs;
             let message = format!("It waits for one of the {cap} Jobs that may run at once.");
-            return Err(Standing::reconciling(Reason::RunInProgress, message));
+            return Err(Condition::reconciling(Reason::RunInProgress, message));
         }
         Ok(Reservation {
             jobs: self.jobs,

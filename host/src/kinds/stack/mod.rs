@@ -42,41 +42,39 @@ mod sweep;
 mod vault;
 mod watch;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kube::Api;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, CustomResourceExt};
 use runwarden_sdk::Plan;
 
 pub use options::Options;
 
 use self::home::{Home, Site};
 use self::requests::Namespaced;
-use super::Backend;
 use crate::api::run::Run;
 use crate::api::stack::{Stack, StackSpec};
 use crate::cluster::outputs::Receipt;
 use crate::cluster::{Cluster, Error, Handle, Key};
-use crate::lifecycle::{Effect, Failure, Observation, Reason, Standing};
-use crate::mutex::lock;
+use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
+use crate::lifecycle::{Condition, Effect, Failure, Observation, Reason};
 
 /// How long a pass waits for the watches before status says that they do not work.
 const FIRST_LISTING: Duration = Duration::from_secs(60);
 
 /// The backend.
-pub struct Jobs {
+pub struct Stacks {
     options: Options,
     cluster: Arc<Cluster>,
     /// For asking git servers about new commits.
     http: reqwest::Client,
     watched: Arc<watch::Watched>,
-    memos: Mutex<BTreeMap<Key, Memo>>,
 }
 
 /// What spares a Stack's next pass some work. Losing it costs only that work.
 #[derive(Default)]
-struct Memo {
+pub struct Memo {
     poll: Option<poll::Poll>,
     /// The summary of the plan with this digest.
     plan: Option<(String, Plan)>,
@@ -88,23 +86,23 @@ struct Memo {
     unlock_failure: Option<(Instant, String)>,
     reading: Option<reading::Reading>,
     /// Until when nothing is created after a quota's refusal, and how the Stack stands till then.
-    quota: Option<(Instant, Standing)>,
+    quota: Option<(Instant, Condition)>,
 }
 
 /// One Stack while it is observed or acted on.
 struct Pass<'a> {
-    jobs: &'a Jobs,
+    jobs: &'a Stacks,
     handle: &'a mut Handle<Stack>,
-    memo: Memo,
+    memo: &'a mut Memo,
     home: Home,
     /// Whether the Stack's namespace is being deleted, and so takes no new Run or Job.
     teardown: bool,
     /// Oldest first.
     runs: Vec<Run>,
     /// The first fault that stops nothing by itself.
-    degraded: Option<Standing>,
+    degraded: Option<Condition>,
     /// What keeps the next Run from its Job, or that Job from its work.
-    hindrance: Option<Standing>,
+    hindrance: Option<Condition>,
     waits_for_slot: bool,
     /// Whether its last turn for a slot went on looking for the commit.
     has_just_polled: bool,
@@ -115,41 +113,78 @@ struct Pass<'a> {
 /// Why something cannot be done now.
 enum Snag {
     /// For a reason that status should give.
-    Blocked(Standing),
+    Blocked(Condition),
     Cluster(Error),
 }
 
-impl Jobs {
-    /// It sees nothing until [`Backend::follow`] runs.
-    pub fn new(options: Options, cluster: Arc<Cluster>) -> anyhow::Result<Self> {
+impl Reconciler for Stacks {
+    type Object = Stack;
+    type Options = Options;
+    type Cache = Memo;
+
+    fn crds() -> Vec<CustomResourceDefinition> {
+        vec![Stack::crd(), Run::crd()]
+    }
+
+    async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {
         Ok(Self {
             http: poll::client()?,
             watched: Arc::new(watch::Watched::new(options.max_jobs.get())),
-            memos: Mutex::default(),
-            options,
-            cluster,
+            options: options.clone(),
+            cluster: shared.cluster.clone(),
         })
     }
-}
 
-impl Backend for Jobs {
-    type Object = Stack;
-    type Sight = ();
-
-    async fn follow(&self) {
+    async fn watch(&self) {
         self.watched.follow(&self.cluster).await;
     }
 
-    async fn observe(&self, handle: &mut Handle<Stack>) -> Result<(Observation, ()), Error> {
+    async fn reconcile(
+        &self,
+        shared: &Shared,
+        handle: &mut Handle<Stack>,
+        cache: &mut Memo,
+    ) -> Result<Reconciled, Error> {
+        run_lifecycle(self, shared, handle, cache).await
+    }
+
+    fn forget(&self, key: &Key) {
+        self.watched.owners.lock().forget(key);
+        self.watched.commits.lock().forget(key);
+        self.watched.withdraw(key, &self.cluster.queue);
+        // One that exists is another shard's.
+        if !self.watched.graph.lock().contains(key) {
+            self.sweep_orphans(key, None);
+        }
+    }
+}
+
+impl Executor for Stacks {
+    type Observed = Observation;
+
+    async fn observe(
+        &self,
+        _: &Handle<Stack>,
+        _: &mut Memo,
+        observed: &mut Observation,
+    ) -> Result<Observation, Error> {
+        Ok(std::mem::take(observed))
+    }
+
+    async fn sync(
+        &self,
+        handle: &mut Handle<Stack>,
+        memo: &mut Memo,
+    ) -> Result<Observation, Error> {
         if tokio::time::timeout(FIRST_LISTING, self.watched.listed())
             .await
             .is_err()
         {
             let message = "Stacks, Runs and Jobs cannot all be listed. Check that the Run CRD is installed, and the operator's RBAC.";
-            let unlisted = Standing::stalled(Reason::KubernetesError, message);
-            return Ok((Observation::unknown(unlisted), ()));
+            let unlisted = Condition::stalled(Reason::KubernetesError, message);
+            return Ok(Observation::unknown(unlisted));
         }
-        let mut pass = Pass::new(self, handle);
+        let mut pass = Pass::new(self, handle, memo);
         let seen = pass.observe().await;
         if let Some(refusal) = seen
             .as_ref()
@@ -161,33 +196,22 @@ impl Backend for Jobs {
         if !pass.waits_for_slot {
             self.watched.withdraw(&pass.handle.key, &self.cluster.queue);
         }
-        Ok((seen?, ()))
+        seen
     }
 
     async fn act(
         &self,
         handle: &mut Handle<Stack>,
-        (): &(),
+        memo: &mut Memo,
+        _: &Observation,
         effect: &Effect,
     ) -> Result<(), Failure> {
-        Pass::new(self, handle).act(effect).await
-    }
-
-    fn forget(&self, key: &Key) {
-        lock(&self.memos).remove(key);
-        lock(&self.watched.owners).forget(key);
-        lock(&self.watched.commits).forget(key);
-        self.watched.withdraw(key, &self.cluster.queue);
-        // One that exists is another shard's.
-        if !lock(&self.watched.graph).contains(key) {
-            self.sweep_orphans(key, None);
-        }
+        Pass::new(self, handle, memo).act(effect).await
     }
 }
 
 impl<'a> Pass<'a> {
-    fn new(jobs: &'a Jobs, handle: &'a mut Handle<Stack>) -> Self {
-        let memo = lock(&jobs.memos).remove(&handle.key).unwrap_or_default();
+    fn new(jobs: &'a Stacks, handle: &'a mut Handle<Stack>, memo: &'a mut Memo) -> Self {
         Self {
             jobs,
             handle,
@@ -211,14 +235,8 @@ impl<'a> Pass<'a> {
         self.jobs.cluster.api(&self.name_of(site))
     }
 
-    fn degrade(&mut self, why: Standing) {
+    fn degrade(&mut self, why: Condition) {
         self.degraded.get_or_insert(why);
-    }
-}
-
-impl Drop for Pass<'_> {
-    fn drop(&mut self) {
-        lock(&self.jobs.memos).insert(self.handle.key.clone(), std::mem::take(&mut self.memo));
     }
 }
 
@@ -228,14 +246,14 @@ impl From<Error> for Snag {
     }
 }
 
-impl From<Standing> for Snag {
-    fn from(why: Standing) -> Self {
+impl From<Condition> for Snag {
+    fn from(why: Condition) -> Self {
         Self::Blocked(why)
     }
 }
 
 /// Lets `?` pass on a failed request, and keeps what status should say.
-fn unless_blocked<T>(result: Result<T, Snag>) -> Result<Result<T, Standing>, Error> {
+fn unless_blocked<T>(result: Result<T, Snag>) -> Result<Result<T, Condition>, Error> {
     match result {
         Ok(value) => Ok(Ok(value)),
         Err(Snag::Blocked(why)) => Ok(Err(why)),

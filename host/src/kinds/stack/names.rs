@@ -1,7 +1,6 @@
 //! The names and labels of what is made for a Stack.
 
 use kube::api::ObjectMeta;
-use runwarden_sdk::Kind;
 
 use crate::api::run::STACK_LABEL;
 use crate::api::stack::{JobStep, Stack};
@@ -102,7 +101,7 @@ pub fn waking(stack: &Key, name: &str) -> ObjectMeta {
 pub fn stack_of(metadata: &ObjectMeta) -> Option<Key> {
     let (namespace, name) = metadata.annotations.as_ref()?.get(FOR)?.split_once('/')?;
     let site = metadata.namespace.as_deref()?;
-    (site == namespace || site == home(namespace)).then(|| Key::new(Kind::Stack, namespace, name))
+    (site == namespace || site == home(namespace)).then(|| Key::new("Stack", namespace, name))
 }
 
 /// The name itself if it is shorter than `limit`, or else one of just that length which ends in

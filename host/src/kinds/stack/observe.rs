@@ -13,13 +13,12 @@ use super::vault::Vault;
 use super::{Pass, Snag, quota, runs, unless_blocked};
 use crate::api::stack::JobStep;
 use crate::cluster::{Cause, Error};
-use crate::lifecycle::{DriftCheck, InputDigests, Observation, Reason, Standing};
-use crate::mutex::lock;
+use crate::lifecycle::{Condition, DriftCheck, InputDigests, Observation, Reason};
 use crate::runner::order::Work;
 
 /// The inputs, and their digests if those are known although a run cannot be made from them yet.
 struct Current {
-    resolved: Result<Resolved, Standing>,
+    resolved: Result<Resolved, Condition>,
     digests: Option<InputDigests>,
 }
 
@@ -33,7 +32,7 @@ impl Pass<'_> {
         self.put_up_with(tidied).await?;
         if self.spec().suspend {
             self.forget_occasion();
-            let suspended = Standing::stalled(Reason::Suspended, "The Stack is suspended.");
+            let suspended = Condition::stalled(Reason::Suspended, "The Stack is suspended.");
             return Ok(Observation::unknown(suspended.with_exit()));
         }
         let (state, vault) = match unless_blocked(self.read_state().await)? {
@@ -54,7 +53,7 @@ impl Pass<'_> {
         }
         self.advance(resolved.as_ref(), vault.as_ref()).await?;
 
-        let dependents = lock(&self.jobs.watched.graph).dependents(&self.handle.key);
+        let dependents = self.jobs.watched.graph.lock().dependents(&self.handle.key);
         let (dependencies, spec) = (self.dependencies(), self.spec());
         let drift = spec
             .drift_every()
@@ -86,7 +85,7 @@ impl Pass<'_> {
     }
 
     /// A Stack whose state is another's starts no run. It only looks whether that is still so.
-    async fn stand_back(&mut self, why: Standing) -> Result<Observation, Error> {
+    async fn stand_back(&mut self, why: Condition) -> Result<Observation, Error> {
         for index in 0..self.runs.len() {
             let run = &self.runs[index];
             let is_planned = runs::jobs(run).next().is_some() || self.is_ours(run);
@@ -106,9 +105,9 @@ impl Pass<'_> {
             return Ok(Observation::foreign(why));
         }
         let reading =
-            Standing::reconciling(Reason::RunInProgress, "A Job is reading the new backend.");
+            Condition::reconciling(Reason::RunInProgress, "A Job is reading the new backend.");
         let unreadable = self.read_failure().map(|why| {
-            Standing::stalled(
+            Condition::stalled(
                 Reason::StateUnreadable,
                 format!("The new backend cannot be read: {why}"),
             )
@@ -170,7 +169,7 @@ impl Pass<'_> {
     /// Does what needs no judgement. Copies are kept first, so that no apply gets ahead of them.
     async fn advance(
         &mut self,
-        resolved: Result<&Resolved, &Standing>,
+        resolved: Result<&Resolved, &Condition>,
         vault: Option<&Vault>,
     ) -> Result<(), Error> {
         if !self.handle.is_deleting() {
@@ -191,7 +190,7 @@ impl Pass<'_> {
         let why = match result {
             Err(Error::Stale) | Ok(()) => return result,
             Err(refusal) if quota::is_exceeded(&refusal) => self.give_way(&refusal).await?,
-            Err(error) => error.standing(),
+            Err(error) => error.condition(),
         };
         self.degrade(why);
         Ok(())
@@ -219,7 +218,7 @@ impl Pass<'_> {
     /// One that has yet to deal with this Stack's commit is not ready, whatever its conditions say.
     fn dependencies(&self) -> Vec<Dependency> {
         let (key, watched) = (&self.handle.key, &self.jobs.watched);
-        let graph = lock(&watched.graph);
+        let graph = watched.graph.lock();
         let mut dependencies = graph.dependencies(key, &self.spec().dependencies());
         let Some(ours) = Followed::of(
             self.handle.object(),
@@ -227,7 +226,7 @@ impl Pass<'_> {
         ) else {
             return dependencies;
         };
-        let (mut commits, mut woken) = (lock(&watched.commits), Vec::new());
+        let (mut commits, mut woken) = (watched.commits.lock(), Vec::new());
         commits.is_at(key, &ours.commit);
         let is_wanted =
             !self.handle.is_deleting() && !self.handle.memory().has_handled(COMMIT, &ours.commit);
@@ -239,7 +238,7 @@ impl Pass<'_> {
         }
         woken
             .iter()
-            .for_each(|stack| self.jobs.cluster.queue.wake(stack, Cause::Progress));
+            .for_each(|stack| self.jobs.cluster.queue.requeue(stack, Cause::Progress));
         dependencies
     }
 
@@ -263,17 +262,17 @@ impl Pass<'_> {
         Ok(plan)
     }
 
-    fn refuse_cycle(&self) -> Result<(), Standing> {
-        let cycle = lock(&self.jobs.watched.graph).cycle(&self.handle.key);
+    fn refuse_cycle(&self) -> Result<(), Condition> {
+        let cycle = self.jobs.watched.graph.lock().cycle(&self.handle.key);
         cycle
             .filter(|_| !self.handle.is_deleting())
             .map_or(Ok(()), |cycle| {
                 let message = format!("These Stacks depend on each other: {}.", cycle.join(" -> "));
-                Err(Standing::stalled(Reason::DependencyCycle, message).with_exit())
+                Err(Condition::stalled(Reason::DependencyCycle, message).with_exit())
             })
     }
 
-    async fn unfit_for_teardown(&mut self) -> Result<Option<Standing>, Error> {
+    async fn unfit_for_teardown(&mut self) -> Result<Option<Condition>, Error> {
         let destroys = self.spec().deletion_policy == crate::api::stack::DeletionPolicy::Destroy;
         if !(self.teardown && destroys) {
             return Ok(None);

@@ -6,7 +6,7 @@ use super::vault::Vault;
 use super::{Pass, runs};
 use crate::cluster::outputs::Output;
 use crate::cluster::{Error, MANAGED_BY, MANAGER};
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 impl Pass<'_> {
     /// If the outputs and that report are both gone, as after a restore, a Job reads them again.
@@ -27,9 +27,9 @@ impl Pass<'_> {
         };
         let failure = self.read_failure().map(|why| {
             let message = format!("The outputs are gone, and the state cannot be read: {why}");
-            Standing::stalled(Reason::StateUnreadable, message)
+            Condition::stalled(Reason::StateUnreadable, message)
         });
-        let pending = Standing::reconciling(
+        let pending = Condition::reconciling(
             Reason::OutputsPending,
             "A Job is reading the outputs again.",
         );

@@ -187,7 +187,6 @@ fn is_certain(one: (&Key, &Claim), other: (&Key, &Claim)) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use runwarden_sdk::Kind;
 
     use super::*;
 
@@ -199,7 +198,7 @@ mod tests {
             seniority: (Timestamp::from_second(second).ok(), None),
             ..Claim::default()
         };
-        (Key::new(Kind::Stack, namespace, name), claim)
+        (Key::new("Stack", namespace, name), claim)
     }
 
     fn owners(stacks: &[&(Key, Claim)]) -> Owners {

@@ -11,8 +11,7 @@ use super::inputs::Resolved;
 use super::{Pass, Snag};
 use crate::cluster::Cause;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing};
-use crate::mutex::lock;
+use crate::lifecycle::{Condition, Reason};
 use crate::runner::git::{self, Reference, Repository};
 use crate::runner::order::{Code, Remote};
 
@@ -48,7 +47,7 @@ type Found = Result<String, String>;
 
 /// The client that asks git servers.
 pub fn client() -> anyhow::Result<reqwest::Client> {
-    crate::backends::http::builder()
+    crate::http::builder()
         .build()
         .context("cannot prepare the client for git servers")
 }
@@ -76,7 +75,7 @@ impl Pass<'_> {
         let is_unknown = self.last_found(&reference).is_none();
         // A restart of the operator, or an edit, is no reason to start a Job for every Stack.
         let is_news = !in_a_job && (is_first || self.handle.cause == Cause::Edited);
-        let is_asked = lock(&self.jobs.watched.commits).is_asked(&self.handle.key);
+        let is_asked = self.jobs.watched.commits.lock().is_asked(&self.handle.key);
         let is_urgent = is_unknown || is_news || is_asked || self.needs_a_look();
         let is_routine = self.occasion().is_none() && self.until_poll().is_zero();
         if is_urgent || is_routine {
@@ -86,7 +85,7 @@ impl Pass<'_> {
             self.look(remote, is_urgent).await;
         }
         self.handle
-            .wake_after(self.until_poll().max(Duration::from_secs(1)));
+            .requeue_after(self.until_poll().max(Duration::from_secs(1)));
         None
     }
 
@@ -135,7 +134,11 @@ impl Pass<'_> {
     /// Notes that a look begins now.
     pub(super) fn begin_look(&mut self) {
         let occasion = self.occasion();
-        lock(&self.jobs.watched.commits).begin_look(&self.handle.key);
+        self.jobs
+            .watched
+            .commits
+            .lock()
+            .begin_look(&self.handle.key);
         if let Some(poll) = &mut self.memo.poll {
             (poll.at, poll.occasion, poll.is_answered) = (Instant::now(), occasion, false);
         }
@@ -156,12 +159,17 @@ impl Pass<'_> {
         let Ok(commit) = found.map(|commit| printable(&commit, 64)) else {
             return;
         };
-        let waiting = lock(&self.jobs.watched.commits).end_look(&self.handle.key, &commit);
+        let waiting = self
+            .jobs
+            .watched
+            .commits
+            .lock()
+            .end_look(&self.handle.key, &commit);
         let source = &mut self.handle.status.source;
         (source.commit, source.reference) = (Some(commit), Some(reference.to_owned()));
         waiting
             .iter()
-            .for_each(|stack| self.jobs.cluster.queue.wake(stack, Cause::Progress));
+            .for_each(|stack| self.jobs.cluster.queue.requeue(stack, Cause::Progress));
     }
 
     /// Makes a git source the commit that it was last seen at.
@@ -177,11 +185,11 @@ impl Pass<'_> {
                 "Cannot look for new commits: {}.",
                 why.trim_end_matches('.')
             );
-            Standing::stalled(Reason::SourceUnavailable, message)
+            Condition::stalled(Reason::SourceUnavailable, message)
         });
         let Some(commit) = self.commit(&reference) else {
             let looking =
-                Standing::reconciling(Reason::FindingCommit, "Finding the commit to run.");
+                Condition::reconciling(Reason::FindingCommit, "Finding the commit to run.");
             return Err(unavailable.unwrap_or(looking).into());
         };
         self.degraded = self.degraded.take().or(unavailable);
@@ -237,7 +245,7 @@ impl Pass<'_> {
             let found = found.map_err(|error| error.to_string());
             let wakes = known.map_or(began.elapsed() > PATIENCE / 2, |known| known != found);
             if tell.send(found).is_ok() && wakes {
-                cluster.queue.wake(&key, Cause::Progress);
+                cluster.queue.requeue(&key, Cause::Progress);
             }
         });
         let patience = if is_urgent { PATIENCE } else { Duration::ZERO };

@@ -15,7 +15,7 @@ use super::{Pass, names, runs};
 use crate::api::run::Run;
 use crate::cluster::{Error, OWNER_UID, Severity};
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 /// A quota counts a deletion a moment after it.
 const AFTER_PRUNING: Duration = Duration::from_secs(2);
@@ -36,15 +36,15 @@ pub fn is_exceeded(error: &Error) -> bool {
 
 impl Pass<'_> {
     /// How the Stack stands if a quota has just refused it something.
-    pub(super) fn waits_for_quota(&self) -> Option<Standing> {
+    pub(super) fn waits_for_quota(&self) -> Option<Condition> {
         let (until, why) = self.memo.quota.as_ref()?;
         self.handle
-            .wake_after(until.checked_duration_since(Instant::now())?);
+            .requeue_after(until.checked_duration_since(Instant::now())?);
         Some(why.clone())
     }
 
     /// Deletes the older half of the namespace's history. Any Stack's may have filled the quota.
-    pub(super) async fn give_way(&mut self, refusal: &Error) -> Result<Standing, Error> {
+    pub(super) async fn give_way(&mut self, refusal: &Error) -> Result<Condition, Error> {
         if let Some(why) = self.waits_for_quota() {
             return Ok(why);
         }
@@ -74,7 +74,7 @@ impl Pass<'_> {
             );
             (
                 WHILE_FULL,
-                Standing::stalled(Reason::RunnerBlocked, message),
+                Condition::stalled(Reason::RunnerBlocked, message),
             )
         } else {
             let message = format!(
@@ -86,11 +86,11 @@ impl Pass<'_> {
                 .await;
             (
                 AFTER_PRUNING,
-                Standing::reconciling(Reason::RunInProgress, message),
+                Condition::reconciling(Reason::RunInProgress, message),
             )
         };
         self.memo.quota = Some((Instant::now() + pause, why.clone()));
-        self.handle.wake_after(pause);
+        self.handle.requeue_after(pause);
         Ok(why)
     }
 

@@ -8,12 +8,12 @@ use super::inputs::Resolved;
 use super::launch::Launch;
 use super::vault::Vault;
 use super::{Pass, unless_blocked};
-use crate::api::Managed;
+use crate::api::Runnable;
 use crate::api::stack::JobStep;
 use crate::cluster::{Cause, Error};
 use crate::lifecycle::annotations::ABANDON;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Health, Reason, Standing};
+use crate::lifecycle::{Condition, Health, Reason};
 use crate::runner::order::Work;
 
 /// How long a reading, or its failure, stands if nobody edits the Stack.
@@ -33,7 +33,7 @@ impl Pass<'_> {
         &mut self,
         resolved: &Resolved,
         vault: Option<&Vault>,
-    ) -> Result<Option<Standing>, Error> {
+    ) -> Result<Option<Condition>, Error> {
         let inputs = resolved.digests.digest();
         if self.handle.cause == Cause::Edited
             && let Some(reading) = &mut self.memo.reading
@@ -46,7 +46,7 @@ impl Pass<'_> {
             .as_ref()
             .filter(|reading| reading.inputs == inputs);
         if let Some(left) = recent.and_then(|reading| FRESH.checked_sub(reading.at.elapsed())) {
-            self.handle.wake_after(left);
+            self.handle.requeue_after(left);
             return Ok(None);
         }
         if self.handle.status.job.is_some() {
@@ -79,8 +79,8 @@ impl Pass<'_> {
     /// Returns how the Stack stands while none has.
     pub(super) async fn read_for_deletion(
         &mut self,
-        resolved: Result<&Resolved, &Standing>,
-    ) -> Result<Option<Standing>, Error> {
+        resolved: Result<&Resolved, &Condition>,
+    ) -> Result<Option<Condition>, Error> {
         let stack = self.handle.object();
         let (policy, status) = (stack.deletion_policy(), &self.handle.status);
         let abandoned = self.handle.annotation(ABANDON) == Some("true");
@@ -124,12 +124,12 @@ impl Pass<'_> {
         }
         Ok(Some(match (obstacle, self.read_failure()) {
             (Some(why), _) if why.reason == Reason::NamespaceTerminating => why,
-            (Some(Standing { message: why, .. }), _) | (None, Some(why)) => {
+            (Some(Condition { message: why, .. }), _) | (None, Some(why)) => {
                 let why = printable(&why, 600);
                 let message = format!("The state cannot be read: {}.", why.trim_end_matches('.'));
-                Standing::stalled(Reason::StateUnreadable, message).with_exit()
+                Condition::stalled(Reason::StateUnreadable, message).with_exit()
             }
-            (None, None) => Standing::reconciling(Reason::Deleting, "A Job is reading the state."),
+            (None, None) => Condition::reconciling(Reason::Deleting, "A Job is reading the state."),
         }))
     }
 

@@ -8,7 +8,7 @@ use super::Snag;
 use crate::api::stack::{KeyRef, Stack, ValueFrom};
 use crate::cluster::outputs::JSON_KEYS;
 use crate::cluster::{Data, Error, Handle};
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 /// The key under which a copy holds its Secret's UID.
 const SALT: &str = "runwarden.io_uid";
@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
         let found = self.key(holder, name, key, purpose).await?;
         let message = || format!("{field} needs the key {key} of the {holder:?} {name}, as text.");
         Ok(found
-            .ok_or_else(|| Standing::stalled(Reason::VariableMissing, message()).with_exit())?)
+            .ok_or_else(|| Condition::stalled(Reason::VariableMissing, message()).with_exit())?)
     }
 
     /// Every key of an object; `None` if there is no such object.
@@ -126,7 +126,7 @@ impl<'a> Reader<'a> {
         let message = format!(
             "{field} needs the output {key} of the Stack {name}, which has no such output yet."
         );
-        Err(Standing::reconciling(Reason::OutputMissing, message).into())
+        Err(Condition::reconciling(Reason::OutputMissing, message).into())
     }
 
     async fn key(

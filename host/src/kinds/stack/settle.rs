@@ -20,7 +20,7 @@ use crate::api::run::{Claim, Operation, Run, RunJob, RunStatus};
 use crate::api::stack::{ActiveJob, InterruptedJob, JobStep};
 use crate::cluster::{self, Error, Severity};
 use crate::lifecycle::errors::{self, printable};
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 use crate::runner::order::Outcome;
 use crate::runner::store::{self, BEGAN, CLAIM, OUTCOME};
 
@@ -120,7 +120,7 @@ impl Pass<'_> {
                     pod.node, pod.name
                 );
                 self.hindrance =
-                    Some(Standing::stalled(Reason::RunnerUnreachable, message).with_exit());
+                    Some(Condition::stalled(Reason::RunnerUnreachable, message).with_exit());
                 Ok(None)
             }
         }
@@ -160,11 +160,11 @@ impl Pass<'_> {
             );
         }
         self.handle
-            .wake_after(Duration::from(deadline.since(cluster::now())) + Duration::from_secs(1));
+            .requeue_after(Duration::from(deadline.since(cluster::now())) + Duration::from_secs(1));
         // A cluster that scales up leaves Pods unschedulable for a while, and that is no fault.
         if let Some(trouble) = trouble.filter(|trouble| !trouble.starts_with("Unschedulable")) {
             let message = format!("The Pod of the Job {} cannot start ({trouble}).", job.name);
-            self.hindrance = Some(Standing::stalled(Reason::RunnerBlocked, message).with_exit());
+            self.hindrance = Some(Condition::stalled(Reason::RunnerBlocked, message).with_exit());
         }
         Ok(None)
     }
@@ -183,7 +183,7 @@ impl Pass<'_> {
 
     /// Records the claim, and makes the further parts that a large result has asked for.
     async fn support(&mut self, job: &ActiveJob, report: Option<&Secret>) -> Result<(), Error> {
-        self.handle.wake_after(LOOK_AGAIN);
+        self.handle.requeue_after(LOOK_AGAIN);
         let api = self.api::<Secret>(Site::of(job));
         for index in 1..report.map_or(1, store::parts) {
             let name = store::part_name(&job.name, index);

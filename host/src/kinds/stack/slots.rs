@@ -91,13 +91,12 @@ impl Slots {
 
 #[cfg(test)]
 mod tests {
-    use runwarden_sdk::Kind;
 
     use super::*;
 
     fn stack(number: usize) -> (JobId, Key) {
         let name = number.to_string();
-        let key = Key::new(Kind::Stack, "team", &name);
+        let key = Key::new("Stack", "team", &name);
         (("team".into(), name), key)
     }
 
@@ -122,7 +121,7 @@ mod tests {
         let other = |name: &str| {
             (
                 ("other".into(), name.into()),
-                Key::new(Kind::Stack, "other", name),
+                Key::new("Stack", "other", name),
             )
         };
         assert_eq!(

@@ -15,8 +15,7 @@ use crate::api::stack::{ACCEPT_STATE, ActiveJob, JobStep, RecordedLock, StateSta
 use crate::cluster::Error;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing, annotations, digest};
-use crate::mutex::lock;
+use crate::lifecycle::{Condition, Reason, annotations, digest};
 use crate::runner::engine::{HeldLock, Location};
 use crate::runner::order::{Outcome, Pin, StateFacts};
 
@@ -139,9 +138,9 @@ impl Pass<'_> {
     }
 
     /// Fails if the state is another Stack's. Otherwise returns any Stack that waits for it.
-    pub(super) fn claim_state(&mut self) -> Result<Option<String>, Standing> {
+    pub(super) fn claim_state(&mut self) -> Result<Option<String>, Condition> {
         let (key, stack) = (self.handle.key.clone(), self.handle.object().clone());
-        let mut all = lock(&self.jobs.watched.owners);
+        let mut all = self.jobs.watched.owners.lock();
         let Some(known) = &mut self.handle.status.state else {
             all.find(&key, StateClaim::of(&stack, None));
             return Ok(None);
@@ -166,7 +165,7 @@ impl Pass<'_> {
             return Ok(successor.map(|key| format!("The Stack {}", owners::name(key))));
         };
         let message = format!("The Stack {name} already manages this state.");
-        let mut why = Standing::stalled(Reason::AlreadyOwned, message).with_exit();
+        let mut why = Condition::stalled(Reason::AlreadyOwned, message).with_exit();
         if owner.is_some_and(|owner| owner.may_be_separate) {
             why.message += &format!(
                 " If the two are separate states, as after one was split, set the annotation {ACKNOWLEDGE} to \"{name}\"."
@@ -193,7 +192,7 @@ impl Pass<'_> {
     }
 
     /// Checks what the default backend holds against the pin, and moves the pin on.
-    fn take_in(&mut self, content: Content) -> Result<(), Standing> {
+    fn take_in(&mut self, content: Content) -> Result<(), Condition> {
         if let Some(Err(why)) = self.pin().map(|pin| pin.check(&content.facts)) {
             return Err(self.lost(&why));
         }
@@ -233,14 +232,14 @@ impl Pass<'_> {
         self.pin().map(|pin| format!("{pin}/{earlier}"))
     }
 
-    fn lost(&self, why: &str) -> Standing {
+    fn lost(&self, why: &str) -> Condition {
         let consent = self.consent();
         let word = consent.as_deref().unwrap_or_default();
         let message = format!(
             "{why} Restore it or the backend that held it, or to go on with the state as it is now, \
              set the annotation {ACCEPT_STATE} to \"{word}\"."
         );
-        Standing::stalled(Reason::StateLost, message).asking_for(consent)
+        Condition::stalled(Reason::StateLost, message).asking_for(consent)
     }
 
     async fn describe_lock(&self, held: RecordedLock) -> Result<Lock, Error> {

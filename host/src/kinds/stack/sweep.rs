@@ -9,12 +9,11 @@ use kube::api::{DeleteParams, ListParams};
 use kube::{Api, ResourceExt};
 
 use super::requests::{Namespaced, delete, listed};
-use super::{Jobs, Pass, names, runs};
+use super::{Pass, Stacks, names, runs};
 use crate::api::Managed;
 use crate::api::run::Run;
 use crate::api::stack::Stack;
 use crate::cluster::{Cluster, Error, Key, OWNER_UID};
-use crate::mutex::lock;
 
 /// The Jobs whose things stay.
 #[derive(Clone, Default, PartialEq)]
@@ -128,12 +127,12 @@ impl Pass<'_> {
     }
 }
 
-impl Jobs {
+impl Stacks {
     /// Removes what a Stack of this name left when someone took its finalizer off, once its Job has ended.
     pub(super) fn sweep_orphans(&self, key: &Key, living: Option<&str>) {
         let mut owners = self.watched.uids(key);
         owners.retain(|uid| Some(uid.as_str()) != living);
-        if owners.is_empty() || lock(&self.watched.slots).is_used_by(key) {
+        if owners.is_empty() || self.watched.slots.lock().is_used_by(key) {
             return;
         }
         let (cluster, key) = (self.cluster.clone(), key.clone());

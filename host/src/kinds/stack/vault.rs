@@ -20,7 +20,7 @@ use super::{Pass, Snag, names};
 use crate::api::stack::RecordedLock;
 use crate::cluster::{Error, MANAGED_BY};
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 use crate::runner::engine::Backend;
 use crate::runner::order::StateFacts;
 use crate::runner::store;
@@ -190,7 +190,7 @@ impl Pass<'_> {
 }
 
 impl Vault {
-    pub async fn content(&self) -> Result<Content, Standing> {
+    pub async fn content(&self) -> Result<Content, Condition> {
         let secret = self.secret.as_ref();
         let Some(packed) = secret.and_then(|secret| store::bytes(secret, "tfstate")) else {
             return Ok(Content::default());
@@ -201,7 +201,7 @@ impl Vault {
             let name = secret.map(ResourceExt::name_any).unwrap_or_default();
             let message =
                 format!("The state in the Secret {name} cannot be read. Restore it from a backup.");
-            Standing::stalled(Reason::StateLost, message)
+            Condition::stalled(Reason::StateLost, message)
         })
     }
 

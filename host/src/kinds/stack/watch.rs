@@ -1,14 +1,13 @@
 //! The watches that wake Stacks, and the little that is remembered of what they saw.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, PartialObjectMeta};
-use runwarden_sdk::Kind;
+use parking_lot::Mutex;
 
 use super::commits::{Commits, Followed};
 use super::graph::{Graph, Node};
@@ -20,7 +19,6 @@ use super::{liveness, names};
 use crate::api::run::{Run, STACK_LABEL};
 use crate::api::stack::Stack;
 use crate::cluster::{Cause, Change, Cluster, Key, OWNER_UID, Queue, watch};
-use crate::mutex::lock;
 
 /// The watches of Stacks, Runs and Jobs, which must have listed before any pass trusts them.
 const ESSENTIAL: usize = 3;
@@ -62,7 +60,7 @@ impl Watched {
 
     /// The Runs that name this Stack and that no Stack has taken in.
     pub fn new_runs(&self, stack: &Key) -> Vec<String> {
-        let runs = lock(&self.runs);
+        let runs = self.runs.lock();
         let unowned = runs
             .get(stack)
             .into_iter()
@@ -73,19 +71,19 @@ impl Watched {
 
     /// The UID of each Stack of this name that has Runs.
     pub fn uids(&self, stack: &Key) -> BTreeSet<String> {
-        let runs = lock(&self.runs);
+        let runs = self.runs.lock();
         let runs = runs.get(stack).into_iter().flatten();
         runs.filter_map(|(_, uid)| uid.clone()).collect()
     }
 
     /// The Stack no longer waits for a slot.
     pub fn withdraw(&self, stack: &Key, queue: &Queue) {
-        wake(queue, lock(&self.slots).withdraw(stack));
+        requeue(queue, self.slots.lock().withdraw(stack));
     }
 
     /// The Job has ended, or was never made.
     pub fn release(&self, job: &JobId, queue: &Queue) {
-        wake(queue, lock(&self.slots).release(job));
+        requeue(queue, self.slots.lock().release(job));
     }
 
     /// Never returns.
@@ -94,10 +92,8 @@ impl Watched {
         let queue = &cluster.queue;
         let stacks = watch(cluster.served::<Stack>(), None, |change| {
             let (key, stack) = match change {
-                Change::Applied(stack) => (Key::of(Kind::Stack, &stack.metadata), Some(stack)),
-                Change::Deleted { namespace, name } => {
-                    (Key::new(Kind::Stack, namespace, name), None)
-                }
+                Change::Applied(stack) => (Key::of("Stack", &stack.metadata), Some(stack)),
+                Change::Deleted { namespace, name } => (Key::new("Stack", namespace, name), None),
                 Change::Listed => return listed(),
             };
             let claim = stack.map(|stack| {
@@ -106,8 +102,8 @@ impl Watched {
                     stack.status.as_ref().and_then(|it| it.state.as_ref()),
                 )
             });
-            wake(queue, lock(&self.owners).watch(&key, claim));
-            wake(queue, lock(&self.graph).set(&key, stack.map(node)));
+            requeue(queue, self.owners.lock().watch(&key, claim));
+            requeue(queue, self.graph.lock().set(&key, stack.map(node)));
         });
         let runs = belongings(
             cluster,
@@ -126,7 +122,7 @@ impl Watched {
             listed,
             |stack, id, news| match news {
                 News::Changed(job) if !liveness::has_finished(job) => {
-                    lock(&self.slots).occupy(id.clone(), stack.clone());
+                    self.slots.lock().occupy(id.clone(), stack.clone());
                 }
                 _ => self.release(id, queue),
             },
@@ -142,7 +138,7 @@ impl Watched {
     }
 
     fn notice_run(&self, stack: &Key, name: &str, news: &News<'_, Run>) {
-        let mut all = lock(&self.runs);
+        let mut all = self.runs.lock();
         let runs = all.entry(stack.clone()).or_default();
         match news {
             News::Changed(run) => {
@@ -175,17 +171,17 @@ async fn belongings<K: Namespaced + Send + 'static>(
             Change::Applied(object) => {
                 let id = (object.namespace().unwrap_or_default(), object.name_any());
                 let stack = owner(object)?;
-                lock(&owners).insert(id.clone(), stack.clone());
+                owners.lock().insert(id.clone(), stack.clone());
                 (stack, id, News::Changed(object))
             }
             Change::Deleted { namespace, name } => {
                 let id = (namespace.to_owned(), name.to_owned());
-                (lock(&owners).remove(&id)?, id, News::Gone)
+                (owners.lock().remove(&id)?, id, News::Gone)
             }
             Change::Listed => return None,
         };
         notice(&stack, &id, news);
-        cluster.queue.wake(&stack, Cause::Progress);
+        cluster.queue.requeue(&stack, Cause::Progress);
         Some(())
     };
     let own = watch(cluster.served::<K>(), labels, |change| match change {
@@ -206,19 +202,19 @@ fn stack_of_run(run: &Run) -> Option<Key> {
         ..ObjectMeta::default()
     };
     let marked = names::stack_of(&run.metadata).filter(|stack| *stack.name == run.spec.stack);
-    marked.or(Some(Key::of(Kind::Stack, &named)))
+    marked.or(Some(Key::of("Stack", &named)))
 }
 
 fn node(stack: &Stack) -> Node {
     let status = stack.status.as_ref();
-    let ready = status.and_then(|status| status.common.condition("Ready"));
+    let ready = status.and_then(|status| status.lifecycle.common.condition("Ready"));
     let followed = Followed::of(
         stack,
         status.and_then(|status| status.source.commit.as_ref()),
     );
     // A commit is stored a moment before the conditions that it changes.
     let is_handled = (status.zip(followed.as_ref()))
-        .is_none_or(|(status, at)| status.common.lifecycle.has_handled(COMMIT, &at.commit));
+        .is_none_or(|(status, at)| status.lifecycle.memory.has_handled(COMMIT, &at.commit));
     Node {
         depends_on: stack.spec.dependencies(),
         followed,
@@ -230,8 +226,8 @@ fn node(stack: &Stack) -> Node {
     }
 }
 
-fn wake(queue: &Queue, stacks: impl IntoIterator<Item = Key>) {
+fn requeue(queue: &Queue, stacks: impl IntoIterator<Item = Key>) {
     for stack in stacks {
-        queue.wake(&stack, Cause::Progress);
+        queue.requeue(&stack, Cause::Progress);
     }
 }

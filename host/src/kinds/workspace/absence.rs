@@ -10,7 +10,7 @@ use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 /// What the organization says of a name.
 pub enum Evidence {
@@ -38,7 +38,7 @@ pub async fn prove(session: &Session, handle: &Handle<Workspace>) -> Result<(), 
     let why = match gather(session, &handle.object().spec.name, |found, _| found == id).await? {
         Evidence::Unlisted { sees_all } if sees_all || vouched || expected => {
             // A new, empty state would have the next apply build everything a second time.
-            if handle.is_deleting() || vouched || handle.status.common.resources == Some(0) {
+            if handle.is_deleting() || vouched || handle.status.lifecycle.resources == Some(0) {
                 return Ok(());
             }
             let message =
@@ -51,7 +51,7 @@ pub async fn prove(session: &Session, handle: &Handle<Workspace>) -> Result<(), 
         Evidence::None(why) => why,
         Evidence::Listed => {
             let message = format!("Workspace {id} answers 404, yet its organization lists it.");
-            return Err(Trouble::Unknown(Standing::reconciling(
+            return Err(Trouble::Unknown(Condition::reconciling(
                 Reason::BackendBusy,
                 message,
             )));

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use runwarden_sdk::Kind;
-
 use super::remote::Attributes;
 use crate::api::workspace::Location;
 use crate::cluster::Key;
@@ -54,7 +52,7 @@ impl Identity {
         let (installation, namespace) = rest.rsplit_once('/')?;
         Some(Self::new(
             installation,
-            &Key::new(Kind::Workspace, namespace, name),
+            &Key::new("Workspace", namespace, name),
         ))
     }
 }

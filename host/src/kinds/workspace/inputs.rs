@@ -5,7 +5,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::api::workspace::{KeyRef, Variable, Workspace, WorkspaceSpec};
 use crate::cluster::{Error, Handle};
-use crate::lifecycle::{InputDigests, Reason, Standing};
+use crate::lifecycle::{Condition, InputDigests, Reason};
 
 /// The spec's variables.
 #[derive(Debug, Default)]
@@ -51,7 +51,7 @@ impl Inputs {
     }
 
     /// Why not every value is known.
-    pub fn incomplete(&self) -> Option<Standing> {
+    pub fn incomplete(&self) -> Option<Condition> {
         let input = self.variables.iter().find(|input| input.value.is_none())?;
         let source = match (input.secret(), input.config_map()) {
             (Some(from), _) => format!("key {:?} of Secret {:?}", from.key, from.name),
@@ -62,7 +62,7 @@ impl Inputs {
             "Variable {} needs {source}, which is missing or is not text.",
             input.variable.name
         );
-        Some(Standing::stalled(Reason::VariableMissing, message).with_exit())
+        Some(Condition::stalled(Reason::VariableMissing, message).with_exit())
     }
 
     /// The digests of everything in the spec that changes what a run does, if all of it is known.

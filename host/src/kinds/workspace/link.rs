@@ -18,7 +18,7 @@ use crate::api::workspace::annotations::{ADOPT, SERVED, WORKSPACE};
 use crate::api::workspace::{Creating, Location, Workspace, WorkspaceStatus};
 use crate::cluster::{self, Handle, Severity};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
-use crate::lifecycle::{Reason, Standing, errors};
+use crate::lifecycle::{Condition, Reason, errors};
 
 /// Finds or makes the workspace of an object that has no id.
 pub struct Linker<'a> {
@@ -84,7 +84,7 @@ impl Linker<'_> {
             }),
             status.location.replace(location),
         );
-        self.handle.fence().await?;
+        self.handle.save_as_precondition().await?;
 
         let request = Request::post(&["organizations", &self.session.organization, "workspaces"]);
         let error = match self
@@ -114,7 +114,7 @@ impl Linker<'_> {
                 "Organization {} does not exist, or this token may not create a workspace there.",
                 spec.organization
             );
-            return Err(Trouble::Unknown(Standing::stalled(
+            return Err(Trouble::Unknown(Condition::stalled(
                 Reason::BackendRefused,
                 message,
             )));
@@ -252,7 +252,7 @@ impl Linker<'_> {
             "Waiting to see whether workspace {} was created.",
             creating.name
         );
-        Trouble::Unknown(Standing::reconciling(Reason::BackendBusy, message))
+        Trouble::Unknown(Condition::reconciling(Reason::BackendBusy, message))
     }
 
     async fn named(&self, name: &str) -> Result<Option<Resource<Attributes>>, Trouble> {
@@ -291,10 +291,10 @@ impl Linker<'_> {
 }
 
 /// Why the spec cannot be written to a workspace.
-pub fn invalid_spec(handle: &Handle<Workspace>) -> Option<Standing> {
+pub fn invalid_spec(handle: &Handle<Workspace>) -> Option<Condition> {
     let problems = handle.object().spec.problems();
     (!problems.is_empty())
-        .then(|| Standing::stalled(Reason::InvalidSpec, format!("{}.", problems.join("; "))))
+        .then(|| Condition::stalled(Reason::InvalidSpec, format!("{}.", problems.join("; "))))
 }
 
 /// Whether the object has no workspace, and no request to create one can have arrived.
@@ -385,12 +385,12 @@ pub async fn pin(
 /// Forgets a workspace that is gone, and all that was remembered of it but the requests served.
 pub async fn unlink(handle: &mut Handle<Workspace>) -> Result<(), Trouble> {
     handle.annotate(&[(WORKSPACE, None)]).await?;
-    let mut common = std::mem::take(handle.common());
-    common.lifecycle.tracked = None;
-    common.lifecycle.speculative = None;
-    common.lifecycle.applied = None;
+    let mut lifecycle = std::mem::take(&mut handle.status.lifecycle);
+    lifecycle.memory.tracked = None;
+    lifecycle.memory.speculative = None;
+    lifecycle.memory.applied = None;
     handle.status = WorkspaceStatus {
-        common,
+        lifecycle,
         ..WorkspaceStatus::default()
     };
     Ok(handle.save().await?)

@@ -10,11 +10,11 @@ use crate::api::workspace::{PlanStatus, Workspace, WorkspaceStatus};
 use crate::cluster::{Error, Handle};
 use crate::lifecycle::annotations::{self, RUN_REQUEST};
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 /// Turns `run-new: "true"` into a request of the lifecycle's, in the same write that resets it, so
 /// that no crash loses the run or starts two. Returns what is wrong with it, if anything is.
-pub async fn run_new(handle: &mut Handle<Workspace>) -> Result<Option<Standing>, Error> {
+pub async fn run_new(handle: &mut Handle<Workspace>) -> Result<Option<Condition>, Error> {
     if handle
         .object()
         .annotations()
@@ -30,7 +30,7 @@ pub async fn run_new(handle: &mut Handle<Workspace>) -> Result<Option<Standing>,
             printable(&run_type, 40)
         );
         return Ok(Some(
-            Standing::stalled(Reason::InvalidRequest, message).with_exit(),
+            Condition::stalled(Reason::InvalidRequest, message).with_exit(),
         ));
     }
     let served = handle.memory().served.get(RUN_REQUEST).map(String::as_str);
@@ -64,7 +64,7 @@ async fn withdraw_served(handle: &mut Handle<Workspace>) -> Result<(), Error> {
 
 /// Fills in `runStatus`, `plan` and `destroyRunID`.
 pub fn runs(status: &mut WorkspaceStatus, sight: &Sight, deleting: bool) {
-    let memory = &status.common.lifecycle;
+    let memory = &status.lifecycle.memory;
     let in_sight = |id: &String| {
         sight
             .runs

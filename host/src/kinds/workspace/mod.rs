@@ -38,37 +38,37 @@ mod state;
 mod sync;
 mod trouble;
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ObjectMeta;
 
 use self::observe::{Notes, Sight};
 pub use self::options::Options;
 use self::owners::Owners;
 use self::session::Sessions;
-use super::Backend;
 use crate::api::workspace::annotations::{PAUSED, TAKE_OVER};
 use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
-use crate::cluster::{self, Cluster, Handle, Key};
+use crate::cluster::{self, Handle};
+use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
 use crate::lifecycle::{Bounds, Effect, Failure, Observation};
-use crate::mutex::lock;
 
 /// Serves Workspaces against one server.
-pub struct Hcp {
+pub struct Workspaces {
     options: Options,
     bounds: Bounds,
     sessions: Sessions,
     owners: Owners,
-    /// With the UID of the object that they are about: a name can be used again.
-    notes: Mutex<BTreeMap<Key, (String, SharedNotes)>>,
 }
 
-type SharedNotes = Arc<tokio::sync::Mutex<Notes>>;
+impl Reconciler for Workspaces {
+    type Object = Workspace;
+    type Options = Options;
+    type Cache = Notes;
 
-impl Hcp {
-    /// Checks the options. Nothing is sent until an object is observed.
-    pub fn new(options: &Options, bounds: Bounds, cluster: Arc<Cluster>) -> anyhow::Result<Self> {
+    fn crds() -> Vec<CustomResourceDefinition> {
+        vec![crate::api::workspace::crd()]
+    }
+
+    async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {
         options.foreign.warn();
         Ok(Self {
             sessions: Sessions::new(
@@ -76,26 +76,11 @@ impl Hcp {
                 options.poll_interval,
                 options.workspace_sync_period,
             ),
-            owners: Owners::new(cluster),
+            owners: Owners::new(shared.cluster.clone()),
             options: options.clone(),
-            bounds,
-            notes: Mutex::default(),
+            bounds: shared.bounds,
         })
     }
-
-    fn notes(&self, handle: &Handle<Workspace>) -> SharedNotes {
-        let mut all = lock(&self.notes);
-        let (uid, notes) = all.entry(handle.key.clone()).or_default();
-        if uid != handle.uid() {
-            (*uid, *notes) = (handle.uid().to_owned(), Arc::default());
-        }
-        Arc::clone(notes)
-    }
-}
-
-impl Backend for Hcp {
-    type Object = Workspace;
-    type Sight = Option<Sight>;
 
     fn serves(&self, object: &ObjectMeta) -> bool {
         let is_set = |key| {
@@ -118,20 +103,42 @@ impl Backend for Hcp {
             }
     }
 
-    async fn follow(&self) {
+    async fn watch(&self) {
         self.owners.follow().await;
+    }
+
+    async fn reconcile(
+        &self,
+        shared: &Shared,
+        handle: &mut Handle<Workspace>,
+        cache: &mut Notes,
+    ) -> Result<Reconciled, cluster::Error> {
+        run_lifecycle(self, shared, handle, cache).await
+    }
+}
+
+impl Executor for Workspaces {
+    type Observed = (Observation, Option<Sight>);
+
+    async fn sync(
+        &self,
+        handle: &mut Handle<Workspace>,
+        cache: &mut Notes,
+    ) -> Result<Self::Observed, cluster::Error> {
+        observe::observe(self, handle, cache).await
     }
 
     async fn observe(
         &self,
-        handle: &mut Handle<Workspace>,
-    ) -> Result<(Observation, Self::Sight), cluster::Error> {
-        let notes = self.notes(handle);
-        observe::observe(self, handle, &mut *notes.lock().await).await
+        _: &Handle<Workspace>,
+        _: &mut Notes,
+        observed: &mut Self::Observed,
+    ) -> Result<Observation, cluster::Error> {
+        Ok(std::mem::take(&mut observed.0))
     }
 
-    fn report(&self, handle: &mut Handle<Workspace>, sight: &Self::Sight) {
-        if let Some(sight) = sight {
+    fn report(&self, handle: &mut Handle<Workspace>, observed: &Self::Observed) {
+        if let Some(sight) = &observed.1 {
             let deleting = handle.is_deleting();
             mirror::runs(&mut handle.status, sight, deleting);
         }
@@ -140,14 +147,10 @@ impl Backend for Hcp {
     async fn act(
         &self,
         handle: &mut Handle<Workspace>,
-        sight: &Self::Sight,
+        cache: &mut Notes,
+        observed: &Self::Observed,
         effect: &Effect,
     ) -> Result<(), Failure> {
-        let notes = self.notes(handle);
-        act::act(handle, &mut *notes.lock().await, sight.as_ref(), effect).await
-    }
-
-    fn forget(&self, key: &Key) {
-        lock(&self.notes).remove(key);
+        act::act(handle, cache, observed.1.as_ref(), effect).await
     }
 }

@@ -12,7 +12,8 @@ use super::remote::{CurrentState, Run, Snapshot};
 use super::session::Session;
 use super::trouble::Trouble;
 use super::{
-    Hcp, absence, details, mirror, outputs, runs, secrets, served, settings, source, state, sync,
+    Workspaces, absence, details, mirror, outputs, runs, secrets, served, settings, source, state,
+    sync,
 };
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{self, Cause, Handle, Severity};
@@ -51,7 +52,7 @@ pub struct Sight {
 }
 
 pub async fn observe(
-    hcp: &Hcp,
+    hcp: &Workspaces,
     handle: &mut Handle<Workspace>,
     notes: &mut Notes,
 ) -> Result<(Observation, Option<Sight>), cluster::Error> {
@@ -71,14 +72,14 @@ pub async fn observe(
         return Ok((Observation::foreign(why), None));
     }
     if why.health != Health::Stalled {
-        handle.wake_after(hcp.options.poll_interval * (1 << notes.failures.min(6)));
+        handle.requeue_after(hcp.options.poll_interval * (1 << notes.failures.min(6)));
     }
     notes.failures = notes.failures.saturating_add(1);
     Ok((Observation::unknown(why), None))
 }
 
 async fn look(
-    hcp: &Hcp,
+    hcp: &Workspaces,
     handle: &mut Handle<Workspace>,
     notes: &mut Notes,
 ) -> Result<(Observation, Option<Sight>), Trouble> {
@@ -117,7 +118,7 @@ async fn look(
         && seen.not_startable.is_none()
         && let Err(why) = source::version(&session.client, handle).await
     {
-        handle.wake_after(hcp.options.poll_interval);
+        handle.requeue_after(hcp.options.poll_interval);
         seen.not_startable = Some(why);
     }
     let digest = seen.inputs.as_ref().map(InputDigests::digest);
@@ -131,7 +132,7 @@ async fn look(
     let unpolled = sight.snapshot.state == CurrentState::Unknown
         || snapshot.state != sight.snapshot.state && reading.resources.is_none();
     if overdue || unpolled {
-        handle.wake_after(hcp.options.poll_interval);
+        handle.requeue_after(hcp.options.poll_interval);
     }
     note_doubt(handle, &reading, &mut seen);
     let unpublished =
@@ -151,7 +152,7 @@ async fn look(
 
 /// Reads the object's workspace, first creating it if need be. `None` if a deletion has none.
 async fn reach(
-    hcp: &Hcp,
+    hcp: &Workspaces,
     handle: &mut Handle<Workspace>,
     notes: &mut Notes,
 ) -> Result<Option<Sight>, Trouble> {
@@ -240,7 +241,7 @@ fn watch(handle: &Handle<Workspace>, notes: &mut Notes, session: Arc<Session>) -
         return watch;
     }
     let (cluster, key) = (Arc::clone(&handle.cluster), handle.key.clone());
-    let wake = Arc::new(move || cluster.queue.wake(&key, Cause::Progress));
+    let wake = Arc::new(move || cluster.queue.requeue(&key, Cause::Progress));
     let watch = Arc::new(Watch {
         subscription: session.poller.subscribe(id, wake),
         session,
@@ -261,7 +262,7 @@ fn watch(handle: &Handle<Workspace>, notes: &mut Notes, session: Arc<Session>) -
 
 /// Writes the spec to the workspace. What fails here degrades the object and stops no deletion.
 async fn configure(
-    hcp: &Hcp,
+    hcp: &Workspaces,
     handle: &mut Handle<Workspace>,
     notes: &mut Notes,
     sight: &mut Sight,

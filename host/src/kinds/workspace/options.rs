@@ -61,7 +61,7 @@ impl Options {
     /// Checks the options and prepares the connection pool.
     pub fn server(&self) -> anyhow::Result<Server> {
         let address = address(self.tfe_address.as_deref(), self.tfe_hostname.as_deref())?;
-        let mut http = crate::backends::http::builder()
+        let mut http = crate::http::builder()
             .connect_timeout(self.tfe_request_timeout / 3)
             .tls_certs_merge(self.authorities()?);
         if self.tfe_skip_tls_verify {

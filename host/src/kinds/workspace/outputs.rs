@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Hcp;
+use super::Workspaces;
 use super::client::{self, Client, Failure, Request, Resource};
 use super::remote::{Snapshot, StateVersion};
 use super::secrets::Secrets;
@@ -17,25 +17,25 @@ use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
 use crate::cluster::outputs::{Output, Receipt};
 use crate::cluster::{Cause, Error, Handle};
-use crate::lifecycle::{Health, Reason, Redactor, Standing};
+use crate::lifecycle::{Condition, Health, Reason, Redactor};
 
 /// What is known to be published, or why it could not be.
 #[derive(Default)]
 pub struct Notes {
     receipt: Receipt,
     /// With the state version that it concerns, and when to ask the server again.
-    refusal: Option<(String, Instant, Standing)>,
+    refusal: Option<(String, Instant, Condition)>,
 }
 
 /// Publishes the outputs if they are not in place. Returns why they are not, if they are not.
 pub async fn publish(
-    hcp: &Hcp,
+    hcp: &Workspaces,
     handle: &mut Handle<Workspace>,
     notes: &mut Notes,
     session: &Session,
     snapshot: &Snapshot,
     secrets: &Secrets<'_>,
-) -> Result<Option<Standing>, Error> {
+) -> Result<Option<Condition>, Error> {
     let Some(state) = snapshot.state.version().filter(|_| !handle.is_deleting()) else {
         return Ok(None);
     };
@@ -63,7 +63,7 @@ pub async fn publish(
             Ok(()) => {}
             Err(Trouble::Cluster(Error::Stale)) => return Err(Error::Stale),
             // The watch on both objects brings the next try as soon as one of them changes.
-            Err(Trouble::Cluster(error)) => return Ok(Some(error.standing())),
+            Err(Trouble::Cluster(error)) => return Ok(Some(error.condition())),
             Err(Trouble::Unknown(why)) => {
                 let pause = if why.health == Health::Stalled {
                     hcp.options.workspace_sync_period
@@ -75,7 +75,7 @@ pub async fn publish(
         }
     }
     if let Some((_, again_at, why)) = &notes.refusal {
-        handle.wake_after(again_at.saturating_duration_since(Instant::now()));
+        handle.requeue_after(again_at.saturating_duration_since(Instant::now()));
         return Ok(Some(why.clone()));
     }
     if let Some(run) = snapshot
@@ -114,11 +114,11 @@ async fn refresh(
     let mut outputs = read(client, &snapshot.id, state).await.map_err(|error| {
         Trouble::Unknown(match error.status() {
             Some(503) => pending(),
-            Some(404) => Standing::stalled(
+            Some(404) => Condition::stalled(
                 Reason::BackendRefused,
                 format!("{error}. The token needs permission to read outputs."),
             ),
-            _ => error.standing(),
+            _ => error.condition(),
         })
     })?;
     let (redactor, is_known) = (secrets.in_outputs(), secrets.were_applied(handle));
@@ -208,6 +208,6 @@ async fn list(
     client.list(Request::get(&path)).await
 }
 
-fn pending() -> Standing {
-    Standing::reconciling(Reason::OutputsPending, Reason::OutputsPending.meaning())
+fn pending() -> Condition {
+    Condition::reconciling(Reason::OutputsPending, Reason::OutputsPending.meaning())
 }

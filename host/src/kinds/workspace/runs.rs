@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use runwarden_sdk::{Actor, Phase};
 
-use super::Hcp;
+use super::Workspaces;
 use super::client::{Error, Priority, Request};
 use super::observe::Sight;
 use super::poller::Freshness;
@@ -44,7 +44,7 @@ const NONCE_OPENS: &str = "[runwarden:";
 
 /// Fills in the runs of both `sight` and `seen`.
 pub async fn gather(
-    hcp: &Hcp,
+    hcp: &Workspaces,
     handle: &Handle<Workspace>,
     notes: &mut Notes,
     sight: &mut Sight,
@@ -188,7 +188,12 @@ async fn search(notes: &mut Notes, sight: &mut Sight, intent: &Intent) -> Result
 }
 
 /// After a failure, a person's repair may be queued where the current run does not show it.
-async fn add_queue(hcp: &Hcp, handle: &Handle<Workspace>, notes: &mut Notes, sight: &mut Sight) {
+async fn add_queue(
+    hcp: &Workspaces,
+    handle: &Handle<Workspace>,
+    notes: &mut Notes,
+    sight: &mut Sight,
+) {
     let current = sight.snapshot.current_run.as_ref();
     let blocked =
         current.is_some_and(|run| !run.phase.has_ended()) || sight.snapshot.attributes.locked;
@@ -223,7 +228,7 @@ async fn add_queue(hcp: &Hcp, handle: &Handle<Workspace>, notes: &mut Notes, sig
             }
         }
     };
-    handle.wake_after(good_for.saturating_sub(queue.at.elapsed()));
+    handle.requeue_after(good_for.saturating_sub(queue.at.elapsed()));
     add(sight, queue.runs.iter().cloned());
     notes.queue = Some(queue);
 }

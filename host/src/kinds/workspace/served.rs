@@ -42,7 +42,7 @@ async fn recall(handle: &mut Handle<Workspace>, was_linked: bool) {
         if !served {
             continue;
         }
-        (handle.common().lifecycle.served).insert(key.to_owned(), token.to_owned());
+        (handle.memory_mut().served).insert(key.to_owned(), token.to_owned());
         if record.is_none() {
             let message = format!(
                 "The object has lost its status, so `{key}` is taken as served. Give it a new value to start a run."

@@ -1,9 +1,10 @@
 //! An object's token, and what all objects with that token and organization share.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
 use super::client::{Client, Server};
@@ -14,7 +15,6 @@ use super::trouble::Trouble;
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{self, Handle};
 use crate::lifecycle::{Reason, digest};
-use crate::mutex::lock;
 
 /// One token's access to one organization.
 pub struct Session {
@@ -90,7 +90,7 @@ impl Sessions {
 
     fn share(&self, token: &str, organization: &str) -> Option<Arc<Session>> {
         let id = (digest([token]), organization.to_owned());
-        let mut open = lock(&self.open);
+        let mut open = self.open.lock();
         if let Some((session, used)) = open.get_mut(&id) {
             *used = Instant::now();
             return Some(Arc::clone(session));

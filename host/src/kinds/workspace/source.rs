@@ -10,7 +10,7 @@ use super::client::{Client, Document, Request, Resource};
 use crate::api::workspace::{VersionControl, Workspace};
 use crate::cluster::Handle;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -31,7 +31,7 @@ struct Ingress {
 pub async fn version(
     client: &Client,
     handle: &Handle<Workspace>,
-) -> Result<Option<String>, Standing> {
+) -> Result<Option<String>, Condition> {
     let vcs = handle.object().spec.version_control.as_ref();
     let outdated = handle.status.outdated_configuration_version.as_ref();
     // A deletion writes no settings, and destroys with the code that there is.
@@ -47,7 +47,7 @@ pub async fn version(
         read => read,
     };
     let Document::<Resource<IgnoredAny>> { data, included, .. } =
-        read.map_err(|error| error.standing())?;
+        read.map_err(|error| error.condition())?;
     let Some(current) = data.related("current-configuration-version") else {
         return Ok(None);
     };
@@ -60,11 +60,11 @@ pub async fn version(
     let id = current.id;
     match (fits.unwrap_or(outdated != Some(&id)), status.as_deref()) {
         (false, _) => Err(waiting(vcs, &id)),
-        (_, Some("pending" | "fetching")) => Err(Standing::reconciling(
+        (_, Some("pending" | "fetching")) => Err(Condition::reconciling(
             Reason::BackendBusy,
             format!("The server is still fetching configuration version {id}."),
         )),
-        (_, Some("errored")) => Err(Standing::stalled(
+        (_, Some("errored")) => Err(Condition::stalled(
             Reason::SourceUnavailable,
             format!(
                 "The server could not fetch configuration version {id}. Correct `spec.versionControl`, or push a commit."
@@ -94,13 +94,13 @@ impl Ingress {
     }
 }
 
-fn waiting(vcs: Option<&VersionControl>, old: &str) -> Standing {
+fn waiting(vcs: Option<&VersionControl>, old: &str) -> Condition {
     let Some(vcs) = vcs else {
         let message = format!(
             "The repository was disconnected, and configuration version {old} still holds its code. \
              Upload a configuration, or set `spec.versionControl`."
         );
-        return Standing::stalled(Reason::SourceUnavailable, message);
+        return Condition::stalled(Reason::SourceUnavailable, message);
     };
     let branch = match vcs.branch.as_deref() {
         None | Some("") => "the default branch".to_owned(),
@@ -111,5 +111,5 @@ fn waiting(vcs: Option<&VersionControl>, old: &str) -> Standing {
         "Waiting for a configuration version from {branch} of {repository}, since {old} holds other code. \
          If none comes, push a commit to that branch."
     );
-    Standing::reconciling(Reason::BackendBusy, message)
+    Condition::reconciling(Reason::BackendBusy, message)
 }

@@ -13,7 +13,7 @@ use super::poller::Freshness;
 use super::remote::{CurrentState, Snapshot, StateVersion};
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{Cause, Handle};
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 /// What has been learned of the state beyond what a poll shows.
 #[derive(Default)]
@@ -36,7 +36,7 @@ pub struct Reading {
     pub snapshot: Arc<Snapshot>,
     pub resources: Option<u64>,
     /// Why the resources cannot be counted, if waiting will not help.
-    pub doubt: Option<Standing>,
+    pub doubt: Option<Condition>,
 }
 
 /// How long a refused safe-delete outweighs a count of zero, if nothing else changes.
@@ -247,6 +247,6 @@ fn current(workspace: &Snapshot) -> Request {
     Request::get(&["workspaces", &workspace.id, "current-state-version"])
 }
 
-fn unreadable(why: &str) -> Standing {
-    Standing::stalled(Reason::StateUnreadable, why).with_exit()
+fn unreadable(why: &str) -> Condition {
+    Condition::stalled(Reason::StateUnreadable, why).with_exit()
 }

@@ -4,9 +4,9 @@ use runwarden_sdk::{Action, Actor, DeletionPolicy, Operation, Phase, Step, Trigg
 
 use super::GO_ON;
 use crate::lifecycle::annotations::{CANCEL, DISCARD};
+use crate::lifecycle::condition::{describe_plan, describe_run};
 use crate::lifecycle::memory::Ending;
 use crate::lifecycle::pass::{Flow, Pass};
-use crate::lifecycle::standing::{describe_plan, describe_run};
 use crate::lifecycle::{Effect, ObservedRun, Want, facts};
 
 impl Pass<'_> {

@@ -6,10 +6,10 @@ mod start;
 use runwarden_sdk::time::seconds;
 use runwarden_sdk::{Action, DeletionPolicy, Kind, Phase, Step};
 
+use super::condition::{describe_lock, describe_run};
 use super::errors::printable;
 use super::pass::{Flow, Pass};
-use super::standing::{describe_lock, describe_run};
-use super::{Effect, Reason, Remote, Standing, guard};
+use super::{Condition, Effect, Reason, Remote, guard};
 
 const GO_ON: Flow = Flow::Continue(());
 
@@ -62,22 +62,22 @@ impl Pass<'_> {
                 ),
                 None => format!("Nothing proves that run {run} saved its state."),
             };
-            self.note(Standing::stalled(Reason::StateSuspect, message).with_exit());
+            self.note(Condition::stalled(Reason::StateSuspect, message).with_exit());
         }
         let takes_anything = self.subject.is_deleting()
             && self.input.object.deletion_policy != DeletionPolicy::Retain;
         if let Some(successor) = self.seen.successor.as_ref().filter(|_| takes_anything) {
             let message =
                 format!("{successor} waits to take over what this deletion would remove.");
-            self.note(Standing::stalled(Reason::SuccessorWaiting, message).with_exit());
+            self.note(Condition::stalled(Reason::SuccessorWaiting, message).with_exit());
         }
         if let Some(intent) = self.memory.intent.clone() {
-            self.wake_at(
+            self.requeue_at(
                 (intent.deadline + seconds(1))
                     .clamp(self.context.now + seconds(1), self.context.now + seconds(5)),
             );
             let message = format!("Asked the backend to start {}.", intent.want);
-            self.note(Standing::reconciling(Reason::StartingRun, message));
+            self.note(Condition::reconciling(Reason::StartingRun, message));
         }
         let invalid = self
             .memory
@@ -89,7 +89,7 @@ impl Pass<'_> {
                 request.annotation,
                 printable(request.run_type, 40)
             );
-            self.note(Standing::stalled(Reason::InvalidRequest, message).with_exit());
+            self.note(Condition::stalled(Reason::InvalidRequest, message).with_exit());
         }
     }
 
@@ -176,7 +176,7 @@ impl Pass<'_> {
             .filter(|run| run.phase == Phase::Applying);
         if let Some(run) = applying.filter(|_| self.input.object.kind == Kind::Stack) {
             let message = format!("{} The Stack goes once that has ended.", describe_run(run));
-            self.note(Standing::reconciling(Reason::Deleting, message));
+            self.note(Condition::reconciling(Reason::Deleting, message));
             return Flow::Continue(false);
         }
         self.send(effect).map_continue(|()| false)

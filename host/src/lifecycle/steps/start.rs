@@ -4,9 +4,9 @@ use runwarden_sdk::time::{Timestamp, hours};
 use runwarden_sdk::{Action, Mode, Operation, Phase, Step, Trigger};
 
 use super::GO_ON;
+use crate::lifecycle::condition::describe_run;
 use crate::lifecycle::pass::{Flow, Pass};
-use crate::lifecycle::standing::describe_run;
-use crate::lifecycle::{Effect, Intent, ObservedRun, Reason, Standing, Want};
+use crate::lifecycle::{Condition, Effect, Intent, ObservedRun, Reason, Want};
 
 impl Pass<'_> {
     /// The retry that is due now, if there is one.
@@ -17,7 +17,7 @@ impl Pass<'_> {
         if self.memory.retry_skipped.as_ref() == Some(&run.id) {
             self.note_for(
                 Step::Retry,
-                Standing::stalled(Reason::RunFailed, "A policy skipped its retry.")
+                Condition::stalled(Reason::RunFailed, "A policy skipped its retry.")
                     .after(&context)
                     .with_exit(),
             );
@@ -28,11 +28,11 @@ impl Pass<'_> {
         if self.context.now >= due {
             return Some(Want::repeating(&run, Trigger::Retry));
         }
-        self.wake_at(due);
+        self.requeue_at(due);
         let why = answer
             .reason
             .map_or_else(String::new, |reason| format!(" ({reason})"));
-        self.note(Standing::reconciling(
+        self.note(Condition::reconciling(
             Reason::RetryScheduled,
             format!("{context} It will be retried at {due}{why}."),
         ));
@@ -95,7 +95,7 @@ impl Pass<'_> {
             && !self.subject.is_deleting();
         let due = self.memory.drift_due(self.seen).filter(|_| idle)?;
         if due > self.context.now {
-            self.wake_at(due);
+            self.requeue_at(due);
             return None;
         }
         Some(Want::new(Trigger::Drift, Operation::Apply))
@@ -108,7 +108,7 @@ impl Pass<'_> {
             });
         if self.subject.is_deleting() && !destroy && self.runs.unfinished().is_none() {
             self.note(
-                Standing::stalled(Reason::DestroyNeeded, "No destroy is under way.").with_exit(),
+                Condition::stalled(Reason::DestroyNeeded, "No destroy is under way.").with_exit(),
             );
         }
     }
@@ -116,9 +116,9 @@ impl Pass<'_> {
     fn launch(&mut self, want: Want, mode: Option<Mode>) -> Flow {
         let now = self.context.now;
         if let Some(free_at) = self.capped_until() {
-            self.wake_at(free_at);
+            self.requeue_at(free_at);
             let cap = self.context.bounds.runs_per_hour;
-            self.note(Standing::stalled(
+            self.note(Condition::stalled(
                 Reason::RunCapReached,
                 format!("It has had {cap} runs in an hour. The next may start at {free_at}."),
             ));

@@ -8,12 +8,12 @@ mod steps;
 
 use runwarden_sdk::{Answer, Input};
 
-use super::{Advisers, Vote};
+use super::{PolicyChain, Vote};
 
 /// Policies that are the function which gives their votes.
 struct Voting<F>(F);
 
-impl<F: FnMut(&Input) -> Vec<Vote>> Advisers for Voting<F> {
+impl<F: FnMut(&Input) -> Vec<Vote>> PolicyChain for Voting<F> {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         self.0(input)
     }

@@ -17,7 +17,7 @@ struct Guarded {
     now: Timestamp,
 }
 
-impl Advisers for Roster {
+impl PolicyChain for Roster {
     fn ask(&mut self, _: &mut Input) -> Vec<Vote> {
         Vec::new()
     }
@@ -106,8 +106,8 @@ impl Guarded {
     fn waits(&mut self) -> String {
         let outcome = self.pass();
         assert_eq!(outcome.effect, None);
-        assert_eq!(outcome.standing.reason, Reason::PolicyMissing);
-        outcome.standing.consent.unwrap()
+        assert_eq!(outcome.condition.reason, Reason::PolicyMissing);
+        outcome.condition.consent.unwrap()
     }
 }
 
@@ -184,7 +184,7 @@ fn what_it_did_not_guard_goes_on() {
 fn an_idle_object_stays_ready_and_notes_the_loss_once() {
     let mut it = Guarded::at(&[Step::Delete]);
     let noted = it.prune().pass();
-    assert_eq!(noted.standing.health, Health::Ready);
+    assert_eq!(noted.condition.health, Health::Ready);
     assert_eq!(noted.memory.protections.missing(), ["p"]);
     assert_eq!(it.pass().memory, noted.memory);
 }
@@ -231,10 +231,10 @@ fn policies_named_under_a_mistyped_key_hold_what_cannot_be_undone() {
         "runwaden.io/policies",
     ] {
         let mut it = Guarded::at(&[]);
-        assert_eq!(it.annotate(key, "a").pass().standing.health, Health::Ready);
+        assert_eq!(it.annotate(key, "a").pass().condition.health, Health::Ready);
         let held = it.delete(DeletionPolicy::Force).pass();
         assert_eq!(held.effect, None);
-        assert!(held.standing.message.contains(key), "{:?}", held.standing);
+        assert!(held.condition.message.contains(key), "{:?}", held.condition);
         assert_eq!(it.annotate(POLICIES, "a").effect(), Some("force-delete"));
     }
     let mut other = Guarded::at(&[]);

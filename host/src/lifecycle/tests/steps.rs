@@ -112,7 +112,7 @@ fn the_steps_that_apply_are_asked_in_order_and_a_wait_blocks_only_its_own() {
         (it.memory.tracked.iter_mut()).for_each(|run| run.trigger = Some(Trigger::Drift));
     };
     let unreachable = |it: &mut Situation| {
-        it.seen = Observation::unknown(Standing::reconciling(Reason::BackendBusy, "down"));
+        it.seen = Observation::unknown(Condition::reconciling(Reason::BackendBusy, "down"));
     };
     let table: [(Situation, &[Step]); 21] = [
         (idle(), &[]),
@@ -147,7 +147,9 @@ fn the_steps_that_apply_are_asked_in_order_and_a_wait_blocks_only_its_own() {
             (*steps, None),
             "row {row}"
         );
-        let again = outcome.wake.is_some_and(|at| at <= now() + minutes(1));
+        let again = outcome
+            .requeue_at
+            .is_some_and(|at| at <= now() + minutes(1));
         assert!(again || steps.is_empty(), "row {row} is not asked again");
     }
 }
@@ -257,12 +259,12 @@ fn a_hold_and_a_refusal_stall_and_say_why() {
         ),
     ] {
         let (_, outcome) = idle().deleting().pass(&[(Step::Delete, said)]);
-        let standing = outcome.standing;
+        let condition = outcome.condition;
         assert_eq!(
-            (standing.health, standing.reason),
+            (condition.health, condition.reason),
             (Health::Stalled, reason)
         );
-        assert!(standing.message.contains(why), "{}", standing.message);
+        assert!(condition.message.contains(why), "{}", condition.message);
         assert_eq!((outcome.effect, outcome.policy), (None, Some("p".into())));
     }
 }
@@ -307,5 +309,5 @@ fn a_stack_whose_run_was_superseded_and_got_no_successor_is_not_ready() {
         (it.memory.tracked.iter_mut()).for_each(|run| run.started_by = Actor::Operator);
     });
 
-    assert_eq!(reverted.pass(&[]).1.standing.reason, Reason::NotApplied);
+    assert_eq!(reverted.pass(&[]).1.condition.reason, Reason::NotApplied);
 }

@@ -13,9 +13,10 @@ mod watchdog;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use flate2::read::MultiGzDecoder;
+use parking_lot::Mutex;
 
 use self::engine::Runtime;
 pub use self::fault::{Fault, quote};
@@ -23,7 +24,6 @@ pub use self::limits::Limits;
 pub use self::module::{Call, Module, Outcome, Usage};
 use super::digest;
 use crate::files::read_bounded;
-use crate::mutex::lock;
 use crate::size::Size;
 
 /// Compiles modules. Make one for the process, and share it.
@@ -100,12 +100,12 @@ impl Sandbox {
         let wasm = unpack(bytes, self.limits())?;
         let digest = digest(&wasm);
         let entry = {
-            let mut modules = lock(&self.modules);
+            let mut modules = self.modules.lock();
             // Nobody else can hold the lock of an entry that only the map refers to.
-            modules.retain(|_, e| Arc::strong_count(e) > 1 || lock(e).strong_count() > 0);
+            modules.retain(|_, e| Arc::strong_count(e) > 1 || e.lock().strong_count() > 0);
             modules.entry(digest.clone()).or_default().clone()
         };
-        let mut entry = lock(&entry);
+        let mut entry = entry.lock();
         if let Some(module) = entry.upgrade() {
             return Ok(module);
         }

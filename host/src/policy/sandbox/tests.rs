@@ -271,7 +271,7 @@ fn a_module_is_compiled_once_and_dropped_when_unused() {
 
     drop(first);
     let _other = sandbox.compile(&command("b", "")).unwrap();
-    assert_eq!(lock(&sandbox.modules).len(), 1);
+    assert_eq!(sandbox.modules.lock().len(), 1);
 }
 
 #[test]

@@ -1,12 +1,11 @@
 //! Admits calls to the instance pool, and keeps time while any is running.
 
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
+use parking_lot::{Condvar, Mutex};
 use wasmtime::Engine;
-
-use crate::mutex::lock;
 
 /// How many calls run at once. The pool has as many slots, so it never runs out.
 pub const SLOTS: u32 = 32;
@@ -55,9 +54,9 @@ impl Watchdog {
 
     /// Waits for a free slot.
     pub fn admit(&self) -> Permit<'_> {
-        let mut state = lock(&self.0.state);
+        let mut state = self.0.state.lock();
         state.queued += 1;
-        state = wait_while(&self.0.slot_freed, state, |state| state.running == SLOTS);
+        (self.0.slot_freed).wait_while(&mut state, |state| state.running == SLOTS);
         state.queued -= 1;
         state.running += 1;
         // Notifying is a system call, which a busy sandbox need not pay for.
@@ -69,41 +68,33 @@ impl Watchdog {
 
     #[cfg(test)]
     pub fn is_asleep(&self) -> bool {
-        lock(&self.0.state).asleep
+        self.0.state.lock().asleep
     }
 }
 
 impl Shared {
     /// Returns once a call has begun, or with `false` once the sandbox is gone.
     fn await_work(&self) -> bool {
-        let mut state = lock(&self.state);
+        let mut state = self.state.lock();
         state.asleep = state.running == 0;
-        !wait_while(&self.work_began, state, |s| s.asleep && !s.closed).closed
+        (self.work_began).wait_while(&mut state, |s| s.asleep && !s.closed);
+        !state.closed
     }
 }
 
 impl Drop for Watchdog {
     fn drop(&mut self) {
-        lock(&self.0.state).closed = true;
+        self.0.state.lock().closed = true;
         self.0.work_began.notify_one();
     }
 }
 
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.0.state);
+        let mut state = self.0.state.lock();
         state.running -= 1;
         if state.queued > 0 {
             self.0.slot_freed.notify_one();
         }
     }
-}
-
-fn wait_while<'a>(
-    signal: &Condvar,
-    state: MutexGuard<'a, State>,
-    condition: impl FnMut(&mut State) -> bool,
-) -> MutexGuard<'a, State> {
-    let woken = signal.wait_while(state, condition);
-    woken.unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::io::Write;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
 use crate::lifecycle::{Redactor, errors};
-use crate::mutex::lock;
 
 /// How many bytes of log are kept.
 const TAIL: usize = 32 << 10;
@@ -170,7 +170,7 @@ impl Console {
     }
 
     fn log(&self) -> MutexGuard<'_, Log> {
-        lock(&self.0.log)
+        self.0.log.lock()
     }
 }
 

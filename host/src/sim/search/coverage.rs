@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use runwarden_sdk::{Actor, ErrorClass, Input, Object, Operation, Step};
 use serde::Serialize;
 
-use crate::lifecycle::{Advisers, Roster, Vote};
+use crate::lifecycle::{PolicyChain, Roster, Vote};
 use crate::sim::Bindable;
 
 /// A step, asked about one sort of run: the head at `review` and `progress`, else the tracked one.
@@ -25,7 +25,7 @@ pub struct Situation {
 /// Passes questions on, and notes the situations in which a policy answered.
 pub struct Coverage<A> {
     /// The policies.
-    pub advisers: A,
+    pub policies: A,
     reached: BTreeSet<Situation>,
 }
 
@@ -86,9 +86,9 @@ impl Situation {
 
 impl<A> Coverage<A> {
     /// Nothing is reached yet.
-    pub fn new(advisers: A) -> Self {
+    pub fn new(policies: A) -> Self {
         Self {
-            advisers,
+            policies,
             reached: BTreeSet::new(),
         }
     }
@@ -99,9 +99,9 @@ impl<A> Coverage<A> {
     }
 }
 
-impl<A: Advisers> Advisers for Coverage<A> {
+impl<A: PolicyChain> PolicyChain for Coverage<A> {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
-        let (votes, runs) = (self.advisers.ask(input), &input.runs);
+        let (votes, runs) = (self.policies.ask(input), &input.runs);
         let run = if is_about_the_head(input.step) {
             &runs.head
         } else {
@@ -119,12 +119,12 @@ impl<A: Advisers> Advisers for Coverage<A> {
     }
 
     fn roster(&self) -> Roster {
-        self.advisers.roster()
+        self.policies.roster()
     }
 }
 
 impl<A: Bindable> Bindable for Coverage<A> {
     fn bind(&mut self, object: &Object, removed: bool) {
-        self.advisers.bind(object, removed);
+        self.policies.bind(object, removed);
     }
 }

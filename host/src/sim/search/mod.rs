@@ -78,7 +78,7 @@ impl Search {
     }
 
     /// Tries the lifecycle with this number. Every other one is aimed, as are the first of the rest.
-    pub fn try_lifecycle(&self, number: u32, advisers: &mut dyn Bindable) -> Option<Finding> {
+    pub fn try_lifecycle(&self, number: u32, policies: &mut dyn Bindable) -> Option<Finding> {
         let mut dice = Dice::new(self.seed, number);
         let mut scenario = match number % 2 {
             0 => aim::lasting(&mut dice, &self.given, self.patience, number / 2)
@@ -87,7 +87,7 @@ impl Search {
         };
         let aimed = std::mem::take(&mut scenario.timeline);
         let (given, outcomes) = (&scenario.given, &scenario.outcomes);
-        let mut simulation = Simulation::new(given, outcomes, advisers, Pace::Hurried);
+        let mut simulation = Simulation::new(given, outcomes, policies, Pace::Hurried);
         for event in aimed.into_iter().chain(dice.timeline(self.patience)) {
             if self.is_over(&simulation) {
                 break;
@@ -100,7 +100,7 @@ impl Search {
 
         // A hurried operator can sleep through the one hour in which a policy would have said yes.
         let mut shows =
-            |scenario: &Scenario, pace| self.flaw(scenario, advisers, pace) == Some(flaw);
+            |scenario: &Scenario, pace| self.flaw(scenario, policies, pace) == Some(flaw);
         shows(&scenario, Pace::Exact).then_some(())?;
         let mut small = shrink::shrink(scenario.clone(), |less| shows(less, Pace::Hurried));
         if !shows(&small, Pace::Exact) {
@@ -108,10 +108,10 @@ impl Search {
         }
         let mut scenario = self.as_test(flaw, small);
         if flaw != Flaw::StuckDeletion {
-            scenario.settle = self.time_to_show(&scenario, advisers);
+            scenario.settle = self.time_to_show(&scenario, policies);
         }
-        let scenario = self.without_needless_help(scenario, advisers);
-        let report = play(&scenario, advisers);
+        let scenario = self.without_needless_help(scenario, policies);
+        let report = play(&scenario, policies);
         Some(Finding {
             flaw,
             scenario,
@@ -119,13 +119,13 @@ impl Search {
         })
     }
 
-    fn flaw(&self, scenario: &Scenario, advisers: &mut dyn Bindable, pace: Pace) -> Option<Flaw> {
-        self.conclude(&mut self.rehearse(scenario, advisers, pace)?, scenario)
+    fn flaw(&self, scenario: &Scenario, policies: &mut dyn Bindable, pace: Pace) -> Option<Flaw> {
+        self.conclude(&mut self.rehearse(scenario, policies, pace)?, scenario)
     }
 
     /// The whole hours from the last event to the flaw, so that its test need not run for days.
-    fn time_to_show(&self, scenario: &Scenario, advisers: &mut dyn Bindable) -> Option<Duration> {
-        let mut simulation = self.rehearse(scenario, advisers, Pace::Exact)?;
+    fn time_to_show(&self, scenario: &Scenario, policies: &mut dyn Bindable) -> Option<Duration> {
+        let mut simulation = self.rehearse(scenario, policies, Pace::Exact)?;
         let last_event = simulation.now;
         self.conclude(&mut simulation, scenario);
         Some(hours(simulation.now.since(last_event).as_secs() / 3600 + 1))
@@ -135,10 +135,10 @@ impl Search {
     fn rehearse<'a>(
         &self,
         scenario: &Scenario,
-        advisers: &'a mut dyn Bindable,
+        policies: &'a mut dyn Bindable,
         pace: Pace,
     ) -> Option<Simulation<'a>> {
-        let mut simulation = Simulation::new(&scenario.given, &scenario.outcomes, advisers, pace);
+        let mut simulation = Simulation::new(&scenario.given, &scenario.outcomes, policies, pace);
         let mut events = scenario.timeline.iter();
         let possible = events.all(|event| self.perform(&mut simulation, event));
         possible.then_some(simulation)
@@ -191,11 +191,11 @@ impl Search {
     }
 
     /// Help is needless where `standard` does without it, and the policies fail all the same.
-    fn without_needless_help(&self, scenario: Scenario, advisers: &mut dyn Bindable) -> Scenario {
+    fn without_needless_help(&self, scenario: Scenario, policies: &mut dyn Bindable) -> Scenario {
         let mut less = scenario.clone();
         let needless = less.timeline.pop() == Some(Event::Help)
             && play(&less, &mut NoPolicies).failures.is_empty()
-            && !play(&less, advisers).failures.is_empty();
+            && !play(&less, policies).failures.is_empty();
         if needless { less } else { scenario }
     }
 }

@@ -12,12 +12,12 @@ use runwarden_sdk::{Answer, Input, Object};
 
 use super::format::{Scenario, TestFile};
 use super::{Bindable, Pace, Simulation};
-use crate::lifecycle::{Advisers, Vote};
+use crate::lifecycle::{PolicyChain, Vote};
 
 /// One policy, called `p`, that is a function.
 struct Answering<F>(F);
 
-impl<F: FnMut(&Input) -> Result<Answer, String>> Advisers for Answering<F> {
+impl<F: FnMut(&Input) -> Result<Answer, String>> PolicyChain for Answering<F> {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         vec![Vote::new("p", self.0(input))]
     }

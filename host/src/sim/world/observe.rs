@@ -3,13 +3,15 @@
 use runwarden_sdk::{Drift, Kind, Phase};
 
 use super::{Run, World};
-use crate::lifecycle::{DriftCheck, Memory, Observation, ObservedRun, Reason, Standing, summarize};
+use crate::lifecycle::{
+    Condition, DriftCheck, Memory, Observation, ObservedRun, Reason, summarize,
+};
 
 /// How many runs a backend lists at once.
 const PAGE: usize = 25;
 
-pub fn unreadable() -> Standing {
-    Standing::stalled(Reason::StateUnreadable, "The state cannot be read.").with_exit()
+pub fn unreadable() -> Condition {
+    Condition::stalled(Reason::StateUnreadable, "The state cannot be read.").with_exit()
 }
 
 impl World {

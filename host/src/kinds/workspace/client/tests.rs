@@ -25,7 +25,7 @@ async fn serve(reply: fn(usize) -> axum::response::Response) -> (Client, Seen) {
         .parse()
         .unwrap();
     tokio::spawn(axum::serve(listener, app).into_future());
-    let http = crate::backends::http::builder().no_proxy().build().unwrap();
+    let http = crate::http::builder().no_proxy().build().unwrap();
     let server = Server {
         address,
         http,

@@ -3,14 +3,13 @@
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
-use runwarden_sdk::Kind;
 use serde::Deserialize;
 
 use crate::api::Managed;
 use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::{ADOPT, WORKSPACE};
-use crate::backends::hcp::identity::Link;
 use crate::cluster::Key;
+use crate::kinds::workspace::identity::Link;
 use crate::lifecycle::annotations;
 
 /// One object's claim to a workspace.
@@ -81,7 +80,7 @@ impl Claim {
 impl Claimant {
     /// `None` for an object that is on its way out, and has nothing left to do with a workspace.
     pub fn claim(&self, installation: &str) -> Option<Claim> {
-        let key = Key::of(Kind::Workspace, &self.metadata);
+        let key = Key::of("Workspace", &self.metadata);
         let annotation = |name| annotations::value(self.annotations(), name);
         let linked = (annotation(WORKSPACE).and_then(Link::parse))
             .filter(|link| link.owner.installation == installation && link.owner.key == key)

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use runwarden_sdk::Kind;
 use tokio::sync::watch::Sender;
 
 use super::claim::{Claim, Claimant};
 use crate::api::workspace::Workspace;
-use crate::backends::hcp::trouble::Trouble;
 use crate::cluster::{Cause, Change, Cluster, Handle, Key, watch};
-use crate::lifecycle::{Reason, Standing};
+use crate::kinds::workspace::trouble::Trouble;
+use crate::lifecycle::{Condition, Reason};
 
 /// Longer than a broken watch waits before it starts again.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -47,12 +46,12 @@ impl Index {
                 let affected = match change {
                     Change::Applied(object) => table.insert(object, &self.cluster.installation),
                     Change::Deleted { namespace, name } => {
-                        table.remove(&Key::new(Kind::Workspace, namespace, name))
+                        table.remove(&Key::new("Workspace", namespace, name))
                     }
                     Change::Listed => return table.listed = true,
                 };
                 for key in affected.iter().filter(|_| table.listed) {
-                    self.cluster.queue.wake(key, Cause::Progress);
+                    self.cluster.queue.requeue(key, Cause::Progress);
                 }
             });
         })
@@ -70,7 +69,7 @@ impl Index {
         });
         if tokio::time::timeout(PATIENCE, caught_up).await.is_err() {
             let message = "The watch on Workspaces is behind, so it is not known whether another object has this workspace.";
-            return Err(Trouble::Unknown(Standing::reconciling(
+            return Err(Trouble::Unknown(Condition::reconciling(
                 Reason::KubernetesError,
                 message,
             )));
@@ -96,7 +95,7 @@ impl Index {
 impl Table {
     /// Returns the other objects that the change concerns.
     fn insert(&mut self, object: &Claimant, installation: &str) -> BTreeSet<Key> {
-        let key = Key::of(Kind::Workspace, kube::Resource::meta(object));
+        let key = Key::of("Workspace", kube::Resource::meta(object));
         let claim = object.claim(installation);
         let mut affected = BTreeSet::new();
         if self.objects.get(&key).is_none_or(|known| known.1 != claim) {

@@ -16,7 +16,7 @@ use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::{self, Cluster, Handle, Key, status_code};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 /// Knows which object has which workspace.
 pub struct Owners {
@@ -50,10 +50,10 @@ impl Owners {
         sessions: &Sessions,
     ) -> Result<(), Trouble> {
         // The owner may have gone in the same moment, and must not leave its workspace to a deletion.
-        let kept_out = (handle.status.common.condition("Stalled"))
+        let kept_out = (handle.status.lifecycle.common.condition("Stalled"))
             .filter(|it| it.is_true() && it.reason == Reason::AlreadyOwned.as_str());
         if let Some(condition) = kept_out.filter(|_| handle.is_deleting()) {
-            return Err(Trouble::Unknown(Standing::stalled(
+            return Err(Trouble::Unknown(Condition::stalled(
                 Reason::AlreadyOwned,
                 &condition.message,
             )));
@@ -177,7 +177,7 @@ impl Owners {
                     "Workspace {id} belonged to Workspace {name}, which this operator may not read. \
                      If that object is gone, set the annotation `{ACKNOWLEDGE}` to `{name}`."
                 );
-                Err(Trouble::Unknown(Standing::stalled(
+                Err(Trouble::Unknown(Condition::stalled(
                     Reason::AlreadyOwned,
                     message,
                 )))

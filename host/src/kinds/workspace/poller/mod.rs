@@ -4,9 +4,10 @@ mod round;
 mod source;
 mod table;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
@@ -15,7 +16,6 @@ pub use self::table::Wake;
 use self::table::{Entry, Table};
 use super::client::{Client, Error, Request};
 use super::remote::{Run, Snapshot};
-use crate::mutex::lock;
 
 /// Polls for as long as it has subscriptions.
 pub struct Poller {
@@ -91,7 +91,7 @@ impl Poller {
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
-        lock(&self.table)
+        self.table.lock()
     }
 }
 

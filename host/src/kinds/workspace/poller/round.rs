@@ -8,8 +8,8 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
 use super::table::{Entry, Reading};
 use super::{Poller, ago};
-use crate::backends::hcp::client::{Client, Error, Priority, Request};
-use crate::backends::hcp::remote::{Run, Snapshot};
+use crate::kinds::workspace::client::{Client, Error, Priority, Request};
+use crate::kinds::workspace::remote::{Run, Snapshot};
 
 /// Enough for 100 slow pages within an interval.
 const AT_ONCE: usize = 12;

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::de::DeserializeOwned;
 
-use crate::backends::hcp::client::{Client, Document, Error, Failure, Request, Resource};
-use crate::backends::hcp::remote::{Attributes, Snapshot};
+use crate::kinds::workspace::client::{Client, Document, Error, Failure, Request, Resource};
+use crate::kinds::workspace::remote::{Attributes, Snapshot};
 
 /// Remembers which sideloads this server accepts.
 #[derive(Debug, Default)]

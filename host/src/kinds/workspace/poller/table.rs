@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use crate::backends::hcp::client::Error;
-use crate::backends::hcp::remote::{Run, Snapshot};
+use crate::kinds::workspace::client::Error;
+use crate::kinds::workspace::remote::{Run, Snapshot};
 
 /// Asks for an object to be reconciled. It must not block.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;

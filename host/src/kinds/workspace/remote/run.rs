@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use runwarden_sdk::{Operation, Phase};
 use serde::Deserialize;
 
-use crate::backends::hcp::client::{Client, Error, Request, Resource, null_as_default};
+use crate::kinds::workspace::client::{Client, Error, Request, Resource, null_as_default};
 
 /// One run, at the moment it was read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Run, run};
-use crate::backends::hcp::client::{
+use crate::kinds::workspace::client::{
     Client, Error, Identifier, Included, Request, Resource, null_as_default,
 };
 
@@ -275,7 +275,7 @@ fn sideloaded<A: DeserializeOwned>(included: &Included, target: &Identifier) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::backends::hcp::client::Document;
+    use crate::kinds::workspace::client::Document;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()

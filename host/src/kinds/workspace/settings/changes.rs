@@ -3,9 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use crate::api::workspace::{DeletionPolicy, VersionControl, WorkspaceSpec};
-use crate::backends::hcp::client::link;
-use crate::backends::hcp::remote::{Attributes, Snapshot};
-use crate::backends::hcp::sync::Placement;
+use crate::kinds::workspace::client::link;
+use crate::kinds::workspace::remote::{Attributes, Snapshot};
+use crate::kinds::workspace::sync::Placement;
 
 /// A spec with the names in it resolved.
 #[derive(Clone, Copy, Debug)]

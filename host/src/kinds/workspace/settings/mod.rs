@@ -10,10 +10,10 @@ use super::client::Request;
 use super::observe::Sight;
 use super::poller::Freshness;
 use super::trouble::Trouble;
-use super::{Hcp, mirror, sync};
+use super::{Workspaces, mirror, sync};
 use crate::api::workspace::Workspace;
 use crate::cluster::{Cause, Handle, Severity};
-use crate::lifecycle::{Health, Reason, Standing};
+use crate::lifecycle::{Condition, Health, Reason};
 
 /// The last update that did not take.
 #[derive(Default)]
@@ -21,18 +21,18 @@ pub struct Notes(Option<Setback>);
 
 struct Setback {
     changes: Changes,
-    why: Standing,
+    why: Condition,
     again_at: Instant,
 }
 
 /// Updates the workspace if it differs, and reads it again. Returns why it still differs, if it does.
 pub async fn write(
-    hcp: &Hcp,
+    hcp: &Workspaces,
     handle: &mut Handle<Workspace>,
     notes: &mut Notes,
     names: &mut sync::Notes,
     sight: &mut Sight,
-) -> Result<Option<Standing>, Trouble> {
+) -> Result<Option<Condition>, Trouble> {
     let (spec, held) = (
         handle.object().spec.clone(),
         handle.status.terraform_version.clone(),
@@ -84,7 +84,8 @@ pub async fn write(
                 "The server accepts {} and does not keep it.",
                 changes.names().join(", ")
             );
-            let why = refused.unwrap_or_else(|| Standing::stalled(Reason::BackendRefused, ignored));
+            let why =
+                refused.unwrap_or_else(|| Condition::stalled(Reason::BackendRefused, ignored));
             let pause = if why.health == Health::Stalled {
                 hcp.options.workspace_sync_period.min(LONGEST_PAUSE)
             } else {
@@ -98,7 +99,7 @@ pub async fn write(
         });
     }
     if let Some(setback) = &notes.0 {
-        handle.wake_after(setback.again_at.saturating_duration_since(Instant::now()));
+        handle.requeue_after(setback.again_at.saturating_duration_since(Instant::now()));
         return Ok(Some(setback.why.clone()));
     }
     let attributes = &sight.snapshot.attributes;
@@ -114,7 +115,7 @@ async fn update(
     handle: &Handle<Workspace>,
     sight: &mut Sight,
     changes: &Changes,
-) -> Result<Option<Standing>, Trouble> {
+) -> Result<Option<Condition>, Trouble> {
     let request = Request::patch(&["workspaces", &sight.snapshot.id]).body(changes.body());
     let sent = sight.watch.session.client.send(request.repeatable()).await;
     sight.watch.subscription.written();
@@ -128,5 +129,5 @@ async fn update(
             .await;
     }
     sight.snapshot = sight.watch.subscription.snapshot(Freshness::Fresh).await?;
-    Ok(sent.err().map(|error| error.standing()))
+    Ok(sent.err().map(|error| error.condition()))
 }

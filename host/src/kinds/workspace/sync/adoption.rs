@@ -9,17 +9,17 @@ use super::names::Lookup;
 use super::survey::Site;
 use super::{Notes, placement};
 use crate::api::workspace::Workspace;
-use crate::backends::hcp::inputs::Inputs;
-use crate::backends::hcp::link::{annotation, invalid_spec};
-use crate::backends::hcp::poller::Freshness;
-use crate::backends::hcp::remote::Snapshot;
-use crate::backends::hcp::session::Session;
-use crate::backends::hcp::settings::Settings;
-use crate::backends::hcp::trouble::Trouble;
 use crate::cluster::Handle;
+use crate::kinds::workspace::inputs::Inputs;
+use crate::kinds::workspace::link::{annotation, invalid_spec};
+use crate::kinds::workspace::poller::Freshness;
+use crate::kinds::workspace::remote::Snapshot;
+use crate::kinds::workspace::session::Session;
+use crate::kinds::workspace::settings::Settings;
+use crate::kinds::workspace::trouble::Trouble;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing, digest};
+use crate::lifecycle::{Condition, Reason, digest};
 
 /// Succeeds if adopting the workspace removes nothing, or exactly what a person has acknowledged.
 pub async fn clear_adoption(
@@ -55,8 +55,8 @@ pub async fn clear_adoption(
     // Never the workspace's id: acknowledging that says that the workspace is gone.
     let consent = format!("adopt-{:.10}", preview.removes.digest(id));
     if !preview.removes.0.is_empty() && annotation(handle, ACKNOWLEDGE).as_ref() != Some(&consent) {
-        handle.wake_after(session.sync.period);
-        return Err(Trouble::Unknown(preview.standing(id, &consent)));
+        handle.requeue_after(session.sync.period);
+        return Err(Trouble::Unknown(preview.condition(id, &consent)));
     }
     // A run must not start with what was to be removed, though the spec never mentions it.
     let listed = features::ALL.into_iter().filter(|one| !one.is_polled());
@@ -124,7 +124,7 @@ impl Preview {
         Ok(())
     }
 
-    fn standing(&self, id: &str, consent: &str) -> Standing {
+    fn condition(&self, id: &str, consent: &str) -> Condition {
         let changes = match self.changes.to_words() {
             none if none.is_empty() => none,
             words => format!(" It would overwrite {words}."),
@@ -134,7 +134,7 @@ impl Preview {
              or set the annotation `{ACKNOWLEDGE}` to `{consent}` to go ahead.",
             self.removes.to_words()
         );
-        Standing::stalled(Reason::AdoptionPending, message).asking_for(Some(consent.to_owned()))
+        Condition::stalled(Reason::AdoptionPending, message).asking_for(Some(consent.to_owned()))
     }
 }
 

@@ -1,15 +1,14 @@
 //! What the periodic checks of one workspace expect to see of each feature, and what is news.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::diff::Found;
 use super::features::Feature;
-use crate::backends::hcp::client::Error;
-use crate::mutex::lock;
+use crate::kinds::workspace::client::Error;
 
 /// The features on one workspace's round.
 pub struct Beats {
@@ -56,7 +55,7 @@ impl Beats {
 
     /// Puts a feature on the round, and takes the news of it.
     pub fn watch(&self, feature: &Feature, mentioned: bool) -> Option<News> {
-        let mut all = lock(&self.all);
+        let mut all = self.all.lock();
         if find(&mut all, feature).is_none() {
             all.reserve_exact(1);
             all.push(Beat {
@@ -72,12 +71,12 @@ impl Beats {
 
     /// Takes a feature off the round.
     pub fn ignore(&self, feature: &Feature) {
-        lock(&self.all).retain(|beat| beat.feature != feature.name);
+        self.all.lock().retain(|beat| beat.feature != feature.name);
     }
 
     /// Says what is news from now on: any listing but one that is in step.
     pub fn expect(&self, feature: &Feature, left: Left) {
-        let mut all = lock(&self.all);
+        let mut all = self.all.lock();
         let Some(beat) = find(&mut all, feature) else {
             return;
         };
@@ -93,7 +92,7 @@ impl Beats {
     /// Whether the spec mentions a feature that the patrol has to list. `None` if it need not: the
     /// feature is off the round, or a census has shown it within `lately`.
     pub fn to_list(&self, feature: &Feature, lately: Duration) -> Option<bool> {
-        let mut all = lock(&self.all);
+        let mut all = self.all.lock();
         let beat = find(&mut all, feature)?;
         let counted = beat.counted.is_some_and(|at| at.elapsed() < lately);
         (!counted || beat.unconfirmed.is_some()).then_some(beat.mentioned)
@@ -127,7 +126,7 @@ impl Beats {
     }
 
     fn report(&self, feature: &Feature, judge: impl FnOnce(&mut Beat) -> Option<News>) {
-        let mut all = lock(&self.all);
+        let mut all = self.all.lock();
         if let Some(beat) = find(&mut all, feature)
             && let Some(news) = judge(beat)
         {

@@ -3,17 +3,17 @@
 //! A census only tells patrols what it saw. Whatever it cannot show, they go on listing themselves.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
 
 use super::beats::Beats;
 use super::diff::Found;
 use super::features::{self, Entry, Feature, Holder, Source, Wholesale};
-use crate::backends::hcp::client::{Client, Document, Error, Included, Priority, Resource};
-use crate::backends::hcp::session::Session;
-use crate::mutex::lock;
+use crate::kinds::workspace::client::{Client, Document, Error, Included, Priority, Resource};
+use crate::kinds::workspace::session::Session;
 
 /// The patrolled workspaces of one token and organization.
 #[derive(Default)]
@@ -31,7 +31,7 @@ const LISTINGS_PER_PAGE: usize = 10;
 impl Census {
     /// Counts the workspace for as long as its beats live.
     pub fn enrol(session: &Arc<Session>, workspace: &str, beats: &Arc<Beats>) {
-        let mut roll = lock(&session.sync.census.0);
+        let mut roll = session.sync.census.0.lock();
         roll.members
             .insert(workspace.to_owned(), Arc::downgrade(beats));
         if !std::mem::replace(&mut roll.running, true) {
@@ -41,14 +41,14 @@ impl Census {
 
     /// How many are left on the roll. With none, the census has ended.
     fn tidy(&self) -> usize {
-        let mut roll = lock(&self.0);
+        let mut roll = self.0.lock();
         roll.members.retain(|_, beats| beats.strong_count() > 0);
         roll.running = !roll.members.is_empty();
         roll.members.len()
     }
 
     fn tell(&self, workspace: &str, feature: &Feature, entries: Vec<Entry>) {
-        let beats = lock(&self.0).members.get(workspace).and_then(Weak::upgrade);
+        let beats = self.0.lock().members.get(workspace).and_then(Weak::upgrade);
         if let (Some(beats), Source::Listed { read, .. }) = (beats, &feature.source) {
             let found = entries.into_iter().filter_map(|one| read(workspace, one));
             beats.counted(feature, found.collect::<Vec<Found>>());
@@ -119,7 +119,7 @@ async fn count(
         (number, pages) = (number + 1, page.total_pages().unwrap_or_default());
     }
     if wholesale.holder == Holder::Other {
-        let members: Vec<String> = lock(&census.0).members.keys().cloned().collect();
+        let members: Vec<String> = census.0.lock().members.keys().cloned().collect();
         for workspace in members {
             let entries = gathered.remove(&workspace).unwrap_or_default();
             census.tell(&workspace, feature, entries);

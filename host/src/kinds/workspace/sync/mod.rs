@@ -38,7 +38,7 @@ use super::remote::Snapshot;
 use super::session::Session;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
-use crate::lifecycle::{Health, Standing};
+use crate::lifecycle::{Condition, Health};
 
 /// What is held in memory for one object. It starts afresh when the token or the workspace changes.
 #[derive(Default)]
@@ -78,9 +78,9 @@ pub struct Report {
     /// Whether it wrote anything that a snapshot shows, so that the next must be fresh.
     pub wrote: bool,
     /// Why no run may start yet.
-    pub not_startable: Option<Standing>,
+    pub not_startable: Option<Condition>,
     /// A failure that stops nothing else.
-    pub degraded: Option<Standing>,
+    pub degraded: Option<Condition>,
 }
 
 impl Notes {
@@ -113,7 +113,7 @@ impl Shared {
     }
 
     /// How long to wait after a failure that had this many before it.
-    fn pause(&self, why: &Standing, earlier: u32) -> Duration {
+    fn pause(&self, why: &Condition, earlier: u32) -> Duration {
         let longest = match why.health {
             Health::Stalled => Duration::from_secs(300),
             _ => Duration::from_secs(30),
@@ -124,7 +124,7 @@ impl Shared {
 }
 
 /// Puts the field that a failure concerns before its message.
-fn about(field: &str, mut why: Standing) -> Standing {
+fn about(field: &str, mut why: Condition) -> Condition {
     why.message = format!("{field}: {}", why.message);
     why
 }

@@ -1,18 +1,19 @@
 //! Turns names into ids. Answers are shared by all objects with one token and organization.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::features::{Entry, flag, text};
 use super::survey::refusal;
 use crate::api::workspace::Reference;
-use crate::backends::hcp::client::{Error, Request};
-use crate::backends::hcp::session::Session;
 use crate::cluster::Cause;
+use crate::kinds::workspace::client::{Error, Request};
+use crate::kinds::workspace::session::Session;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing};
-use crate::mutex::lock;
+use crate::lifecycle::{Condition, Reason};
 
 /// What a name in a spec can stand for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,7 +77,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// What a reference stands for. Its name counts before its id.
-    pub async fn find(&self, catalog: Catalog, target: &Reference) -> Result<Named, Standing> {
+    pub async fn find(&self, catalog: Catalog, target: &Reference) -> Result<Named, Condition> {
         let label = target.name.as_deref().unwrap_or(target.label());
         // Only a variable set has more to it than its id.
         if target.name.is_none() && catalog != Catalog::VariableSets {
@@ -105,7 +106,7 @@ impl<'a> Lookup<'a> {
             [] => format!("This token sees no {noun} {label:?} in organization {organization}."),
             _ => format!("More than one {noun} is named {label:?}."),
         };
-        Err(Standing::stalled(Reason::ReferenceNotFound, message).with_exit())
+        Err(Condition::stalled(Reason::ReferenceNotFound, message).with_exit())
     }
 
     /// The organization's default project. Older Terraform Enterprise has none.
@@ -130,7 +131,7 @@ impl<'a> Lookup<'a> {
     /// Everyone with the same question waits for one request.
     async fn ask(&self, question: Question, shelf_life: impl Fn(&Outcome) -> Duration) -> Outcome {
         let shared = &self.session.sync;
-        let slot = lock(&shared.names.0).slot(&question, shared.period);
+        let slot = shared.names.0.lock().slot(&question, shared.period);
         let mut answer = slot.lock().await;
         if let Some((asked, outcome)) = &*answer
             && self.began.saturating_duration_since(*asked) <= shelf_life(outcome)

@@ -13,10 +13,10 @@ use super::survey::{Site, Survey, refusal};
 use super::{Notes, Report, Scope, about};
 use crate::api::workspace::annotations::RUN_NEW;
 use crate::api::workspace::{DeletionPolicy, Workspace};
-use crate::backends::hcp::link::annotation;
 use crate::cluster::{self, Cause, Handle, Severity};
+use crate::kinds::workspace::link::annotation;
 use crate::lifecycle::annotations::RUN;
-use crate::lifecycle::{Health, Reason, Standing};
+use crate::lifecycle::{Condition, Health, Reason};
 
 /// A feature that is not known to be in step.
 pub struct Setback {
@@ -27,7 +27,7 @@ pub struct Setback {
     /// How many of the latest of those were writes that the server accepted.
     accepted: u32,
     /// `None` while a write only waits to show in a poll.
-    why: Option<Standing>,
+    why: Option<Condition>,
     /// `None` leaves the next try to the patrol.
     again_at: Option<Instant>,
 }
@@ -39,7 +39,7 @@ pub async fn attachments(scope: Scope<'_>, notes: &mut Notes) -> Report {
         notes.patrol = None;
     } else if notes.patrol.is_none() {
         let (cluster, key) = (Arc::clone(&handle.cluster), handle.key.clone());
-        let wake = move || cluster.queue.wake(&key, Cause::Routine);
+        let wake = move || cluster.queue.requeue(&key, Cause::Routine);
         notes.patrol = Some(Patrol::start(scope.session, &scope.snapshot.id, wake));
     }
     let request = run_request(handle);
@@ -167,7 +167,7 @@ impl Pass<'_> {
         (survey.plan.steps.is_empty() && survey.unresolved.is_none()).then_some(found)
     }
 
-    async fn write(&mut self, goal: &Goal) -> Result<Outcome, Standing> {
+    async fn write(&mut self, goal: &Goal) -> Result<Outcome, Condition> {
         let feature = goal.feature;
         let (found, lookup) = match feature.source {
             Source::Polled(read) => (read(self.scope.snapshot), self.lookup),
@@ -199,7 +199,7 @@ impl Pass<'_> {
         goal: &Goal,
         lookup: Lookup<'_>,
         found: &[Found],
-    ) -> Result<Survey, Standing> {
+    ) -> Result<Survey, Condition> {
         let rules = &goal.feature.rules;
         let pruning = if self.scope.handle.is_deleting() {
             Pruning::Never
@@ -211,7 +211,7 @@ impl Pass<'_> {
             .await
     }
 
-    fn conclude(&mut self, goal: &Goal, outcome: Result<Outcome, Standing>) {
+    fn conclude(&mut self, goal: &Goal, outcome: Result<Outcome, Condition>) {
         let (feature, name) = (goal.feature, goal.feature.name);
         if !feature.is_polled() {
             let synced = match outcome {
@@ -235,7 +235,7 @@ impl Pass<'_> {
             Err(why) => Some(why),
             Ok(Outcome::Written) if feature.is_polled() => (accepted > UNSEEN_WRITES).then(|| {
                 let message = "The server accepts the change and does not keep it.";
-                Standing::stalled(Reason::BackendRefused, message)
+                Condition::stalled(Reason::BackendRefused, message)
             }),
             Ok(_) => return,
         };
@@ -265,7 +265,7 @@ impl Pass<'_> {
         let (handle, condition) = (&mut *self.scope.handle, goal.feature.condition());
         let setback = self.notes.setbacks.get(goal.feature.name);
         if let Some(at) = setback.and_then(|setback| setback.again_at) {
-            handle.wake_after(at.saturating_duration_since(Instant::now()));
+            handle.requeue_after(at.saturating_duration_since(Instant::now()));
         }
         let Some(why) = setback.and_then(|setback| setback.why.as_ref()) else {
             return handle.common().clear_condition(&condition);
@@ -305,7 +305,7 @@ impl Pass<'_> {
 
 /// What tells one unserved request for a run from the next.
 fn run_request(handle: &Handle<Workspace>) -> Option<String> {
-    let served = &handle.status.common.run_token;
+    let served = &handle.status.lifecycle.run_token;
     let token = annotation(handle, RUN).filter(|token| Some(token) != served.as_ref());
     token.or_else(|| annotation(handle, RUN_NEW).filter(|value| value == "true"))
 }

@@ -14,8 +14,8 @@ use super::beats::Beats;
 use super::census::Census;
 use super::features;
 use super::survey::Site;
-use crate::backends::hcp::client::Priority;
-use crate::backends::hcp::session::Session;
+use crate::kinds::workspace::client::Priority;
+use crate::kinds::workspace::session::Session;
 
 /// The checks of one workspace. Dropping it ends them.
 pub struct Patrol {

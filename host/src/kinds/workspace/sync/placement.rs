@@ -3,10 +3,10 @@
 use super::Notes;
 use super::names::{Catalog, Lookup};
 use crate::api::workspace::{Reference, Workspace};
-use crate::backends::hcp::session::Session;
-use crate::backends::hcp::trouble::Trouble;
 use crate::cluster::Handle;
-use crate::lifecycle::Standing;
+use crate::kinds::workspace::session::Session;
+use crate::kinds::workspace::trouble::Trouble;
+use crate::lifecycle::Condition;
 
 /// The ids of where the workspace belongs; `None` leaves it where it is.
 #[derive(Clone, Debug, Default)]
@@ -28,14 +28,14 @@ pub async fn placement(
             Ok(placement)
         }
         Err(why) => {
-            handle.wake_after(session.sync.pause(&why, notes.misplaced));
+            handle.requeue_after(session.sync.pause(&why, notes.misplaced));
             notes.misplaced = notes.misplaced.saturating_add(1);
             Err(Trouble::Unknown(why))
         }
     }
 }
 
-async fn place(lookup: Lookup<'_>, handle: &mut Handle<Workspace>) -> Result<Placement, Standing> {
+async fn place(lookup: Lookup<'_>, handle: &mut Handle<Workspace>) -> Result<Placement, Condition> {
     let spec = &handle.object().spec;
     let project = id(lookup, "project", Catalog::Projects, &spec.project).await?;
     let agent_pool_id = id(lookup, "agentPool", Catalog::AgentPools, &spec.agent_pool).await?;
@@ -55,7 +55,7 @@ async fn id(
     field: &str,
     catalog: Catalog,
     reference: &Option<Reference>,
-) -> Result<Option<String>, Standing> {
+) -> Result<Option<String>, Condition> {
     let Some(reference) = reference else {
         return Ok(None);
     };

@@ -6,10 +6,10 @@ use super::diff::{self, Found, Plan, Pruning, Receipts, Step, Wanted};
 use super::features::{Entry, Feature, Source, TEAM_ACCESS, Write, text};
 use super::names::{Catalog, Lookup};
 use crate::api::workspace::Reference;
-use crate::backends::hcp::client::{Client, Error, Failure};
+use crate::kinds::workspace::client::{Client, Error, Failure};
 use crate::lifecycle::Redactor;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Reason, Standing};
+use crate::lifecycle::{Condition, Reason};
 
 /// One feature of one workspace.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub struct Site<'a> {
 pub struct Survey {
     pub plan: Plan,
     /// Why a name could not be looked up.
-    pub unresolved: Option<Standing>,
+    pub unresolved: Option<Condition>,
 }
 
 /// What carrying out a plan came to.
@@ -32,7 +32,7 @@ pub struct Applied {
     /// The steps that succeeded, in words.
     pub done: Vec<String>,
     /// Why the first that failed did.
-    pub failure: Option<Standing>,
+    pub failure: Option<Condition>,
 }
 
 impl Site<'_> {
@@ -58,7 +58,7 @@ impl Site<'_> {
         found: &[Found],
         receipts: &Receipts,
         pruning: Pruning,
-    ) -> Result<Survey, Standing> {
+    ) -> Result<Survey, Condition> {
         let (mut resolved, mut unresolved) = (Vec::new(), None);
         for one in wanted {
             let mut one = one.clone();
@@ -148,12 +148,12 @@ impl Site<'_> {
 }
 
 /// How an object stands that needed this request. The server never says what it `needs`.
-pub fn refusal(error: &Error, needs: &str) -> Standing {
+pub fn refusal(error: &Error, needs: &str) -> Condition {
     if is_denial(error) {
         let message = format!("{error}. This needs {needs}.");
-        return Standing::stalled(Reason::FeatureUnavailable, message);
+        return Condition::stalled(Reason::FeatureUnavailable, message);
     }
-    error.standing()
+    error.condition()
 }
 
 enum Attach {
@@ -162,7 +162,7 @@ enum Attach {
     Needless,
 }
 
-async fn resolve(lookup: Lookup<'_>, wanted: &mut Wanted) -> Result<Attach, Standing> {
+async fn resolve(lookup: Lookup<'_>, wanted: &mut Wanted) -> Result<Attach, Condition> {
     if let Some((catalog, target)) = &wanted.target {
         let named = lookup.find(*catalog, target).await?;
         if named.global {
@@ -185,12 +185,12 @@ async fn resolve(lookup: Lookup<'_>, wanted: &mut Wanted) -> Result<Attach, Stan
 }
 
 /// Removing the access of the token's own team would lock the operator out for good.
-async fn spare_own_team(lookup: Lookup<'_>, plan: &mut Plan) -> Result<(), Standing> {
+async fn spare_own_team(lookup: Lookup<'_>, plan: &mut Plan) -> Result<(), Condition> {
     let is_removal = |step: &Step| matches!(step, Step::Remove(_));
     if !plan.steps.iter().any(is_removal) && plan.spared.is_empty() {
         return Ok(());
     }
-    let own = lookup.own_team().await.map_err(|error| error.standing())?;
+    let own = lookup.own_team().await.map_err(|error| error.condition())?;
     let is_own = |found: &Found| own.as_ref() == Some(&found.key);
     plan.spared.retain(|found| !is_own(found));
     plan.steps

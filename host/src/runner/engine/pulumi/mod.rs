@@ -9,9 +9,9 @@ mod project;
 mod state;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use runwarden_sdk::{Change, ChangeAction, ErrorClass, Operation, PendingOperation};
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +19,6 @@ use super::plan_files::PlanFiles;
 use super::process::{Call, Finished, Program};
 use super::{Console, Engine, Error, Location, Planned, Request, Setup, State, configuration};
 use crate::lifecycle::{errors, summarize};
-use crate::mutex::lock;
 use crate::runner::folder::{self, Entry};
 use project::Project;
 
@@ -317,7 +316,7 @@ impl Pulumi {
     }
 
     fn cache(&self) -> MutexGuard<'_, Option<Seen>> {
-        lock(&self.seen)
+        self.seen.lock()
     }
 
     fn failure(&self, finished: &Finished) -> Error {

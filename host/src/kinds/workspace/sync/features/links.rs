@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::{Entry, Feature, Rules, Source, Write, flag, text};
 use crate::api::workspace::{Reference, VariableSetStatus};
-use crate::backends::hcp::client::Request;
-use crate::backends::hcp::sync::diff::{Found, Pruning, Receipt, Wanted};
-use crate::backends::hcp::sync::names::Catalog;
+use crate::kinds::workspace::client::Request;
+use crate::kinds::workspace::sync::diff::{Found, Pruning, Receipt, Wanted};
+use crate::kinds::workspace::sync::names::Catalog;
 
 pub const VARIABLE_SETS: Feature = Feature {
     name: "variableSets",

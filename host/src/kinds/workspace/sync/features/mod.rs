@@ -12,9 +12,9 @@ pub use self::variables::VARIABLES;
 use super::diff::{Found, Pruning, Receipts, Wanted};
 use super::ledger::Ledger;
 use crate::api::workspace::WorkspaceSpec;
-use crate::backends::hcp::client::{Request, Resource};
-use crate::backends::hcp::inputs::Inputs;
-use crate::backends::hcp::remote::Snapshot;
+use crate::kinds::workspace::client::{Request, Resource};
+use crate::kinds::workspace::inputs::Inputs;
+use crate::kinds::workspace::remote::Snapshot;
 
 /// In the order of work. Team access is last, since changing it can cost the token its own rights.
 pub const ALL: [&Feature; 9] = [

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{Entry, Feature, Rules, Source, Write, record, text};
 use crate::api::workspace::{Notification, NotificationStatus};
-use crate::backends::hcp::client::Request;
-use crate::backends::hcp::sync::diff::{Found, Receipt, Wanted};
+use crate::kinds::workspace::client::Request;
+use crate::kinds::workspace::sync::diff::{Found, Receipt, Wanted};
 
 pub const NOTIFICATIONS: Feature = Feature {
     name: "notifications",

@@ -5,9 +5,9 @@ use serde_json::json;
 use super::links::links;
 use super::{Entry, Feature, Holder, Rules, Source, Wholesale, Write, body, record, text};
 use crate::api::workspace::{RunTask, TeamAccess};
-use crate::backends::hcp::client::{Request, link};
-use crate::backends::hcp::sync::diff::{Found, Wanted};
-use crate::backends::hcp::sync::names::Catalog;
+use crate::kinds::workspace::client::{Request, link};
+use crate::kinds::workspace::sync::diff::{Found, Wanted};
+use crate::kinds::workspace::sync::names::Catalog;
 
 pub const RUN_TRIGGERS: Feature = Feature {
     name: "runTriggers",

@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::{Entry, Feature, Holder, Rules, Source, Wholesale, Write, body, flag, record, text};
 use crate::api::workspace::VariableStatus;
-use crate::backends::hcp::client::Request;
-use crate::backends::hcp::inputs::Input;
-use crate::backends::hcp::sync::diff::{Found, Receipt, Receipts, Wanted};
-use crate::backends::hcp::sync::ledger::Ledger;
+use crate::kinds::workspace::client::Request;
+use crate::kinds::workspace::inputs::Input;
+use crate::kinds::workspace::sync::diff::{Found, Receipt, Receipts, Wanted};
+use crate::kinds::workspace::sync::ledger::Ledger;
 
 pub const VARIABLES: Feature = Feature {
     name: "variables",

@@ -1,0 +1,72 @@
+//! What the operator needs to know of a kind's types.
+
+use std::fmt::Debug;
+
+use k8s_openapi::NamespaceResourceScope;
+use runwarden_sdk::{ApplyMethod, DeletionPolicy, Engine, Kind};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{CommonStatus, LifecycleStatus};
+use crate::lifecycle::Memory;
+
+/// A kind of object that the operator reconciles.
+pub trait Managed:
+    kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + DeserializeOwned
+    + Send
+    + Sync
+    + 'static
+{
+    /// The type of its status.
+    type Status: Status + Clone + Default + Serialize + Send + Sync;
+
+    /// Its `kind`, such as `Workspace`.
+    const KIND: &'static str;
+    /// The finalizer that keeps an object until its deletion is done.
+    const FINALIZER: &'static str;
+
+    /// The object's stored status.
+    fn status(&self) -> Option<&Self::Status>;
+}
+
+/// A kind that has runs, which policies steer through the lifecycle.
+pub trait Runnable: Managed<Status: AsRef<LifecycleStatus> + AsMut<LifecycleStatus>> {
+    /// The kind as policies see it.
+    const POLICY_KIND: Kind;
+
+    /// The engine that executes the object's runs.
+    fn engine(&self) -> Engine;
+    /// The most that deleting the object may do.
+    fn deletion_policy(&self) -> DeletionPolicy;
+    /// Who approves the object's plans by default.
+    fn apply_method(&self) -> ApplyMethod;
+}
+
+/// A status that has [`CommonStatus`] flattened into it.
+pub trait Status {
+    /// The part that every kind has.
+    fn common(&self) -> &CommonStatus;
+    /// The same part, to change it.
+    fn common_mut(&mut self) -> &mut CommonStatus;
+    /// The lifecycle's memory, if the kind has runs.
+    fn memory(&self) -> Option<&Memory> {
+        None
+    }
+}
+
+impl<T: AsRef<LifecycleStatus> + AsMut<LifecycleStatus>> Status for T {
+    fn common(&self) -> &CommonStatus {
+        &self.as_ref().common
+    }
+
+    fn common_mut(&mut self) -> &mut CommonStatus {
+        &mut self.as_mut().common
+    }
+
+    fn memory(&self) -> Option<&Memory> {
+        Some(&self.as_ref().memory)
+    }
+}

@@ -1,0 +1,205 @@
+//! The operator's side of the driver: a real object, its executor and its live policies.
+
+use std::time::Duration;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, ResourceExt};
+use runwarden_sdk::time::Timestamp;
+use runwarden_sdk::{DeletionPolicy, Object};
+
+use super::{Executor, Reconciled, Shared, events, policies};
+use crate::api::{Managed, Runnable};
+use crate::cluster::{self, Cause, Error, Handle, decisions};
+use crate::lifecycle::driver::{self, Decided, Host, Requeue};
+use crate::lifecycle::{
+    Condition, Context, Effect, Failure, Observation, Outcome, Reason, Subject,
+};
+use crate::metrics::METRICS;
+
+/// `retain` needs nothing of the executor, so a server that does not answer must not delay the release.
+const TIMEOUT_UNDER_RETAIN: Duration = Duration::from_secs(5);
+
+struct ClusterHost<'a, E: Executor> {
+    executor: &'a E,
+    shared: &'a Shared,
+    handle: &'a mut Handle<E::Object>,
+    cache: &'a mut E::Cache,
+    observed: E::Observed,
+    /// The time when the reconcile began. A request's deadline counts from it.
+    now: Timestamp,
+    /// Whether a change to any policy could change the outcome.
+    is_asking: bool,
+}
+
+/// Reconciles an object that has runs. This is the whole of such a kind's [`super::Reconciler::reconcile`].
+pub async fn run_lifecycle<E: Executor>(
+    executor: &E,
+    shared: &Shared,
+    handle: &mut Handle<E::Object>,
+    cache: &mut E::Cache,
+) -> Result<Reconciled, Error> {
+    // Set before any policy is asked, so that a policy which changes meanwhile requeues the object.
+    shared.policies.set_asking(&handle.key, true);
+    let before = handle.status.as_ref().clone();
+    let mut host = ClusterHost {
+        executor,
+        shared,
+        handle,
+        cache,
+        observed: E::Observed::default(),
+        now: cluster::now(),
+        is_asking: true,
+    };
+    let reconciled = driver::reconcile(&mut host).await?;
+    if !matches!(reconciled, Reconciled::Released) {
+        events::lifecycle_changes(host.handle, &before).await;
+        shared.policies.set_asking(&host.handle.key, host.is_asking);
+    }
+    Ok(reconciled)
+}
+
+impl<E: Executor> Host for ClusterHost<'_, E> {
+    type Error = Error;
+
+    async fn observe(&mut self) -> Result<Observation, Error> {
+        let (executor, handle, cache) = (self.executor, &mut *self.handle, &mut *self.cache);
+        let unkept = policies::keep_named(&self.shared.policies, handle).await;
+        let timeout = match handle.object().deletion_policy() {
+            DeletionPolicy::Retain if handle.is_deleting() => TIMEOUT_UNDER_RETAIN,
+            _ => Duration::MAX,
+        };
+        let observing = async {
+            let mut observed = executor.sync(handle, cache).await?;
+            let seen = executor.observe(handle, cache, &mut observed).await?;
+            self.observed = observed;
+            Ok(seen)
+        };
+        let mut seen = (tokio::time::timeout(timeout, observing).await).unwrap_or_else(|_| {
+            let silent =
+                Condition::reconciling(Reason::BackendBusy, "The backend did not answer in time.");
+            Ok(Observation::unknown(silent))
+        })?;
+        seen.degraded = seen
+            .degraded
+            .or(unkept.err().map(|error| error.condition()));
+        Ok(seen)
+    }
+
+    async fn decide(&mut self, seen: Observation) -> Result<Decided, Error> {
+        let context = Context {
+            now: self.now,
+            nonce: nonce(),
+            bounds: self.shared.bounds,
+        };
+        let subject = subject(self.handle).await?;
+        policies::decide(&self.shared.policies, self.handle, subject, seen, context).await
+    }
+
+    async fn store(&mut self, outcome: Option<&Outcome>) -> Result<(), Error> {
+        let handle = &mut *self.handle;
+        let Some(outcome) = outcome else {
+            return handle.save().await;
+        };
+        self.executor.report(handle, &self.observed);
+        METRICS.set_condition(&handle.key, &outcome.condition, handle.deleting_since());
+        match &outcome.effect {
+            None => handle.save().await?,
+            Some(effect) => match handle.save_as_precondition().await {
+                // Removing the finalizer has a precondition of its own.
+                Err(Error::OutdatedCrd) if matches!(effect, Effect::Release { .. }) => {}
+                stored => stored?,
+            },
+        }
+        events::decisions(handle, outcome).await;
+        self.is_asking = outcome.requeue_at.is_some()
+            || outcome.effect.is_some()
+            || !crate::policy::named(handle.object().annotations()).is_empty()
+            || handle.common().condition(policies::USABLE).is_some();
+        Ok(())
+    }
+
+    async fn act(&mut self, effect: &Effect, outcome: &Outcome) -> Result<(), Failure> {
+        let result = (self
+            .executor
+            .act(self.handle, self.cache, &self.observed, effect))
+        .await;
+        events::effect(self.handle, effect, outcome, &result).await;
+        result
+    }
+
+    async fn record(&mut self, effect: &Effect, result: Result<(), Failure>) -> Result<(), Error> {
+        self.handle.memory_mut().record(effect, result);
+        self.handle.save_result().await
+    }
+
+    async fn release(&mut self) -> Result<(), Error> {
+        // Nothing else would delete the record, so only a lasting refusal may leave it behind.
+        match decisions::delete(self.handle).await {
+            Err(error) if error.is_lasting() => {
+                tracing::warn!(%error, "the record of decisions stays behind");
+            }
+            deleted => deleted?,
+        }
+        self.handle.remove_finalizer().await
+    }
+
+    fn requeue(&mut self, when: Requeue) {
+        let handle = &self.handle;
+        match when {
+            Requeue::Now => handle.cluster.queue.requeue(&handle.key, Cause::Progress),
+            Requeue::After(delay) => handle.requeue_after(delay),
+            Requeue::At(at) => {
+                let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+                handle.requeue_after(Duration::from_secs(at.unix()).saturating_sub(now));
+            }
+        }
+    }
+}
+
+async fn subject<K: Runnable>(handle: &Handle<K>) -> Result<Subject, Error> {
+    let (stored, metadata) = (handle.object(), handle.object().meta());
+    let mut object = Object::default();
+    object.kind = K::POLICY_KIND;
+    object.engine = stored.engine();
+    object.namespace = handle.key.namespace.to_string();
+    object.name = handle.key.name.to_string();
+    object.labels = stored.labels().clone();
+    object.annotations = stored.annotations().clone();
+    object.namespace_labels = handle.namespace_labels().await;
+    object.deletion_policy = stored.deletion_policy();
+    object.apply_method = stored.apply_method();
+    // The lifecycle fills in the true age. Binding comes first, and uses kept policies only in a deletion.
+    object.deleting_seconds = handle.is_deleting().then_some(0);
+
+    let may_destroy = handle.is_deleting() && object.deletion_policy != DeletionPolicy::Retain;
+    Ok(Subject {
+        uid: handle.uid().to_owned(),
+        object,
+        created_at: metadata
+            .creation_timestamp
+            .as_ref()
+            .map(|time| cluster::timestamp(time.0))
+            .unwrap_or_default(),
+        deleting_since: handle.deleting_since(),
+        crd_deleting: may_destroy && crd_is_deleting(handle).await?,
+    })
+}
+
+/// Read afresh: a watch could tell of the object's deletion before it told of the CRD's.
+async fn crd_is_deleting<K: Managed>(handle: &Handle<K>) -> Result<bool, Error> {
+    let name = format!("{}.{}", K::plural(&()), K::group(&()));
+    let crds = Api::<CustomResourceDefinition>::all(handle.cluster.client.clone());
+    let crd = crds
+        .get_metadata(&name)
+        .await
+        .map_err(Error::attempting(format!(
+            "check that the CRD {name} is not being deleted"
+        )))?;
+    Ok(crd.metadata.deletion_timestamp.is_some())
+}
+
+fn nonce() -> String {
+    // Without the system's randomness a nonce is still unique, which is all that safety needs.
+    let random = getrandom::u64().unwrap_or_else(|_| fastrand::u64(..));
+    format!("{random:016x}")
+}

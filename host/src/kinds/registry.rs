@@ -1,0 +1,80 @@
+//! Turns the list of kinds into the operator's flags, CRDs and controllers.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use kube::api::ApiResource;
+
+use crate::api::Managed;
+use crate::cluster::is_installed;
+use crate::controller::{AnyController, Controller, Reconciler, Shared};
+
+/// Defines all that depends on the list of kinds. Each entry is a value of `--kinds` and its [`Reconciler`].
+macro_rules! register {
+    ($($name:ident: $reconciler:ty,)+) => {
+        use $crate::controller::{AnyController, Reconciler, Shared};
+
+        /// The flags of every kind.
+        #[derive(Clone, Debug, clap::Args)]
+        #[group(id = "kind-options")]
+        pub struct Options {
+            /// Serve only these kinds [default: each one whose CRD is installed]
+            #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = [$(stringify!($name)),+], help_heading = None)]
+            kinds: Vec<String>,
+            $(#[command(flatten)] $name: <$reconciler as Reconciler>::Options,)+
+        }
+
+        /// The CRDs of every kind.
+        pub fn crds() -> Vec<registry::Crd> {
+            [$(<$reconciler>::crds()),+].concat()
+        }
+
+        /// Every kind as a user of kept copies. One that is not served here may be served elsewhere.
+        pub fn keepers() -> Vec<$crate::cluster::Keeper> {
+            vec![$($crate::cluster::Keeper::of::<<$reconciler as Reconciler>::Object>()),+]
+        }
+
+        /// Starts a controller for each kind that is served.
+        pub async fn start(
+            options: &Options,
+            shared: &std::sync::Arc<Shared>,
+        ) -> anyhow::Result<Vec<std::sync::Arc<dyn AnyController>>> {
+            let started = [$(registry::start::<$reconciler>(&options.kinds, &options.$name, shared).await?),+];
+            registry::at_least_one(started.into_iter().flatten().collect())
+        }
+    };
+}
+pub(super) use register;
+
+pub type Crd =
+    k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+
+/// Starts the kind if `--kinds` names it, or if `--kinds` is not given and its CRD is installed.
+pub async fn start<R: Reconciler>(
+    asked: &[String],
+    options: &R::Options,
+    shared: &Arc<Shared>,
+) -> Result<Option<Arc<dyn AnyController>>> {
+    let kind = R::Object::KIND;
+    let is_served = match asked {
+        [] => is_installed(
+            &shared.cluster.client,
+            &ApiResource::erase::<R::Object>(&()),
+        )
+        .await
+        .with_context(|| format!("cannot tell whether the {kind} CRD is installed"))?,
+        _ => asked.iter().any(|name| name.eq_ignore_ascii_case(kind)),
+    };
+    if !is_served {
+        return Ok(None);
+    }
+    Controller::<R>::start(options, shared).await.map(Some)
+}
+
+pub fn at_least_one<T>(controllers: Vec<T>) -> Result<Vec<T>> {
+    ensure!(
+        !controllers.is_empty(),
+        "neither the Workspace nor the Stack CRD is installed: run `runwarden crds | kubectl apply --server-side -f -`"
+    );
+    Ok(controllers)
+}
