@@ -3,7 +3,7 @@
 pub mod engine;
 pub mod folder;
 pub mod git;
-pub mod order;
+pub mod input;
 pub mod pod;
 mod report;
 pub mod store;

@@ -8,7 +8,7 @@ use kube::{Api, Client, Config};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::engine::Console;
-use super::order::{Bundle, Order, Outcome};
+use super::input::{Bundle, JobInput, Outcome};
 use super::report::Report;
 use super::{store, work};
 use crate::api::run::Claim;
@@ -33,28 +33,28 @@ pub async fn run(job: &str, pod: &Claim, folder: &Path) -> Result<bool> {
     };
     let report = report.context("the Pod was stopped before its work began")?;
 
-    let (mut outcome, bundle, log) = match report.read::<Order>(&store::order_name(job), None).await
-    {
-        Ok(order) => {
-            let console = console(&order);
-            let interrupted = console.clone();
-            tokio::spawn(async move {
-                terminate.recv().await;
-                interrupted.say("Stopping: the engine is saving its state.");
-                interrupted.interrupt();
-            });
-            let (outcome, bundle) = work::carry_out(order, folder, &report, &console).await;
-            (outcome, bundle, console.tail())
-        }
-        Err(error) => {
-            let text = format!("The Job's order cannot be read: {error}.");
-            let outcome = Outcome {
-                error: Some(errors::describe(&text, &Redactor::default())),
-                ..Outcome::default()
-            };
-            (outcome, Bundle::default(), text)
-        }
-    };
+    let (mut outcome, bundle, log) =
+        match report.read::<JobInput>(&store::input_name(job), None).await {
+            Ok(order) => {
+                let console = console(&order);
+                let interrupted = console.clone();
+                tokio::spawn(async move {
+                    terminate.recv().await;
+                    interrupted.say("Stopping: the engine is saving its state.");
+                    interrupted.interrupt();
+                });
+                let (outcome, bundle) = work::carry_out(order, folder, &report, &console).await;
+                (outcome, bundle, console.tail())
+            }
+            Err(error) => {
+                let text = format!("The Job's order cannot be read: {error}.");
+                let outcome = Outcome {
+                    error: Some(errors::describe(&text, &Redactor::default())),
+                    ..Outcome::default()
+                };
+                (outcome, Bundle::default(), text)
+            }
+        };
     let unsaved = outcome.state_unsaved;
     let handed_in = report.hand_in(&mut outcome, bundle, &log).await;
     ensure!(
@@ -65,7 +65,7 @@ pub async fn run(job: &str, pod: &Claim, folder: &Path) -> Result<bool> {
 }
 
 /// The Stack's environment reaches the engine alone, so it cannot point the runner at another cluster.
-fn console(order: &Order) -> Console {
+fn console(order: &JobInput) -> Console {
     let added =
         (order.env.iter()).map(|(name, value)| (OsString::from(name), OsString::from(value)));
     let console = Console::new(std::env::vars_os().chain(added), std::io::stdout());

@@ -8,7 +8,7 @@ use kube::Api;
 use kube::api::PostParams;
 use serde::de::DeserializeOwned;
 
-use super::order::{Bundle, Outcome};
+use super::input::{Bundle, Outcome};
 use super::store::{self, BEGAN, CLAIM, DATA, LOG, OUTCOME, PART_SIZE, PARTS, PLAN};
 use crate::api::run::Claim;
 use crate::cluster::status_code;

@@ -23,7 +23,7 @@ use crate::lifecycle::digest;
 pub const CLAIM: &str = "claim";
 /// Present once an apply may have changed something.
 pub const BEGAN: &str = "began";
-/// The [`super::order::Outcome`]. It is written last.
+/// The [`super::input::Outcome`]. It is written last.
 pub const OUTCOME: &str = "outcome";
 /// The end of the log, as text.
 pub const LOG: &str = "log";
@@ -59,7 +59,7 @@ pub enum Error {
 }
 
 /// The name of the Secret that holds a Job's order.
-pub fn order_name(job: &str) -> String {
+pub fn input_name(job: &str) -> String {
     format!("{job}-order")
 }
 

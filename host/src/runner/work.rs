@@ -7,7 +7,7 @@ use k8s_openapi::ByteString;
 use runwarden_sdk::{ErrorClass, Operation};
 
 use super::engine::{self, Console, Engine, Error, Request, Setup, Variable};
-use super::order::{Bundle, Code, Inputs, Order, Outcome, Pin, StateFacts, Work};
+use super::input::{Bundle, Code, Inputs, JobInput, Outcome, Pin, StateFacts, Work};
 use super::report::Report;
 use super::{folder, git};
 use crate::lifecycle::errors;
@@ -38,7 +38,7 @@ struct Worker<'a> {
 
 /// Does the work in `folder`. A failure is part of the outcome.
 pub async fn carry_out(
-    order: Order,
+    order: JobInput,
     folder: &Path,
     report: &Report,
     console: &Console,

@@ -18,7 +18,7 @@ use crate::cli::terminal::{DIM, paint, tell};
 use crate::cluster::{Error, status_code};
 use crate::lifecycle::Reason;
 use crate::lifecycle::errors::{printable, strip_escapes};
-use crate::runner::order::Bundle;
+use crate::runner::input::Bundle;
 use crate::runner::store;
 
 const POLL: Duration = Duration::from_millis(500);

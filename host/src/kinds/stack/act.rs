@@ -13,7 +13,7 @@ use crate::api::run::Run;
 use crate::api::stack::JobStep;
 use crate::cluster::{self, Error};
 use crate::lifecycle::{Condition, Effect, Failure, Health, Intent};
-use crate::runner::order::Work;
+use crate::runner::input::Work;
 
 /// How long after a Job has failed to unlock no other tries.
 const UNLOCK_PAUSE: Duration = Duration::from_secs(300);

@@ -6,7 +6,7 @@ use super::runs;
 use crate::api::run::RunStatus;
 use crate::api::stack::{ActiveJob, JobStep};
 use crate::lifecycle::errors::{self, printable};
-use crate::runner::order::Outcome;
+use crate::runner::input::Outcome;
 
 /// How a Job ended.
 pub enum Ending {

@@ -14,7 +14,7 @@ use crate::cluster::Data;
 use crate::lifecycle::{Condition, InputDigests, Reason};
 use crate::runner::engine::{Backend, Variable, configuration, without_templates};
 use crate::runner::git::{Auth, Reference};
-use crate::runner::order::{Code, Inputs, Remote};
+use crate::runner::input::{Code, Inputs, Remote};
 
 /// What any of a Stack's Jobs is given.
 #[derive(Clone, Default)]

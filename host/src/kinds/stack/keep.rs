@@ -13,7 +13,7 @@ use super::{Pass, runs};
 use crate::api::Runnable;
 use crate::api::run::{Run, RunJob};
 use crate::cluster::{Data, Error};
-use crate::runner::order::{Bundle, Code};
+use crate::runner::input::{Bundle, Code};
 use crate::runner::store::{self, DATA, PART_SIZE};
 
 /// How the purpose of each part of a kept checkout begins.

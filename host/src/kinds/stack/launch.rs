@@ -22,7 +22,7 @@ use crate::cluster::Error;
 use crate::lifecycle::annotations::{self, CANCEL, DISCARD};
 use crate::lifecycle::{Condition, Reason, Redactor, errors};
 use crate::runner::engine::Request;
-use crate::runner::order::{Order, Work};
+use crate::runner::input::{JobInput, Work};
 use crate::runner::store::{self, MAX_PARTS};
 
 /// Work that needs a Job.
@@ -224,7 +224,7 @@ impl Pass<'_> {
             readable.extend((0..MAX_PARTS).map(|index| store::part_name(planned_by, index)));
         }
         let volumes = manifest::durable_folders(&self.overrides(job));
-        let order = Order {
+        let input = JobInput {
             work: launch.work,
             env: launch.surroundings.env,
             secrets: launch.surroundings.secrets,
@@ -235,8 +235,8 @@ impl Pass<'_> {
             pin: self.pin().filter(|_| launch.vault.is_none()),
             state_limit: launch.vault.map(|_| STATE_LIMIT),
         };
-        let packed = store::pack(&order)?;
-        let parts = store::secrets(&store::order_name(&job.name), &packed, |name| {
+        let packed = store::pack(&input)?;
+        let parts = store::secrets(&store::input_name(&job.name), &packed, |name| {
             names::order_metadata(self.handle, &job.name, name)
         });
         readable.extend(parts.iter().map(ResourceExt::name_any));

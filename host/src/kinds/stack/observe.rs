@@ -14,7 +14,7 @@ use super::{Pass, Snag, quota, runs, unless_blocked};
 use crate::api::stack::JobStep;
 use crate::cluster::{Cause, Error};
 use crate::lifecycle::{Condition, DriftCheck, InputDigests, Observation, Reason};
-use crate::runner::order::Work;
+use crate::runner::input::Work;
 
 /// The inputs, and their digests if those are known although a run cannot be made from them yet.
 struct Current {

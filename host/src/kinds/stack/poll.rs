@@ -13,7 +13,7 @@ use crate::cluster::Cause;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason};
 use crate::runner::git::{self, Reference, Repository};
-use crate::runner::order::{Code, Remote};
+use crate::runner::input::{Code, Remote};
 
 /// The name of the input that is the commit.
 pub const COMMIT: &str = "commit";

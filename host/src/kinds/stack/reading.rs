@@ -14,7 +14,7 @@ use crate::cluster::{Cause, Error};
 use crate::lifecycle::annotations::ABANDON;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Health, Reason};
-use crate::runner::order::Work;
+use crate::runner::input::Work;
 
 /// How long a reading, or its failure, stands if nobody edits the Stack.
 const FRESH: Duration = Duration::from_secs(300);

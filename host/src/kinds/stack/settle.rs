@@ -21,7 +21,7 @@ use crate::api::stack::{ActiveJob, InterruptedJob, JobStep};
 use crate::cluster::{self, Error, Severity};
 use crate::lifecycle::errors::{self, printable};
 use crate::lifecycle::{Condition, Reason};
-use crate::runner::order::Outcome;
+use crate::runner::input::Outcome;
 use crate::runner::store::{self, BEGAN, CLAIM, OUTCOME};
 
 /// Nothing watches nodes, so a Job's is looked at this often.

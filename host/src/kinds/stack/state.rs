@@ -17,7 +17,7 @@ use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason, annotations, digest};
 use crate::runner::engine::{HeldLock, Location};
-use crate::runner::order::{Outcome, Pin, StateFacts};
+use crate::runner::input::{Outcome, Pin, StateFacts};
 
 /// How many of the locks that a Job ran into are recorded.
 const MAX_LOCKS: usize = 20;

@@ -22,7 +22,7 @@ use crate::cluster::{Error, MANAGED_BY};
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason};
 use crate::runner::engine::Backend;
-use crate::runner::order::StateFacts;
+use crate::runner::input::StateFacts;
 use crate::runner::store;
 
 /// How many gzipped bytes a Secret holds.

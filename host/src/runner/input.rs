@@ -16,7 +16,7 @@ use crate::lifecycle::digest;
 /// All that one Job needs.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Order {
+pub struct JobInput {
     /// What to do.
     pub work: Work,
     /// What to add to the engine's environment.
