@@ -42,161 +42,165 @@ const LONGEST_KEY: usize = 253;
 /// Deeper JSON is passed on as it is, which keeps the stack bounded.
 const DEEPEST: usize = 64;
 
-impl<K: Managed> Handle<K> {
-    /// Whether both objects still hold what was published for this `version`, which may be any
-    /// text that changes with the state. From now on the object is woken when either changes.
-    pub async fn has_outputs(&self, version: &str, receipt: &mut Receipt) -> Result<bool, Error> {
-        let (cluster, namespace, name) = (&self.cluster, &self.key.namespace, self.outputs_name());
-        let map = cluster
-            .config_map_versions
-            .get(&cluster.api(namespace), &name, &self.key, None)
-            .await?;
-        let secret = cluster
-            .secret_versions
-            .get(&cluster.api(namespace), &name, &self.key, None)
-            .await?;
-        let (Some(map), Some(secret)) = (map, secret) else {
-            return Ok(false);
+/// Whether both objects still hold what was published for this `version`, which may be any
+/// text that changes with the state. From now on the object is woken when either changes.
+pub async fn are_current(
+    handle: &Handle<impl Managed>,
+    version: &str,
+    receipt: &mut Receipt,
+) -> Result<bool, Error> {
+    let (cluster, namespace, name) = (&handle.cluster, &handle.key.namespace, object_name(handle));
+    let map = cluster
+        .config_map_versions
+        .get(&cluster.api(namespace), &name, &handle.key, None)
+        .await?;
+    let secret = cluster
+        .secret_versions
+        .get(&cluster.api(namespace), &name, &handle.key, None)
+        .await?;
+    let (Some(map), Some(secret)) = (map, secret) else {
+        return Ok(false);
+    };
+    let resource_versions = [map, secret];
+    if receipt.version == version && receipt.resource_versions == resource_versions {
+        return Ok(true);
+    }
+    let intact = is_sealed::<ConfigMap>(handle, version).await?
+        && is_sealed::<Secret>(handle, version).await?;
+    if intact {
+        *receipt = Receipt {
+            version: version.to_owned(),
+            resource_versions,
         };
-        let resource_versions = [map, secret];
-        if receipt.version == version && receipt.resource_versions == resource_versions {
-            return Ok(true);
+    }
+    Ok(intact)
+}
+
+/// Whether both objects are there, whatever they hold.
+pub async fn exist(handle: &Handle<impl Managed>) -> Result<bool, Error> {
+    let name = object_name(handle);
+    Ok(handle.config_map(&name).await?.is_some() && handle.secret(&name).await?.is_some())
+}
+
+/// Makes both objects hold exactly these outputs, writing only what differs. They get `labels`
+/// beside any that others gave them, and are garbage-collected with the object.
+pub async fn publish(
+    handle: &Handle<impl Managed>,
+    version: &str,
+    labels: &[(&str, &str)],
+    outputs: &[Output],
+) -> Result<(), Error> {
+    let chosen =
+        |sensitive: bool| Vec::from_iter(outputs.iter().filter(|it| it.sensitive == sensitive));
+    // The ConfigMap first, so that a value which has become sensitive leaves it whatever else fails.
+    let public = write::<ConfigMap>(handle, version, labels, &chosen(false)).await;
+    let secret = write::<Secret>(handle, version, labels, &chosen(true)).await;
+    let (cluster, name) = (&handle.cluster, object_name(handle));
+    cluster
+        .config_map_versions
+        .invalidate(&handle.key.namespace, &name);
+    cluster
+        .secret_versions
+        .invalidate(&handle.key.namespace, &name);
+    public.and(secret)
+}
+
+async fn is_sealed<T: Holder>(handle: &Handle<impl Managed>, version: &str) -> Result<bool, Error> {
+    let found = read_holder::<T>(handle).await?;
+    Ok(found.is_some_and(|found| {
+        owns(handle, found.meta())
+            && found.annotations().get(SEAL) == Some(&seal(handle, version, &found))
+    }))
+}
+
+async fn write<T: Holder>(
+    handle: &Handle<impl Managed>,
+    version: &str,
+    labels: &[(&str, &str)],
+    outputs: &[&Output],
+) -> Result<(), Error> {
+    let name = object_name(handle);
+    let what = format!("{} {name}", T::kind(&()));
+    let found = read_holder::<T>(handle).await?;
+    let mut wanted = found.clone().unwrap_or_default();
+    if !owns(handle, wanted.meta()) {
+        // An orphaning deletion leaves ours behind for the next object of the same name.
+        let orphan =
+            wanted.annotations().contains_key(SEAL) && wanted.owner_references().is_empty();
+        if found.is_some() && !orphan {
+            return Err(Error::Foreign(what));
         }
-        let intact = self.is_sealed::<ConfigMap>(version).await?
-            && self.is_sealed::<Secret>(version).await?;
-        if intact {
-            *receipt = Receipt {
-                version: version.to_owned(),
-                resource_versions,
-            };
-        }
-        Ok(intact)
+        let mut owner = handle.object().controller_owner_ref(&());
+        owner
+            .iter_mut()
+            .for_each(|owner| owner.block_owner_deletion = Some(true));
+        wanted.owner_references_mut().extend(owner);
     }
-
-    /// Whether both objects are there, whatever they hold.
-    pub async fn outputs_exist(&self) -> Result<bool, Error> {
-        let name = self.outputs_name();
-        Ok(self.config_map(&name).await?.is_some() && self.secret(&name).await?.is_some())
-    }
-
-    /// Makes both objects hold exactly these outputs, writing only what differs. They get `labels`
-    /// beside any that others gave them, and are garbage-collected with the object.
-    pub async fn publish_outputs(
-        &self,
-        version: &str,
-        labels: &[(&str, &str)],
-        outputs: &[Output],
-    ) -> Result<(), Error> {
-        let chosen =
-            |sensitive: bool| Vec::from_iter(outputs.iter().filter(|it| it.sensitive == sensitive));
-        // The ConfigMap first, so that a value which has become sensitive leaves it whatever else fails.
-        let public = self
-            .write::<ConfigMap>(version, labels, &chosen(false))
-            .await;
-        let secret = self.write::<Secret>(version, labels, &chosen(true)).await;
-        let (cluster, name) = (&self.cluster, self.outputs_name());
-        cluster
-            .config_map_versions
-            .invalidate(&self.key.namespace, &name);
-        cluster
-            .secret_versions
-            .invalidate(&self.key.namespace, &name);
-        public.and(secret)
-    }
-
-    async fn is_sealed<T: Holder>(&self, version: &str) -> Result<bool, Error> {
-        let found = self.read_holder::<T>().await?;
-        Ok(found.is_some_and(|found| {
-            self.owns(found.meta())
-                && found.annotations().get(SEAL) == Some(&self.seal(version, &found))
-        }))
-    }
-
-    async fn write<T: Holder>(
-        &self,
-        version: &str,
-        labels: &[(&str, &str)],
-        outputs: &[&Output],
-    ) -> Result<(), Error> {
-        let name = self.outputs_name();
-        let what = format!("{} {name}", T::kind(&()));
-        let found = self.read_holder::<T>().await?;
-        let mut wanted = found.clone().unwrap_or_default();
-        if !self.owns(wanted.meta()) {
-            // An orphaning deletion leaves ours behind for the next object of the same name.
-            let orphan =
-                wanted.annotations().contains_key(SEAL) && wanted.owner_references().is_empty();
-            if found.is_some() && !orphan {
-                return Err(Error::Foreign(what));
-            }
-            let mut owner = self.object().controller_owner_ref(&());
-            owner
-                .iter_mut()
-                .for_each(|owner| owner.block_owner_deletion = Some(true));
-            wanted.owner_references_mut().extend(owner);
-        }
-        wanted.meta_mut().name = Some(name.clone());
-        wanted.labels_mut().extend(
-            labels
-                .iter()
-                .map(|&(key, value)| (key.into(), value.into())),
-        );
-        wanted.fill(
-            outputs
-                .iter()
-                .map(|it| (key(&it.name), text(&it.value)))
-                .collect(),
-        );
-        let json = outputs.iter().filter(|it| !it.value.get().starts_with('"'));
-        let json = Vec::from_iter(json.map(|it| key(&it.name))).join(",");
-        wanted.annotations_mut().insert(JSON_KEYS.to_owned(), json);
-        let seal = self.seal(version, &wanted);
-        wanted.annotations_mut().insert(SEAL.to_owned(), seal);
-
-        let api: Api<T> = self.cluster.api(&self.key.namespace);
-        let params = PostParams {
-            field_manager: Some(MANAGER.to_owned()),
-            ..PostParams::default()
-        };
-        let written = match found {
-            Some(found) if found == wanted => return Ok(()),
-            Some(_) => api.replace(&name, &params, &wanted).await,
-            None => api.create(&params, &wanted).await,
-        };
-        match written {
-            Err(error) if status_code(&error) == Some(409) => Err(Error::Stale),
-            written => written
-                .map(drop)
-                .map_err(Error::attempting(format!("write {what}"))),
-        }
-    }
-
-    async fn read_holder<T: Holder>(&self) -> Result<Option<T>, Error> {
-        let name = self.outputs_name();
-        let found = self.cluster.api(&self.key.namespace).get_opt(&name).await;
-        found.map_err(Error::attempting(format!("read {} {name}", T::kind(&()))))
-    }
-
-    fn owns(&self, metadata: &ObjectMeta) -> bool {
-        metadata
-            .owner_references
+    wanted.meta_mut().name = Some(name.clone());
+    wanted.labels_mut().extend(
+        labels
             .iter()
-            .flatten()
-            .any(|owner| owner.uid == self.uid())
-    }
+            .map(|&(key, value)| (key.into(), value.into())),
+    );
+    wanted.fill(
+        outputs
+            .iter()
+            .map(|it| (key(&it.name), text(&it.value)))
+            .collect(),
+    );
+    let json = outputs.iter().filter(|it| !it.value.get().starts_with('"'));
+    let json = Vec::from_iter(json.map(|it| key(&it.name))).join(",");
+    wanted.annotations_mut().insert(JSON_KEYS.to_owned(), json);
+    let seal = seal(handle, version, &wanted);
+    wanted.annotations_mut().insert(SEAL.to_owned(), seal);
 
-    fn seal(&self, version: &str, holder: &impl Holder) -> String {
-        digest(
-            [self.uid(), version]
-                .map(str::as_bytes)
-                .into_iter()
-                .chain(holder.content()),
-        )
+    let api: Api<T> = handle.cluster.api(&handle.key.namespace);
+    let params = PostParams {
+        field_manager: Some(MANAGER.to_owned()),
+        ..PostParams::default()
+    };
+    let written = match found {
+        Some(found) if found == wanted => return Ok(()),
+        Some(_) => api.replace(&name, &params, &wanted).await,
+        None => api.create(&params, &wanted).await,
+    };
+    match written {
+        Err(error) if status_code(&error) == Some(409) => Err(Error::Stale),
+        written => written
+            .map(drop)
+            .map_err(Error::attempting(format!("write {what}"))),
     }
+}
 
-    fn outputs_name(&self) -> String {
-        format!("{}-outputs", self.key.name)
-    }
+async fn read_holder<T: Holder>(handle: &Handle<impl Managed>) -> Result<Option<T>, Error> {
+    let name = object_name(handle);
+    let found = handle
+        .cluster
+        .api(&handle.key.namespace)
+        .get_opt(&name)
+        .await;
+    found.map_err(Error::attempting(format!("read {} {name}", T::kind(&()))))
+}
+
+fn owns(handle: &Handle<impl Managed>, metadata: &ObjectMeta) -> bool {
+    metadata
+        .owner_references
+        .iter()
+        .flatten()
+        .any(|owner| owner.uid == handle.uid())
+}
+
+fn seal(handle: &Handle<impl Managed>, version: &str, holder: &impl Holder) -> String {
+    digest(
+        [handle.uid(), version]
+            .map(str::as_bytes)
+            .into_iter()
+            .chain(holder.content()),
+    )
+}
+
+fn object_name(handle: &Handle<impl Managed>) -> String {
+    format!("{}-outputs", handle.key.name)
 }
 
 /// A ConfigMap or a Secret.

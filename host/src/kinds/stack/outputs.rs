@@ -4,7 +4,7 @@ use super::home::Site;
 use super::inputs::Resolved;
 use super::vault::Vault;
 use super::{Pass, runs};
-use crate::cluster::outputs::Output;
+use crate::cluster::outputs::{self, Output};
 use crate::cluster::{Error, MANAGED_BY, MANAGER};
 use crate::lifecycle::{Condition, Reason};
 
@@ -16,7 +16,7 @@ impl Pass<'_> {
         vault: Option<&Vault>,
     ) -> Result<(), Error> {
         let is_expected = self.last_success().is_some() || self.handle.memory().applied.is_some();
-        if !is_expected || self.publish_from_report().await? || self.handle.outputs_exist().await? {
+        if !is_expected || self.publish_from_report().await? || outputs::exist(self.handle).await? {
             return Ok(());
         }
         let obstacle = match resolved {
@@ -55,11 +55,7 @@ impl Pass<'_> {
         };
         // The version covers the annotation that gives the outputs' types.
         let version = format!("{}/typed", job.name);
-        if self
-            .handle
-            .has_outputs(&version, &mut self.memo.outputs)
-            .await?
-        {
+        if outputs::are_current(self.handle, &version, &mut self.memo.outputs).await? {
             return Ok(true);
         }
         let bundle = self
@@ -74,9 +70,7 @@ impl Pass<'_> {
             value: output.value,
         }));
         let labels = [(MANAGED_BY, MANAGER)];
-        self.handle
-            .publish_outputs(&version, &labels, &outputs)
-            .await?;
+        outputs::publish(self.handle, &version, &labels, &outputs).await?;
         Ok(true)
     }
 }

@@ -15,7 +15,7 @@ use super::secrets::Secrets;
 use super::session::Session;
 use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
-use crate::cluster::outputs::{Output, Receipt};
+use crate::cluster::outputs::{self, Output, Receipt};
 use crate::cluster::{Cause, Error, Handle};
 use crate::lifecycle::{Condition, Health, Reason, Redactor};
 
@@ -108,7 +108,7 @@ async fn refresh(
     secrets: &Secrets<'_>,
 ) -> Result<(), Trouble> {
     let version = &state.id;
-    if handle.has_outputs(version, receipt).await? {
+    if outputs::are_current(handle, version, receipt).await? {
         return Ok(());
     }
     let mut outputs = read(client, &snapshot.id, state).await.map_err(|error| {
@@ -130,9 +130,7 @@ async fn refresh(
             handle.status.secret_outputs.push(output.name.clone());
         }
     }
-    Ok(handle
-        .publish_outputs(version, &[("workspaceID", &snapshot.id)], &outputs)
-        .await?)
+    Ok(outputs::publish(handle, version, &[("workspaceID", &snapshot.id)], &outputs).await?)
 }
 
 fn holds_secret(value: &RawValue, secrets: &Redactor) -> bool {
