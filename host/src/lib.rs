@@ -7,6 +7,7 @@ pub mod controller;
 pub mod files;
 #[cfg(test)]
 mod fuzz;
+pub mod hcp;
 pub mod http;
 pub mod import;
 pub mod kinds;

@@ -8,6 +8,7 @@ use kube::api::ObjectMeta;
 use super::{Leadership, Loader};
 use crate::api::Managed;
 use crate::cluster::{Cluster, Error, Handle, Key};
+use crate::hcp::Hcp;
 use crate::lifecycle::{Bounds, driver};
 
 /// How a reconcile ended that could store the object's status.
@@ -17,6 +18,8 @@ pub type Reconciled = driver::Reconciled<Error>;
 pub struct Shared {
     /// The API server, its caches and the work queue.
     pub cluster: Arc<Cluster>,
+    /// The sessions with HCP Terraform, so that all kinds share each token's budget.
+    pub hcp: Hcp,
     /// The policies that are loaded.
     pub policies: Arc<Loader>,
     /// Whether this replica may act.

@@ -17,12 +17,14 @@ pub use options::Options;
 
 use crate::cluster::{Cluster, sweep_kept};
 use crate::controller::{AnyController, Loader, Shared, workers};
+use crate::hcp::Hcp;
 use crate::kinds;
 use crate::policy::{Library, Sandbox};
 
 /// Runs the operator until it gets SIGTERM or SIGINT, or loses its Lease.
 pub async fn run(options: Options) -> Result<()> {
     let _traces = logging::init(&options.logging)?;
+    options.ignored.warn();
     let stop = stop_signal()?;
     let shared = start(&options).await?;
     let controllers = kinds::start(&options.kinds, &shared).await?;
@@ -94,6 +96,7 @@ async fn start(options: &Options) -> Result<Arc<Shared>> {
     let policies = Loader::new(cluster.clone(), library, platform.clone());
     Ok(Arc::new(Shared {
         cluster,
+        hcp: Hcp::new(options.hcp.clone()),
         policies,
         leadership,
         selector: options.selector.clone(),

@@ -8,6 +8,7 @@ use runwarden_sdk::time::{Duration, hours, seconds};
 
 use super::logging;
 use crate::controller::Leadership;
+use crate::hcp;
 use crate::lifecycle::{Bounds, digest};
 use crate::policy::{Budget, Limits};
 
@@ -63,7 +64,13 @@ pub struct Options {
     pub(super) logging: logging::Options,
 
     #[command(flatten)]
+    pub(super) hcp: hcp::Options,
+
+    #[command(flatten)]
     pub(super) kinds: crate::kinds::Options,
+
+    #[command(flatten)]
+    pub(super) ignored: hcp::IgnoredFlags,
 
     #[command(flatten)]
     pub(super) limits: Limits,

@@ -6,10 +6,6 @@ pub const RUN_NEW: &str = "workspace.app.terraform.io/run-new";
 pub const RUN_TYPE: &str = "workspace.app.terraform.io/run-type";
 /// The Terraform version of a plan-only run.
 pub const RUN_TERRAFORM_VERSION: &str = "workspace.app.terraform.io/run-terraform-version";
-/// `"true"` stops all work on the object, deletion included.
-pub const PAUSED: &str = "app.terraform.io/paused";
-/// `"true"` says that [`PAUSED`] is meant for HashiCorp's operator only, and the object is ours.
-pub const TAKE_OVER: &str = "runwarden.io/take-over";
 /// The id of an existing workspace to manage, in place of creating one.
 pub const ADOPT: &str = "runwarden.io/adopt";
 /// `<host>/<organization>/<id> for <installation>/<namespace>/<name>`,

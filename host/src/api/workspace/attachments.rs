@@ -3,8 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::spec::{ids, yes};
-use super::{KeyRef, Reference};
+use crate::api::hcp::{KeyRef, Reference, ids};
 
 /// A workspace variable. Give exactly one of `value` and `valueFrom`.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
@@ -173,6 +172,10 @@ const TRIGGERS: [&str; 9] = [
     "assessment:check_failure",
     "assessment:failed",
 ];
+
+pub(super) fn yes() -> bool {
+    true
+}
 
 fn advisory() -> String {
     "advisory".into()

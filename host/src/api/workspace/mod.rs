@@ -13,9 +13,7 @@ pub use attachments::{
     CustomPermissions, Notification, RemoteStateSharing, RunTask, TeamAccess, ValueFrom, Variable,
 };
 pub use crd::crd;
-pub use spec::{
-    DeletionPolicy, KeyRef, Reference, Token, VersionControl, Workspace, WorkspaceSpec,
-};
+pub use spec::{DeletionPolicy, VersionControl, Workspace, WorkspaceSpec};
 pub use status::{
     Creating, Location, NotificationStatus, PlanStatus, RunStatus, VariableSetStatus,
     VariableStatus, WorkspaceStatus,
@@ -33,6 +31,20 @@ impl super::Managed for Workspace {
 
     fn status(&self) -> Option<&WorkspaceStatus> {
         self.status.as_ref()
+    }
+}
+
+impl super::hcp::HcpObject for Workspace {
+    fn organization(&self) -> &str {
+        &self.spec.organization
+    }
+
+    fn token(&self) -> &super::hcp::Token {
+        &self.spec.token
+    }
+
+    fn needs_token_to_delete(&self) -> bool {
+        self.spec.deletion_policy != DeletionPolicy::Retain
     }
 }
 

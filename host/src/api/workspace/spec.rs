@@ -5,13 +5,13 @@
     reason = "each printer column has its own type"
 )]
 
-use std::borrow::Cow;
-
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::attachments::yes;
 use super::{Notification, RemoteStateSharing, RunTask, TeamAccess, Variable, WorkspaceStatus};
+use crate::api::hcp::{Reference, Token, ids};
 
 /// The workspace that should exist, and what should be attached to it.
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
@@ -160,39 +160,6 @@ pub enum DeletionPolicy {
     Force,
 }
 
-/// Where an API token is kept.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
-#[serde(rename_all = "camelCase")]
-pub struct Token {
-    /// A key of a Secret in this namespace. Surrounding white space is ignored.
-    pub secret_key_ref: KeyRef,
-}
-
-/// One key of a Secret or ConfigMap in the same namespace.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
-#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
-pub struct KeyRef {
-    /// The name of the Secret or ConfigMap.
-    #[serde(default)]
-    pub name: String,
-    /// The key within it.
-    pub key: String,
-    /// Accepted and ignored: the key must exist.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub optional: Option<bool>,
-}
-
-/// Names something in the organization, by id or by name.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Reference {
-    /// Its id.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    /// Its name.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub name: Option<String>,
-}
-
 /// A connection to a version control repository.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
@@ -224,51 +191,6 @@ pub struct VersionControl {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1))]
     pub trigger_prefixes: Vec<String>,
-}
-
-impl Reference {
-    /// The id or else the name, for messages.
-    pub fn label(&self) -> &str {
-        self.id
-            .as_deref()
-            .or(self.name.as_deref())
-            .unwrap_or_default()
-    }
-}
-
-impl JsonSchema for Reference {
-    fn schema_name() -> Cow<'static, str> {
-        "Reference".into()
-    }
-
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({
-            "type": "object",
-            "properties": {
-                "id": {"type": "string", "description": "Its id. Give this or `name`."},
-                "name": {"type": "string", "minLength": 1, "description": "Its name. Give this or `id`."},
-            },
-        })
-    }
-}
-
-/// A schema transform: the ids of this [`Reference`], or list of them, start with `prefix`.
-pub(super) fn ids(prefix: &'static str) -> impl FnMut(&mut Schema) {
-    move |schema| {
-        for path in ["/properties/id", "/items/properties/id"] {
-            if let Some(id) = schema.pointer_mut(path) {
-                id["pattern"] = format!("{prefix}[a-zA-Z0-9]+$").into();
-            }
-        }
-    }
-}
-
-pub(super) fn yes() -> bool {
-    true
 }
 
 fn manual() -> String {

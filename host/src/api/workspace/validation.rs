@@ -5,7 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{DeletionPolicy, Notification, Reference, Variable, VersionControl, WorkspaceSpec};
+use super::{DeletionPolicy, Notification, Variable, VersionControl, WorkspaceSpec};
+use crate::api::hcp::Reference;
 
 impl WorkspaceSpec {
     /// Every broken rule, each as `spec.field: what to do`.

@@ -15,7 +15,7 @@ use super::session::{Scope, Session};
 use super::{Format, print_json};
 use crate::cli::terminal::{BOLD, paint, show, tell, warn};
 use crate::cli::{Failed, print};
-use crate::kinds::workspace::remote::phase;
+use crate::hcp::resources::phase;
 use crate::lifecycle::errors::strip_escapes;
 
 #[derive(clap::Args)]

@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::item::{Item, State};
 use super::session::Session;
 use super::words::quoted;
+use crate::api::hcp::PAUSED;
 use crate::api::stack::ACCEPT_STATE;
-use crate::api::workspace::annotations::PAUSED;
 use crate::lifecycle::Reason;
 use crate::lifecycle::annotations::{ACKNOWLEDGE, APPROVE, POLICIES};
 

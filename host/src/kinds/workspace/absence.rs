@@ -2,13 +2,13 @@
 
 use serde::Deserialize;
 
-use super::client::{Error, Request, null_as_default};
 use super::link::annotation;
-use super::remote::Attributes;
-use super::session::Session;
-use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
+use crate::hcp::Error as Trouble;
+use crate::hcp::Session;
+use crate::hcp::client::{Error, Request, null_as_default};
+use crate::hcp::resources::Attributes;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Condition, Reason};
 
@@ -51,7 +51,7 @@ pub async fn prove(session: &Session, handle: &Handle<Workspace>) -> Result<(), 
         Evidence::None(why) => why,
         Evidence::Listed => {
             let message = format!("Workspace {id} answers 404, yet its organization lists it.");
-            return Err(Trouble::Unknown(Condition::reconciling(
+            return Err(Trouble::Condition(Condition::reconciling(
                 Reason::BackendBusy,
                 message,
             )));

@@ -4,15 +4,15 @@ use jiff::Timestamp;
 use runwarden_sdk::{Mode, Operation};
 use serde_json::json;
 
-use super::client::{Error, Request, link};
 use super::link::annotation;
 use super::observe::{self, Notes, Sight};
-use super::poller::Freshness;
-use super::remote::Run;
 use super::{runs, source};
 use crate::api::workspace::annotations::RUN_TERRAFORM_VERSION;
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::Handle;
+use crate::hcp::client::{Error, Request, link};
+use crate::hcp::poller::Freshness;
+use crate::hcp::resources::Run;
 use crate::lifecycle::{Effect, Failure, Health, Intent};
 
 pub async fn act(

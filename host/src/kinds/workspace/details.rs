@@ -6,12 +6,12 @@ use runwarden_sdk::{ErrorClass, Operation, Phase, Plan, RunError};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::client::{Client, Document, Error, Request, Resource};
 use super::observe::Sight;
-use super::remote::{self, log};
 use super::secrets::Secrets;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
+use crate::hcp::client::{Client, Document, Error, Request, Resource};
+use crate::hcp::resources::log;
 use crate::lifecycle::{Observation, ObservedRun, add_warnings, errors, terraform_plan};
 
 /// What has been read, for as long as it is needed.
@@ -142,7 +142,7 @@ struct Stages {
 impl Reader<'_> {
     async fn plan(&self, run: &ObservedRun) -> Result<Plan, Error> {
         let whole = Request::get(&["runs", &run.id, "plan", "json-output"]);
-        let download = match self.client.follow_ready("the plan", whole).await {
+        let download = match self.client.follow("the plan", whole).await {
             // Only a workspace's admin may read the whole plan.
             Err(error) if error.is_not_found() => {
                 let about = self
@@ -151,7 +151,7 @@ impl Reader<'_> {
                     .await?;
                 let id = about.related_id("plan").ok_or(error)?;
                 let redacted = Request::get(&["plans", &id, "json-output-redacted"]);
-                self.client.follow_ready("the plan", redacted).await?
+                self.client.follow("the plan", redacted).await?
             }
             download => download?,
         };
@@ -172,7 +172,7 @@ impl Reader<'_> {
 
     async fn warnings(&self, run: &ObservedRun) -> Result<Vec<String>, Error> {
         let stage = self.stages(&run.id).await?.plan;
-        let warnings = remote::warnings(&self.log(stage.as_ref()).await?);
+        let warnings = log::warnings(&self.log(stage.as_ref()).await?);
         if warnings.is_empty() {
             return Ok(warnings);
         }

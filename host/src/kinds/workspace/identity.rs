@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use super::remote::Attributes;
 use crate::api::workspace::Location;
 use crate::cluster::Key;
+use crate::hcp::resources::Attributes;
 use crate::lifecycle::errors::printable;
 
 /// An object, in one installation of the operator.

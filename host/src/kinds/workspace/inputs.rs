@@ -1,10 +1,10 @@
 //! What a run is made from: the spec's variables with their values read, and digests of them.
 
-use kube::ResourceExt;
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::api::workspace::{KeyRef, Variable, Workspace, WorkspaceSpec};
-use crate::cluster::{Error, Handle};
+use crate::api::hcp::KeyRef;
+use crate::api::workspace::{Variable, Workspace, WorkspaceSpec};
+use crate::cluster::{Error, Handle, Holder};
 use crate::lifecycle::{Condition, InputDigests, Reason};
 
 /// The spec's variables.
@@ -123,52 +123,28 @@ impl Input {
     }
 }
 
-/// One key of a Secret, with the Secret's UID.
-pub(super) async fn secret_value(
-    handle: &Handle<Workspace>,
-    from: &KeyRef,
-) -> Result<Option<(Vec<u8>, String)>, Error> {
-    if !is_a_name(&from.name) {
-        return Ok(None);
-    }
-    let Some(secret) = handle.secret(&from.name).await? else {
-        return Ok(None);
-    };
-    let value = secret.data.as_ref().and_then(|data| data.get(&from.key));
-    Ok(value.map(|value| (value.0.clone(), secret.uid().unwrap_or_default())))
-}
-
 /// A variable's value and its salt.
 async fn value(
     handle: &Handle<Workspace>,
     variable: &Variable,
 ) -> Result<Option<(String, String)>, Error> {
     let Some(from) = &variable.value_from else {
-        return Ok(variable
-            .value
-            .clone()
-            .map(|value| (value, handle.uid().to_owned())));
+        let salted = |value| (value, handle.uid().to_owned());
+        return Ok(variable.value.clone().map(salted));
     };
-    if let Some(from) = &from.secret_key_ref {
-        let found = secret_value(handle, from).await?;
-        return Ok(found
-            .and_then(|(bytes, uid)| Some((str::from_utf8(&bytes).ok()?.trim().to_owned(), uid))));
-    }
-    let Some(from) = from
-        .config_map_key_ref
-        .as_ref()
-        .filter(|from| is_a_name(&from.name))
-    else {
-        return Ok(None);
+    let (holder, from) = match (&from.secret_key_ref, &from.config_map_key_ref) {
+        (Some(from), _) => (Holder::Secret, from),
+        (_, Some(from)) => (Holder::ConfigMap, from),
+        _ => return Ok(None),
     };
-    let found = handle.config_map(&from.name).await?;
-    Ok(found.and_then(|map| Some((map.data.as_ref()?.get(&from.key)?.clone(), map.uid()?))))
-}
-
-/// The schema lets any text through, and it becomes part of a request's path.
-fn is_a_name(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '.'))
+    let content = handle.lookup(holder, &from.name).await?;
+    Ok(content.and_then(|content| {
+        let text = str::from_utf8(content.data.get(&from.key)?).ok()?;
+        let text = if holder == Holder::Secret {
+            text.trim()
+        } else {
+            text
+        };
+        Some((text.to_owned(), content.uid))
+    }))
 }

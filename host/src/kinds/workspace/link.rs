@@ -6,17 +6,17 @@ use jiff::Timestamp;
 use runwarden_sdk::time::Duration as Seconds;
 
 use super::absence::{self, Evidence};
-use super::client::{Request, Resource};
 use super::identity::{Identity, Link};
 use super::owners::{Owners, Tenure};
-use super::remote::{Attributes, Snapshot};
-use super::session::Session;
 use super::settings::Settings;
-use super::trouble::Trouble;
 use super::{served, sync};
 use crate::api::workspace::annotations::{ADOPT, SERVED, WORKSPACE};
 use crate::api::workspace::{Creating, Location, Workspace, WorkspaceStatus};
 use crate::cluster::{self, Handle, Severity};
+use crate::hcp::Error as Trouble;
+use crate::hcp::Session;
+use crate::hcp::client::{Request, Resource};
+use crate::hcp::resources::{Attributes, Snapshot};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Condition, Reason, errors};
 
@@ -24,6 +24,7 @@ use crate::lifecycle::{Condition, Reason, errors};
 pub struct Linker<'a> {
     pub handle: &'a mut Handle<Workspace>,
     pub session: &'a Session,
+    pub shared: &'a sync::Shared,
     pub owners: &'a Owners,
     pub notes: &'a mut sync::Notes,
     /// The server's name.
@@ -68,9 +69,9 @@ impl Linker<'_> {
     async fn create(&mut self, name: &str) -> Result<(), Trouble> {
         let spec = self.handle.object().spec.clone();
         if let Some(invalid) = invalid_spec(self.handle) {
-            return Err(Trouble::Unknown(invalid));
+            return Err(Trouble::Condition(invalid));
         }
-        let placement = sync::placement(self.session, self.handle, self.notes).await?;
+        let placement = sync::placement(self.shared, self.handle, self.notes).await?;
         let settings = Settings::new(&spec, &placement, None);
         let body = settings.creation(&identity(self.handle).marker()).body();
 
@@ -114,7 +115,7 @@ impl Linker<'_> {
                 "Organization {} does not exist, or this token may not create a workspace there.",
                 spec.organization
             );
-            return Err(Trouble::Unknown(Condition::stalled(
+            return Err(Trouble::Condition(Condition::stalled(
                 Reason::BackendRefused,
                 message,
             )));
@@ -193,7 +194,7 @@ impl Linker<'_> {
         (self.owners)
             .check_taking(self.handle, &found.id, marked.as_ref())
             .await?;
-        sync::clear_adoption(self.session, self.handle, self.notes, &found.id).await?;
+        sync::clear_adoption(self.shared, self.handle, self.notes, &found.id).await?;
         self.store(&found.id, "WorkspaceAdopted", "Adopted").await
     }
 
@@ -252,7 +253,7 @@ impl Linker<'_> {
             "Waiting to see whether workspace {} was created.",
             creating.name
         );
-        Trouble::Unknown(Condition::reconciling(Reason::BackendBusy, message))
+        Trouble::Condition(Condition::reconciling(Reason::BackendBusy, message))
     }
 
     async fn named(&self, name: &str) -> Result<Option<Resource<Attributes>>, Trouble> {

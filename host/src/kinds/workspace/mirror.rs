@@ -4,10 +4,10 @@ use kube::ResourceExt;
 
 use super::link::annotation;
 use super::observe::Sight;
-use super::remote::Run;
 use crate::api::workspace::annotations::{RUN_NEW, RUN_TYPE};
 use crate::api::workspace::{PlanStatus, Workspace, WorkspaceStatus};
 use crate::cluster::{Error, Handle};
+use crate::hcp::resources::Run;
 use crate::lifecycle::annotations::{self, RUN_REQUEST};
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason};

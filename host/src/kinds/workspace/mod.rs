@@ -15,47 +15,52 @@
 
 mod absence;
 mod act;
-pub mod client;
 mod details;
-mod foreign_flags;
 mod identity;
 pub mod inputs;
 mod link;
 mod mirror;
 mod observe;
-mod options;
 mod outputs;
 mod owners;
-mod poller;
-pub mod remote;
 mod runs;
 mod secrets;
 mod served;
-mod session;
 mod settings;
 mod source;
 mod state;
 mod sync;
-mod trouble;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ObjectMeta;
 
 use self::observe::{Notes, Sight};
-pub use self::options::Options;
 use self::owners::Owners;
-use self::session::Sessions;
-use crate::api::workspace::annotations::{PAUSED, TAKE_OVER};
 use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
 use crate::cluster::{self, Handle};
 use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
+use crate::hcp::{self, Sessions};
 use crate::lifecycle::{Bounds, Effect, Failure, Observation};
+
+/// The flags that apply only to Workspaces.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "HCP Terraform")]
+#[group(id = "workspace")]
+pub struct Options {
+    /// How often to check what polling cannot see, such as variables and team access
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = hcp::period)]
+    workspace_sync_period: Duration,
+}
 
 /// Serves Workspaces against one server.
 pub struct Workspaces {
     options: Options,
     bounds: Bounds,
-    sessions: Sessions,
+    sessions: Arc<Sessions>,
+    organizations: sync::Organizations,
     owners: Owners,
 }
 
@@ -69,13 +74,9 @@ impl Reconciler for Workspaces {
     }
 
     async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {
-        options.foreign.warn();
         Ok(Self {
-            sessions: Sessions::new(
-                options.server()?,
-                options.poll_interval,
-                options.workspace_sync_period,
-            ),
+            sessions: shared.hcp.sessions()?,
+            organizations: sync::Organizations::default(),
             owners: Owners::new(shared.cluster.clone()),
             options: options.clone(),
             bounds: shared.bounds,
@@ -83,24 +84,8 @@ impl Reconciler for Workspaces {
     }
 
     fn serves(&self, object: &ObjectMeta) -> bool {
-        let is_set = |key| {
-            object
-                .annotations
-                .as_ref()
-                .and_then(|all| all.get(key))
-                .is_some_and(|value| value == "true")
-        };
-        let legacy = object
-            .finalizers
-            .iter()
-            .flatten()
-            .any(|held| held == LEGACY_FINALIZER);
-        !legacy
-            && if is_set(PAUSED) {
-                is_set(TAKE_OVER)
-            } else {
-                !self.options.beside_hcp_operator
-            }
+        let mut finalizers = object.finalizers.iter().flatten();
+        !finalizers.any(|held| held == LEGACY_FINALIZER) && self.sessions.options.serves(object)
     }
 
     async fn watch(&self) {

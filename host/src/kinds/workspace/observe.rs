@@ -7,16 +7,16 @@ use runwarden_sdk::{Drift, Lock, LockHolder, Phase, State};
 
 use super::inputs::Inputs;
 use super::link::{self, Linker};
-use super::poller::{Freshness, Subscription};
-use super::remote::{CurrentState, Run, Snapshot};
-use super::session::Session;
-use super::trouble::Trouble;
 use super::{
     Workspaces, absence, details, mirror, outputs, runs, secrets, served, settings, source, state,
     sync,
 };
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{self, Cause, Handle, Severity};
+use crate::hcp::Error as Trouble;
+use crate::hcp::Session;
+use crate::hcp::poller::{Freshness, Subscription};
+use crate::hcp::resources::{CurrentState, Run, Snapshot};
 use crate::lifecycle::{DriftCheck, Health, InputDigests, Observation, Reason};
 
 /// What is held in memory for one object. Losing it costs requests and nothing else.
@@ -37,6 +37,7 @@ pub struct Notes {
 /// The means to read and write one workspace.
 pub struct Watch {
     pub session: Arc<Session>,
+    pub shared: Arc<sync::Shared>,
     pub subscription: Subscription,
 }
 
@@ -62,7 +63,7 @@ pub async fn observe(
             return Ok(seen);
         }
         Err(Trouble::Cluster(error)) => return Err(error),
-        Err(Trouble::Unknown(why)) => why,
+        Err(Trouble::Condition(why)) => why,
     };
     if why.reason == Reason::AlreadyOwned {
         *notes = Notes::default();
@@ -72,7 +73,7 @@ pub async fn observe(
         return Ok((Observation::foreign(why), None));
     }
     if why.health != Health::Stalled {
-        handle.requeue_after(hcp.options.poll_interval * (1 << notes.failures.min(6)));
+        handle.requeue_after(hcp.sessions.options.poll_interval * (1 << notes.failures.min(6)));
     }
     notes.failures = notes.failures.saturating_add(1);
     Ok((Observation::unknown(why), None))
@@ -93,7 +94,7 @@ async fn look(
         Ok(Some(sight)) => sight,
         Ok(None) => return Ok((Observation::absent(), None)),
         // No create was ever sent, so a token that never worked need not hold up the deletion.
-        Err(Trouble::Unknown(why))
+        Err(Trouble::Condition(why))
             if handle.is_deleting()
                 && link::was_never_made(handle)
                 && matches!(why.reason, Reason::TokenMissing | Reason::TokenRejected) =>
@@ -118,7 +119,7 @@ async fn look(
         && seen.not_startable.is_none()
         && let Err(why) = source::version(&session.client, handle).await
     {
-        handle.requeue_after(hcp.options.poll_interval);
+        handle.requeue_after(hcp.sessions.options.poll_interval);
         seen.not_startable = Some(why);
     }
     let digest = seen.inputs.as_ref().map(InputDigests::digest);
@@ -132,7 +133,7 @@ async fn look(
     let unpolled = sight.snapshot.state == CurrentState::Unknown
         || snapshot.state != sight.snapshot.state && reading.resources.is_none();
     if overdue || unpolled {
-        handle.requeue_after(hcp.options.poll_interval);
+        handle.requeue_after(hcp.sessions.options.poll_interval);
     }
     note_doubt(handle, &reading, &mut seen);
     let unpublished =
@@ -162,12 +163,18 @@ async fn reach(
     }
     let session = hcp.sessions.open(handle).await?;
     session.keep_token(handle, false).await?;
+    let shared = hcp.organizations.get(
+        &session,
+        hcp.sessions.options.poll_interval,
+        hcp.options.workspace_sync_period,
+    );
     if handle.status.workspace_id.is_empty() {
         notes.watch = None;
         let (patience, first_try) = (hcp.bounds.request_deadline, notes.failures == 0);
         let mut linker = Linker {
             handle,
             session: &session,
+            shared: &shared,
             owners: &hcp.owners,
             notes: &mut notes.sync,
             host,
@@ -180,7 +187,7 @@ async fn reach(
         // Another shard may have given it to another object in the same moment.
         hcp.owners.check(handle, &hcp.sessions).await?;
     }
-    let watch = watch(handle, notes, session);
+    let watch = watch(handle, notes, shared);
     let freshness = if handle.cause == Cause::Edited {
         Freshness::Since(handle.edited_by)
     } else {
@@ -232,7 +239,8 @@ async fn missing(
     Err(cluster::Error::Stale.into())
 }
 
-fn watch(handle: &Handle<Workspace>, notes: &mut Notes, session: Arc<Session>) -> Arc<Watch> {
+fn watch(handle: &Handle<Workspace>, notes: &mut Notes, shared: Arc<sync::Shared>) -> Arc<Watch> {
+    let session = Arc::clone(&shared.session);
     let id = &handle.status.workspace_id;
     let current = |watch: &Arc<Watch>| {
         Arc::ptr_eq(&watch.session, &session) && watch.subscription.workspace() == id
@@ -241,9 +249,10 @@ fn watch(handle: &Handle<Workspace>, notes: &mut Notes, session: Arc<Session>) -
         return watch;
     }
     let (cluster, key) = (Arc::clone(&handle.cluster), handle.key.clone());
-    let wake = Arc::new(move || cluster.queue.requeue(&key, Cause::Progress));
+    let wake = move || cluster.queue.requeue(&key, Cause::Progress);
     let watch = Arc::new(Watch {
-        subscription: session.poller.subscribe(id, wake),
+        subscription: Subscription::new(&session.poller, id, wake),
+        shared,
         session,
     });
     // What another token was refused or shown says nothing of this one.
@@ -276,11 +285,11 @@ async fn configure(
     }
     let unwritten =
         settings::write(hcp, handle, &mut notes.settings, &mut notes.sync, sight).await?;
-    let (session, snapshot) = (&sight.watch.session, &sight.snapshot);
+    let (shared, snapshot) = (&sight.watch.shared, &sight.snapshot);
     let report = sync::attachments(
         sync::Scope {
             handle,
-            session,
+            shared,
             snapshot,
             inputs,
         },

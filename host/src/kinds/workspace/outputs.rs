@@ -9,14 +9,14 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Workspaces;
-use super::client::{self, Client, Failure, Request, Resource};
-use super::remote::{Snapshot, StateVersion};
 use super::secrets::Secrets;
-use super::session::Session;
-use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
 use crate::cluster::outputs::{self, Output, Receipt};
 use crate::cluster::{Cause, Error, Handle};
+use crate::hcp::Error as Trouble;
+use crate::hcp::Session;
+use crate::hcp::client::{self, Client, Failure, Request, Resource};
+use crate::hcp::resources::{Snapshot, StateVersion};
 use crate::lifecycle::{Condition, Health, Reason, Redactor};
 
 /// What is known to be published, or why it could not be.
@@ -64,11 +64,11 @@ pub async fn publish(
             Err(Trouble::Cluster(Error::Stale)) => return Err(Error::Stale),
             // The watch on both objects brings the next try as soon as one of them changes.
             Err(Trouble::Cluster(error)) => return Ok(Some(error.condition())),
-            Err(Trouble::Unknown(why)) => {
+            Err(Trouble::Condition(why)) => {
                 let pause = if why.health == Health::Stalled {
                     hcp.options.workspace_sync_period
                 } else {
-                    hcp.options.poll_interval
+                    hcp.sessions.options.poll_interval
                 };
                 notes.refusal = Some((state.id.clone(), Instant::now() + pause, why));
             }
@@ -112,7 +112,7 @@ async fn refresh(
         return Ok(());
     }
     let mut outputs = read(client, &snapshot.id, state).await.map_err(|error| {
-        Trouble::Unknown(match error.status() {
+        Trouble::Condition(match error.status() {
             Some(503) => pending(),
             Some(404) => Condition::stalled(
                 Reason::BackendRefused,
@@ -198,7 +198,7 @@ async fn list(
             .list(Request::get(&["state-versions", &state.id, "outputs"]))
             .await
         {
-            Err(error) if matches!(error.status(), Some(403 | 404)) => {}
+            Err(error) if error.is_denied() => {}
             listed => return listed,
         }
     }

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use runwarden_sdk::{Actor, Phase};
 
 use super::Workspaces;
-use super::client::{Error, Priority, Request};
 use super::observe::Sight;
-use super::poller::Freshness;
-use super::remote::Run;
 use crate::api::workspace::Workspace;
 use crate::cluster::{self, Handle};
+use crate::hcp::client::{Error, Priority, Request};
+use crate::hcp::poller::Freshness;
+use crate::hcp::resources::Run;
 use crate::lifecycle::{Intent, Observation, ObservedRun};
 
 /// What is remembered of an object's runs between passes.
@@ -204,7 +204,7 @@ async fn add_queue(
     }
     let (behind, good_for) = (
         current.map(|run| run.id.clone()),
-        hcp.options.poll_interval * QUEUE_INTERVALS,
+        hcp.sessions.options.poll_interval * QUEUE_INTERVALS,
     );
     let known = notes.queue.take().filter(|queue| {
         queue.behind == behind

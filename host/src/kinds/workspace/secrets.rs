@@ -6,12 +6,12 @@ use runwarden_sdk::Plan;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 
-use super::client::{Error, Request};
 use super::inputs::Inputs;
-use super::session::Session;
 use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::SHOW_LOG_TEXT;
 use crate::cluster::Handle;
+use crate::hcp::Session;
+use crate::hcp::client::{Error, Request};
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::redact::{credentials, quoted};
 use crate::lifecycle::{ObservedRun, Redactor};

@@ -6,9 +6,9 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::client::{Client, Document, Request, Resource};
 use crate::api::workspace::{VersionControl, Workspace};
 use crate::cluster::Handle;
+use crate::hcp::client::{Client, Document, Request, Resource};
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason};
 

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::client::{Client, Error, Request};
 use super::observe::Sight;
-use super::poller::Freshness;
-use super::remote::{CurrentState, Snapshot, StateVersion};
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{Cause, Handle};
+use crate::hcp::client::{Client, Error, Request};
+use crate::hcp::poller::Freshness;
+use crate::hcp::resources::{CurrentState, Snapshot, StateVersion};
 use crate::lifecycle::{Condition, Reason};
 
 /// What has been learned of the state beyond what a poll shows.
@@ -116,7 +116,7 @@ impl Reading {
             return Ok(());
         }
         let (version, url) = match StateVersion::fetch(client, current(&self.snapshot)).await {
-            Err(error) if matches!(error.status(), Some(403 | 404)) => {
+            Err(error) if error.is_denied() => {
                 self.note_none_shown();
                 return Ok(());
             }
@@ -204,7 +204,7 @@ async fn count_in_file(client: &Client, id: &str, url: Option<&str>) -> Result<u
         // Some servers give an address in the API, which needs the token.
         _ => {
             client
-                .follow_ready(WHAT, Request::get(&["state-versions", id, "download"]))
+                .follow(WHAT, Request::get(&["state-versions", id, "download"]))
                 .await?
         }
     };

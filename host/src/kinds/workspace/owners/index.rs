@@ -10,7 +10,7 @@ use tokio::sync::watch::Sender;
 use super::claim::{Claim, Claimant};
 use crate::api::workspace::Workspace;
 use crate::cluster::{Cause, Change, Cluster, Handle, Key, watch};
-use crate::kinds::workspace::trouble::Trouble;
+use crate::hcp::Error as Trouble;
 use crate::lifecycle::{Condition, Reason};
 
 /// Longer than a broken watch waits before it starts again.
@@ -69,7 +69,7 @@ impl Index {
         });
         if tokio::time::timeout(PATIENCE, caught_up).await.is_err() {
             let message = "The watch on Workspaces is behind, so it is not known whether another object has this workspace.";
-            return Err(Trouble::Unknown(Condition::reconciling(
+            return Err(Trouble::Condition(Condition::reconciling(
                 Reason::KubernetesError,
                 message,
             )));

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use self::claim::{Basis, Claim, Claimant, full_name};
 use self::index::Index;
-use super::client::Request;
 use super::identity::{Identity, Link};
-use super::remote::{Attributes, Snapshot};
-use super::session::Sessions;
-use super::trouble::Trouble;
 use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::{self, Cluster, Handle, Key, status_code};
+use crate::hcp::Error as Trouble;
+use crate::hcp::Sessions;
+use crate::hcp::client::Request;
+use crate::hcp::resources::{Attributes, Snapshot};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Condition, Reason};
 
@@ -53,7 +53,7 @@ impl Owners {
         let kept_out = (handle.status.lifecycle.common.condition("Stalled"))
             .filter(|it| it.is_true() && it.reason == Reason::AlreadyOwned.as_str());
         if let Some(condition) = kept_out.filter(|_| handle.is_deleting()) {
-            return Err(Trouble::Unknown(Condition::stalled(
+            return Err(Trouble::Condition(Condition::stalled(
                 Reason::AlreadyOwned,
                 &condition.message,
             )));
@@ -177,7 +177,7 @@ impl Owners {
                     "Workspace {id} belonged to Workspace {name}, which this operator may not read. \
                      If that object is gone, set the annotation `{ACKNOWLEDGE}` to `{name}`."
                 );
-                Err(Trouble::Unknown(Condition::stalled(
+                Err(Trouble::Condition(Condition::stalled(
                     Reason::AlreadyOwned,
                     message,
                 )))

@@ -3,8 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use crate::api::workspace::{DeletionPolicy, VersionControl, WorkspaceSpec};
-use crate::kinds::workspace::client::link;
-use crate::kinds::workspace::remote::{Attributes, Snapshot};
+use crate::hcp::client::link;
+use crate::hcp::resources::{Attributes, Snapshot};
 use crate::kinds::workspace::sync::Placement;
 
 /// A spec with the names in it resolved.

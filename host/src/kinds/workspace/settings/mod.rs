@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use self::changes::Changes;
 pub use self::changes::Settings;
-use super::client::Request;
 use super::observe::Sight;
-use super::poller::Freshness;
-use super::trouble::Trouble;
 use super::{Workspaces, mirror, sync};
 use crate::api::workspace::Workspace;
 use crate::cluster::{Cause, Handle, Severity};
+use crate::hcp::Error as Trouble;
+use crate::hcp::client::Request;
+use crate::hcp::poller::Freshness;
 use crate::lifecycle::{Condition, Health, Reason};
 
 /// The last update that did not take.
@@ -40,11 +40,11 @@ pub async fn write(
     let placed = if handle.is_deleting() {
         Ok(sync::Placement::default())
     } else {
-        sync::placement(&sight.watch.session, handle, names).await
+        sync::placement(&sight.watch.shared, handle, names).await
     };
     let (placement, unplaced) = match placed {
         Ok(placement) => (placement, None),
-        Err(Trouble::Unknown(why)) => (sync::Placement::default(), Some(why)),
+        Err(Trouble::Condition(why)) => (sync::Placement::default(), Some(why)),
         Err(trouble) => return Err(trouble),
     };
     let settings = Settings::new(&spec, &placement, held.as_deref());
@@ -89,7 +89,7 @@ pub async fn write(
             let pause = if why.health == Health::Stalled {
                 hcp.options.workspace_sync_period.min(LONGEST_PAUSE)
             } else {
-                hcp.options.poll_interval
+                hcp.sessions.options.poll_interval
             };
             Setback {
                 changes,

@@ -1,37 +1,33 @@
 //! What managing an existing workspace would take from it, shown before anything is.
 
-use std::sync::Arc;
-
-use super::diff::{Found, Receipts, Step};
+use super::Shared;
 use super::features::{self, Feature, Source};
 use super::ledger::PENDING;
-use super::names::Lookup;
-use super::survey::Site;
 use super::{Notes, placement};
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
+use crate::hcp::Error as Trouble;
+use crate::hcp::attachments::{Found, Receipts, Step};
+use crate::hcp::poller::{Freshness, Subscription};
+use crate::hcp::resources::Snapshot;
 use crate::kinds::workspace::inputs::Inputs;
 use crate::kinds::workspace::link::{annotation, invalid_spec};
-use crate::kinds::workspace::poller::Freshness;
-use crate::kinds::workspace::remote::Snapshot;
-use crate::kinds::workspace::session::Session;
 use crate::kinds::workspace::settings::Settings;
-use crate::kinds::workspace::trouble::Trouble;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason, digest};
 
 /// Succeeds if adopting the workspace removes nothing, or exactly what a person has acknowledged.
 pub async fn clear_adoption(
-    session: &Session,
+    session: &Shared,
     handle: &mut Handle<Workspace>,
     notes: &mut Notes,
     id: &str,
 ) -> Result<(), Trouble> {
     if let Some(invalid) = invalid_spec(handle) {
-        return Err(Trouble::Unknown(invalid));
+        return Err(Trouble::Condition(invalid));
     }
-    let subscription = session.poller.subscribe(id, Arc::new(|| {}));
+    let subscription = Subscription::new(&session.session.poller, id, || {});
     let snapshot = subscription.snapshot(Freshness::Fresh).await?;
     let placement = placement(session, handle, notes).await?;
     let inputs = Inputs::read(handle).await?;
@@ -55,8 +51,8 @@ pub async fn clear_adoption(
     // Never the workspace's id: acknowledging that says that the workspace is gone.
     let consent = format!("adopt-{:.10}", preview.removes.digest(id));
     if !preview.removes.0.is_empty() && annotation(handle, ACKNOWLEDGE).as_ref() != Some(&consent) {
-        handle.requeue_after(session.sync.period);
-        return Err(Trouble::Unknown(preview.condition(id, &consent)));
+        handle.requeue_after(session.period);
+        return Err(Trouble::Condition(preview.condition(id, &consent)));
     }
     // A run must not start with what was to be removed, though the spec never mentions it.
     let listed = features::ALL.into_iter().filter(|one| !one.is_polled());
@@ -84,7 +80,7 @@ impl Preview {
     async fn add(
         &mut self,
         feature: &'static Feature,
-        session: &Session,
+        session: &Shared,
         handle: &Handle<Workspace>,
         snapshot: &Snapshot,
         inputs: &Inputs,
@@ -96,19 +92,16 @@ impl Preview {
         if !feature.matters(&wanted, &none) {
             return Ok(());
         }
-        let site = Site {
-            feature,
-            client: &session.client,
-            workspace: &snapshot.id,
-        };
+        let (client, id) = (&session.session.client, &snapshot.id);
         let found = match feature.source {
             Source::Polled(read) => read(snapshot),
             // What this token cannot list, it cannot prune either.
-            Source::Listed { .. } => site.list(false).await?,
+            Source::Listed { .. } => feature.list(client, id, false).await?,
         };
-        let lookup = Lookup::new(session, handle.cause);
-        let survey = site.survey(lookup, &wanted, &found, &none, feature.rules.pruning);
-        let plan = survey.await.map_err(Trouble::Unknown)?.plan;
+        let lookup = session.lookup(handle.cause);
+        let collection = feature.collection(client, id);
+        let plan = collection.plan(lookup, &wanted, &found, &none, feature.rules.pruning);
+        let plan = plan.await?;
         let mut removed: Vec<Found> = plan.spared;
         let mut changed = Vec::new();
         for step in plan.steps {

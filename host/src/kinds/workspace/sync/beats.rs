@@ -6,9 +6,9 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::diff::Found;
 use super::features::Feature;
-use crate::kinds::workspace::client::Error;
+use crate::hcp::attachments::Found;
+use crate::hcp::client::Error;
 
 /// The features on one workspace's round.
 pub struct Beats {

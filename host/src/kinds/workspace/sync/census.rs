@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tokio::time::{Instant, sleep};
 
+use super::Shared;
 use super::beats::Beats;
-use super::diff::Found;
-use super::features::{self, Entry, Feature, Holder, Source, Wholesale};
-use crate::kinds::workspace::client::{Client, Document, Error, Included, Priority, Resource};
-use crate::kinds::workspace::session::Session;
+use super::features::{self, Feature, Holder, Source, Wholesale};
+use crate::hcp::attachments::Found;
+use crate::hcp::client::{Client, Document, Entry, Error, Included, Priority, Resource};
 
 /// The patrolled workspaces of one token and organization.
 #[derive(Default)]
@@ -30,8 +30,8 @@ const LISTINGS_PER_PAGE: usize = 10;
 
 impl Census {
     /// Counts the workspace for as long as its beats live.
-    pub fn enrol(session: &Arc<Session>, workspace: &str, beats: &Arc<Beats>) {
-        let mut roll = session.sync.census.0.lock();
+    pub fn enrol(session: &Arc<Shared>, workspace: &str, beats: &Arc<Beats>) {
+        let mut roll = session.census.0.lock();
         roll.members
             .insert(workspace.to_owned(), Arc::downgrade(beats));
         if !std::mem::replace(&mut roll.running, true) {
@@ -56,12 +56,12 @@ impl Census {
     }
 }
 
-async fn run(session: Arc<Session>) {
-    let (client, period) = (session.client.at(Priority::Slow), session.sync.period);
+async fn run(session: Arc<Shared>) {
+    let (client, period) = (session.session.client.at(Priority::Slow), session.period);
     // Ahead of the first patrol, which is half a period away.
     sleep(period / 4).await;
     loop {
-        let (began, members) = (Instant::now(), session.sync.census.tidy());
+        let (began, members) = (Instant::now(), session.census.tidy());
         if members == 0 {
             return;
         }
@@ -79,15 +79,15 @@ async fn run(session: Arc<Session>) {
 
 /// Gives up on a list that has more pages than it is `worth`.
 async fn count(
-    session: &Session,
+    session: &Shared,
     client: &Client,
     feature: &Feature,
     wholesale: &Wholesale,
     worth: usize,
 ) -> Result<(), Error> {
     let (census, request) = (
-        &session.sync.census,
-        (wholesale.request)(&session.organization),
+        &session.census,
+        (wholesale.request)(&session.session.organization),
     );
     let mut gathered = BTreeMap::<String, Vec<Entry>>::new();
     let (mut number, mut pages) = (1, 1);

@@ -12,32 +12,29 @@
 mod adoption;
 mod beats;
 mod census;
-mod diff;
 mod features;
 mod ledger;
-mod names;
 mod pass;
 mod patrol;
 mod placement;
-mod survey;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 pub use self::adoption::clear_adoption;
 use self::census::Census;
 use self::ledger::Ledger;
-use self::names::Names;
 use self::pass::Setback;
 pub use self::pass::attachments;
 use self::patrol::{Patrol, Turns};
 pub use self::placement::{Placement, placement};
 use super::inputs::Inputs;
-use super::remote::Snapshot;
-use super::session::Session;
 use crate::api::workspace::Workspace;
-use crate::cluster::Handle;
+use crate::cluster::{Cause, Handle};
+use crate::hcp::Session;
+use crate::hcp::names::Lookup;
+use crate::hcp::resources::Snapshot;
 use crate::lifecycle::{Condition, Health};
 
 /// What is held in memory for one object. It starts afresh when the token or the workspace changes.
@@ -56,10 +53,10 @@ pub struct Notes {
 
 /// What all objects with one token and organization share.
 pub struct Shared {
+    pub session: Arc<Session>,
     poll_interval: Duration,
     /// How often to check what no poll shows.
     period: Duration,
-    names: Names,
     turns: Turns,
     census: Census,
 }
@@ -67,7 +64,7 @@ pub struct Shared {
 /// One pass over one workspace, whose spec is valid.
 pub struct Scope<'a> {
     pub handle: &'a mut Handle<Workspace>,
-    pub session: &'a Arc<Session>,
+    pub shared: &'a Arc<Shared>,
     pub snapshot: &'a Snapshot,
     pub inputs: &'a Inputs,
 }
@@ -101,15 +98,38 @@ impl Notes {
     }
 }
 
-impl Shared {
-    pub fn new(poll_interval: Duration, period: Duration) -> Self {
-        Self {
+/// Every [`Shared`] that is in use.
+#[derive(Default)]
+pub struct Organizations(parking_lot::Mutex<Vec<Weak<Shared>>>);
+
+impl Organizations {
+    pub fn get(
+        &self,
+        session: &Arc<Session>,
+        poll_interval: Duration,
+        period: Duration,
+    ) -> Arc<Shared> {
+        let mut all = self.0.lock();
+        all.retain(|shared| shared.strong_count() > 0);
+        let mut known = all.iter().filter_map(Weak::upgrade);
+        if let Some(shared) = known.find(|shared| Arc::ptr_eq(&shared.session, session)) {
+            return shared;
+        }
+        let shared = Arc::new(Shared {
+            session: Arc::clone(session),
             poll_interval,
             period,
-            names: Names::default(),
             turns: Turns::default(),
             census: Census::default(),
-        }
+        });
+        all.push(Arc::downgrade(&shared));
+        shared
+    }
+}
+
+impl Shared {
+    fn lookup(&self, cause: Cause) -> Lookup<'_> {
+        self.session.names.lookup(cause, self.period)
     }
 
     /// How long to wait after a failure that had this many before it.

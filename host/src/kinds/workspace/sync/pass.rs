@@ -4,16 +4,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::beats::{Left, News};
-use super::diff::{self, Found, Pruning, Wanted};
 use super::features::{self, Feature, Source, VARIABLES};
 use super::ledger::{Ledger, PENDING};
-use super::names::Lookup;
 use super::patrol::Patrol;
-use super::survey::{Site, Survey, refusal};
 use super::{Notes, Report, Scope, about};
 use crate::api::workspace::annotations::RUN_NEW;
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{self, Cause, Handle, Severity};
+use crate::hcp::attachments::{Collection, Found, Plan, Pruning, Wanted, fingerprint};
+use crate::hcp::names::Lookup;
 use crate::kinds::workspace::link::annotation;
 use crate::lifecycle::annotations::RUN;
 use crate::lifecycle::{Condition, Health, Reason};
@@ -40,11 +39,11 @@ pub async fn attachments(scope: Scope<'_>, notes: &mut Notes) -> Report {
     } else if notes.patrol.is_none() {
         let (cluster, key) = (Arc::clone(&handle.cluster), handle.key.clone());
         let wake = move || cluster.queue.requeue(&key, Cause::Routine);
-        notes.patrol = Some(Patrol::start(scope.session, &scope.snapshot.id, wake));
+        notes.patrol = Some(Patrol::start(scope.shared, &scope.snapshot.id, wake));
     }
     let request = run_request(handle);
     let mut pass = Pass {
-        lookup: Lookup::new(scope.session, handle.cause),
+        lookup: scope.shared.lookup(handle.cause),
         blank: std::mem::take(&mut notes.blank),
         run_requested: request.is_some() && request != notes.checked_for,
         ledger: (notes.ledger.take()).unwrap_or_else(|| Ledger::read(&handle.status)),
@@ -95,7 +94,7 @@ impl Pass<'_> {
         let wanted = (feature.wanted)(&self.scope.handle.object().spec, self.scope.inputs);
         let goal = Goal {
             feature,
-            fingerprint: diff::fingerprint(&wanted),
+            fingerprint: fingerprint(&wanted),
             wanted,
         };
         let setbacks = &mut self.notes.setbacks;
@@ -164,7 +163,7 @@ impl Pass<'_> {
     async fn in_step(&self, goal: &Goal, news: News) -> Option<Vec<Found>> {
         let found = news.ok()?;
         let survey = self.survey(goal, self.lookup, &found).await.ok()?;
-        (survey.plan.steps.is_empty() && survey.unresolved.is_none()).then_some(found)
+        (survey.steps.is_empty() && survey.unresolved.is_none()).then_some(found)
     }
 
     async fn write(&mut self, goal: &Goal) -> Result<Outcome, Condition> {
@@ -173,12 +172,15 @@ impl Pass<'_> {
             Source::Polled(read) => (read(self.scope.snapshot), self.lookup),
             Source::Listed { .. } if self.blank => (Vec::new(), self.lookup.recent()),
             Source::Listed { .. } => {
-                let listed = self.site(feature).list(!goal.wanted.is_empty()).await;
-                let found = listed.map_err(|error| refusal(&error, feature.needs))?;
+                let site = self.site(feature);
+                let listed = feature
+                    .list(site.client, site.parent, !goal.wanted.is_empty())
+                    .await;
+                let found = listed.map_err(|error| error.condition_needing(feature.needs))?;
                 (found, self.lookup.recent())
             }
         };
-        let Survey { plan, unresolved } = self.survey(goal, lookup, &found).await?;
+        let plan = self.survey(goal, lookup, &found).await?;
         let in_step = plan.steps.is_empty();
         let applied = self.site(feature).apply(plan).await;
         (feature.rules.record)(&mut self.ledger, applied.receipts);
@@ -187,7 +189,7 @@ impl Pass<'_> {
             let done = applied.done.join(", ");
             self.changes.push(format!("{}: {done}.", feature.name));
         }
-        match applied.failure.or(unresolved) {
+        match applied.failure {
             Some(why) => Err(why),
             None if in_step => Ok(Outcome::InStep(found)),
             None => Ok(Outcome::Written),
@@ -199,7 +201,7 @@ impl Pass<'_> {
         goal: &Goal,
         lookup: Lookup<'_>,
         found: &[Found],
-    ) -> Result<Survey, Condition> {
+    ) -> Result<Plan, Condition> {
         let rules = &goal.feature.rules;
         let pruning = if self.scope.handle.is_deleting() {
             Pruning::Never
@@ -207,7 +209,7 @@ impl Pass<'_> {
             rules.pruning
         };
         let (site, receipts) = (self.site(goal.feature), (rules.recall)(&self.ledger));
-        site.survey(lookup, &goal.wanted, found, &receipts, pruning)
+        site.plan(lookup, &goal.wanted, found, &receipts, pruning)
             .await
     }
 
@@ -240,7 +242,7 @@ impl Pass<'_> {
             Ok(_) => return,
         };
         let (pace, patrolled) = (
-            &self.scope.session.sync,
+            self.scope.shared,
             self.notes.patrol.is_some() && !feature.is_polled(),
         );
         let pause = match &why {
@@ -294,12 +296,8 @@ impl Pass<'_> {
         self.report
     }
 
-    fn site(&self, feature: &'static Feature) -> Site<'_> {
-        Site {
-            feature,
-            client: &self.scope.session.client,
-            workspace: &self.scope.snapshot.id,
-        }
+    fn site(&self, feature: &Feature) -> Collection<'_> {
+        feature.collection(&self.scope.shared.session.client, &self.scope.snapshot.id)
     }
 }
 

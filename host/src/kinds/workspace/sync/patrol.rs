@@ -10,12 +10,11 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::Shared;
 use super::beats::Beats;
 use super::census::Census;
 use super::features;
-use super::survey::Site;
-use crate::kinds::workspace::client::Priority;
-use crate::kinds::workspace::session::Session;
+use crate::hcp::client::Priority;
 
 /// The checks of one workspace. Dropping it ends them.
 pub struct Patrol {
@@ -29,7 +28,7 @@ pub struct Turns(Semaphore);
 impl Patrol {
     /// Starts at a random moment, so that a fleet's checks are spread over the period.
     pub fn start(
-        session: &Arc<Session>,
+        session: &Arc<Shared>,
         workspace: &str,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Self {
@@ -38,7 +37,7 @@ impl Patrol {
         let (session, workspace) = (Arc::clone(session), workspace.to_owned());
         let shared = Arc::clone(&beats);
         let task = tokio::spawn(async move {
-            let period = session.sync.period;
+            let period = session.period;
             sleep(period.mul_f64(0.5 + fastrand::f64())).await;
             loop {
                 let began = Instant::now();
@@ -65,22 +64,17 @@ impl Default for Turns {
 const AT_ONCE: usize = 3;
 const SHORTEST_TURN: Duration = Duration::from_millis(250);
 
-async fn round(session: &Session, workspace: &str, beats: &Beats) {
-    let client = &session.client.at(Priority::Slow);
+async fn round(session: &Shared, workspace: &str, beats: &Beats) {
+    let client = &session.session.client.at(Priority::Slow);
     // A census comes once a period, and may be somewhat late.
-    let lately = session.sync.period.mul_f64(1.5);
-    let _turn = session.sync.turns.0.acquire().await;
+    let lately = session.period.mul_f64(1.5);
+    let _turn = session.turns.0.acquire().await;
     for feature in features::ALL {
         let Some(mentioned) = beats.to_list(feature, lately) else {
             continue;
         };
-        let site = Site {
-            feature,
-            client,
-            workspace,
-        };
         let end_of_turn = Instant::now() + SHORTEST_TURN;
-        beats.listed(feature, site.list(mentioned).await);
+        beats.listed(feature, feature.list(client, workspace, mentioned).await);
         sleep_until(end_of_turn).await;
     }
 }

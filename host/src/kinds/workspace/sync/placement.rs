@@ -1,11 +1,12 @@
 //! Which project and agent pool a workspace belongs in.
 
 use super::Notes;
-use super::names::{Catalog, Lookup};
-use crate::api::workspace::{Reference, Workspace};
+use super::Shared;
+use crate::api::hcp::Reference;
+use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
-use crate::kinds::workspace::session::Session;
-use crate::kinds::workspace::trouble::Trouble;
+use crate::hcp::Error as Trouble;
+use crate::hcp::names::{Catalog, Lookup};
 use crate::lifecycle::Condition;
 
 /// The ids of where the workspace belongs; `None` leaves it where it is.
@@ -17,20 +18,20 @@ pub struct Placement {
 
 /// Resolves the project and agent pool. Called before a create and on every pass but a deletion's.
 pub async fn placement(
-    session: &Session,
+    session: &Shared,
     handle: &mut Handle<Workspace>,
     notes: &mut Notes,
 ) -> Result<Placement, Trouble> {
-    let lookup = Lookup::new(session, handle.cause);
+    let lookup = session.lookup(handle.cause);
     match place(lookup, handle).await {
         Ok(placement) => {
             notes.misplaced = 0;
             Ok(placement)
         }
         Err(why) => {
-            handle.requeue_after(session.sync.pause(&why, notes.misplaced));
+            handle.requeue_after(session.pause(&why, notes.misplaced));
             notes.misplaced = notes.misplaced.saturating_add(1);
-            Err(Trouble::Unknown(why))
+            Err(Trouble::Condition(why))
         }
     }
 }

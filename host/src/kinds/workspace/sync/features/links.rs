@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Entry, Feature, Rules, Source, Write, flag, text};
-use crate::api::workspace::{Reference, VariableSetStatus};
-use crate::kinds::workspace::client::Request;
-use crate::kinds::workspace::sync::diff::{Found, Pruning, Receipt, Wanted};
-use crate::kinds::workspace::sync::names::Catalog;
+use super::{Feature, Rules, Source};
+use crate::api::hcp::Reference;
+use crate::api::workspace::VariableSetStatus;
+use crate::hcp::attachments::Write;
+use crate::hcp::attachments::{Found, Pruning, Receipt, Wanted};
+use crate::hcp::client::Entry;
+use crate::hcp::client::Request;
+use crate::hcp::names::Catalog;
 
 pub const VARIABLE_SETS: Feature = Feature {
     name: "variableSets",
@@ -96,7 +99,7 @@ pub const STATE_CONSUMERS: Feature = Feature {
     },
     source: Source::Listed {
         request: |workspace| Request::get(&consumers(workspace)),
-        read: |_, entry| Some(Found::link(&entry.id, text(&entry, "name"))),
+        read: |_, entry| Some(Found::link(&entry.id, entry.text("name"))),
     },
     request: |workspace, write| {
         let consumer = json!({"type": "workspaces", "id": key(write)});
@@ -120,7 +123,7 @@ fn directly_attached(workspace: &str, set: Entry) -> Option<Found> {
         .iter()
         .any(|id| id == workspace);
     let direct = named || set.related_ids("projects").is_empty();
-    (direct && !flag(&set, "global")).then(|| Found::link(&set.id, text(&set, "name")))
+    (direct && !set.flag("global")).then(|| Found::link(&set.id, set.text("name")))
 }
 
 fn consumers(workspace: &str) -> [&str; 4] {

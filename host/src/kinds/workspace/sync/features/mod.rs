@@ -5,16 +5,13 @@ mod notifications;
 mod records;
 mod variables;
 
-use serde_json::{Map, Value, json};
-
-pub use self::records::TEAM_ACCESS;
 pub use self::variables::VARIABLES;
-use super::diff::{Found, Pruning, Receipts, Wanted};
 use super::ledger::Ledger;
 use crate::api::workspace::WorkspaceSpec;
-use crate::kinds::workspace::client::{Request, Resource};
+use crate::hcp::attachments::{Collection, Found, Pruning, Receipts, Wanted, Write};
+use crate::hcp::client::{Client, Entry, Error, Request};
+use crate::hcp::resources::Snapshot;
 use crate::kinds::workspace::inputs::Inputs;
-use crate::kinds::workspace::remote::Snapshot;
 
 /// In the order of work. Team access is last, since changing it can cost the token its own rights.
 pub const ALL: [&Feature; 9] = [
@@ -26,7 +23,7 @@ pub const ALL: [&Feature; 9] = [
     &records::RUN_TRIGGERS,
     &records::RUN_TASKS,
     &notifications::NOTIFICATIONS,
-    &TEAM_ACCESS,
+    &records::TEAM_ACCESS,
 ];
 
 /// One kind of attachment.
@@ -71,19 +68,11 @@ pub enum Holder {
     Other,
 }
 
-/// One request's worth of change.
-#[derive(Clone, Copy)]
-pub enum Write<'a> {
-    Create(&'a Wanted),
-    Update(&'a Found, &'a Wanted),
-    Remove(&'a Found),
-}
-
 /// How a feature departs from [`Rules::USUAL`].
 pub struct Rules {
     pub pruning: Pruning,
     /// How many a workspace can have.
-    pub room: usize,
+    pub capacity: usize,
     /// Whether a run must wait until these are written.
     pub holds_runs: fn(&[Wanted]) -> bool,
     /// Whether its receipts need the id and version from the reply to a write.
@@ -96,13 +85,10 @@ pub struct Rules {
     pub record: fn(&mut Ledger, Receipts),
 }
 
-/// A resource of any type.
-pub type Entry = Resource<Option<Map<String, Value>>>;
-
 impl Rules {
     const USUAL: Self = Self {
         pruning: Pruning::All,
-        room: usize::MAX,
+        capacity: usize::MAX,
         holds_runs: |_| false,
         reads_replies: false,
         wholesale: None,
@@ -112,6 +98,37 @@ impl Rules {
 }
 
 impl Feature {
+    pub fn collection<'a>(&self, client: &'a Client, workspace: &'a str) -> Collection<'a> {
+        Collection {
+            client,
+            parent: workspace,
+            request: self.request,
+            needs: self.needs,
+            capacity: self.rules.capacity,
+            reads_replies: self.rules.reads_replies,
+            is_team_access: self.name == "teamAccess",
+        }
+    }
+
+    /// Lists what the workspace has. If the token or the organization's plan does not allow that,
+    /// it is an error only if the spec has any of these attachments.
+    pub async fn list(
+        &self,
+        client: &Client,
+        workspace: &str,
+        in_spec: bool,
+    ) -> Result<Vec<Found>, Error> {
+        let Source::Listed { request, read } = self.source else {
+            return Ok(Vec::new());
+        };
+        let entries: Vec<Entry> = match client.list(request(workspace)).await {
+            Err(error) if !in_spec && error.is_denied() => Vec::new(),
+            listed => listed?,
+        };
+        let found = entries.into_iter().filter_map(|one| read(workspace, one));
+        Ok(found.collect())
+    }
+
     /// Whether every poll shows it.
     pub fn is_polled(&self) -> bool {
         matches!(self.source, Source::Polled(_))
@@ -127,32 +144,4 @@ impl Feature {
         let (first, rest) = self.name.split_at(1);
         format!("{}{rest}Synced", first.to_uppercase())
     }
-}
-
-/// One of an entry's attributes; empty unless it is text.
-pub fn text<'e>(entry: &'e Entry, name: &str) -> &'e str {
-    let value = entry.attributes.as_ref().and_then(|all| all.get(name));
-    value.and_then(Value::as_str).unwrap_or_default()
-}
-
-/// Whether one of an entry's attributes is `true`.
-pub fn flag(entry: &Entry, name: &str) -> bool {
-    entry.attributes.as_ref().and_then(|all| all.get(name)) == Some(&Value::Bool(true))
-}
-
-/// An entry that has an id and attributes of its own.
-fn record(entry: Entry, key: String, label: String) -> Found {
-    Found {
-        key,
-        label,
-        version: text(&entry, "version-id").to_owned(),
-        id: entry.id,
-        attributes: entry.attributes.unwrap_or_default(),
-        ..Found::default()
-    }
-}
-
-/// The body that writes `wanted` as a resource of this type.
-fn body(kind: &str, wanted: &Wanted) -> Value {
-    json!({"data": {"type": kind, "attributes": wanted.attributes}})
 }

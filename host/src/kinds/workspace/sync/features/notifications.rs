@@ -2,10 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{Entry, Feature, Rules, Source, Write, record, text};
+use super::{Feature, Rules, Source};
 use crate::api::workspace::{Notification, NotificationStatus};
-use crate::kinds::workspace::client::Request;
-use crate::kinds::workspace::sync::diff::{Found, Receipt, Wanted};
+use crate::hcp::attachments::Write;
+use crate::hcp::attachments::{Found, Receipt, Wanted};
+use crate::hcp::client::Entry;
+use crate::hcp::client::Request;
 
 pub const NOTIFICATIONS: Feature = Feature {
     name: "notifications",
@@ -25,7 +27,7 @@ pub const NOTIFICATIONS: Feature = Feature {
         Write::Remove(found) => Request::delete(&[TYPE, &found.id]),
     },
     rules: Rules {
-        room: 20,
+        capacity: 20,
         reads_replies: true,
         recall: |ledger| {
             let receipt = |status: &NotificationStatus| {
@@ -77,10 +79,10 @@ fn wanted(one: &Notification) -> Wanted {
 }
 
 fn found(entry: Entry) -> Found {
-    let (name, users) = (text(&entry, "name").to_owned(), entry.related_ids("users"));
-    let hides_token = text(&entry, DESTINATION) == "generic";
-    let hides_url = text(&entry, DESTINATION) != "email" && text(&entry, "url").is_empty();
-    let mut found = record(entry, name.clone(), name);
+    let (name, users) = (entry.text("name").to_owned(), entry.related_ids("users"));
+    let hides_token = entry.text(DESTINATION) == "generic";
+    let hides_url = entry.text(DESTINATION) != "email" && entry.text("url").is_empty();
+    let mut found = Found::resource(entry, name.clone(), name);
     found.fixed = Some(DESTINATION);
     found.attributes.insert("users".into(), users.into());
     // These move whenever something is sent, and that is no edit.

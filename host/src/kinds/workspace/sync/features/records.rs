@@ -3,11 +3,12 @@
 use serde_json::json;
 
 use super::links::links;
-use super::{Entry, Feature, Holder, Rules, Source, Wholesale, Write, body, record, text};
+use super::{Feature, Holder, Rules, Source, Wholesale};
 use crate::api::workspace::{RunTask, TeamAccess};
-use crate::kinds::workspace::client::{Request, link};
-use crate::kinds::workspace::sync::diff::{Found, Wanted};
-use crate::kinds::workspace::sync::names::Catalog;
+use crate::hcp::attachments::Write;
+use crate::hcp::attachments::{Found, Wanted};
+use crate::hcp::client::{Request, link};
+use crate::hcp::names::Catalog;
 
 pub const RUN_TRIGGERS: Feature = Feature {
     name: "runTriggers",
@@ -18,7 +19,7 @@ pub const RUN_TRIGGERS: Feature = Feature {
             Request::get(&["workspaces", workspace, "run-triggers"])
                 .query("filter[run-trigger][type]", "inbound")
         },
-        read: |_, entry| linked(entry, "sourceable"),
+        read: |_, entry| Found::keyed_by(entry, "sourceable"),
     },
     request: |workspace, write| match write {
         // With no attributes, a trigger never needs an update.
@@ -30,7 +31,7 @@ pub const RUN_TRIGGERS: Feature = Feature {
         Write::Remove(found) => Request::delete(&["run-triggers", &found.id]),
     },
     rules: Rules {
-        room: 20,
+        capacity: 20,
         ..Rules::USUAL
     },
 };
@@ -41,17 +42,17 @@ pub const RUN_TASKS: Feature = Feature {
     wanted: |spec, _| spec.run_tasks.iter().map(task).collect(),
     source: Source::Listed {
         request: |workspace| Request::get(&["workspaces", workspace, "tasks"]),
-        read: |_, entry| linked(entry, "task"),
+        read: |_, entry| Found::keyed_by(entry, "task"),
     },
     request: |workspace, write| match write {
         Write::Create(wanted) => {
-            let mut body = body("workspace-tasks", wanted);
+            let mut body = wanted.body("workspace-tasks");
             body["data"]["relationships"] = json!({"task": link("tasks", &wanted.key)});
             Request::post(&["workspaces", workspace, "tasks"]).body(body)
         }
         Write::Update(found, wanted) => {
             let request = Request::patch(&["workspaces", workspace, "tasks", &found.id]);
-            request.body(body("workspace-tasks", wanted)).repeatable()
+            request.body(wanted.body("workspace-tasks")).repeatable()
         }
         Write::Remove(found) => Request::delete(&["workspaces", workspace, "tasks", &found.id]),
     },
@@ -81,11 +82,11 @@ pub const TEAM_ACCESS: Feature = Feature {
         request: |workspace| {
             Request::get(&["team-workspaces"]).query("filter[workspace][id]", workspace)
         },
-        read: |_, entry| linked(entry, "team"),
+        read: |_, entry| Found::keyed_by(entry, "team"),
     },
     request: |workspace, write| match write {
         Write::Create(wanted) => {
-            let mut body = body("team-workspaces", wanted);
+            let mut body = wanted.body("team-workspaces");
             body["data"]["relationships"] = json!({
                 "team": link("teams", &wanted.key),
                 "workspace": link("workspaces", workspace),
@@ -94,7 +95,7 @@ pub const TEAM_ACCESS: Feature = Feature {
         }
         Write::Update(found, wanted) => {
             let request = Request::patch(&["team-workspaces", &found.id]);
-            request.body(body("team-workspaces", wanted)).repeatable()
+            request.body(wanted.body("team-workspaces")).repeatable()
         }
         Write::Remove(found) => Request::delete(&["team-workspaces", &found.id]),
     },
@@ -127,14 +128,4 @@ fn grant(grant: &TeamAccess) -> Wanted {
         json!({"access": grant.access})
     };
     Wanted::link(Catalog::Teams, &grant.team, attributes)
-}
-
-/// An entry that is matched by the target of this relationship.
-fn linked(entry: Entry, relationship: &str) -> Option<Found> {
-    let target = entry.related_id(relationship)?;
-    let label = match text(&entry, &format!("{relationship}-name")) {
-        "" => target.clone(),
-        name => name.to_owned(),
-    };
-    Some(record(entry, target, label))
 }

@@ -3,11 +3,13 @@
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Entry, Feature, Holder, Rules, Source, Wholesale, Write, body, flag, record, text};
+use super::{Feature, Holder, Rules, Source, Wholesale};
 use crate::api::workspace::VariableStatus;
-use crate::kinds::workspace::client::Request;
+use crate::hcp::attachments::Write;
+use crate::hcp::attachments::{Found, Receipt, Receipts, Wanted};
+use crate::hcp::client::Entry;
+use crate::hcp::client::Request;
 use crate::kinds::workspace::inputs::Input;
-use crate::kinds::workspace::sync::diff::{Found, Receipt, Receipts, Wanted};
 use crate::kinds::workspace::sync::ledger::Ledger;
 
 pub const VARIABLES: Feature = Feature {
@@ -54,9 +56,9 @@ fn wanted(input: &Input) -> Wanted {
 }
 
 fn found(entry: Entry) -> Found {
-    let key = key(text(&entry, "category"), text(&entry, "key"));
-    let sensitive = flag(&entry, "sensitive");
-    let mut found = record(entry, key.clone(), key);
+    let key = key(entry.text("category"), entry.text("key"));
+    let sensitive = entry.flag("sensitive");
+    let mut found = Found::resource(entry, key.clone(), key);
     if sensitive {
         found.hide("value");
         found.fixed = Some("sensitive");
@@ -67,10 +69,10 @@ fn found(entry: Entry) -> Found {
 fn request(workspace: &str, write: Write) -> Request {
     match write {
         Write::Create(wanted) => {
-            Request::post(&["workspaces", workspace, "vars"]).body(body("vars", wanted))
+            Request::post(&["workspaces", workspace, "vars"]).body(wanted.body("vars"))
         }
         Write::Update(found, wanted) => {
-            let mut body = body("vars", wanted);
+            let mut body = wanted.body("vars");
             body["data"]["id"] = found.id.as_str().into();
             let request = Request::patch(&["workspaces", workspace, "vars", &found.id]);
             request.body(body).repeatable()

@@ -1,11 +1,11 @@
-//! JSON:API documents. What is not asked for stays unparsed, so numbers stay exact.
+//! JSON:API documents. Fields that nobody asks for stay unparsed, so numbers stay exact.
 
 use std::collections::BTreeMap;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 /// A reply: one [`Resource`] or a list of them, with whatever was sideloaded.
 #[derive(Debug, Deserialize)]
@@ -33,6 +33,9 @@ pub struct Resource<A> {
     relationships: BTreeMap<String, Relationship>,
 }
 
+/// A resource of any type.
+pub type Entry = Resource<Option<Map<String, Value>>>;
+
 /// Names a resource.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
 pub struct Identifier {
@@ -53,7 +56,7 @@ impl<D> Document<D> {
         self.meta.pagination.as_ref()?.next_page
     }
 
-    /// How many pages there were a moment ago: a hint, never a reason to stop.
+    /// How many pages there were when this page was read. It is only a hint: go by [`Self::next_page`].
     pub fn total_pages(&self) -> Option<u32> {
         self.meta.pagination.as_ref()?.total_pages
     }
@@ -94,6 +97,19 @@ impl<A> Resource<A> {
 
     fn linkage<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.relationships.get(name)?.data.as_ref()?.get()).ok()
+    }
+}
+
+impl Entry {
+    /// The value of an attribute; empty unless it is a string.
+    pub fn text(&self, name: &str) -> &str {
+        let value = self.attributes.as_ref().and_then(|all| all.get(name));
+        value.and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// Whether an attribute is `true`.
+    pub fn flag(&self, name: &str) -> bool {
+        self.attributes.as_ref().and_then(|all| all.get(name)) == Some(&Value::Bool(true))
     }
 }
 

@@ -1,10 +1,10 @@
-//! Finds the errors in the log of a plan or an apply.
+//! Finds the errors and warnings in the log of a plan or an apply.
 
 use serde::Deserialize;
 
 use crate::lifecycle::errors::{Diagnostic, strip_escapes};
 
-/// The log's errors, or its last lines if it marks none. Not yet redacted.
+/// The log's errors, or its last lines if it marks none. They are not redacted.
 pub fn errors(log: &[u8]) -> Option<String> {
     let log = String::from_utf8_lossy(log);
     let (mut structured, mut plain) = (Vec::new(), Vec::new());
@@ -25,6 +25,39 @@ pub fn errors(log: &[u8]) -> Option<String> {
         structured.join("\n\n")
     };
     Some(text).filter(|text| !text.is_empty())
+}
+
+/// The warnings in a plan's log, which the plan's JSON lacks. Each has its summary and detail, without
+/// the code and values that it quotes. They are not redacted.
+pub fn warnings(log: &[u8]) -> Vec<String> {
+    let log = strip_escapes(&String::from_utf8_lossy(log));
+    let mut found = Vec::new();
+    let mut lines = log.lines();
+    while let Some(line) = lines.next() {
+        if let Ok(Warning { diagnostic }) = serde_json::from_str(line) {
+            if diagnostic.is_warning() {
+                found.push(join(&diagnostic.summary, &diagnostic.detail));
+            }
+        } else if let Some(summary) = line.strip_prefix("│ Warning: ") {
+            let framed = lines.by_ref().map_while(|line| line.strip_prefix('│'));
+            // What is indented is quoted code.
+            let detail: Vec<_> = framed.filter(|line| !line.starts_with("  ")).collect();
+            found.push(join(summary, &detail.concat()));
+        }
+    }
+    found
+}
+
+#[derive(Deserialize)]
+struct Warning {
+    diagnostic: Diagnostic,
+}
+
+fn join(summary: &str, detail: &str) -> String {
+    match detail.trim() {
+        "" => summary.to_owned(),
+        detail => format!("{summary}: {detail}"),
+    }
 }
 
 const LAST_LINES: usize = 5;

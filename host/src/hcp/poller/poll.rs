@@ -1,22 +1,39 @@
-//! One round of polling: list or read by id, whichever is cheaper, then the runs that neither shows.
+//! The polling loop. Each round lists the workspaces or reads them by id, whichever is cheaper. It
+//! then reads the followed runs that no workspace shows as its current run.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Semaphore;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 
-use super::table::{Entry, Reading};
-use super::{Poller, ago};
-use crate::kinds::workspace::client::{Client, Error, Priority, Request};
-use crate::kinds::workspace::remote::{Run, Snapshot};
+use super::source::Source;
+use super::table::{Entry, Table};
+use crate::hcp::client::{Client, Error, Priority, Request};
+use crate::hcp::resources::{Run, Snapshot};
+
+/// Polls for as long as it has subscriptions.
+pub struct Poller {
+    pub(super) client: Client,
+    organization: String,
+    pub(super) interval: Duration,
+    source: Source,
+    table: Mutex<Table>,
+    /// When the last listing began. It is locked during a listing, so that concurrent readers share one.
+    pub(super) listing: tokio::sync::Mutex<Option<Instant>>,
+    /// Each subscriber that waits for a read holds one permit.
+    pub(super) readers: Semaphore,
+}
 
 /// Enough for 100 slow pages within an interval.
 const AT_ONCE: usize = 12;
-/// A page is large, and so is the buffer of each connection that has carried one. So a listing
-/// takes this many turns before it reads more pages at once.
-const TURNS: usize = 5;
-/// No organization is this large: a server that says so must not keep us paging.
+/// A page is large, and so is the buffer of each connection that has carried one. So a listing reads
+/// pages concurrently only as far as it must to finish in this many batches.
+const BATCHES: usize = 5;
+/// No organization is this large. The limit stops a faulty server from causing endless paging.
 const MOST_PAGES: u32 = 5_000;
 
 /// Whether workspaces came or went during a listing, which moves others from one page to the next.
@@ -26,13 +43,35 @@ pub(super) enum Listed {
 }
 
 impl Poller {
+    /// A poller that starts with its first subscription.
+    pub fn new(client: Client, organization: &str, interval: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            client,
+            organization: organization.to_owned(),
+            interval,
+            source: Source::default(),
+            table: Mutex::default(),
+            listing: tokio::sync::Mutex::default(),
+            readers: Semaphore::new(Semaphore::MAX_PERMITS),
+        })
+    }
+
+    /// Whether listing the organization is cheaper than reading this many workspaces by id.
+    pub(super) fn worth_listing(&self, workspaces: usize) -> bool {
+        workspaces > self.table().pages.unwrap_or(1) as usize
+    }
+
+    pub(super) fn table(&self) -> MutexGuard<'_, Table> {
+        self.table.lock()
+    }
+
     pub(super) async fn poll(self: Arc<Self>) {
         let client = self.client.at(Priority::Poll);
         let mut rounds = interval_at(Instant::now() + self.interval, self.interval);
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             rounds.tick().await;
-            if !self.tidy() {
+            if !self.prune() {
                 return;
             }
             let followed = self.table().hidden_runs();
@@ -41,7 +80,7 @@ impl Poller {
         }
     }
 
-    /// Reads every page, several at a time. A workspace that none shows is not thereby gone.
+    /// Reads every page, several at a time. A workspace that no page shows may still exist.
     /// Stops early if the organization turns out to have more pages than `worth`.
     pub(super) async fn list(&self, client: &Client, worth: usize) -> Result<Listed, Error> {
         let (mut next, mut counts) = (Some(1), BTreeSet::new());
@@ -51,7 +90,7 @@ impl Poller {
                 break;
             }
             let pages = stream::iter(first..=last).map(|number| self.read_page(client, number));
-            let mut pages = pages.buffered((last as usize).div_ceil(TURNS).min(AT_ONCE));
+            let mut pages = pages.buffered((last as usize).div_ceil(BATCHES).min(AT_ONCE));
             while let Some(following) = pages.next().await {
                 let (following, count) = following?;
                 next = following.filter(|following| *following > last);
@@ -74,15 +113,8 @@ impl Poller {
         let asked = Instant::now();
         let outcome = self.source.one(client, id).await;
         match &outcome {
-            Err(error) if error.is_transient() => self.note_failure([id.to_owned()], error),
-            _ => self.table().record(
-                id,
-                Reading {
-                    asked,
-                    outcome: outcome.clone(),
-                },
-                reader,
-            ),
+            Err(error) if error.is_transient() => self.record_failure([id.to_owned()], error),
+            _ => self.table().record(id, asked, outcome.clone(), reader),
         }
         outcome
     }
@@ -95,27 +127,27 @@ impl Poller {
             *began = Some(Instant::now());
             let listed = self.list(client, by_id.len()).await;
             drop(began);
-            // One that slipped between two pages can wait for one more listing.
+            // A workspace that moved between two pages can wait for the next listing.
             let since = match listed {
                 Ok(Listed::Shifting) => now.checked_sub(self.interval * 3 / 2).unwrap_or(lately),
                 _ => lately,
             };
-            // So can one that we have written to meanwhile. One that was missing before would be
-            // in the list if it were back.
+            // So can one that was written meanwhile. One that was missing before needs no read,
+            // because it would be in the list if it were back.
             let is_due = |entry: &Entry| entry.written < Some(now) && !entry.is_missing();
             by_id = self.table().unread(since, is_due);
             if let Err(error) = listed
                 && !error.is_not_found()
             {
                 tracing::warn!(organization = self.organization, %error, "cannot list workspaces");
-                return self.note_failure(by_id, &error);
+                return self.record_failure(by_id, &error);
             }
         }
         let read = |id: String| async move { _ = self.read(client, &id, None).await };
         stream::iter(by_id).for_each_concurrent(AT_ONCE, read).await;
     }
 
-    /// Only those `followed` before the round: a newer one may well show in the next.
+    /// Reads only the runs that were `followed` before the round. A newer one may be current by the next.
     async fn poll_hidden_runs(&self, client: &Client, followed: &BTreeSet<(String, String)>) {
         let hidden = &self.table().hidden_runs() & followed;
         let read = |(workspace, id): (String, String)| async move {
@@ -148,20 +180,13 @@ impl Poller {
             if keep_all {
                 table.entries.entry(id.clone()).or_default();
             }
-            table.record(
-                &id,
-                Reading {
-                    asked,
-                    outcome: Ok(snapshot),
-                },
-                None,
-            );
+            table.record(&id, asked, Ok(snapshot), None);
         }
         Ok((page.next, page.count))
     }
 
-    /// One failed round is not an outage: a reading stands until it is two intervals old.
-    fn note_failure(&self, ids: impl IntoIterator<Item = String>, error: &Error) {
+    /// One failed round is not an outage: a reading stays valid until it is two intervals old.
+    fn record_failure(&self, ids: impl IntoIterator<Item = String>, error: &Error) {
         let (asked, recent) = (Instant::now(), ago(self.interval * 2));
         let mut table = self.table();
         for id in ids {
@@ -170,20 +195,13 @@ impl Poller {
                 .get(&id)
                 .and_then(|entry| entry.reading.as_ref());
             if reading.is_some_and(|reading| reading.outcome.is_err() || reading.asked < recent) {
-                table.record(
-                    &id,
-                    Reading {
-                        asked,
-                        outcome: Err(error.clone()),
-                    },
-                    None,
-                );
+                table.record(&id, asked, Err(error.clone()), None);
             }
         }
     }
 
-    /// Drops what was kept for subscribers that never came. False once there is nothing to poll.
-    fn tidy(&self) -> bool {
+    /// Drops old entries that have no subscriber. Returns false once there is nothing to poll.
+    fn prune(&self) -> bool {
         let recent = ago(self.interval * 3);
         let mut table = self.table();
         table
@@ -192,4 +210,9 @@ impl Poller {
         table.polling = !table.entries.is_empty();
         table.polling
     }
+}
+
+pub(super) fn ago(duration: Duration) -> Instant {
+    let now = Instant::now();
+    now.checked_sub(duration).unwrap_or(now)
 }

@@ -8,13 +8,13 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::metrics::METRICS;
 
-/// Who goes first when the budget is short.
+/// The order in which waiting requests are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
     /// Deletions, and whatever a person asked for.
@@ -66,7 +66,7 @@ impl Budget {
         let began = Instant::now();
         loop {
             let (grant, granted) = oneshot::channel();
-            self.state().lanes[priority as usize].push_back(grant);
+            self.state.lock().lanes[priority as usize].push_back(grant);
             self.hand_out();
             if let Ok(slot) = granted.await {
                 METRICS.hcp_waited(priority.as_str(), began.elapsed());
@@ -77,14 +77,14 @@ impl Budget {
 
     /// Takes a slot only if that leaves `reserve` more free.
     pub fn try_acquire(self: &Arc<Self>, reserve: usize) -> Option<Slot> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         (state.free() > reserve).then(|| self.take(&mut state))
     }
 
-    /// Hands out nothing for a while, because the server said so.
+    /// Hands out no slot for this long. The server asks for that with a 429.
     pub fn pause(self: &Arc<Self>, duration: Duration) {
         let until = Instant::now() + duration;
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.paused_until = state.paused_until.max(Some(until));
         let budget = Arc::clone(self);
         tokio::spawn(async move {
@@ -95,12 +95,12 @@ impl Budget {
 
     /// Follows the limit that the server announces.
     pub fn set_limit(self: &Arc<Self>, limit: usize) {
-        self.state().limit = limit.max(1);
+        self.state.lock().limit = limit.max(1);
         self.hand_out();
     }
 
     fn hand_out(self: &Arc<Self>) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         while state.free() > 0 {
             let Some(waiter) = state.next_waiter() else {
                 return;
@@ -117,18 +117,14 @@ impl Budget {
         tokio::spawn(async move {
             let _ = tokio::time::timeout(LONGEST_TRANSIT, reply).await;
             sleep(budget.window).await;
-            budget.state().taken -= 1;
+            budget.state.lock().taken -= 1;
             budget.hand_out();
         });
         Slot { _replied: replied }
     }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock()
-    }
 }
 
-/// A request unanswered for this long has arrived or never will: it must not starve the rest.
+/// A request unanswered for this long has arrived or never will, so its slot is freed.
 /// On a busy machine, or after a lost packet, one can take several seconds to arrive.
 const LONGEST_TRANSIT: Duration = Duration::from_secs(10);
 
@@ -212,12 +208,12 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_server_that_stalls_wakes_to_no_more_than_the_limit() {
-        let (budget, wakes) = (Budget::new(30, SECOND), Instant::now() + 8 * SECOND);
+    async fn a_server_that_resumes_after_a_stall_gets_no_more_than_the_limit() {
+        let (budget, resumes) = (Budget::new(30, SECOND), Instant::now() + 8 * SECOND);
         let queued = join_all((0..60).map(async |_| {
             let _slot = budget.acquire(Priority::Poll).await;
-            sleep_until(wakes).await;
-            Instant::now() < wakes + SECOND
+            sleep_until(resumes).await;
+            Instant::now() < resumes + SECOND
         }));
         assert_eq!(queued.await.into_iter().filter(|soon| *soon).count(), 30);
     }

@@ -6,11 +6,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::{Run, run};
-use crate::kinds::workspace::client::{
-    Client, Error, Identifier, Included, Request, Resource, null_as_default,
-};
+use crate::hcp::client::{Client, Error, Identifier, Included, Request, Resource, null_as_default};
 
-/// A workspace at the moment it was read. Two that are equal need no second look.
+/// A workspace at the moment it was read. The poller compares snapshots to find changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Snapshot {
     /// Its id.
@@ -96,10 +94,10 @@ pub struct Permissions {
 /// What a server says of a workspace's state.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum CurrentState {
-    /// Nothing.
+    /// The reply does not say.
     #[default]
     Unknown,
-    /// None was ever written.
+    /// No state was ever written.
     Absent,
     /// This is the latest version.
     Version(StateVersion),
@@ -130,8 +128,8 @@ pub struct Assessment {
 }
 
 impl Snapshot {
-    /// Joins a workspace with what was sideloaded. `None` if its current run is missing there:
-    /// that must not pass for having none.
+    /// Joins a workspace with what was sideloaded. Returns `None` if its current run was not
+    /// sideloaded, so that this is not mistaken for having no run.
     pub fn join(resource: Resource<Attributes>, included: &Included) -> Option<Self> {
         let current_run = match resource.related("current-run") {
             Some(run) => Some(included.get::<run::Attributes>(&run)?.into()),
@@ -176,7 +174,7 @@ impl Snapshot {
         }
     }
 
-    /// Whether the server shows that it counts resources: some always say 0.
+    /// Whether the server shows that it counts resources. Some servers always report 0.
     pub fn is_counted(&self) -> bool {
         self.attributes
             .resource_count
@@ -275,7 +273,7 @@ fn sideloaded<A: DeserializeOwned>(included: &Included, target: &Identifier) -> 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kinds::workspace::client::Document;
+    use crate::hcp::client::Document;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
@@ -352,7 +350,7 @@ mod tests {
     }
 
     #[test]
-    fn a_current_run_that_was_not_sideloaded_does_not_pass_for_none() {
+    fn a_current_run_that_was_not_sideloaded_is_not_mistaken_for_none() {
         let text = r#"{"data": {"id": "ws-1", "attributes": {"name": "a", "tag-names": null},
             "relationships": {"current-run": {"data": {"id": "run-1", "type": "runs"}}}}}"#;
         let reply: Document<Resource<Attributes>> = serde_json::from_str(text).unwrap();

@@ -1,4 +1,4 @@
-//! Flags and environment variables that say which server to use, and how.
+//! The flags and environment variables that choose the server and the objects to serve.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::builder::{BoolishValueParser, TypedValueParser};
+use kube::api::ObjectMeta;
 use reqwest::{Certificate, Url};
 
 use super::client::Server;
-use super::foreign_flags::ForeignFlags;
+use crate::api::hcp::{PAUSED, TAKE_OVER};
+use crate::files;
 
 /// How to reach HCP Terraform or Terraform Enterprise. `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`
 /// apply too.
@@ -25,11 +27,11 @@ pub struct Options {
     #[arg(long, env = "TFE_HOSTNAME", value_name = "HOST")]
     pub tfe_hostname: Option<String>,
 
-    /// PEM file of certificate authorities to trust beside the system's
+    /// PEM file of certificate authorities to trust in addition to the system's
     #[arg(long, env = "TFE_CA_FILE", value_name = "FILE")]
     pub tfe_ca_file: Option<PathBuf>,
 
-    /// Accept any certificate, which exposes tokens to whoever is on the path
+    /// Accept any certificate. Anyone on the network path can then read the tokens
     #[arg(long, env = "TFC_TLS_SKIP_VERIFY", value_parser = switch)]
     pub tfe_skip_tls_verify: bool,
 
@@ -37,7 +39,7 @@ pub struct Options {
     #[arg(long, default_value = "30s", value_name = "DURATION", value_parser = period)]
     pub tfe_request_timeout: Duration,
 
-    /// Requests per second for each token, to leave room for its other users [default: the server's limit]
+    /// Requests per second for each token. Lower it to leave room for the token's other users [default: the server's limit]
     #[arg(long, value_name = "COUNT")]
     pub tfe_rate_limit: Option<NonZeroUsize>,
 
@@ -45,21 +47,28 @@ pub struct Options {
     #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = period)]
     pub poll_interval: Duration,
 
-    /// How often to check what polling cannot see, such as variables and team access
-    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = period)]
-    pub workspace_sync_period: Duration,
-
-    /// Serve only the Workspaces that are paused for HashiCorp's operator and annotated runwarden.io/take-over
+    /// Serve only the objects that are paused for HashiCorp's operator and annotated runwarden.io/take-over
     #[arg(long)]
     pub beside_hcp_operator: bool,
-
-    #[command(flatten)]
-    pub(super) foreign: ForeignFlags,
 }
 
 impl Options {
+    /// Whether this operator serves an object of one of HashiCorp's kinds.
+    ///
+    /// A paused object is served only if it is also annotated `take-over`. Any other object is
+    /// served unless HashiCorp's operator runs beside this one.
+    pub fn serves(&self, object: &ObjectMeta) -> bool {
+        let annotation = |key| object.annotations.as_ref()?.get(key);
+        let is_set = |key| annotation(key).is_some_and(|value| value == "true");
+        if is_set(PAUSED) {
+            is_set(TAKE_OVER)
+        } else {
+            !self.beside_hcp_operator
+        }
+    }
+
     /// Checks the options and prepares the connection pool.
-    pub fn server(&self) -> anyhow::Result<Server> {
+    pub(super) fn server(&self) -> anyhow::Result<Server> {
         let address = address(self.tfe_address.as_deref(), self.tfe_hostname.as_deref())?;
         let mut http = crate::http::builder()
             .connect_timeout(self.tfe_request_timeout / 3)
@@ -74,7 +83,7 @@ impl Options {
                 .build()
                 .context("cannot set up TLS for HCP Terraform")?,
             timeout: self.tfe_request_timeout,
-            rate_cap: self.tfe_rate_limit.map(NonZeroUsize::get),
+            rate_cap: self.tfe_rate_limit.map_or(usize::MAX, NonZeroUsize::get),
         })
     }
 
@@ -84,7 +93,8 @@ impl Options {
         };
         let context = || format!("cannot use {} as --tfe-ca-file", path.display());
         let pem = std::fs::read(path).with_context(context)?;
-        let found = Certificate::from_pem_bundle(without_bom(&pem)).with_context(context)?;
+        let pem = files::text(&pem).unwrap_or_else(|lossy| lossy);
+        let found = Certificate::from_pem_bundle(pem.as_bytes()).with_context(context)?;
         ensure!(
             !found.is_empty(),
             "{}: it holds no PEM certificate",
@@ -92,11 +102,6 @@ impl Options {
         );
         Ok(found)
     }
-}
-
-/// Windows tools begin a text file with a mark that is no part of its content.
-pub(super) fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 fn address(url: Option<&str>, hostname: Option<&str>) -> anyhow::Result<Url> {
@@ -119,16 +124,17 @@ fn address(url: Option<&str>, hostname: Option<&str>) -> anyhow::Result<Url> {
     };
     ensure!(
         url.username().is_empty() && url.password().is_none(),
-        "{source} must not hold credentials: each Workspace names the Secret with its token"
+        "{source} must not hold credentials: each object names the Secret with its token"
     );
-    // Other clients put /api/v2 in place of any path, so addresses that carry one are in use.
+    // Other clients replace any path with /api/v2, so people do give addresses that have one.
     url.set_path("");
     url.set_query(None);
     url.set_fragment(None);
     Ok(url)
 }
 
-fn period(text: &str) -> Result<Duration, String> {
+/// Parses the value of a flag such as `--poll-interval` or `--workspace-sync-period`.
+pub fn period(text: &str) -> Result<Duration, String> {
     let duration = text
         .parse::<jiff::SignedDuration>()
         .ok()
@@ -142,7 +148,7 @@ fn period(text: &str) -> Result<Duration, String> {
         })
 }
 
-/// Charts render an unset value as an empty variable.
+/// Parses a boolean. Empty means false, because charts render an unset value as an empty variable.
 fn switch(text: &str) -> Result<bool, String> {
     let parsed =
         BoolishValueParser::new().parse_ref(&clap::Command::default(), None, text.as_ref());

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use reqwest::{Method, Url};
 use serde_json::Value;
 
-/// A request to a path under `/api/v2/`. Segments are escaped, so names need no care.
+/// A request to a path under `/api/v2/`. Segments are escaped, so a name may hold any character.
 #[derive(Clone)]
 pub struct Request {
     pub(super) method: Method,

@@ -1,4 +1,4 @@
-//! Reads bodies within a bound, and fetches logs and plans from blob storage without the token.
+//! Reads bodies up to a size limit, and fetches logs and plans from blob storage without the token.
 
 use std::io::{self, Read};
 
@@ -6,7 +6,7 @@ use reqwest::header::LOCATION;
 use reqwest::{Response, StatusCode, Url};
 use tokio::sync::mpsc;
 
-use super::{Client, Error, Failure, Request};
+use super::{Error, Failure, Server};
 
 /// A body that is still arriving from a signed URL.
 pub struct Download {
@@ -15,79 +15,61 @@ pub struct Download {
     seen: usize,
 }
 
-impl Client {
-    /// Starts to fetch a signed URL. The URL is a secret, so errors say `what` in its place.
-    pub async fn download(&self, what: &'static str, url: &str) -> Result<Download, Error> {
+impl Download {
+    /// Starts to fetch a signed URL, and follows its redirects.
+    pub(super) async fn start(
+        server: &Server,
+        what: &'static str,
+        url: &str,
+    ) -> Result<Self, Error> {
         let fail = |failure| failed(what, failure);
-        let mut url = self.blob_url(&self.server.address, url).map_err(fail)?;
+        let resolve = |base: &Url, text: &str| {
+            (base.join(text).ok())
+                .filter(|url| url.scheme() == "https" || url.scheme() == server.address.scheme())
+                .ok_or_else(|| {
+                    fail(Failure::Malformed(
+                        "the download's address is not HTTPS".into(),
+                    ))
+                })
+        };
+        let mut url = resolve(&server.address, url)?;
         for _ in 0..MOST_REDIRECTS {
-            let request = self.server.http.get(url.clone());
-            let sent = request
-                .timeout(self.server.timeout * SLOWER_THAN_API)
-                .send()
-                .await;
-            let response = sent.map_err(|error| fail(error.into()))?;
+            let request = server.http.get(url.clone());
+            let sent = request.timeout(server.timeout * SLOWER_THAN_API).send();
+            let response = sent.await.map_err(|error| fail(error.into()))?;
             match location(&response) {
-                Some(next) => url = self.blob_url(&url, next).map_err(fail)?,
-                None if response.status().is_success() => {
-                    return Ok(Download {
-                        response,
-                        what,
-                        seen: 0,
-                    });
-                }
+                Some(next) => url = resolve(&url, next)?,
+                None if response.status().is_success() => return Ok(Self::new(response, what)),
                 None => return Err(fail(Failure::from_reply(response.status().as_u16(), &[]))),
             }
         }
         Err(fail(Failure::Malformed("too many redirects".into())))
     }
 
-    /// Sends a request that answers with a file, or a redirect to one. `None` if it is not ready.
-    pub async fn follow(
-        &self,
+    /// The file that a reply of the API holds or redirects to.
+    pub(super) async fn from_reply(
+        server: &Server,
         what: &'static str,
-        request: Request,
-    ) -> Result<Option<Download>, Error> {
-        let response = self.exchange(&request).await?;
+        response: Response,
+    ) -> Result<Self, Error> {
         match location(&response) {
-            Some(url) => self.download(what, url).await.map(Some),
-            None if response.status() == StatusCode::NO_CONTENT => Ok(None),
-            None => Ok(Some(Download {
-                response,
-                what,
-                seen: 0,
-            })),
+            Some(url) => Self::start(server, what, url).await,
+            None if response.status() == StatusCode::NO_CONTENT => {
+                Err(failed(what, Failure::NoReply("it is not ready".into())))
+            }
+            None => Ok(Self::new(response, what)),
         }
     }
 
-    /// The same, where a file that is not ready is an error.
-    pub async fn follow_ready(
-        &self,
-        what: &'static str,
-        request: Request,
-    ) -> Result<Download, Error> {
-        let unready = || failed(what, Failure::NoReply("it is not ready".into()));
-        self.follow(what, request).await?.ok_or_else(unready)
-    }
-
-    /// Whether the file that `request` would redirect to is offered to this token, without fetching it.
-    pub async fn offers(&self, request: Request) -> Result<bool, Error> {
-        match self.exchange(&request).await {
-            Ok(response) => Ok(response.status() != StatusCode::NO_CONTENT),
-            Err(error) if matches!(error.status(), Some(403 | 404)) => Ok(false),
-            Err(error) => Err(error),
+    fn new(response: Response, what: &'static str) -> Self {
+        let seen = 0;
+        Self {
+            response,
+            what,
+            seen,
         }
     }
 
-    fn blob_url(&self, base: &Url, text: &str) -> Result<Url, Failure> {
-        base.join(text)
-            .ok()
-            .filter(|url| url.scheme() == "https" || url.scheme() == self.server.address.scheme())
-            .ok_or_else(|| Failure::Malformed("the download's address is not HTTPS".into()))
-    }
-}
-
-impl Download {
     /// The last `keep` bytes, or fewer.
     pub async fn tail(mut self, keep: usize) -> Result<Vec<u8>, Error> {
         let mut tail = Vec::new();
@@ -100,7 +82,7 @@ impl Download {
         Ok(tail.split_off(tail.len().saturating_sub(keep)))
     }
 
-    /// Streams the body through `parse`, off the async threads, never holding all of it.
+    /// Streams the body through `parse` on a blocking thread, so the whole body is never in memory.
     pub async fn parse<T: Send + 'static>(
         mut self,
         parse: impl FnOnce(&mut dyn Read) -> serde_json::Result<T> + Send + 'static,
@@ -163,10 +145,7 @@ fn within(limit: usize, length: usize) -> Result<(), Failure> {
 }
 
 fn failed(what: &str, failure: Failure) -> Error {
-    Error {
-        request: format!("downloading {what}"),
-        failure,
-    }
+    Error::new(format!("downloading {what}"), failure)
 }
 
 fn location(response: &Response) -> Option<&str> {

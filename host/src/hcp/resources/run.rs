@@ -6,18 +6,18 @@ use jiff::Timestamp;
 use runwarden_sdk::{Operation, Phase};
 use serde::Deserialize;
 
-use crate::kinds::workspace::client::{Client, Error, Request, Resource, null_as_default};
+use crate::hcp::client::{Client, Error, Request, Resource, null_as_default};
 
 /// One run, at the moment it was read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Run {
     /// Its id.
     pub id: String,
-    /// The API's own word for how far it has come.
+    /// Its status in the API, such as `cost_estimating`.
     pub status: String,
-    /// What that word means.
+    /// The phase that the status belongs to.
     pub phase: Phase,
-    /// What it sets out to do.
+    /// Whether it applies, destroys or refreshes.
     pub operation: Operation,
     /// Whether it can never be applied.
     pub plan_only: bool,
@@ -29,13 +29,13 @@ pub struct Run {
     pub killed: bool,
     /// Whether a VCS push, a run trigger or a schedule started it.
     pub automatic: bool,
-    /// Whether it applies with nobody's confirmation.
+    /// Whether it applies without a confirmation.
     pub auto_apply: bool,
     /// Whether its apply began.
     pub began_applying: bool,
     /// The resources or actions that it is limited to.
     pub targets: Vec<String>,
-    /// The first line of its message, which carries the nonce of a run of ours.
+    /// The first line of its message, which has the nonce if the operator started the run.
     pub message: String,
     /// When it was created.
     pub created_at: Option<Timestamp>,
@@ -183,7 +183,7 @@ impl Attributes {
     }
 }
 
-/// A status that is not listed here is unfinished: the API adds new ones.
+/// The phase of a run with this status. The API adds statuses, so an unknown one counts as unfinished.
 pub fn phase(status: &str, confirmable: bool) -> Phase {
     match status {
         "applied" | "planned_and_finished" => Phase::Succeeded,

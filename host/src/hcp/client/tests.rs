@@ -1,9 +1,12 @@
 //! The client against single scripted exchanges on loopback.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
+use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -30,7 +33,7 @@ async fn serve(reply: fn(usize) -> axum::response::Response) -> (Client, Seen) {
         address,
         http,
         timeout: Duration::from_secs(60),
-        rate_cap: None,
+        rate_cap: usize::MAX,
     };
     (Client::new(Arc::new(server), "token").unwrap(), seen)
 }

@@ -1,17 +1,18 @@
-//! The one comparison behind every attachment: what the spec wants against what the server has.
+//! Compares the attachments that a spec wants with those that the server has. It sends no request.
 
 use std::collections::BTreeMap;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use super::names::Catalog;
-use crate::api::workspace::Reference;
-use crate::lifecycle::digest;
+use crate::api::hcp::Reference;
+use crate::hcp::client::Entry;
+use crate::hcp::names::Catalog;
+use crate::lifecycle::{Condition, digest};
 
-/// One thing that the spec asks for. It may hold a secret, so it cannot be printed.
+/// One attachment that the spec asks for. It may hold a secret, so it cannot be printed.
 #[derive(Clone, Default)]
 pub struct Wanted {
-    /// What it is matched by. For a link, the id of its target once that has been looked up.
+    /// The key that matches it with a [`Found`]. For a link, it is the target's id, once looked up.
     pub key: String,
     /// Its name in messages.
     pub label: String,
@@ -21,24 +22,24 @@ pub struct Wanted {
     pub target: Option<(Catalog, Reference)>,
     /// Email addresses, whose users' ids become the attribute `users`.
     pub members: Vec<String>,
-    /// Changes with anything that the spec says of it.
+    /// A digest of all that the spec says about it.
     pub digest: String,
     /// Whether a value or a name in it could not be found. Then it is left as it is.
     pub unresolved: bool,
 }
 
-/// One thing that the workspace has.
+/// One attachment that the server has.
 #[derive(Clone, Default, Hash)]
 pub struct Found {
-    /// What it is matched by.
+    /// The key that matches it with a [`Wanted`].
     pub key: String,
     /// Its name in messages.
     pub label: String,
-    /// What it is updated and removed by.
+    /// The id for updating or removing it.
     pub id: String,
     /// The attributes that the server shows. One that is not here is not compared.
     pub attributes: Map<String, Value>,
-    /// The server's mark of its last edit, if it keeps one.
+    /// The id of its last edit, if the server keeps one.
     pub version: String,
     /// Whether a part of it is write-only, so that only a [`Receipt`] can say what it holds.
     pub opaque: bool,
@@ -46,19 +47,23 @@ pub struct Found {
     pub fixed: Option<&'static str>,
 }
 
-/// What was last written, or last seen to be right.
+/// The record of an attachment as it was last written, or last seen to match the spec.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Receipt {
+    /// See [`Wanted::label`].
     pub label: String,
+    /// See [`Found::id`].
     pub id: String,
+    /// See [`Found::version`].
     pub version: String,
+    /// See [`Wanted::digest`].
     pub digest: String,
 }
 
 /// Receipts by key.
 pub type Receipts = BTreeMap<String, Receipt>;
 
-/// What is removed, of the things that the spec does not list.
+/// Which attachments are removed when the spec does not list them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pruning {
     /// All, whoever made them.
@@ -67,7 +72,7 @@ pub enum Pruning {
     Recorded,
     /// All if the spec lists any, and otherwise none.
     IfAnyWanted,
-    /// The workspace has room for one, so writing another already displaces it.
+    /// All if the spec lists none. There is room for only one, so writing a new one replaces the old.
     IfNoneWanted,
     /// None.
     Never,
@@ -75,76 +80,81 @@ pub enum Pruning {
 
 /// One change.
 pub enum Step {
+    /// Create it.
     Create(Wanted),
+    /// Update it in place.
     Update(Found, Wanted),
     /// Remove it and create it anew.
     Replace(Found, Wanted),
+    /// Remove it.
     Remove(Found),
 }
 
-/// The way from what there is to what is wanted.
+/// The steps that make the server match the spec.
 #[derive(Default)]
 pub struct Plan {
-    /// In order. Empty if the workspace is in step.
+    /// In order. Empty if the server already matches.
     pub steps: Vec<Step>,
-    /// What would be removed too, were nothing unresolved.
+    /// The attachments that stay only because something is unresolved.
     pub spared: Vec<Found>,
-    /// The receipts that hold before the first step.
+    /// The receipts that are valid before the first step.
     pub receipts: Receipts,
+    /// Why a name could not be looked up.
+    pub unresolved: Option<Condition>,
 }
 
-/// Compares. Removals come last, unless the workspace would have more than `room` meanwhile.
+/// Plans the steps. Removals come last, unless that would exceed `capacity` for a moment.
 pub fn plan(
     wanted: &[Wanted],
     found: &[Found],
     receipts: &Receipts,
     pruning: Pruning,
-    room: usize,
+    capacity: usize,
 ) -> Plan {
     let mut plan = Plan::default();
-    let mut strays: Vec<&Found> = found.iter().collect();
+    let mut unlisted: Vec<&Found> = found.iter().collect();
     // Two entries can name one thing, by id and by name or in another case.
     let distinct: BTreeMap<_, _> = wanted.iter().map(|one| (&one.key, one)).collect();
     for (key, wanted) in distinct {
         let receipt = receipts.get(key);
-        let twin = (0..strays.len())
-            .filter(|index| strays[*index].key == *key)
-            .min_by_key(|index| !strays[*index].satisfies(wanted, receipt))
-            .map(|index| strays.remove(index));
-        let Some(twin) = twin else {
+        let existing = (0..unlisted.len())
+            .filter(|index| unlisted[*index].key == *key)
+            .min_by_key(|index| !unlisted[*index].satisfies(wanted, receipt))
+            .map(|index| unlisted.remove(index));
+        let Some(existing) = existing else {
             if !wanted.unresolved {
                 plan.steps.push(Step::Create(wanted.clone()));
             }
             continue;
         };
-        if !wanted.unresolved && twin.satisfies(wanted, receipt) {
-            let receipt = wanted.receipt(&twin.id, &twin.version);
+        if !wanted.unresolved && existing.satisfies(wanted, receipt) {
+            let receipt = wanted.receipt(&existing.id, &existing.version);
             plan.receipts.insert(key.clone(), receipt);
             continue;
         }
         plan.carry_over(receipts, key);
         if !wanted.unresolved {
-            plan.steps.push(twin.change_to(wanted));
+            plan.steps.push(existing.change_to(wanted));
         }
     }
 
-    strays.retain(|stray| pruning.covers(wanted, receipts.contains_key(&stray.key)));
-    for stray in &strays {
-        plan.carry_over(receipts, &stray.key);
+    unlisted.retain(|extra| pruning.covers(wanted, receipts.contains_key(&extra.key)));
+    for extra in &unlisted {
+        plan.carry_over(receipts, &extra.key);
     }
-    let strays = strays.into_iter().cloned();
+    let unlisted = unlisted.into_iter().cloned();
     if wanted.iter().any(|one| one.unresolved) {
-        plan.spared.extend(strays);
+        plan.spared.extend(unlisted);
         return plan;
     }
     let is_create = |step: &&Step| matches!(step, Step::Create(_));
-    let crowded = found.len() + plan.steps.iter().filter(is_create).count() > room;
-    let at = if crowded { 0 } else { plan.steps.len() };
-    plan.steps.splice(at..at, strays.map(Step::Remove));
+    let is_full = found.len() + plan.steps.iter().filter(is_create).count() > capacity;
+    let at = if is_full { 0 } else { plan.steps.len() };
+    plan.steps.splice(at..at, unlisted.map(Step::Remove));
     plan
 }
 
-/// Changes with anything that the spec says of these. `None` if there are none.
+/// A digest of all that the spec says about these attachments. `None` if there are none.
 pub fn fingerprint(wanted: &[Wanted]) -> Option<String> {
     let mut all = digest(wanted.iter().map(|one| &one.digest));
     all.truncate(16);
@@ -152,7 +162,7 @@ pub fn fingerprint(wanted: &[Wanted]) -> Option<String> {
 }
 
 impl Wanted {
-    /// Something with a name of its own. `salt` keeps its digest from giving a secret away.
+    /// An attachment with a name of its own. `salt` stops anyone guessing a secret from the digest.
     pub fn named(key: String, label: &str, attributes: Value, salt: &str) -> Self {
         Self {
             digest: digest([salt, &key, &attributes.to_string()]),
@@ -175,7 +185,12 @@ impl Wanted {
         }
     }
 
-    /// The proof that the thing with this id, at this version, holds what is wanted.
+    /// The body of a request that writes it as a resource of this type.
+    pub fn body(&self, kind: &str) -> Value {
+        json!({"data": {"type": kind, "attributes": self.attributes}})
+    }
+
+    /// The record that the attachment with this id, at this version, holds what is wanted.
     pub fn receipt(&self, id: &str, version: &str) -> Receipt {
         Receipt {
             label: self.label.clone(),
@@ -187,7 +202,29 @@ impl Wanted {
 }
 
 impl Found {
-    /// Something that is no more than its id.
+    /// An attachment that is a resource with attributes of its own.
+    pub fn resource(entry: Entry, key: String, label: String) -> Self {
+        Self {
+            key,
+            label,
+            version: entry.text("version-id").to_owned(),
+            id: entry.id,
+            attributes: entry.attributes.unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
+    /// A resource whose key is the target of one of its relationships, such as `team`.
+    pub fn keyed_by(entry: Entry, relationship: &str) -> Option<Self> {
+        let target = entry.related_id(relationship)?;
+        let label = match entry.text(&format!("{relationship}-name")) {
+            "" => target.clone(),
+            name => name.to_owned(),
+        };
+        Some(Self::resource(entry, target, label))
+    }
+
+    /// An attachment that is only a link to something with this id.
     pub fn link(id: &str, label: &str) -> Self {
         Self {
             key: id.to_owned(),
@@ -197,21 +234,21 @@ impl Found {
         }
     }
 
-    /// Says that the server keeps this attribute to itself.
+    /// Marks an attribute as write-only.
     pub fn hide(&mut self, attribute: &str) {
         self.attributes.remove(attribute);
         self.opaque = true;
     }
 
     fn satisfies(&self, wanted: &Wanted, receipt: Option<&Receipt>) -> bool {
-        let vouched = || receipt == Some(&wanted.receipt(&self.id, &self.version));
+        let has_receipt = || receipt == Some(&wanted.receipt(&self.id, &self.version));
         let mut names = wanted.attributes.keys();
-        names.all(|name| self.agrees_on(name, wanted)) && (!self.opaque || vouched())
+        names.all(|name| self.agrees_on(name, wanted)) && (!self.opaque || has_receipt())
     }
 
     fn agrees_on(&self, name: &str, wanted: &Wanted) -> bool {
         match (self.attributes.get(name), wanted.attributes.get(name)) {
-            (Some(found), Some(wanted)) => meaning(found) == meaning(wanted),
+            (Some(found), Some(wanted)) => normalized(found) == normalized(wanted),
             _ => true,
         }
     }
@@ -249,7 +286,7 @@ impl Step {
         }
     }
 
-    /// What it does, as an order and as a report.
+    /// Its verb, in the infinitive and in the past tense.
     pub fn verbs(&self) -> (&'static str, &'static str) {
         match self {
             Self::Create(_) => ("add", "added"),
@@ -271,7 +308,7 @@ impl Plan {
 }
 
 /// The server sends `null` for what is empty, and keeps no order in lists.
-fn meaning(value: &Value) -> Value {
+fn normalized(value: &Value) -> Value {
     match value {
         Value::String(text) if text.is_empty() => Value::Null,
         Value::Array(items) if items.is_empty() => Value::Null,
@@ -287,8 +324,6 @@ fn meaning(value: &Value) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn wanted(key: &str, attributes: Value) -> Wanted {
@@ -323,7 +358,7 @@ mod tests {
     }
 
     #[test]
-    fn a_write_only_value_is_rewritten_unless_a_receipt_vouches_for_both_sides() {
+    fn a_write_only_value_is_rewritten_unless_a_receipt_matches_both_sides() {
         let spec = [wanted("x", json!({"value": "old"}))];
         let mut remote = [found("x", json!({"value": null}))];
         remote[0].hide("value");

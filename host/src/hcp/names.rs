@@ -1,4 +1,4 @@
-//! Turns names into ids. Answers are shared by all objects with one token and organization.
+//! Looks up ids by name. All objects with one token and organization share the results.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,16 +6,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::features::{Entry, flag, text};
-use super::survey::refusal;
-use crate::api::workspace::Reference;
+use super::client::{Client, Entry, Error, Request};
+use crate::api::hcp::Reference;
 use crate::cluster::Cause;
-use crate::kinds::workspace::client::{Error, Request};
-use crate::kinds::workspace::session::Session;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason};
 
-/// What a name in a spec can stand for.
+/// The type of thing that a name in a spec refers to.
+#[expect(missing_docs, reason = "named as in the API")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Catalog {
     AgentPools,
@@ -31,55 +29,73 @@ pub enum Catalog {
 /// One thing in the organization.
 #[derive(Clone, Debug)]
 pub struct Named {
+    /// Its id.
     pub id: String,
+    /// Its name, or a member's email address.
     pub name: String,
     /// Whether it is a variable set that applies everywhere, and so is never attached.
     pub global: bool,
 }
 
-/// The answers that the server has given.
-#[derive(Default)]
-pub struct Names(Mutex<Answers>);
+/// Looks up names in one organization with one token, and caches the results.
+pub struct Names {
+    client: Client,
+    organization: String,
+    poll_interval: Duration,
+    cache: Mutex<Cache>,
+}
 
-/// Looks names up for one pass.
+/// Looks up names for one reconcile.
 #[derive(Clone, Copy)]
 pub struct Lookup<'a> {
-    session: &'a Session,
+    names: &'a Names,
     began: Instant,
-    /// How old an answer may be that has the name.
+    period: Duration,
+    /// How old a cached result may be if it has the name.
     hits: Duration,
-    /// How old any other may be.
+    /// How old any other cached result may be.
     misses: Duration,
 }
 
-impl<'a> Lookup<'a> {
-    /// For a pass with this cause. Whoever edits an object may just have made what it names.
-    pub fn new(session: &'a Session, cause: Cause) -> Self {
-        let pace = &session.sync;
-        let (hits, misses) = match cause {
-            Cause::Edited => (pace.poll_interval, Duration::ZERO),
-            _ => (pace.period, pace.poll_interval),
-        };
+impl Names {
+    pub(super) fn new(client: Client, organization: &str, poll_interval: Duration) -> Self {
         Self {
-            session,
+            client,
+            organization: organization.to_owned(),
+            poll_interval,
+            cache: Mutex::default(),
+        }
+    }
+
+    /// For a reconcile with this cause. No result is older than `period`, the kind's sync period.
+    ///
+    /// Results are fresher after an edit, because the editor may have just created what it names.
+    pub fn lookup(&self, cause: Cause, period: Duration) -> Lookup<'_> {
+        let (hits, misses) = match cause {
+            Cause::Edited => (self.poll_interval, Duration::ZERO),
+            _ => (period, self.poll_interval),
+        };
+        Lookup {
+            names: self,
             began: Instant::now(),
+            period,
             hits,
             misses,
         }
     }
+}
 
-    /// The same for a pass that is about to write, and must not go by a name's former owner.
-    pub fn recent(self) -> Self {
-        Self {
-            hits: self.hits.min(self.session.sync.poll_interval),
-            ..self
-        }
+impl Lookup<'_> {
+    /// For use before a write, which must not go to something that used to have the name.
+    pub fn recent(mut self) -> Self {
+        self.hits = self.hits.min(self.names.poll_interval);
+        self
     }
 
-    /// What a reference stands for. Its name counts before its id.
+    /// Finds what a reference refers to. If it has both a name and an id, the name is used.
     pub async fn find(&self, catalog: Catalog, target: &Reference) -> Result<Named, Condition> {
         let label = target.name.as_deref().unwrap_or(target.label());
-        // Only a variable set has more to it than its id.
+        // An id needs no look-up, except that a variable set may be global.
         if target.name.is_none() && catalog != Catalog::VariableSets {
             return Ok(Named::new(label.to_owned(), label));
         }
@@ -88,19 +104,19 @@ impl<'a> Lookup<'a> {
             (_, Catalog::Members | Catalog::Workspaces) => one.name.eq_ignore_ascii_case(label),
             _ => one.name == label,
         };
-        let question = match catalog {
-            Catalog::Members => Question::Member(label.to_owned()),
-            Catalog::Workspaces => Question::Workspace(label.to_owned()),
-            _ => Question::List(catalog),
+        let query = match catalog {
+            Catalog::Members => Query::Member(label.to_owned()),
+            Catalog::Workspaces => Query::Workspace(label.to_owned()),
+            _ => Query::List(catalog),
         };
-        let shelf_life = |outcome: &Outcome| match outcome {
+        let max_age = |outcome: &Outcome| match outcome {
             Ok(all) if all.iter().any(|one| is_it(&one)) => self.hits,
             _ => self.misses,
         };
         let (_, noun, needs) = catalog.describe();
-        let all = self.ask(question, shelf_life).await;
-        let all = all.map_err(|error| refusal(&error, needs))?;
-        let (organization, label) = (&self.session.organization, printable(label, 100));
+        let all = self.cached_or_send(query, max_age).await;
+        let all = all.map_err(|error| error.condition_needing(needs))?;
+        let (organization, label) = (&self.names.organization, printable(label, 100));
         let message = match all.iter().filter(is_it).collect::<Vec<_>>()[..] {
             [one] => return Ok(one.clone()),
             [] => format!("This token sees no {noun} {label:?} in organization {organization}."),
@@ -111,43 +127,46 @@ impl<'a> Lookup<'a> {
 
     /// The organization's default project. Older Terraform Enterprise has none.
     pub async fn default_project(&self) -> Result<Option<String>, Error> {
-        self.fact(Question::DefaultProject).await
+        self.single_id(Query::DefaultProject).await
     }
 
     /// The team whose token this is, if it is a team's.
     pub async fn own_team(&self) -> Result<Option<String>, Error> {
-        self.fact(Question::OwnTeam).await
+        self.single_id(Query::OwnTeam).await
     }
 
-    async fn fact(&self, question: Question) -> Result<Option<String>, Error> {
-        let shelf_life = |outcome: &Outcome| match outcome {
-            Ok(_) => self.session.sync.period,
+    async fn single_id(&self, query: Query) -> Result<Option<String>, Error> {
+        let max_age = |outcome: &Outcome| match outcome {
+            Ok(_) => self.period,
             Err(_) => self.misses,
         };
-        let all = self.ask(question, shelf_life).await?;
+        let all = self.cached_or_send(query, max_age).await?;
         Ok(all.first().map(|one| one.id.clone()))
     }
 
-    /// Everyone with the same question waits for one request.
-    async fn ask(&self, question: Question, shelf_life: impl Fn(&Outcome) -> Duration) -> Outcome {
-        let shared = &self.session.sync;
-        let slot = shared.names.0.lock().slot(&question, shared.period);
-        let mut answer = slot.lock().await;
-        if let Some((asked, outcome)) = &*answer
-            && self.began.saturating_duration_since(*asked) <= shelf_life(outcome)
+    /// Concurrent callers with the same query share one request.
+    async fn cached_or_send(
+        &self,
+        query: Query,
+        max_age: impl Fn(&Outcome) -> Duration,
+    ) -> Outcome {
+        let slot = self.names.cache.lock().slot(&query, self.period);
+        let mut cached = slot.lock().await;
+        if let Some((asked, outcome)) = &*cached
+            && self.began.saturating_duration_since(*asked) <= max_age(outcome)
         {
             return outcome.clone();
         }
         let asked = Instant::now();
-        let outcome = question.send(self.session).await.map(Arc::from);
-        *answer = Some((asked, outcome.clone()));
+        let outcome = query.send(self.names).await.map(Arc::from);
+        *cached = Some((asked, outcome.clone()));
         outcome
     }
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Question {
-    /// A whole catalog: one listing serves a fleet.
+enum Query {
+    /// A whole catalog: one listing serves every object.
     List(Catalog),
     Member(String),
     Workspace(String),
@@ -159,27 +178,27 @@ type Outcome = Result<Arc<[Named]>, Error>;
 type Slot = Arc<tokio::sync::Mutex<Option<(Instant, Outcome)>>>;
 
 #[derive(Default)]
-struct Answers {
-    slots: BTreeMap<Question, Slot>,
+struct Cache {
+    slots: BTreeMap<Query, Slot>,
     swept: Option<Instant>,
 }
 
-impl Answers {
-    fn slot(&mut self, question: &Question, period: Duration) -> Slot {
+impl Cache {
+    fn slot(&mut self, query: &Query, period: Duration) -> Slot {
         if self.swept.is_none_or(|at| at.elapsed() > period) {
             self.swept = Some(Instant::now());
             self.slots.retain(|_, slot| match slot.try_lock() {
-                Ok(answer) => answer.as_ref().is_none_or(|(at, _)| at.elapsed() <= period),
+                Ok(cached) => cached.as_ref().is_none_or(|(at, _)| at.elapsed() <= period),
                 Err(_) => true,
             });
         }
-        Arc::clone(self.slots.entry(question.clone()).or_default())
+        Arc::clone(self.slots.entry(query.clone()).or_default())
     }
 }
 
-impl Question {
-    async fn send(&self, session: &Session) -> Result<Vec<Named>, Error> {
-        let (client, organization) = (&session.client, session.organization.as_str());
+impl Query {
+    async fn send(&self, names: &Names) -> Result<Vec<Named>, Error> {
+        let (client, organization) = (&names.client, names.organization.as_str());
         let list =
             |catalog: Catalog| Request::get(&["organizations", organization, catalog.describe().0]);
         let request = match self {
@@ -204,10 +223,10 @@ impl Question {
     fn read(&self, entry: &Entry) -> Option<Named> {
         Some(match self {
             Self::List(_) | Self::Workspace(_) => Named {
-                global: flag(entry, "global"),
-                ..Named::new(entry.id.clone(), text(entry, "name"))
+                global: entry.flag("global"),
+                ..Named::new(entry.id.clone(), entry.text("name"))
             },
-            Self::Member(_) => Named::new(entry.related_id("user")?, text(entry, "email")),
+            Self::Member(_) => Named::new(entry.related_id("user")?, entry.text("email")),
             Self::DefaultProject => Named::new(entry.related_id("default-project")?, ""),
             Self::OwnTeam => {
                 let holder = entry.related("authenticated-resource");

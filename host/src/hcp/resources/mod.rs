@@ -1,12 +1,10 @@
-//! What the API says of workspaces and runs, kept as small as a fleet needs.
+//! Workspaces, runs and logs as the API describes them. Only the fields in use are kept, to save memory.
 
 #[cfg(test)]
 mod fuzz;
 pub mod log;
 mod run;
-mod warnings;
 mod workspace;
 
 pub use run::{Run, phase};
-pub use warnings::warnings;
 pub use workspace::{Assessment, Attributes, CurrentState, Snapshot, StateVersion, VcsRepo};

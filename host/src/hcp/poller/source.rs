@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde::de::DeserializeOwned;
 
-use crate::kinds::workspace::client::{Client, Document, Error, Failure, Request, Resource};
-use crate::kinds::workspace::remote::{Attributes, Snapshot};
+use crate::hcp::client::{Client, Document, Error, Failure, Request, Resource};
+use crate::hcp::resources::{Attributes, Snapshot};
 
 /// Remembers which sideloads this server accepts.
 #[derive(Debug, Default)]
@@ -27,14 +27,9 @@ impl Source {
     pub async fn one(&self, client: &Client, id: &str) -> Result<Arc<Snapshot>, Error> {
         let request = Request::get(&["workspaces", id]);
         let reply: Document<Resource<Attributes>> = self.read(client, request.clone()).await?;
-        Snapshot::join(reply.data, &reply.included)
-            .map(Arc::new)
-            .ok_or_else(|| Error {
-                request: request.to_string(),
-                failure: Failure::Malformed(
-                    "the workspace's current run is missing; can this token read runs?".into(),
-                ),
-            })
+        let missing = "the workspace's current run is missing; can this token read runs?";
+        let snapshot = Snapshot::join(reply.data, &reply.included).map(Arc::new);
+        snapshot.ok_or_else(|| Error::new(request, Failure::Malformed(missing.into())))
     }
 
     pub async fn page(

@@ -1,101 +1,57 @@
-//! Watches one organization with one token, 100 workspaces a request, and wakes what changed.
-
-mod round;
-mod source;
-mod table;
+//! One object's view of the poller: the latest snapshot of its workspace, and the runs that it follows.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use self::source::Source;
-pub use self::table::Wake;
-use self::table::{Entry, Table};
-use super::client::{Client, Error, Request};
-use super::remote::{Run, Snapshot};
+use super::poll::{Poller, ago};
+use super::table::Entry;
+use crate::hcp::client::{Error, Request};
+use crate::hcp::resources::{Run, Snapshot};
 
-/// Polls for as long as it has subscriptions.
-pub struct Poller {
-    client: Client,
-    organization: String,
-    interval: Duration,
-    source: Source,
-    table: Mutex<Table>,
-    /// Held during a listing, so that everyone who needs one shares it. Says when the last began.
-    listing: tokio::sync::Mutex<Option<Instant>>,
-    /// One permit is out for each subscriber that waits for a read.
-    readers: Semaphore,
-}
-
-/// One object's interest in one workspace. Dropping it ends the polling of that workspace.
+/// One object's subscription to one workspace. Dropping it ends the polling of that workspace.
 pub struct Subscription {
     poller: Arc<Poller>,
     workspace: String,
     id: u64,
 }
 
-/// How old a reading may be. None ever predates our own last write.
+/// How old a snapshot may be. No snapshot is ever older than the operator's last write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
-    /// The last poll will do.
+    /// The last poll is recent enough.
     Polled,
-    /// It must have been asked for after this moment, and within two intervals. So one listing
-    /// serves all the objects that were edited together, however long they then queue.
+    /// It must have been requested after this moment, and within the last two intervals. One listing
+    /// then serves all the objects that were edited together, however long they wait in the queue.
     Since(std::time::Instant),
-    /// It must be asked for from now on.
+    /// It must be requested now.
     Fresh,
 }
 
-impl Poller {
-    /// A poller that starts with its first subscription.
-    pub fn new(client: Client, organization: &str, interval: Duration) -> Arc<Self> {
-        Arc::new(Self {
-            client,
-            organization: organization.to_owned(),
-            interval,
-            source: Source::default(),
-            table: Mutex::default(),
-            listing: tokio::sync::Mutex::default(),
-            readers: Semaphore::new(Semaphore::MAX_PERMITS),
-        })
-    }
-
-    /// Calls `wake` whenever the workspace or a followed run changes.
-    pub fn subscribe(self: &Arc<Self>, workspace: &str, wake: Wake) -> Subscription {
-        let mut table = self.table();
+impl Subscription {
+    /// Calls `on_change` whenever the workspace or a followed run changes. It must not block.
+    pub fn new(
+        poller: &Arc<Poller>,
+        workspace: &str,
+        on_change: impl Fn() + Send + Sync + 'static,
+    ) -> Self {
+        let mut table = poller.table();
         table.next_subscriber += 1;
         table.last_joined = Some(Instant::now());
         let id = table.next_subscriber;
-        table
-            .entries
-            .entry(workspace.to_owned())
-            .or_default()
-            .subscribers
-            .push((id, wake));
+        let entry = table.entries.entry(workspace.to_owned()).or_default();
+        entry.subscribers.push((id, Box::new(on_change)));
         if !std::mem::replace(&mut table.polling, true) {
-            tokio::spawn(Arc::clone(self).poll());
+            tokio::spawn(Arc::clone(poller).poll());
         }
-        Subscription {
-            poller: Arc::clone(self),
+        Self {
+            poller: Arc::clone(poller),
             workspace: workspace.to_owned(),
             id,
         }
     }
 
-    /// Whether listing the organization is cheaper than reading this many workspaces by id.
-    fn worth_listing(&self, workspaces: usize) -> bool {
-        workspaces > self.table().pages.unwrap_or(1) as usize
-    }
-
-    fn table(&self) -> MutexGuard<'_, Table> {
-        self.table.lock()
-    }
-}
-
-impl Subscription {
     /// The workspace's id.
     pub fn workspace(&self) -> &str {
         &self.workspace
@@ -116,8 +72,8 @@ impl Subscription {
         }
         // At start-up and in a mass deletion many objects ask at once, and one listing serves all.
         let _waiting = poller.readers.try_acquire();
-        let crowd = Semaphore::MAX_PERMITS - poller.readers.available_permits();
-        if poller.worth_listing(crowd / 2) {
+        let readers = Semaphore::MAX_PERMITS - poller.readers.available_permits();
+        if poller.worth_listing(readers / 2) {
             let arrived = Instant::now();
             let mut began = poller.listing.lock().await;
             if *began < Some(arrived)
@@ -125,24 +81,20 @@ impl Subscription {
                 && !self.entry(|entry| entry.is_missing())
             {
                 *began = Some(Instant::now());
-                // Whatever it fails to show is read by id below, which reports its own error.
+                // If the listing fails or lacks the workspace, the read by id below reports the error.
                 let _ = poller
-                    .list(&poller.client, crowd * BEHIND_EACH_READER)
+                    .list(&poller.client, readers * BEHIND_EACH_READER)
                     .await;
             }
         }
-        match known() {
-            Some(outcome) => outcome,
-            None => {
-                poller
-                    .read(&poller.client, &self.workspace, Some(self.id))
-                    .await
-            }
+        if let Some(outcome) = known() {
+            return outcome;
         }
+        (poller.read(&poller.client, &self.workspace, Some(self.id))).await
     }
 
-    /// A run of this workspace, at no cost while it is the current one or has ended. From here on
-    /// it is followed. `None` if the server does not show it.
+    /// Returns a run of this workspace and follows it; `None` if the server does not show it. The
+    /// current run, and a followed run that has ended, cost no request.
     pub async fn run(
         &self,
         snapshot: &Snapshot,
@@ -177,24 +129,19 @@ impl Subscription {
         });
     }
 
-    /// Stops following the runs that `keep` turns down.
+    /// Stops following the runs for which `keep` is false.
     pub fn follow_only(&self, keep: impl Fn(&Run) -> bool) {
         self.entry(|entry| entry.followed.retain(keep));
     }
 
-    /// Call after any write to the workspace or its runs, failed or not: the next read is fresh.
+    /// Call after any write to the workspace or its runs, even a failed one. The next snapshot is then read afresh.
     pub fn written(&self) {
         self.entry(|entry| entry.written = Some(Instant::now()));
     }
 
     fn entry<T>(&self, with: impl FnOnce(&mut Entry) -> T) -> T {
-        with(
-            self.poller
-                .table()
-                .entries
-                .entry(self.workspace.clone())
-                .or_default(),
-        )
+        let mut table = self.poller.table();
+        with(table.entries.entry(self.workspace.clone()).or_default())
     }
 }
 
@@ -211,10 +158,5 @@ impl Drop for Subscription {
     }
 }
 
-/// Only so many objects are reconciled at once, so a crowd of readers stands for many more.
+/// The number of workers is limited, so each waiting reader is taken to have this many queued behind it.
 const BEHIND_EACH_READER: usize = 8;
-
-fn ago(duration: Duration) -> Instant {
-    let now = Instant::now();
-    now.checked_sub(duration).unwrap_or(now)
-}

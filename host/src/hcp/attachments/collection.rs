@@ -1,64 +1,61 @@
-//! The requests around the comparison, for any feature: list, look names up, write.
+//! The requests around the diff: looking up names, and writing the changes.
 
 use serde_json::Value;
 
 use super::diff::{self, Found, Plan, Pruning, Receipts, Step, Wanted};
-use super::features::{Entry, Feature, Source, TEAM_ACCESS, Write, text};
-use super::names::{Catalog, Lookup};
-use crate::api::workspace::Reference;
-use crate::kinds::workspace::client::{Client, Error, Failure};
-use crate::lifecycle::Redactor;
+use crate::api::hcp::Reference;
+use crate::hcp::client::{Client, Entry, Error, Failure, Request};
+use crate::hcp::names::{Catalog, Lookup};
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Condition, Reason};
+use crate::lifecycle::{Condition, Redactor};
 
-/// One feature of one workspace.
-#[derive(Clone, Copy)]
-pub struct Site<'a> {
-    pub feature: &'static Feature,
+/// One type of attachment of one workspace or project.
+pub struct Collection<'a> {
+    /// Sends the writes.
     pub client: &'a Client,
-    pub workspace: &'a str,
+    /// The id of the workspace or project.
+    pub parent: &'a str,
+    /// Builds the request for one write. It is given `parent`.
+    pub request: fn(&str, Write) -> Request,
+    /// What the server requires for these requests. It completes the sentence "This needs ...".
+    pub needs: &'static str,
+    /// How many attachments the parent can have.
+    pub capacity: usize,
+    /// Whether a receipt needs the id and version from the reply to a write.
+    pub reads_replies: bool,
+    /// Whether the keys are ids of teams. The access of the token's own team is then never removed.
+    pub is_team_access: bool,
 }
 
-/// What a comparison came to.
-pub struct Survey {
-    pub plan: Plan,
-    /// Why a name could not be looked up.
-    pub unresolved: Option<Condition>,
+/// The change that one request makes.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "as in `Step`")]
+pub enum Write<'a> {
+    Create(&'a Wanted),
+    Update(&'a Found, &'a Wanted),
+    Remove(&'a Found),
 }
 
-/// What carrying out a plan came to.
+/// The result of applying a plan.
 pub struct Applied {
+    /// The receipts that are valid now.
     pub receipts: Receipts,
-    /// The steps that succeeded, in words.
+    /// The steps that succeeded, such as `added ops`.
     pub done: Vec<String>,
-    /// Why the first that failed did.
+    /// Why the first failed step failed, or else why a name could not be looked up.
     pub failure: Option<Condition>,
 }
 
-impl Site<'_> {
-    /// All that the workspace has of a listed feature, or an error. Unless the spec `mentions`
-    /// the feature, one that this token or plan is not offered counts as empty.
-    pub async fn list(&self, mentions: bool) -> Result<Vec<Found>, Error> {
-        let Source::Listed { request, read } = self.feature.source else {
-            return Ok(Vec::new());
-        };
-        let entries: Vec<Entry> = match self.client.list(request(self.workspace)).await {
-            Err(error) if !mentions && is_denial(&error) => Vec::new(),
-            listed => listed?,
-        };
-        let found = entries.into_iter().map(|one| read(self.workspace, one));
-        Ok(found.flatten().collect())
-    }
-
-    /// Looks up the names in `wanted`, and compares.
-    pub async fn survey(
+impl Collection<'_> {
+    /// Looks up the names in `wanted`, and compares it with `found`. Nothing is written.
+    pub async fn plan(
         &self,
         lookup: Lookup<'_>,
         wanted: &[Wanted],
         found: &[Found],
         receipts: &Receipts,
         pruning: Pruning,
-    ) -> Result<Survey, Condition> {
+    ) -> Result<Plan, Condition> {
         let (mut resolved, mut unresolved) = (Vec::new(), None);
         for one in wanted {
             let mut one = one.clone();
@@ -72,14 +69,15 @@ impl Site<'_> {
             }
             resolved.push(one);
         }
-        let mut plan = diff::plan(&resolved, found, receipts, pruning, self.feature.rules.room);
-        if self.feature.name == TEAM_ACCESS.name {
+        let mut plan = diff::plan(&resolved, found, receipts, pruning, self.capacity);
+        plan.unresolved = unresolved;
+        if self.is_team_access {
             spare_own_team(lookup, &mut plan).await?;
         }
-        Ok(Survey { plan, unresolved })
+        Ok(plan)
     }
 
-    /// Takes the steps. One that is refused stops the removals after it, and no other write.
+    /// Carries out the steps. After a refused step, later removals are skipped and other writes go on.
     pub async fn apply(&self, plan: Plan) -> Applied {
         let mut applied = Applied {
             receipts: plan.receipts,
@@ -90,13 +88,13 @@ impl Site<'_> {
             if applied.failure.is_some() && matches!(step, Step::Remove(_)) {
                 continue;
             }
-            let ((order, report), label) = (step.verbs(), printable(step.label(), 100));
-            let Err(error) = self.take(step, &mut applied.receipts).await else {
-                applied.done.push(format!("{report} {label}"));
+            let ((verb, past), label) = (step.verbs(), printable(step.label(), 100));
+            let Err(error) = self.apply_step(step, &mut applied.receipts).await else {
+                applied.done.push(format!("{past} {label}"));
                 continue;
             };
-            let mut why = refusal(&error, self.feature.needs);
-            why.message = format!("Cannot {order} {label}: {}", why.message);
+            let mut why = error.condition_needing(self.needs);
+            why.message = format!("Cannot {verb} {label}: {}", why.message);
             if error.is_not_found() && matches!(step, Step::Create(one) if one.target.is_some()) {
                 why.message += &format!(" Check too that {label} exists.");
             }
@@ -105,10 +103,11 @@ impl Site<'_> {
                 break;
             }
         }
+        applied.failure = applied.failure.or(plan.unresolved);
         applied
     }
 
-    async fn take(&self, step: &Step, receipts: &mut Receipts) -> Result<(), Error> {
+    async fn apply_step(&self, step: &Step, receipts: &mut Receipts) -> Result<(), Error> {
         match step {
             Step::Create(wanted) => self.write(Write::Create(wanted), receipts).await,
             Step::Update(found, wanted) => self.write(Write::Update(found, wanted), receipts).await,
@@ -121,7 +120,7 @@ impl Site<'_> {
     }
 
     async fn write(&self, write: Write<'_>, receipts: &mut Receipts) -> Result<(), Error> {
-        let request = (self.feature.request)(self.workspace, write);
+        let request = (self.request)(self.parent, write);
         let wanted = match write {
             Write::Create(wanted) | Write::Update(_, wanted) => wanted,
             Write::Remove(found) => {
@@ -130,13 +129,13 @@ impl Site<'_> {
                 return Ok(());
             }
         };
-        // If the reply is lost, the old receipt must not vouch for what may have been overwritten.
+        // If the reply is lost, the old receipt must not stay valid: the value may have been overwritten.
         if let Some(receipt) = receipts.get_mut(&wanted.key) {
             receipt.digest.clear();
         }
-        let receipt = if self.feature.rules.reads_replies {
+        let receipt = if self.reads_replies {
             let reply: Result<Entry, _> = self.client.one(request).await;
-            reply.map(|entry| wanted.receipt(&entry.id, text(&entry, "version-id")))
+            reply.map(|entry| wanted.receipt(&entry.id, entry.text("version-id")))
         } else {
             let sent = self.client.send(request).await;
             sent.map(|()| wanted.receipt(&wanted.key, ""))
@@ -147,18 +146,9 @@ impl Site<'_> {
     }
 }
 
-/// How an object stands that needed this request. The server never says what it `needs`.
-pub fn refusal(error: &Error, needs: &str) -> Condition {
-    if is_denial(error) {
-        let message = format!("{error}. This needs {needs}.");
-        return Condition::stalled(Reason::FeatureUnavailable, message);
-    }
-    error.condition()
-}
-
 enum Attach {
     Yes,
-    /// It applies to every workspace as it is.
+    /// It is a global variable set, which applies to every workspace already.
     Needless,
 }
 
@@ -184,7 +174,7 @@ async fn resolve(lookup: Lookup<'_>, wanted: &mut Wanted) -> Result<Attach, Cond
     Ok(Attach::Yes)
 }
 
-/// Removing the access of the token's own team would lock the operator out for good.
+/// Removing the access of the token's own team would lock the operator out permanently.
 async fn spare_own_team(lookup: Lookup<'_>, plan: &mut Plan) -> Result<(), Condition> {
     let is_removal = |step: &Step| matches!(step, Step::Remove(_));
     if !plan.steps.iter().any(is_removal) && plan.spared.is_empty() {
@@ -196,10 +186,6 @@ async fn spare_own_team(lookup: Lookup<'_>, plan: &mut Plan) -> Result<(), Condi
     plan.steps
         .retain(|step| !matches!(step, Step::Remove(found) if is_own(found)));
     Ok(())
-}
-
-fn is_denial(error: &Error) -> bool {
-    matches!(error.status(), Some(403 | 404))
 }
 
 /// A refusal may quote what was sent, and a webhook's URL is as secret as its token.

@@ -1,21 +1,21 @@
-//! What a poller knows: the latest reading of each workspace, and whom to wake when it changes.
+//! What a poller knows: the latest reading of each workspace, and whom to notify when it changes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use crate::kinds::workspace::client::Error;
-use crate::kinds::workspace::remote::{Run, Snapshot};
+use crate::hcp::client::Error;
+use crate::hcp::resources::{Run, Snapshot};
 
-/// Asks for an object to be reconciled. It must not block.
-pub type Wake = Arc<dyn Fn() + Send + Sync>;
+type Outcome = Result<Arc<Snapshot>, Error>;
+type OnChange = Box<dyn Fn() + Send + Sync>;
 
-/// What a read of one workspace gave, and when it was asked for.
+/// The result of reading one workspace, and when it was requested.
 #[derive(Clone)]
 pub struct Reading {
     pub asked: Instant,
-    pub outcome: Result<Arc<Snapshot>, Error>,
+    pub outcome: Outcome,
 }
 
 #[derive(Default)]
@@ -31,7 +31,7 @@ pub struct Table {
 
 #[derive(Default)]
 pub struct Entry {
-    pub subscribers: Vec<(u64, Wake)>,
+    pub subscribers: Vec<(u64, OnChange)>,
     pub reading: Option<Reading>,
     /// When we last wrote to the workspace. A read that began earlier may predate the write.
     pub written: Option<Instant>,
@@ -40,8 +40,9 @@ pub struct Entry {
 }
 
 impl Table {
-    /// Stores a reading unless a later one is there, and wakes all but its reader if it is news.
-    pub fn record(&mut self, id: &str, mut reading: Reading, reader: Option<u64>) {
+    /// Stores a reading unless a later one is there, and notifies all but its `reader` if it differs.
+    pub fn record(&mut self, id: &str, asked: Instant, outcome: Outcome, reader: Option<u64>) {
+        let mut reading = Reading { asked, outcome };
         let Some(entry) = self.entries.get_mut(id) else {
             return;
         };
@@ -51,21 +52,21 @@ impl Table {
         {
             return;
         }
-        let is_news = known.is_none_or(|known| match (&known.outcome, &reading.outcome) {
+        let differs = known.is_none_or(|known| match (&known.outcome, &reading.outcome) {
             (Err(old), Err(new)) => old.status() != new.status(),
             (old, new) => old != new,
         });
         // Replacing a whole fleet's equal snapshots at every poll would fragment the heap.
-        if let (false, Some(old)) = (is_news, entry.snapshot()) {
+        if let (false, Some(old)) = (differs, entry.snapshot()) {
             reading.outcome = Ok(Arc::clone(old));
         }
         entry.reading = Some(reading);
-        if is_news {
-            entry.wake(reader);
+        if differs {
+            entry.notify(reader);
         }
     }
 
-    /// Notes a followed run's progress; `None` if the server no longer shows it.
+    /// Stores a followed run's progress; `None` if the server no longer shows it.
     pub fn record_run(&mut self, workspace: &str, id: &str, run: Option<Run>) {
         let Some(entry) = self.entries.get_mut(workspace) else {
             return;
@@ -78,7 +79,7 @@ impl Table {
             Some(run) => entry.followed[index] = run,
             None => drop(entry.followed.remove(index)),
         }
-        entry.wake(None);
+        entry.notify(None);
     }
 
     /// The subscribed workspaces that nobody has read since `since`, of those that are `wanted`.
@@ -122,14 +123,12 @@ impl Entry {
         matches!(&self.reading, Some(Reading { outcome: Err(error), .. }) if error.is_not_found())
     }
 
-    fn wake(&self, except: Option<u64>) {
-        for (_, wake) in self
+    fn notify(&self, except: Option<u64>) {
+        let others = self
             .subscribers
             .iter()
-            .filter(|(id, _)| Some(*id) != except)
-        {
-            wake();
-        }
+            .filter(|(id, _)| Some(*id) != except);
+        others.for_each(|(_, on_change)| on_change());
     }
 }
 
@@ -141,50 +140,47 @@ mod tests {
     use super::*;
 
     fn subscribed() -> (Table, impl Fn() -> usize) {
-        let wakes = Arc::new(AtomicUsize::new(0));
-        let counter = Arc::clone(&wakes);
-        let wake: Wake = Arc::new(move || _ = counter.fetch_add(1, Ordering::Relaxed));
+        let notified = Arc::new(AtomicUsize::new(0));
+        let counter = Arc::clone(&notified);
+        let on_change: OnChange = Box::new(move || _ = counter.fetch_add(1, Ordering::Relaxed));
         let mut table = Table::default();
         table
             .entries
             .entry("ws".into())
             .or_default()
             .subscribers
-            .push((1, wake));
-        (table, move || wakes.load(Ordering::Relaxed))
+            .push((1, on_change));
+        (table, move || notified.load(Ordering::Relaxed))
     }
 
-    fn reading(asked: Instant, project: &str) -> Reading {
+    fn in_project(project: &str) -> Outcome {
         let snapshot = Snapshot {
             project_id: Some(project.into()),
             ..Snapshot::default()
         };
-        Reading {
-            asked,
-            outcome: Ok(Arc::new(snapshot)),
-        }
+        Ok(Arc::new(snapshot))
     }
 
     #[test]
-    fn only_a_change_wakes_and_never_the_reader_itself() {
-        let (mut table, wakes) = subscribed();
-        table.record("ws", reading(Instant::now(), "a"), Some(1));
-        table.record("ws", reading(Instant::now(), "a"), None);
-        assert_eq!(wakes(), 0);
-        table.record("ws", reading(Instant::now(), "b"), None);
-        assert_eq!(wakes(), 1);
+    fn only_a_change_notifies_and_never_the_reader_itself() {
+        let (mut table, notified) = subscribed();
+        table.record("ws", Instant::now(), in_project("a"), Some(1));
+        table.record("ws", Instant::now(), in_project("a"), None);
+        assert_eq!(notified(), 0);
+        table.record("ws", Instant::now(), in_project("b"), None);
+        assert_eq!(notified(), 1);
     }
 
     #[test]
     fn a_slow_page_cannot_undo_a_later_read_or_our_own_write() {
-        let (mut table, wakes) = subscribed();
+        let (mut table, notified) = subscribed();
         let [first, second, third, fourth] =
             [1, 2, 3, 4].map(|n| Instant::now() + Duration::from_secs(n));
-        table.record("ws", reading(second, "new"), Some(1));
-        table.record("ws", reading(first, "old"), None);
+        table.record("ws", second, in_project("new"), Some(1));
+        table.record("ws", first, in_project("old"), None);
         table.entries.get_mut("ws").unwrap().written = Some(fourth);
-        table.record("ws", reading(third, "before the write"), None);
-        assert_eq!(wakes(), 0);
+        table.record("ws", third, in_project("before the write"), None);
+        assert_eq!(notified(), 0);
         assert!(table.entries["ws"].since(first).is_none());
     }
 }

@@ -1,49 +1,26 @@
-//! A JSON:API client for HCP Terraform and Terraform Enterprise that keeps to a token's limits.
-
-mod budget;
-mod document;
-mod download;
-mod error;
-mod request;
-#[cfg(test)]
-mod tests;
+//! Sends requests with one token, within its budget, and repeats those that are safe to repeat.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use jiff::Timestamp;
 use reqwest::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
-use reqwest::{Response, StatusCode, Url};
+use reqwest::{Response, StatusCode};
 use serde::de::DeserializeOwned;
 
-pub use self::budget::Priority;
-use self::budget::{Budget, Slot};
-pub use self::document::{Document, Identifier, Included, Resource, link, null_as_default};
-pub use self::download::Download;
-pub use self::error::{Error, Failure};
-pub use self::request::Request;
+use super::budget::{Budget, Priority, Slot};
+use super::download::{self, Download};
+use super::{Document, Error, Failure, Request, Resource, Server};
 use crate::metrics::METRICS;
-
-/// The one server that this process talks to.
-#[derive(Debug)]
-pub struct Server {
-    /// Its address, without `/api/v2`.
-    pub address: Url,
-    /// Must not follow redirects or repeat requests by itself.
-    pub http: reqwest::Client,
-    /// How long one request may take, once sent.
-    pub timeout: Duration,
-    /// A cap on each token's requests per second, below the server's own.
-    pub rate_cap: Option<usize>,
-}
 
 /// Sends requests with one token. Clones share its budget.
 #[derive(Clone, Debug)]
 pub struct Client {
     server: Arc<Server>,
     authorization: HeaderValue,
-    general: Arc<Budget>,
+    pub(super) general: Arc<Budget>,
     run_lists: Arc<Budget>,
     priority: Priority,
 }
@@ -56,10 +33,7 @@ impl Client {
         }
         let mut authorization = HeaderValue::try_from(format!("Bearer {token}")).ok()?;
         authorization.set_sensitive(true);
-        let rate = server
-            .rate_cap
-            .unwrap_or(usize::MAX)
-            .min(REQUESTS_PER_SECOND);
+        let rate = server.rate_cap.min(REQUESTS_PER_SECOND);
         Some(Self {
             server,
             authorization,
@@ -93,15 +67,16 @@ impl Client {
         request: Request,
     ) -> Result<Document<D>, Error> {
         let body = self.bytes(&request).await?;
-        serde_json::from_slice(&body).map_err(|error| failed(&request, Failure::from_json(&error)))
+        serde_json::from_slice(&body)
+            .map_err(|error| Error::new(&request, Failure::from_json(&error)))
     }
 
-    /// Every page of a list, or an error: never a part of it.
+    /// Reads every page of a list. It returns the whole list or an error, never a part.
     pub async fn list<A: DeserializeOwned>(
         &self,
         request: Request,
     ) -> Result<Vec<Resource<A>>, Error> {
-        let broken = |why: &str| Err(failed(&request, Failure::Malformed(why.to_owned())));
+        let broken = |why: &str| Err(Error::new(&request, Failure::Malformed(why.to_owned())));
         let (mut all, mut seen, mut total) = (Vec::new(), BTreeSet::new(), None);
         let mut number = 1;
         loop {
@@ -126,39 +101,41 @@ impl Client {
         }
     }
 
+    /// Starts to fetch a signed URL, without the token. The URL is a secret, so errors call it `what`.
+    pub async fn download(&self, what: &'static str, url: &str) -> Result<Download, Error> {
+        Download::start(&self.server, what, url).await
+    }
+
+    /// Sends a request that answers with a file, or with a redirect to one.
+    pub async fn follow(&self, what: &'static str, request: Request) -> Result<Download, Error> {
+        let response = retry(&request, || self.unthrottled(&request)).await?;
+        Download::from_reply(&self.server, what, response).await
+    }
+
+    /// Whether this token may fetch the file that `request` would redirect to. It is not fetched.
+    pub async fn offers(&self, request: Request) -> Result<bool, Error> {
+        match retry(&request, || self.unthrottled(&request)).await {
+            Ok(response) => Ok(response.status() != StatusCode::NO_CONTENT),
+            Err(error) if error.is_denied() => Ok(false),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn bytes(&self, request: &Request) -> Result<Vec<u8>, Error> {
-        let read = async || {
+        let read = || async {
             let mut response = self.unthrottled(request).await?;
             if response.status().is_redirection() {
                 let text = "a redirect, which is not followed: check the server's address".into();
-                return Err(Failure::Status {
-                    status: response.status().as_u16(),
-                    text,
-                });
+                let status = response.status().as_u16();
+                return Err(Failure::Status { status, text });
             }
             download::body(&mut response, LARGEST_REPLY).await
         };
-        let mut failures = 0;
-        loop {
-            match read().await {
-                Ok(body) => return Ok(body),
-                Err(failure) => back_off(request, failure, &mut failures).await?,
-            }
-        }
+        retry(request, read).await
     }
 
-    /// A success or a redirect, with its body unread.
-    async fn exchange(&self, request: &Request) -> Result<Response, Error> {
-        let mut failures = 0;
-        loop {
-            match self.unthrottled(request).await {
-                Ok(response) => return Ok(response),
-                Err(failure) => back_off(request, failure, &mut failures).await?,
-            }
-        }
-    }
-
-    /// A 429 means that nothing was done, so any request may be sent again after one.
+    /// Returns a success or a redirect, with its body unread. A 429 means that nothing was done, so
+    /// any request is sent again after one.
     async fn unthrottled(&self, request: &Request) -> Result<Response, Failure> {
         let mut throttled = 0;
         loop {
@@ -208,25 +185,19 @@ impl Client {
             .unwrap_or(Duration::MAX)
             .min(self.server.timeout);
         let response = builder.timeout(timeout).send().await;
-        METRICS.hcp_requested(
-            response
-                .as_ref()
-                .ok()
-                .map(|response| response.status().as_u16()),
-        );
+        METRICS.hcp_requested(response.as_ref().ok().map(|it| it.status().as_u16()));
         let response = response?;
         tracing::debug!(%request, status = response.status().as_u16(), "HCP request");
         if !request.lists_runs()
             && response.status().is_success()
             && let Some(limit) = header::<usize>(&response, "x-ratelimit-limit")
         {
-            self.general
-                .set_limit(limit.min(self.server.rate_cap.unwrap_or(usize::MAX)));
+            self.general.set_limit(limit.min(self.server.rate_cap));
         }
         Ok(response)
     }
 
-    /// A run list never queues for its own limit: that could tie up a worker for a minute.
+    /// A request that lists runs never waits for its own limit, which could block a worker for a minute.
     async fn slots(&self, request: &Request) -> Result<(Slot, Option<Slot>), Failure> {
         if !request.lists_runs() {
             return Ok((self.general.acquire(self.priority).await, None));
@@ -256,33 +227,24 @@ const LARGEST_ERROR: usize = 64 << 10;
 const TOO_LATE: Failure =
     Failure::Unsent("its deadline passed while it waited for the request budget");
 
-fn failed(request: &Request, failure: Failure) -> Error {
-    Error {
-        request: request.to_string(),
-        failure,
-    }
+/// Tries a repeatable request again after a failure that is likely to be brief.
+async fn retry<T, F: Future<Output = Result<T, Failure>>>(
+    request: &Request,
+    send: impl FnMut() -> F,
+) -> Result<T, Error> {
+    let delays = (1..MOST_TRIES).map(|n| Duration::from_millis(fastrand::u64(50..150) << n));
+    let is_brief = |failure: &Failure| match failure {
+        Failure::Status { status, .. } => matches!(status, 500 | 502 | 504),
+        Failure::Unreachable(_) | Failure::NoReply(_) => true,
+        Failure::Malformed(_) | Failure::Unsent(_) => false,
+    };
+    let sending = (send.retry(delays)).when(|failure| request.repeatable && is_brief(failure));
+    sending
+        .await
+        .map_err(|failure| Error::new(request, failure))
 }
 
-/// Waits before the next try, or returns the error if there is to be none.
-async fn back_off(request: &Request, failure: Failure, failures: &mut u32) -> Result<(), Error> {
-    *failures += 1;
-    let passing = matches!(
-        failure,
-        Failure::Unreachable(_)
-            | Failure::NoReply(_)
-            | Failure::Status {
-                status: 500 | 502 | 504,
-                ..
-            }
-    );
-    if !request.repeatable || !passing || *failures >= MOST_TRIES {
-        return Err(failed(request, failure));
-    }
-    tokio::time::sleep(Duration::from_millis(fastrand::u64(50..150) << *failures)).await;
-    Ok(())
-}
-
-/// By the wall clock, which is the one that the deadline's other readers use.
+/// The time until the request's deadline. It uses the wall clock, as the lifecycle does.
 fn time_left(request: &Request) -> Result<Option<Duration>, Failure> {
     let left = request
         .deadline
@@ -291,7 +253,7 @@ fn time_left(request: &Request) -> Result<Option<Duration>, Failure> {
         .transpose()
 }
 
-/// The header holds fractional seconds to wait, not a time.
+/// How long to wait after a 429. The header holds fractional seconds, not a timestamp.
 fn reset(response: &Response) -> Duration {
     let seconds =
         header::<f64>(response, "x-ratelimit-reset").or_else(|| header(response, "retry-after"));
@@ -301,12 +263,6 @@ fn reset(response: &Response) -> Duration {
 }
 
 fn header<T: std::str::FromStr>(response: &Response, name: &str) -> Option<T> {
-    response
-        .headers()
-        .get(name)?
-        .to_str()
-        .ok()?
-        .trim()
-        .parse()
-        .ok()
+    let value = response.headers().get(name)?.to_str().ok()?;
+    value.trim().parse().ok()
 }

@@ -4,6 +4,8 @@ use std::error::Error as _;
 
 use serde_json::Value;
 
+use crate::lifecycle::{Condition, Reason};
+
 /// A failed request. Its text holds no token, signed URL or response value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{request}: {failure}")]
@@ -22,7 +24,7 @@ pub enum Failure {
     Status {
         /// The HTTP status.
         status: u16,
-        /// The server's own words, shortened.
+        /// The server's message, shortened.
         text: String,
     },
     /// No connection was made, so nothing was sent.
@@ -40,6 +42,33 @@ pub enum Failure {
 }
 
 impl Error {
+    /// The failure of a [`Request`](super::Request) or of a download.
+    pub fn new(request: impl ToString, failure: Failure) -> Self {
+        let request = request.to_string();
+        Self { request, failure }
+    }
+
+    /// The condition of an object that needed this request.
+    pub fn condition(&self) -> Condition {
+        if self.status() == Some(401) {
+            let message = "The server rejects the token (HTTP 401).";
+            Condition::stalled(Reason::TokenRejected, message).with_exit()
+        } else if self.is_transient() {
+            Condition::reconciling(Reason::BackendBusy, format!("{self}."))
+        } else {
+            Condition::stalled(Reason::BackendRefused, format!("{self}."))
+        }
+    }
+
+    /// Like [`Error::condition`], but a denial says what the request `needs`, which the server never does.
+    pub fn condition_needing(&self, needs: &str) -> Condition {
+        if self.is_denied() {
+            let message = format!("{self}. This needs {needs}.");
+            return Condition::stalled(Reason::FeatureUnavailable, message);
+        }
+        self.condition()
+    }
+
     /// The HTTP status, if the server answered.
     pub fn status(&self) -> Option<u16> {
         match self.failure {
@@ -53,12 +82,17 @@ impl Error {
         self.status() == Some(404)
     }
 
-    /// Whether the server's words contain `needle`, which must be lower case.
+    /// A 403 or a 404. The server answers with either when a token lacks a permission.
+    pub fn is_denied(&self) -> bool {
+        matches!(self.status(), Some(403 | 404))
+    }
+
+    /// Whether the server's message contains `needle`, which must be lower case.
     pub fn mentions(&self, needle: &str) -> bool {
         matches!(&self.failure, Failure::Status { text, .. } if text.to_lowercase().contains(needle))
     }
 
-    /// Whether the same request may well succeed later with nothing changed.
+    /// Whether the same request is likely to succeed later.
     pub fn is_transient(&self) -> bool {
         self.status()
             .is_none_or(|status| status >= 500 || matches!(status, 408 | 429))
@@ -75,8 +109,8 @@ impl Error {
 }
 
 impl Failure {
-    /// Reads any of the API's error shapes. Other bodies are a proxy's and are left out: they may
-    /// echo the request.
+    /// Parses any of the API's error formats. Any other body comes from a proxy and may echo the
+    /// request, so it is left out.
     pub(super) fn from_reply(status: u16, body: &[u8]) -> Self {
         let document: Value = serde_json::from_slice(body).unwrap_or_default();
         let errors = document["errors"].as_array().into_iter().flatten();

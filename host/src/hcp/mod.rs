@@ -1,0 +1,29 @@
+//! HCP Terraform and Terraform Enterprise, for any kind.
+//!
+//! A kind gets [`Sessions`] from [`Hcp`] when it starts, and opens an object's [`Session`] in each
+//! reconcile. All objects with one token share its request budget, whatever their kind.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `options`, `ignored_flags` | the flags that choose the server, and the flags of HashiCorp's operator |
+//! | `session` | an object's token, and what the objects with that token share |
+//! | [`client`] | JSON:API requests within a token's budget |
+//! | [`resources`] | workspaces, runs and logs, as the API describes them |
+//! | [`poller`] | one poller for each token and organization |
+//! | [`names`] | the ids of teams, projects and the like, by name |
+//! | [`attachments`] | one diff for variables, team access and whatever else is attached to something |
+
+pub mod attachments;
+pub mod client;
+mod error;
+mod ignored_flags;
+pub mod names;
+mod options;
+pub mod poller;
+pub mod resources;
+mod session;
+
+pub use error::Error;
+pub use ignored_flags::IgnoredFlags;
+pub use options::{Options, period};
+pub use session::{Hcp, Session, Sessions};
