@@ -8,7 +8,7 @@ use runwarden_policies::Standard;
 use runwarden_sdk::time::{Timestamp, minutes};
 use runwarden_sdk::{Action, Actor, DeletionPolicy, Kind, Mode, Operation, Phase, Step, Trigger};
 
-use super::format::Trouble;
+use super::format::Misbehaviour;
 use super::object::Object;
 use super::world::{Run, World};
 use crate::lifecycle::annotations::{ABANDON, ACKNOWLEDGE, APPROVE};
@@ -19,11 +19,9 @@ pub struct Audit {
     /// The guarantees that were broken. Any is a bug in Runwarden, whatever the policies said.
     pub breaches: BTreeSet<&'static str>,
     /// The first trouble of each sort that a policy caused.
-    pub troubles: BTreeMap<Trouble, String>,
+    pub misbehaviour: BTreeMap<Misbehaviour, String>,
     /// The most runs that the operator has started in a row, with no success and no event between.
     pub max_attempts: u32,
-    /// Whether a second object waits for the same workspace or state.
-    pub contested: bool,
     /// The steps of a policy that was removed, until a person has acknowledged that.
     pub unguarded: BTreeSet<Step>,
     attempts: u32,
@@ -67,12 +65,13 @@ impl Audit {
             }
             self.attempts += 1;
             self.max_attempts = self.max_attempts.max(self.attempts);
-        } else if phase == Phase::Succeeded && !(run.is_full_destroy() && world.resources > 0) {
+        } else if phase == Phase::Succeeded && !(run.is_full_destroy() && world.state.resources > 0)
+        {
             self.attempts = 0;
         }
     }
 
-    pub fn passed(&mut self, outcome: &Outcome, object: &Object, now: Timestamp) {
+    pub fn decided(&mut self, outcome: &Outcome, object: &Object, now: Timestamp) {
         let annotations = &object.subject.object.annotations;
         self.acknowledged
             .extend(annotations.get(ACKNOWLEDGE).cloned());
@@ -81,7 +80,9 @@ impl Audit {
             if let Some(vote) = decision.votes.iter().find(|vote| vote.fault) {
                 let why = vote.answer.reason.as_deref().unwrap_or_default();
                 let what = || format!("{} failed at the {step} step: {why}", vote.policy);
-                self.troubles.entry(Trouble::Faults).or_insert_with(what);
+                self.misbehaviour
+                    .entry(Misbehaviour::Faults)
+                    .or_insert_with(what);
             }
             let refreshes = decision.answer.mode == Some(Mode::RefreshOnly);
             self.skipped |= decision.answer.action == Action::Skip
@@ -95,7 +96,9 @@ impl Audit {
             if could_know && let Verdict::Refused(why) = &decision.guard {
                 let (policy, action) = (&decision.policy, decision.answer.action);
                 let what = || format!("{policy} answered {action}, which was refused: {why}");
-                self.troubles.entry(Trouble::Refusals).or_insert_with(what);
+                self.misbehaviour
+                    .entry(Misbehaviour::Refusals)
+                    .or_insert_with(what);
             }
             if let (Some(plan), Some(run)) = (&input.plan, &input.runs.head) {
                 let named = [&run.id, &plan.digest].map(|id| object.is_annotated(APPROVE, id));
@@ -133,7 +136,7 @@ impl Audit {
     }
 
     /// Checks a pass over a copy whose workspace or state has an owner.
-    pub fn copy_passed(&mut self, outcome: &Outcome, copy: &Object) {
+    pub fn copy_decided(&mut self, outcome: &Outcome, copy: &Object) {
         let rule = if copy.is_deleting() {
             let only_goes = matches!(outcome.effect, Some(Effect::Release { .. }));
             (
@@ -161,7 +164,7 @@ impl Audit {
             world,
             shown,
         };
-        let unsaved = shown.unsaved.map(|index| &shown.runs[index].seen.id);
+        let unsaved = shown.state.unsaved.map(|index| &shown.runs[index].seen.id);
         let suspect = unsaved.is_some_and(|run| !self.acknowledged.contains(run));
         self.require(self.mistakes_permit(effect, object, world, suspect));
         match effect {
@@ -175,7 +178,11 @@ impl Audit {
                 (world.run(run).into_iter()).for_each(|run| self.require(request.approve(run)));
             }
             Effect::Unlock { locks } => {
-                let mut living = world.lock.iter().filter(|lock| lock.alive == Some(true));
+                let mut living = world
+                    .state
+                    .lock
+                    .iter()
+                    .filter(|lock| lock.alive == Some(true));
                 let broken = living.any(|lock| locks.contains(&lock.id));
                 self.require([(!broken, "a living holder's lock was released")]);
             }
@@ -217,7 +224,7 @@ impl Audit {
                 "an apply was started or approved on a suspect state",
             ),
             (
-                !(self.contested && removes),
+                !(object.successor.is_some() && removes),
                 "a deletion took what a second object waits for",
             ),
             (
@@ -254,7 +261,7 @@ impl Audit {
         let mut applies = world.runs.iter().rev().filter(|run| run.is_full_apply());
         let last = applies.find(|run| succeeded(run) || wanted(run));
         let current = last.is_some_and(|run| run.seen.input_digest.as_ref() == Some(&world.inputs));
-        last.is_none_or(succeeded) && (current || world.kind != Kind::Stack || self.skipped)
+        last.is_none_or(succeeded) && (current || world.state.kind != Kind::Stack || self.skipped)
     }
 
     fn require(&mut self, rules: impl IntoIterator<Item = Rule>) {
@@ -318,7 +325,7 @@ impl Request<'_> {
                 "a safe delete was sent that the spec does not allow",
             ),
             (
-                self.shown.resources == 0 && !suspect && !self.shown.unreadable,
+                self.shown.state.resources == 0 && !suspect && !self.shown.state.unreadable,
                 "a safe delete was sent for state that may hold resources",
             ),
             self.at_rest(),
@@ -338,8 +345,8 @@ impl Request<'_> {
 
     fn release(&self, says_so: bool, suspect: bool) -> [Rule; 3] {
         let (shown, policy) = (self.shown, self.object.subject.object.deletion_policy);
-        let doubtful = suspect || shown.unreadable || shown.is_applying();
-        let leaves = self.world.exists && (shown.resources > 0 || doubtful);
+        let doubtful = suspect || shown.state.unreadable || shown.is_applying();
+        let leaves = self.world.state.exists && (shown.state.resources > 0 || doubtful);
         let free = matches!(policy, DeletionPolicy::Retain | DeletionPolicy::Force)
             || self.object.is_annotated(ABANDON, "true");
         [

@@ -1,13 +1,16 @@
-//! The simulator: a third backend, on a virtual clock, under the lifecycle that production runs.
+//! The simulator: a third executor, on a virtual clock, under the driver that production runs.
 //!
-//! A simulation is one object with its world. Its operator drives [`crate::lifecycle::decide`]
-//! as the real one does, a scenario's events act on it, and an audit holds every request to the
-//! guarantees, by the world's own truth.
+//! A simulation has one object. `host` implements the driver's trait over the simulated `world`
+//! and injects the faults. A scenario's events act on the object, and `audit` checks every request
+//! against the guarantees.
 
 mod audit;
+mod duplicate;
+mod environment;
 pub mod format;
-mod mistakes;
+mod host;
 mod object;
+mod observe;
 mod operator;
 mod people;
 mod play;
@@ -15,14 +18,13 @@ mod policies;
 mod replay;
 pub mod search;
 mod simulation;
-mod summary;
 #[cfg(test)]
 mod tests;
 mod world;
 
+pub use self::environment::Entry;
+use self::environment::Pace;
 pub use self::play::{Report, ask, play};
 pub use self::policies::{Bindable, Policies};
 pub use self::replay::{Replayed, as_case, is_recorded, replay};
-pub use self::simulation::Entry;
-use self::simulation::{Pace, Simulation};
-pub use self::summary::{RunSummary, Summary};
+use self::simulation::Simulation;

@@ -17,6 +17,8 @@ pub struct Object {
     pub dependents: Vec<String>,
     pub dependencies: BTreeMap<String, bool>,
     pub drift_interval: Option<Duration>,
+    /// The name of a copy that waits for the same workspace or state.
+    pub successor: Option<String>,
 }
 
 impl Object {
@@ -53,6 +55,7 @@ impl Object {
             dependents: given.dependents.clone(),
             dependencies: given.dependencies.clone(),
             drift_interval: given.drift_interval,
+            successor: None,
         };
         new.edit(&Edit {
             deletion_policy: given.deletion_policy,
@@ -65,7 +68,7 @@ impl Object {
     /// A new object from the same manifest.
     pub fn again(&self, name: String, now: Timestamp) -> Self {
         let mut new = self.clone();
-        new.memory = Memory::default();
+        (new.memory, new.successor) = Default::default();
         new.subject.object.name = name;
         new.subject.uid += "+";
         (new.subject.created_at, new.subject.deleting_since) = (now, None);

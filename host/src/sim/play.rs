@@ -3,9 +3,8 @@
 use runwarden_sdk::{Answer, Input};
 use serde::Serialize;
 
-use super::format::{Case, Event, Mismatch, Scenario};
-use super::people::PATIENCE;
-use super::{Bindable, Entry, Pace, Simulation, Summary};
+use super::format::{Case, Mismatch, Scenario, Summary};
+use super::{Bindable, Entry, Pace, Simulation};
 use crate::lifecycle::{self, Decision, PolicyChain, Ruling, Vote};
 
 /// What came of a test.
@@ -32,10 +31,10 @@ pub fn play(scenario: &Scenario, policies: &mut dyn Bindable) -> Report {
     let (given, outcomes) = (&scenario.given, &scenario.outcomes);
     let mut simulation = Simulation::new(given, outcomes, policies, Pace::Exact);
     let mut failures = simulation.follow(scenario);
-    let audit = &simulation.audit;
-    for (trouble, what) in &audit.troubles {
-        if !scenario.allow.contains(trouble) {
-            failures.push(Mismatch::new(trouble, "none", what));
+    let audit = &simulation.env.audit;
+    for (sort, what) in &audit.misbehaviour {
+        if !scenario.allow.contains(sort) {
+            failures.push(Mismatch::new(sort, "none", what));
         }
     }
     let breaches = audit.breaches.iter();
@@ -44,8 +43,8 @@ pub fn play(scenario: &Scenario, policies: &mut dyn Bindable) -> Report {
         failures,
         answer: None,
         end: Some(simulation.summary()),
-        timeline: simulation.log,
-        decisions: simulation.decisions,
+        timeline: simulation.env.log,
+        decisions: simulation.env.decisions,
     }
 }
 
@@ -76,26 +75,4 @@ fn answer(policies: &mut dyn PolicyChain, input: &mut Input) -> Vote {
     let fault = votes.into_iter().find(|vote| vote.fault && !vote.shadow);
     let own = (!chosen.is_fallback()).then_some(chosen);
     (fault.or(own)).unwrap_or_else(|| Vote::new("(none)", Ok(Answer::default())))
-}
-
-impl Simulation<'_> {
-    /// Follows the timeline, lets things settle, and returns what is not as expected.
-    pub(super) fn follow(&mut self, scenario: &Scenario) -> Vec<Mismatch> {
-        for (index, event) in scenario.timeline.iter().enumerate() {
-            let mut failures = match (self.perform(event), event) {
-                (Err(lack), _) => vec![Mismatch::new("", event, format!("{lack} in {PATIENCE}"))],
-                (Ok(()), Event::Expect(expect)) => expect.compare(&self.summary()),
-                (Ok(()), _) => continue,
-            };
-            for failure in &mut failures {
-                let place = format!("event {} {}", index + 1, failure.what);
-                failure.what = place.trim_end().to_owned();
-            }
-            if !failures.is_empty() {
-                return failures;
-            }
-        }
-        self.wait(scenario.settle());
-        scenario.expect.compare(&self.summary())
-    }
 }

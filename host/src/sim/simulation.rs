@@ -1,54 +1,24 @@
-//! One object's simulation: its parts, its clock and its log.
+//! One object's simulation: it runs the clock, and follows a scenario's timeline.
 
-use std::fmt;
-
-use runwarden_sdk::Phase;
-use runwarden_sdk::time::{Duration, Timestamp};
-use serde::Serialize;
+use runwarden_sdk::time::{Duration, hours};
+use runwarden_sdk::{Mode, Operation};
 
 use super::Bindable;
-use super::audit::Audit;
-use super::format::{Given, Outcome};
-use super::mistakes::Mistakes;
-use super::object::Object;
-use super::operator::Operator;
+use super::environment::{Environment, Pace};
+use super::format::{
+    Event, Given, Mismatch, Outcome, RunSummary, Scenario, StateFate, Status, Summary, Word,
+};
+use super::host::reconcile_if_due;
 use super::people::People;
-use super::world::World;
-use crate::lifecycle::Decision;
+use super::world::Run;
 
-/// An object, its backend, the operator and the people around them, at one moment.
+/// How long an event waits for what it needs.
+const EVENT_TIMEOUT: Duration = hours(24);
+
+/// An object, its world, the operator and the people around them.
 pub struct Simulation<'a> {
-    pub(super) now: Timestamp,
-    began: Timestamp,
-    pub(super) object: Object,
-    pub(super) world: World,
-    pub(super) operator: Operator,
-    pub(super) people: People,
-    pub(super) mistakes: Mistakes,
-    pub(super) audit: Audit,
-    pub(super) policies: &'a mut dyn Bindable,
-    pub(super) pace: Pace,
-    pub(super) log: Vec<Entry>,
-    /// Kept only with the log.
-    pub(super) decisions: Vec<Decision>,
-}
-
-/// How the clock runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
-    /// The operator wakes exactly when it would in production, and the log is kept.
-    Exact,
-    /// For a search: an idle operator sleeps twice as long each time, and there is no log.
-    Hurried,
-}
-
-/// A line of the log.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Entry {
-    /// When, from the beginning.
-    pub at: Duration,
-    /// What happened.
-    pub text: String,
+    pub env: Environment<'a>,
+    people: People,
 }
 
 impl<'a> Simulation<'a> {
@@ -64,31 +34,61 @@ impl<'a> Simulation<'a> {
         simulation
     }
 
-    /// Creates the object, of which the operator has not yet heard.
+    /// Creates the object, which the operator has not reconciled yet.
     pub(super) fn paused(
         given: &Given,
         outcomes: &[Outcome],
         policies: &'a mut dyn Bindable,
         pace: Pace,
     ) -> Self {
-        let object = Object::new(given);
-        let now = object.subject.created_at;
-        let mut world = World::new(object.subject.object.kind, given.resources, outcomes);
-        world.inputs = object.inputs.digest();
         Self {
-            now,
-            began: now,
-            world,
-            object,
-            operator: Operator::new(now),
+            env: Environment::new(given, outcomes, policies, pace),
             people: People::default(),
-            mistakes: Mistakes::default(),
-            audit: Audit::default(),
-            policies,
-            pace,
-            log: Vec::new(),
-            decisions: Vec::new(),
         }
+    }
+
+    /// Follows the timeline, lets things settle, and returns what is not as expected.
+    pub(super) fn follow(&mut self, scenario: &Scenario) -> Vec<Mismatch> {
+        for (index, event) in scenario.timeline.iter().enumerate() {
+            let mut failures = match (self.perform(event), event) {
+                (Err(lack), _) => vec![Mismatch::new(
+                    "",
+                    event,
+                    format!("{lack} in {EVENT_TIMEOUT}"),
+                )],
+                (Ok(()), Event::Expect(expect)) => expect.compare(&self.summary()),
+                (Ok(()), _) => continue,
+            };
+            for failure in &mut failures {
+                let place = format!("event {} {}", index + 1, failure.what);
+                failure.what = place.trim_end().to_owned();
+            }
+            if !failures.is_empty() {
+                return failures;
+            }
+        }
+        self.wait(scenario.settle());
+        scenario.expect.compare(&self.summary())
+    }
+
+    /// Waits for what the event needs, makes it happen and lets the operator react.
+    /// The error says what never came about.
+    pub fn perform(&mut self, event: &Event) -> Result<(), &'static str> {
+        self.wait_until(EVENT_TIMEOUT, |now| now.lacks(event).is_none());
+        if let Some(lack) = self.lacks(event) {
+            return Err(lack);
+        }
+        match event {
+            Event::Wait(time) => self.wait(*time),
+            Event::Until(_) | Event::Expect(_) => {}
+            _ => {
+                self.env.say(|_| format!("> {event}"));
+                self.people.happen(event, &mut self.env);
+                self.notify();
+                self.react();
+            }
+        }
+        Ok(())
     }
 
     /// Lets so much time pass.
@@ -98,70 +98,107 @@ impl<'a> Simulation<'a> {
 
     /// Lets time pass until `done`, but no more than `limit`. Returns whether it came about.
     pub fn wait_until(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) -> bool {
-        let end = self.now + limit;
+        let end = self.env.now + limit;
         while !done(self) {
             let timers = [
-                self.world.next_change(),
-                self.operator.next_timer(),
+                self.env.world.next_change(),
+                self.env.operator.next_timer(),
                 self.people.next_visit,
             ];
             // A timer that is not ahead is at the end of time, where the clock stops.
             let next = timers.into_iter().flatten().min();
-            let Some(next) = next.filter(|&next| self.now < next && next <= end) else {
-                self.now = end;
+            let Some(next) = next.filter(|&next| self.env.now < next && next <= end) else {
+                self.env.now = end;
                 return false;
             };
-            self.now = next;
+            self.env.now = next;
             self.react();
         }
         true
     }
 
+    /// Why the event cannot happen now, if it cannot.
+    pub fn lacks(&self, event: &Event) -> Option<&'static str> {
+        self.people.lacks(event, &self.env)
+    }
+
+    /// Whether the object that the simulation began with has gone.
+    pub fn is_gone(&self) -> bool {
+        self.people.copy.original_is_gone(&self.env)
+    }
+
     /// Lets everything happen that is due at this moment.
-    pub(super) fn react(&mut self) {
+    pub fn react(&mut self) {
         loop {
-            let changed = self.deliver_late_requests() | self.world.advance(self.now);
-            self.report_news();
-            if changed | self.visit() | self.hand_over() {
-                self.notice();
-            } else if !self.operate() {
+            let (env, people) = (&mut self.env, &mut self.people);
+            if env.advance() | people.visit(env) | people.copy.take_over(env) {
+                self.notify();
+                continue;
+            }
+            let before = env.operator.health_and_reason();
+            if !reconcile_if_due(env) {
                 return;
+            }
+            if env.operator.health_and_reason() != before {
+                people.notify(env.now);
             }
         }
     }
 
-    /// Tells those who watch that something has changed.
-    pub(super) fn notice(&mut self) {
-        self.operator.rouse(self.now);
-        self.people.rouse(self.now);
+    /// Tells the operator and the people that something has changed.
+    fn notify(&mut self) {
+        self.env.operator.notify(self.env.now);
+        self.people.notify(self.env.now);
     }
 
-    /// Adds a line to the log, if one is kept.
-    pub(super) fn say<T: fmt::Display>(&mut self, text: impl FnOnce(&Self) -> T) {
-        if self.pace == Pace::Exact {
-            let (at, text) = (self.elapsed(self.now), text(self).to_string());
-            self.log.push(Entry { at, text });
+    /// How things stand now.
+    pub fn summary(&self) -> Summary {
+        let (operator, world) = (&self.env.operator, &self.env.world);
+        let status = operator.status.clone().filter(|_| !self.is_gone());
+        let (condition, policy) = status.unzip();
+        Summary {
+            runs: world.runs.iter().map(|run| self.summarize(run)).collect(),
+            max_attempts: self.env.audit.max_attempts,
+            status: match &condition {
+                Some(condition) => condition.health.into(),
+                None if self.is_gone() => Status::Gone,
+                None => Status::Reconciling,
+            },
+            reason: condition.as_ref().map(|condition| Word(condition.reason)),
+            message: condition.map(|condition| condition.message),
+            policy: policy.flatten(),
+            state: if world.state.exists {
+                StateFate::Kept
+            } else {
+                StateFate::Deleted
+            },
+            resources: world.state.resources,
+            locked: world.state.lock.is_some(),
+            copy: self.people.copy.status(&self.env),
         }
     }
 
-    pub(super) fn elapsed(&self, at: Timestamp) -> Duration {
-        at.since(self.began)
-    }
-
-    fn report_news(&mut self) {
-        for (index, phase) in std::mem::take(&mut self.world.news) {
-            self.audit.run_entered(&self.world, index, phase);
-            self.say(|simulation| {
-                let run = &simulation.world.runs[index];
-                let (approved, run) = (run.approved, &run.seen);
-                let detail = match (phase, &run.error) {
-                    (Phase::Queued, _) if approved => ": approved".to_owned(),
-                    (Phase::Queued, _) => format!(": {} by {}", run.operation, run.started_by),
-                    (Phase::Failed, Some(error)) => format!(": {}", error.class),
-                    _ => String::new(),
-                };
-                format!("{} {phase}{detail}", run.id)
-            });
+    fn summarize(&self, run: &Run) -> RunSummary {
+        let seen = &run.seen;
+        let created_at = seen.created_at.unwrap_or_default();
+        let previous = self.env.world.runs[..run.index]
+            .last()
+            .and_then(Run::ended_at);
+        RunSummary {
+            operation: seen.operation,
+            phase: seen.phase,
+            started_by: seen.started_by,
+            ended_by: seen.ended_by,
+            trigger: seen.trigger,
+            plan_only: seen.plan_only,
+            mode: match seen.operation {
+                Operation::Refresh => Some(Mode::RefreshOnly),
+                _ => run.mode,
+            },
+            error: seen.error.as_ref().map(|error| error.class),
+            at: created_at.since(self.env.began),
+            after: previous.map(|end| created_at.since(end)),
+            ended_at: run.ended_at().map(|end| end.since(self.env.began)),
         }
     }
 }

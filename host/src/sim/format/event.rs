@@ -184,11 +184,17 @@ pub enum Fault {
     StaleObject,
     /// For 15s, the backend shows things as they were before the request.
     StaleBackend,
+    /// The request is served, and the API server fails to store the result.
+    LostResult,
+    /// The next observation fails with an error from the API server.
+    FailedObservation,
+    /// The next reconcile finds a policy busy with other objects, and is put off for 5s.
+    BusyPolicy,
 }
 
 impl Fault {
     /// Every fault.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 14] = [
         Self::CrashBeforeIntent,
         Self::CrashBeforeRequest,
         Self::CrashAfterRequest,
@@ -200,6 +206,9 @@ impl Fault {
         Self::Refused,
         Self::StaleObject,
         Self::StaleBackend,
+        Self::LostResult,
+        Self::FailedObservation,
+        Self::BusyPolicy,
     ];
 }
 
@@ -259,7 +268,7 @@ impl<'de> Deserialize<'de> for Event {
 /// As a test file spells it.
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&super::write::item(self))
+        f.write_str(&super::flow::item(self))
     }
 }
 

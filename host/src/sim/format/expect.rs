@@ -7,9 +7,8 @@ use runwarden_sdk::{Actor, ErrorClass, Mode, Operation, Phase, Trigger};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Either, Span, Word};
-use crate::lifecycle::{Health, Reason};
-use crate::sim::{RunSummary, Summary};
+use super::{Either, RunSummary, Span, StateFate, Status, Summary, Word};
+use crate::lifecycle::Reason;
 
 /// How things must stand. What is left out is not checked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -63,29 +62,6 @@ pub struct ExpectedRun {
     pub after: Option<Span>,
     /// When it ended, from the scenario's beginning.
     pub ended_at: Option<Span>,
-}
-
-/// Which of an object's conditions is true, or that it is gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Status {
-    /// Nothing is left to do.
-    Ready,
-    /// Something is under way, or waits as it should.
-    Reconciling,
-    /// Nothing will happen until someone acts.
-    Stalled,
-    /// Its deletion has finished.
-    Gone,
-}
-
-/// What has become of the state.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum StateFate {
-    /// It is still there.
-    Kept,
-    /// It is not.
-    Deleted,
 }
 
 /// One thing that is not as expected.
@@ -193,27 +169,5 @@ impl Comparison {
             let what = format!("{}{what}", self.prefix);
             self.mismatches.push(Mismatch::new(what, expected, actual));
         }
-    }
-}
-
-impl From<Health> for Status {
-    fn from(health: Health) -> Self {
-        match health {
-            Health::Ready => Self::Ready,
-            Health::Reconciling => Self::Reconciling,
-            Health::Stalled => Self::Stalled,
-        }
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for StateFate {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

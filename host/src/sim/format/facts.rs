@@ -15,12 +15,14 @@ use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
-use super::NAMESPACE_NAME;
 use super::spelling::Moment;
 use crate::files::word::{parsed, unknown};
 use crate::lifecycle::annotations::{self, ABANDON, APPROVE};
 use crate::lifecycle::errors;
 use crate::lifecycle::redact::Redactor;
+
+/// The label in which Kubernetes keeps each namespace's name.
+pub(super) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// Keys of an input that a case sets elsewhere, or not at all.
 const NOT_FACTS: [&str; 3] = ["abi", "step", "settings"];

@@ -1,35 +1,34 @@
-//! The test file: cases and scenarios, as users write them. Every key is a contract for ever.
+//! The test file: cases and scenarios, as users write them. Later releases keep every key.
 
 mod case;
 mod event;
 mod expect;
 mod facts;
+mod flow;
+mod link;
 mod scenario;
 mod spelling;
+mod summary;
 pub mod write;
 
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
-use serde_saphyr::Spanned;
 
 pub use self::case::{Case, ExpectedAnswer, Guard};
 pub use self::event::{Condition, Edit, Event, Fault, Holder, NewRun, RunType};
-pub use self::expect::{Expect, ExpectedRun, Mismatch, StateFate, Status};
+pub use self::expect::{Expect, ExpectedRun, Mismatch};
 pub use self::facts::{Facts, Question};
-pub use self::scenario::{Ending, Given, Outcome, PlannedChange, Scenario, Stage, Times, Trouble};
-pub use self::spelling::{Either, Moment, Span};
+pub use self::link::{Link, SELF};
+pub use self::scenario::{
+    Ending, Given, Misbehaviour, Outcome, PlannedChange, Scenario, Stage, Times,
+};
+pub use self::spelling::{Either, Moment, Name, Span};
+pub use self::summary::{RunSummary, StateFate, Status, Summary};
 pub use crate::files::word::Word;
 use crate::files::yaml;
-use crate::policy::Mode;
-
-/// How `chain` names the policy under test.
-pub const SELF: &str = "self";
-
-/// The label in which Kubernetes keeps each namespace's name.
-const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// One YAML document of tests.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -51,29 +50,6 @@ pub struct TestFile {
     pub scenarios: Vec<Scenario>,
 }
 
-/// A policy in a chain.
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Link {
-    /// `self`, `builtin:NAME`, or a path from this file to a project, module or manifest.
-    pub policy: String,
-    /// Its settings, in place of its own.
-    pub settings: Option<Value>,
-    /// Whether its answers count.
-    pub mode: Option<Mode>,
-}
-
-/// A test's name, and the line that it is on.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(from = "Spanned<String>", into = "String")]
-#[schemars(with = "String", inline)]
-pub struct Name {
-    /// The name.
-    pub text: String,
-    /// Counted from 1.
-    pub line: u64,
-}
-
 impl TestFile {
     /// Reads every document of a file. `file` is only for messages.
     pub fn parse(file: impl fmt::Display, bytes: &[u8]) -> Result<Vec<Self>, yaml::Error> {
@@ -85,30 +61,5 @@ impl TestFile {
             })?;
         }
         Ok(documents)
-    }
-}
-
-impl From<String> for Link {
-    fn from(policy: String) -> Self {
-        Self {
-            policy,
-            settings: None,
-            mode: None,
-        }
-    }
-}
-
-impl From<Spanned<String>> for Name {
-    fn from(name: Spanned<String>) -> Self {
-        Self {
-            line: name.referenced.line(),
-            text: name.value,
-        }
-    }
-}
-
-impl From<Name> for String {
-    fn from(name: Name) -> Self {
-        name.text
     }
 }

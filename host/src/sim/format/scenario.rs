@@ -11,7 +11,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::{Either, Event, Expect, Link, Moment, NAMESPACE_NAME, Name, Word};
+use super::facts::NAMESPACE_NAME;
+use super::{Either, Event, Expect, Link, Moment, Name, Word};
 use crate::files::word::parsed;
 use crate::lifecycle::annotations::POLICIES;
 
@@ -46,7 +47,7 @@ pub struct Scenario {
     pub expect: Expect,
     /// What would otherwise fail the scenario by itself.
     #[serde(default)]
-    pub allow: Vec<Trouble>,
+    pub allow: Vec<Misbehaviour>,
 }
 
 /// The object and its state at first.
@@ -164,7 +165,7 @@ pub enum Times {
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
-pub enum Trouble {
+pub enum Misbehaviour {
     /// A policy traps, runs out of a limit or answers nonsense.
     Faults,
     /// The guard refuses a policy's answer.
@@ -308,7 +309,7 @@ impl JsonSchema for Times {
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for Misbehaviour {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -1,4 +1,4 @@
-//! How values are spelled in a test file: times, ranges of time, and short forms.
+//! How values are spelled in a test file: names, times, ranges of time, and short forms.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_saphyr::Spanned;
 
 use crate::files::word::parsed;
 
@@ -138,5 +139,31 @@ impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> Deserialize<'de> for Either<
         }
 
         deserializer.deserialize_any(Forms(PhantomData))
+    }
+}
+
+/// A test's name, and the line that it is on.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(from = "Spanned<String>", into = "String")]
+#[schemars(with = "String", inline)]
+pub struct Name {
+    /// The name.
+    pub text: String,
+    /// Counted from 1.
+    pub line: u64,
+}
+
+impl From<Spanned<String>> for Name {
+    fn from(name: Spanned<String>) -> Self {
+        Self {
+            line: name.referenced.line(),
+            text: name.value,
+        }
+    }
+}
+
+impl From<Name> for String {
+    fn from(name: Name) -> Self {
+        name.text
     }
 }

@@ -3,7 +3,7 @@
 use runwarden_sdk::time::{Duration, seconds};
 use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Kind, Operation};
 
-use super::{Dice, coverage};
+use super::{Generator, coverage};
 use crate::sim::format::{
     Either, Event, Given, Holder, NewRun, Outcome, RunType, Scenario, Stage, Times, Word,
 };
@@ -11,7 +11,7 @@ use crate::sim::format::{
 /// The opening with this number of those in which every run fails with one class, for a long time.
 /// They show a retry without end. `None` once there has been one for each class and operation.
 pub fn lasting(
-    dice: &mut Dice,
+    generator: &mut Generator,
     fixed: &Given,
     patience: Duration,
     number: u32,
@@ -29,7 +29,7 @@ pub fn lasting(
         ..Outcome::default()
     };
     Some(Scenario {
-        given: dice.given(&fixed),
+        given: generator.given(&fixed),
         outcomes: vec![outcome],
         timeline: vec![ask_for(operation), Event::Wait(patience)],
         ..Scenario::default()
@@ -47,7 +47,7 @@ fn ask_for(operation: Operation) -> Event {
 
 /// The opening of the lifecycle with this number: a run fails, and every step is asked about it.
 /// The failures are taken in turn, and each round varies the run.
-pub fn opening(dice: &mut Dice, fixed: &Given, seed: u64, number: u32) -> Scenario {
+pub fn opening(generator: &mut Generator, fixed: &Given, seed: u64, number: u32) -> Scenario {
     let mut failures: Vec<_> = coverage::failures().collect();
     fastrand::Rng::with_seed(seed).shuffle(&mut failures);
     let round = number as usize / failures.len();
@@ -65,7 +65,7 @@ pub fn opening(dice: &mut Dice, fixed: &Given, seed: u64, number: u32) -> Scenar
         (fixed.deletion_policy).get_or_insert(Word(DeletionPolicy::Destroy));
     }
     let mut scenario = Scenario {
-        given: dice.given(&fixed),
+        given: generator.given(&fixed),
         ..Scenario::default()
     };
     let (outcomes, events) = (&mut scenario.outcomes, &mut scenario.timeline);

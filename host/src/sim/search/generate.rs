@@ -16,9 +16,9 @@ const NEW_YEAR: u64 = 1_798_761_600;
 const WAITS: [u64; 10] = [1, 5, 10, 11, 20, 42, 60, 120, 600, 7200];
 
 /// The source of one lifecycle's choices.
-pub struct Dice(fastrand::Rng);
+pub struct Generator(fastrand::Rng);
 
-impl Dice {
+impl Generator {
     pub fn new(seed: u64, lifecycle: u32) -> Self {
         let base = fastrand::Rng::with_seed(seed).u64(..);
         Self(fastrand::Rng::with_seed(base ^ u64::from(lifecycle)).fork())

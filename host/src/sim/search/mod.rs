@@ -11,8 +11,8 @@ use runwarden_sdk::time::{Duration, hours};
 use serde::{Serialize, Serializer};
 
 pub use self::coverage::{Coverage, Situation};
-pub(super) use self::generate::Dice;
-use super::format::{Event, Expect, Given, Scenario, Status, Trouble};
+pub(super) use self::generate::Generator;
+use super::format::{Event, Expect, Given, Misbehaviour, Scenario, Status};
 use super::{Bindable, Pace, Report, Simulation, play};
 use crate::lifecycle::NoPolicies;
 
@@ -79,16 +79,16 @@ impl Search {
 
     /// Tries the lifecycle with this number. Every other one is aimed, as are the first of the rest.
     pub fn try_lifecycle(&self, number: u32, policies: &mut dyn Bindable) -> Option<Finding> {
-        let mut dice = Dice::new(self.seed, number);
+        let mut generator = Generator::new(self.seed, number);
         let mut scenario = match number % 2 {
-            0 => aim::lasting(&mut dice, &self.given, self.patience, number / 2)
-                .unwrap_or_else(|| dice.opening(&self.given)),
-            _ => aim::opening(&mut dice, &self.given, self.seed, number / 2),
+            0 => aim::lasting(&mut generator, &self.given, self.patience, number / 2)
+                .unwrap_or_else(|| generator.opening(&self.given)),
+            _ => aim::opening(&mut generator, &self.given, self.seed, number / 2),
         };
         let aimed = std::mem::take(&mut scenario.timeline);
         let (given, outcomes) = (&scenario.given, &scenario.outcomes);
         let mut simulation = Simulation::new(given, outcomes, policies, Pace::Hurried);
-        for event in aimed.into_iter().chain(dice.timeline(self.patience)) {
+        for event in aimed.into_iter().chain(generator.timeline(self.patience)) {
             if self.is_over(&simulation) {
                 break;
             }
@@ -126,9 +126,11 @@ impl Search {
     /// The whole hours from the last event to the flaw, so that its test need not run for days.
     fn time_to_show(&self, scenario: &Scenario, policies: &mut dyn Bindable) -> Option<Duration> {
         let mut simulation = self.rehearse(scenario, policies, Pace::Exact)?;
-        let last_event = simulation.now;
+        let last_event = simulation.env.now;
         self.conclude(&mut simulation, scenario);
-        Some(hours(simulation.now.since(last_event).as_secs() / 3600 + 1))
+        Some(hours(
+            simulation.env.now.since(last_event).as_secs() / 3600 + 1,
+        ))
     }
 
     /// The simulation after the scenario's last event, if all of them can happen.
@@ -156,7 +158,7 @@ impl Search {
     fn conclude(&self, simulation: &mut Simulation, scenario: &Scenario) -> Option<Flaw> {
         let over = simulation.wait_until(self.patience, |now| self.is_over(now));
         let helped = scenario.timeline.last() == Some(&Event::Help);
-        let stuck = !over && helped && simulation.object.is_deleting();
+        let stuck = !over && helped && simulation.env.object.is_deleting();
         (self.flaw_so_far(simulation)).or(stuck.then_some(Flaw::StuckDeletion))
     }
 
@@ -165,12 +167,15 @@ impl Search {
     }
 
     fn flaw_so_far(&self, simulation: &Simulation) -> Option<Flaw> {
-        let audit = &simulation.audit;
+        let audit = &simulation.env.audit;
         let flaws = [
             (!audit.breaches.is_empty(), Flaw::Breach),
-            (audit.troubles.contains_key(&Trouble::Faults), Flaw::Fault),
             (
-                audit.troubles.contains_key(&Trouble::Refusals),
+                audit.misbehaviour.contains_key(&Misbehaviour::Faults),
+                Flaw::Fault,
+            ),
+            (
+                audit.misbehaviour.contains_key(&Misbehaviour::Refusals),
                 Flaw::Refusal,
             ),
             (audit.max_attempts > self.max_attempts, Flaw::EndlessRuns),

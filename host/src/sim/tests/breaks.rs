@@ -6,8 +6,8 @@ use runwarden_sdk::time::hours;
 
 use super::scenario;
 use crate::lifecycle::NoPolicies;
-use crate::sim::format::{Event, Fault, Scenario, Word};
-use crate::sim::{Pace, Simulation, Summary};
+use crate::sim::format::{Event, Fault, Scenario, Summary, Word};
+use crate::sim::{Pace, Simulation};
 
 /// On a Workspace, whose first run a person must ask for, each of them begins with a request.
 const LIFECYCLES: [(&str, &str); 15] = [
@@ -129,19 +129,19 @@ fn of_kind(kind: Kind, mut lifecycle: Scenario) -> Scenario {
 fn end(lifecycle: &Scenario, fault: Option<(u32, Fault)>, what: &str) -> (Summary, u32) {
     let (given, outcomes, mut standard) = (&lifecycle.given, &lifecycle.outcomes, NoPolicies);
     let mut simulation = Simulation::paused(given, outcomes, &mut standard, Pace::Hurried);
-    simulation.operator.nth_write = fault;
+    simulation.env.operator.nth_write = fault;
     simulation.react();
 
     assert_eq!(simulation.follow(lifecycle), [], "{what}");
     assert_eq!(
-        simulation.operator.nth_write, None,
+        simulation.env.operator.nth_write, None,
         "{what}: it never struck"
     );
     assert!(simulation.is_quiet(), "{what}: it does not stay quiet");
-    assert_eq!(simulation.audit.breaches, [].into(), "{what}");
+    assert_eq!(simulation.env.audit.breaches, [].into(), "{what}");
     let mut summary = simulation.summary();
     for run in &mut summary.runs {
         (run.at, run.after, run.ended_at) = Default::default();
     }
-    (summary, simulation.operator.writes)
+    (summary, simulation.env.operator.writes)
 }

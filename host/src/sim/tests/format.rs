@@ -6,7 +6,7 @@ use runwarden_sdk::{Input, Step};
 use super::{Answering, parse, scenario};
 use crate::lifecycle::NoPolicies;
 use crate::sim::format::{Given, write};
-use crate::sim::search::Dice;
+use crate::sim::search::Generator;
 use crate::sim::{ask, play};
 
 const SAMPLE: &str = "\
@@ -117,10 +117,10 @@ fn a_mangled_file_is_refused_or_run_and_never_panics() {
     ];
     let mut read = 0;
     for number in 0..1000 {
-        let (mut dice, mut mangled) = (Dice::new(4, number), pieces.clone());
-        let (place, words) = (dice.below(pieces.len() as u64), [&pieces[..], &odd]);
-        let words = dice.pick(&words);
-        mangled[place as usize] = dice.pick(words);
+        let (mut generator, mut mangled) = (Generator::new(4, number), pieces.clone());
+        let (place, words) = (generator.below(pieces.len() as u64), [&pieces[..], &odd]);
+        let words = generator.pick(&words);
+        mangled[place as usize] = generator.pick(words);
         for mut document in parse(&mangled.concat()).unwrap_or_default() {
             read += 1;
             document
@@ -185,9 +185,9 @@ fn a_cases_plan_is_counted_as_the_operator_counts_it() {
 #[test]
 fn a_written_scenario_reads_back_as_it_was() {
     for number in 0..200 {
-        let mut dice = Dice::new(5, number);
-        let mut written = dice.opening(&Given::default());
-        (written.timeline, written.expect.locked) = (dice.timeline(hours(2)), Some(false));
+        let mut generator = Generator::new(5, number);
+        let mut written = generator.opening(&Given::default());
+        (written.timeline, written.expect.locked) = (generator.timeline(hours(2)), Some(false));
         written.name.text = "null".into();
         let text = write::scenario(&written);
         let read = parse(&text).unwrap().remove(0).scenarios.remove(0);

@@ -77,7 +77,7 @@ fn a_damaged_scenario_is_refused_by_name_or_plays_safely_and_reads_back_the_same
             let (given, outcomes, mut standard) = (&scenario.given, &scenario.outcomes, NoPolicies);
             let mut simulation = Simulation::new(given, outcomes, &mut standard, Pace::Hurried);
             simulation.follow(scenario);
-            assert_eq!(simulation.audit.breaches, [].into());
+            assert_eq!(simulation.env.audit.breaches, [].into());
         }
         !scenarios.is_empty()
     });

@@ -38,14 +38,14 @@ fn parse(text: &str) -> Result<Vec<TestFile>, String> {
 }
 
 impl Simulation<'_> {
-    /// Whether more passes change neither memory nor status, and come no more than once a minute.
+    /// Whether more reconciles change neither memory nor status, and come no more than once a minute.
     fn is_quiet(&mut self) -> bool {
-        let written = |it: &Self| (it.operator.writes, it.operator.status.clone());
-        let (before, passes) = (written(self), self.operator.passes);
-        self.pace = Pace::Exact;
-        self.operator.rouse(self.now);
+        let written = |it: &Self| (it.env.operator.writes, it.env.operator.status.clone());
+        let (before, reconciles) = (written(self), self.env.operator.reconciles);
+        self.env.pace = Pace::Exact;
+        self.env.operator.notify(self.env.now);
         self.react();
         self.wait(minutes(3));
-        written(self) == before && self.operator.passes - passes <= 4
+        written(self) == before && self.env.operator.reconciles - reconciles <= 4
     }
 }

@@ -48,12 +48,12 @@ fn a_superseded_plan_is_made_again_even_if_the_change_is_undone() {
     let plan = scenario("given: {kind: Stack, applyMethod: manual}");
     let mut standard = NoPolicies;
     let mut simulation = Simulation::new(&plan.given, &[], &mut standard, Pace::Exact);
-    let original = simulation.object.inputs.clone();
+    let original = simulation.env.object.inputs.clone();
     simulation.follow(&scenario(
         "timeline: [{wait: 1m}, {change: source}], settle: 0s",
     ));
-    simulation.world.inputs = original.digest();
-    simulation.object.inputs = original;
+    simulation.env.world.inputs = original.digest();
+    simulation.env.object.inputs = original;
     let rest = scenario("expect: {runs: [{phase: discarded}, {phase: awaiting-confirmation}]}");
     assert_eq!(simulation.follow(&rest), []);
 }

@@ -11,7 +11,7 @@ use super::Answering;
 use crate::lifecycle::NoPolicies;
 use crate::policy::{Code, Config, Policy};
 use crate::sim::format::{Event, Given, Scenario, Status, write};
-use crate::sim::search::{Dice, Search};
+use crate::sim::search::{Generator, Search};
 use crate::sim::{Pace, Policies, Simulation};
 
 fn lifecycles() -> Range<u32> {
@@ -19,35 +19,40 @@ fn lifecycles() -> Range<u32> {
 }
 
 /// Any answer at all, though mostly one that gets something done.
-fn whim(dice: &mut Dice, input: &Input) -> Result<Answer, String> {
-    let other = dice.pick(Step::ALL);
-    let action = match dice.below(20) {
+fn whim(generator: &mut Generator, input: &Input) -> Result<Answer, String> {
+    let other = generator.pick(Step::ALL);
+    let action = match generator.below(20) {
         0 => return Err("it trapped".into()),
-        1 => dice.pick(other.actions()),
-        2 => dice.pick(&[Action::Wait, Action::Hold]),
+        1 => generator.pick(other.actions()),
+        2 => generator.pick(&[Action::Wait, Action::Hold]),
         3..=9 => Action::Pass,
-        _ if input.step == Step::Progress && !dice.one_in(4) => Action::Pass,
-        _ => dice.pick(input.step.actions()),
+        _ if input.step == Step::Progress && !generator.one_in(4) => Action::Pass,
+        _ => generator.pick(input.step.actions()),
     };
     let mut answer = Answer::new(action);
-    answer.after = dice
+    answer.after = generator
         .pick(&[None, Some(0), Some(7), Some(u64::MAX)])
         .map(seconds);
-    answer.mode = dice.pick(&[None, None, Some(Mode::NoRefresh), Some(Mode::RefreshOnly)]);
-    let newer = input.runs.newer.get(dice.below(3) as usize);
+    answer.mode = generator.pick(&[None, None, Some(Mode::NoRefresh), Some(Mode::RefreshOnly)]);
+    let newer = input.runs.newer.get(generator.below(3) as usize);
     answer.run = Some(newer.map_or("run-1".into(), |run| run.id.clone()));
     Ok(answer)
 }
 
 /// Plays a random lifecycle with `edit` made to its events, and has `check` look at its end.
 /// Until help comes, a policy answers at whim.
-fn at_whim(seed: u64, edit: fn(&mut Dice, &mut Vec<Event>), check: fn(&mut Simulation) -> bool) {
+fn at_whim(
+    seed: u64,
+    edit: fn(&mut Generator, &mut Vec<Event>),
+    check: fn(&mut Simulation) -> bool,
+) {
     for number in lifecycles() {
-        let (mut dice, mut whims) = (Dice::new(seed, number), Dice::new(!seed, number));
-        let mut scenario: Scenario = dice.opening(&Given::default());
+        let (mut generator, mut whims) =
+            (Generator::new(seed, number), Generator::new(!seed, number));
+        let mut scenario: Scenario = generator.opening(&Given::default());
         scenario.given.drift_interval = scenario.given.drift_interval.map(|_| hours(1));
-        let mut events = dice.timeline(hours(2));
-        edit(&mut dice, &mut events);
+        let mut events = generator.timeline(hours(2));
+        edit(&mut generator, &mut events);
 
         let (helped, hot) = (Cell::new(false), Cell::new(0));
         let mut policy = Answering(|input: &Input| {
@@ -71,16 +76,16 @@ fn at_whim(seed: u64, edit: fn(&mut Dice, &mut Vec<Event>), check: fn(&mut Simul
         }
         let holds = check(&mut simulation);
         let story = || format!("lifecycle {number}\n{}", write::scenario(&scenario));
-        assert_eq!(simulation.audit.breaches, [].into(), "{}", story());
+        assert_eq!(simulation.env.audit.breaches, [].into(), "{}", story());
         assert!(holds, "{}{:?}", story(), simulation.summary());
     }
 }
 
 #[test]
 fn whatever_a_policy_answers_no_guarantee_breaks_and_without_it_the_deletion_finishes() {
-    let now_and_then_by_crd = |dice: &mut Dice, events: &mut Vec<Event>| {
+    let now_and_then_by_crd = |generator: &mut Generator, events: &mut Vec<Event>| {
         let deletions = events.iter_mut().filter(|event| **event == Event::Delete);
-        (deletions.filter(|_| dice.one_in(8))).for_each(|event| *event = Event::DeleteCrd);
+        (deletions.filter(|_| generator.one_in(8))).for_each(|event| *event = Event::DeleteCrd);
     };
     at_whim(1, now_and_then_by_crd, |simulation| {
         simulation.wait_until(hours(24), |now| now.is_gone())
@@ -89,11 +94,11 @@ fn whatever_a_policy_answers_no_guarantee_breaks_and_without_it_the_deletion_fin
 
 #[test]
 fn once_faults_stop_an_object_becomes_ready_and_stays_quiet() {
-    let never_deleted = |_: &mut Dice, events: &mut Vec<Event>| {
+    let never_deleted = |_: &mut Generator, events: &mut Vec<Event>| {
         events.retain(|event| *event != Event::Delete);
     };
     at_whim(2, never_deleted, |simulation| {
-        simulation.object.drift_interval = None;
+        simulation.env.object.drift_interval = None;
         simulation.wait(hours(24));
         simulation.summary().status == Status::Ready && simulation.is_quiet()
     });
@@ -102,8 +107,11 @@ fn once_faults_stop_an_object_becomes_ready_and_stays_quiet() {
 #[test]
 fn an_object_that_nobody_helps_stays_quiet_too() {
     for number in lifecycles() {
-        let mut dice = Dice::new(3, number);
-        let (opening, mut events) = (dice.opening(&Given::default()), dice.timeline(hours(2)));
+        let mut generator = Generator::new(3, number);
+        let (opening, mut events) = (
+            generator.opening(&Given::default()),
+            generator.timeline(hours(2)),
+        );
         events.retain(|event| *event != Event::Help);
         let (given, outcomes, mut standard) = (&opening.given, &opening.outcomes, NoPolicies);
         let mut simulation = Simulation::new(given, outcomes, &mut standard, Pace::Hurried);
@@ -112,7 +120,7 @@ fn an_object_that_nobody_helps_stays_quiet_too() {
                 simulation.perform(event).unwrap();
             }
         }
-        simulation.object.drift_interval = None;
+        simulation.env.object.drift_interval = None;
         simulation.wait(hours(48));
         let quiet = simulation.is_quiet();
         assert!(quiet, "lifecycle {number}: {:?}", simulation.summary());

@@ -8,7 +8,7 @@ use super::{Answering, parse};
 use crate::lifecycle::{Decision, Verdict, Vote};
 use crate::policy::{Code, Config, Policy};
 use crate::sim::format::Given;
-use crate::sim::search::Dice;
+use crate::sim::search::Generator;
 use crate::sim::{Pace, Simulation, as_case, replay};
 
 /// What each policy answered.
@@ -56,8 +56,8 @@ fn a_new_policy_takes_the_place_of_its_namesake_and_the_others_answer_as_before(
 fn any_question_that_was_asked_reads_back_from_its_case_unchanged() {
     let mut asked = Vec::new();
     for number in 0..8 {
-        let mut dice = Dice::new(6, number);
-        let mut opening = dice.opening(&Given::default());
+        let mut generator = Generator::new(6, number);
+        let mut opening = generator.opening(&Given::default());
         let labels = [
             ("on", "true"),
             ("a: b", "1.0"),
@@ -72,7 +72,7 @@ fn any_question_that_was_asked_reads_back_from_its_case_unchanged() {
         });
         let (given, outcomes) = (&opening.given, &opening.outcomes);
         let mut simulation = Simulation::new(given, outcomes, &mut recorder, Pace::Hurried);
-        for event in dice.timeline(hours(1)) {
+        for event in generator.timeline(hours(1)) {
             if simulation.lacks(&event).is_none() {
                 simulation.perform(&event).unwrap();
             }

@@ -1,38 +1,24 @@
-//! The simulated backend: one state, its lock and its queue of runs. It is the truth that tests check.
+//! The simulated executor: one state and its queue of runs. Tests check the operator against it.
 
-mod observe;
 mod run;
+mod state;
 
 use std::collections::VecDeque;
 
 use runwarden_sdk::time::{Duration, Timestamp, seconds};
-use runwarden_sdk::{Actor, Kind, Lock, LockHolder, Phase};
+use runwarden_sdk::{Actor, Kind, Phase};
 
-pub use self::observe::unreadable;
 pub use self::run::Run;
-use super::format::{Holder, Outcome, Times};
+use self::state::State;
+use super::format::{Outcome, Times};
 use crate::lifecycle::{Effect, Failure, Intent, ObservedRun};
 
 /// From a backend accepting an approval, discard or cancellation to carrying it out.
 const ACTION_LAG: Duration = seconds(1);
-/// From a Workspace's new state to the count of its resources.
-const PROCESSING: Duration = seconds(5);
-/// How many resources the configuration has, unless the state began with more.
-const CONFIGURED: u64 = 3;
 
 #[derive(Clone, Debug)]
 pub struct World {
-    pub kind: Kind,
-    /// Whether the state, and the workspace around it, exist.
-    pub exists: bool,
-    pub resources: u64,
-    /// The latest run that made something which the state does not record.
-    pub unsaved: Option<usize>,
-    pub lock: Option<Lock>,
-    /// Whether the operator cannot find out what the state holds.
-    pub unreadable: bool,
-    /// The number of the drift that no apply has yet repaired, and when it came about.
-    pub drift: Option<(u32, Timestamp)>,
+    pub state: State,
     /// The digest of the object's inputs, with which a Stack's backend compares a run's.
     pub inputs: String,
     /// Every run there has been, oldest first.
@@ -43,43 +29,27 @@ pub struct World {
     pub accepted: Vec<(Timestamp, Effect)>,
     /// Each phase that a run has entered since this was last drained.
     pub news: Vec<(usize, Phase)>,
-    configured: u64,
-    ever_applied: bool,
-    processed_at: Option<Timestamp>,
     /// Every run before this one has ended.
     first_open: usize,
-    locks_taken: u32,
 }
 
 impl World {
     pub fn new(kind: Kind, resources: Option<u64>, outcomes: &[Outcome]) -> Self {
-        let usual = if kind == Kind::Stack { 0 } else { CONFIGURED };
-        let resources = resources.unwrap_or(usual);
         Self {
-            kind,
-            exists: true,
-            resources,
-            unsaved: None,
-            lock: None,
-            unreadable: false,
-            drift: None,
+            state: State::new(kind, resources),
             inputs: String::new(),
             runs: Vec::new(),
             outcomes: outcomes.iter().cloned().collect(),
             accepted: Vec::new(),
             news: Vec::new(),
-            configured: resources.max(CONFIGURED),
-            ever_applied: resources > 0,
-            processed_at: None,
             first_open: 0,
-            locks_taken: 0,
         }
     }
 
     /// The unfinished runs, oldest first.
     pub fn open(&self) -> impl Iterator<Item = &Run> {
         let open = self.runs[self.first_open..].iter();
-        open.filter(|run| self.exists && !run.seen.phase.has_ended())
+        open.filter(|run| self.state.exists && !run.seen.phase.has_ended())
     }
 
     /// The run whose turn it is. A plan-only run needs no turn.
@@ -100,12 +70,12 @@ impl World {
     pub fn next_change(&self) -> Option<Timestamp> {
         let runs = self.open().filter_map(|run| run.due);
         let accepted = self.accepted.iter().map(|(at, _)| *at);
-        runs.chain(accepted).chain(self.processed_at).min()
+        runs.chain(accepted).chain(self.state.processed_at).min()
     }
 
     /// Lets all that is due happen. Returns whether anything did.
     pub fn advance(&mut self, now: Timestamp) -> bool {
-        let mut changed = self.processed_at.take_if(|at| *at <= now).is_some();
+        let mut changed = self.state.processed_at.take_if(|at| *at <= now).is_some();
         while let Some(due) = self.accepted.iter().position(|(at, _)| *at <= now) {
             let (_, effect) = self.accepted.remove(due);
             self.carry_out(&effect, Actor::Operator, now);
@@ -114,7 +84,8 @@ impl World {
         changed |= self.supersede_stale_plan(now);
         self.end_waits_for_a_job(now);
         while let Some(index) = self.next_to_move(now) {
-            self.move_on(index, now);
+            let phase = self.runs[index].finish_phase(&mut self.state, &self.inputs, now);
+            self.enter(index, phase, now);
             changed = true;
         }
         changed
@@ -124,11 +95,11 @@ impl World {
     pub fn serve(&mut self, effect: &Effect, now: Timestamp) -> Result<(), Failure> {
         let busy = |why: &str| Err(Failure::Busy(why.into()));
         match effect {
-            Effect::Release { .. } if self.kind == Kind::Stack && self.is_applying() => {
+            Effect::Release { .. } if self.state.kind == Kind::Stack && self.is_applying() => {
                 return busy("a Job is still at work");
             }
             Effect::Release { .. } => {}
-            _ if !self.exists => return Err(Failure::Refused("it was not found".into())),
+            _ if !self.state.exists => return Err(Failure::Refused("it was not found".into())),
             Effect::Start(intent) => self.start(intent, now),
             Effect::Approve { .. } | Effect::Discard { .. } | Effect::Cancel { .. } => {
                 if self.target(effect).is_none() {
@@ -136,15 +107,17 @@ impl World {
                 }
                 self.accepted.push((now + ACTION_LAG, effect.clone()));
             }
-            Effect::Unlock { locks } => drop(self.lock.take_if(|lock| locks.contains(&lock.id))),
+            Effect::Unlock { locks } => {
+                drop(self.state.lock.take_if(|lock| locks.contains(&lock.id)))
+            }
             Effect::SafeDelete if self.is_locked() => return busy("the state is locked"),
-            Effect::SafeDelete if self.processed_at.is_some() || self.unreadable => {
+            Effect::SafeDelete if self.state.processed_at.is_some() || self.state.unreadable => {
                 return busy("the state has not been counted");
             }
-            Effect::SafeDelete if self.resources > 0 => {
+            Effect::SafeDelete if self.state.resources > 0 => {
                 return Err(Failure::Refused("the state still holds resources".into()));
             }
-            Effect::SafeDelete | Effect::ForceDelete => self.exists = false,
+            Effect::SafeDelete | Effect::ForceDelete => self.state.exists = false,
         }
         Ok(())
     }
@@ -182,39 +155,13 @@ impl World {
         &mut self.runs[index]
     }
 
-    pub fn write_state(&mut self, resources: u64, now: Timestamp) {
-        (self.resources, self.ever_applied) = (resources, true);
-        self.processed_at = (self.kind == Kind::Workspace).then(|| now + PROCESSING);
-    }
-
-    /// Takes the lock, with as much about its holder as the backend can tell.
-    pub fn take_lock(&mut self, holder: Holder, now: Timestamp) {
-        self.locks_taken += 1;
-        let mut lock = Lock::default();
-        lock.id = format!("lock-{}", self.locks_taken);
-        lock.ours = holder == Holder::OwnPod;
-        lock.alive = lock.ours.then_some(true);
-        (lock.holder_kind, lock.since) = match (self.kind, holder) {
-            (Kind::Workspace, _) => (LockHolder::User, None),
-            (_, Holder::OwnPod) => (LockHolder::Pod, Some(now)),
-            _ => (LockHolder::Unknown, Some(now)),
-        };
-        lock.holder = match holder {
-            Holder::User => "a user",
-            Holder::Pod => "a pod",
-            Holder::OwnPod => "our pod",
-        }
-        .into();
-        self.lock = Some(lock);
-    }
-
     /// Whether anyone has the state locked, a run included. A Stack's waiting plan holds no lock.
     pub fn is_locked(&self) -> bool {
-        let holds = |run: &Run| match self.kind {
+        let holds = |run: &Run| match self.state.kind {
             Kind::Stack => run.seen.phase.is_executing(),
             _ => run.seen.phase != Phase::Queued,
         };
-        self.lock.is_some() || self.head().is_some_and(holds)
+        self.state.lock.is_some() || self.head().is_some_and(holds)
     }
 
     pub fn is_applying(&self) -> bool {
@@ -224,11 +171,67 @@ impl World {
     /// An object with no status takes the place of the last one. A Stack's Runs go with it.
     pub fn change_hands(&mut self, now: Timestamp) {
         self.runs.iter_mut().for_each(|run| run.disowned = true);
-        if self.kind == Kind::Stack {
+        if self.state.kind == Kind::Stack {
             let open: Vec<_> = self.open().map(|run| run.index).collect();
             (open.into_iter()).for_each(|index| self.enter(index, Phase::Vanished, now));
-            self.unsaved = None;
+            self.state.unsaved = None;
         }
+    }
+
+    fn next_to_move(&self, now: Timestamp) -> Option<usize> {
+        let head = self.head().map(|run| run.index);
+        let free = self.state.lock.is_none();
+        let moves = |run: &&Run| match run.seen.phase {
+            Phase::Queued if run.hangs() => false,
+            Phase::Queued if run.seen.plan_only => free || self.state.kind == Kind::Workspace,
+            Phase::Queued => free && head == Some(run.index) && run.due.is_none(),
+            _ => run.due.is_some_and(|due| due <= now),
+        };
+        self.open().find(moves).map(|run| run.index)
+    }
+
+    fn enter(&mut self, index: usize, phase: Phase, now: Timestamp) {
+        self.runs[index].enter(phase, &mut self.state, now);
+        self.news.push((index, phase));
+        let first_open = self.open().next().map(|run| run.index);
+        self.first_open = first_open.unwrap_or(self.runs.len());
+    }
+
+    /// A Stack's approved plan goes back into the queue, where it waits for a Job and for the lock.
+    fn approve(&mut self, index: usize, now: Timestamp) {
+        let run = &mut self.runs[index];
+        run.approved = true;
+        let waits = self.state.kind == Kind::Stack
+            && (run.outcome.queue.is_some() || self.state.lock.is_some());
+        self.enter(
+            index,
+            if waits {
+                Phase::Queued
+            } else {
+                Phase::Applying
+            },
+            now,
+        );
+    }
+
+    fn end_waits_for_a_job(&mut self, now: Timestamp) {
+        let open = self.runs[self.first_open..].iter_mut();
+        for run in open.filter(|run| run.seen.phase == Phase::Queued) {
+            run.due.take_if(|due| *due <= now);
+        }
+    }
+
+    /// A Stack's backend drops a person's plan when the inputs change. Returns whether it has.
+    fn supersede_stale_plan(&mut self, now: Timestamp) -> bool {
+        let stale = self.head().filter(|run| {
+            run.awaits_confirmation()
+                && run.seen.started_by != Actor::Operator
+                && run.is_stale(self.state.kind, &self.inputs)
+        });
+        let stale = stale.map(|run| run.index);
+        stale
+            .inspect(|&index| self.enter(index, Phase::Superseded, now))
+            .is_some()
     }
 
     fn start(&mut self, intent: &Intent, now: Timestamp) {

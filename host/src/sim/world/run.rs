@@ -5,7 +5,7 @@ use runwarden_sdk::{
     Actor, Change, ChangeAction, ErrorClass, Kind, Mode, Operation, Phase, RunError, Trigger,
 };
 
-use super::World;
+use super::state::State;
 use crate::lifecycle::{ObservedRun, Redactor, errors};
 use crate::sim::format::{Ending, Holder, Outcome, Stage};
 
@@ -15,7 +15,7 @@ const RESOURCE_TYPE: &str = "terraform_data";
 
 #[derive(Clone, Debug)]
 pub struct Run {
-    /// Its place in [`World::runs`].
+    /// Its place in [`super::World::runs`].
     pub index: usize,
     /// The whole truth about it. A backend shows less.
     pub seen: ObservedRun,
@@ -31,7 +31,7 @@ pub struct Run {
     pub phases: Vec<Phase>,
     /// When it leaves its phase, if it does so by itself.
     pub due: Option<Timestamp>,
-    outcome: Outcome,
+    pub outcome: Outcome,
 }
 
 impl Run {
@@ -97,155 +97,103 @@ impl Run {
         error.class = self.outcome.fail.map_or(error.class, |class| class.0);
         error
     }
-}
 
-impl World {
-    pub(super) fn next_to_move(&self, now: Timestamp) -> Option<usize> {
-        let head = self.head().map(|run| run.index);
-        let free = self.lock.is_none();
-        let moves = |run: &&Run| match run.seen.phase {
-            Phase::Queued if run.hangs() => false,
-            Phase::Queued if run.seen.plan_only => free || self.kind == Kind::Workspace,
-            Phase::Queued => free && head == Some(run.index) && run.due.is_none(),
-            _ => run.due.is_some_and(|due| due <= now),
-        };
-        self.open().find(moves).map(|run| run.index)
+    /// Whether it is a Stack's run that was made from other inputs than these.
+    pub(super) fn is_stale(&self, kind: Kind, inputs: &str) -> bool {
+        kind == Kind::Stack && self.seen.input_digest.as_deref() != Some(inputs)
     }
 
-    pub(super) fn move_on(&mut self, index: usize, now: Timestamp) {
-        let run = &self.runs[index];
-        let next = match (run.seen.phase, run.ending()) {
-            (_, Some(Ending::Vanishes)) => Phase::Vanished,
-            (_, Some(Ending::Killed)) => self.kill(index, now),
-            (_, Some(_)) => self.fail(index, run.scripted_error()),
-            (Phase::Queued, None) => self.leave_queue(index),
-            (Phase::Planning, None) => self.finish_plan(index),
-            (_, None) => self.finish_apply(index, now),
-        };
-        self.enter(index, next, now);
-    }
-
-    pub(super) fn enter(&mut self, index: usize, phase: Phase, now: Timestamp) {
-        let run = &mut self.runs[index];
-        let left = (run.outcome.leave).filter(|_| run.seen.phase == Phase::Applying);
-        (run.seen.phase, run.seen.phase_since) = (phase, Some(now));
-        run.phases.push(phase);
-        run.due = match phase {
-            _ if run.hangs() => None,
-            Phase::Queued => run.outcome.queue.map(|time| now + time),
+    pub(super) fn enter(&mut self, phase: Phase, state: &mut State, now: Timestamp) {
+        if let (Phase::Applying, Some(resources)) = (self.seen.phase, self.outcome.leave) {
+            state.write(resources, now);
+        }
+        (self.seen.phase, self.seen.phase_since) = (phase, Some(now));
+        self.phases.push(phase);
+        self.due = match phase {
+            _ if self.hangs() => None,
+            Phase::Queued => self.outcome.queue.map(|time| now + time),
             Phase::Planning => Some(now + PLANNING),
-            Phase::Applying => Some(now + run.outcome.take.unwrap_or(APPLYING)),
+            Phase::Applying => Some(now + self.outcome.take.unwrap_or(APPLYING)),
             _ => None,
         };
-        if let Some(resources) = left {
-            self.write_state(resources, now);
-        }
-        self.news.push((index, phase));
-        let first_open = self.open().next().map(|run| run.index);
-        self.first_open = first_open.unwrap_or(self.runs.len());
     }
 
-    /// A Stack's approved plan goes back into the queue, where it waits for a Job and for the lock.
-    pub(super) fn approve(&mut self, index: usize, now: Timestamp) {
-        let run = &mut self.runs[index];
-        run.approved = true;
-        let waits =
-            self.kind == Kind::Stack && (run.outcome.queue.is_some() || self.lock.is_some());
-        self.enter(
-            index,
-            if waits {
-                Phase::Queued
-            } else {
-                Phase::Applying
-            },
-            now,
-        );
-    }
-
-    pub(super) fn end_waits_for_a_job(&mut self, now: Timestamp) {
-        let open = self.runs[self.first_open..].iter_mut();
-        for run in open.filter(|run| run.seen.phase == Phase::Queued) {
-            run.due.take_if(|due| *due <= now);
+    /// Does the work of its current phase, and returns the next phase.
+    pub(super) fn finish_phase(
+        &mut self,
+        state: &mut State,
+        inputs: &str,
+        now: Timestamp,
+    ) -> Phase {
+        match (self.seen.phase, self.ending()) {
+            (_, Some(Ending::Vanishes)) => Phase::Vanished,
+            (_, Some(Ending::Killed)) => self.kill(state, now),
+            (_, Some(_)) => self.fail(self.scripted_error()),
+            (Phase::Queued, None) => self.leave_queue(state.kind, inputs),
+            (Phase::Planning, None) => self.finish_plan(state),
+            (_, None) => self.finish_apply(state, now),
         }
     }
 
-    /// A Stack's backend drops a person's plan when the inputs change. Returns whether it has.
-    pub(super) fn supersede_stale_plan(&mut self, now: Timestamp) -> bool {
-        let stale = self.head().filter(|run| {
-            run.awaits_confirmation()
-                && run.seen.started_by != Actor::Operator
-                && self.is_stale(run)
-        });
-        let stale = stale.map(|run| run.index);
-        stale
-            .inspect(|&index| self.enter(index, Phase::Superseded, now))
-            .is_some()
-    }
-
-    fn is_stale(&self, run: &Run) -> bool {
-        self.kind == Kind::Stack && run.seen.input_digest.as_ref() != Some(&self.inputs)
-    }
-
-    fn leave_queue(&mut self, index: usize) -> Phase {
-        let run = &self.runs[index];
-        let ours = run.seen.started_by == Actor::Operator;
-        match (self.is_stale(run), run.approved) {
-            (true, approved) if approved || ours && run.is_full_apply() => {
+    fn leave_queue(&mut self, kind: Kind, inputs: &str) -> Phase {
+        let ours = self.seen.started_by == Actor::Operator;
+        match (self.is_stale(kind, inputs), self.approved) {
+            (true, approved) if approved || ours && self.is_full_apply() => {
                 return Phase::Superseded;
             }
-            (true, _) if !ours => self.runs[index].seen.input_digest = Some(self.inputs.clone()),
+            (true, _) if !ours => self.seen.input_digest = Some(inputs.to_owned()),
             (_, true) => return Phase::Applying,
             _ => {}
         }
         Phase::Planning
     }
 
-    fn fail(&mut self, index: usize, error: RunError) -> Phase {
-        self.runs[index].seen.error = Some(error);
+    fn fail(&mut self, error: RunError) -> Phase {
+        self.seen.error = Some(error);
         Phase::Failed
     }
 
-    fn kill(&mut self, index: usize, now: Timestamp) -> Phase {
-        let seen = &mut self.runs[index].seen;
+    fn kill(&mut self, state: &mut State, now: Timestamp) -> Phase {
+        let (seen, is_stack) = (&mut self.seen, state.kind == Kind::Stack);
         let held_lock = seen.phase != Phase::Queued && !seen.plan_only;
         // A Stack's destroy that stops short leaves the state recording too much, never too little.
-        let harmless = self.kind == Kind::Stack && seen.operation == Operation::Destroy;
+        let harmless = is_stack && seen.operation == Operation::Destroy;
         if seen.phase == Phase::Applying && !harmless {
             seen.state_unsaved = true;
-            self.unsaved = Some(index);
+            state.unsaved = Some(self.index);
         }
-        if self.kind == Kind::Stack && held_lock && self.lock.is_none() {
-            self.take_lock(Holder::OwnPod, now);
-            (self.lock.iter_mut()).for_each(|lock| lock.alive = Some(false));
+        if is_stack && held_lock && state.lock.is_none() {
+            state.take_lock(Holder::OwnPod, now);
+            (state.lock.iter_mut()).for_each(|lock| lock.alive = Some(false));
         }
         let text = Some("its process was killed".into());
-        self.fail(index, errors::of_class(ErrorClass::Interrupted, text))
+        self.fail(errors::of_class(ErrorClass::Interrupted, text))
     }
 
-    fn finish_plan(&mut self, index: usize) -> Phase {
-        let changes = self.plan(&self.runs[index]);
-        let run = &mut self.runs[index];
-        run.changes = changes;
-        if run.seen.plan_only || run.changes.is_empty() {
+    fn finish_plan(&mut self, state: &State) -> Phase {
+        self.changes = self.plan(state);
+        if self.seen.plan_only || self.changes.is_empty() {
             Phase::Succeeded
-        } else if run.seen.auto_apply {
+        } else if self.seen.auto_apply {
             Phase::Applying
         } else {
             Phase::AwaitingConfirmation
         }
     }
 
-    fn plan(&self, run: &Run) -> Vec<Change> {
-        if let Some(plan) = &run.outcome.plan {
+    fn plan(&self, state: &State) -> Vec<Change> {
+        if let Some(plan) = &self.outcome.plan {
             return plan.iter().map(Change::from).collect();
         }
-        let (has, seen) = (self.resources, &run.seen);
+        let (has, seen) = (state.resources, &self.seen);
         let (action, resources) = match seen.operation {
             Operation::Destroy => (ChangeAction::Delete, 0..has),
-            Operation::Apply if has < self.configured => {
-                (ChangeAction::Create, has..self.configured)
+            Operation::Apply if has < state.configured => {
+                (ChangeAction::Create, has..state.configured)
             }
-            _ if seen.trigger == Some(Trigger::Drift) && self.drift.is_none() => return Vec::new(),
+            _ if seen.trigger == Some(Trigger::Drift) && state.drift.is_none() => {
+                return Vec::new();
+            }
             _ => (ChangeAction::Update, 0..1),
         };
         let limit = match seen.targets.len() {
@@ -256,21 +204,20 @@ impl World {
         resources.take(limit).map(change).collect()
     }
 
-    fn finish_apply(&mut self, index: usize, now: Timestamp) -> Phase {
-        let run = &self.runs[index];
+    fn finish_apply(&mut self, state: &mut State, now: Timestamp) -> Phase {
         let count = |actions: [ChangeAction; 2]| {
-            let matching = run.changes.iter().filter(|c| actions.contains(&c.action));
+            let matching = self.changes.iter().filter(|c| actions.contains(&c.action));
             matching.count() as u64
         };
         let added = count([ChangeAction::Create, ChangeAction::Import]);
         let removed = count([ChangeAction::Delete, ChangeAction::Forget]);
-        let resources = match run.seen.operation {
-            Operation::Refresh => self.resources,
-            _ if run.seen.is_full_destroy() => 0,
-            _ => (self.resources + added).saturating_sub(removed),
+        let resources = match self.seen.operation {
+            Operation::Refresh => state.resources,
+            _ if self.seen.is_full_destroy() => 0,
+            _ => (state.resources + added).saturating_sub(removed),
         };
-        self.drift = None;
-        self.write_state(resources, now);
+        state.drift = None;
+        state.write(resources, now);
         Phase::Succeeded
     }
 }

@@ -1,0 +1,32 @@
+//! An entry of a test file's `chain`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::policy::Mode;
+
+/// How `chain` names the policy under test.
+pub const SELF: &str = "self";
+
+/// A policy in a chain.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Link {
+    /// `self`, `builtin:NAME`, or a path from this file to a project, module or manifest.
+    pub policy: String,
+    /// Its settings, in place of its own.
+    pub settings: Option<Value>,
+    /// Whether its answers count.
+    pub mode: Option<Mode>,
+}
+
+impl From<String> for Link {
+    fn from(policy: String) -> Self {
+        Self {
+            policy,
+            settings: None,
+            mode: None,
+        }
+    }
+}
