@@ -15,7 +15,8 @@ pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     hex(&hasher.finalize())
 }
 
-pub(super) fn hex(bytes: &[u8]) -> String {
+/// The bytes in lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
     let nibbles = bytes.iter().flat_map(|b| [b >> 4, b & 15]);
     let mut hex = String::with_capacity(bytes.len() * 2);
     hex.extend(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)));

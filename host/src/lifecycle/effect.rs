@@ -2,14 +2,11 @@
 
 use std::fmt;
 
-use runwarden_sdk::Mode;
-use runwarden_sdk::time::{Duration, Timestamp, minutes, seconds};
+use runwarden_sdk::time::Timestamp;
+use runwarden_sdk::{Actor, Mode, Operation, Trigger};
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, Memory, ObservedRun, Reason, Want};
-
-/// A backend accepts a request before it shows the result. This long passes before it is sent again.
-const SETTLING: Duration = seconds(10);
+use super::{ObservedRun, Reason};
 
 /// The one thing that a pass asks of its backend.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,7 +53,7 @@ pub struct Intent {
     /// The request must not leave after this. Once it has passed, a search that finds nothing is final.
     pub deadline: Timestamp,
     /// What the run does, and why.
-    pub want: Want,
+    pub want: WantedRun,
     /// `no-refresh`, if a policy chose that. `refresh-only` shows as the want's operation.
     #[serde(default)]
     pub mode: Option<Mode>,
@@ -80,18 +77,6 @@ pub enum Failure {
     Uncertain(String),
 }
 
-/// An effect that was, or was about to be, sent.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Sent {
-    effect: String,
-    at: Timestamp,
-    /// How many times in a row it has failed.
-    #[serde(default)]
-    failures: u32,
-    #[serde(default)]
-    failure: Option<Failure>,
-}
-
 impl Effect {
     /// A fixed word for its sort, fit for a metric's label.
     pub fn name(&self) -> &'static str {
@@ -107,17 +92,16 @@ impl Effect {
         }
     }
 
-    /// How the object stands while the effect is under way.
-    pub(super) fn condition(&self) -> Condition {
-        let reason = match self {
+    /// The reason in the object's condition while the effect is under way.
+    pub(super) fn reason(&self) -> Reason {
+        match self {
             Self::Start(_) => Reason::StartingRun,
             Self::Approve { .. } | Self::Discard { .. } | Self::Cancel { .. } => {
                 Reason::RunInProgress
             }
             Self::Unlock { .. } => Reason::Locked,
             Self::SafeDelete | Self::ForceDelete | Self::Release { .. } => Reason::Deleting,
-        };
-        Condition::reconciling(reason, format!("Asked the backend to {self}."))
+        }
     }
 }
 
@@ -137,102 +121,54 @@ impl fmt::Display for Effect {
     }
 }
 
-impl Memory {
-    /// Takes in the result of the effect that the last pass returned.
-    pub fn record(&mut self, effect: &Effect, result: Result<(), Failure>) {
-        let Some(sent) = self.sent.get_mut(effect.name()) else {
-            return;
-        };
-        sent.failures = if result.is_ok() {
-            0
-        } else {
-            sent.failures.saturating_add(1)
-        };
-        sent.failure = result.err();
-        match (effect, &sent.failure) {
-            (Effect::SafeDelete | Effect::ForceDelete, None) => self.remote_deleted = true,
-            (Effect::Start(_), Some(Failure::Busy(_) | Failure::Refused(_))) => {
-                self.starts.pop();
-                self.withdraw_intent();
-            }
-            _ => {}
+/// A run that should be started, if the `start` step agrees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WantedRun {
+    /// Why.
+    pub trigger: Trigger,
+    /// What it would do.
+    pub operation: Operation,
+    /// Whether it would only plan.
+    #[serde(default)]
+    pub plan_only: bool,
+    /// Who started the run that it repeats, if that one needed approval.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<Actor>,
+}
+
+impl WantedRun {
+    pub(super) fn new(trigger: Trigger, operation: Operation) -> Self {
+        Self {
+            trigger,
+            operation,
+            plan_only: false,
+            on_behalf_of: None,
         }
     }
 
-    /// Whether a delete of ours may have reached the backend, which is evidence for a later 404.
-    pub fn may_have_deleted(&self) -> bool {
-        [Effect::SafeDelete, Effect::ForceDelete]
-            .iter()
-            .filter_map(|effect| self.sent.get(effect.name()))
-            .any(|sent| matches!(sent.failure, None | Some(Failure::Uncertain(_))))
+    /// The same run over again.
+    pub(super) fn repeating(run: &ObservedRun, trigger: Trigger) -> Self {
+        Self {
+            trigger,
+            operation: run.operation,
+            plan_only: run.plan_only,
+            on_behalf_of: run.requester(),
+        }
     }
 
-    /// Notes that the effect is about to be sent. Returns how the object stands meanwhile.
-    pub(super) fn sending(&mut self, effect: &Effect, now: Timestamp) -> Condition {
-        let earlier = self.last_sent(effect);
-        // Trying a failed effect again is no news, and status should not flicker with it.
-        let condition = earlier.map_or_else(|| effect.condition(), |sent| sent.condition(effect));
-        let failures = earlier.map_or(0, |sent| sent.failures);
-        let sent = Sent {
-            effect: effect.to_string(),
-            at: now,
-            failures,
-            failure: None,
-        };
-        self.sent.insert(effect.name().to_owned(), sent);
-        condition
-    }
-
-    /// If it is too soon to send this effect again: until when, and how the object stands till then.
-    pub(super) fn too_soon(
-        &self,
-        effect: &Effect,
-        now: Timestamp,
-    ) -> Option<(Timestamp, Condition)> {
-        let sent = self.last_sent(effect)?;
-        let backoff = |first: Duration, most: Duration| {
-            first.doubled(sent.failures.saturating_sub(1)).min(most)
-        };
-        let pause = match (&sent.failure, effect) {
-            // The intent keeps a start from being repeated, and a release leaves no object to ask about.
-            (None, Effect::Start(_) | Effect::Release { .. }) => return None,
-            (None, _) => SETTLING,
-            (Some(Failure::Busy(_) | Failure::Uncertain(_)), _) => backoff(seconds(2), seconds(30)),
-            (Some(Failure::Refused(_)), _) => backoff(seconds(5), minutes(5)),
-        };
-        (now < sent.at + pause).then(|| (sent.at + pause, sent.condition(effect)))
-    }
-
-    /// Whether we have asked the backend to confirm this run's plan.
-    pub(super) fn has_approved(&self, run: &ObservedRun) -> bool {
-        let run = run.id.clone();
-        self.last_sent(&Effect::Approve { run }).is_some()
-    }
-
-    /// When this very effect was last sent, whatever came of it.
-    pub(super) fn sent_at(&self, effect: &Effect) -> Option<Timestamp> {
-        self.last_sent(effect).map(|sent| sent.at)
-    }
-
-    fn last_sent(&self, effect: &Effect) -> Option<&Sent> {
-        self.sent
-            .get(effect.name())
-            .filter(|sent| sent.effect == effect.to_string())
+    /// Whether a policy's answer made it, and would make it again on the next pass.
+    pub(super) fn is_from_policy(self) -> bool {
+        matches!(self.trigger, Trigger::Retry | Trigger::Destroy)
     }
 }
 
-impl Sent {
-    fn condition(&self, effect: &Effect) -> Condition {
-        match &self.failure {
-            None => effect.condition(),
-            Some(Failure::Refused(why)) => Condition::stalled(
-                Reason::BackendRefused,
-                format!("The backend refused to {effect}: {why}"),
-            ),
-            Some(failure) => Condition::reconciling(
-                Reason::BackendBusy,
-                format!("Could not {effect} yet: {failure}"),
-            ),
+impl fmt::Display for WantedRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.operation {
+            _ if self.plan_only => f.write_str("a plan-only run"),
+            Operation::Apply => f.write_str("an apply run"),
+            other => write!(f, "a {other} run"),
         }
     }
 }

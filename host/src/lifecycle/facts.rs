@@ -32,18 +32,18 @@ impl Runs {
             .map(|run| fail_if_leftovers(run, subject, seen));
         let head = seen.head.as_ref().and_then(|id| match &tracked {
             Some(tracked) if tracked.id == *id => Some(tracked.clone()),
-            _ => seen.run(id).map(|run| memory.know(run)),
+            _ => seen.run(id).map(|run| memory.corrected(run)),
         });
         let mut newer: Vec<_> = (seen.runs.iter())
             .filter(|run| {
-                tracked
-                    .as_ref()
-                    .is_none_or(|tracked| run.id != tracked.id && tracked.place() < run.place())
+                tracked.as_ref().is_none_or(|tracked| {
+                    run.id != tracked.id && tracked.sort_key() < run.sort_key()
+                })
             })
             .filter(|run| !memory.is_duplicate(run) && memory.speculative.as_ref() != Some(&run.id))
-            .map(|run| memory.know(run))
+            .map(|run| memory.corrected(run))
             .collect();
-        newer.sort_by(|a, b| a.place().cmp(&b.place()));
+        newer.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
         newer.dedup_by(|a, b| a.id == b.id);
         newer.drain(..newer.len().saturating_sub(MAX_NEWER));
         Self {
@@ -81,7 +81,7 @@ pub(super) fn input(
     object.deleting_seconds = subject
         .deleting_since
         .map(|began| now.since(began).as_secs());
-    object.abandoned = subject.names(ABANDON, "true");
+    object.abandoned = subject.is_annotated(ABANDON, "true");
     object.dependents.clone_from(&seen.dependents);
     object.dependencies.clone_from(&seen.dependencies);
 
@@ -100,7 +100,7 @@ pub(super) fn input(
     }
     for lock in &mut input.state.locks {
         lock.unlock_requested =
-            subject.names(UNLOCK, &lock.id) && !memory.has_served(UNLOCK, &lock.id);
+            subject.is_annotated(UNLOCK, &lock.id) && !memory.has_served(UNLOCK, &lock.id);
     }
 
     input.runs.tracked = runs.tracked.as_ref().map(|tracked| run(tracked, now));
@@ -117,7 +117,8 @@ pub(super) fn plan(subject: &Subject, seen: &Observation, head: &ObservedRun) ->
     plan.truncated |= seen.plan.is_none();
     // Two runs can make the same plan, and an approval must not pass from one to the other.
     plan.digest = format!("sha256:{}", digest([&subject.uid, &head.id, &plan.digest]));
-    plan.approved = subject.names(APPROVE, &head.id) || subject.names(APPROVE, &plan.digest);
+    plan.approved =
+        subject.is_annotated(APPROVE, &head.id) || subject.is_annotated(APPROVE, &plan.digest);
     plan
 }
 

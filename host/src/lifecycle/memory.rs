@@ -1,17 +1,18 @@
-//! What the lifecycle remembers between passes. It is stored in `status.lifecycle`.
+//! What the lifecycle remembers between reconciles. It is stored in `status.lifecycle`.
 
 use std::collections::BTreeMap;
 
 use runwarden_sdk::time::Timestamp;
-use runwarden_sdk::{Actor, Drift, Operation, Step};
+use runwarden_sdk::{Actor, Drift, Operation, Phase, Step, Trigger};
 use serde::{Deserialize, Serialize};
 
-use super::effect::Sent;
-use super::{InputDigests, Intent, ObservedRun, Protections, Want};
+use super::annotations::{self, Request};
+use super::effect_history::EffectHistory;
+use super::{Effect, Failure, InputDigests, Intent, ObservedRun, Protections, Subject, WantedRun};
 
 /// The lifecycle's whole state. Fields are only ever added, and each has a default.
 ///
-/// Nothing in it changes with the mere passing of time, so an idle pass writes nothing.
+/// No field changes just because time passes, so an idle reconcile writes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Memory {
@@ -19,39 +20,38 @@ pub struct Memory {
     pub tracked: Option<ObservedRun>,
     /// The run that we may have asked for and have not yet seen.
     pub intent: Option<Intent>,
-    /// The id of the last plan-only run that we started. Those are never tracked.
+    /// The id of the last plan-only run that we started. Our plan-only runs are never tracked.
     pub speculative: Option<String>,
-    /// The last value of each request annotation that has been served.
+    /// For each request annotation, the last value that was acted on.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub served: BTreeMap<String, String>,
     /// The digest of the inputs of the last successful apply.
     pub applied: Option<String>,
     /// What our own last drift check found.
     pub drift: Option<Drift>,
-    /// Whether the backend has confirmed that it deleted the state.
+    /// Whether the executor has confirmed that it deleted the state.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub remote_deleted: bool,
-    /// The platform policies that guard what cannot be undone.
+    /// The platform policies that guard this object's irreversible actions.
     #[serde(skip_serializing_if = "Protections::is_empty")]
     pub protections: Protections,
 
     pub(super) attempts: Option<Attempts>,
-    /// Wants that were used up by a run which then never came, or was superseded.
+    /// Runs that must still start, because the one that we asked for never appeared or was superseded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) owed: Vec<Want>,
+    pub(super) owed: Vec<WantedRun>,
     pub(super) inputs: SeenInputs,
-    /// Nonces of intents that we gave up on. A run that turns up with one is a duplicate.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) lapsed: Vec<String>,
+    /// Nonces of intents that we gave up on. A run that appears with one is a duplicate.
+    #[serde(rename = "lapsed", skip_serializing_if = "Vec::is_empty")]
+    pub(super) expired_nonces: Vec<String>,
     /// When the runs of the last hour were started.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) starts: Vec<Timestamp>,
-    /// The last effect of each sort.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) sent: BTreeMap<String, Sent>,
-    pub(super) ending: Option<Ending>,
+    #[serde(rename = "sent", skip_serializing_if = "EffectHistory::is_empty")]
+    pub(super) effects: EffectHistory,
+    ending: Option<Ending>,
     pub(super) suspect: Option<Suspect>,
-    /// The last run that left the spec unapplied, until a full apply succeeds.
+    /// The last run that left the spec unapplied. A successful full apply clears it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) unapplied: Option<String>,
     /// The run whose retry a policy skipped.
@@ -59,7 +59,7 @@ pub struct Memory {
     /// The id of the last drift finding that was acted on or skipped.
     pub(super) drift_handled: Option<String>,
     pub(super) drift_skipped_at: Option<Timestamp>,
-    /// Whether the deletion has had the one destroy that needs no retry or request.
+    /// Whether the deletion's first destroy has begun or was skipped. Another needs a retry or a request.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(super) destroy_begun: bool,
     /// A fingerprint of each applicable step's last decision, to tell when it changes.
@@ -85,15 +85,15 @@ pub(super) struct SeenInputs {
     pub changed_at: Option<Timestamp>,
 }
 
-/// A run that we asked the backend to end, which the backend cannot tell from a person's doing.
+/// A run that we asked to have ended. The executor cannot tell our request from a person's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Ending {
-    pub run: String,
-    pub by: Actor,
-    pub superseded: bool,
+struct Ending {
+    run: String,
+    by: Actor,
+    superseded: bool,
 }
 
-/// The last run that may have left the state short of the truth.
+/// The last run that may have changed resources without recording them in the state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Suspect {
     pub run: String,
@@ -109,10 +109,8 @@ impl Memory {
 
     /// The run that left the state suspect, until a person acknowledges it.
     pub fn suspect_run(&self) -> Option<&str> {
-        self.suspect
-            .as_ref()
-            .filter(|suspect| !suspect.acknowledged)
-            .map(|suspect| suspect.run.as_str())
+        let suspect = self.suspect.as_ref()?;
+        (!suspect.acknowledged).then_some(&suspect.run)
     }
 
     /// Whether a run has been started, or skipped, with this content of one input.
@@ -122,15 +120,123 @@ impl Memory {
         (self.inputs.handled.as_ref()).is_some_and(|handled| handled.get(name) == input.get(name))
     }
 
-    /// Whether a run that was asked for never came, or was superseded, and is still to start.
+    /// Whether a run must still start, because the one asked for never appeared or was superseded.
     pub fn owes_a_run(&self) -> bool {
         !self.owed.is_empty()
     }
 
     /// Whether this value of a request annotation has been acted on.
     pub fn has_served(&self, annotation: &str, token: &str) -> bool {
-        self.served
-            .get(annotation)
-            .is_some_and(|served| served == token)
+        self.served.get(annotation).is_some_and(|it| it == token)
+    }
+
+    /// Whether our request to delete the state may have been carried out. If so, a 404 means gone.
+    pub fn may_have_deleted(&self) -> bool {
+        let may_have_happened = |effect| self.effects.may_have_happened(effect);
+        may_have_happened(&Effect::SafeDelete) || may_have_happened(&Effect::ForceDelete)
+    }
+
+    /// Records the result of the effect that the last decision returned.
+    pub fn record(&mut self, effect: &Effect, result: Result<(), Failure>) {
+        if !self.effects.finish(effect, &result) {
+            return;
+        }
+        match (effect, result) {
+            (Effect::SafeDelete | Effect::ForceDelete, Ok(())) => self.remote_deleted = true,
+            (Effect::Start(_), Err(Failure::Busy(_) | Failure::Refused(_))) => {
+                self.starts.pop();
+                self.withdraw_intent();
+            }
+            _ => {}
+        }
+    }
+
+    /// The requests for a run that have not been acted on.
+    pub(super) fn open_requests<'a>(&self, of: &'a Subject) -> impl Iterator<Item = Request<'a>> {
+        annotations::requests(&of.object.annotations)
+            .filter(|request| !self.has_served(request.annotation, request.token))
+    }
+
+    /// A run as the executor saw it, corrected by what only the memory knows.
+    pub(super) fn corrected(&self, seen: &ObservedRun) -> ObservedRun {
+        let mut run = seen.clone();
+        if let Some(tracked) = self.tracked.as_ref().filter(|it| it.id == run.id) {
+            run.started_by = tracked.started_by;
+            run.trigger = tracked.trigger;
+            run.on_behalf_of = tracked.on_behalf_of;
+            run.input_digest = tracked.input_digest.clone().or(run.input_digest);
+            run.error = run.error.or_else(|| tracked.error.clone());
+        } else if run.is_ours() && self.speculative.as_ref() != Some(&run.id) {
+            run.started_by = Actor::Unknown;
+        }
+        if matches!(run.phase, Phase::Cancelled | Phase::Discarded) {
+            let ending = self.ending.as_ref().filter(|ending| ending.run == run.id);
+            run.ended_by = (ending.map(|it| it.by).or(run.ended_by)).or(Some(Actor::Person));
+            if self.is_replacing(&run) {
+                run.phase = Phase::Superseded;
+            }
+        }
+        run
+    }
+
+    /// Whether the run was created for an intent that we had given up on.
+    pub(super) fn is_duplicate(&self, run: &ObservedRun) -> bool {
+        self.tracked.as_ref().is_none_or(|it| it.id != run.id)
+            && run.nonce.iter().any(|it| self.expired_nonces.contains(it))
+    }
+
+    /// Makes someone else's run the tracked one.
+    pub(super) fn attach(&mut self, run: ObservedRun) {
+        // Their run replaces the one that we would have repeated.
+        (self.owed).retain(|owed| !(owed.is_from_policy() && owed.operation == run.operation));
+        self.tracked = Some(run);
+    }
+
+    /// Records who is ending a run, and which run should replace it.
+    pub(super) fn begin_ending(&mut self, run: &ObservedRun, by: Actor, next: Option<WantedRun>) {
+        let ending = Some(Ending {
+            run: run.id.clone(),
+            by,
+            superseded: next.is_some(),
+        });
+        if self.ending != ending {
+            self.stop_replacing(run);
+            self.ending = ending;
+            next.into_iter().for_each(|want| self.owe(want));
+        }
+    }
+
+    /// Whether we asked to end this run so that another can replace it.
+    pub(super) fn is_replacing(&self, run: &ObservedRun) -> bool {
+        (self.ending.iter()).any(|ending| ending.run == run.id && ending.superseded)
+    }
+
+    /// Gives up replacing this run, if we were.
+    pub(super) fn stop_replacing(&mut self, run: &ObservedRun) {
+        if self.is_replacing(run) {
+            self.ending = None;
+            self.drop_owed(WantedRun::repeating(run, Trigger::Unknown));
+        }
+    }
+
+    /// Drops an intent that created no run. The run is then wanted again.
+    pub(super) fn withdraw_intent(&mut self) {
+        // `retry` and `delete` ask for their run again, unless it replaces a superseded run.
+        let replaces = (self.tracked.iter()).any(|run| run.phase == Phase::Superseded);
+        if let Some(intent) = self.intent.take()
+            && (replaces || !intent.want.is_from_policy())
+        {
+            self.owe(intent.want);
+        }
+    }
+
+    /// Drops every owed run that does the same as `want`, whatever its trigger.
+    pub(super) fn drop_owed(&mut self, want: WantedRun) {
+        (self.owed).retain(|it| (it.operation, it.plan_only) != (want.operation, want.plan_only));
+    }
+
+    fn owe(&mut self, want: WantedRun) {
+        self.drop_owed(want);
+        self.owed.push(want);
     }
 }

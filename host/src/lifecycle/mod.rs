@@ -1,22 +1,29 @@
 //! The lifecycle that every kind with runs shares. It is pure: no I/O, clock or randomness.
 //!
-//! [`decide`] takes an [`Observation`] and the object's [`Memory`], asks the policies and the
+//! [`decide()`] takes an [`Observation`] and the object's [`Memory`], asks the policies and the
 //! guard, and returns an [`Outcome`] with at most one [`Effect`]. [`driver`] is the loop around it.
+//!
+//! To follow one decision, read `decide`, `track`, `steps`, `evaluation`, `chain` and `guard`, in
+//! that order.
 
 pub mod annotations;
 mod backoff;
 mod chain;
 mod condition;
-mod decision;
+mod context;
+mod decide;
+mod decision_record;
+mod describe;
 mod digest;
 pub mod driver;
 mod effect;
+mod effect_history;
 pub mod errors;
+mod evaluation;
 mod facts;
 mod guard;
 mod memory;
 mod observation;
-mod pass;
 mod plan;
 mod protection;
 mod reason;
@@ -27,20 +34,20 @@ pub mod terraform_plan;
 mod tests;
 mod text;
 mod track;
-mod want;
+mod wanted;
 
 pub use backoff::backoff;
 pub use chain::{NoPolicies, PolicyChain, Ruling, Vote, check, consult};
 pub use condition::{Condition, Health};
-pub use decision::Decision;
-pub use digest::{InputDigests, digest};
-pub use effect::{Effect, Failure, Intent};
+pub use context::{Bounds, Context};
+pub use decide::{Outcome, decide};
+pub use decision_record::Decision;
+pub use digest::{InputDigests, digest, hex};
+pub use effect::{Effect, Failure, Intent, WantedRun};
 pub use guard::{Verdict, judge};
 pub use memory::Memory;
 pub use observation::{DriftCheck, Observation, ObservedRun, Remote, Subject};
-pub use pass::{Bounds, Context, Outcome, decide};
 pub use plan::{MAX_CHANGES, add_warnings, summarize};
 pub use protection::{Binding, Protections, Roster, mistyped_policies};
 pub use reason::Reason;
 pub use redact::Redactor;
-pub use want::Want;

@@ -148,7 +148,7 @@ impl Subject {
     }
 
     /// Whether the annotation holds exactly this value.
-    pub(super) fn names(&self, key: &str, value: &str) -> bool {
+    pub(super) fn is_annotated(&self, key: &str, value: &str) -> bool {
         self.annotation(key) == Some(value)
     }
 }
@@ -213,7 +213,7 @@ impl ObservedRun {
         self.operation == Operation::Apply && !self.plan_only && self.targets.is_empty()
     }
 
-    pub(super) fn place(&self) -> (u64, &str) {
+    pub(super) fn sort_key(&self) -> (u64, &str) {
         (self.order, &self.id)
     }
 

@@ -83,16 +83,16 @@ impl Protections {
         Some(Condition::stalled(Reason::PolicyMissing, message).asking_for(Some(consent)))
     }
 
-    /// Takes in the policies as they are now. `at_stake` is whether a run or a deletion is under way.
+    /// Takes in the policies as they are now. `is_active` is whether a run or a deletion is under way.
     pub(super) fn update(
         &mut self,
         subject: &Subject,
         roster: &Roster,
-        at_stake: bool,
+        is_active: bool,
         now: Timestamp,
     ) {
         let consent = self.consent(&subject.uid);
-        if consent.is_some_and(|consent| subject.names(ACKNOWLEDGE, &consent)) {
+        if consent.is_some_and(|consent| subject.is_annotated(ACKNOWLEDGE, &consent)) {
             self.0.retain(|_, known| known.missing_since.is_none());
         }
         for (name, known) in &mut self.0 {
@@ -105,7 +105,7 @@ impl Protections {
                 (false, _) => drop(self.0.remove(name)),
                 (true, false) => self.0.entry(name.clone()).or_default().steps = steps.collect(),
                 // Deleting a ConfigMap that never loaded should not hold up a whole fleet.
-                (true, true) if !at_stake => {}
+                (true, true) if !is_active => {}
                 (true, true) => self.0.entry(name.clone()).or_default().steps.extend(steps),
             }
         }

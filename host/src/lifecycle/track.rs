@@ -1,295 +1,206 @@
-//! Brings the memory up to date with an observation, before anything is decided.
+//! Brings the memory up to date with an observation, before any step is asked.
 
 use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{Actor, Drift, Operation, Phase, Trigger};
 
 use super::annotations::{ACKNOWLEDGE, UNLOCK};
-use super::memory::{Attempts, Ending, Suspect};
-use super::{Memory, Observation, ObservedRun, Subject, Want};
+use super::memory::{Attempts, Suspect};
+use super::{Memory, Observation, ObservedRun, Subject};
 
-/// How many given-up nonces are remembered.
-const MAX_LAPSED: usize = 8;
+/// How many nonces of expired intents are remembered.
+const MAX_EXPIRED_NONCES: usize = 8;
 
-impl Memory {
-    pub(super) fn absorb(&mut self, subject: &Subject, seen: &Observation, now: Timestamp) {
-        self.inherit(seen);
-        self.resolve_intent(seen, now);
-        self.follow_tracked(seen, now);
-        self.note_inputs(subject, seen, now);
-        self.note_result(subject, seen);
-        self.note_suspicion(subject, seen);
-        self.expire_unlock_request(subject, seen);
+pub(super) fn update(memory: &mut Memory, subject: &Subject, seen: &Observation, now: Timestamp) {
+    inherit_run(memory, seen);
+    resolve_intent(memory, seen, now);
+    update_tracked(memory, seen, now);
+    update_inputs(memory, subject, seen, now);
+    update_result(memory, subject, seen);
+    update_suspect(memory, subject, seen);
+    expire_unlock_request(memory, subject, seen);
+}
+
+fn inherit_run(memory: &mut Memory, seen: &Observation) {
+    if let Some(run) = seen.inherited.as_ref().and_then(|id| seen.run(id))
+        && (memory.tracked.as_ref()).is_none_or(|tracked| tracked.sort_key() < run.sort_key())
+    {
+        track_ours(memory, run.clone());
     }
+}
 
-    /// Makes someone else's run the tracked one.
-    pub(super) fn attach(&mut self, run: ObservedRun) {
-        // Their run takes the place of the one that we would have repeated.
-        self.owed
-            .retain(|owed| !(owed.is_a_policys() && owed.operation == run.operation));
-        self.tracked = Some(run);
-    }
-
-    /// If we were ending this run in favour of another, gives that up.
-    pub(super) fn stop_replacing(&mut self, run: &ObservedRun) {
-        let replacing = |ending: &mut Ending| ending.run == run.id && ending.superseded;
-        if self.ending.take_if(replacing).is_some() {
-            self.forgive(Want::repeating(run, Trigger::Unknown));
+/// Clears the intent once its run is found, or once that run can no longer be created.
+fn resolve_intent(memory: &mut Memory, seen: &Observation, now: Timestamp) {
+    let Some(intent) = memory.intent.clone() else {
+        return;
+    };
+    // A retried drift check keeps its trigger, or a policy that only reports drift would apply it.
+    let earlier_trigger = memory.tracked.as_ref().and_then(|run| run.trigger);
+    let trigger = match (intent.want.trigger, earlier_trigger) {
+        (Trigger::Retry, Some(Trigger::Drift)) => Trigger::Drift,
+        (trigger, _) => trigger,
+    };
+    // The oldest is ours, because anyone who has seen our run can copy its nonce.
+    let with_nonce = (seen.runs.iter()).filter(|run| run.nonce.as_ref() == Some(&intent.nonce));
+    match with_nonce.min_by_key(|run| run.sort_key()).cloned() {
+        Some(run) if intent.want.plan_only => memory.speculative = Some(run.id),
+        Some(mut run) => {
+            run.trigger = Some(trigger);
+            run.input_digest = intent.input_digest;
+            run.on_behalf_of = intent.want.on_behalf_of;
+            track_ours(memory, run);
         }
-    }
-
-    /// A run as the backend saw it, corrected by what only we know of it.
-    pub(super) fn know(&self, seen: &ObservedRun) -> ObservedRun {
-        let mut run = seen.clone();
-        match self.tracked.as_ref().filter(|tracked| tracked.id == run.id) {
-            Some(tracked) => {
-                run.started_by = tracked.started_by;
-                run.trigger = tracked.trigger;
-                run.on_behalf_of = tracked.on_behalf_of;
-                run.input_digest = tracked.input_digest.clone().or(run.input_digest);
-                run.error = run.error.or_else(|| tracked.error.clone());
-            }
-            None if run.is_ours() && self.speculative.as_ref() != Some(&run.id) => {
-                run.started_by = Actor::Unknown
-            }
-            None => {}
+        None if seen.searched && now > intent.deadline => {
+            memory.expired_nonces.insert(0, intent.nonce);
+            memory.expired_nonces.truncate(MAX_EXPIRED_NONCES);
+            memory.withdraw_intent();
         }
-        if matches!(run.phase, Phase::Cancelled | Phase::Discarded) {
-            let ending = self.ending.as_ref().filter(|ending| ending.run == run.id);
-            run.ended_by = ending
-                .map(|ending| ending.by)
-                .or(run.ended_by)
-                .or(Some(Actor::Person));
-            if ending.is_some_and(|ending| ending.superseded) {
-                run.phase = Phase::Superseded;
-            }
+        None => return,
+    }
+    memory.intent = None;
+}
+
+/// Tracks a run as the operator's own, and counts it as an attempt.
+fn track_ours(memory: &mut Memory, mut run: ObservedRun) {
+    let earlier = memory.attempts.take().filter(|attempts| {
+        (attempts.operation, &attempts.input_digest) == (run.operation, &run.input_digest)
+    });
+    memory.attempts = Some(Attempts {
+        operation: run.operation,
+        input_digest: run.input_digest.clone(),
+        count: earlier.map_or(1, |attempts| attempts.count.saturating_add(1)),
+    });
+    run.started_by = Actor::Operator;
+    memory.tracked = Some(run);
+}
+
+fn update_tracked(memory: &mut Memory, seen: &Observation, now: Timestamp) {
+    let Some(tracked) = &memory.tracked else {
+        return;
+    };
+    let mut run = match seen.run(&tracked.id) {
+        // A stale read must not make a finished run unfinished again.
+        Some(run) if tracked.phase.has_ended() && tracked.phase != Phase::Vanished => ObservedRun {
+            error: tracked.error.clone().or_else(|| run.error.clone()),
+            ..tracked.clone()
+        },
+        Some(run) => memory.corrected(run),
+        None if seen.tracked_vanished && !tracked.phase.has_ended() => ObservedRun {
+            phase: Phase::Vanished,
+            phase_since: None,
+            ..tracked.clone()
+        },
+        None => tracked.clone(),
+    };
+    if matches!(run.phase, Phase::Cancelled | Phase::Discarded) && run.ended_by.is_none() {
+        run = memory.corrected(&run);
+    }
+    let unchanged_since = tracked.phase_since.filter(|_| tracked.phase == run.phase);
+    run.phase_since = unchanged_since.or(run.phase_since).or(Some(now));
+    memory.tracked = Some(run);
+}
+
+/// Records when the inputs changed. New inputs, or a deletion, reset the count of attempts.
+fn update_inputs(memory: &mut Memory, subject: &Subject, seen: &Observation, now: Timestamp) {
+    let attempts = &mut memory.attempts;
+    attempts.take_if(|it| subject.is_deleting() && it.operation != Operation::Destroy);
+    let Some(inputs) = &seen.inputs else {
+        return;
+    };
+    if memory.inputs.handled.is_none() && !seen.first_inputs_want_run {
+        memory.inputs.handled = Some(inputs.clone());
+    }
+    let digest = Some(inputs.digest());
+    if memory.inputs.latest != digest {
+        memory.inputs.changed_at = Some(now);
+        memory.inputs.latest.clone_from(&digest);
+    }
+    if let Some(attempts) = attempts.as_mut().filter(|it| it.input_digest.is_none()) {
+        attempts.input_digest.clone_from(&digest);
+    }
+    attempts.take_if(|it| it.input_digest != digest);
+}
+
+/// Records what the tracked run has applied, destroyed or found to have drifted.
+fn update_result(memory: &mut Memory, subject: &Subject, seen: &Observation) {
+    let Some(run) = memory.tracked.clone().filter(|run| !run.plan_only) else {
+        return;
+    };
+    memory.destroy_begun |= run.serves_deletion(subject);
+    if run.trigger == Some(Trigger::Drift) && run.phase == Phase::AwaitingConfirmation {
+        let counts = seen.plan.as_ref().and_then(|plan| plan.counts.as_ref());
+        memory.drift = Some(drift(true, counts.map(|counts| counts.total()), &run));
+    }
+    // If a person confirmed the plan that we were replacing, it needs no replacement.
+    if matches!(run.phase, Phase::Applying | Phase::Succeeded) {
+        memory.stop_replacing(&run);
+    }
+    // This is remembered so that a later, partial run cannot make the object look applied.
+    if run.is_full_apply() && run.phase == Phase::Succeeded {
+        memory.unapplied = None;
+    } else if leaves_spec_unapplied(&run, memory, seen) {
+        memory.unapplied = Some(run.id.clone());
+    }
+    if run.phase != Phase::Succeeded || !run.targets.is_empty() {
+        return;
+    }
+    match run.operation {
+        Operation::Destroy if seen.state.resources != Some(0) => return,
+        Operation::Destroy => memory.applied = None,
+        Operation::Apply => memory.applied.clone_from(&run.input_digest),
+        _ => {}
+    }
+    if !subject.is_deleting() || run.operation == Operation::Destroy {
+        memory.attempts = None;
+    }
+    if memory.drift.is_some() || run.trigger == Some(Trigger::Drift) {
+        memory.drift = Some(drift(false, Some(0), &run));
+    }
+}
+
+fn leaves_spec_unapplied(run: &ObservedRun, memory: &Memory, seen: &Observation) -> bool {
+    match run.operation {
+        // A drift check that is discarded was only a report.
+        Operation::Apply if run.trigger == Some(Trigger::Drift) => false,
+        Operation::Apply if run.is_full_apply() && run.phase.is_unsuccessful() => {
+            // Someone else's failed run matters only if there was something new to apply.
+            run.is_ours() || (run.input_digest.is_some() && run.input_digest != memory.applied)
         }
-        run
-    }
-
-    /// Whether the run came of an intent that we had given up on.
-    pub(super) fn is_duplicate(&self, run: &ObservedRun) -> bool {
-        let tracked = self
-            .tracked
-            .as_ref()
-            .is_some_and(|tracked| tracked.id == run.id);
-        !tracked
-            && run
-                .nonce
-                .as_ref()
-                .is_some_and(|nonce| self.lapsed.contains(nonce))
-    }
-
-    fn inherit(&mut self, seen: &Observation) {
-        let Some(run) = seen.inherited.as_ref().and_then(|id| seen.run(id)) else {
-            return;
-        };
-        if self
-            .tracked
-            .as_ref()
-            .is_none_or(|tracked| tracked.place() < run.place())
-        {
-            self.track_ours(run.clone());
+        // Its replacement may never start, for example if the change is reverted first.
+        Operation::Apply if run.phase == Phase::Superseded => {
+            run.is_ours() && seen.first_inputs_want_run
         }
-    }
-
-    fn resolve_intent(&mut self, seen: &Observation, now: Timestamp) {
-        let Some(intent) = self.intent.clone() else {
-            return;
-        };
-        // The oldest, because anyone who has seen our run can copy its nonce.
-        let answering = seen
-            .runs
-            .iter()
-            .filter(|run| run.nonce.as_ref() == Some(&intent.nonce));
-        match answering.min_by(|a, b| a.place().cmp(&b.place())) {
-            Some(run) if intent.want.plan_only => self.speculative = Some(run.id.clone()),
-            Some(run) => self.track_ours(ObservedRun {
-                trigger: Some(self.first_trigger(intent.want)),
-                input_digest: intent.input_digest,
-                on_behalf_of: intent.want.on_behalf_of,
-                ..run.clone()
-            }),
-            None if seen.searched && now > intent.deadline => {
-                self.lapsed.insert(0, intent.nonce);
-                self.lapsed.truncate(MAX_LAPSED);
-                self.withdraw_intent();
-            }
-            None => return,
+        // The inputs changed, and a policy made their run refresh-only.
+        Operation::Refresh if run.trigger == Some(Trigger::InputsChanged) => {
+            seen.first_inputs_want_run
         }
-        self.intent = None;
+        Operation::Destroy => run.phase == Phase::Succeeded && seen.first_inputs_want_run,
+        _ => false,
     }
+}
 
-    /// A drift check that is retried is still one, or a policy that only reports would miss it.
-    fn first_trigger(&self, want: Want) -> Trigger {
-        match (
-            want.trigger,
-            self.tracked.as_ref().and_then(|run| run.trigger),
-        ) {
-            (Trigger::Retry, Some(Trigger::Drift)) => Trigger::Drift,
-            (trigger, _) => trigger,
-        }
-    }
-
-    fn track_ours(&mut self, run: ObservedRun) {
-        let earlier = self.attempts.take().filter(|attempts| {
-            (attempts.operation, &attempts.input_digest) == (run.operation, &run.input_digest)
+/// Records the latest run whose state went unsaved, and whether a person has acknowledged it.
+fn update_suspect(memory: &mut Memory, subject: &Subject, seen: &Observation) {
+    let unsaved = seen.runs.iter().filter(|run| run.state_unsaved);
+    if let Some(run) = unsaved.max_by_key(|run| run.sort_key())
+        && (memory.suspect.as_ref()).is_none_or(|it| (it.order, it.run.as_str()) < run.sort_key())
+    {
+        memory.suspect = Some(Suspect {
+            run: run.id.clone(),
+            order: run.order,
+            acknowledged: false,
         });
-        self.attempts = Some(Attempts {
-            operation: run.operation,
-            input_digest: run.input_digest.clone(),
-            count: earlier.map_or(1, |attempts| attempts.count.saturating_add(1)),
-        });
-        self.tracked = Some(ObservedRun {
-            started_by: Actor::Operator,
-            ..run
-        });
     }
-
-    fn follow_tracked(&mut self, seen: &Observation, now: Timestamp) {
-        let Some(tracked) = &self.tracked else {
-            return;
-        };
-        let mut run = match seen.run(&tracked.id) {
-            // A lagging read must not bring a finished run back to life.
-            Some(run) if tracked.phase.has_ended() && tracked.phase != Phase::Vanished => {
-                ObservedRun {
-                    error: tracked.error.clone().or_else(|| run.error.clone()),
-                    ..tracked.clone()
-                }
-            }
-            Some(run) => self.know(run),
-            None if seen.tracked_vanished && !tracked.phase.has_ended() => ObservedRun {
-                phase: Phase::Vanished,
-                phase_since: None,
-                ..tracked.clone()
-            },
-            None => tracked.clone(),
-        };
-        if matches!(run.phase, Phase::Cancelled | Phase::Discarded) && run.ended_by.is_none() {
-            run = self.know(&run);
-        }
-        let unchanged_since = tracked.phase_since.filter(|_| tracked.phase == run.phase);
-        run.phase_since = unchanged_since.or(run.phase_since).or(Some(now));
-        self.tracked = Some(run);
+    if let Some(suspect) = &mut memory.suspect {
+        suspect.acknowledged |= subject.is_annotated(ACKNOWLEDGE, &suspect.run);
     }
+}
 
-    fn note_inputs(&mut self, subject: &Subject, seen: &Observation, now: Timestamp) {
-        self.attempts
-            .take_if(|attempts| subject.is_deleting() && attempts.operation != Operation::Destroy);
-        let Some(inputs) = &seen.inputs else {
-            return;
-        };
-        if self.inputs.handled.is_none() && !seen.first_inputs_want_run {
-            self.inputs.handled = Some(inputs.clone());
-        }
-        let digest = Some(inputs.digest());
-        if self.inputs.latest != digest {
-            self.inputs.changed_at = Some(now);
-            self.inputs.latest.clone_from(&digest);
-        }
-        if let Some(attempts) = self
-            .attempts
-            .as_mut()
-            .filter(|attempts| attempts.input_digest.is_none())
-        {
-            attempts.input_digest.clone_from(&digest);
-        }
-        self.attempts
-            .take_if(|attempts| attempts.input_digest != digest);
-    }
-
-    fn note_result(&mut self, subject: &Subject, seen: &Observation) {
-        let Some(run) = self.tracked.clone().filter(|run| !run.plan_only) else {
-            return;
-        };
-        self.destroy_begun |= run.serves_deletion(subject);
-        if run.trigger == Some(Trigger::Drift) && run.phase == Phase::AwaitingConfirmation {
-            let resources = seen
-                .plan
-                .as_ref()
-                .and_then(|plan| plan.counts.as_ref())
-                .map(|counts| counts.total());
-            self.drift = Some(drift(true, resources, &run));
-        }
-        // A person confirmed the plan that we were replacing, so nothing need take its place.
-        if matches!(run.phase, Phase::Applying | Phase::Succeeded) {
-            self.stop_replacing(&run);
-        }
-        self.note_coverage(&run, seen);
-        if run.phase != Phase::Succeeded || !run.targets.is_empty() {
-            return;
-        }
-        match run.operation {
-            Operation::Destroy if seen.state.resources != Some(0) => return,
-            Operation::Destroy => self.applied = None,
-            Operation::Apply => self.applied.clone_from(&run.input_digest),
-            _ => {}
-        }
-        if !subject.is_deleting() || run.operation == Operation::Destroy {
-            self.attempts = None;
-        }
-        if self.drift.is_some() || run.trigger == Some(Trigger::Drift) {
-            self.drift = Some(drift(false, Some(0), &run));
-        }
-    }
-
-    /// Remembers a run that left the spec unapplied, so that a lesser one after it does not hide that.
-    fn note_coverage(&mut self, run: &ObservedRun, seen: &Observation) {
-        let falls_short = match run.operation {
-            // A drift check that is turned down was only a report.
-            Operation::Apply if run.trigger == Some(Trigger::Drift) => false,
-            Operation::Apply if run.is_full_apply() && run.phase.is_unsuccessful() => {
-                // Someone else's failed run matters only if there was something new to apply.
-                run.is_ours() || (run.input_digest.is_some() && run.input_digest != self.applied)
-            }
-            // Its successor may never start, as when the change is reverted first.
-            Operation::Apply if run.phase == Phase::Superseded => {
-                run.is_ours() && seen.first_inputs_want_run
-            }
-            // New inputs were used up by a run that a policy made refresh-only.
-            Operation::Refresh if run.trigger == Some(Trigger::InputsChanged) => {
-                seen.first_inputs_want_run
-            }
-            Operation::Destroy => run.phase == Phase::Succeeded && seen.first_inputs_want_run,
-            _ => false,
-        };
-        if run.is_full_apply() && run.phase == Phase::Succeeded {
-            self.unapplied = None;
-        } else if falls_short {
-            self.unapplied = Some(run.id.clone());
-        }
-    }
-
-    fn note_suspicion(&mut self, subject: &Subject, seen: &Observation) {
-        let latest = seen
-            .runs
-            .iter()
-            .filter(|run| run.state_unsaved)
-            .max_by(|a, b| a.place().cmp(&b.place()));
-        if let Some(run) = latest
-            && self
-                .suspect
-                .as_ref()
-                .is_none_or(|suspect| (suspect.order, suspect.run.as_str()) < run.place())
-        {
-            self.suspect = Some(Suspect {
-                run: run.id.clone(),
-                order: run.order,
-                acknowledged: false,
-            });
-        }
-        if let Some(suspect) = &mut self.suspect {
-            suspect.acknowledged |= subject.names(ACKNOWLEDGE, &suspect.run);
-        }
-    }
-
-    /// A backend may give a later lock the same id, so a request dies with the lock that it named.
-    fn expire_unlock_request(&mut self, subject: &Subject, seen: &Observation) {
-        match subject.annotation(UNLOCK) {
-            Some(id) if seen.state.locks.iter().any(|lock| lock.id == id) => {}
-            Some(id) => drop(self.served.insert(UNLOCK.to_owned(), id.to_owned())),
-            None => drop(self.served.remove(UNLOCK)),
-        }
+/// A later lock may get the same id, so an unlock request expires when its lock is gone.
+fn expire_unlock_request(memory: &mut Memory, subject: &Subject, seen: &Observation) {
+    match subject.annotation(UNLOCK) {
+        Some(id) if seen.state.locks.iter().any(|lock| lock.id == id) => {}
+        Some(id) => drop(memory.served.insert(UNLOCK.to_owned(), id.to_owned())),
+        None => drop(memory.served.remove(UNLOCK)),
     }
 }
 

@@ -3,12 +3,12 @@
 //! Only the class and one bounded text are stored, so there is one thing to redact and to cut.
 //! The diagnostics that policies get are read from that text when they are asked.
 
-mod cause;
+mod classify;
 mod fit;
 mod json;
 mod message;
 mod parse;
-mod signs;
+mod patterns;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +16,7 @@ use runwarden_sdk::{ErrorClass, Input, RunError};
 
 pub use self::json::Diagnostic;
 use self::parse::Entry;
-use self::signs::Cause;
+use self::patterns::Cause;
 use super::redact::Redactor;
 pub use super::text::{printable, strip_escapes};
 
@@ -114,7 +114,7 @@ fn entries(text: &str) -> Vec<Entry> {
 
 fn cause(entry: &Entry) -> Cause {
     if entry.is_error() {
-        Cause::of(&entry.summary, &entry.detail)
+        classify::classify(&entry.summary, &entry.detail)
     } else {
         Cause::Unknown
     }

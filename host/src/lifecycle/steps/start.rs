@@ -3,154 +3,133 @@
 use runwarden_sdk::time::{Timestamp, hours};
 use runwarden_sdk::{Action, Mode, Operation, Phase, Step, Trigger};
 
-use super::GO_ON;
-use crate::lifecycle::condition::describe_run;
-use crate::lifecycle::pass::{Flow, Pass};
-use crate::lifecycle::{Condition, Effect, Intent, ObservedRun, Reason, Want};
+use crate::lifecycle::evaluation::{Evaluation, Flow, NEXT_STEP, Report, Stop};
+use crate::lifecycle::{Condition, Effect, Intent, ObservedRun, Reason, WantedRun};
+use crate::lifecycle::{describe, wanted};
 
-impl Pass<'_> {
-    /// The retry that is due now, if there is one.
-    pub(super) fn retry(&mut self) -> Option<Want> {
-        self.end_turn();
-        let run = self.failed_run()?;
-        let context = describe_run(&run);
-        if self.memory.retry_skipped.as_ref() == Some(&run.id) {
-            self.note_for(
-                Step::Retry,
-                Condition::stalled(Reason::RunFailed, "A policy skipped its retry.")
-                    .after(&context)
-                    .with_exit(),
-            );
-            return None;
-        }
-        let answer = self.ask(Step::Retry, Some(&run.id), &context)?;
-        let due = run.phase_since.unwrap_or(self.context.now) + answer.after.unwrap_or_default();
-        if self.context.now >= due {
-            return Some(Want::repeating(&run, Trigger::Retry));
-        }
-        self.requeue_at(due);
-        let why = answer
-            .reason
-            .map_or_else(String::new, |reason| format!(" ({reason})"));
-        self.note(Condition::reconciling(
-            Reason::RetryScheduled,
-            format!("{context} It will be retried at {due}{why}."),
-        ));
-        None
+/// The `retry` step. Returns the retry that is due now, if there is one.
+pub(super) fn retry(eval: &mut Evaluation) -> Option<WantedRun> {
+    eval.end_step();
+    let run = failed_run(eval)?.clone();
+    let situation = describe::run(&run);
+    if eval.memory.retry_skipped.as_ref() == Some(&run.id) {
+        let message = format!("{situation} A policy skipped its retry.");
+        eval.reports.push(Report {
+            condition: Condition::stalled(Reason::RunFailed, message).with_exit(),
+            step: Some(Step::Retry),
+            policy: None,
+        });
+        return None;
     }
+    let answer = eval.ask(Step::Retry, Some(&run.id), &situation)?;
+    let due = run.phase_since.unwrap_or(eval.context.now) + answer.after.unwrap_or_default();
+    if eval.context.now >= due {
+        return Some(WantedRun::repeating(&run, Trigger::Retry));
+    }
+    eval.requeue_at(due);
+    let why = (answer.reason).map_or_else(String::new, |reason| format!(" ({reason})"));
+    let message = format!("{situation} It will be retried at {due}{why}.");
+    eval.report(Condition::reconciling(Reason::RetryScheduled, message));
+    None
+}
 
-    /// The tracked run, if it is one that `retry` is asked about.
-    fn failed_run(&self) -> Option<ObservedRun> {
-        self.runs.tracked.clone().filter(|run| {
-            let reported_drift =
-                run.phase == Phase::Discarded && run.trigger == Some(Trigger::Drift);
-            let relevant = !self.subject.is_deleting() || run.serves_deletion(self.subject);
-            run.phase.is_unsuccessful() && !reported_drift && relevant
-        })
-    }
+/// The tracked run, if it is one that `retry` is asked about.
+fn failed_run<'a>(eval: &'a Evaluation) -> Option<&'a ObservedRun> {
+    eval.runs.tracked.as_ref().filter(|run| {
+        let reported_drift = run.phase == Phase::Discarded && run.trigger == Some(Trigger::Drift);
+        let relevant = !eval.subject.is_deleting() || run.serves_deletion(eval.subject);
+        run.phase.is_unsuccessful() && !reported_drift && relevant
+    })
+}
 
-    pub(super) fn start(&mut self, retry: Option<Want>) -> Flow {
-        self.end_turn();
-        let busy = self.runs.unfinished().is_some_and(|run| !run.plan_only);
-        let wants = self.memory.wants(self.subject, self.seen);
-        if wants.iter().any(|want| !want.plan_only) {
-            self.retract(Step::Retry);
-        }
-        // A plan-only run needs no place in the queue.
-        let wanted = wants
-            .into_iter()
-            .chain(retry)
-            .find(|want| want.plan_only || !busy);
-        let Some(want) = wanted.or_else(|| self.drift()) else {
-            self.note_missing_destroy();
-            return GO_ON;
-        };
-        if let Some(why) = &self.seen.not_startable {
-            self.note(why.clone());
-            return GO_ON;
-        }
-        self.input.inputs.trigger = Some(want.trigger);
-        self.input.inputs.operation = Some(want.operation);
-        self.input.inputs.plan_only = Some(want.plan_only);
-        let tracked = self.runs.tracked.as_ref().map(|run| run.id.clone());
-        match self.ask(
-            Step::Start,
-            tracked.as_deref(),
-            &format!("There is {want} to start ({}).", want.trigger),
-        ) {
-            Some(answer) if answer.action == Action::Skip => {
-                self.memory
-                    .use_up_by_skipping(want, self.subject, self.seen, self.context.now);
-                self.remembered()
-            }
-            Some(answer) => self.launch(want, answer.mode),
-            None => GO_ON,
-        }
+/// The `start` step: whether to start the most urgent wanted run.
+pub(super) fn start(eval: &mut Evaluation, retry: Option<WantedRun>) -> Flow {
+    eval.end_step();
+    let (subject, seen) = (eval.subject, eval.seen);
+    let busy = eval.runs.unfinished().is_some_and(|run| !run.plan_only);
+    let pending = wanted::pending(&eval.memory, subject, seen);
+    // A new run makes the failed run's condition out of date.
+    if pending.iter().any(|want| !want.plan_only) {
+        eval.reports.retain(|it| it.step != Some(Step::Retry));
     }
+    // A plan-only run does not wait in the queue.
+    let next = (pending.into_iter().chain(retry)).find(|want| want.plan_only || !busy);
+    let Some(want) = next.or_else(|| drift_run(eval)) else {
+        report_missing_destroy(eval);
+        return NEXT_STEP;
+    };
+    if let Some(why) = &seen.not_startable {
+        eval.report(why.clone());
+        return NEXT_STEP;
+    }
+    eval.input.inputs.trigger = Some(want.trigger);
+    eval.input.inputs.operation = Some(want.operation);
+    eval.input.inputs.plan_only = Some(want.plan_only);
+    let tracked = eval.runs.tracked.as_ref().map(|run| run.id.clone());
+    let situation = format!("There is {want} to start ({}).", want.trigger);
+    match eval.ask(Step::Start, tracked.as_deref(), &situation) {
+        Some(answer) if answer.action == Action::Skip => {
+            wanted::mark_skipped(&mut eval.memory, want, subject, seen, eval.context.now);
+            eval.stop(Stop::MemoryChanged)
+        }
+        Some(answer) => launch(eval, want, answer.mode),
+        None => NEXT_STEP,
+    }
+}
 
-    /// The run for drift, if one is due and no other run is under way or has failed.
-    fn drift(&mut self) -> Option<Want> {
-        let idle = self.runs.unfinished().is_none()
-            && self.failed_run().is_none()
-            && !self.subject.is_deleting();
-        let due = self.memory.drift_due(self.seen).filter(|_| idle)?;
-        if due > self.context.now {
-            self.requeue_at(due);
-            return None;
-        }
-        Some(Want::new(Trigger::Drift, Operation::Apply))
+/// The run for drift, if one is due and no other run is under way or has failed.
+fn drift_run(eval: &mut Evaluation) -> Option<WantedRun> {
+    if eval.runs.unfinished().or(failed_run(eval)).is_some() || eval.subject.is_deleting() {
+        return None;
     }
+    let due = wanted::drift_due(&eval.memory, eval.seen)?;
+    if due > eval.context.now {
+        eval.requeue_at(due);
+        return None;
+    }
+    Some(WantedRun::new(Trigger::Drift, Operation::Apply))
+}
 
-    fn note_missing_destroy(&mut self) {
-        let destroy =
-            self.runs.tracked.as_ref().is_some_and(|run| {
-                run.serves_deletion(self.subject) && run.phase != Phase::Superseded
-            });
-        if self.subject.is_deleting() && !destroy && self.runs.unfinished().is_none() {
-            self.note(
-                Condition::stalled(Reason::DestroyNeeded, "No destroy is under way.").with_exit(),
-            );
-        }
+fn report_missing_destroy(eval: &mut Evaluation) {
+    let has_destroy = (eval.runs.tracked.iter())
+        .any(|run| run.serves_deletion(eval.subject) && run.phase != Phase::Superseded);
+    if eval.subject.is_deleting() && !has_destroy && eval.runs.unfinished().is_none() {
+        let message = "No destroy is under way.";
+        eval.report(Condition::stalled(Reason::DestroyNeeded, message).with_exit());
     }
+}
 
-    fn launch(&mut self, want: Want, mode: Option<Mode>) -> Flow {
-        let now = self.context.now;
-        if let Some(free_at) = self.capped_until() {
-            self.requeue_at(free_at);
-            let cap = self.context.bounds.runs_per_hour;
-            self.note(Condition::stalled(
-                Reason::RunCapReached,
-                format!("It has had {cap} runs in an hour. The next may start at {free_at}."),
-            ));
-            return GO_ON;
-        }
-        let operation = if mode == Some(Mode::RefreshOnly) {
-            Operation::Refresh
-        } else {
-            want.operation
-        };
-        let intent = Intent {
-            nonce: self.context.nonce.clone(),
-            deadline: now + self.context.bounds.request_deadline,
-            want: Want { operation, ..want },
-            mode: mode.filter(|mode| *mode != Mode::RefreshOnly),
-            input_digest: self.input.inputs.desired.clone(),
-        };
-        let flow = self.send(Effect::Start(intent.clone()));
-        if flow.is_break() {
-            self.memory
-                .use_up_by_starting(want, self.subject, self.seen);
-            self.memory.intent = Some(intent);
-            self.memory.starts.retain(|&at| now < at + hours(1));
-            self.memory.starts.push(now);
-        }
-        flow
+fn launch(eval: &mut Evaluation, want: WantedRun, mode: Option<Mode>) -> Flow {
+    let (now, bounds) = (eval.context.now, eval.context.bounds);
+    let cap = bounds.runs_per_hour;
+    if let Some(free_at) = cap_ends(&eval.memory.starts, cap).filter(|&free_at| now < free_at) {
+        eval.requeue_at(free_at);
+        let message = format!("It has had {cap} runs in an hour. The next may start at {free_at}.");
+        eval.report(Condition::stalled(Reason::RunCapReached, message));
+        return NEXT_STEP;
     }
+    let (operation, mode) = match mode {
+        Some(Mode::RefreshOnly) => (Operation::Refresh, None),
+        _ => (want.operation, mode),
+    };
+    let intent = Intent {
+        nonce: eval.context.nonce.clone(),
+        deadline: now + bounds.request_deadline,
+        want: WantedRun { operation, ..want },
+        mode,
+        input_digest: eval.input.inputs.desired.clone(),
+    };
+    let flow = eval.send(Effect::Start(intent.clone()));
+    if flow.is_break() {
+        wanted::mark_started(&mut eval.memory, want, eval.subject, eval.seen);
+        eval.memory.intent = Some(intent);
+        eval.memory.starts.retain(|&at| now < at + hours(1));
+        eval.memory.starts.push(now);
+    }
+    flow
+}
 
-    /// When the next run may start, if that is not now.
-    fn capped_until(&self) -> Option<Timestamp> {
-        let cap = self.context.bounds.runs_per_hour.max(1) as usize;
-        let oldest_that_counts = self.memory.starts.iter().rev().nth(cap - 1)?;
-        Some(*oldest_that_counts + hours(1)).filter(|&free_at| self.context.now < free_at)
-    }
+/// When the oldest of the last `cap` runs stops counting against the hourly cap.
+fn cap_ends(starts: &[Timestamp], cap: u32) -> Option<Timestamp> {
+    Some(*starts.iter().rev().nth(cap.max(1) as usize - 1)? + hours(1))
 }

@@ -4,7 +4,8 @@
 //! retry lists. `testdata` holds the errors that the rows are tested against.
 
 use Cause::*;
-use Sign::*;
+use Part::*;
+use runwarden_sdk::ErrorClass;
 
 /// Why something failed, from the cause that lasts longest to the one that passes soonest.
 ///
@@ -28,9 +29,27 @@ pub enum Cause {
     Unknown,
 }
 
+impl Cause {
+    pub fn class(self) -> ErrorClass {
+        match self {
+            Self::Configuration => ErrorClass::Configuration,
+            Self::Denied => ErrorClass::Denied,
+            Self::Forbidden | Self::Credentials => ErrorClass::Auth,
+            Self::Quota => ErrorClass::Quota,
+            Self::Conflict => ErrorClass::Conflict,
+            Self::Locked => ErrorClass::Locked,
+            Self::Throttled => ErrorClass::Throttled,
+            Self::EventualConsistency => ErrorClass::EventualConsistency,
+            Self::Timeout => ErrorClass::Timeout,
+            Self::Network => ErrorClass::Network,
+            Self::Unknown => ErrorClass::Unknown,
+        }
+    }
+}
+
 /// Where a row's patterns are looked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sign {
+pub enum Part {
     /// The first words of the summary.
     Summary,
     /// Whole words anywhere in the summary or the detail.
@@ -43,7 +62,7 @@ pub enum Sign {
 
 /// Each row's patterns are separated by commas.
 #[rustfmt::skip]
-pub const SIGNS: &[(Cause, Sign, &str)] = &[
+pub const PATTERNS: &[(Cause, Part, &str)] = &[
     // The engine's own findings. Their detail is an author's text or quotes the code, and may say anything.
     (Configuration, Summary, "cycle, self-referential, unsupported argument, unsupported attribute, \
         unsupported block type, unsupported terraform, unsupported opentofu, reference to, \

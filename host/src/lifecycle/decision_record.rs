@@ -21,18 +21,6 @@ pub struct Decision {
     pub guard: Verdict,
 }
 
-impl Decision {
-    pub(super) fn new(input: Input, ruling: Ruling, guard: Verdict) -> Self {
-        Self {
-            input,
-            votes: ruling.votes,
-            policy: ruling.chosen.policy,
-            answer: ruling.chosen.answer,
-            guard,
-        }
-    }
-}
-
 /// What must differ for a decision to count as changed. Reasons and delays
 /// are left out, because a policy may work them out from the clock.
 pub(super) fn fingerprint(input: &Input, ruling: &Ruling, guard: &Verdict) -> String {

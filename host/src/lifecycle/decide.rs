@@ -1,0 +1,123 @@
+//! The decision of one reconcile: asks the steps that apply, in order, until one acts.
+
+use runwarden_sdk::Step;
+use runwarden_sdk::time::Timestamp;
+
+use super::evaluation::{ASK_AGAIN, Evaluation, Report, Stop};
+use super::{Condition, Context, Decision, Effect, Health, Memory, Observation, PolicyChain};
+use super::{Reason, Remote, Subject, describe, steps, track};
+
+/// The result of [`decide()`].
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// The new memory. Store it before the effect is carried out.
+    pub memory: Memory,
+    /// What the executor should do. Another reconcile should follow it.
+    pub effect: Option<Effect>,
+    /// The decisions that acted or changed, in order.
+    pub decisions: Vec<Decision>,
+    /// The object's condition.
+    pub condition: Condition,
+    /// The policy whose answer caused the condition, if one did.
+    pub policy: Option<String>,
+    /// When the next reconcile is due, if nothing changes first.
+    pub requeue_at: Option<Timestamp>,
+}
+
+/// Decides what to do next for one object.
+pub fn decide(
+    subject: &Subject,
+    seen: &Observation,
+    mut memory: Memory,
+    policies: &mut dyn PolicyChain,
+    context: &Context,
+) -> Outcome {
+    let is_active = subject.is_deleting() || seen.head.is_some();
+    (memory.protections).update(subject, &policies.roster(), is_active, context.now);
+    let mut decisions = Vec::new();
+    // `attach` and `skip` change only the memory, so the steps run again on the same observation.
+    // The loop ends, because each moves on to a later run or drops a wanted run.
+    loop {
+        if seen.is_known() {
+            track::update(&mut memory, subject, seen, context.now);
+        } else if matches!(seen.remote, Remote::Foreign(_)) {
+            // If this object takes the state over later, its earlier runs say nothing about it.
+            (memory.inputs.handled, memory.applied) = (None, None);
+        }
+        let mut eval = Evaluation::new(subject, seen, memory, policies, context);
+        let stop = steps::run(&mut eval).break_value();
+        decisions.append(&mut eval.decisions);
+        match stop {
+            Some(Stop::MemoryChanged) => memory = eval.memory,
+            Some(Stop::Effect(effect)) => return conclude(eval, Some(effect), decisions),
+            None => return conclude(eval, None, decisions),
+        }
+    }
+}
+
+fn conclude(mut eval: Evaluation, effect: Option<Effect>, decisions: Vec<Decision>) -> Outcome {
+    if let Some(effect) = &effect {
+        let report = Report {
+            condition: eval.memory.effects.begin(effect, eval.context.now),
+            step: None,
+            policy: eval.answered_by.take().map(|(_, policy)| policy),
+        };
+        eval.reports.insert(0, report);
+    } else if eval.seen.remote == Remote::Present {
+        let decided = &mut eval.memory.decided;
+        decided.retain(|step, _| eval.asked.contains(step));
+    }
+    eval.end_step();
+    report_outside_steps(&mut eval);
+
+    // The least healthy condition wins. Of equals, the first wins.
+    let reports = std::mem::take(&mut eval.reports).into_iter();
+    let (condition, policy) = match reports.rev().max_by_key(|it| it.condition.health) {
+        Some(worst) => (worst.condition, worst.policy),
+        None => (Condition::ready(Reason::Settled, NOTHING_TO_DO), None),
+    };
+    if condition.health != Health::Ready {
+        eval.requeue_at(eval.context.now + ASK_AGAIN);
+    }
+    Outcome {
+        memory: eval.memory,
+        effect,
+        decisions,
+        condition,
+        policy,
+        requeue_at: eval.requeue_at,
+    }
+}
+
+const NOTHING_TO_DO: &str = "Nothing is left to do.";
+
+/// Reports the conditions that hold whichever steps were asked.
+fn report_outside_steps(eval: &mut Evaluation) {
+    // A lock that blocks nothing does not make the object unready.
+    if eval.runs.head.is_none() && !eval.subject.is_deleting() {
+        for report in &mut eval.reports {
+            if report.step == Some(Step::Lock) && report.condition.health == Health::Reconciling {
+                report.condition.health = Health::Ready;
+            }
+        }
+    }
+    if let Some(run) = eval.runs.head.as_ref().or(eval.runs.unfinished()) {
+        eval.report(describe::unfinished_run(run));
+    }
+    if let Some(blocked) = &eval.seen.hindrance {
+        eval.report(blocked.clone());
+    }
+    if eval.subject.is_deleting() {
+        let message = "Waiting for the backend to count the state's resources.";
+        eval.report(Condition::reconciling(Reason::Deleting, message));
+    } else if let Some(degraded) = &eval.seen.degraded {
+        eval.report(degraded.clone());
+    }
+    let is_ready = |report: &Report| report.condition.health == Health::Ready;
+    if let Some(run) = &eval.memory.unapplied
+        && eval.reports.iter().all(is_ready)
+    {
+        let message = format!("No run has applied the whole spec since {run}.");
+        eval.report(Condition::stalled(Reason::NotApplied, message).with_exit());
+    }
+}
