@@ -1,40 +1,36 @@
-//! Holds only the objects that somebody has read, and wakes their readers when they change.
+//! Caches the objects that a reconcile has read, and requeues their readers when they change.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
 
+use super::requests::{self, Readable};
 use super::{Cause, Change, Error, Key, Queue};
 
-/// A read-through cache of one kind. Of each object `T` it holds the part `V`.
+/// A read-through cache of one kind. It stores the part `V` of each object `T`.
 pub struct Cache<T, V = T> {
     /// By namespace and name.
     entries: Mutex<BTreeMap<(String, String), Entry<V>>>,
     part: fn(T) -> V,
-    /// The backstop for a watch that is broken, or that there is none of.
+    /// Bounds how stale an entry can be when the watch is broken or the kind has no watch.
     max_age: Duration,
 }
 
-struct Entry<T> {
-    reading: Option<Reading<T>>,
-    /// Counts changes, so that a read which raced with one is not kept.
+struct Entry<V> {
+    /// When the object was read, and what was found.
+    read: Option<(Instant, Option<Arc<V>>)>,
+    /// Counts changes, so that a read that raced with a change is not cached.
     changes: u64,
-    /// Sorted. Most have one, for which a set would take ten times the room.
+    /// Sorted. Most entries have one reader, for which a set would take ten times the memory.
     readers: Vec<Key>,
 }
 
-struct Reading<T> {
-    at: Instant,
-    found: Option<Arc<T>>,
-}
-
-impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<T, V> {
-    pub(super) fn watched(part: fn(T) -> V) -> Self {
+impl<T: Readable, V> Cache<T, V> {
+    /// A cache whose owner reports changes with [`Cache::on_change`].
+    pub fn watched(part: fn(T) -> V) -> Self {
         Self {
             entries: Mutex::default(),
             part,
@@ -42,16 +38,17 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<
         }
     }
 
-    pub(super) fn unwatched(part: fn(T) -> V) -> Self {
+    /// A cache of a kind that cannot be watched. Its entries expire quickly.
+    pub fn unwatched(part: fn(T) -> V) -> Self {
         Self {
             max_age: Duration::from_secs(10),
             ..Self::watched(part)
         }
     }
 
-    /// The object, or `None` if there is none. From now on `reader` is woken when it changes.
+    /// The object, or `None` if it does not exist. From now on `reader` is requeued when it changes.
     ///
-    /// What was read before `not_before` is read again.
+    /// An entry that was read before `not_before` is read again.
     pub async fn get(
         &self,
         api: &Api<T>,
@@ -59,65 +56,45 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<
         reader: &Key,
         not_before: Option<Instant>,
     ) -> Result<Option<Arc<V>>, Error> {
-        let id = (
-            api.namespace().unwrap_or_default().to_owned(),
-            name.to_owned(),
-        );
+        let id = (api.namespace().unwrap_or_default().into(), name.into());
         let changes = {
             let mut entries = self.entries.lock();
             let entry = entries.entry(id.clone()).or_insert_with(|| Entry {
-                reading: None,
+                read: None,
                 changes: 0,
                 readers: Vec::with_capacity(1),
             });
-            if let Err(place) = entry.readers.binary_search(reader) {
-                entry.readers.insert(place, reader.clone());
+            if let Err(index) = entry.readers.binary_search(reader) {
+                entry.readers.insert(index, reader.clone());
             }
-            match &entry.reading {
-                Some(reading)
-                    if reading.at.elapsed() < self.max_age && Some(reading.at) >= not_before =>
-                {
-                    return Ok(reading.found.clone());
+            match &entry.read {
+                Some((at, found)) if at.elapsed() < self.max_age && Some(*at) >= not_before => {
+                    return Ok(found.clone());
                 }
                 _ => entry.changes,
             }
         };
 
         let at = Instant::now();
-        let found = api
-            .get_opt(name)
-            .await
-            .map_err(Error::attempting(format!("read {} {name}", T::kind(&()))))?;
-        let found = found.map(|mut object| {
+        let found = requests::get(api, name).await?.map(|mut object| {
             object.meta_mut().managed_fields = None;
             Arc::new((self.part)(object))
         });
-        if let Some(entry) = self
-            .entries
-            .lock()
-            .get_mut(&id)
-            .filter(|entry| entry.changes == changes)
-        {
-            entry.reading = Some(Reading {
-                at,
-                found: found.clone(),
-            });
+        let mut entries = self.entries.lock();
+        if let Some(entry) = entries.get_mut(&id).filter(|it| it.changes == changes) {
+            entry.read = Some((at, found.clone()));
         }
         Ok(found)
     }
 
-    /// Drops what is held of an object that we have just written, ahead of the watch.
+    /// Drops the cached value of an object that was just written, without waiting for the watch.
     pub fn invalidate(&self, namespace: &str, name: &str) {
-        if let Some(entry) = self
-            .entries
-            .lock()
-            .get_mut(&(namespace.to_owned(), name.to_owned()))
-        {
-            entry.invalidate();
-        }
+        let id = (namespace.to_owned(), name.to_owned());
+        self.entries.lock().entry(id).and_modify(Entry::invalidate);
     }
 
-    pub(super) fn notice<W: Resource>(&self, change: &Change<'_, W>, queue: &Queue) {
+    /// Drops the cached value of an object that changed, and requeues its readers.
+    pub fn on_change<W: Resource>(&self, change: &Change<'_, W>, queue: &Queue) {
         let id = match change {
             Change::Applied(object) => (object.namespace().unwrap_or_default(), object.name_any()),
             Change::Deleted { namespace, name } => ((*namespace).to_owned(), (*name).to_owned()),
@@ -125,26 +102,26 @@ impl<T: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned, V> Cache<
         };
         if let Some(entry) = self.entries.lock().get_mut(&id) {
             entry.invalidate();
-            entry
-                .readers
-                .iter()
-                .for_each(|reader| queue.requeue(reader, Cause::Routine));
+            for reader in &entry.readers {
+                queue.requeue(reader, Cause::Routine);
+            }
         }
     }
 
-    pub(super) fn forget(&self, reader: &Key) {
+    /// Removes a reader, and the entries that have no other.
+    pub fn forget(&self, reader: &Key) {
         self.entries.lock().retain(|_, entry| {
-            if let Ok(place) = entry.readers.binary_search(reader) {
-                entry.readers.remove(place);
+            if let Ok(index) = entry.readers.binary_search(reader) {
+                entry.readers.remove(index);
             }
             !entry.readers.is_empty()
         });
     }
 }
 
-impl<T> Entry<T> {
+impl<V> Entry<V> {
     fn invalidate(&mut self) {
-        self.reading = None;
+        self.read = None;
         self.changes += 1;
     }
 }

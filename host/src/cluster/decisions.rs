@@ -1,12 +1,13 @@
-//! The record of an object's latest decisions: a ConfigMap beside it, with one JSON document to a key.
+//! The record of an object's latest decisions: a ConfigMap in its namespace, with one JSON document
+//! per key.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use kube::api::PostParams;
 
-use super::{Error, Handle, OWNER_UID, labels_for};
+use super::{Error, Handle, OWNER_UID, labels_for, same_uid};
 use crate::api::Managed;
 use crate::lifecycle::{Decision, digest, errors};
 
@@ -14,10 +15,10 @@ use crate::lifecycle::{Decision, digest, errors};
 pub const LABEL: &str = "runwarden.io/decisions";
 const FORMAT: &str = "1";
 
-/// The oldest decisions make way when there are more than this many, or they take more than this much.
+/// The oldest decisions are dropped when the record exceeds this count or `MAX_BYTES`.
 const MAX_DECISIONS: usize = 40;
 const MAX_BYTES: usize = 256 * 1024;
-/// A plan's list of changes is cut short to keep one decision below this.
+/// A plan's list of changes is truncated to keep one decision below this size.
 const MAX_DECISION_BYTES: usize = 64 * 1024;
 
 /// The name of the ConfigMap that holds an object's decisions.
@@ -31,48 +32,29 @@ pub fn name(kind: &str, object: &str) -> String {
 
 /// The decisions in a record, oldest first, each with its key.
 pub fn read(record: &ConfigMap) -> impl Iterator<Item = (&str, serde_json::Result<Decision>)> {
-    record
-        .data
-        .iter()
-        .flatten()
-        .map(|(key, json)| (key.as_str(), from_json(json)))
+    let entries = record.data.iter().flatten();
+    entries.map(|(key, json)| (key.as_str(), from_json(json)))
 }
 
 /// Adds decisions to the object's record.
 pub async fn append<K: Managed>(handle: &Handle<K>, decisions: &[Decision]) -> Result<(), Error> {
-    let (api, name) = (
-        handle.cluster.api::<ConfigMap>(&handle.key.namespace),
-        name(K::KIND, &handle.key.name),
-    );
+    let (api, name) = (handle.api::<ConfigMap>(), name(K::KIND, &handle.key.name));
     let attempt = || Error::attempting(format!("record decisions in ConfigMap {name}"));
-    let stored = api.get_opt(&name).await.map_err(attempt())?;
-    if stored
-        .as_ref()
-        .is_some_and(|stored| !stored.labels().contains_key(LABEL))
-    {
-        return Err(Error::Foreign(format!("ConfigMap {name}")));
-    }
-
-    let mut record = stored.unwrap_or_else(|| ConfigMap {
-        metadata: ObjectMeta {
-            name: Some(name.clone()),
-            ..ObjectMeta::default()
-        },
-        ..ConfigMap::default()
-    });
-    if !is_of(&record, handle.uid()) {
+    let mut record = match api.get_opt(&name).await.map_err(attempt())? {
+        Some(stored) if stored.labels().contains_key(LABEL) => stored,
+        Some(_) => return Err(Error::Foreign(format!("ConfigMap {name}"))),
+        None => ConfigMap::default(),
+    };
+    if !belongs_to(&record, handle.uid()) {
         record.data = None;
     }
+    record.metadata.name = Some(name.clone());
     record.labels_mut().extend(labels_for(handle.uid()));
-    record
-        .labels_mut()
-        .insert(LABEL.to_owned(), FORMAT.to_owned());
-    // A foreground deletion would remove an owned record again and again, just when it is of most use.
-    record.metadata.owner_references = handle
-        .object()
-        .owner_ref(&())
-        .filter(|_| !handle.is_deleting())
-        .map(|owner| vec![owner]);
+    record.labels_mut().insert(LABEL.into(), FORMAT.into());
+    // During deletion the record has no owner. Otherwise a foreground deletion would remove it after
+    // every write, when it is needed most.
+    let owner = handle.object().owner_ref(&()).map(|owner| vec![owner]);
+    record.metadata.owner_references = owner.filter(|_| !handle.is_deleting());
     push(record.data.get_or_insert_default(), decisions);
 
     let written = match record.metadata.resource_version {
@@ -84,28 +66,19 @@ pub async fn append<K: Managed>(handle: &Handle<K>, decisions: &[Decision]) -> R
 
 /// Deletes the object's record.
 pub async fn delete<K: Managed>(handle: &Handle<K>) -> Result<(), Error> {
-    let (api, name) = (
-        handle.cluster.api::<ConfigMap>(&handle.key.namespace),
-        name(K::KIND, &handle.key.name),
-    );
+    let (api, name) = (handle.api::<ConfigMap>(), name(K::KIND, &handle.key.name));
     let attempt = || Error::attempting(format!("delete ConfigMap {name}"));
     let stored = api.get_metadata_opt(&name).await.map_err(attempt())?;
-    if let Some(record) = stored.filter(|record| is_of(record, handle.uid())) {
-        let params = DeleteParams::default().preconditions(Preconditions {
-            uid: record.uid(),
-            resource_version: None,
-        });
+    if let Some(record) = stored.filter(|record| belongs_to(record, handle.uid())) {
+        let params = same_uid(&record);
         api.delete_opt(&name, &params).await.map_err(attempt())?;
     }
     Ok(())
 }
 
-fn is_of(record: &impl ResourceExt, uid: &str) -> bool {
-    record.labels().contains_key(LABEL)
-        && record
-            .labels()
-            .get(OWNER_UID)
-            .is_some_and(|owner| owner == uid)
+fn belongs_to(record: &impl ResourceExt, uid: &str) -> bool {
+    let labels = record.labels();
+    labels.contains_key(LABEL) && labels.get(OWNER_UID).is_some_and(|owner| owner == uid)
 }
 
 fn push(data: &mut BTreeMap<String, String>, decisions: &[Decision]) {
@@ -175,7 +148,7 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_decisions_make_way() {
+    fn the_oldest_decisions_are_dropped() {
         let mut data = BTreeMap::new();
         for _ in 0..MAX_DECISIONS + 5 {
             push(&mut data, &[decision(1)]);

@@ -1,54 +1,52 @@
-//! One object during one pass: its reads, and writes that fail if it has changed meanwhile.
+//! One object during one reconcile: its reads, and its writes, which fail if the object has
+//! changed.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::api::{Patch, PatchParams, ValidationDirective};
+use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use runwarden_sdk::time::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{Cause, Cluster, Content, Error, Holder, Key, MANAGER, Severity, status_code};
+use super::requests::{Namespaced, patch_error, patch_params, remove_finalizer};
+use super::{Cause, Cluster, Content, Data, Error, Holder, Key, Severity, kept};
 use crate::api::{CommonStatus, Managed, Runnable, Status};
 use crate::lifecycle::{Memory, annotations};
 
-/// How often [`Handle::save_result`] gives way to other writers before it gives up.
-const MAX_REBASES: usize = 5;
+/// How many conflicts [`Handle::save_result`] retries before it gives up.
+const MAX_CONFLICTS: usize = 5;
 
-/// An object as it was last read or written, with the status that this pass is drafting.
+/// An object as it was last read or written, with the draft status of this reconcile.
 pub struct Handle<K: Managed> {
     /// The cluster.
     pub cluster: Arc<Cluster>,
     /// The object's key.
     pub key: Key,
-    /// Why it is having this pass.
+    /// Why the object is being reconciled.
     pub cause: Cause,
-    /// A moment after the latest edit to the object. Whatever its editor did first is done by then.
+    /// An instant after the object's latest edit. Anything that the editor did before that edit is
+    /// complete by then.
     pub edited_by: Instant,
-    /// The status to be stored. Only what differs from the stored one is written.
+    /// The draft status. Only the fields that differ from the stored status are written.
     pub status: K::Status,
     object: K,
-    api: Api<K>,
     read_at: Instant,
 }
 
 impl<K: Managed> Handle<K> {
-    /// Reads the object from the API server, never from a cache, so that no pass works from an old intent.
+    /// Reads the object from the API server. It never uses a cache, so no reconcile acts on an
+    /// outdated intent.
     pub async fn read(
         cluster: Arc<Cluster>,
         key: Key,
         cause: Cause,
     ) -> Result<Option<Self>, Error> {
-        let api: Api<K> = cluster.api(&key.namespace);
         let read_at = Instant::now();
-        let Some(object) = api
-            .get_opt(&key.name)
-            .await
-            .map_err(Error::attempting(format!("read {key}")))?
-        else {
+        let Some(object) = read_object::<K>(&cluster, &key).await? else {
             return Ok(None);
         };
         let mut status = object.status().cloned().unwrap_or_default();
@@ -60,12 +58,11 @@ impl<K: Managed> Handle<K> {
             edited_by: Instant::now(),
             status,
             object,
-            api,
             read_at,
         }))
     }
 
-    /// The object, with the status that is stored.
+    /// The object, with its stored status.
     pub fn object(&self) -> &K {
         &self.object
     }
@@ -73,6 +70,11 @@ impl<K: Managed> Handle<K> {
     /// One of the object's annotations, unless it is blank.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         annotations::value(self.object.annotations(), key)
+    }
+
+    /// The API of any kind in the object's namespace.
+    pub fn api<T: Namespaced>(&self) -> Api<T> {
+        self.cluster.api(&self.key.namespace)
     }
 
     /// The object's UID.
@@ -91,50 +93,36 @@ impl<K: Managed> Handle<K> {
         began.map(|time| super::timestamp(time.0))
     }
 
-    /// The part of the drafted status that every kind has.
+    /// The part of the draft status that every kind has.
     pub fn common(&mut self) -> &mut CommonStatus {
         self.status.common_mut()
     }
 
-    /// Has the object get another pass no later than this. Each pass must ask anew.
+    /// Requeues the object after at most `delay`. Each reconcile must request this again.
     pub fn requeue_after(&self, delay: Duration) {
         self.cluster.queue.requeue_after(&self.key, delay);
     }
 
     /// Raises an Event on the object.
     pub async fn event(&self, severity: Severity, reason: &str, message: &str) {
-        self.cluster
-            .raise(self.object.object_ref(&()), severity, reason, message)
-            .await;
+        let about = self.object.object_ref(&());
+        self.cluster.raise(about, severity, reason, message).await;
     }
 
-    /// A Secret of the object's namespace. The object is woken when it changes.
+    /// A Secret in the object's namespace. The object is requeued when the Secret changes.
     pub async fn secret(&self, name: &str) -> Result<Option<Arc<Secret>>, Error> {
-        self.cluster
-            .secrets
-            .get(
-                &self.cluster.api(&self.key.namespace),
-                name,
-                &self.key,
-                self.not_before(),
-            )
-            .await
+        let (cache, since) = (&self.cluster.secrets, self.not_before());
+        cache.get(&self.api(), name, &self.key, since).await
     }
 
-    /// A ConfigMap of the object's namespace. The object is woken when it changes.
+    /// A ConfigMap in the object's namespace. The object is requeued when the ConfigMap changes.
     pub async fn config_map(&self, name: &str) -> Result<Option<Arc<ConfigMap>>, Error> {
-        self.cluster
-            .config_maps
-            .get(
-                &self.cluster.api(&self.key.namespace),
-                name,
-                &self.key,
-                self.not_before(),
-            )
-            .await
+        let (cache, since) = (&self.cluster.config_maps, self.not_before());
+        cache.get(&self.api(), name, &self.key, since).await
     }
 
-    /// What a Secret or ConfigMap of the object's namespace holds. The object is requeued when it changes.
+    /// The content of a Secret or ConfigMap in the object's namespace. The object is requeued when
+    /// the content changes.
     pub async fn lookup(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
         Ok(match holder {
             _ if !super::reference::is_name(name) => None,
@@ -146,17 +134,15 @@ impl<K: Managed> Handle<K> {
     /// The labels of the object's namespace, if they can be read.
     pub async fn namespace_labels(&self) -> Option<BTreeMap<String, String>> {
         let api = Api::all(self.cluster.client.clone());
-        let read = self
-            .cluster
-            .namespace_labels
-            .get(&api, &self.key.namespace, &self.key, self.not_before())
-            .await;
+        let (cache, since) = (&self.cluster.namespace_labels, self.not_before());
+        let read = cache.get(&api, &self.key.namespace, &self.key, since).await;
         let labels =
             read.inspect_err(|error| tracing::debug!(%error, "the namespace's labels are unknown"));
         Some(Arc::unwrap_or_clone(labels.ok()??))
     }
 
-    /// Stores the drafted status, if it differs. Fails with [`Error::Stale`] if the object has changed.
+    /// Stores the draft status, if it differs. Fails with [`Error::Stale`] if the object has
+    /// changed.
     pub async fn save(&mut self) -> Result<(), Error> {
         let patch = self.status_patch();
         if patch.is_empty() {
@@ -166,27 +152,26 @@ impl<K: Managed> Handle<K> {
         }
     }
 
-    /// Like [`Handle::save`], but it asks the API server even with nothing to store. Success means
-    /// that the object is as this pass has seen it, so the caller, and nobody else, may act on it.
+    /// Like [`Handle::save`], but sends a request even if there is nothing to store. Success proves
+    /// that the object is unchanged since this reconcile read it, so only the caller may act on it.
     pub async fn save_as_precondition(&mut self) -> Result<(), Error> {
         self.patch_status(&self.status_patch()).await
     }
 
-    /// Stores the result of something that has been done, even if the spec or metadata has changed.
-    /// It then still fails with [`Error::Stale`], because the pass has been working from the old ones.
+    /// Stores the result of a completed action, even if the spec or metadata has changed.
+    ///
+    /// After such a change it stores the result and still fails with [`Error::Stale`], because the
+    /// rest of the reconcile would use the old spec.
     pub async fn save_result(&mut self) -> Result<(), Error> {
         let patch = self.status_patch();
         match self.save().await {
             Err(Error::Stale) => {}
             other => return other,
         }
-        for _ in 0..MAX_REBASES {
-            let latest = self
-                .api
-                .get_opt(&self.key.name)
-                .await
-                .map_err(Error::attempting(format!("read {}", self.key)))?;
-            // Another memory means another operator, which will find out for itself what was done.
+        for _ in 0..MAX_CONFLICTS {
+            let latest = read_object(&self.cluster, &self.key).await?;
+            // If the memory differs, another operator wrote it. That operator will observe the
+            // result.
             let same = |latest: &K| {
                 latest.uid() == self.object.uid()
                     && stored_memory(latest) == stored_memory(&self.object)
@@ -200,13 +185,12 @@ impl<K: Managed> Handle<K> {
         Err(Error::Stale)
     }
 
-    /// Sets and removes annotations, all at once. Fails with [`Error::Stale`] if the object has changed.
+    /// Sets and removes annotations in one patch. Fails with [`Error::Stale`] if the object has
+    /// changed.
     pub async fn annotate(&mut self, changes: &[(&str, Option<&str>)]) -> Result<(), Error> {
         let annotations = self.object.annotations();
-        if changes
-            .iter()
-            .all(|(key, value)| annotations.get(*key).map(String::as_str) == *value)
-        {
+        let current = |key: &str| annotations.get(key).map(String::as_str);
+        if changes.iter().all(|(key, value)| current(key) == *value) {
             return Ok(());
         }
         let changes: BTreeMap<_, _> = changes.iter().copied().collect();
@@ -214,38 +198,61 @@ impl<K: Managed> Handle<K> {
             .await
     }
 
-    /// Whether the object has our finalizer.
+    /// Whether the object has the operator's finalizer.
     pub fn has_finalizer(&self) -> bool {
-        self.object
-            .finalizers()
-            .iter()
-            .any(|finalizer| finalizer == K::FINALIZER)
+        self.object.finalizers().iter().any(|it| it == K::FINALIZER)
     }
 
-    /// Adds our finalizer, if it is missing. The fence keeps anyone else's from being lost.
+    /// Adds the operator's finalizer, if it is missing. The `resourceVersion` precondition prevents
+    /// the loss of a finalizer that was added concurrently.
     pub async fn add_finalizer(&mut self) -> Result<(), Error> {
         if self.has_finalizer() {
             return Ok(());
         }
-        let finalizers: Vec<_> = self
-            .object
-            .finalizers()
-            .iter()
-            .map(String::as_str)
-            .chain([K::FINALIZER])
-            .collect();
+        let finalizers = [self.object.finalizers(), &[K::FINALIZER.to_owned()]].concat();
         self.patch_metadata(json!({"finalizers": finalizers}), "add the finalizer to")
             .await
     }
 
-    /// Removes our finalizer, and nobody else's. Fails with [`Error::Stale`] if the object has changed.
+    /// Removes only the operator's finalizer. Fails with [`Error::Stale`] if the object has
+    /// changed.
     pub async fn remove_finalizer(&mut self) -> Result<(), Error> {
-        remove_finalizer(&self.api, &self.object, K::FINALIZER).await
+        remove_finalizer(&self.api(), &self.object, K::FINALIZER).await
     }
 
-    /// Someone who edits a Secret and then the object expects the object to see the new Secret,
+    /// Keeps a copy of `data` for the object's deletion. It replaces the last copy for `purpose`.
+    ///
+    /// The copy's name is a digest of its content and appears in status. If the content could be
+    /// guessed, add something to it that only readers of Secrets know.
+    pub async fn keep(&mut self, purpose: &str, data: Data) -> Result<(), Error> {
+        let name = kept::create(&self.cluster, &self.key, purpose, data).await?;
+        self.common().kept.insert(purpose.to_owned(), name);
+        Ok(())
+    }
+
+    /// The copy that was kept for `purpose`. Returns `None` unless the object is being deleted.
+    pub async fn recall(&self, purpose: &str) -> Result<Option<Data>, Error> {
+        let name = self.status.common().kept.get(purpose);
+        let Some(name) = name.filter(|_| self.is_deleting()) else {
+            return Ok(None);
+        };
+        let secret = self.secret(name).await?.filter(|it| it.data.is_some());
+        let data = secret.map(|secret| Content::from(&*secret).data);
+        Ok(data.filter(|data| kept::name_for(&self.key.namespace, data) == *name))
+    }
+
+    /// Releases the copies that the stored status no longer names, so that they can be deleted.
+    pub fn settle_kept(&self) {
+        let status = self.object.status().into_iter();
+        let names = status.flat_map(|status| status.common().kept.values().cloned());
+        self.cluster.kept.set_used(&self.key, names);
+    }
+
+    /// The time before which cached references are too old to use.
+    ///
+    /// A user who edits a Secret and then the object expects the reconcile to see the new Secret,
     /// but the two watches may report in either order.
-    pub(super) fn not_before(&self) -> Option<Instant> {
+    fn not_before(&self) -> Option<Instant> {
         (self.cause == Cause::Edited).then_some(self.read_at)
     }
 
@@ -259,28 +266,19 @@ impl<K: Managed> Handle<K> {
         if !patch.is_empty() {
             body["status"] = patch.clone().into();
         }
-        let params = patch_params().validation(ValidationDirective::Strict);
-        let written = self
-            .api
-            .patch_status(&self.key.name, &params, &Patch::Merge(body))
-            .await;
-        self.object = written
-            .map_err(|error| write_error(error, format!("write the status of {}", self.key)))?;
+        let (api, params) = (self.api(), patch_params().validation_strict());
+        let (key, patch) = (&self.key, Patch::Merge(body));
+        let written = api.patch_status(&key.name, &params, &patch).await;
+        self.object =
+            written.map_err(|it| patch_error(it, format!("write the status of {key}")))?;
         Ok(())
     }
 
     async fn patch_metadata(&mut self, mut metadata: Value, attempt: &str) -> Result<(), Error> {
         metadata["resourceVersion"] = json!(self.object.resource_version());
-        let written = self
-            .api
-            .patch(
-                &self.key.name,
-                &patch_params(),
-                &Patch::Merge(json!({"metadata": metadata})),
-            )
-            .await;
-        self.object =
-            written.map_err(|error| write_error(error, format!("{attempt} {}", self.key)))?;
+        let (key, patch) = (&self.key, Patch::Merge(json!({"metadata": metadata})));
+        let written = self.api().patch(&key.name, &patch_params(), &patch).await;
+        self.object = written.map_err(|error| patch_error(error, format!("{attempt} {key}")))?;
         Ok(())
     }
 }
@@ -291,65 +289,15 @@ impl<K: Runnable> Handle<K> {
         &self.status.as_ref().memory
     }
 
-    /// The same, to change it.
+    /// The lifecycle's memory, for writing.
     pub fn memory_mut(&mut self) -> &mut Memory {
         &mut self.status.as_mut().memory
     }
 }
 
-/// Removes one finalizer from an object that has not changed since it was read.
-pub(super) async fn remove_finalizer<K>(
-    api: &Api<K>,
-    object: &K,
-    finalizer: &str,
-) -> Result<(), Error>
-where
-    K: kube::Resource + Clone + std::fmt::Debug + serde::de::DeserializeOwned,
-{
-    let Some(index) = object
-        .finalizers()
-        .iter()
-        .position(|held| held == finalizer)
-    else {
-        return Ok(());
-    };
-    let (name, path) = (object.name_any(), format!("/metadata/finalizers/{index}"));
-    let attempt = format!("remove the finalizer from {name}");
-    let operations = json!([
-        {"op": "test", "path": "/metadata/resourceVersion", "value": object.resource_version()},
-        {"op": "test", "path": path, "value": finalizer},
-        {"op": "remove", "path": path},
-    ]);
-    let patch: json_patch::Patch = serde_json::from_value(operations)
-        .map_err(|error| Error::attempting(attempt.clone())(kube::Error::SerdeError(error)))?;
-    match api
-        .patch(&name, &patch_params(), &Patch::<()>::Json(patch))
-        .await
-    {
-        Ok(_) => Ok(()),
-        // A failed `test` is a 422 that, unlike a failed validation, gives no cause.
-        Err(kube::Error::Api(status))
-            if status.code == 422 && status.details.iter().all(|d| d.causes.is_empty()) =>
-        {
-            Err(Error::Stale)
-        }
-        Err(error) => Err(write_error(error, attempt)),
-    }
-}
-
-fn patch_params() -> PatchParams {
-    PatchParams {
-        field_manager: Some(MANAGER.to_owned()),
-        ..PatchParams::default()
-    }
-}
-
-fn write_error(error: kube::Error, attempt: String) -> Error {
-    match &error {
-        _ if matches!(status_code(&error), Some(404 | 409)) => Error::Stale,
-        kube::Error::Api(status) if status.message.contains("unknown field") => Error::OutdatedCrd,
-        _ => Error::attempting(attempt)(error),
-    }
+async fn read_object<K: Managed>(cluster: &Cluster, key: &Key) -> Result<Option<K>, Error> {
+    let found = cluster.api(&key.namespace).get_opt(&key.name).await;
+    found.map_err(Error::attempting(format!("read {key}")))
 }
 
 fn stored_memory<K: Managed>(object: &K) -> Option<&Memory> {
@@ -363,17 +311,15 @@ fn fields(status: &impl Serialize) -> Map<String, Value> {
     }
 }
 
-/// The JSON merge patch from `before` to `after`. It names no field that both leave out or agree on.
+/// The JSON merge patch from `before` to `after`. It omits fields that are equal, or unset in both.
 fn merge_patch(before: &Map<String, Value>, after: &Map<String, Value>) -> Map<String, Value> {
     let mut patch = Map::new();
     for key in before.keys().chain(after.keys()) {
-        let change = match (
-            before.get(key).unwrap_or(&Value::Null),
-            after.get(key).unwrap_or(&Value::Null),
-        ) {
-            (old, new) if old == new => continue,
+        let [old, new] = [before, after].map(|fields| fields.get(key).unwrap_or(&Value::Null));
+        let change = match (old, new) {
+            _ if old == new => continue,
             (Value::Object(old), Value::Object(new)) => merge_patch(old, new).into(),
-            (_, new) => new.clone(),
+            _ => new.clone(),
         };
         patch.insert(key.clone(), change);
     }

@@ -1,7 +1,8 @@
-//! Copies of what deletion needs, in Secrets that outlast a namespace's deletion.
+//! Kept copies: Secrets that hold what an object's deletion needs, and outlast a namespace's deletion.
 //!
-//! A copy is named after its content, so equal ones are shared within a namespace and none can
-//! be swapped. Its finalizer keeps it readable until no object's `status.kept` names it.
+//! A copy's name is a digest of its content. Objects in one namespace therefore share equal copies,
+//! and replaced content is detected. A finalizer keeps a copy readable until no object's
+//! `status.kept` names it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,28 +10,20 @@ use std::time::Duration;
 
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, ListParams, ObjectMeta, PartialObjectMeta,
-    PostParams, Preconditions,
-};
+use kube::api::{ApiResource, DynamicObject, ListParams, ObjectMeta, PostParams};
 use kube::core::{ListMeta, Request};
-use kube::{Api, Resource, ResourceExt};
-use parking_lot::Mutex;
+use kube::{Api, Resource};
 use serde::Deserialize;
-use tokio::sync::Notify;
 
-use super::handle::remove_finalizer;
-use super::{Change, Cluster, Error, Handle, Key, MANAGED_BY, MANAGER, is_installed, status_code};
-use crate::api::{Managed, Status};
-use crate::lifecycle::digest;
+use super::kept_index::{KEPT, PREFIX, is_copy};
+use super::requests::{is_installed, remove_finalizer, same_uid};
+use super::{Cluster, Error, Key, MANAGED_BY, MANAGER, status_code};
+use crate::api::Managed;
+use crate::lifecycle::{backoff, digest};
 
-/// Both the label that marks a copy and the finalizer that protects it.
-const KEPT: &str = "runwarden.io/kept";
-const PREFIX: &str = "runwarden-kept-";
-
-/// How often copies that no object of this process uses are looked into again.
+/// How often the sweep checks the copies that no object of this process uses.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
-/// Sweeps list objects, so a burst of deletions shares one.
+/// The shortest time between sweeps. A sweep lists objects, so a burst of deletions shares one.
 const SWEEP_GAP: Duration = Duration::from_secs(1);
 
 /// The content of a copy.
@@ -42,92 +35,8 @@ pub struct Keeper {
     finalizer: &'static str,
 }
 
-/// Which copies exist, and which are in use as far as this process knows.
-#[derive(Default)]
-pub(super) struct Ledger {
-    /// Names, by namespace.
-    existing: Mutex<BTreeMap<String, BTreeSet<String>>>,
-    used: Mutex<BTreeMap<Key, BTreeSet<String>>>,
-    stirred: Notify,
-}
-
-impl<K: Managed> Handle<K> {
-    /// Keeps a copy for the object's deletion, in place of the last one for the same purpose.
-    ///
-    /// Its name shows in status and comes from its content, so add something that only
-    /// readers of Secrets know to content that could be guessed.
-    pub async fn keep(&mut self, purpose: &str, data: Data) -> Result<(), Error> {
-        let (cluster, name) = (self.cluster.clone(), name_for(&self.key.namespace, &data));
-        cluster
-            .kept
-            .used
-            .lock()
-            .entry(self.key.clone())
-            .or_default()
-            .insert(name.clone());
-
-        let existing = cluster
-            .secret_versions
-            .get(&cluster.api(&self.key.namespace), &name, &self.key, None)
-            .await?;
-        if existing.is_none() {
-            let created = cluster
-                .api::<Secret>(&self.key.namespace)
-                .create(&PostParams::default(), &secret(&name, data))
-                .await;
-            cluster
-                .secret_versions
-                .invalidate(&self.key.namespace, &name);
-            if let Some(error) = created
-                .err()
-                .filter(|error| status_code(error) != Some(409))
-            {
-                return Err(Error::attempting(format!(
-                    "keep a copy of {purpose} for deletion"
-                ))(error));
-            }
-        }
-        self.common().kept.insert(purpose.to_owned(), name);
-        Ok(())
-    }
-
-    /// The copy that was kept for this purpose. There is none to be had until the object is being deleted.
-    pub async fn recall(&self, purpose: &str) -> Result<Option<Data>, Error> {
-        let Some(name) = self
-            .status
-            .common()
-            .kept
-            .get(purpose)
-            .filter(|_| self.is_deleting())
-        else {
-            return Ok(None);
-        };
-        let stored = self
-            .secret(name)
-            .await?
-            .and_then(|secret| secret.data.clone());
-        let data = stored.map(|stored| {
-            stored
-                .into_iter()
-                .map(|(key, value)| (key, value.0))
-                .collect()
-        });
-        Ok(data.filter(|data| name_for(&self.key.namespace, data) == *name))
-    }
-
-    /// Lets go of the copies that the stored status no longer names.
-    pub fn settle_kept(&self) {
-        let names = self
-            .object()
-            .status()
-            .into_iter()
-            .flat_map(|status| status.common().kept.values().cloned());
-        self.cluster.kept.set_used(&self.key, names);
-    }
-}
-
 impl Keeper {
-    /// Objects of this kind keep copies.
+    /// The keeper for the kind `K`.
     pub fn of<K: Managed>() -> Self {
         Self {
             resource: ApiResource::erase::<K>(&()),
@@ -136,25 +45,72 @@ impl Keeper {
     }
 }
 
+/// Creates a copy for the object `user`, unless an equal copy exists. Returns the copy's name.
+pub async fn create(
+    cluster: &Cluster,
+    user: &Key,
+    purpose: &str,
+    data: Data,
+) -> Result<String, Error> {
+    let (namespace, versions) = (&user.namespace, &cluster.secret_versions);
+    let name = name_for(namespace, &data);
+    cluster.kept.add_used(user, &name);
+
+    let existing = versions
+        .get(&cluster.api(namespace), &name, user, None)
+        .await?;
+    if existing.is_some() {
+        return Ok(name);
+    }
+    let (api, secret) = (cluster.api(namespace), secret(&name, data));
+    let created = api.create(&PostParams::default(), &secret).await;
+    versions.invalidate(namespace, &name);
+    let attempt = Error::attempting(format!("keep a copy of {purpose} for deletion"));
+    match created {
+        Err(error) if status_code(&error) != Some(409) => Err(attempt(error)),
+        _ => Ok(name),
+    }
+}
+
+/// The name of the copy that has this content.
+pub fn name_for(namespace: &str, data: &Data) -> String {
+    let content = data.iter().flat_map(|(key, value)| [key.as_bytes(), value]);
+    let digest = digest([namespace.as_bytes()].into_iter().chain(content));
+    format!("{PREFIX}{}", &digest[..32])
+}
+
+fn secret(name: &str, data: Data) -> Secret {
+    let labels = [(MANAGED_BY, MANAGER), (KEPT, "true")];
+    let data = data.into_iter().map(|(k, v)| (k, ByteString(v)));
+    Secret {
+        metadata: ObjectMeta {
+            name: Some(name.to_owned()),
+            labels: Some(labels.map(|(k, v)| (k.into(), v.into())).into()),
+            finalizers: Some(vec![KEPT.to_owned()]),
+            ..ObjectMeta::default()
+        },
+        data: Some(data.collect()),
+        immutable: Some(true),
+        ..Secret::default()
+    }
+}
+
 /// Deletes the copies that no object needs any more. Never returns.
 pub async fn sweep_kept(cluster: Arc<Cluster>, keepers: Vec<Keeper>) {
-    let mut pause = SWEEP_INTERVAL;
-    let mut backoff = SWEEP_GAP;
+    let (mut pause, mut failures) = (SWEEP_INTERVAL, 0);
     loop {
-        let _ = tokio::time::timeout(pause, cluster.kept.stirred.notified()).await;
+        let _ = tokio::time::timeout(pause, cluster.kept.changed.notified()).await;
         let mut failed = false;
-        let namespaces: Vec<_> = cluster.kept.existing.lock().keys().cloned().collect();
-        for namespace in namespaces {
+        for namespace in cluster.kept.namespaces() {
             if let Err(error) = sweep_namespace(&cluster, &keepers, &namespace).await {
                 tracing::warn!(namespace, %error, "cannot remove unused copies yet");
                 failed = true;
             }
         }
-        // A copy that stays holds up the deletion of its namespace.
-        (pause, backoff) = if failed {
-            (backoff, (backoff * 2).min(SWEEP_INTERVAL))
-        } else {
-            (SWEEP_INTERVAL, SWEEP_GAP)
+        // Retry soon, because a remaining copy blocks the deletion of its namespace.
+        (pause, failures) = match failed {
+            true => (backoff(SWEEP_GAP, SWEEP_INTERVAL, failures), failures + 1),
+            false => (SWEEP_INTERVAL, 0),
         };
         tokio::time::sleep(SWEEP_GAP).await;
     }
@@ -167,7 +123,7 @@ async fn sweep_namespace(
 ) -> Result<(), Error> {
     let mut unused = cluster.kept.unused(namespace);
     for keeper in keepers {
-        strike_off_named(cluster, keeper, namespace, &mut unused).await?;
+        exclude_used(cluster, keeper, namespace, &mut unused).await?;
     }
     for name in unused.intersection(&cluster.kept.unused(namespace)) {
         delete(&cluster.api(namespace), name).await?;
@@ -175,7 +131,7 @@ async fn sweep_namespace(
     Ok(())
 }
 
-/// As little of a list as says which copies are used. Parsed whole, one page takes megabytes.
+/// Only the fields of a list that show which copies are used. A fully parsed page takes megabytes.
 #[derive(Deserialize)]
 struct Page {
     metadata: ListMeta,
@@ -201,43 +157,34 @@ struct UserStatus {
     kept: BTreeMap<String, String>,
 }
 
-/// Objects that are paused, in another shard, of a kind that is not served or not yet read use copies
-/// too, so ask the API server. Where it will not say, every copy stays.
-async fn strike_off_named(
+/// Removes from `unused` the copies that any object of this kind names in its status.
+///
+/// This asks the API server, because the index omits objects that are paused, in another shard, of
+/// a kind that is not served, or not read yet. If the list fails, no copy is deleted.
+async fn exclude_used(
     cluster: &Cluster,
     keeper: &Keeper,
     namespace: &str,
     unused: &mut BTreeSet<String>,
 ) -> Result<(), Error> {
-    let objects = Request::new(DynamicObject::url_path(&keeper.resource, Some(namespace)));
-    let attempt = || Error::attempting(format!("list {}", keeper.resource.plural));
+    let (client, resource) = (&cluster.client, &keeper.resource);
+    let objects = Request::new(DynamicObject::url_path(resource, Some(namespace)));
+    let attempt = || Error::attempting(format!("list {}", resource.plural));
     let mut params = ListParams::default().limit(100);
     while !unused.is_empty() {
         let request = objects.list(&params).map_err(kube::Error::BuildRequest);
-        let page: Page = match cluster.client.request(request.map_err(attempt())?).await {
-            Err(error) if status_code(&error) == Some(404) => break,
-            // A request is refused before its kind is looked up.
-            Err(error)
-                if status_code(&error) == Some(403)
-                    && matches!(
-                        is_installed(&cluster.client, &keeper.resource).await,
-                        Ok(false)
-                    ) =>
-            {
-                break;
-            }
-            page => page.map_err(attempt())?,
+        let page = client.request::<Page>(request.map_err(attempt())?).await;
+        let page = match page.as_ref().err().and_then(status_code) {
+            Some(404) => break,
+            // The API server authorizes a request before it checks that the kind exists.
+            Some(403) if matches!(is_installed(client, resource).await, Ok(false)) => break,
+            _ => page.map_err(attempt())?,
         };
         for User { metadata, status } in page.items {
-            if metadata
-                .finalizers
-                .iter()
-                .any(|held| held == keeper.finalizer)
-            {
-                status
-                    .kept
-                    .values()
-                    .for_each(|name| _ = unused.remove(name));
+            if metadata.finalizers.iter().any(|it| it == keeper.finalizer) {
+                for name in status.kept.values() {
+                    unused.remove(name);
+                }
             }
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -248,120 +195,15 @@ async fn strike_off_named(
     Ok(())
 }
 
-/// Deletes first and unprotects second, so that a crash between the two leaves a copy that is still protected.
+/// Deletes a copy, then removes its finalizer. A crash between the two leaves the copy protected.
 async fn delete(api: &Api<Secret>, name: &str) -> Result<(), Error> {
     let attempt = || Error::attempting(format!("delete Secret {name}"));
-    let Some(copy) = api
-        .get_opt(name)
-        .await
-        .map_err(attempt())?
-        .filter(|copy| is_copy(&copy.metadata))
-    else {
+    let Some(copy) = api.get_opt(name).await.map_err(attempt())?.filter(is_copy) else {
         return Ok(());
     };
-    let params = DeleteParams::default().preconditions(Preconditions {
-        uid: copy.uid(),
-        resource_version: None,
-    });
-    match api.delete(name, &params).await.map_err(attempt())?.left() {
+    let deleted = api.delete(name, &same_uid(&copy)).await;
+    match deleted.map_err(attempt())?.left() {
         Some(terminating) => remove_finalizer(api, &terminating, KEPT).await,
         None => Ok(()),
-    }
-}
-
-impl Ledger {
-    pub(super) fn notice(&self, change: &Change<'_, PartialObjectMeta<Secret>>) {
-        let mut existing = self.existing.lock();
-        match change {
-            Change::Applied(copy) if is_copy(&copy.metadata) => {
-                existing
-                    .entry(copy.namespace().unwrap_or_default())
-                    .or_default()
-                    .insert(copy.name_any());
-                self.stirred.notify_one();
-            }
-            Change::Deleted { namespace, name } => {
-                if let Some(names) = existing.get_mut(*namespace) {
-                    names.remove(*name);
-                }
-                existing.retain(|_, names| !names.is_empty());
-            }
-            _ => {}
-        }
-    }
-
-    pub(super) fn set_used(&self, key: &Key, names: impl IntoIterator<Item = String>) {
-        let names: BTreeSet<_> = names.into_iter().collect();
-        let mut used = self.used.lock();
-        if used
-            .remove(key)
-            .is_some_and(|before| !before.is_subset(&names))
-        {
-            self.stirred.notify_one();
-        }
-        if !names.is_empty() {
-            used.insert(key.clone(), names);
-        }
-    }
-
-    fn unused(&self, namespace: &str) -> BTreeSet<String> {
-        let mut names = self
-            .existing
-            .lock()
-            .get(namespace)
-            .cloned()
-            .unwrap_or_default();
-        let used = self.used.lock();
-        for name in used
-            .iter()
-            .filter(|(key, _)| *key.namespace == *namespace)
-            .flat_map(|(_, names)| names)
-        {
-            names.remove(name);
-        }
-        names
-    }
-}
-
-fn is_copy(metadata: &ObjectMeta) -> bool {
-    metadata
-        .name
-        .as_ref()
-        .is_some_and(|name| name.starts_with(PREFIX))
-        && metadata
-            .labels
-            .as_ref()
-            .is_some_and(|labels| labels.contains_key(KEPT))
-}
-
-fn name_for(namespace: &str, data: &Data) -> String {
-    let content = data.iter().flat_map(|(key, value)| [key.as_bytes(), value]);
-    format!(
-        "{PREFIX}{}",
-        &digest([namespace.as_bytes()].into_iter().chain(content))[..32]
-    )
-}
-
-fn secret(name: &str, data: Data) -> Secret {
-    Secret {
-        metadata: ObjectMeta {
-            name: Some(name.to_owned()),
-            labels: Some(
-                [
-                    (MANAGED_BY.to_owned(), MANAGER.to_owned()),
-                    (KEPT.to_owned(), "true".to_owned()),
-                ]
-                .into(),
-            ),
-            finalizers: Some(vec![KEPT.to_owned()]),
-            ..ObjectMeta::default()
-        },
-        data: Some(
-            data.into_iter()
-                .map(|(key, value)| (key, ByteString(value)))
-                .collect(),
-        ),
-        immutable: Some(true),
-        ..Secret::default()
     }
 }

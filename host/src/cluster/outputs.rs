@@ -1,17 +1,16 @@
 //! Publishes an object's outputs in a ConfigMap and a Secret, both named `<name>-outputs`.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::sync::Arc;
 
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use k8s_openapi::{ByteString, NamespaceResourceScope};
-use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Resource, ResourceExt};
+use kube::ResourceExt;
+use kube::api::PostParams;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
+use super::requests::{self, Namespaced, Readable};
 use super::{Error, Handle, MANAGER, status_code};
 use crate::api::Managed;
 use crate::lifecycle::digest;
@@ -19,45 +18,41 @@ use crate::lifecycle::digest;
 /// One output of a state.
 #[derive(Clone)]
 pub struct Output {
-    /// Its name, which may be any text.
+    /// The output's name, which may be any text.
     pub name: String,
-    /// Whether it belongs in the Secret.
+    /// Whether the output goes in the Secret.
     pub sensitive: bool,
-    /// Its value as JSON text, so that numbers stay exact.
+    /// The value as JSON text, so that numbers stay exact.
     pub value: Box<RawValue>,
 }
 
-/// What was last found to be published. Keeping it between passes spares two reads each.
+/// The versions at which the outputs were last verified. Caching it saves two reads per reconcile.
 #[derive(Debug, Default)]
 pub struct Receipt {
     version: String,
     resource_versions: [Arc<String>; 2],
 }
 
-/// Holds a digest of the state version and the data, by which an edit or a newer state is noticed.
-const SEAL: &str = "runwarden.io/outputs-digest";
-/// Lists the keys whose values are JSON and not strings, with commas between them.
+/// The annotation with a digest of the state version and the data. It reveals an edit or a newer
+/// state.
+const DIGEST: &str = "runwarden.io/outputs-digest";
+/// The annotation that lists, separated by commas, the keys whose values are JSON and not strings.
 pub const JSON_KEYS: &str = "runwarden.io/json-keys";
-const LONGEST_KEY: usize = 253;
-/// Deeper JSON is passed on as it is, which keeps the stack bounded.
-const DEEPEST: usize = 64;
+const MAX_KEY_LENGTH: usize = 253;
+/// JSON that nests deeper is copied unchanged, which bounds the recursion.
+const MAX_DEPTH: usize = 64;
 
-/// Whether both objects still hold what was published for this `version`, which may be any
-/// text that changes with the state. From now on the object is woken when either changes.
+/// Whether both objects still hold what was published for `version`, which may be any text that
+/// changes with the state. From now on the owner is requeued when either object changes.
 pub async fn are_current(
     handle: &Handle<impl Managed>,
     version: &str,
     receipt: &mut Receipt,
 ) -> Result<bool, Error> {
-    let (cluster, namespace, name) = (&handle.cluster, &handle.key.namespace, object_name(handle));
-    let map = cluster
-        .config_map_versions
-        .get(&cluster.api(namespace), &name, &handle.key, None)
-        .await?;
-    let secret = cluster
-        .secret_versions
-        .get(&cluster.api(namespace), &name, &handle.key, None)
-        .await?;
+    let (cluster, owner, name) = (&handle.cluster, &handle.key, object_name(handle));
+    let (maps, secrets) = (&cluster.config_map_versions, &cluster.secret_versions);
+    let map = maps.get(&handle.api(), &name, owner, None).await?;
+    let secret = secrets.get(&handle.api(), &name, owner, None).await?;
     let (Some(map), Some(secret)) = (map, secret) else {
         return Ok(false);
     };
@@ -65,96 +60,83 @@ pub async fn are_current(
     if receipt.version == version && receipt.resource_versions == resource_versions {
         return Ok(true);
     }
-    let intact = is_sealed::<ConfigMap>(handle, version).await?
-        && is_sealed::<Secret>(handle, version).await?;
+    let intact = is_intact::<ConfigMap>(handle, version).await?
+        && is_intact::<Secret>(handle, version).await?;
     if intact {
-        *receipt = Receipt {
-            version: version.to_owned(),
-            resource_versions,
-        };
+        receipt.version = version.to_owned();
+        receipt.resource_versions = resource_versions;
     }
     Ok(intact)
 }
 
-/// Whether both objects are there, whatever they hold.
+/// Whether both objects exist, whatever they hold.
 pub async fn exist(handle: &Handle<impl Managed>) -> Result<bool, Error> {
     let name = object_name(handle);
     Ok(handle.config_map(&name).await?.is_some() && handle.secret(&name).await?.is_some())
 }
 
-/// Makes both objects hold exactly these outputs, writing only what differs. They get `labels`
-/// beside any that others gave them, and are garbage-collected with the object.
+/// Makes both objects hold exactly these outputs, and writes only an object that differs.
+///
+/// `labels` are added to any that the objects already have. The objects are garbage-collected with
+/// their owner.
 pub async fn publish(
     handle: &Handle<impl Managed>,
     version: &str,
     labels: &[(&str, &str)],
     outputs: &[Output],
 ) -> Result<(), Error> {
-    let chosen =
-        |sensitive: bool| Vec::from_iter(outputs.iter().filter(|it| it.sensitive == sensitive));
-    // The ConfigMap first, so that a value which has become sensitive leaves it whatever else fails.
-    let public = write::<ConfigMap>(handle, version, labels, &chosen(false)).await;
-    let secret = write::<Secret>(handle, version, labels, &chosen(true)).await;
-    let (cluster, name) = (&handle.cluster, object_name(handle));
-    cluster
-        .config_map_versions
-        .invalidate(&handle.key.namespace, &name);
-    cluster
-        .secret_versions
-        .invalidate(&handle.key.namespace, &name);
-    public.and(secret)
+    let (sensitive, plain): (Vec<_>, Vec<_>) = outputs.iter().partition(|it| it.sensitive);
+    // Write the ConfigMap first, so that a newly sensitive value leaves it even if the Secret fails.
+    let map = write::<ConfigMap>(handle, version, labels, &plain).await;
+    let secret = write::<Secret>(handle, version, labels, &sensitive).await;
+    let (cluster, namespace, name) = (&handle.cluster, &handle.key.namespace, object_name(handle));
+    cluster.config_map_versions.invalidate(namespace, &name);
+    cluster.secret_versions.invalidate(namespace, &name);
+    map.and(secret)
 }
 
-async fn is_sealed<T: Holder>(handle: &Handle<impl Managed>, version: &str) -> Result<bool, Error> {
-    let found = read_holder::<T>(handle).await?;
+async fn is_intact<T: Target>(handle: &Handle<impl Managed>, version: &str) -> Result<bool, Error> {
+    let found: Option<T> = requests::get(&handle.api(), &object_name(handle)).await?;
     Ok(found.is_some_and(|found| {
-        owns(handle, found.meta())
-            && found.annotations().get(SEAL) == Some(&seal(handle, version, &found))
+        let expected = content_digest(handle.uid(), version, &found);
+        is_owned_by(&found, handle.uid()) && found.annotations().get(DIGEST) == Some(&expected)
     }))
 }
 
-async fn write<T: Holder>(
+async fn write<T: Target>(
     handle: &Handle<impl Managed>,
     version: &str,
     labels: &[(&str, &str)],
     outputs: &[&Output],
 ) -> Result<(), Error> {
-    let name = object_name(handle);
+    let (api, name) = (handle.api::<T>(), object_name(handle));
     let what = format!("{} {name}", T::kind(&()));
-    let found = read_holder::<T>(handle).await?;
+    let found = requests::get(&api, &name).await?;
     let mut wanted = found.clone().unwrap_or_default();
-    if !owns(handle, wanted.meta()) {
-        // An orphaning deletion leaves ours behind for the next object of the same name.
+    if !is_owned_by(&wanted, handle.uid()) {
+        // `--cascade=orphan` leaves the outputs behind. The next owner of the same name adopts them.
         let orphan =
-            wanted.annotations().contains_key(SEAL) && wanted.owner_references().is_empty();
+            wanted.annotations().contains_key(DIGEST) && wanted.owner_references().is_empty();
         if found.is_some() && !orphan {
             return Err(Error::Foreign(what));
         }
-        let mut owner = handle.object().controller_owner_ref(&());
-        owner
-            .iter_mut()
-            .for_each(|owner| owner.block_owner_deletion = Some(true));
-        wanted.owner_references_mut().extend(owner);
+        if let Some(mut owner) = handle.object().controller_owner_ref(&()) {
+            owner.block_owner_deletion = Some(true);
+            wanted.owner_references_mut().push(owner);
+        }
     }
     wanted.meta_mut().name = Some(name.clone());
-    wanted.labels_mut().extend(
-        labels
-            .iter()
-            .map(|&(key, value)| (key.into(), value.into())),
-    );
-    wanted.fill(
-        outputs
-            .iter()
-            .map(|it| (key(&it.name), text(&it.value)))
-            .collect(),
-    );
+    for &(key, value) in labels {
+        wanted.labels_mut().insert(key.into(), value.into());
+    }
+    let data = outputs.iter().map(|it| (key(&it.name), text(&it.value)));
+    wanted.set_data((!outputs.is_empty()).then_some(data));
     let json = outputs.iter().filter(|it| !it.value.get().starts_with('"'));
     let json = Vec::from_iter(json.map(|it| key(&it.name))).join(",");
     wanted.annotations_mut().insert(JSON_KEYS.to_owned(), json);
-    let seal = seal(handle, version, &wanted);
-    wanted.annotations_mut().insert(SEAL.to_owned(), seal);
+    let digest = content_digest(handle.uid(), version, &wanted);
+    wanted.annotations_mut().insert(DIGEST.to_owned(), digest);
 
-    let api: Api<T> = handle.cluster.api(&handle.key.namespace);
     let params = PostParams {
         field_manager: Some(MANAGER.to_owned()),
         ..PostParams::default()
@@ -165,38 +147,19 @@ async fn write<T: Holder>(
         None => api.create(&params, &wanted).await,
     };
     match written {
+        Ok(_) => Ok(()),
         Err(error) if status_code(&error) == Some(409) => Err(Error::Stale),
-        written => written
-            .map(drop)
-            .map_err(Error::attempting(format!("write {what}"))),
+        Err(error) => Err(Error::attempting(format!("write {what}"))(error)),
     }
 }
 
-async fn read_holder<T: Holder>(handle: &Handle<impl Managed>) -> Result<Option<T>, Error> {
-    let name = object_name(handle);
-    let found = handle
-        .cluster
-        .api(&handle.key.namespace)
-        .get_opt(&name)
-        .await;
-    found.map_err(Error::attempting(format!("read {} {name}", T::kind(&()))))
+fn is_owned_by(object: &impl ResourceExt, uid: &str) -> bool {
+    object.owner_references().iter().any(|it| it.uid == uid)
 }
 
-fn owns(handle: &Handle<impl Managed>, metadata: &ObjectMeta) -> bool {
-    metadata
-        .owner_references
-        .iter()
-        .flatten()
-        .any(|owner| owner.uid == handle.uid())
-}
-
-fn seal(handle: &Handle<impl Managed>, version: &str, holder: &impl Holder) -> String {
-    digest(
-        [handle.uid(), version]
-            .map(str::as_bytes)
-            .into_iter()
-            .chain(holder.content()),
-    )
+fn content_digest(uid: &str, version: &str, object: &impl Target) -> String {
+    let owner = [uid.as_bytes(), version.as_bytes()];
+    digest(owner.into_iter().chain(object.content()))
 }
 
 fn object_name(handle: &Handle<impl Managed>) -> String {
@@ -204,70 +167,51 @@ fn object_name(handle: &Handle<impl Managed>) -> String {
 }
 
 /// A ConfigMap or a Secret.
-trait Holder:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + Default
-    + PartialEq
-    + Serialize
-    + DeserializeOwned
-{
+trait Target: Readable + Namespaced + Default + PartialEq + Serialize {
     /// Each key, followed by its value.
     fn content(&self) -> impl Iterator<Item = &[u8]>;
-    fn fill(&mut self, data: BTreeMap<String, String>);
+    /// Replaces `data`. No outputs must be `None`, which is how the API server returns an empty map.
+    fn set_data(&mut self, data: Option<impl Iterator<Item = (String, String)>>);
 }
 
-impl Holder for ConfigMap {
+impl Target for ConfigMap {
     fn content(&self) -> impl Iterator<Item = &[u8]> {
-        self.data
-            .iter()
-            .flatten()
-            .flat_map(|(key, value)| [key.as_bytes(), value.as_bytes()])
+        let entries = self.data.iter().flatten();
+        entries.flat_map(|(key, value)| [key.as_bytes(), value.as_bytes()])
     }
 
-    fn fill(&mut self, data: BTreeMap<String, String>) {
-        self.data = Some(data).filter(|data| !data.is_empty());
+    fn set_data(&mut self, data: Option<impl Iterator<Item = (String, String)>>) {
+        self.data = data.map(Iterator::collect);
     }
 }
 
-impl Holder for Secret {
+impl Target for Secret {
     fn content(&self) -> impl Iterator<Item = &[u8]> {
-        self.data
-            .iter()
-            .flatten()
-            .flat_map(|(key, value)| [key.as_bytes(), &value.0])
+        let entries = self.data.iter().flatten();
+        entries.flat_map(|(key, value)| [key.as_bytes(), &value.0])
     }
 
-    fn fill(&mut self, data: BTreeMap<String, String>) {
-        let bytes = data
-            .into_iter()
-            .map(|(key, value)| (key, ByteString(value.into_bytes())));
-        self.data = Some(bytes.collect::<BTreeMap<_, _>>()).filter(|data| !data.is_empty());
+    fn set_data(&mut self, data: Option<impl Iterator<Item = (String, String)>>) {
+        self.data = data.map(|data| data.map(|(k, v)| (k, ByteString(v.into()))).collect());
     }
 }
 
-/// The name itself if it is a valid key. Otherwise a key that depends on that name alone, so that
-/// it never moves when other outputs come and go.
+/// The data key for an output: its name, if that is a valid key. Otherwise the key is derived from
+/// the name alone, so adding or removing other outputs never changes it.
 fn key(name: &str) -> String {
     let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
-    if (1..=LONGEST_KEY).contains(&name.len())
-        && name.chars().all(allowed)
-        && name != "."
-        && !name.starts_with("..")
-    {
+    let is_reserved = name == "." || name.starts_with("..");
+    if (1..=MAX_KEY_LENGTH).contains(&name.len()) && name.chars().all(allowed) && !is_reserved {
         return name.to_owned();
     }
-    let readable = name
-        .chars()
-        .map(|c| if allowed(c) && c != '.' { c } else { '_' });
-    let readable: String = readable.take(LONGEST_KEY - 11).collect();
+    let mut readable = name.replace(|c| !allowed(c) || c == '.', "_");
+    readable.truncate(MAX_KEY_LENGTH - 11);
     format!("{readable}.{}", &digest([name])[..10])
 }
 
-/// A string is bare. Anything else is compact JSON with sorted keys, as Go would write it.
+/// A string is published without quotes. Other values are compact JSON with sorted keys, as in Go.
 fn text(value: &RawValue) -> String {
-    serde_json::from_str(value.get()).unwrap_or_else(|_| compact(value, DEEPEST))
+    serde_json::from_str(value.get()).unwrap_or_else(|_| compact(value, MAX_DEPTH))
 }
 
 fn compact(value: &RawValue, depth: usize) -> String {
@@ -275,29 +219,18 @@ fn compact(value: &RawValue, depth: usize) -> String {
     if depth == 0 {
         json.to_owned()
     } else if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(json) {
-        let items: Vec<_> = items
-            .into_iter()
-            .map(|item| compact(item, depth - 1))
-            .collect();
-        format!("[{}]", items.join(","))
+        let items = items.into_iter().map(|item| compact(item, depth - 1));
+        format!("[{}]", Vec::from_iter(items).join(","))
     } else if let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) {
-        let member = |(key, value): (String, &RawValue)| {
-            format!("{}:{}", quoted(key), compact(value, depth - 1))
-        };
-        format!(
-            "{{{}}}",
-            members
-                .into_iter()
-                .map(member)
-                .collect::<Vec<_>>()
-                .join(",")
-        )
+        let member = |(key, value)| format!("{}:{}", quoted(key), compact(value, depth - 1));
+        let members = Vec::from_iter(members.into_iter().map(member));
+        format!("{{{}}}", members.join(","))
     } else {
         serde_json::from_str(json).map_or_else(|_| json.to_owned(), quoted)
     }
 }
 
-/// With Go's escapes, so that taking over from HashiCorp's operator changes no value.
+/// Quotes a string with Go's escapes, so that migrating from HashiCorp's operator changes no value.
 fn quoted(text: String) -> String {
     let escape = |json: String, c: char| json.replace(c, &format!("\\u{:04x}", u32::from(c)));
     ['<', '>', '&', '\u{2028}', '\u{2029}']

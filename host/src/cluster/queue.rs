@@ -1,4 +1,4 @@
-//! The objects that are due a pass. Each is handed out to one worker at a time, the urgent first.
+//! The work queue. It gives each object to one worker at a time, the most urgent first.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,14 +10,14 @@ use tokio::time::Instant;
 
 use super::Key;
 
-/// Why an object is due a pass, least urgent first.
+/// Why an object needs a reconcile, least urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     /// A timer, start-up, or a change to something that many objects share.
     Routine,
-    /// Its run or its state has moved on.
+    /// The object's run or state has changed.
     Progress,
-    /// Someone created, edited or deleted it.
+    /// Someone created, edited or deleted the object.
     Edited,
 }
 
@@ -25,35 +25,36 @@ pub enum Cause {
 #[derive(Default)]
 pub struct Queue {
     state: Mutex<State>,
-    stirred: Notify,
+    changed: Notify,
 }
 
 #[derive(Default)]
 struct State {
     slots: BTreeMap<Key, Slot>,
-    /// In the order of handing out.
-    ready: BTreeMap<Place, Key>,
+    /// In the order in which workers get them.
+    ready: BTreeMap<Position, Key>,
     timers: BTreeSet<(Instant, Key)>,
     arrivals: u64,
 }
 
-type Place = (Reverse<Cause>, u64);
+type Position = (Reverse<Cause>, u64);
 
 #[derive(Default)]
 struct Slot {
-    due: Option<Place>,
+    due: Option<Position>,
     timer: Option<Instant>,
     running: bool,
 }
 
 impl Queue {
-    /// Has the object get a pass soon, and after the one that may be under way.
+    /// Queues the object. If it is being reconciled, it is reconciled again afterwards.
     pub fn requeue(&self, key: &Key, cause: Cause) {
         self.state.lock().requeue(key, cause);
-        self.stirred.notify_one();
+        self.changed.notify_one();
     }
 
-    /// Has the object get a pass no later than this. The next pass, whatever its cause, clears the timer.
+    /// Queues the object after at most `delay`. The next reconcile, whatever its cause, clears the
+    /// timer.
     pub fn requeue_after(&self, key: &Key, delay: Duration) {
         let Some(at) = Instant::now().checked_add(delay) else {
             return;
@@ -65,35 +66,37 @@ impl Queue {
                 state.timers.remove(&(later, key.clone()));
             }
             state.timers.insert((at, key.clone()));
-            self.stirred.notify_one();
+            self.changed.notify_one();
         }
     }
 
-    /// Waits for an object that is due. It is not handed out again until [`Queue::done`]. For one caller at a time.
+    /// Waits for the next object. That object is not returned again until [`Queue::done`].
+    ///
+    /// Only one task may call this at a time.
     pub async fn next(&self) -> (Key, Cause) {
         loop {
             let next_timer = match self.state.lock().take(Instant::now()) {
                 Ok(due) => return due,
                 Err(next_timer) => next_timer,
             };
-            let stirred = self.stirred.notified();
+            let changed = self.changed.notified();
             match next_timer {
-                Some(at) => drop(tokio::time::timeout_at(at, stirred).await),
-                None => stirred.await,
+                Some(at) => drop(tokio::time::timeout_at(at, changed).await),
+                None => changed.await,
             }
         }
     }
 
-    /// Ends the object's pass.
+    /// Marks the object's reconcile as finished.
     pub fn done(&self, key: &Key) {
         let state = &mut *self.state.lock();
         let Some(slot) = state.slots.get_mut(key) else {
             return;
         };
         slot.running = false;
-        if let Some(place) = slot.due {
-            state.ready.insert(place, key.clone());
-            self.stirred.notify_one();
+        if let Some(position) = slot.due {
+            state.ready.insert(position, key.clone());
+            self.changed.notify_one();
         } else if slot.timer.is_none() {
             state.slots.remove(key);
         }
@@ -108,23 +111,20 @@ impl Queue {
 impl State {
     fn requeue(&mut self, key: &Key, cause: Cause) {
         let slot = self.slots.entry(key.clone()).or_default();
-        if slot
-            .due
-            .is_some_and(|(Reverse(earlier), _)| earlier >= cause)
-        {
+        if matches!(slot.due, Some((Reverse(earlier), _)) if earlier >= cause) {
             return;
         }
         self.arrivals += 1;
-        let place = (Reverse(cause), self.arrivals);
-        if let Some(earlier) = slot.due.replace(place) {
+        let position = (Reverse(cause), self.arrivals);
+        if let Some(earlier) = slot.due.replace(position) {
             self.ready.remove(&earlier);
         }
         if !slot.running {
-            self.ready.insert(place, key.clone());
+            self.ready.insert(position, key.clone());
         }
     }
 
-    /// The most urgent object, or else when the next timer fires.
+    /// Takes the most urgent object. If none is ready, the error says when the next timer fires.
     fn take(&mut self, now: Instant) -> Result<(Key, Cause), Option<Instant>> {
         while self.timers.first().is_some_and(|(at, _)| *at <= now)
             && let Some((_, key)) = self.timers.pop_first()
@@ -135,14 +135,9 @@ impl State {
         let Some(((Reverse(cause), _), key)) = self.ready.pop_first() else {
             return Err(self.timers.first().map(|(at, _)| *at));
         };
-        let before = self.slots.insert(
-            key.clone(),
-            Slot {
-                running: true,
-                ..Slot::default()
-            },
-        );
-        if let Some(at) = before.and_then(|slot| slot.timer) {
+        let slot = self.slots.entry(key.clone()).or_default();
+        (slot.due, slot.running) = (None, true);
+        if let Some(at) = slot.timer.take() {
             self.timers.remove(&(at, key.clone()));
         }
         Ok((key, cause))
@@ -176,7 +171,7 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_wake_during_a_pass_waits_for_its_end() {
+    async fn a_requeue_during_a_reconcile_waits_for_its_end() {
         let queue = Queue::default();
         queue.requeue(&key("a"), Cause::Routine);
         assert_eq!(drain(&queue), ["a"]);

@@ -15,13 +15,13 @@ pub enum Holder {
     ConfigMap,
 }
 
-/// What a Secret or ConfigMap holds.
+/// The content of a Secret or ConfigMap.
 pub struct Content {
     /// The values, by key. A ConfigMap's `data` and `binaryData` are both here.
     pub data: BTreeMap<String, Vec<u8>>,
-    /// The holder's UID.
+    /// The UID of the Secret or ConfigMap.
     pub uid: String,
-    /// The holder's annotations.
+    /// The annotations of the Secret or ConfigMap.
     pub annotations: BTreeMap<String, String>,
 }
 

@@ -1,91 +1,85 @@
-//! A watch that never ends, and reports what was deleted while it was broken.
+//! A watch that restarts itself, and reports the objects that were deleted while it was down.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
 
 use futures::StreamExt;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
 
-/// Parsed, an object's `managedFields` take about 10 kB. The usual 500 would set the peak of memory.
+use super::requests::Readable;
+
+/// An object's parsed `managedFields` take about 10 kB, so the default page of 500 objects would
+/// set the operator's peak memory.
 const PAGE_SIZE: u32 = 100;
 
-/// What a watch saw.
+/// A change that a watch reports.
 #[derive(Debug)]
 pub enum Change<'a, K> {
     /// The object is new or has changed.
     Applied(&'a K),
-    /// The object is gone.
+    /// The object was deleted.
     Deleted {
-        /// Its namespace, or nothing for a kind that has none.
+        /// The object's namespace. Empty for a cluster-scoped kind.
         namespace: &'a str,
-        /// Its name.
+        /// The object's name.
         name: &'a str,
     },
-    /// Every object that there was at the start has been reported. This comes once.
+    /// The initial list is complete. This is reported once.
     Listed,
 }
 
-/// Calls `notice` for each change to what these APIs hold. It holds only names, and never returns.
-pub async fn watch<K>(
+/// Calls `on_change` for each change to the objects in these APIs. It stores only their names, and
+/// never returns.
+pub async fn watch<K: Readable + Send + 'static>(
     apis: impl IntoIterator<Item = Api<K>>,
     labels: Option<&str>,
-    notice: impl FnMut(Change<'_, K>),
-) where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    watch_in_pages(apis, labels, PAGE_SIZE, notice).await;
+    on_change: impl FnMut(Change<'_, K>),
+) {
+    watch_in_pages(apis, labels, PAGE_SIZE, on_change).await;
 }
 
-/// [`watch`], for objects so large that fewer should be listed at once.
-pub async fn watch_in_pages<K>(
+/// Like [`watch`], with a smaller page size for large objects.
+pub async fn watch_in_pages<K: Readable + Send + 'static>(
     apis: impl IntoIterator<Item = Api<K>>,
     labels: Option<&str>,
     page_size: u32,
-    mut notice: impl FnMut(Change<'_, K>),
-) where
-    K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + 'static,
-{
+    mut on_change: impl FnMut(Change<'_, K>),
+) {
     let config = watcher::Config {
         label_selector: labels.map(str::to_owned),
         page_size: Some(page_size),
         ..watcher::Config::default()
     };
-    let streams: Vec<_> = (apis.into_iter().enumerate())
-        .map(|(index, api)| {
-            watcher(api, config.clone())
-                .default_backoff()
-                .map(move |event| (index, event))
-                .boxed()
-        })
-        .collect();
-    let mut rolls: Vec<Roll> = streams.iter().map(|_| Roll::default()).collect();
+    let streams = apis.into_iter().enumerate().map(|(index, api)| {
+        let events = watcher(api, config.clone()).default_backoff();
+        events.map(move |event| (index, event)).boxed()
+    });
     let mut events = futures::stream::select_all(streams);
+    let mut watches = Vec::from_iter(events.iter().map(|_| Reported::default()));
 
     while let Some((index, event)) = events.next().await {
-        let roll = &mut rolls[index];
+        let reported = &mut watches[index];
         match event {
-            Ok(watcher::Event::Init) => roll.begin(),
+            Ok(watcher::Event::Init) => reported.unlisted.append(&mut reported.present),
             Ok(watcher::Event::InitApply(object) | watcher::Event::Apply(object)) => {
-                if roll.mark(&object) {
-                    notice(Change::Applied(&object));
+                if reported.mark(&object) {
+                    on_change(Change::Applied(&object));
                 }
             }
             Ok(watcher::Event::Delete(object)) => {
                 let id = id(&object);
-                roll.present.remove(&id);
-                notice(deleted(&id));
+                reported.present.remove(&id);
+                on_change(deleted(&id));
             }
             Ok(watcher::Event::InitDone) => {
-                std::mem::take(&mut roll.unanswered)
-                    .keys()
-                    .for_each(|id| notice(deleted(id)));
-                if !std::mem::replace(&mut roll.listed, true)
-                    && rolls.iter().all(|roll| roll.listed)
+                for id in std::mem::take(&mut reported.unlisted).keys() {
+                    on_change(deleted(id));
+                }
+                if !std::mem::replace(&mut reported.listed, true)
+                    && watches.iter().all(|reported| reported.listed)
                 {
-                    notice(Change::Listed);
+                    on_change(Change::Listed);
                 }
             }
             Err(error) => {
@@ -96,37 +90,30 @@ pub async fn watch_in_pages<K>(
     std::future::pending().await
 }
 
-/// A roll call: `namespace/name`, with a hash of the version that was last reported.
+/// The objects that one watch has reported: `namespace/name`, and a hash of the last reported
+/// version.
 #[derive(Default)]
-struct Roll {
+struct Reported {
     present: BTreeMap<Box<str>, u64>,
-    /// Those that a listing in progress has not come to yet.
-    unanswered: BTreeMap<Box<str>, u64>,
+    /// The objects that a list in progress has not returned yet. Any left at its end were deleted.
+    unlisted: BTreeMap<Box<str>, u64>,
     hasher: RandomState,
     listed: bool,
 }
 
-impl Roll {
-    fn begin(&mut self) {
-        self.unanswered.append(&mut self.present);
-    }
-
-    /// Marks the object present. Returns whether this version of it is news.
+impl Reported {
+    /// Marks the object as present. Returns whether this version has not been reported yet.
     fn mark(&mut self, object: &impl Resource) -> bool {
         let id = id(object);
         let version = self.hasher.hash_one(&object.meta().resource_version);
-        let listed_before = self.unanswered.remove(&id);
+        let listed_before = self.unlisted.remove(&id);
         self.present.insert(id, version).or(listed_before) != Some(version)
     }
 }
 
 fn id(object: &impl Resource) -> Box<str> {
-    format!(
-        "{}/{}",
-        object.namespace().unwrap_or_default(),
-        object.name_any()
-    )
-    .into()
+    let namespace = object.namespace().unwrap_or_default();
+    format!("{namespace}/{}", object.name_any()).into()
 }
 
 fn deleted<K>(id: &str) -> Change<'_, K> {

@@ -1,0 +1,121 @@
+//! The connection to the API server, and the queue and caches that all objects share.
+
+use std::collections::BTreeMap;
+use std::convert::identity;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, ObjectReference, Secret};
+use kube::api::PartialObjectMeta;
+use kube::{Api, Client};
+
+use super::cache::Cache;
+use super::kept_index::KeptIndex;
+use super::requests::Namespaced;
+use super::{Change, Key, Queue, Severity, event, watch};
+
+/// The connection to the API server, and the state that all objects share.
+pub struct Cluster {
+    /// The Kubernetes client.
+    pub client: Client,
+    /// The namespaces that the operator serves. Empty means all.
+    pub namespaces: Vec<String>,
+    /// The ID that distinguishes this installation's workspaces from another's.
+    pub installation: String,
+    /// The objects that are waiting to be reconciled.
+    pub queue: Queue,
+    pub(super) secrets: Cache<Secret>,
+    pub(super) config_maps: Cache<ConfigMap>,
+    /// Only the `resourceVersion`, for Secrets whose content need not stay in memory.
+    pub(super) secret_versions: Cache<PartialObjectMeta<Secret>, String>,
+    pub(super) config_map_versions: Cache<PartialObjectMeta<ConfigMap>, String>,
+    pub(super) namespace_labels: Cache<PartialObjectMeta<Namespace>, BTreeMap<String, String>>,
+    pub(super) kept: KeptIndex,
+}
+
+impl Cluster {
+    /// Nothing is watched until [`Cluster::follow_references`] runs.
+    pub fn new(client: Client, namespaces: Vec<String>, installation: String) -> Arc<Self> {
+        let labels = |of: PartialObjectMeta<Namespace>| of.metadata.labels.unwrap_or_default();
+        Arc::new(Self {
+            // A Role can grant `get` on its own namespace but never `watch`.
+            namespace_labels: match namespaces.is_empty() {
+                true => Cache::watched(labels),
+                false => Cache::unwatched(labels),
+            },
+            client,
+            namespaces,
+            installation,
+            queue: Queue::default(),
+            secrets: Cache::watched(identity),
+            secret_versions: Cache::watched(version),
+            config_maps: Cache::watched(identity),
+            config_map_versions: Cache::watched(version),
+            kept: KeptIndex::default(),
+        })
+    }
+
+    /// The API of one kind in one namespace.
+    pub fn api<K: Namespaced>(&self, namespace: &str) -> Api<K> {
+        Api::namespaced(self.client.clone(), namespace)
+    }
+
+    /// The APIs that together cover the served namespaces.
+    pub fn served<K: Namespaced>(&self) -> Vec<Api<K>> {
+        match self.namespaces.as_slice() {
+            [] => vec![Api::all(self.client.clone())],
+            namespaces => namespaces.iter().map(|name| self.api(name)).collect(),
+        }
+    }
+
+    /// Logs a message and records it as an Event. Call it on a change, not on every reconcile.
+    ///
+    /// Failures are ignored: a terminating namespace refuses Events, and its objects must still
+    /// be reconciled.
+    pub async fn raise(
+        &self,
+        about: ObjectReference,
+        severity: Severity,
+        reason: &str,
+        message: &str,
+    ) {
+        let api = self.api(about.namespace.as_deref().unwrap_or("default"));
+        event::record(&api, about, severity, reason, message).await;
+    }
+
+    /// Watches the metadata of Secrets, ConfigMaps and Namespaces, and requeues the objects that
+    /// read them. `also` is called for each change to a ConfigMap. Never returns.
+    pub async fn follow_references(
+        &self,
+        also: impl Fn(&Change<'_, PartialObjectMeta<ConfigMap>>),
+    ) {
+        let secrets = watch(self.served::<PartialObjectMeta<Secret>>(), None, |change| {
+            self.kept.on_change(&change);
+            self.secrets.on_change(&change, &self.queue);
+            self.secret_versions.on_change(&change, &self.queue);
+        });
+        let config_maps = watch(self.served(), None, |change| {
+            self.config_maps.on_change(&change, &self.queue);
+            self.config_map_versions.on_change(&change, &self.queue);
+            also(&change);
+        });
+        let all = Api::<PartialObjectMeta<Namespace>>::all(self.client.clone());
+        let namespaces = watch(self.namespaces.is_empty().then_some(all), None, |change| {
+            self.namespace_labels.on_change(&change, &self.queue)
+        });
+        tokio::join!(secrets, config_maps, namespaces);
+    }
+
+    /// Drops the cache entries of an object that was deleted or is no longer served.
+    pub fn forget(&self, key: &Key) {
+        self.secrets.forget(key);
+        self.secret_versions.forget(key);
+        self.config_maps.forget(key);
+        self.config_map_versions.forget(key);
+        self.namespace_labels.forget(key);
+        self.kept.set_used(key, []);
+    }
+}
+
+fn version<K>(object: PartialObjectMeta<K>) -> String {
+    object.metadata.resource_version.unwrap_or_default()
+}
