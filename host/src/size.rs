@@ -1,4 +1,4 @@
-//! A number of bytes, as people type and read it.
+//! Parses and formats sizes in bytes.
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,24 +1,17 @@
-//! Reading what users hand us: files from a folder, and the YAML in them. Every read is bounded.
+//! Reads the files that users supply, and the YAML in them. Every read has a size limit.
 
+mod text;
 pub mod word;
 pub mod yaml;
 
-use std::borrow::Cow;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
+pub use self::text::text;
 use crate::size::Size;
-
-/// The text of bytes that a person saved: UTF-8, or UTF-16 with a byte-order mark. The mark is dropped.
-///
-/// If the bytes are malformed, the error has the text with U+FFFD in their place.
-pub fn text(bytes: &[u8]) -> Result<Cow<'_, str>, Cow<'_, str>> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    if malformed { Err(text) } else { Ok(text) }
-}
 
 /// Why a file could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -28,10 +21,10 @@ pub enum Error {
     Read {
         /// The file or folder.
         path: PathBuf,
-        /// What the operating system said.
+        /// The operating system's error.
         source: io::Error,
     },
-    /// The file is larger than its kind may be.
+    /// The file exceeds the size limit.
     #[error("{} is larger than the limit of {limit}", path.display())]
     TooLarge {
         /// The file.
@@ -41,7 +34,7 @@ pub enum Error {
     },
 }
 
-/// A folder that we were given. Neither `..` nor a symbolic link leads out of it.
+/// A folder that the user named. Neither `..` nor a symbolic link can lead out of it.
 #[derive(Debug)]
 pub struct Folder {
     dir: Dir,
@@ -71,7 +64,7 @@ impl Folder {
     /// Reads the regular file `name`.
     pub fn read(&self, name: impl AsRef<Path>, limit: Size) -> Result<Vec<u8>, Error> {
         let path = self.path_of(&name);
-        // Opening a named pipe would wait for ever.
+        // Check the type first, because opening a named pipe would block.
         let metadata = self.dir.metadata(&name).map_err(unreadable(&path))?;
         if !metadata.is_file() {
             return Err(unreadable(&path)(io::Error::other("not a regular file")));
@@ -115,7 +108,7 @@ pub fn read_stdin(limit: Size) -> Result<Vec<u8>, Error> {
     read_from(io::stdin().lock(), Path::new("standard input"), limit)
 }
 
-/// Reads `reader` to its end, or gives `None` as soon as it has yielded more than `limit`.
+/// Reads `reader` to its end. Returns `None` as soon as it has read more than `limit`.
 pub fn read_bounded(reader: impl Read, limit: Size) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::new();
     let one_too_many = (limit.bytes() as u64).saturating_add(1);

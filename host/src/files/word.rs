@@ -1,4 +1,4 @@
-//! Words that people type, where a misspelling must be refused.
+//! Strict parsing of enum values in files, so that a misspelling is an error.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,13 +13,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::yaml;
 use crate::lifecycle::Reason;
 
-/// A word that a user typed. The SDK's own enums would read a misspelling as `unknown`.
+/// An enum value that a user typed. The SDK's own enums would read a misspelling as `unknown`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Word<T>(pub T);
 
 /// An enum whose every value is one word.
 pub trait Vocabulary: Copy + fmt::Display + 'static {
-    /// Its name in a schema.
+    /// The enum's name in a schema.
     const NAME: &str;
 
     /// The values that a user may type.
@@ -43,7 +43,7 @@ vocabularies! {
     Kind, Operation, Phase, Reason, Step, Trigger
 }
 
-/// Reads a string through `parse`, so that a mistake is reported at the string's own line.
+/// Deserializes a string with `parse`, so that an error is reported at the string's own line.
 pub fn parsed<'de, D: Deserializer<'de>, T>(
     deserializer: D,
     expecting: &'static str,
@@ -70,7 +70,7 @@ pub fn parsed<'de, D: Deserializer<'de>, T>(
     deserializer.deserialize_any(Text(expecting, parse))
 }
 
-/// The complaint about a word that is none of `known`.
+/// The error message for a word that is not one of `known`.
 pub fn unknown<'a>(what: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     format!("unknown {what} `{typed}`; {}", yaml::suggest(typed, known))
 }

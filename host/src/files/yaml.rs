@@ -1,7 +1,7 @@
-//! The one YAML reader for everything that users type.
+//! The YAML reader for every file that users write.
 //!
-//! It takes files as people save them (a byte-order mark, UTF-16, CRLF, comments, anchors, merge
-//! keys) and reports a mistake with its file, its line and the likely fix.
+//! It accepts a byte-order mark, UTF-16, CRLF, comments, anchors and merge keys. An error gives the
+//! file, the line and the likely fix.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -13,7 +13,7 @@ use serde_saphyr::{Error as Cause, MessageFormatter, UserMessageFormatter};
 use crate::lifecycle::errors::printable;
 use crate::size::Size;
 
-/// The largest file: room for the manifest of a full ConfigMap.
+/// The largest file that is read. It fits the manifest of a full ConfigMap.
 pub const MAX_SIZE: Size = Size::mib(4);
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: usize = 48;
@@ -23,17 +23,17 @@ pub const MAX_VALUES: usize = 250_000;
 pub const MAX_DOCUMENTS: usize = 1_000;
 /// The most text in a file, with its aliases expanded.
 const MAX_EXPANDED: Size = Size::mib(16);
-/// A message may quote the file, and may end up in a status field.
+/// The longest error message. A message may quote the file and be stored in a status field.
 const MAX_MESSAGE: usize = 1_000;
 
-/// A mistake in a file, shown as `file:line:column: message`.
+/// An error in a file, shown as `file:line:column: message`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct Error {
-    /// The file, as the user knows it.
+    /// The file's name, as the user gave it.
     pub file: String,
     /// The line and column, counted from 1, where they are known.
     pub position: Option<(u64, u64)>,
-    /// What is wrong and, where we can tell, the fix.
+    /// What is wrong, and the fix if one is known.
     pub message: String,
 }
 
@@ -42,10 +42,10 @@ pub fn documents<T: DeserializeOwned>(
     file: impl fmt::Display,
     bytes: impl AsRef<[u8]>,
 ) -> Result<Vec<T>, Error> {
-    read(file, bytes.as_ref(), Dialect::Ours)
+    read(file, bytes.as_ref(), Dialect::Strict)
 }
 
-/// [`documents`], for manifests that must mean what they meant to a cluster.
+/// Like [`documents`], but reads booleans and octal numbers as kubectl does.
 pub fn manifests<T: DeserializeOwned>(
     file: impl fmt::Display,
     bytes: impl AsRef<[u8]>,
@@ -55,7 +55,7 @@ pub fn manifests<T: DeserializeOwned>(
 
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
-    Ours,
+    Strict,
     /// YAML 1.1, in which `yes` is true and `0400` is 256.
     Kubectl,
 }
@@ -65,25 +65,25 @@ fn read<T: DeserializeOwned>(
     bytes: &[u8],
     dialect: Dialect,
 ) -> Result<Vec<T>, Error> {
-    let text = decode(bytes).map_err(|message| Error::new(&file, message))?;
+    let text = decode(&file, bytes)?;
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_VALUES,
             max_documents: MAX_DOCUMENTS,
             max_total_scalar_bytes: MAX_EXPANDED.bytes(),
-            // One anchor of shared facts that every case merges is good style, not an attack.
+            // Test files often merge one anchor into every case, which this ratio would refuse.
             enforce_alias_anchor_ratio: false,
         },
         // Otherwise `no` and `on` would silently become booleans in settings.
-        strict_booleans: dialect == Dialect::Ours,
+        strict_booleans: dialect == Dialect::Strict,
         legacy_octal_numbers: dialect == Dialect::Kubectl,
         emit_comments: false,
         with_snippet: false,
     };
     serde_saphyr::from_multiple_with_options(&text, options).map_err(|cause| {
         let position = cause.location().map(|at| (at.line(), at.column()));
-        let hint = position.and_then(|(line, _)| pasted(&text, line));
+        let hint = position.and_then(|(line, _)| paste_hint(&text, line));
         let message = explain(&cause) + &hint.unwrap_or_default();
         Error {
             position,
@@ -98,13 +98,12 @@ pub fn optional<T: DeserializeOwned>(
     bytes: impl AsRef<[u8]>,
 ) -> Result<Option<T>, Error> {
     let mut documents = documents(&file, bytes)?;
-    match documents.len() {
-        0 | 1 => Ok(documents.pop()),
-        count => Err(Error::new(
-            file,
-            format!("expected one document, found {count}; remove the `---` between them"),
-        )),
+    if let count @ 2.. = documents.len() {
+        let message =
+            format!("expected one document, found {count}; remove the `---` between them");
+        return Err(Error::new(file, message));
     }
+    Ok(documents.pop())
 }
 
 /// Reads a file that holds exactly one document.
@@ -115,13 +114,13 @@ pub fn one<T: DeserializeOwned>(
     optional(&file, bytes)?.ok_or_else(|| Error::new(file, "the file is empty"))
 }
 
-/// The text of a file, comments and all, in UTF-8 with plain line ends.
+/// The text of a file, including comments, as UTF-8 with LF line endings.
 pub fn text(file: impl fmt::Display, bytes: &[u8]) -> Result<String, Error> {
-    let text = decode(bytes).map_err(|message| Error::new(file, message))?;
-    Ok(text.replace("\r\n", "\n"))
+    Ok(decode(file, bytes)?.replace("\r\n", "\n"))
 }
 
-/// "did you mean `x`?" if one of `known` is close to `typed`; otherwise all of them.
+/// Returns "did you mean `x`?" if one of `known` is close to `typed`. Otherwise lists all of
+/// `known`.
 pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let plain = |word: &str| word.to_lowercase().replace(['-', '_'], "");
     let typed = plain(typed);
@@ -140,7 +139,7 @@ pub fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> Str
 }
 
 impl Error {
-    /// A mistake that concerns the whole file.
+    /// An error with no position in the file.
     pub fn new(file: impl fmt::Display, message: impl Into<String>) -> Self {
         Self {
             file: file.to_string(),
@@ -159,28 +158,20 @@ impl fmt::Display for Error {
     }
 }
 
-/// The text of a file in UTF-8, or in the UTF-16 that PowerShell's `>` writes, without its mark.
-fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, String> {
+/// Checks the file's size and decodes it with [`super::text`].
+fn decode(file: impl fmt::Display, bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
     if bytes.len() > MAX_SIZE.bytes() {
-        return Err(format!("the file is larger than the limit of {MAX_SIZE}"));
+        let message = format!("the file is larger than the limit of {MAX_SIZE}");
+        return Err(Error::new(file, message));
     }
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        let text = String::from_utf16(&units).ok().filter(|_| odd.is_empty());
-        text.map(Cow::Owned)
-            .ok_or_else(|| "the file is not valid UTF-16; save it as UTF-8".to_owned())
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            str::from_utf8(rest).map(Cow::Borrowed).map_err(|error| {
-                let line = rest[..error.valid_up_to()].split(|&b| b == b'\n').count();
-                format!("line {line} is not UTF-8; save the file as UTF-8")
-            })
-        }
-    }
+    super::text(bytes).map_err(|lossy| {
+        let is_valid = |line: &&str| !line.contains(char::REPLACEMENT_CHARACTER);
+        let line = lossy.lines().take_while(is_valid).count() + 1;
+        Error::new(
+            file,
+            format!("line {line} is not UTF-8; save the file as UTF-8"),
+        )
+    })
 }
 
 fn explain(cause: &Cause) -> String {
@@ -195,10 +186,10 @@ fn explain(cause: &Cause) -> String {
         } => unknown("key", field, expected),
         Cause::SerdeUnknownVariant {
             variant, expected, ..
-        } if variant == "~" => format!("the value is missing; {}", suggest("", expected.clone())),
-        Cause::SerdeUnknownVariant {
-            variant, expected, ..
-        } => unknown("value", variant, expected),
+        } => match variant.as_str() {
+            "~" => format!("the value is missing; {}", suggest("", expected.clone())),
+            typed => unknown("value", typed, expected),
+        },
         Cause::SerdeMissingField { field, .. } => format!("the key `{field}` is missing"),
         Cause::Budget { breach, .. } => match breach {
             BudgetBreach::Depth { .. } => {
@@ -207,9 +198,9 @@ fn explain(cause: &Cause) -> String {
             BudgetBreach::Documents { .. } => {
                 format!("more documents than the limit of {MAX_DOCUMENTS}; split the file")
             }
-            _ => too_much(),
+            _ => expansion_message(),
         },
-        Cause::AliasReplayLimitExceeded { .. } => too_much(),
+        Cause::AliasReplayLimitExceeded { .. } => expansion_message(),
         Cause::SerdeInvalidType {
             unexpected,
             expected,
@@ -219,7 +210,7 @@ fn explain(cause: &Cause) -> String {
     }
 }
 
-/// Serde's complaint, without Rust's names for things.
+/// Rewords serde's type error without Rust's type names.
 fn wrong_type(found: &str, expected: &str) -> String {
     let is_count = matches!(expected, "usize" | "u32" | "u64");
     let expected = if is_count { "a whole number" } else { expected };
@@ -230,8 +221,9 @@ fn wrong_type(found: &str, expected: &str) -> String {
     }
 }
 
-/// What copying from a page or a chat has left in the text, if that could explain a mistake at `line`.
-fn pasted(text: &str, line: u64) -> Option<String> {
+/// A hint about code fences, tabs or no-break spaces, if they could explain an error at `line`.
+/// Copying from a web page or a chat often leaves them in a file.
+fn paste_hint(text: &str, line: u64) -> Option<String> {
     (1..).zip(text.lines()).find_map(|(number, content)| {
         let indent = &content[..content.len() - content.trim_start().len()];
         let spaced = indent.contains('\u{a0}') || content.contains(":\u{a0}");
@@ -243,7 +235,7 @@ fn pasted(text: &str, line: u64) -> Option<String> {
     })
 }
 
-fn too_much() -> String {
+fn expansion_message() -> String {
     format!(
         "with its aliases expanded, the file is over the limit of {MAX_VALUES} values or {MAX_EXPANDED}"
     )
@@ -288,6 +280,18 @@ mod tests {
         };
         for variant in variants {
             assert_eq!(one::<Sample>("f.yaml", &variant).as_ref(), Ok(&expected));
+        }
+    }
+
+    #[test]
+    fn malformed_text_is_refused_with_its_line() {
+        let latin1 = b"a: 1\r\n\r\nb: caf\xe9\r\n".to_vec();
+        let lone_surrogate = b"\xff\xfea\0\n\0\n\0\0\xd8\n\0".to_vec();
+        for bytes in [latin1, lone_surrogate] {
+            assert_eq!(
+                one::<Value>("f.yaml", bytes).unwrap_err().to_string(),
+                "f.yaml: line 3 is not UTF-8; save the file as UTF-8"
+            );
         }
     }
 
