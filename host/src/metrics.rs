@@ -26,15 +26,15 @@ pub struct Metrics {
     effects: Family<Labels, Counter>,
     policy_faults: Family<Labels, Counter>,
     policy_duration: Histograms,
-    passes: Family<Labels, Counter>,
-    pass_duration: Histograms,
+    reconciles: Family<Labels, Counter>,
+    reconcile_duration: Histograms,
     hcp_requests: Family<Labels, Counter>,
     hcp_budget_wait: Histograms,
     objects: Family<Labels, Gauge>,
     deletion_age: Family<Labels, Gauge>,
     queue_depth: Gauge,
     leader: Gauge,
-    /// How each object last stood. The gauges are counted from it when they are scraped.
+    /// Each object's latest condition. The gauges are counted from it when they are scraped.
     fleet: Mutex<BTreeMap<Key, Member>>,
 }
 
@@ -85,7 +85,7 @@ impl Metrics {
             .observe(took.as_secs_f64());
     }
 
-    /// Counts something that a backend was asked to do.
+    /// Counts something that an executor was asked to do.
     pub fn acted(&self, kind: &str, effect: &Effect, result: &Result<(), Failure>) {
         let result = match result {
             Ok(()) => "done",
@@ -102,12 +102,12 @@ impl Metrics {
             .inc();
     }
 
-    /// Counts and times a pass, whose `result` is `done`, `stale` or `failed`.
+    /// Counts and times a reconcile, whose `result` is `done`, `stale` or `failed`.
     pub fn reconciled(&self, kind: &str, result: &'static str, took: Duration) {
-        self.passes
+        self.reconciles
             .get_or_create(&labels([("kind", &kind), ("result", &result)]))
             .inc();
-        self.pass_duration
+        self.reconcile_duration
             .get_or_create(&labels([("kind", &kind)]))
             .observe(took.as_secs_f64());
     }
@@ -129,7 +129,7 @@ impl Metrics {
             .observe(took.as_secs_f64());
     }
 
-    /// Notes how an object stands.
+    /// Records an object's condition.
     pub fn set_condition(
         &self,
         key: &Key,
@@ -191,104 +191,75 @@ impl Metrics {
     fn new() -> Self {
         let mut registry = Registry::with_prefix("runwarden");
         let r = &mut registry;
-        let quick = || {
-            Histograms::new_with_constructor(|| {
-                Histogram::new(exponential_buckets(0.000_025, 4.0, 10))
-            })
-        };
-        let slow = || {
-            Histograms::new_with_constructor(|| Histogram::new(exponential_buckets(0.005, 3.0, 10)))
-        };
+        let quick = || Histogram::new(exponential_buckets(0.000_025, 4.0, 10));
+        let slow = || Histogram::new(exponential_buckets(0.005, 3.0, 10));
         let metrics = Self {
-            decisions: add(
-                r,
-                "decisions",
-                "Decisions that acted or changed",
-                Family::default(),
-            ),
-            effects: add(
-                r,
-                "effects",
-                "What backends were asked to do",
-                Family::default(),
-            ),
+            decisions: add(r, "decisions", "Decisions that acted or changed"),
+            effects: add(r, "effects", "Requests to executors, by effect and result"),
             policy_faults: add(
                 r,
                 "policy_faults",
                 "Policies that did not load, or were at fault in a decision",
-                Family::default(),
             ),
-            policy_duration: add(
+            policy_duration: add_histogram(
                 r,
                 "policy_duration_seconds",
-                "Time of one call of a policy",
-                quick(),
+                "Duration of one policy call",
+                quick,
             ),
-            passes: add(r, "passes", "Passes of the lifecycle", Family::default()),
-            pass_duration: add(
+            reconciles: add(r, "passes", "Reconciles, by result"),
+            reconcile_duration: add_histogram(
                 r,
                 "pass_duration_seconds",
-                "Time of one pass, requests included",
-                slow(),
+                "Duration of one reconcile",
+                slow,
             ),
             hcp_requests: add(
                 r,
                 "hcp_requests",
                 "Requests to HCP Terraform, by the reply's status",
-                Family::default(),
             ),
-            hcp_budget_wait: add(
+            hcp_budget_wait: add_histogram(
                 r,
                 "hcp_budget_wait_seconds",
                 "Time that a request queued for its token's budget",
-                slow(),
+                slow,
             ),
             objects: add(
                 r,
                 "objects",
                 "Objects, by the condition that is true and its reason",
-                Family::default(),
             ),
             deletion_age: add(
                 r,
                 "oldest_deletion_age_seconds",
                 "Age of the oldest unfinished deletion",
-                Family::default(),
             ),
-            queue_depth: add(
-                r,
-                "queue_depth",
-                "Objects that are due a pass and wait for a worker",
-                Gauge::default(),
-            ),
-            leader: add(
-                r,
-                "leader",
-                "Whether this replica is the one that acts",
-                Gauge::default(),
-            ),
+            queue_depth: add(r, "queue_depth", "Objects that are waiting for a worker"),
+            leader: add(r, "leader", "Whether this replica is the leader"),
             fleet: Mutex::default(),
             registry,
         };
         // `increase` misses the first step of a series that appears with it, and alerts watch these.
         for step in Step::ALL {
-            drop(
-                metrics
-                    .policy_faults
-                    .get_or_create(&fault_labels(*step, false)),
-            );
+            let series = fault_labels(*step, false);
+            metrics.policy_faults.get_or_create(&series).inc_by(0);
         }
-        drop(
-            metrics
-                .hcp_requests
-                .get_or_create(&labels([("code", &429)])),
-        );
+        let series = labels([("code", &429)]);
+        metrics.hcp_requests.get_or_create(&series).inc_by(0);
         metrics
     }
 }
 
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
     registry.register(name, help, metric.clone());
+    metric
+}
+
+fn add_histogram(to: &mut Registry, name: &str, help: &str, new: fn() -> Histogram) -> Histograms {
+    let metric = Histograms::new_with_constructor(new);
+    to.register(name, help, metric.clone());
     metric
 }
 

@@ -12,14 +12,14 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 /// Compiling takes a core and much memory, so only a few modules compile at once.
-const PLACES: usize = 4;
-/// How many of one tenant's modules compile, or queue for a place, however long they take.
-const PLACES_OF_A_TENANT: usize = 2;
-/// A compiler cannot be stopped, so after this long it carries on and gives its place to the next.
-const LONGEST_STAY: Duration = Duration::from_secs(10);
+const SLOTS: usize = 4;
+/// How many of one tenant's modules may be compiling or waiting for a slot. This has no timeout.
+const SLOTS_PER_TENANT: usize = 2;
+/// A compiler cannot be stopped, so after this long it gives up its slot and keeps running.
+const SLOT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Compilers {
-    places: Semaphore,
+    slots: Semaphore,
     /// By namespace.
     tenants: Mutex<BTreeMap<String, Arc<Semaphore>>>,
 }
@@ -27,19 +27,19 @@ pub struct Compilers {
 impl Compilers {
     pub fn new() -> Self {
         Self {
-            places: Semaphore::new(PLACES),
+            slots: Semaphore::new(SLOTS),
             tenants: Mutex::default(),
         }
     }
 
-    /// Begins `work` once there is a place for it. Without a `tenant` it is the platform's.
+    /// Begins `work` once there is a slot for it. Without a `tenant` it is the platform's.
     pub async fn run<T>(&self, tenant: Option<&str>, work: impl Future<Output = T>) -> T {
         let share = tenant.map(|tenant| self.share_of(tenant).acquire_owned());
         let _share = OptionFuture::from(share).await;
-        let place = self.places.acquire().await;
+        let slot = self.slots.acquire().await;
         let mut work = pin!(work);
-        let prompt = timeout(LONGEST_STAY, &mut work).await;
-        drop(place);
+        let prompt = timeout(SLOT_TIMEOUT, &mut work).await;
+        drop(slot);
         match prompt {
             Ok(done) => done,
             Err(_) => work.await,
@@ -50,11 +50,11 @@ impl Compilers {
         let mut tenants = self.tenants.lock();
         tenants.retain(|_, share| Arc::strong_count(share) > 1);
         let share = tenants.entry(tenant.to_owned());
-        (share.or_insert_with(|| Semaphore::new(PLACES_OF_A_TENANT).into())).clone()
+        (share.or_insert_with(|| Semaphore::new(SLOTS_PER_TENANT).into())).clone()
     }
 }
 
-/// Runs `work` on a thread that may block. A panic in it goes on in the caller.
+/// Runs `work` on a thread that may block. A panic in it is resumed in the caller.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     match spawn_blocking(work)
         .await
@@ -84,14 +84,14 @@ mod tests {
         tokio::select! {
             biased;
             _ = join_all(endless) => unreachable!("they never end"),
-            waited = timeout(LONGEST_STAY * 10, next) => waited.ok(),
+            waited = timeout(SLOT_TIMEOUT * 10, next) => waited.ok(),
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn modules_that_never_finish_compiling_hold_up_the_next_only_for_a_while() {
         let waited = wait_behind(&["a", "b", "c", "d"], "e").await;
-        assert_eq!(waited, Some(LONGEST_STAY));
+        assert_eq!(waited, Some(SLOT_TIMEOUT));
     }
 
     #[tokio::test(start_paused = true)]

@@ -76,7 +76,7 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
         };
         let mut seen = (tokio::time::timeout(timeout, observing).await).unwrap_or_else(|_| {
             let silent =
-                Condition::reconciling(Reason::BackendBusy, "The backend did not answer in time.");
+                Condition::reconciling(Reason::BackendBusy, "The server did not answer in time.");
             Ok(Observation::unknown(silent))
         })?;
         seen.degraded = seen

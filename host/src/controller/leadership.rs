@@ -2,7 +2,7 @@
 //!
 //! A leader counts its term from before it sent the last renewal, and ends it early. Others count
 //! from when they saw that renewal, on their own clocks. So terms cannot overlap, however far
-//! apart the clocks are set. What slips through all the same meets the fence on each object.
+//! apart the clocks are set. If they ever did, the precondition on each write would stop the old leader.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::cluster::status_code;
 
-/// This replica's claim to act.
+/// Whether this replica may act.
 pub struct Leadership {
     /// `None` when there is no election, and this replica always acts.
     election: Option<Election>,
@@ -32,7 +32,7 @@ struct Election {
     duration: Duration,
 }
 
-/// What one look at the Lease came to.
+/// The result of one attempt to take or renew the Lease.
 enum Bid {
     Won,
     Lost,
@@ -65,15 +65,11 @@ impl Leadership {
 
     /// Whether this replica may act at this very moment.
     pub fn holds(&self) -> bool {
-        self.election.is_none()
-            || self
-                .term_ends
-                .lock()
-                .is_some_and(|end| Instant::now() < end)
+        self.election.is_none() || self.term_end().is_some()
     }
 
-    /// Runs `work`, and not one step of it once the term is over: not even in a process that has
-    /// just been thawed, whose timers have yet to fire.
+    /// Runs `work`, and stops polling it once the term is over. This holds even in a process that
+    /// was frozen and has just resumed, whose timers have not fired yet.
     pub async fn guard<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         poll_fn(|context| {
@@ -113,7 +109,7 @@ impl Leadership {
         }
     }
 
-    /// Renews the Lease, and returns when it is lost. A term that has ended is never taken up again.
+    /// Renews the Lease, and returns when it is lost. A term that has ended is never resumed.
     pub async fn keep(&self) {
         let Some(election) = &self.election else {
             return std::future::pending().await;

@@ -1,14 +1,15 @@
-//! Keeps the library of policies in step with their ConfigMaps, and wakes the objects that a change concerns.
+//! Keeps the library of policies in step with their ConfigMaps, and requeues the objects that a change affects.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference};
 use kube::api::PartialObjectMeta;
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::compilers::{Compilers, blocking};
@@ -16,10 +17,13 @@ use crate::cluster::{Cause, Change, Cluster, Key, Severity, watch, watch_in_page
 use crate::metrics::METRICS;
 use crate::policy::{self, Guards, LABEL, Library, RETIRED, Source, Ticket};
 
-/// How long start-up waits for a policy. One that takes longer holds only its own steps.
+/// How long start-up waits for a policy. One that takes longer delays only the steps that it is bound to.
 const FIRST_LOAD: Duration = Duration::from_secs(5);
-const AFTER_TRANSIENT_ERROR: Duration = Duration::from_secs(1);
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+/// The backoff after a transient error.
+const RETRY: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_secs(1))
+    .with_max_delay(Duration::from_secs(60))
+    .without_max_times();
 /// Each ConfigMap may hold a mebibyte, and a page is parsed whole.
 const PAGE_SIZE: u32 = 10;
 
@@ -29,18 +33,18 @@ pub struct Loader {
     pub library: Library,
     cluster: Arc<Cluster>,
     platform: Option<String>,
-    /// Every object that has had a pass.
+    /// Every object that has been reconciled.
     users: Mutex<BTreeMap<Key, User>>,
-    /// What the objects were last woken for.
+    /// The platform's policies as they were when idle objects were last requeued.
     guards: Mutex<Guards>,
     compilers: Compilers,
-    /// The loads of the policies that there were at the start. It closes when they are all known.
+    /// The loads of the policies that existed at start-up. It closes once they are all listed.
     first_loads: TaskTracker,
 }
 
 #[derive(Default)]
 struct User {
-    /// Whether any change of a policy could matter to it now.
+    /// Whether a change to any policy could change its next decision.
     asking: bool,
     named: Vec<String>,
 }
@@ -59,7 +63,7 @@ impl Loader {
         })
     }
 
-    /// Whether the policies that there were at the start have loaded, failed to, or had their time.
+    /// Whether each policy that existed at start-up has loaded, failed or timed out.
     pub fn have_loaded(&self) -> bool {
         self.first_loads.is_closed() && self.first_loads.is_empty()
     }
@@ -89,8 +93,8 @@ impl Loader {
         .await;
     }
 
-    /// Watches all ConfigMaps and what else objects refer to, and reports labels that nearly make
-    /// a policy. Never returns.
+    /// Watches everything that objects refer to, and reports a ConfigMap whose policy label is
+    /// mistyped. Never returns.
     pub async fn follow_references(&self) {
         let report = |change: &Change<'_, PartialObjectMeta<ConfigMap>>| {
             if let Change::Applied(config_map) = change
@@ -109,12 +113,12 @@ impl Loader {
         );
     }
 
-    /// Says whether the object should get a pass when a policy that could bind to it changes.
+    /// Sets whether the object is requeued when a policy that could bind to it changes.
     pub fn set_asking(&self, key: &Key, asking: bool) {
         self.users.lock().entry(key.clone()).or_default().asking = asking;
     }
 
-    /// Says which policies the object names, and has those loaded that are not.
+    /// Records which policies the object names, and loads any of them that is not loaded.
     pub fn set_named(self: &Arc<Self>, key: &Key, names: &[String]) {
         let mut users = self.users.lock();
         let user = users.entry(key.clone()).or_default();
@@ -130,7 +134,7 @@ impl Loader {
         }
     }
 
-    /// Has a kept copy of a named policy loaded, unless it is.
+    /// Loads the kept copy of a named policy, unless it is loaded already.
     pub fn restore(self: &Arc<Self>, copy: &Source) {
         if let Some(ticket) = self.library.take_out_copy(copy) {
             let about = reference(&copy.namespace, &copy.name);
@@ -173,7 +177,7 @@ impl Loader {
             }
             return self.requeue_users(namespace, false);
         };
-        // Objects note nothing of a policy while it loads, so the end of that must count as a change.
+        // Objects do not record a policy that is loading, so the end of the load must count as a change.
         if self.library.is_platform(&source.namespace) {
             self.requeue_users(&source.namespace, false);
         }
@@ -183,46 +187,37 @@ impl Loader {
         }
     }
 
-    /// Reads and loads a policy that was put away. If it has changed or gone, the watch will tell.
+    /// Reads and loads a policy that was left unloaded. If it has changed or gone, the watch reports that.
     async fn fetch(self: Arc<Self>, ticket: Ticket, namespace: Arc<str>, name: String) {
-        let (api, mut pause) = (self.cluster.api(&namespace), AFTER_TRANSIENT_ERROR);
-        let found: Option<ConfigMap> = loop {
-            match api.get_opt(&name).await {
-                Ok(found) => break found,
-                Err(error) => {
-                    tracing::warn!(%namespace, name, %error, ?pause, "a policy will be read again");
-                    sleep(pause).await;
-                    pause = (pause * 2).min(LONGEST_PAUSE);
-                }
-            }
-        };
+        let api = self.cluster.api::<ConfigMap>(&namespace);
+        let read = (|| api.get_opt(&name)).retry(RETRY).notify(|error, pause| {
+            tracing::warn!(%namespace, name, %error, ?pause, "a policy will be read again");
+        });
+        let found = read.await.ok().flatten();
         if let Some((source, about)) = found.map(|it| (source(&it), it.object_ref(&()))) {
             self.load(ticket, source, about).await;
         }
     }
 
     async fn load(self: Arc<Self>, ticket: Ticket, source: Source, about: ObjectReference) {
-        let (source, mut pause) = (Arc::new(source), AFTER_TRANSIENT_ERROR);
+        let source = Arc::new(source);
         let (namespace, name) = (&source.namespace, &source.name);
         let tenant = Some(namespace.as_str()).filter(|it| !self.library.is_platform(it));
-        let result = loop {
+        let insert = || async {
             let (loader, ticket, same) = (self.clone(), ticket.clone(), source.clone());
             let insert = blocking(move || loader.library.insert(&ticket, &same));
             // The library compiles nothing for a stock policy, so that need not queue behind modules.
-            let inserted = if source.binary_data.is_empty() {
+            if source.binary_data.is_empty() {
                 insert.await
             } else {
                 self.compilers.run(tenant, insert).await
-            };
-            match inserted {
-                Err(error) if error.is_transient() => {
-                    tracing::warn!(namespace, name, %error, ?pause, "a policy will be loaded again");
-                    sleep(pause).await;
-                    pause = (pause * 2).min(LONGEST_PAUSE);
-                }
-                result => break result,
             }
         };
+        let retrying = insert.retry(RETRY).when(policy::Error::is_transient);
+        let result = (retrying.notify(|error, pause| {
+            tracing::warn!(namespace, name, %error, ?pause, "a policy will be loaded again");
+        }))
+        .await;
         self.requeue_users(namespace, false);
         match result {
             Ok(()) => tracing::info!(namespace, name, "loaded a policy"),
@@ -248,7 +243,7 @@ impl Loader {
         });
     }
 
-    /// Idle objects are woken too when what guards them may have changed, so that they remember it.
+    /// Requeues idle objects too if the platform's policies have changed, so that each records which guard it.
     fn requeue_users(&self, namespace: &str, retired: bool) {
         let everywhere = self.library.is_platform(namespace);
         let idle_too = everywhere && {
@@ -275,7 +270,7 @@ fn source(config_map: &ConfigMap) -> Source {
     }
 }
 
-/// Stands for a ConfigMap that may be gone.
+/// A reference to a ConfigMap that may be gone.
 fn reference(namespace: &str, name: &str) -> ObjectReference {
     ObjectReference {
         namespace: Some(namespace.to_owned()),

@@ -16,12 +16,12 @@ use crate::policy::{self, Chain, Source};
 
 /// The condition that warns of a broken or missing policy before any step needs it.
 pub const USABLE: &str = "PoliciesUsable";
-/// In `status.kept`, what comes before a policy's name; and the key of its copy.
+/// The prefix of a policy's entry in `status.kept`.
 const PURPOSE: &str = "policy/";
 const COPY_KEY: &str = "policy";
 
-/// Has the policies that the object names loaded, and keeps a copy of each, since a namespace's
-/// deletion takes its ConfigMaps first.
+/// Loads the policies that the object names and keeps a copy of each, because deleting a namespace
+/// deletes its ConfigMaps first.
 pub async fn keep_named<K: Runnable>(
     loader: &Arc<Loader>,
     handle: &mut Handle<K>,
@@ -35,7 +35,7 @@ pub async fn keep_named<K: Runnable>(
         }
         names.clear();
     }
-    // A copy of an earlier version must not answer for one that could not be copied.
+    // If the current version cannot be copied, the copy of an earlier version must not be used instead.
     let (library, namespace) = (&loader.library, handle.key.namespace.clone());
     names.retain(|name| !library.is_put_away(&namespace, name));
     let is_named = |name: &str| names.iter().any(|named| named == name);
@@ -94,7 +94,7 @@ pub async fn decide<K: Runnable>(
     Ok(Decided::Outcome(Box::new(outcome)))
 }
 
-/// What is wrong with the object's policies, whether or not it holds anything yet.
+/// What is wrong with the object's policies, whether or not it blocks a step yet.
 fn problems(subject: &Subject, outcome: &Outcome, chain: &Chain) -> Vec<Condition> {
     let unusable = chain.unusable().map(|(name, why)| {
         let message = format!("Policy {name} cannot be used: {why}.");

@@ -14,7 +14,7 @@ use tracing_subscriber::{EnvFilter, Layer};
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "logging")]
 pub struct Options {
-    /// What to log: a level, or filters such as `info,runwarden::backends=debug` [default: $TF_LOG_OPERATOR, or info]
+    /// What to log: a level, or filters such as `info,runwarden::kinds=debug` [default: $TF_LOG_OPERATOR, or info]
     #[arg(long, env = "RUST_LOG", value_name = "FILTER")]
     log_level: Option<String>,
 
@@ -22,7 +22,7 @@ pub struct Options {
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: Format,
 
-    /// Send a trace of each pass to this OTLP/HTTP collector, such as http://collector:4318
+    /// Send a trace of each reconcile to this OTLP/HTTP collector, such as http://collector:4318
     #[arg(long, env = "OTEL_EXPORTER_OTLP_ENDPOINT", value_name = "URL")]
     otlp_endpoint: Option<String>,
 }
@@ -85,7 +85,7 @@ fn exporting_to(endpoint: &str) -> Result<SdkTracerProvider> {
         .build())
 }
 
-/// The variable of HashiCorp's operator, which speaks of the operator and not of its libraries.
+/// The variable of HashiCorp's operator. It sets the level of the operator alone, not of its libraries.
 fn inherited_level() -> &'static str {
     match std::env::var("TF_LOG_OPERATOR")
         .unwrap_or_default()

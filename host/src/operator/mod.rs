@@ -35,7 +35,7 @@ pub async fn run(options: Options) -> Result<()> {
         "starting"
     );
 
-    // A replica that waits its turn keeps the platform's policies compiled, so that it can take over at once.
+    // A standby replica keeps the platform's policies compiled, so that it can take over at once.
     let standing_by = async {
         tokio::join!(
             http::serve(listener, shared.clone()),
@@ -73,7 +73,7 @@ async fn lead(
     };
     tokio::select! {
         _ = leadership.guard(watching) => anyhow::bail!("the operator's watches ended"),
-        // Starting afresh is the one sure way to forget what a leader knew.
+        // Starting afresh is the only sure way to drop what this replica cached as leader.
         () = leadership.keep() => anyhow::bail!("lost the Lease, so this replica has stopped; restart it to stand by"),
         () = workers::run(shared, controllers, options.workers, stop) => Ok(()),
     }

@@ -1,4 +1,4 @@
-//! Holds what the operator does to the guarantees, by the world's own truth.
+//! Checks each request of the operator against the guarantees, using the true state of the world.
 //!
 //! Its verdicts share no code with the guard, and take nothing about the world from the lifecycle.
 
@@ -18,14 +18,14 @@ use crate::lifecycle::{self, Bounds, Effect, Health, Intent, Outcome, Reason, Ve
 pub struct Audit {
     /// The guarantees that were broken. Any is a bug in Runwarden, whatever the policies said.
     pub breaches: BTreeSet<&'static str>,
-    /// The first trouble of each sort that a policy caused.
+    /// The first misbehaviour of each sort that a policy showed.
     pub misbehaviour: BTreeMap<Misbehaviour, String>,
     /// The most runs that the operator has started in a row, with no success and no event between.
     pub max_attempts: u32,
     /// The steps of a policy that was removed, until a person has acknowledged that.
     pub unguarded: BTreeSet<Step>,
     attempts: u32,
-    /// Whether a policy has ever said to do without an apply that was wanted.
+    /// Whether a policy has ever skipped a wanted apply.
     skipped: bool,
     /// The nonces of the retries of runs that needed a person's approval.
     repeats: BTreeSet<String>,
@@ -34,11 +34,11 @@ pub struct Audit {
     acknowledged: BTreeSet<String>,
 }
 
-/// A request as it leaves.
+/// A request at the moment when it is sent.
 struct Request<'a> {
     object: &'a Object,
     world: &'a World,
-    /// The world as the backend last showed it. Nobody can answer for what it did not show.
+    /// The world as the executor last reported it. The operator is judged only on what it could see.
     shown: &'a World,
 }
 
@@ -113,7 +113,7 @@ impl Audit {
         )]);
     }
 
-    /// Checks what a pass concluded from an up-to-date look at the world.
+    /// Checks what a reconcile concluded from an up-to-date look at the world.
     pub fn concluded(&mut self, outcome: &Outcome, object: &Object, world: &World) {
         if outcome.condition.health == Health::Ready {
             let applied = self.is_all_applied(world);
@@ -135,7 +135,7 @@ impl Audit {
         }
     }
 
-    /// Checks a pass over a copy whose workspace or state has an owner.
+    /// Checks a reconcile of a copy whose workspace or state has an owner.
     pub fn copy_decided(&mut self, outcome: &Outcome, copy: &Object) {
         let rule = if copy.is_deleting() {
             let only_goes = matches!(outcome.effect, Some(Effect::Release { .. }));
@@ -354,8 +354,8 @@ impl Request<'_> {
                 self.object.is_deleting(),
                 "an object was let go that nobody deleted",
             ),
-            (!leaves || free, "resources were left without leave"),
-            (!leaves || says_so, "resources were left without a word"),
+            (!leaves || free, "resources were left without permission"),
+            (!leaves || says_so, "resources were left without an Event"),
         ]
     }
 

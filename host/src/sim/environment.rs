@@ -89,7 +89,7 @@ impl<'a> Environment<'a> {
     /// Lets late requests arrive and runs move on. Returns whether anything changed.
     pub fn advance(&mut self) -> bool {
         let changed = self.deliver_late_requests() | self.world.advance(self.now);
-        self.report_news();
+        self.log_transitions();
         changed
     }
 
@@ -136,7 +136,7 @@ impl<'a> Environment<'a> {
     pub fn replace_object(&mut self, object: Object) {
         self.object = object;
         self.world.inputs = self.object.inputs.digest();
-        self.world.change_hands(self.now);
+        self.world.change_owner(self.now);
         self.operator.begin_new_object(self.now);
         self.audit.unguarded.clear();
     }
@@ -157,8 +157,8 @@ impl<'a> Environment<'a> {
         changed
     }
 
-    fn report_news(&mut self) {
-        for (index, phase) in std::mem::take(&mut self.world.news) {
+    fn log_transitions(&mut self) {
+        for (index, phase) in std::mem::take(&mut self.world.transitions) {
             self.audit.run_entered(&self.world, index, phase);
             self.say(|env| {
                 let run = &env.world.runs[index];

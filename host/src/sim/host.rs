@@ -87,7 +87,7 @@ impl Host for SimulatedHost<'_, '_> {
             return Err(Error::ApiServer);
         }
         if env.operator.outage_until.is_some() {
-            let why = Condition::reconciling(Reason::BackendBusy, "The backend cannot be reached.");
+            let why = Condition::reconciling(Reason::BackendBusy, "The server cannot be reached.");
             return Ok(Observation::unknown(why));
         }
         let mut seen = match &env.operator.stale_world {
@@ -152,8 +152,8 @@ impl Host for SimulatedHost<'_, '_> {
 
         let result = send(env, effect, self.fault);
         env.say(|_| match &result {
-            Ok(()) => format!("the backend is asked to {effect}"),
-            Err(failure) => format!("the backend is asked to {effect}, but {failure}"),
+            Ok(()) => format!("the executor is asked to {effect}"),
+            Err(failure) => format!("the executor is asked to {effect}, but {failure}"),
         });
         result
     }

@@ -1,4 +1,4 @@
-//! The simulated Kubernetes object, with the inputs and neighbours that its spec names.
+//! The simulated Kubernetes object, with the inputs and dependencies that its spec names.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ pub struct Object {
 }
 
 impl Object {
-    /// What `given` leaves out is as in the SDK's unit tests, and in a case.
+    /// A field that `given` leaves out has the same default as in a case and in the SDK's test builders.
     pub fn new(given: &Given) -> Self {
         let usual = testing::given(Step::Validate);
         let mut object = usual.object.clone();
@@ -117,7 +117,7 @@ impl Object {
         }
     }
 
-    /// Adds what a backend reads from the cluster, rather than from where the state is.
+    /// Adds the facts that an executor reads from the cluster: inputs, dependencies and the drift interval.
     pub fn complete(&self, seen: &mut Observation) {
         if seen.remote != Remote::Present {
             return;

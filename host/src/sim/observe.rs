@@ -14,7 +14,7 @@ pub fn unreadable() -> Condition {
     Condition::stalled(Reason::StateUnreadable, "The state cannot be read.").with_exit()
 }
 
-/// Only a `fresh` look proves that a run is not there.
+/// Only a `fresh` observation proves that a run is not there.
 pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
     if !world.state.exists {
         return Observation::absent();
@@ -23,7 +23,7 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
         return Observation::unknown(unreadable());
     }
     let head = match world.state.kind {
-        Kind::Stack => world.at_hand(),
+        Kind::Stack => world.first_open_run(),
         _ => world.head(),
     };
     let tracked = memory.tracked.as_ref();

@@ -48,7 +48,7 @@ impl People {
             ),
             Event::Cancel => (
                 world
-                    .at_hand()
+                    .first_open_run()
                     .is_some_and(|run| run.seen.phase.is_executing() || run.hangs()),
                 "no run is executing",
             ),
@@ -66,7 +66,7 @@ impl People {
                 Some(Actor::Operator) => (false, "the operator starts a run only on `request`"),
                 Some(Actor::Backend) => (
                     world.state.kind == Kind::Workspace,
-                    "a Stack's backend starts no run",
+                    "only a Workspace has runs that start by themselves",
                 ),
                 _ => return None,
             },
@@ -112,7 +112,7 @@ impl People {
         true
     }
 
-    /// What a person would do about the object as it stands. They never get round a policy.
+    /// What a person would do about the object's current condition. They never bypass a policy.
     fn remedy(&self, env: &Environment<'_>) -> Option<Event> {
         let (reason, object, world) = (reason(env)?, &env.object, &env.world);
         let unmarked = |key, run: &Run| !object.is_annotated(key, &run.seen.id);
@@ -126,7 +126,7 @@ impl People {
             reason,
             Reason::RunFailed | Reason::DestroyNeeded | Reason::NotApplied
         );
-        Some(match (world.at_hand(), to_acknowledge(env)) {
+        Some(match (world.first_open_run(), to_acknowledge(env)) {
             _ if object.subject.crd_deleting && !object.is_annotated(ABANDON, "true") => {
                 Event::Abandon
             }
@@ -153,7 +153,7 @@ impl People {
         env.audit.person_acted();
         let (now, serial) = (env.now, self.events);
         let (object, world) = (&mut env.object, &mut env.world);
-        let run = world.at_hand().map(|run| run.seen.id.clone());
+        let run = world.first_open_run().map(|run| run.seen.id.clone());
         let run = run.unwrap_or_default();
         match event {
             Event::Wait(_) | Event::Until(_) | Event::Expect(_) => {}

@@ -7,10 +7,10 @@ use super::format::{Case, Mismatch, Scenario, Summary};
 use super::{Bindable, Entry, Pace, Simulation};
 use crate::lifecycle::{self, Decision, PolicyChain, Ruling, Vote};
 
-/// What came of a test.
+/// A test's result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Report {
-    /// What is not as expected. With none, the test has passed.
+    /// The mismatches. The test has passed if there are none.
     pub failures: Vec<Mismatch>,
     /// A case's answer.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -56,7 +56,7 @@ pub fn ask(case: &Case, policies: &mut dyn PolicyChain) -> Report {
             let vote = answer(policies, &mut input);
             let verdict = lifecycle::judge(&vote.answer, &input);
             report.failures = (case.expect.long()).compare(&vote.policy, &vote.answer, &verdict);
-            // A fault counts as `hold`, and must not pass for one.
+            // A fault counts as `hold`, and must not satisfy a case that expects `hold`.
             if let Some(why) = vote.answer.reason.as_ref().filter(|_| vote.fault) {
                 let what = format!("{} failed: {why}", vote.policy);
                 report.failures = vec![Mismatch::new("faults", "none", what)];
@@ -68,7 +68,7 @@ pub fn ask(case: &Case, policies: &mut dyn PolicyChain) -> Report {
     report
 }
 
-/// The vote that counts among these policies alone: `pass`, where `standard` would have its say.
+/// The vote that counts among these policies alone: `pass` where `standard` would answer.
 /// A fault is not hidden by another policy's refusal.
 fn answer(policies: &mut dyn PolicyChain, input: &mut Input) -> Vote {
     let Ruling { votes, chosen } = lifecycle::consult(policies, input);

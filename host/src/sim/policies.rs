@@ -11,7 +11,7 @@ const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels
 
 /// The policies of a simulation.
 pub trait Bindable: PolicyChain {
-    /// Readies them for a pass over `object`, with or without the policy under test.
+    /// Binds them for a reconcile of `object`, with or without the policy under test.
     fn bind(&mut self, object: &Object, removed: bool);
 }
 
@@ -29,7 +29,7 @@ struct Member {
     name: String,
     config: Config,
     chain: Chain,
-    /// Whether its selectors may choose the object that it was last readied for.
+    /// Whether its selectors may choose the object that it was last bound for.
     bound: bool,
 }
 

@@ -14,7 +14,7 @@ pub struct Replayed {
     pub policy: String,
     /// That answer.
     pub answer: Answer,
-    /// What the guard would make of it.
+    /// The guard's verdict on it.
     pub guard: Verdict,
     /// Whether anything but the policy's name and its reason differs from the record.
     pub changed: bool,
@@ -22,7 +22,7 @@ pub struct Replayed {
     pub fault: Option<String>,
     /// Whether the new policy was asked: it lists the step, and its selectors choose the object.
     pub asked: bool,
-    /// The new policy's answer, if it is news and another policy's counts in its place.
+    /// The new policy's answer, if it differs from before and another policy's answer wins.
     pub overruled: Option<Answer>,
     /// Whether the record holds less of the plan than the operator would show the new policy.
     pub cut: bool,
@@ -40,7 +40,7 @@ pub fn replay(decisions: &[&Decision], policy: &Policy) -> Vec<Replayed> {
     decisions.iter().map(again).collect()
 }
 
-/// Whether a policy of this name had a say in any of these decisions.
+/// Whether a policy of this name voted in any of these decisions.
 pub fn is_recorded(decisions: &[&Decision], name: &str) -> bool {
     let mut votes = decisions.iter().flat_map(|decision| &decision.votes);
     votes.any(|vote| !vote.is_fallback() && is_named(vote, name))
@@ -67,7 +67,7 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
     format!("{preface}{}", write::case(name, &input, answer))
 }
 
-/// `namesake` lends its settings wherever it was not run.
+/// Where the recorded policy did not run, its settings are taken from `namesake`.
 fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Replayed {
     let mut votes = decision.votes.clone();
     votes.retain(|vote| !vote.is_fallback());
@@ -92,7 +92,7 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
     let new = place.map(|place| &ruling.votes[place]);
     let answer = ruling.chosen.answer;
     let gist = |answer: &Answer| (answer.action, answer.after, answer.run.clone(), answer.mode);
-    // That a policy was still loading is no answer of its own to compare with.
+    // A policy that was still loading gave no answer that could be compared.
     let was_loading =
         (old.as_ref()).is_some_and(|old| !ran(old) && old.answer.action == Action::Wait);
     let changed = !was_loading && gist(&answer) != gist(&decision.answer);

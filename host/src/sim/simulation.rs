@@ -47,7 +47,7 @@ impl<'a> Simulation<'a> {
         }
     }
 
-    /// Follows the timeline, lets things settle, and returns what is not as expected.
+    /// Follows the timeline, waits for the `settle` time, and returns the mismatches.
     pub(super) fn follow(&mut self, scenario: &Scenario) -> Vec<Mismatch> {
         for (index, event) in scenario.timeline.iter().enumerate() {
             let mut failures = match (self.perform(event), event) {
@@ -72,7 +72,7 @@ impl<'a> Simulation<'a> {
     }
 
     /// Waits for what the event needs, makes it happen and lets the operator react.
-    /// The error says what never came about.
+    /// The error says what it waited for in vain.
     pub fn perform(&mut self, event: &Event) -> Result<(), &'static str> {
         self.wait_until(EVENT_TIMEOUT, |now| now.lacks(event).is_none());
         if let Some(lack) = self.lacks(event) {
@@ -91,12 +91,12 @@ impl<'a> Simulation<'a> {
         Ok(())
     }
 
-    /// Lets so much time pass.
+    /// Advances the clock by `time`.
     pub fn wait(&mut self, time: Duration) {
         self.wait_until(time, |_| false);
     }
 
-    /// Lets time pass until `done`, but no more than `limit`. Returns whether it came about.
+    /// Advances the clock until `done`, by at most `limit`. Returns whether `done` became true.
     pub fn wait_until(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) -> bool {
         let end = self.env.now + limit;
         while !done(self) {
@@ -105,7 +105,7 @@ impl<'a> Simulation<'a> {
                 self.env.operator.next_timer(),
                 self.people.next_visit,
             ];
-            // A timer that is not ahead is at the end of time, where the clock stops.
+            // A timer that is not in the future has saturated, so the clock can go no further.
             let next = timers.into_iter().flatten().min();
             let Some(next) = next.filter(|&next| self.env.now < next && next <= end) else {
                 self.env.now = end;
@@ -151,7 +151,7 @@ impl<'a> Simulation<'a> {
         self.people.notify(self.env.now);
     }
 
-    /// How things stand now.
+    /// The current state, for a scenario's `expect`.
     pub fn summary(&self) -> Summary {
         let (operator, world) = (&self.env.operator, &self.env.world);
         let status = operator.status.clone().filter(|_| !self.is_gone());

@@ -15,7 +15,7 @@ use crate::lifecycle::Verdict;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Case {
-    /// The behaviour that it shows.
+    /// The test's name.
     pub name: Name,
     /// The settings of the policy under test, in place of the file's.
     pub settings: Option<Value>,
@@ -23,7 +23,7 @@ pub struct Case {
     pub chain: Option<Vec<Either<String, Link>>>,
     /// The step that is asked.
     pub step: Word<Step>,
-    /// The facts that differ from the plainest ones under which that step is asked.
+    /// The facts that differ from that step's defaults.
     #[serde(default)]
     pub given: Facts,
     /// The action, or more of the answer. When every policy passes, the answer is `pass`.
@@ -42,23 +42,23 @@ pub struct ExpectedAnswer {
     pub reason: Option<String>,
     /// The run that it attaches.
     pub run: Option<String>,
-    /// How the run that it starts plans.
+    /// The planning mode of the run that it starts.
     pub mode: Option<Mode>,
     /// The policy whose answer counts.
     pub policy: Option<String>,
-    /// What the guard makes of it.
+    /// The guard's verdict on it.
     pub guard: Option<Guard>,
 }
 
-/// What the guard makes of an answer.
+/// The guard's verdict on an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Guard {
-    /// It stands.
+    /// The answer is carried out.
     Allowed,
-    /// It stands, but must wait.
+    /// The answer is carried out later.
     Deferred,
-    /// It breaks a guarantee.
+    /// The answer would break a guarantee.
     Refused,
 }
 

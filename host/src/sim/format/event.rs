@@ -18,11 +18,11 @@ use crate::lifecycle::Reason;
 #[serde(remote = "Self", rename_all = "kebab-case")]
 #[schemars(rename = "Event")]
 pub enum Event {
-    /// So much time passes.
+    /// This much time passes.
     Wait(Duration),
-    /// Time passes until this is so.
+    /// Time passes until this is true.
     Until(Condition),
-    /// Things must stand so now.
+    /// This must be true now.
     Expect(Box<Expect>),
 
     /// A person deletes the object.
@@ -59,13 +59,13 @@ pub enum Event {
     /// It can be read again.
     StateReadable,
 
-    /// A person starts a run in the backend.
+    /// A person starts a run directly: in HCP, or by creating a Run.
     Start(Either<Word<Operation>, NewRun>),
-    /// A person confirms the waiting plan in the backend. No policy is asked.
+    /// A person confirms the waiting plan directly, without the operator. No policy is asked.
     Confirm,
-    /// A person discards the waiting plan in the backend.
+    /// A person discards the waiting plan directly.
     Discard,
-    /// A person cancels the executing run in the backend.
+    /// A person cancels the executing run directly.
     Cancel,
     /// Someone else locks the state.
     Lock(Holder),
@@ -73,16 +73,16 @@ pub enum Event {
     Unlock,
     /// A person changes the state without a run, so that it holds this many resources.
     Resources(u64),
-    /// The infrastructure is changed behind the state's back.
+    /// The infrastructure drifts from the state.
     Drift,
     /// From now on every run succeeds, and a person does what the object's status asks for.
     Help,
 
     /// The operator restarts.
     Restart,
-    /// The backend cannot be reached for so long. The timeline carries on meanwhile.
+    /// The service that executes runs cannot be reached for this long. The timeline carries on meanwhile.
     Outage(Duration),
-    /// This befalls the operator's next request to the backend.
+    /// The operator's next request suffers this fault.
     Fault(Fault),
 }
 
@@ -127,7 +127,7 @@ pub struct NewRun {
     /// The addresses that it is limited to.
     #[serde(default)]
     pub targets: Vec<String>,
-    /// Whether the backend applies it unreviewed. By default, on a Workspace with applyMethod auto.
+    /// Whether it is applied without a review. By default, on a Workspace with applyMethod auto.
     pub auto_apply: Option<bool>,
     /// By default, `person`. A Workspace's `backend` starts runs too, as on a push.
     pub started_by: Option<Word<Actor>>,
@@ -149,9 +149,9 @@ pub enum RunType {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Holder {
-    /// A person, of whom nobody can tell whether they are still at work.
+    /// A person. The operator cannot tell whether they are still working.
     User,
-    /// Someone else's pod. No backend can tell it from a person.
+    /// Someone else's pod. The operator cannot tell it from a person.
     Pod,
     /// An earlier Pod of the Stack's own, which is known to be alive.
     #[serde(rename = "own-pod")]
@@ -176,13 +176,13 @@ pub enum Fault {
     LateRequest,
     /// The same, but a run is created 90s later, which is after the request's deadline.
     OverdueRequest,
-    /// The backend answers that it is busy.
+    /// The service replies that it is busy.
     Busy,
-    /// The backend refuses.
+    /// The service refuses the request.
     Refused,
-    /// The next pass reads the object as it was before the request.
+    /// The next reconcile reads the object as it was before the request.
     StaleObject,
-    /// For 15s, the backend shows things as they were before the request.
+    /// For 15s, the service reports things as they were before the request.
     StaleBackend,
     /// The request is served, and the API server fails to store the result.
     LostResult,
@@ -230,7 +230,7 @@ impl Serialize for Event {
     }
 }
 
-/// Left to itself, the YAML reader would take the event after a bare `- change` for its value.
+/// With the derived implementation, the YAML reader would take the event after a bare `- change` for its value.
 impl<'de> Deserialize<'de> for Event {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct OneEvent;

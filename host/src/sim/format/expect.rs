@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Either, RunSummary, Span, StateFate, Status, Summary, Word};
 use crate::lifecycle::Reason;
 
-/// How things must stand. What is left out is not checked.
+/// What must be true. What is left out is not checked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Expect {
@@ -30,13 +30,13 @@ pub struct Expect {
     pub state: Option<StateFate>,
     /// How many resources the state holds, or held when it was deleted.
     pub resources: Option<u64>,
-    /// Whether a lock is on it that is not a run's.
+    /// Whether anything other than a run has locked the state.
     pub locked: Option<bool>,
     /// The status of the object's copy.
     pub copy: Option<Status>,
 }
 
-/// A run as the backend has it. What is left out is not checked.
+/// A run, as its executor records it. What is left out is not checked.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ExpectedRun {
@@ -52,7 +52,7 @@ pub struct ExpectedRun {
     pub trigger: Option<Word<Trigger>>,
     /// Whether it stops after planning.
     pub plan_only: Option<bool>,
-    /// How a policy had it plan.
+    /// The planning mode that a policy chose.
     pub mode: Option<Mode>,
     /// The class of its error.
     pub error: Option<Word<ErrorClass>>,
@@ -67,11 +67,11 @@ pub struct ExpectedRun {
 /// One thing that is not as expected.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Mismatch {
-    /// Which.
+    /// The key that differs.
     pub what: String,
-    /// As the test has it.
+    /// The expected value.
     pub expected: String,
-    /// As it is.
+    /// The actual value.
     pub actual: String,
 }
 
@@ -83,7 +83,7 @@ pub(super) struct Comparison {
 }
 
 impl Expect {
-    /// How things differ from this.
+    /// The ways in which `actual` differs from this.
     pub fn compare(&self, actual: &Summary) -> Vec<Mismatch> {
         let mut found = Comparison::default();
         let (count, runs) = match &self.runs {

@@ -51,11 +51,11 @@ static INPUT: LazyLock<Schema> = LazyLock::new(|| {
     schema
 });
 
-/// The facts that differ from the plainest ones under which a step is asked.
+/// The facts that differ from the step's defaults.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Facts(pub Map<String, Value>);
 
-/// A step with its facts and, if need be, settings, in one document. It is read as a case is.
+/// The input of `policy eval`: a step, its facts and optional settings, in the format of a case.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Question(pub Input);
 
@@ -113,7 +113,7 @@ impl Facts {
         Ok(input)
     }
 
-    /// Takes from an error's text what the operator would, and the case does not state.
+    /// Derives from an error's text, as the operator would, the facts that the case leaves out.
     fn read_errors(&self, input: &mut Input) {
         let stated = (self.0.get("runs")).and_then(|runs| runs.pointer("/tracked/error"));
         if let Some(error) = stated.filter(|error| error.get("class").is_none())

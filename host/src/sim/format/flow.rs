@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-/// An event as it follows the dash.
+/// An event as an item of a timeline, without the leading dash.
 pub(super) fn item(event: &impl Serialize) -> String {
     match json!(event) {
         Value::Object(event) => (event.iter())
@@ -41,7 +41,7 @@ fn is_plain(text: &str) -> bool {
 pub(super) fn pruned(value: &impl Serialize) -> Value {
     let mut value = json!(value);
     if let Value::Object(entries) = &mut value {
-        // For these, an empty list says something.
+        // For these keys, an empty list differs from an absent one.
         let matters = |key: &str| ["plan", "runs"].contains(&key);
         entries.retain(|key, value| !is_blank(value) || matters(key) && !value.is_null());
         let lists = entries.values_mut().filter_map(Value::as_array_mut);

@@ -42,7 +42,7 @@ pub struct TestFile {
     pub settings: Option<Value>,
     /// Every policy that is bound, in the order that breaks ties. `self` is the one under test.
     pub chain: Option<Vec<Either<String, Link>>>,
-    /// Not read: a place for YAML anchors.
+    /// Ignored. Use it to define YAML anchors.
     pub shared: Value,
     /// Tests of one answer.
     pub cases: Vec<Case>,

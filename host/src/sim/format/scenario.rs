@@ -25,13 +25,13 @@ const MAX_RESOURCES: u64 = 100_000;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
-    /// The behaviour that it shows.
+    /// The test's name.
     pub name: Name,
     /// The settings of the policy under test, in place of the file's.
     pub settings: Option<Value>,
     /// The policies that are bound, in place of the file's.
     pub chain: Option<Vec<Either<String, Link>>>,
-    /// How things stand at first.
+    /// The object and its state at the start.
     #[serde(default)]
     pub given: Given,
     /// How runs turn out, in the order that they are created, by anyone. Later ones succeed.
@@ -42,10 +42,10 @@ pub struct Scenario {
     pub timeline: Vec<Event>,
     /// How long the clock runs on after the last event. By default, 24h.
     pub settle: Option<Duration>,
-    /// How things stand then.
+    /// What must be true at the end.
     #[serde(default)]
     pub expect: Expect,
-    /// What would otherwise fail the scenario by itself.
+    /// Misbehaviour of a policy that does not fail this scenario. By default, any fails it.
     #[serde(default)]
     pub allow: Vec<Misbehaviour>,
 }
@@ -98,7 +98,7 @@ pub struct Outcome {
     pub hang: Option<Stage>,
     /// Its process is killed at this stage. While applying, that leaves the state suspect.
     pub kill: Option<Stage>,
-    /// It disappears from the backend at this stage.
+    /// It disappears from HCP or the cluster at this stage.
     pub vanish: Option<Stage>,
     /// What its plan changes. By default an apply creates what is missing, or updates one resource.
     pub plan: Option<Vec<PlannedChange>>,
@@ -108,7 +108,7 @@ pub struct Outcome {
     pub take: Option<Duration>,
     /// How long a Stack's approved plan waits for a Job. By default, not at all.
     pub queue: Option<Duration>,
-    /// How many runs turn out so: a number, or `always`. By default, one.
+    /// How many runs have this outcome: a number, or `always`. By default, one.
     pub times: Option<Times>,
 }
 
@@ -154,13 +154,13 @@ pub struct PlannedChange {
 /// How many runs an outcome is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Times {
-    /// So many.
+    /// This many.
     Count(u32),
     /// All that are left.
     Always,
 }
 
-/// Something that a sound policy never causes.
+/// Something that a correct policy never causes.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]

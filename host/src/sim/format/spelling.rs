@@ -20,7 +20,7 @@ pub struct Span {
     to: Option<Duration>,
 }
 
-/// A time in UTC, or with the offset in which a change window's author thinks.
+/// A time in UTC, or with a UTC offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Moment(pub Timestamp);
 
@@ -109,7 +109,7 @@ impl<'de> Deserialize<'de> for Moment {
     }
 }
 
-/// By hand, because an untagged enum would hide which key is wrong, and where.
+/// Written by hand, because an untagged enum would not say which key is wrong or on which line.
 impl<'de, S: Deserialize<'de>, L: Deserialize<'de>> Deserialize<'de> for Either<S, L> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Forms<S, L>(PhantomData<(S, L)>);

@@ -50,7 +50,7 @@ pub struct RunSummary {
 pub enum Status {
     /// Nothing is left to do.
     Ready,
-    /// Something is under way, or waits as it should.
+    /// Something is in progress, or is waiting normally.
     Reconciling,
     /// Nothing will happen until someone acts.
     Stalled,
@@ -64,7 +64,7 @@ pub enum Status {
 pub enum StateFate {
     /// It is still there.
     Kept,
-    /// It is not.
+    /// It has been deleted.
     Deleted,
 }
 

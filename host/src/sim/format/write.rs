@@ -24,7 +24,7 @@ pub fn scenario(scenario: &Scenario) -> String {
     text
 }
 
-/// A test file with the case that `input`, settings included, is answered so.
+/// A test file with one case, which expects `answer` for `input` and its settings.
 pub fn case(name: &str, input: &Input, answer: &Answer) -> String {
     let mut text = heading("cases", name, Some(&input.settings));
     entry(&mut text, 4, "step", &json!(input.step));

@@ -22,7 +22,7 @@ pub struct Situation {
     pub error: Option<ErrorClass>,
 }
 
-/// Passes questions on, and notes the situations in which a policy answered.
+/// Wraps policies, and records the situations in which a policy answered.
 pub struct Coverage<A> {
     /// The policies.
     pub policies: A,
@@ -47,7 +47,7 @@ fn is_about_the_head(step: Step) -> bool {
 }
 
 impl Situation {
-    /// All that there are at a step.
+    /// Every possible situation at a step.
     pub fn all_at(step: Step) -> Vec<Self> {
         let at = |started_by, operation, error| Self {
             step,

@@ -12,7 +12,7 @@ use crate::sim::format::{
 
 /// 2027-01-01T00:00:00Z. Lifecycles begin at any hour of that year.
 const NEW_YEAR: u64 = 1_798_761_600;
-/// Most fall inside a run, whose plan takes 10s and whose apply takes 30s.
+/// Waits in seconds. Most end during a run, whose plan takes 10s and whose apply takes 30s.
 const WAITS: [u64; 10] = [1, 5, 10, 11, 20, 42, 60, 120, 600, 7200];
 
 /// The source of one lifecycle's choices.
@@ -48,7 +48,7 @@ impl Generator {
         }
     }
 
-    /// A life, a deletion and, at last, help. Some of the events will not be possible.
+    /// Random events, a deletion, more random events, and then `help`. Some of the events will not be possible.
     pub fn timeline(&mut self, long: Duration) -> Vec<Event> {
         let mut events = Vec::new();
         if self.one_in(2) {

@@ -1,9 +1,9 @@
 //! The search: random lifecycles, each from a seed, until a policy gets one wrong.
 
-mod aim;
 mod coverage;
 mod generate;
 mod shrink;
+mod targeted;
 
 use std::fmt;
 
@@ -25,7 +25,7 @@ pub struct Search {
     pub given: Given,
     /// How long a deletion may take once nothing goes wrong and a person helps.
     pub patience: Duration,
-    /// How many runs in a row are not yet endless.
+    /// More runs in a row than this count as endless.
     pub max_attempts: u32,
 }
 
@@ -34,7 +34,7 @@ pub struct Search {
 pub struct Finding {
     /// What is wrong.
     pub flaw: Flaw,
-    /// A test that fails for as long as it is.
+    /// A test that fails until the flaw is fixed.
     pub scenario: Scenario,
     /// How that test fails.
     pub report: Report,
@@ -49,9 +49,9 @@ pub enum Flaw {
     Fault,
     /// The guard refused an answer.
     Refusal,
-    /// Run followed run.
+    /// Runs followed each other without end.
     EndlessRuns,
-    /// The object never went.
+    /// A deletion never finished.
     StuckDeletion,
 }
 
@@ -77,13 +77,13 @@ impl Search {
         self.as_test(Flaw::StuckDeletion, scenario).check()
     }
 
-    /// Tries the lifecycle with this number. Every other one is aimed, as are the first of the rest.
+    /// Tries the lifecycle with this number. Odd numbers target one failure each, and so do the first even ones. See `targeted`.
     pub fn try_lifecycle(&self, number: u32, policies: &mut dyn Bindable) -> Option<Finding> {
         let mut generator = Generator::new(self.seed, number);
         let mut scenario = match number % 2 {
-            0 => aim::lasting(&mut generator, &self.given, self.patience, number / 2)
+            0 => targeted::lasting(&mut generator, &self.given, self.patience, number / 2)
                 .unwrap_or_else(|| generator.opening(&self.given)),
-            _ => aim::opening(&mut generator, &self.given, self.seed, number / 2),
+            _ => targeted::opening(&mut generator, &self.given, self.seed, number / 2),
         };
         let aimed = std::mem::take(&mut scenario.timeline);
         let (given, outcomes) = (&scenario.given, &scenario.outcomes);
@@ -98,7 +98,7 @@ impl Search {
         }
         let flaw = self.conclude(&mut simulation, &scenario)?;
 
-        // A hurried operator can sleep through the one hour in which a policy would have said yes.
+        // At the hurried pace the clock can skip the one hour in which a policy would approve, so check at the exact pace.
         let mut shows =
             |scenario: &Scenario, pace| self.flaw(scenario, policies, pace) == Some(flaw);
         shows(&scenario, Pace::Exact).then_some(())?;
@@ -146,7 +146,7 @@ impl Search {
         possible.then_some(simulation)
     }
 
-    /// As [`Simulation::perform`], but it waits no longer than there is something to find.
+    /// As [`Simulation::perform`], but it stops waiting once the object is gone or a flaw is found.
     fn perform(&self, simulation: &mut Simulation, event: &Event) -> bool {
         if let Event::Wait(time) = event {
             simulation.wait_until(*time, |now| self.is_over(now));
@@ -195,7 +195,7 @@ impl Search {
         scenario
     }
 
-    /// Help is needless where `standard` does without it, and the policies fail all the same.
+    /// Drops the final `help` if `standard` passes without it and the policies still fail.
     fn without_needless_help(&self, scenario: Scenario, policies: &mut dyn Bindable) -> Scenario {
         let mut less = scenario.clone();
         let needless = less.timeline.pop() == Some(Event::Help)
@@ -206,7 +206,7 @@ impl Search {
 }
 
 impl Flaw {
-    /// A fixed word for it, fit for a file's name.
+    /// A stable name for it, usable in a file name.
     pub fn name(self) -> &'static str {
         match self {
             Self::Breach => "broken-guarantee",

@@ -1,8 +1,8 @@
-//! Makes a failing scenario as short as it can be and still fail.
+//! Makes a failing scenario as short as possible while it still fails.
 
 use crate::sim::format::{Given, Outcome, Scenario};
 
-/// Takes away one thing after another, for as long as the scenario still `fails`.
+/// Removes one event, outcome or setting at a time, as long as the scenario still `fails`.
 pub fn shrink(mut scenario: Scenario, mut fails: impl FnMut(&Scenario) -> bool) -> Scenario {
     while let Some(less) = smaller(&scenario).into_iter().find(&mut fails) {
         scenario = less;

@@ -13,13 +13,13 @@ use self::state::State;
 use super::format::{Outcome, Times};
 use crate::lifecycle::{Effect, Failure, Intent, ObservedRun};
 
-/// From a backend accepting an approval, discard or cancellation to carrying it out.
+/// How long the executor takes to carry out an approval, discard or cancellation.
 const ACTION_LAG: Duration = seconds(1);
 
 #[derive(Clone, Debug)]
 pub struct World {
     pub state: State,
-    /// The digest of the object's inputs, with which a Stack's backend compares a run's.
+    /// The digest of the object's inputs, to tell whether a Stack's run is stale.
     pub inputs: String,
     /// Every run there has been, oldest first.
     pub runs: Vec<Run>,
@@ -28,7 +28,7 @@ pub struct World {
     /// Requests that were accepted, with when they are carried out.
     pub accepted: Vec<(Timestamp, Effect)>,
     /// Each phase that a run has entered since this was last drained.
-    pub news: Vec<(usize, Phase)>,
+    pub transitions: Vec<(usize, Phase)>,
     /// Every run before this one has ended.
     first_open: usize,
 }
@@ -41,7 +41,7 @@ impl World {
             runs: Vec::new(),
             outcomes: outcomes.iter().cloned().collect(),
             accepted: Vec::new(),
-            news: Vec::new(),
+            transitions: Vec::new(),
             first_open: 0,
         }
     }
@@ -52,13 +52,13 @@ impl World {
         open.filter(|run| self.state.exists && !run.seen.phase.has_ended())
     }
 
-    /// The run whose turn it is. A plan-only run needs no turn.
+    /// The run at the head of the queue. Plan-only runs do not queue.
     pub fn head(&self) -> Option<&Run> {
         self.open().find(|run| !run.seen.plan_only)
     }
 
     /// The run that a person would act on: the head, or else a plan-only one.
-    pub fn at_hand(&self) -> Option<&Run> {
+    pub fn first_open_run(&self) -> Option<&Run> {
         self.head().or_else(|| self.open().next())
     }
 
@@ -73,7 +73,7 @@ impl World {
         runs.chain(accepted).chain(self.state.processed_at).min()
     }
 
-    /// Lets all that is due happen. Returns whether anything did.
+    /// Carries out everything that is due. Returns whether anything changed.
     pub fn advance(&mut self, now: Timestamp) -> bool {
         let mut changed = self.state.processed_at.take_if(|at| *at <= now).is_some();
         while let Some(due) = self.accepted.iter().position(|(at, _)| *at <= now) {
@@ -151,7 +151,7 @@ impl World {
         }
         let index = self.runs.len();
         self.runs.push(Run::new(index, seen, outcome, now));
-        self.news.push((index, Phase::Queued));
+        self.transitions.push((index, Phase::Queued));
         &mut self.runs[index]
     }
 
@@ -168,8 +168,8 @@ impl World {
         (self.head()).is_some_and(|run| run.seen.phase == Phase::Applying)
     }
 
-    /// An object with no status takes the place of the last one. A Stack's Runs go with it.
-    pub fn change_hands(&mut self, now: Timestamp) {
+    /// Hands the world to a new object that has no status. A Stack's Runs are deleted with the old one.
+    pub fn change_owner(&mut self, now: Timestamp) {
         self.runs.iter_mut().for_each(|run| run.disowned = true);
         if self.state.kind == Kind::Stack {
             let open: Vec<_> = self.open().map(|run| run.index).collect();
@@ -192,7 +192,7 @@ impl World {
 
     fn enter(&mut self, index: usize, phase: Phase, now: Timestamp) {
         self.runs[index].enter(phase, &mut self.state, now);
-        self.news.push((index, phase));
+        self.transitions.push((index, phase));
         let first_open = self.open().next().map(|run| run.index);
         self.first_open = first_open.unwrap_or(self.runs.len());
     }

@@ -17,7 +17,7 @@ const RESOURCE_TYPE: &str = "terraform_data";
 pub struct Run {
     /// Its place in [`super::World::runs`].
     pub index: usize,
-    /// The whole truth about it. A backend shows less.
+    /// Everything about the run. The executor reports only part of it.
     pub seen: ObservedRun,
     pub mode: Option<Mode>,
     /// Whether its plan has been approved.
@@ -61,7 +61,7 @@ impl Run {
         self.seen.phase == Phase::AwaitingConfirmation
     }
 
-    /// Whether the operator started it for this object, and knows so.
+    /// Whether the operator started it for this object and still has a record of that.
     pub fn is_ours(&self) -> bool {
         self.seen.started_by == Actor::Operator && !self.overdue && !self.disowned
     }

@@ -1,4 +1,4 @@
-//! Lifecycles that are aimed at one failure each. Chance alone would leave most of them untried.
+//! Lifecycles that target one failure each. Random ones alone would miss most failures.
 
 use runwarden_sdk::time::{Duration, seconds};
 use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Kind, Operation};
@@ -8,8 +8,8 @@ use crate::sim::format::{
     Either, Event, Given, Holder, NewRun, Outcome, RunType, Scenario, Stage, Times, Word,
 };
 
-/// The opening with this number of those in which every run fails with one class, for a long time.
-/// They show a retry without end. `None` once there has been one for each class and operation.
+/// The nth scenario in which every run fails with one error class for a long time, which exposes an
+/// endless retry. `None` once there has been one for each class and operation.
 pub fn lasting(
     generator: &mut Generator,
     fixed: &Given,
@@ -36,7 +36,7 @@ pub fn lasting(
     })
 }
 
-/// What makes the operator start such a run.
+/// The event that makes the operator start such a run.
 fn ask_for(operation: Operation) -> Event {
     match operation {
         Operation::Destroy => Event::Delete,
@@ -45,7 +45,7 @@ fn ask_for(operation: Operation) -> Event {
     }
 }
 
-/// The opening of the lifecycle with this number: a run fails, and every step is asked about it.
+/// The start of the nth lifecycle: a run fails, and every step is asked about it.
 /// The failures are taken in turn, and each round varies the run.
 pub fn opening(generator: &mut Generator, fixed: &Given, seed: u64, number: u32) -> Scenario {
     let mut failures: Vec<_> = coverage::failures().collect();
@@ -103,7 +103,7 @@ pub fn opening(generator: &mut Generator, fixed: &Given, seed: u64, number: u32)
     let steps = if during == Stage::Planning { 1 } else { 3 };
     events.extend(through_apply.into_iter().take(steps));
 
-    // What makes another run the tracked one comes last. During deletion, that is a request.
+    // The event that makes another run the tracked one comes last. During deletion, that is a request.
     let (request, start) = (
         Event::Request(RunType::Plan),
         Event::Start(Either::Short(Word(Operation::Apply))),
