@@ -33,42 +33,41 @@ pub async fn run(job: &str, pod: &Claim, folder: &Path) -> Result<bool> {
     };
     let report = report.context("the Pod was stopped before its work began")?;
 
-    let (mut outcome, bundle, log) =
-        match report.read::<JobInput>(&store::input_name(job), None).await {
-            Ok(order) => {
-                let console = console(&order);
-                let interrupted = console.clone();
-                tokio::spawn(async move {
-                    terminate.recv().await;
-                    interrupted.say("Stopping: the engine is saving its state.");
-                    interrupted.interrupt();
-                });
-                let (outcome, bundle) = work::carry_out(order, folder, &report, &console).await;
-                (outcome, bundle, console.tail())
-            }
-            Err(error) => {
-                let text = format!("The Job's order cannot be read: {error}.");
-                let outcome = Outcome {
-                    error: Some(errors::describe(&text, &Redactor::default())),
-                    ..Outcome::default()
-                };
-                (outcome, Bundle::default(), text)
-            }
-        };
-    let unsaved = outcome.state_unsaved;
-    let handed_in = report.hand_in(&mut outcome, bundle, &log).await;
+    let input = report.read(&store::input_name(job), None).await;
+    let (mut outcome, bundle, log) = match input {
+        Ok(input) => {
+            let console = console(&input);
+            let interrupted = console.clone();
+            tokio::spawn(async move {
+                terminate.recv().await;
+                interrupted.log("Stopping: the engine is saving its state.");
+                interrupted.interrupt();
+            });
+            let (outcome, bundle) = work::run(&input, folder, &report, &console).await;
+            (outcome, bundle, console.tail())
+        }
+        Err(error) => {
+            let text = format!("The Job's input cannot be read: {error}.");
+            let outcome = Outcome {
+                error: Some(errors::describe(&text, &Redactor::default())),
+                ..Outcome::default()
+            };
+            (outcome, Bundle::default(), text)
+        }
+    };
+    let submitted = report.submit(&mut outcome, bundle, &log).await;
     ensure!(
-        handed_in.is_ok() || !unsaved,
+        submitted.is_ok() || !outcome.state_unsaved,
         "the state could be neither saved nor rescued"
     );
-    handed_in.map(|()| outcome.error.is_none())
+    submitted.map(|()| outcome.error.is_none())
 }
 
 /// The Stack's environment reaches the engine alone, so it cannot point the runner at another cluster.
-fn console(order: &JobInput) -> Console {
+fn console(input: &JobInput) -> Console {
     let added =
-        (order.env.iter()).map(|(name, value)| (OsString::from(name), OsString::from(value)));
+        (input.env.iter()).map(|(name, value)| (OsString::from(name), OsString::from(value)));
     let console = Console::new(std::env::vars_os().chain(added), std::io::stdout());
-    console.hide(&order.secrets);
+    console.hide(&input.secrets);
     console
 }

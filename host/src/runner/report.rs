@@ -1,8 +1,10 @@
 //! A Pod's side of its Job's report: claiming the work, and handing the result in.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
+use backon::{ExponentialBuilder, Retryable};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::PostParams;
@@ -15,22 +17,20 @@ use crate::cluster::status_code;
 use crate::lifecycle::{Redactor, digest, errors};
 
 /// How long the API server, or the operator when it must make more parts, is waited for.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const RETRY_PERIOD: Duration = Duration::from_secs(15 * 60);
 /// A new Role takes a moment to reach every API server.
-const PATIENCE_WITH_RBAC: Duration = Duration::from_secs(20);
+const RBAC_RETRY_PERIOD: Duration = Duration::from_secs(20);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(100))
+    .with_max_delay(Duration::from_secs(5))
+    .without_max_times();
 /// How much of the plan's text is kept where `kubectl` can read it.
-const PLAIN_PLAN: usize = 200 << 10;
+const MAX_PLAN_TEXT: usize = 200 << 10;
 
 /// The report of a Job whose work this process has claimed.
 pub struct Report {
     api: Api<Secret>,
     name: String,
-}
-
-/// Spaces out the tries of one request.
-struct Tries {
-    began: Instant,
-    pause: Duration,
 }
 
 impl Report {
@@ -40,14 +40,14 @@ impl Report {
             api,
             name: job.to_owned(),
         };
-        let mut tried = false;
+        let tried = AtomicBool::new(false);
         let claim = |secret: &mut Secret| {
             // A claim of ours is there when the reply to our own write was lost.
-            let ours = |other: &Claim| tried && other == pod;
+            let is_retry = tried.swap(true, Ordering::Relaxed);
+            let ours = |other: &Claim| is_retry && other == pod;
             if let Some(other) = store::get(secret, CLAIM).filter(|other| !ours(other)) {
                 bail!("the Pod {} has claimed it already", other.name);
             }
-            tried = true;
             store::set(secret, CLAIM, pod);
             Ok(())
         };
@@ -62,13 +62,13 @@ impl Report {
         name: &str,
         digest: Option<&str>,
     ) -> Result<T, store::Error> {
-        let mut tries = Tries::new();
-        loop {
-            match store::read(&self.api, name, digest).await {
-                Err(store::Error::Request(_, cause)) if tries.again(&cause, false).await => {}
-                result => return result,
-            }
-        }
+        let began = Instant::now();
+        let is_transient = |error: &store::Error| match error {
+            store::Error::Request(_, cause) => began.elapsed() < retry_period(cause, false),
+            _ => false,
+        };
+        let read = || store::read(&self.api, name, digest);
+        read.retry(BACKOFF).when(is_transient).await
     }
 
     /// Records that the infrastructure may change from now on.
@@ -78,12 +78,7 @@ impl Report {
     }
 
     /// Stores the result, and closes the report.
-    pub async fn hand_in(
-        &self,
-        outcome: &mut Outcome,
-        mut bundle: Bundle,
-        log: &str,
-    ) -> Result<()> {
+    pub async fn submit(&self, outcome: &mut Outcome, mut bundle: Bundle, log: &str) -> Result<()> {
         let packed = store::pack(&bundle).or_else(|error| {
             let text = format!("The result cannot be stored: {error}. Split the Stack.");
             outcome.error = Some(errors::describe(&text, &Redactor::default()));
@@ -105,7 +100,7 @@ impl Report {
                     store::set(secret, OUTCOME, outcome);
                     store::set_bytes(secret, LOG, log);
                     if let Some(text) = &bundle.text {
-                        store::set_bytes(secret, PLAN, beginning(text));
+                        store::set_bytes(secret, PLAN, truncated(text));
                     }
                 }
             };
@@ -123,62 +118,42 @@ impl Report {
     }
 
     /// Reads, changes and writes one part, from the start if someone else writes in between.
-    async fn update(
-        &self,
-        part: usize,
-        mut change: impl FnMut(&mut Secret) -> Result<()>,
-    ) -> Result<()> {
-        let name = store::part_name(&self.name, part);
-        let mut tries = Tries::new();
-        loop {
-            let written = match self.api.get(&name).await {
-                Ok(mut secret) => {
-                    change(&mut secret)?;
-                    self.api
-                        .replace(&name, &PostParams::default(), &secret)
-                        .await
-                }
-                failed => failed,
-            };
-            match written {
-                Ok(_) => return Ok(()),
-                Err(error) if tries.again(&error, part > 0).await => {}
-                Err(error) if status_code(&error) == Some(422) => {
-                    bail!("the operator has closed the Secret {name}")
-                }
-                Err(error) => return Err(anyhow!("cannot write the Secret {name}: {error}")),
+    async fn update(&self, part: usize, change: impl Fn(&mut Secret) -> Result<()>) -> Result<()> {
+        let (name, params) = (store::part_name(&self.name, part), PostParams::default());
+        // The outer error is the API server's. The inner one is from `change`, and is never retried.
+        let attempt = || async {
+            let mut secret = self.api.get(&name).await?;
+            let changed = change(&mut secret);
+            if changed.is_ok() {
+                self.api.replace(&name, &params, &secret).await?;
             }
-        }
-    }
-}
-
-impl Tries {
-    fn new() -> Self {
-        Self {
-            began: Instant::now(),
-            pause: Duration::from_millis(100),
-        }
-    }
-
-    /// Pauses and says yes, if the error may pass. `awaited` is for a Secret that is yet to be made.
-    async fn again(&mut self, error: &kube::Error, awaited: bool) -> bool {
-        let patience = match status_code(error) {
-            None | Some(409 | 429 | 500..) => PATIENCE,
-            Some(404) if awaited => PATIENCE,
-            Some(403) => PATIENCE_WITH_RBAC,
-            Some(_) => Duration::ZERO,
+            Ok(changed)
         };
-        let again = self.began.elapsed() < patience;
-        if again {
-            tokio::time::sleep(self.pause).await;
-            self.pause = (self.pause * 2).min(Duration::from_secs(5));
+        let began = Instant::now();
+        let is_transient = |error: &kube::Error| began.elapsed() < retry_period(error, part > 0);
+        match attempt.retry(BACKOFF).when(is_transient).await {
+            Ok(changed) => changed,
+            Err(error) if status_code(&error) == Some(422) => {
+                bail!("the operator has closed the Secret {name}")
+            }
+            Err(error) => bail!("cannot write the Secret {name}: {error}"),
         }
-        again
     }
 }
 
-fn beginning(text: &str) -> String {
-    match text.floor_char_boundary(PLAIN_PLAN) {
+/// How long to keep retrying after this error. `awaited` is for a Secret that the operator has yet
+/// to create.
+fn retry_period(error: &kube::Error, awaited: bool) -> Duration {
+    match status_code(error) {
+        None | Some(409 | 429 | 500..) => RETRY_PERIOD,
+        Some(404) if awaited => RETRY_PERIOD,
+        Some(403) => RBAC_RETRY_PERIOD,
+        Some(_) => Duration::ZERO,
+    }
+}
+
+fn truncated(text: &str) -> String {
+    match text.floor_char_boundary(MAX_PLAN_TEXT) {
         end if end == text.len() => text.to_owned(),
         end => format!(
             "{}\n[cut here: `runwarden plan` shows all of it]\n",

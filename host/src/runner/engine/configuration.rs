@@ -5,12 +5,12 @@
 use runwarden_sdk::Engine;
 
 /// The endings that both engines read, each with the one that OpenTofu reads in its place.
-const ENDINGS: [(&str, &str); 2] = [(".tf", ".tofu"), (".tf.json", ".tofu.json")];
+const EXTENSIONS: [(&str, &str); 2] = [(".tf", ".tofu"), (".tf.json", ".tofu.json")];
 
 /// The files that the engine reads.
 pub fn read_by(engine: Engine, names: &[String]) -> impl Iterator<Item = &str> {
     visible(names).filter(move |name| {
-        ENDINGS.iter().any(|(common, own)| match engine {
+        EXTENSIONS.iter().any(|(common, own)| match engine {
             Engine::OpenTofu => name.ends_with(own) || lacks_twin(names, name, common, own),
             _ => name.ends_with(common),
         })
@@ -19,15 +19,12 @@ pub fn read_by(engine: Engine, names: &[String]) -> impl Iterator<Item = &str> {
 
 /// Says why a folder with these files cannot be planned as a whole module.
 pub fn check(engine: Engine, folder: &str, names: &[String]) -> Result<(), String> {
-    let for_opentofu = visible(names).find(|name| {
-        ENDINGS
-            .iter()
-            .any(|(common, own)| lacks_twin(names, name, own, common))
-    });
-    match for_opentofu {
+    let only_for_opentofu =
+        |name: &&str| (EXTENSIONS.iter()).any(|(common, own)| lacks_twin(names, name, own, common));
+    match visible(names).find(only_for_opentofu) {
         Some(name) if engine == Engine::Terraform => Err(format!(
             "Terraform does not read {name} in {}, and would destroy what it declares: \
-             give the file the ending .tf, or set engine to opentofu",
+             rename the file to end in .tf, or set engine to opentofu",
             place(folder)
         )),
         _ if read_by(engine, names).next().is_none() => Err(nothing_in(folder)),
@@ -60,11 +57,7 @@ fn visible(names: &[String]) -> impl Iterator<Item = &str> {
 /// Whether the name has one ending, and no file has the same name with the other.
 fn lacks_twin(names: &[String], name: &str, ending: &str, other: &str) -> bool {
     let stem = name.strip_suffix(ending);
-    stem.is_some_and(|stem| {
-        !names
-            .iter()
-            .any(|twin| twin.strip_suffix(other) == Some(stem))
-    })
+    stem.is_some_and(|stem| !names.contains(&format!("{stem}{other}")))
 }
 
 #[cfg(test)]

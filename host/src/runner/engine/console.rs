@@ -24,10 +24,11 @@ struct Shared {
     env: BTreeMap<OsString, OsString>,
     interrupt: CancellationToken,
     log: Mutex<Log>,
+    sink: Mutex<Box<dyn Write + Send>>,
 }
 
+#[derive(Default)]
 struct Log {
-    sink: Box<dyn Write + Send>,
     secrets: Redactor,
     /// Those of the secrets that came from Secrets. An engine marks far more, such as all the
     /// members of one sensitive object, and an output or an address may well repeat those.
@@ -64,19 +65,12 @@ impl Console {
         env: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
         sink: impl Write + Send + 'static,
     ) -> Self {
-        let env = env.into_iter();
+        let to_os = |(name, value)| (Into::into(name), Into::into(value));
         Self(Arc::new(Shared {
-            env: env
-                .map(|(name, value)| (name.into(), value.into()))
-                .collect(),
+            env: env.into_iter().map(to_os).collect(),
             interrupt: CancellationToken::new(),
-            log: Mutex::new(Log {
-                sink: Box::new(sink),
-                secrets: Redactor::default(),
-                guarded: Redactor::default(),
-                tail: Lines::default(),
-                held: Lines::default(),
-            }),
+            log: Mutex::default(),
+            sink: Mutex::new(Box::new(sink)),
         }))
     }
 
@@ -92,19 +86,19 @@ impl Console {
 
     /// Keeps these values out of the log, plan texts and errors from now on.
     pub fn hide(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.log().secrets.extend(secrets);
+        self.lock().secrets.extend(secrets);
     }
 
     /// Like [`Console::hide`], and also keeps them out of addresses and of outputs that are not sensitive.
     pub fn guard(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
-        let (secrets, mut log) = (Vec::from_iter(secrets), self.log());
+        let (secrets, mut log) = (Vec::from_iter(secrets), self.lock());
         log.secrets.extend(&secrets);
         log.guarded.extend(&secrets);
     }
 
     /// Uses the values that [`Console::guard`] was given.
     pub fn guarded<T>(&self, work: impl FnOnce(&Redactor) -> T) -> T {
-        work(&self.log().guarded)
+        work(&self.lock().guarded)
     }
 
     /// Asks the running child to stop, with one signal however often this is called, and starts
@@ -119,12 +113,12 @@ impl Console {
     }
 
     /// Adds text to the log, unless it is empty.
-    pub fn say(&self, text: &str) {
+    pub fn log(&self, text: &str) {
         let text = self.redact(text);
-        let mut log = self.log();
+        let mut log = self.lock();
         for line in text.lines() {
             // A closed log must not stop an apply.
-            let _ = writeln!(log.sink, "{line}");
+            let _ = writeln!(self.0.sink.lock(), "{line}");
             log.tail.push(last(line, TAIL - 1), TAIL);
         }
     }
@@ -132,20 +126,20 @@ impl Console {
     /// Keeps text for [`Console::release`]. An apply can print a secret that it has just made, and
     /// only the state tells afterwards that it is one.
     pub fn hold(&self, text: &str) {
-        let mut log = self.log();
+        let mut log = self.lock();
         text.lines().for_each(|line| log.held.push(line, HELD));
     }
 
     /// Adds what was held back to the log.
     pub fn release(&self) {
-        let text = std::mem::take(&mut self.log().held).text();
-        self.say(&text);
+        let text = std::mem::take(&mut self.lock().held).text();
+        self.log(&text);
     }
 
     /// The last 32 KiB of the log and of what is held back, without any secret that is known by now.
     pub fn tail(&self) -> String {
         let text = {
-            let mut log = self.log();
+            let mut log = self.lock();
             log.tail.text() + "\n" + &log.held.text()
         };
         last(self.redact(&text).trim_matches('\n'), TAIL).to_owned()
@@ -153,12 +147,12 @@ impl Console {
 
     /// The text without known secrets or terminal escapes.
     pub fn redact(&self, text: &str) -> String {
-        self.log().secrets.redact(text)
+        self.lock().secrets.redact(text)
     }
 
     /// The error with this text, redacted and classed.
     pub fn error(&self, text: &str) -> Error {
-        errors::describe(text, &self.log().secrets).into()
+        errors::describe(text, &self.lock().secrets).into()
     }
 
     pub(super) fn env(&self) -> &BTreeMap<OsString, OsString> {
@@ -169,12 +163,12 @@ impl Console {
         self.0.interrupt.cancelled().await;
     }
 
-    fn log(&self) -> MutexGuard<'_, Log> {
+    fn lock(&self) -> MutexGuard<'_, Log> {
         self.0.log.lock()
     }
 }
 
 /// The last `bytes` bytes of a text, or a little less.
-pub(super) fn last(text: &str, bytes: usize) -> &str {
+fn last(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }

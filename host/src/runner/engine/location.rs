@@ -25,18 +25,11 @@ impl Location {
                 let within = |(mount, claim): (&PathBuf, &PathBuf)| {
                     Some(claim.join(path.strip_prefix(mount).ok()?))
                 };
-                let path = volumes
-                    .iter()
-                    .rev()
-                    .find_map(within)
-                    .unwrap_or(path.clone());
-                let path = Path::new(namespace).join(path);
+                let on_claim = volumes.iter().rev().find_map(within);
+                let path = Path::new(namespace).join(on_claim.as_ref().unwrap_or(path));
                 Vec::from_iter(path.iter().map(|part| part.to_string_lossy().into_owned()))
             }
-            Self::Remote(parts) => parts
-                .iter()
-                .map(|part| canonical(part, namespace))
-                .collect(),
+            Self::Remote(parts) => parts.iter().map(|it| canonical(it, namespace)).collect(),
         };
         digest(parts)[..24].to_owned()
     }

@@ -1,12 +1,14 @@
 //! A saved plan: named pieces in one gzipped tar archive.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind::InvalidData;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use serde::de::DeserializeOwned;
 use tar::EntryType;
 
 use super::Error;
@@ -15,7 +17,7 @@ use crate::size::Size;
 
 const MAX_OPENED: Size = Size::mib(512);
 /// The mode of a piece that has none of its own.
-const PLAIN: u32 = 0o644;
+const DEFAULT_MODE: u32 = 0o644;
 
 #[derive(Default)]
 pub struct PlanFiles(BTreeMap<PathBuf, Entry>);
@@ -31,7 +33,7 @@ impl PlanFiles {
     }
 
     pub fn insert(&mut self, name: impl Into<PathBuf>, content: Vec<u8>) {
-        self.insert_entry(name.into(), Entry::File(content.into(), PLAIN));
+        self.insert_entry(name.into(), Entry::File(content.into(), DEFAULT_MODE));
     }
 
     pub fn insert_entry(&mut self, name: PathBuf, entry: Entry) {
@@ -45,33 +47,38 @@ impl PlanFiles {
         }
     }
 
+    /// Parses the file `name`, if the plan has it.
+    pub fn json<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, Error> {
+        let parsed = self.get(name).map(serde_json::from_slice).transpose();
+        parsed.map_err(Error::unreadable("the saved plan"))
+    }
+
     /// The pieces in a folder, by their paths from it.
     pub fn under(&self, folder: &str) -> impl Iterator<Item = (&Path, &Entry)> {
-        let pieces = self.0.iter();
-        pieces.filter_map(move |(name, entry)| Some((name.strip_prefix(folder).ok()?, entry)))
+        let entries = self.0.iter();
+        entries.filter_map(move |(name, entry)| Some((name.strip_prefix(folder).ok()?, entry)))
     }
 
     fn read(sealed: &[u8]) -> io::Result<Self> {
         let mut files = Self::default();
         let mut archive = tar::Archive::new(GzDecoder::new(sealed).take(MAX_OPENED.bytes() as u64));
-        for piece in archive.entries()? {
-            let mut piece = piece?;
-            let target = piece.link_name()?.unwrap_or_default().into_owned();
-            let entry = match piece.header().entry_type() {
+        for member in archive.entries()? {
+            let mut member = member?;
+            let target = member.link_name()?.unwrap_or_default().into_owned();
+            let entry = match member.header().entry_type() {
                 EntryType::Directory => Entry::Folder,
                 EntryType::Symlink => Entry::Link(target),
-                EntryType::Link => files
-                    .0
-                    .get(&target)
-                    .cloned()
-                    .ok_or(io::ErrorKind::InvalidData)?,
+                EntryType::Link => files.0.get(&target).ok_or(InvalidData)?.clone(),
                 _ => {
                     let mut content = Vec::new();
-                    piece.read_to_end(&mut content)?;
-                    Entry::File(content.into(), piece.header().mode().unwrap_or(PLAIN))
+                    member.read_to_end(&mut content)?;
+                    Entry::File(
+                        content.into(),
+                        member.header().mode().unwrap_or(DEFAULT_MODE),
+                    )
                 }
             };
-            files.insert_entry(piece.path()?.into_owned(), entry);
+            files.insert_entry(member.path()?.into_owned(), entry);
         }
         // The checksum comes after the last entry.
         io::copy(&mut archive.into_inner(), &mut io::sink())?;
@@ -89,15 +96,14 @@ impl PlanFiles {
                 Entry::Folder => (EntryType::Directory, name),
                 Entry::Link(target) => (EntryType::Symlink, target),
                 Entry::File(content, mode) => {
-                    match *firsts.entry((content, mode)).or_insert(name) {
-                        first if first != name => (EntryType::Link, first),
-                        _ => {
-                            header.set_size(content.len() as u64);
-                            header.set_mode(*mode);
-                            archive.append_data(&mut header, name, &content[..])?;
-                            continue;
-                        }
+                    let first = *firsts.entry((content, mode)).or_insert(name);
+                    if first == name {
+                        header.set_size(content.len() as u64);
+                        header.set_mode(*mode);
+                        archive.append_data(&mut header, name, &content[..])?;
+                        continue;
                     }
+                    (EntryType::Link, first)
                 }
             };
             header.set_entry_type(kind);

@@ -5,25 +5,16 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
 
 use runwarden_sdk::ErrorClass;
 use rustix::fs::{Access, access};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 
+use super::pipes::{MAX_CAPTURED, alongside, capture, lines, transcribe};
 use super::{Console, Error};
-use crate::lifecycle::errors;
 use crate::runner::folder;
-use crate::size::Size;
-
-const MAX_CAPTURED: Size = Size::mib(512);
-const MAX_LINE: Size = Size::mib(1);
-const MAX_TRANSCRIPT: Size = Size::kib(64);
-
-/// A process that the child left behind may keep its pipes open for ever.
-const DRAIN: Duration = Duration::from_secs(5);
 
 /// A program, with the folder and environment that all its calls share.
 #[derive(Clone)]
@@ -41,8 +32,8 @@ pub struct Call<'a> {
     input: Vec<u8>,
     stdout: Stdout<'a>,
     logs_errors: bool,
-    /// Whether what it prints is held back from the log.
-    holds: bool,
+    /// [`Console::log`] or [`Console::hold`].
+    log: fn(&Console, &str),
     env: Vec<(&'static str, &'static str)>,
     survives_interrupt: bool,
 }
@@ -59,7 +50,6 @@ pub struct Finished {
     pub status: ExitStatus,
     /// Its standard output, if that was captured.
     pub captured: Vec<u8>,
-
     /// The end of its standard error. Redacted.
     pub stderr: String,
     interrupted: bool,
@@ -94,11 +84,8 @@ impl Program {
 
     /// A folder that it can write to.
     pub fn home(&self) -> PathBuf {
-        self.env
-            .get(OsStr::new("HOME"))
-            .cloned()
-            .unwrap_or_default()
-            .into()
+        let home = self.env.get(OsStr::new("HOME"));
+        home.map(PathBuf::from).unwrap_or_default()
     }
 
     pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
@@ -106,7 +93,7 @@ impl Program {
     }
 
     /// Sets a variable, unless the user has.
-    pub fn default_to(&mut self, name: &str, value: impl Into<OsString>) {
+    pub fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
         self.env.entry(name.into()).or_insert_with(|| value.into());
     }
 
@@ -121,7 +108,7 @@ impl Program {
             args: args.iter().map(OsString::from).collect(),
             input: Vec::new(),
             stdout: Stdout::Logged,
-            holds: false,
+            log: Console::log,
             logs_errors: true,
             env: Vec::new(),
             survives_interrupt: false,
@@ -148,12 +135,12 @@ impl<'a> Call<'a> {
 
     /// Gives what it would log to [`Console::hold`].
     pub fn holding(mut self) -> Self {
-        self.holds = true;
+        self.log = Console::hold;
         self
     }
 
     /// Sets a variable for this call alone.
-    pub fn with(mut self, name: &'static str, value: &'static str) -> Self {
+    pub fn env(mut self, name: &'static str, value: &'static str) -> Self {
         self.env.push((name, value));
         self
     }
@@ -187,11 +174,11 @@ impl<'a> Call<'a> {
     }
 
     /// Runs it to its end, whatever its exit code.
-    pub async fn finish(mut self) -> Result<Finished, Error> {
+    pub async fn finish(self) -> Result<Finished, Error> {
         let Program { name, console, .. } = self.program;
         if console.is_interrupted() && !self.survives_interrupt {
             let text = format!("interrupted before {name} started");
-            return Err(errors::of_class(ErrorClass::Interrupted, Some(text)).into());
+            return Err(Error::new(ErrorClass::Interrupted, text));
         }
         let mut child = self.spawn().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::misconfigured(format!(
@@ -202,15 +189,7 @@ impl<'a> Call<'a> {
         let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut captured, mut stderr) = (Vec::new(), String::new());
 
-        let (input, stdout) = (
-            &self.input,
-            std::mem::replace(&mut self.stdout, Stdout::Logged),
-        );
-        let log = if self.holds {
-            Console::hold
-        } else {
-            Console::say
-        };
+        let (input, log, stdout) = (&self.input, self.log, self.stdout);
         let write = async {
             // A program may exit without reading its input.
             stdin?.write_all(input).await.ok()
@@ -301,55 +280,10 @@ impl Finished {
     }
 }
 
-/// Drives `pipes` until `process` has ended, and then for at most [`DRAIN`].
-async fn alongside<T>(process: impl Future<Output = T>, pipes: impl Future) -> T {
-    tokio::pin!(process, pipes);
-    let ended = tokio::select! {
-        ended = &mut process => ended,
-        _ = &mut pipes => return process.await,
-    };
-    let _ = tokio::time::timeout(DRAIN, pipes).await;
-    ended
-}
-
-async fn capture(pipe: impl AsyncRead + Unpin, captured: &mut Vec<u8>) -> Option<()> {
-    let mut bounded = pipe.take(MAX_CAPTURED.bytes() as u64 + 1);
-    bounded.read_to_end(captured).await.ok().map(drop)
-}
-
-async fn lines(pipe: impl AsyncRead + Unpin, mut read: impl FnMut(&str)) -> Option<()> {
-    let mut pipe = BufReader::new(pipe);
-    let mut overlong = false;
-    loop {
-        let mut line = Vec::new();
-        let mut bounded = (&mut pipe).take(MAX_LINE.bytes() as u64);
-        if bounded.read_until(b'\n', &mut line).await.ok()? == 0 {
-            return Some(());
-        }
-        // No piece of an overlong line is shown: a secret that spans two would not be recognised.
-        let cut = line.len() == MAX_LINE.bytes() && !line.ends_with(b"\n");
-        match (std::mem::replace(&mut overlong, cut), cut) {
-            (true, _) => {}
-            (false, true) => read(&format!("[a line of more than {MAX_LINE}]")),
-            (false, false) => read(String::from_utf8_lossy(&line).trim_end()),
-        }
-    }
-}
-
-/// Adds a line, and drops whole earlier ones to make room.
-fn transcribe(line: &str, transcript: &mut String) {
-    if transcript.len() > 2 * MAX_TRANSCRIPT.bytes() {
-        let surplus = transcript.ceil_char_boundary(transcript.len() - MAX_TRANSCRIPT.bytes());
-        let end = transcript[surplus..]
-            .find('\n')
-            .map_or(transcript.len(), |at| surplus + at + 1);
-        transcript.drain(..end);
-    }
-    transcript.extend([line, "\n"]);
-}
-
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
 
     fn shell(scratch: &Path) -> (Program, Console) {

@@ -89,19 +89,22 @@ pub enum Backend {
 
 impl Setup {
     /// Whether a path, absolute or from `directory`, is in a folder that outlives the process.
-    pub(super) fn outlives(&self, path: &Path) -> bool {
+    pub(super) fn is_durable(&self, path: &Path) -> bool {
         let path = self.directory.join(path);
         let climbs = path.components().any(|part| part == Component::ParentDir);
         !climbs && self.durable.iter().any(|folder| path.starts_with(folder))
+    }
+
+    /// The sensitive variables, both as planned and as they are now.
+    pub(super) fn sensitive_variables(&self) -> impl Iterator<Item = &Variable> {
+        (self.variables.iter().chain(&self.current)).filter(|it| it.sensitive)
     }
 
     /// The values that no output or address may show: the sensitive variables', each string within
     /// those that are expressions, and the credentials in the environment.
     pub(super) fn guarded(&self) -> Vec<String> {
         let mut secrets = Vec::from_iter(self.secrets.iter().flat_map(|value| credentials(value)));
-        for variable in
-            (self.variables.iter().chain(&self.current)).filter(|variable| variable.sensitive)
-        {
+        for variable in self.sensitive_variables() {
             secrets.extend(credentials(&variable.value));
             if variable.hcl {
                 secrets.extend(quoted(&variable.value).into_iter().map(|(_, text)| text));

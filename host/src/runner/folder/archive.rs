@@ -44,17 +44,11 @@ pub fn unpack(packed: &[u8], destination: &Path) -> Result<(), Error> {
         let entry = entry.map_err(&damaged)?;
         let path = entry.path().map_err(&damaged)?.into_owned();
         let executable = is_executable(entry.header().mode().map_err(&damaged)?);
-        match (
-            entry.header().entry_type(),
-            entry.link_name().map_err(&damaged)?,
-        ) {
+        let target = entry.link_name().map_err(&damaged)?;
+        match (entry.header().entry_type(), target) {
             (EntryType::Symlink, Some(target)) => tree.link(&path, &target)?,
             (EntryType::Regular, _) => tree.file(&path, entry.size(), mode(executable), entry)?,
-            _ => {
-                return Err(damaged(io::Error::other(
-                    "it holds more than files and links",
-                )));
-            }
+            _ => return Err(damaged(io::Error::other("an entry is not a file or link"))),
         }
     }
     // The checksum comes after the last entry.

@@ -60,10 +60,8 @@ impl Entry {
         Ok(if metadata.is_symlink() {
             Some(Self::Link(path.read_link().map_err(cannot("read", path))?))
         } else if metadata.is_file() {
-            Some(Self::File(
-                read(path)?.into(),
-                metadata.permissions().mode() & 0o777,
-            ))
+            let mode = metadata.permissions().mode() & 0o777;
+            Some(Self::File(read(path)?.into(), mode))
         } else {
             metadata.is_dir().then_some(Self::Folder)
         })
@@ -84,9 +82,7 @@ pub(super) fn restore<'a>(
             Entry::Link(target) => tree.link(path, target)?,
             Entry::Folder => {
                 tree.make_room(path, 0)?;
-                tree.root
-                    .create_dir_all(path)
-                    .map_err(cannot("create", path))?;
+                tree.folder(path)?;
             }
         }
     }
@@ -123,11 +119,18 @@ pub fn write(
     Ok(())
 }
 
+/// Writes one file into a folder, as [`write()`] does.
+pub(super) fn write_file(
+    folder: &Path,
+    name: &str,
+    content: impl AsRef<[u8]>,
+) -> Result<(), Error> {
+    write(folder, [(name, content)])
+}
+
 /// The path of a sub-folder of a source; the source itself for an empty name.
 pub fn directory(source: &Path, folder: &str) -> Result<PathBuf, Error> {
-    let root =
-        Dir::open_ambient_dir(source, ambient_authority()).map_err(cannot("open", source))?;
-    let inside = root.canonicalize(Path::new(".").join(folder.trim_start_matches('/')));
+    let inside = open(source)?.canonicalize(Path::new(".").join(folder.trim_start_matches('/')));
     let path = inside.map(|inside| source.join(inside).components().collect::<PathBuf>());
     path.ok()
         .filter(|path| path.is_dir())
@@ -157,12 +160,10 @@ pub(super) fn walk(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, Error> {
         for entry in entries {
             let entry = entry.map_err(cannot("list", &full))?;
             let path = folder.join(entry.file_name());
-            match entry.metadata().map_err(cannot("read", &path))? {
-                _ if entry.file_name() == ".git" => {}
-                metadata => {
-                    folders.extend(metadata.is_dir().then(|| path.clone()));
-                    found.push((path, metadata));
-                }
+            let metadata = entry.metadata().map_err(cannot("read", &path))?;
+            if entry.file_name() != ".git" {
+                folders.extend(metadata.is_dir().then(|| path.clone()));
+                found.push((path, metadata));
             }
         }
     }
@@ -200,10 +201,8 @@ struct Tree {
 impl Tree {
     fn create(path: &Path) -> Result<Self, Error> {
         create(path)?;
-        let root =
-            Dir::open_ambient_dir(path, ambient_authority()).map_err(cannot("open", path))?;
         Ok(Self {
-            root,
+            root: open(path)?,
             budget: Budget::default(),
         })
     }
@@ -234,6 +233,11 @@ impl Tree {
             .map_err(cannot("write", path))
     }
 
+    fn folder(&self, path: &Path) -> Result<(), Error> {
+        (self.root.create_dir_all(path)).map_err(cannot("create", path))
+    }
+
+    /// Checks the path and the limits, creates the parent folders and removes any file at the path.
     fn make_room(&mut self, path: &Path, size: u64) -> Result<(), Error> {
         let stays = |part| matches!(part, Component::Normal(_) | Component::CurDir);
         if path.file_name().is_none() || !path.components().all(stays) {
@@ -241,14 +245,16 @@ impl Tree {
         }
         self.budget.spend(size)?;
         if let Some(parent) = path.parent() {
-            self.root
-                .create_dir_all(parent)
-                .map_err(cannot("create", parent))?;
+            self.folder(parent)?;
         }
         // If something is there and stays, creating the file says so.
         let _ = self.root.remove_file(path);
         Ok(())
     }
+}
+
+fn open(folder: &Path) -> Result<Dir, Error> {
+    Dir::open_ambient_dir(folder, ambient_authority()).map_err(cannot("open", folder))
 }
 
 fn mode(executable: bool) -> u32 {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reqwest::{Client, Response, StatusCode};
 
-use super::{Reference, Repository, find};
+use super::repository::{Reference, Repository, find_commit};
 use crate::size::Size;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -53,10 +53,9 @@ pub async fn resolve(
         request = request.basic_auth(username, Some(token));
     }
     let listing = read(request.send().await.map_err(unavailable)?).await?;
-    let lines = packets(&listing).ok_or_else(|| {
-        ResolveError::Unavailable("the answer is not that of a git server".into())
-    })?;
-    find(lines.into_iter(), &name).ok_or_else(|| ResolveError::Missing(reference.clone()))
+    let lines = packets(&listing)
+        .ok_or_else(|| ResolveError::Unavailable("the response is not from a git server".into()))?;
+    find_commit(lines.into_iter(), &name).ok_or_else(|| ResolveError::Missing(reference.clone()))
 }
 
 async fn read(mut response: Response) -> Result<Vec<u8>, ResolveError> {
@@ -66,9 +65,8 @@ async fn read(mut response: Response) -> Result<Vec<u8>, ResolveError> {
             return Err(ResolveError::Refused(status));
         }
         status => {
-            return Err(ResolveError::Unavailable(format!(
-                "the server answered {status}"
-            )));
+            let why = format!("the server answered {status}");
+            return Err(ResolveError::Unavailable(why));
         }
     }
     let mut body = Vec::new();

@@ -53,7 +53,7 @@ pub enum Reference {
 }
 
 impl Repository {
-    /// Whether [`resolve`] can ask it.
+    /// Whether [`super::resolve`] can ask it.
     pub fn is_http(&self) -> bool {
         self.http_url().is_some()
     }
@@ -90,10 +90,8 @@ impl Repository {
         let Auth::Token { username, token } = &self.auth else {
             return None;
         };
-        Some((
-            username.as_deref().map_or("x-access-token", str::trim),
-            token.trim(),
-        ))
+        let username = username.as_deref().map_or("x-access-token", str::trim);
+        Some((username, token.trim()))
     }
 }
 
@@ -128,11 +126,27 @@ impl fmt::Display for Reference {
     }
 }
 
+/// The commit of a name, from lines of an id and a name. An annotated tag has two such lines.
+pub(super) fn find_commit<'a>(lines: impl Iterator<Item = &'a str>, name: &str) -> Option<String> {
+    let peeled = peeled(name);
+    let pairs = lines.filter_map(|line| line.trim_end().split_once([' ', '\t']));
+    let matches =
+        pairs.filter(|&(id, listed)| (listed == name || listed == peeled) && is_commit(id));
+    matches
+        .max_by_key(|(_, listed)| listed.len())
+        .map(|(id, _)| id.to_owned())
+}
+
+/// The name under which a server lists the commit that an annotated tag points to.
+pub(super) fn peeled(name: &str) -> String {
+    format!("{name}^{{}}")
+}
+
 fn qualified(prefix: &str, name: &str) -> String {
     format!("{prefix}{}", name.strip_prefix(prefix).unwrap_or(name))
 }
 
-pub(super) fn is_commit(id: &str) -> bool {
+fn is_commit(id: &str) -> bool {
     id.len() == 40 && id.bytes().all(|digit| digit.is_ascii_hexdigit())
 }
 

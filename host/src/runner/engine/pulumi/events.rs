@@ -6,7 +6,7 @@ use runwarden_sdk::{Change, ChangeAction};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{is_infrastructure, type_of};
+use super::urn::{is_infrastructure, type_of};
 use crate::runner::engine::Error;
 
 /// What a preview found.
@@ -15,7 +15,7 @@ pub struct Preview {
     /// One for each piece of infrastructure that changes.
     pub changes: Vec<Change>,
     /// Whether any step changes anything, if only a provider or a component.
-    pub acts: bool,
+    pub has_changes: bool,
     /// Whether a refresh found a resource other than the state has it.
     pub drifted: bool,
 }
@@ -25,14 +25,11 @@ pub fn preview(log: &[u8]) -> Result<Preview, Error> {
     let mut changes = BTreeMap::<String, Change>::new();
     let mut complete = false;
     for event in events(log) {
-        let event = event.map_err(|error| Error::unreadable("the preview's events", &error))?;
+        let event = event.map_err(Error::unreadable("the preview's events"))?;
         if let Some(summary) = event.summary_event {
             complete = true;
-            preview.drifted = summary
-                .resource_changes
-                .iter()
-                .flatten()
-                .any(|(op, _)| op != "same");
+            let counts = summary.resource_changes.unwrap_or_default();
+            preview.drifted = counts.keys().any(|op| op != "same");
         }
         let Some(step) = event.resource_pre_event.map(|event| event.metadata) else {
             continue;
@@ -40,24 +37,18 @@ pub fn preview(log: &[u8]) -> Result<Preview, Error> {
         let Some(action) = step.action() else {
             continue;
         };
-        preview.acts = true;
-        if step
-            .old
-            .iter()
-            .chain(&step.new)
-            .any(|resource| is_infrastructure(&step.r#type, resource.custom))
-        {
+        preview.has_changes = true;
+        let custom = step.old.iter().chain(&step.new).any(|it| it.custom);
+        if is_infrastructure(&step.r#type, custom) {
             let change = changes
                 .entry(step.urn.clone())
                 .or_insert_with(|| Change::new(action, &step.urn, &step.r#type));
-            change.action = graver(change.action, action);
+            change.action = more_severe(change.action, action);
             change.attributes = change.attributes.take().or(step.paths());
         }
     }
     if !complete {
-        return Err(Error::internal(
-            "the preview's events end before its summary",
-        ));
+        return Err(Error::internal("the preview's event log has no summary"));
     }
     preview.changes = changes.into_values().collect();
     Ok(preview)
@@ -65,16 +56,10 @@ pub fn preview(log: &[u8]) -> Result<Preview, Error> {
 
 /// Whether a saved plan changes a stack's outputs. The events cannot tell, as they mask secrets.
 pub fn changes_outputs(plan: &[u8]) -> Result<bool, Error> {
-    let plan: SavedPlan =
-        serde_json::from_slice(plan).map_err(|error| Error::unreadable("the plan", &error))?;
-    let mut stacks = plan
-        .resource_plans
-        .iter()
-        .filter(|(urn, _)| type_of(urn) == "pulumi:pulumi:Stack");
-    Ok(stacks.any(|(_, plan)| {
-        plan.goal
-            .as_ref()
-            .is_some_and(|goal| !goal.output_diff.is_empty())
+    let plan: SavedPlan = serde_json::from_slice(plan).map_err(Error::unreadable("the plan"))?;
+    Ok(plan.resource_plans.into_iter().any(|(urn, plan)| {
+        type_of(&urn) == "pulumi:pulumi:Stack"
+            && plan.goal.is_some_and(|goal| !goal.output_diff.is_empty())
     }))
 }
 
@@ -84,11 +69,11 @@ pub fn errors(log: &[u8]) -> String {
         .map_while(Result::ok)
         .filter_map(|event| event.diagnostic_event);
     let mut shown =
-        Vec::from_iter(diagnostics.filter(|said| matches!(&*said.severity, "error" | "info#err")));
-    shown.sort_by_key(|said| said.severity != "error");
-    let lines = shown.iter().map(|said| match &said.urn {
-        Some(urn) => format!("{urn}: {}\n", said.message.trim()),
-        None => format!("{}\n", said.message.trim()),
+        Vec::from_iter(diagnostics.filter(|it| matches!(&*it.severity, "error" | "info#err")));
+    shown.sort_by_key(|it| it.severity != "error");
+    let lines = shown.iter().map(|it| match &it.urn {
+        Some(urn) => format!("{urn}: {}\n", it.message.trim()),
+        None => format!("{}\n", it.message.trim()),
     });
     lines.collect()
 }
@@ -98,7 +83,7 @@ fn events(log: &[u8]) -> impl Iterator<Item = serde_json::Result<Event>> {
 }
 
 /// A replacement takes several steps, of which one deletes.
-fn graver(a: ChangeAction, b: ChangeAction) -> ChangeAction {
+fn more_severe(a: ChangeAction, b: ChangeAction) -> ChangeAction {
     let known = [ChangeAction::Unknown, ChangeAction::Replace];
     known
         .into_iter()

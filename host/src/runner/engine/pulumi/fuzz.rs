@@ -39,7 +39,10 @@ fn damaged_events_are_refused_or_hide_no_deletion() {
         for event in whole.map_while(Result::ok) {
             let step = &event["resourcePreEvent"]["metadata"];
             if step["op"] == "delete" && step["old"]["custom"] == true {
-                assert!(preview.acts && preview.changes.iter().any(|it| step["urn"] == it.address));
+                assert!(
+                    preview.has_changes
+                        && preview.changes.iter().any(|it| step["urn"] == it.address)
+                );
             }
         }
         true

@@ -3,54 +3,45 @@
 use runwarden_sdk::ErrorClass;
 use serde_json::json;
 
-use super::Pulumi;
+use super::cli::Cli;
+use super::project::Project;
 use crate::cluster;
 use crate::lifecycle::errors;
-use crate::runner::engine::{Error, HeldLock};
+use crate::runner::engine::{Error, HeldLock, Setup};
 use crate::runner::folder;
 
-impl Pulumi {
-    /// The locks on a self-managed stack that exists.
-    ///
-    /// A preview takes none. Creating the stack again does, and then fails without a change.
-    pub(super) async fn locks(&self) -> Result<Vec<HeldLock>, Error> {
-        if self.project.is_cloud() {
-            return Ok(Vec::new());
-        }
-        // A project of its own, so that neither the stack's settings nor its key are involved.
-        let folder = self.file("probe");
-        let project = json!({"name": self.project.name, "runtime": "yaml"});
-        folder::write(&folder, [("Pulumi.yaml", project.to_string())])?;
-        let call = self.call(&["stack", "init", "--secrets-provider=passphrase", "--cwd"]);
-        let finished = call
-            .args([folder])
-            .with("PULUMI_CONFIG_PASSPHRASE", "")
-            .quiet()
-            .finish()
-            .await?;
-        match parse(&finished.stderr) {
-            locks if locks.is_empty() && !finished.stderr.contains("already exists") => {
-                Err(finished.error(&finished.stderr))
-            }
-            locks => Ok(locks),
-        }
+/// The locks on an existing stack in a self-managed backend.
+///
+/// A preview takes no lock, so it cannot tell. `stack init` does take one, and then fails without
+/// changing anything because the stack exists.
+pub async fn held(cli: &Cli, project: &Project, setup: &Setup) -> Result<Vec<HeldLock>, Error> {
+    if project.is_cloud() {
+        return Ok(Vec::new());
     }
+    // A separate project keeps the stack's settings and key out of this call.
+    let folder = setup.scratch.join("probe");
+    let probe = json!({"name": project.name, "runtime": "yaml"});
+    folder::write_file(&folder, "Pulumi.yaml", probe.to_string())?;
+    let call = cli.call(&["stack", "init", "--secrets-provider=passphrase", "--cwd"]);
+    let call = call.args([folder]).env("PULUMI_CONFIG_PASSPHRASE", "");
+    let finished = call.quiet().finish().await?;
+    let locks = parse(&finished.stderr);
+    if locks.is_empty() && !finished.stderr.contains("already exists") {
+        return Err(finished.error(&finished.stderr));
+    }
+    Ok(locks)
 }
 
-/// Fails if there are any.
+/// Fails with a `locked` error if there is any lock.
 pub fn refuse(locks: Vec<HeldLock>) -> Result<(), Error> {
     if locks.is_empty() {
         return Ok(());
     }
-    let each = locks
-        .iter()
-        .map(|lock| format!("{} (lock {})", lock.holder, lock.id));
-    let text = format!("the stack is locked by {}", Vec::from_iter(each).join(", "));
-    let fact = errors::of_class(ErrorClass::Locked, Some(errors::printable(&text, 2000)));
-    Err(Error {
-        locks,
-        ..fact.into()
-    })
+    let describe = |lock: &HeldLock| format!("{} (lock {})", lock.holder, lock.id);
+    let holders = Vec::from_iter(locks.iter().map(describe)).join(", ");
+    let text = errors::printable(&format!("the stack is locked by {holders}"), 2000);
+    let error = Error::new(ErrorClass::Locked, text);
+    Err(Error { locks, ..error })
 }
 
 /// The locks that an error names.

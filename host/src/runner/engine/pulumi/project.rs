@@ -10,6 +10,8 @@ use crate::runner::engine::{Backend, Console, Error, Location, Setup};
 use crate::runner::folder;
 
 const FILES: [&str; 3] = ["Pulumi.yaml", "Pulumi.yml", "Pulumi.json"];
+/// The keys that hold a YAML program, or point to one.
+const PROGRAM_KEYS: [&str; 4] = ["main", "resources", "outputs", "variables"];
 const CLOUD: &str = "https://api.pulumi.com";
 
 pub struct Project {
@@ -23,18 +25,16 @@ pub struct Project {
 
 impl Project {
     pub fn read(setup: &Setup, console: &Console) -> Result<Self, Error> {
-        let file = FILES
-            .into_iter()
-            .find(|name| setup.directory.join(name).is_file());
+        let exists = |name: &&str| setup.directory.join(name).is_file();
+        let file = FILES.into_iter().find(exists);
         let file = file.ok_or_else(|| {
             Error::misconfigured("the source has no Pulumi.yaml: check source.path")
         })?;
         let project: Value = yaml::one(file, folder::read(&setup.directory.join(file))?)
             .map_err(|error| Error::misconfigured(console.redact(&error.to_string())))?;
         let name = project["name"].as_str();
-        let runtime = project["runtime"]
-            .get("name")
-            .unwrap_or(&project["runtime"]);
+        let runtime = &project["runtime"];
+        let is_yaml = runtime.get("name").unwrap_or(runtime) == "yaml";
 
         let url = match &setup.backend {
             Backend::Pulumi(url) => Some(url.as_str()),
@@ -44,27 +44,20 @@ impl Project {
                 .or(console.var("PULUMI_ACCESS_TOKEN").and(Some(CLOUD))),
             _ => None,
         };
-        let url = url
-            .map(str::trim)
-            .filter(|url| !url.is_empty())
-            .ok_or_else(|| {
-                Error::misconfigured("nothing says where Pulumi's state is: set backend.url")
-            })?;
+        let url = url.map(str::trim).filter(|url| !url.is_empty());
+        let url =
+            url.ok_or_else(|| Error::misconfigured("Pulumi has no backend: set backend.url"))?;
         console.hide(Url::parse(url).iter().filter_map(Url::password));
+        let name = name.ok_or_else(|| Error::misconfigured(format!("{file} has no name")))?;
+        let has = |key: &str| !project[key].is_null();
         Ok(Self {
-            name: name
-                .ok_or_else(|| Error::misconfigured(format!("{file} has no name")))?
-                .into(),
-            has_dependencies: runtime != "yaml" || !project["packages"].is_null(),
-            has_program: runtime != "yaml"
-                || ["main", "resources", "outputs", "variables"]
-                    .iter()
-                    .any(|key| !project[key].is_null())
-                || !project["runtime"]["options"].is_null()
-                || ["Main.yaml", "Main.json"]
-                    .iter()
-                    .any(|name| setup.directory.join(name).is_file()),
-            backend: lasting(url, setup)?,
+            name: name.into(),
+            has_dependencies: !is_yaml || has("packages"),
+            has_program: !is_yaml
+                || PROGRAM_KEYS.into_iter().any(has)
+                || !runtime["options"].is_null()
+                || ["Main.yaml", "Main.json"].iter().any(exists),
+            backend: durable_backend(url, setup)?,
         })
     }
 
@@ -89,7 +82,8 @@ impl Project {
     }
 }
 
-fn lasting(url: &str, setup: &Setup) -> Result<String, Error> {
+/// Refuses a backend whose state would be lost with the Pod. Creates the folder of a `file:` URL.
+fn durable_backend(url: &str, setup: &Setup) -> Result<String, Error> {
     let lost = || {
         Error::misconfigured(
             "the state would be lost with the Pod: use a bucket or Pulumi Cloud, \
@@ -100,7 +94,7 @@ fn lasting(url: &str, setup: &Setup) -> Result<String, Error> {
         Some(("file", rest)) => {
             let path = rest.split('?').next().unwrap_or_default();
             // An escape could spell `..`.
-            if !path.starts_with('/') || path.contains('%') || !setup.outlives(Path::new(path)) {
+            if !path.starts_with('/') || path.contains('%') || !setup.is_durable(Path::new(path)) {
                 return Err(lost());
             }
             folder::create(Path::new(path))?;

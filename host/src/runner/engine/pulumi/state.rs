@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::is_infrastructure;
+use super::urn::is_infrastructure;
 use crate::lifecycle::digest;
 use crate::runner::engine::state::strings;
 use crate::runner::engine::{Output, State};
@@ -46,15 +46,12 @@ pub fn parse(json: &[u8]) -> serde_json::Result<(State, String)> {
         (pending.operation, pending.address) = (found.r#type, found.resource.urn);
         state.pending_operations.push(pending);
     }
-    let content = deployment
-        .resources
-        .iter()
-        .chain(&deployment.pending_operations);
+    let content = (deployment.resources.iter()).chain(&deployment.pending_operations);
     Ok((state, digest(content.map(|raw| raw.get()))))
 }
 
 /// The digest of a state that holds nothing.
-pub fn digest_of_nothing() -> String {
+pub fn empty_digest() -> String {
     digest::<&str>([])
 }
 
@@ -69,16 +66,11 @@ fn reveal(
     if value.get().starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(value.get())?;
         let items = items.into_iter().map(|item| Ok(reveal(item, secrets)?.0));
-        return Ok((
-            to_raw_value(&items.collect::<serde_json::Result<Vec<_>>>()?)?,
-            true,
-        ));
+        let items: serde_json::Result<Vec<_>> = items.collect();
+        return Ok((to_raw_value(&items?)?, true));
     }
     let members: BTreeMap<String, &RawValue> = serde_json::from_str(value.get())?;
-    if members
-        .get(SIGNATURE)
-        .is_some_and(|mark| mark.get() == SECRET)
-    {
+    if members.get(SIGNATURE).map(|mark| mark.get()) == Some(SECRET) {
         let Secret { plaintext } = serde_json::from_str(value.get())?;
         let (inner, _) = reveal(serde_json::from_str(&plaintext)?, secrets)?;
         secrets.extend(strings(&serde_json::from_str(inner.get())?));
@@ -87,10 +79,8 @@ fn reveal(
     let members = members
         .into_iter()
         .map(|(name, member)| Ok((name, reveal(member, secrets)?.0)));
-    Ok((
-        to_raw_value(&members.collect::<serde_json::Result<BTreeMap<_, _>>>()?)?,
-        true,
-    ))
+    let members: serde_json::Result<BTreeMap<_, _>> = members.collect();
+    Ok((to_raw_value(&members?)?, true))
 }
 
 /// `deployment` has no default: what is not a state must not pass for an empty one.

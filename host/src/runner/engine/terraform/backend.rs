@@ -6,11 +6,11 @@ use std::path::Path;
 use hcl_edit::structure::{Body, Structure};
 use serde_json::{Value, json};
 
-use super::DATA;
 use super::module::Module;
 use crate::runner::engine::{Backend, Console, Error, Location, Setup};
 use crate::runner::folder;
 
+pub const DATA_DIR: &str = ".terraform";
 const OVERRIDE_JSON: &str = "zzz_runwarden_override.tf.json";
 const OVERRIDE_HCL: &str = "zzz_runwarden_override.tf";
 const ADDITION: &str = "zzz_runwarden.tf.json";
@@ -58,10 +58,7 @@ pub fn configure(setup: &Setup, root: &Module) -> Result<Option<String>, Error> 
     let (name, text) = match &setup.backend {
         Backend::Source => return Ok(None),
         Backend::Terraform { kind, config } if root.backend(kind).is_some() => {
-            folder::write(
-                &setup.scratch,
-                [(ARGUMENTS, literal(setup, &json!(config)))],
-            )?;
+            folder::write_file(&setup.scratch, ARGUMENTS, literal(setup, &json!(config)))?;
             let file = setup.scratch.join(ARGUMENTS);
             return Ok(Some(format!("-backend-config={}", file.display())));
         }
@@ -75,13 +72,13 @@ pub fn configure(setup: &Setup, root: &Module) -> Result<Option<String>, Error> 
             ));
         }
     };
-    folder::write(&setup.directory, [(name, text)])?;
+    folder::write_file(&setup.directory, name, text)?;
     Ok(None)
 }
 
 /// Where the state is, going by what `init` recorded. Refuses one that would be lost with the process.
 pub fn locate(setup: &Setup, console: &Console) -> Result<Option<Location>, Error> {
-    let record = std::fs::read(setup.directory.join(DATA).join("terraform.tfstate"));
+    let record = std::fs::read(setup.directory.join(DATA_DIR).join("terraform.tfstate"));
     let record: Value = serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default();
     let (kind, found) = (&record["backend"]["type"], &record["backend"]["config"]);
     // An override file of the source's replaces a default backend without colliding.
@@ -100,7 +97,7 @@ pub fn locate(setup: &Setup, console: &Console) -> Result<Option<Location>, Erro
             .map(|folder| Path::new(folder).join(name)),
     };
     match (kind.as_str(), file) {
-        (Some("local"), Some(file)) if setup.outlives(&file) => Ok(Some(Location::File(file))),
+        (Some("local"), Some(file)) if setup.is_durable(&file) => Ok(Some(Location::File(file))),
         (None | Some("local" | "inmem"), _) => Err(Error::misconfigured(
             "the state would be lost with the Pod: use a remote backend, \
              or a local one whose path is on a persistent volume",
@@ -134,21 +131,16 @@ fn remote(
     let (_, arguments) = LOCATING.iter().find(|(known, _)| *known == kind)?;
     let value = |argument: &str| {
         let mut names = argument.split('=');
-        let given = names
-            .next()?
-            .split('.')
-            .fold(config, |value, name| &value[name]);
-        given
-            .as_str()
-            .or_else(|| names.find_map(|name| console.var(name)))
+        let path = names.next()?.split('.');
+        let given = path.fold(config, |value, name| &value[name]).as_str();
+        given.or_else(|| names.find_map(|name| console.var(name)))
     };
     let prefix = workspace.and(config["workspace_key_prefix"].as_str());
     let parts = [Some(kind), prefix, workspace]
         .into_iter()
         .chain(arguments.split(' ').map(value));
-    Some(Location::Remote(
-        parts.flatten().map(str::to_owned).collect(),
-    ))
+    let parts = parts.flatten().map(str::to_owned).collect();
+    Some(Location::Remote(parts))
 }
 
 fn block(setup: &Setup, kind: &str, config: &BTreeMap<String, Value>) -> String {
@@ -172,10 +164,8 @@ fn merged(text: &str, root: &Module) -> String {
     };
     for settings in file.get_blocks_mut("terraform") {
         for backend in settings.body.get_blocks_mut("backend") {
-            let theirs = backend
-                .labels
-                .first()
-                .and_then(|kind| root.backend(kind.as_str()));
+            let kind = backend.labels.first();
+            let theirs = kind.and_then(|kind| root.backend(kind.as_str()));
             let is_missing = |part: &&Structure| match part {
                 Structure::Attribute(it) => !backend.body.has_attribute(&it.key),
                 Structure::Block(it) => !backend.body.has_blocks(&it.ident),

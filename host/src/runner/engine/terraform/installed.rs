@@ -10,7 +10,7 @@ use crate::runner::engine::{Error, Setup, configuration};
 /// Where the engine puts remote modules and its list of all, from the root module.
 pub const MODULES: &str = ".terraform/modules";
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Manifest {
     modules: Vec<Entry>,
@@ -39,16 +39,12 @@ pub fn check(module: &Module, folder: &str, setup: &Setup) -> Result<(), Error> 
 
 /// Each module that the root calls, however indirectly, with words for its folder.
 pub fn read(setup: &Setup) -> Result<Vec<(String, Module)>, Error> {
-    let manifest = std::fs::read(setup.directory.join(MODULES).join("modules.json"));
-    let manifest: Manifest = match manifest {
-        Ok(json) => serde_json::from_slice(&json)
-            .map_err(|error| Error::unreadable("the list of modules", &error))?,
-        Err(_) => Manifest::default(),
+    let Ok(json) = std::fs::read(setup.directory.join(MODULES).join("modules.json")) else {
+        return Ok(Vec::new());
     };
-    let called = manifest
-        .modules
-        .iter()
-        .filter(|entry| !entry.key.is_empty());
+    let Manifest { modules } =
+        serde_json::from_slice(&json).map_err(Error::unreadable("the list of modules"))?;
+    let called = modules.iter().filter(|entry| !entry.key.is_empty());
     let read = |Entry { key, dir }: &Entry| {
         let module = Module::read(&setup.directory.join(dir), setup.engine)?;
         Ok((format!("{dir} of the module {key}"), module))

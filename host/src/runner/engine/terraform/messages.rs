@@ -30,10 +30,8 @@ pub fn lock(stderr: &str) -> Option<HeldLock> {
 
 /// The part of a diagnostic that the module wrote: a provisioner's command, or a condition's message.
 pub fn modules_own_text(diagnostic: &Value) -> Option<&str> {
-    let (summary, detail) = (
-        diagnostic["summary"].as_str()?,
-        diagnostic["detail"].as_str()?,
-    );
+    let summary = diagnostic["summary"].as_str()?;
+    let detail = diagnostic["detail"].as_str()?;
     let is_a_message = (summary.ends_with("condition failed")
         || summary.ends_with("assertion failed"))
         || detail.contains("This was checked by the validation rule");

@@ -9,6 +9,7 @@ use hcl_edit::{Ident, parser};
 use runwarden_sdk::Engine;
 use serde_json::Value;
 
+use crate::files;
 use crate::runner::engine::{configuration, without_templates};
 use crate::runner::folder::{self, cannot};
 
@@ -39,8 +40,7 @@ impl Module {
             .sort_by_cached_key(|name| (name.contains("override."), name.clone()));
         for name in configuration::read_by(engine, &module.files) {
             let content = folder::read(&folder.join(name))?;
-            let text = String::from_utf8_lossy(&content);
-            let text = text.trim_start_matches('\u{feff}');
+            let text = &*files::text(&content).unwrap_or_else(|lossy| lossy);
             let body = if name.ends_with(".json") {
                 serde_json::from_str(text).ok().map(|json| from_json(&json))
             } else {
@@ -60,20 +60,12 @@ impl Module {
     pub fn declares_nothing(&self) -> bool {
         let is_setting =
             |kind: &str| matches!(kind, "terraform" | "provider" | "variable" | "locals");
-        !self.is_partial
-            && self
-                .blocks
-                .iter()
-                .all(|(_, block)| is_setting(&block.ident))
+        !self.is_partial && self.blocks.iter().all(|(_, it)| is_setting(&it.ident))
     }
 
     /// The names that blocks of one type declare, each with its file.
     pub fn declared(&self, kind: &str) -> BTreeMap<&str, &str> {
-        let blocks = self
-            .blocks
-            .iter()
-            .filter(|(_, block)| block.has_ident(kind));
-        blocks
+        self.blocks_of(kind)
             .filter_map(|(file, block)| Some((block.labels.first()?.as_str(), file.as_str())))
             .collect()
     }
@@ -97,25 +89,22 @@ impl Module {
 
     /// The arguments of its backend, if that is of this type.
     pub fn backend(&self, kind: &str) -> Option<&Body> {
-        let settings = self
-            .blocks
-            .iter()
-            .filter(|(_, block)| block.has_ident("terraform"));
+        let settings = self.blocks_of("terraform");
         let backends = settings.flat_map(|(_, block)| block.body.get_blocks("backend"));
-        Some(
-            &backends
-                .last()
-                .filter(|backend| backend.has_exact_labels(&[kind]))?
-                .body,
-        )
+        let backend = backends.last().filter(|it| it.has_exact_labels(&[kind]))?;
+        Some(&backend.body)
     }
 
+    /// An argument of a variable. The last block that sets it wins.
     fn argument(&self, variable: &str, name: &str) -> Option<&Expression> {
-        let mut blocks = self.blocks.iter().rev().map(|(_, block)| block);
-        blocks.find_map(|block| {
-            let declares = block.has_ident("variable") && block.has_exact_labels(&[variable]);
-            Some(&block.body.get_attribute(name).filter(|_| declares)?.value)
-        })
+        let blocks = self.blocks_of("variable");
+        let declaring = blocks.filter(|(_, block)| block.has_exact_labels(&[variable]));
+        let arguments = declaring.filter_map(|(_, block)| block.body.get_attribute(name));
+        Some(&arguments.last()?.value)
+    }
+
+    fn blocks_of(&self, kind: &str) -> impl Iterator<Item = &(String, Block)> {
+        self.blocks.iter().filter(move |(_, it)| it.has_ident(kind))
     }
 }
 
@@ -126,11 +115,8 @@ fn from_json(file: &Value) -> Body {
         if kind == "terraform" {
             let backends = members(content).filter(|(name, _)| *name == "backend");
             let backends = backends.flat_map(|(_, backend)| labelled("backend", backend));
-            body.push(
-                Block::builder(Ident::new("terraform"))
-                    .blocks(backends)
-                    .build(),
-            );
+            let settings = Block::builder(Ident::new("terraform")).blocks(backends);
+            body.push(settings.build());
         } else {
             body.extend(labelled(kind, content));
         }

@@ -1,16 +1,14 @@
 //! Reads a state file of format 4, and foresees the size of the next.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::runner::engine::state::strings;
 use crate::runner::engine::{Output, State};
+use crate::runner::store::gzip;
 
 pub fn parse(json: &[u8]) -> serde_json::Result<Option<State>> {
     if json.trim_ascii().is_empty() {
@@ -32,28 +30,25 @@ pub fn parse(json: &[u8]) -> serde_json::Result<Option<State>> {
         }
         for instance in &resource.instances {
             let secrets = Vec::from_iter(instance.secrets());
-            state
-                .copied
-                .extend(copied(&secrets, &strings(&instance.attributes)));
+            let all = strings(&instance.attributes);
+            state.copied.extend(copied(&secrets, &all));
             state.secrets.extend(secrets);
         }
     }
     for (name, output) in file.outputs {
         if output.sensitive {
-            state
-                .secrets
-                .extend(strings(&serde_json::from_str(output.value.get())?));
+            let value = serde_json::from_str(output.value.get())?;
+            state.secrets.extend(strings(&value));
         }
-        state
-            .outputs
-            .insert(name, Output::new(output.value, output.sensitive));
+        let output = Output::new(output.value, output.sensitive);
+        state.outputs.insert(name, output);
     }
     Ok(Some(state))
 }
 
 /// What a plan says of the state to come.
 #[derive(Default)]
-pub struct Planned {
+pub struct PlannedState {
     /// The gzipped size of the values that it knows. Those known only after the apply add to it.
     pub size: Option<u64>,
     /// Each address that a resource has or will have.
@@ -64,7 +59,7 @@ pub struct Planned {
     pub only_marks: bool,
 }
 
-pub fn planned(json: &[u8]) -> serde_json::Result<Planned> {
+pub fn planned(json: &[u8]) -> serde_json::Result<PlannedState> {
     #[derive(Deserialize)]
     struct Plan<'a> {
         #[serde(borrow)]
@@ -73,14 +68,10 @@ pub fn planned(json: &[u8]) -> serde_json::Result<Planned> {
         resource_changes: Option<Vec<&'a RawValue>>,
     }
     let plan: Plan = serde_json::from_slice(json)?;
-    let size = plan.planned_values.and_then(|values| {
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-        gzip.write_all(values.get().as_bytes()).ok()?;
-        Some(gzip.finish().ok()?.len() as u64)
-    });
-    let mut planned = Planned {
-        size,
-        ..Planned::default()
+    let packed = plan.planned_values.and_then(|it| gzip(it.get().as_bytes()));
+    let mut planned = PlannedState {
+        size: packed.map(|packed| packed.len() as u64),
+        ..PlannedState::default()
     };
     for resource in plan.resource_changes.unwrap_or_default() {
         let resource: Value = serde_json::from_str(resource.get())?;

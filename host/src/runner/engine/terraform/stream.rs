@@ -36,7 +36,7 @@ impl<'a> Stream<'a> {
         let message = event["@message"].as_str().unwrap_or_default();
         match event["type"].as_str().unwrap_or_default() {
             "diagnostic" => self.keep(event["diagnostic"].take()),
-            "version" | "change_summary" => self.console.say(message),
+            "version" | "change_summary" => self.console.log(message),
             "planned_change" | "resource_drift" | "outputs" => {}
             kind if kind.starts_with("refresh_") || kind.starts_with("apply_") => {
                 let address = event["hook"]["resource"]["addr"]
@@ -47,7 +47,7 @@ impl<'a> Stream<'a> {
                     .strip_prefix(address)
                     .and_then(|rest| rest.split(" [").next());
                 if let Some(step) = step.filter(|_| self.shows_addresses) {
-                    self.console.say(&(self.address(address) + step));
+                    self.console.log(&(self.address(address) + step));
                 }
             }
             _ => self.console.hold(message),
@@ -69,15 +69,11 @@ impl<'a> Stream<'a> {
             }
             let file = json["range"]["filename"].as_str().unwrap_or_default();
             let quotes_values = file.ends_with(variables::FILE);
-            let diagnostic = serde_json::from_value::<Diagnostic>(json).ok()?;
-            Some(
-                if quotes_values {
-                    diagnostic.without_code()
-                } else {
-                    diagnostic
-                }
-                .to_string(),
-            )
+            let mut diagnostic = serde_json::from_value::<Diagnostic>(json).ok()?;
+            if quotes_values {
+                diagnostic = diagnostic.without_code();
+            }
+            Some(diagnostic.to_string())
         };
         Vec::from_iter(diagnostics.iter().filter_map(text)).join("\n\n")
     }

@@ -44,7 +44,7 @@ impl Marks {
     }
 
     /// Gives way to one error, if the marks may have caused it and it says how.
-    pub fn give_way(&mut self, error: &Value, root: &Module) {
+    pub fn adjust_for(&mut self, error: &Value, root: &Module) {
         let (snippet, file) = (&error["snippet"], &error["range"]["filename"]);
         let code = snippet["code"].as_str().unwrap_or_default();
         let words =
@@ -52,13 +52,8 @@ impl Marks {
         if error["summary"] == DERIVED_OUTPUT {
             let mut outputs = root.declared("output");
             outputs.retain(|_, declared_in| file == declared_in);
-            let named = words
-                .iter()
-                .filter(|word| !word.is_empty() && **word != "output");
-            let named = named
-                .take(1)
-                .filter(|word| root.is_partial || outputs.contains_key(*word));
-            match named.last() {
+            let named = words.iter().find(|word| !matches!(**word, "" | "output"));
+            match named.filter(|name| root.is_partial || outputs.contains_key(*name)) {
                 Some(name) => _ = self.outputs.insert((*name).to_owned()),
                 None => self.outputs.extend(outputs.into_keys().map(str::to_owned)),
             }

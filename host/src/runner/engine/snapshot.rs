@@ -65,9 +65,7 @@ impl Snapshot {
 
 /// Makes the carried folders what they were when the plan ended.
 pub fn restore(setup: &Setup, saved: &PlanFiles) -> Result<(), Error> {
-    let removed: Vec<(usize, PathBuf)> =
-        serde_json::from_slice(saved.get(REMOVED).unwrap_or(b"[]"))
-            .map_err(|error| Error::unreadable("the saved plan", &error))?;
+    let removed: Vec<(usize, PathBuf)> = saved.json(REMOVED)?.unwrap_or_default();
     for (index, root) in setup.carried.iter().enumerate() {
         let gone = removed.iter().rev().filter(|(of, _)| *of == index);
         folder::remove(root, gone.map(|(_, path)| path))?;
@@ -78,9 +76,6 @@ pub fn restore(setup: &Setup, saved: &PlanFiles) -> Result<(), Error> {
 
 fn stamp(metadata: &Metadata) -> Stamp {
     let written = (metadata.ctime(), metadata.ctime_nsec(), metadata.len());
-    (
-        metadata.ino(),
-        metadata.mode(),
-        (!metadata.is_dir()).then_some(written),
-    )
+    let written = (!metadata.is_dir()).then_some(written);
+    (metadata.ino(), metadata.mode(), written)
 }

@@ -1,0 +1,81 @@
+//! The operations that every engine offers.
+
+use async_trait::async_trait;
+use runwarden_sdk::{Operation, Plan};
+use serde::{Deserialize, Serialize};
+
+use super::plan_files::PlanFiles;
+use super::{Console, Error, Location, State};
+use crate::lifecycle::digest;
+
+/// An engine that is ready to work on one state.
+#[async_trait]
+pub trait Engine: Send + Sync {
+    /// Where the state is; `None` for a backend whose arguments are not understood.
+    fn location(&self) -> Option<Location>;
+
+    /// The variables whose values reach neither plan nor state.
+    fn ephemeral_variables(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Whether instance keys may come from a Secret. They outlast the code that made them.
+    fn hides_keys(&self) -> bool {
+        false
+    }
+
+    /// Plans, and changes nothing. `None` means that there is nothing to apply.
+    async fn plan(&self, request: &Request) -> Result<Option<Planned>, Error>;
+
+    /// Applies the plan that [`super::prepare`] was given.
+    async fn apply(&self) -> Result<(), Error>;
+
+    /// Reads the state; `None` if there is none. It works after an interrupt, and under a lock.
+    async fn state(&self) -> Result<Option<State>, Error>;
+
+    /// Releases the locks with these ids and no others. One that is already gone is no error.
+    async fn unlock(&self, ids: &[String]) -> Result<(), Error>;
+}
+
+/// What to plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Request {
+    /// An apply, a destroy, or only a refresh.
+    pub operation: Operation,
+    /// Whether to trust the state, and not read the infrastructure first.
+    pub no_refresh: bool,
+    /// The addresses to limit the plan to; empty for everything.
+    pub targets: Vec<String>,
+}
+
+/// A plan that changes something, if only an output.
+pub struct Planned {
+    /// The plan and all that must travel with it, compressed. It holds secrets.
+    pub saved: Vec<u8>,
+    /// What policies review. Its digest is that of `saved`.
+    pub summary: Plan,
+    /// What people review, with known secrets taken out.
+    pub text: String,
+    /// About how many bytes the state will take after the apply, once gzipped.
+    pub state_size: Option<u64>,
+}
+
+impl Planned {
+    pub(super) fn new(
+        saved: &PlanFiles,
+        mut summary: Plan,
+        text: String,
+        console: &Console,
+    ) -> Result<Self, Error> {
+        let saved = saved.seal()?;
+        console.guarded(|secrets| secrets.plan(&mut summary));
+        summary.digest = digest([&saved]);
+        Ok(Self {
+            saved,
+            summary,
+            text,
+            state_size: None,
+        })
+    }
+}

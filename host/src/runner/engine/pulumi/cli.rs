@@ -1,0 +1,45 @@
+//! The `pulumi` program, set up for one stack.
+
+use super::project::Project;
+use crate::runner::engine::process::{Call, Program};
+use crate::runner::engine::{Console, Error, Setup};
+
+pub struct Cli {
+    program: Program,
+    pub stack: String,
+}
+
+impl Cli {
+    pub fn new(
+        stack: String,
+        project: &Project,
+        setup: &Setup,
+        console: &Console,
+    ) -> Result<Self, Error> {
+        let mut program = Program::new("pulumi", &setup.directory, &setup.scratch, console)?;
+        program.set("PULUMI_BACKEND_URL", &project.backend);
+        // A fresh checkout lacks the salt or key, and Pulumi would make another.
+        program.set("PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER", "true");
+        // This adds `--event-log`, on which Pulumi's own Automation API relies.
+        program.set("PULUMI_DEBUG_COMMANDS", "true");
+        program.set_default("PULUMI_SKIP_UPDATE_CHECK", "true");
+        // Pulumi takes its home from `/etc/passwd` before `HOME`, and that one may be read-only.
+        program.set_default("PULUMI_HOME", program.home().join(".pulumi"));
+        // A lock names its user, and a Pod's may have no name.
+        program.set_default("USER", "runwarden");
+        Ok(Self { program, stack })
+    }
+
+    /// A call with `--stack` between the command's words and its flags.
+    pub fn call(&self, command: &[&str]) -> Call<'_> {
+        let words = command.iter().take_while(|word| !word.starts_with('-'));
+        let (words, flags) = command.split_at(words.count());
+        let stack = format!("--stack={}", self.stack);
+        self.call_without_stack(words).args([stack]).args(flags)
+    }
+
+    pub fn call_without_stack(&self, command: &[&str]) -> Call<'_> {
+        let call = self.program.call(&["--non-interactive", "--color=never"]);
+        call.args(command)
+    }
+}
