@@ -1,6 +1,7 @@
-//! What the operator and a Job tell each other. Most of it holds secrets, and so has no `Debug`.
+//! A Job's input and its results. Most of these types hold secrets, so they have no `Debug`.
 //!
-//! A Job outlives an upgrade of the operator, so fields are only ever added, each with a default.
+//! A Job can outlive an upgrade of the operator, so fields are only ever added, each with a
+//! default.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -13,7 +14,7 @@ use super::engine::{self, Backend, HeldLock, Output, Request, Variable};
 use super::git::{Auth, Reference, Repository};
 use crate::lifecycle::digest;
 
-/// All that one Job needs.
+/// Everything that one Job needs.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct JobInput {
@@ -25,7 +26,7 @@ pub struct JobInput {
     pub secrets: Vec<String>,
     /// Folders that outlive the Pod.
     pub durable: Vec<PathBuf>,
-    /// The claim, and any folder of it, that is mounted at each of those.
+    /// For each of those folders, the PersistentVolumeClaim and any sub-path that is mounted there.
     #[serde(default)]
     pub volumes: BTreeMap<PathBuf, PathBuf>,
     /// The Stack's namespace.
@@ -34,7 +35,7 @@ pub struct JobInput {
     /// Whether instance keys in the state may come from a Secret.
     #[serde(default)]
     pub hides_keys: bool,
-    /// The state that must be found.
+    /// The state that the Job must find. On any other, it fails before it changes anything.
     pub pin: Option<Pin>,
     /// How many gzipped bytes of state the backend can hold.
     pub state_limit: Option<u64>,
@@ -44,20 +45,20 @@ pub struct JobInput {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Work {
-    /// Plan, and hand the plan in.
+    /// Make a plan, and save it in the report.
     Plan {
-        /// From what.
+        /// What to plan from.
         inputs: Inputs,
         /// What kind of plan.
         request: Request,
     },
-    /// Apply the plan that an earlier Job handed in.
+    /// Apply the plan that an earlier Job saved.
     Apply {
         /// That Job's name.
         planned_by: String,
         /// The digest that its [`Bundle`] had when it was reviewed.
         digest: String,
-        /// The variables as they are by now, for those that are ephemeral.
+        /// The variables' current values. Only the ephemeral ones are used.
         #[serde(default)]
         variables: Vec<Variable>,
     },
@@ -97,7 +98,7 @@ pub struct Inputs {
     pub secrets_provider: Option<String>,
 }
 
-/// A source.
+/// Where the code comes from.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Code {
@@ -120,12 +121,13 @@ pub struct Remote {
     pub reference: Reference,
 }
 
-/// What a state was last seen to be. Lost state looks empty, and this tells the two apart.
+/// The identity of a state when it was last read. Without it, a lost state would look like an empty
+/// one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pin {
     /// Its lineage.
     pub lineage: String,
-    /// Its serial, if the engine has such a thing.
+    /// Its serial. Pulumi has none.
     pub serial: Option<u64>,
 }
 
@@ -135,7 +137,7 @@ pub struct Pin {
 pub struct Outcome {
     /// Why it failed.
     pub error: Option<RunError>,
-    /// What the plan does, in a few words; `None` if there is nothing to apply.
+    /// A short summary of the plan; `None` if there is nothing to apply.
     pub changes: Option<String>,
     /// The commit that was checked out or found.
     pub commit: Option<String>,
@@ -149,7 +151,7 @@ pub struct Outcome {
     pub hides_keys: Option<bool>,
     /// Why the state that was found is not the pinned one.
     pub mismatch: Option<String>,
-    /// The locks that stood in the way.
+    /// The locks that blocked the work.
     pub locks: Vec<HeldLock>,
     /// Whether an apply could not save its state.
     pub state_unsaved: bool,
@@ -157,7 +159,7 @@ pub struct Outcome {
     pub digest: String,
 }
 
-/// What may be said of a state in public. The default is a state that does not exist.
+/// Facts about a state that are not secret. The default describes a state that does not exist.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StateFacts {
@@ -167,11 +169,11 @@ pub struct StateFacts {
     pub serial: Option<u64>,
     /// How many resources it holds.
     pub resources: u64,
-    /// What an interrupted run left half done.
+    /// The operations that an interrupted run began and did not finish.
     pub pending_operations: Vec<PendingOperation>,
 }
 
-/// What a Job hands in besides its [`Outcome`]. It may be large.
+/// A Job's results other than its [`Outcome`]. They can be large.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Bundle {
@@ -181,9 +183,9 @@ pub struct Bundle {
     pub request: Request,
     /// The engine's saved plan.
     pub plan: Option<ByteString>,
-    /// The plan as policies see it.
+    /// The plan's summary, for policies.
     pub summary: Option<Plan>,
-    /// The plan as people see it.
+    /// The plan's text, for people.
     pub text: Option<String>,
     /// The state's outputs; `None` if it could not be read.
     pub outputs: Option<BTreeMap<String, Output>>,
@@ -192,7 +194,7 @@ pub struct Bundle {
 }
 
 impl Remote {
-    /// What tells one followed reference from another.
+    /// A digest of the URL and the reference, without the credentials.
     pub fn digest(&self) -> String {
         digest([&self.url, &self.reference.to_string()])[..24].to_owned()
     }
@@ -207,7 +209,7 @@ impl Remote {
 }
 
 impl Pin {
-    /// Says why `found` is not the pinned state or a later version of it.
+    /// Fails, with the reason, unless `found` is the pinned state or a later version of it.
     pub fn check(&self, found: &StateFacts) -> Result<(), String> {
         match (&found.lineage, found.serial, self.serial) {
             (None, ..) => Err(format!("The state {self} is gone.")),

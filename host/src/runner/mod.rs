@@ -1,4 +1,5 @@
-//! The process in a Job: it fetches a source and drives an engine.
+//! The process in a Job's Pod. It reads the Job input, fetches the source, runs an engine and
+//! writes the report.
 
 pub mod engine;
 pub mod folder;

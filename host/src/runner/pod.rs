@@ -1,4 +1,4 @@
-//! The two containers of a Job's Pod.
+//! The entry points of the two containers in a Job's Pod.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -22,7 +22,8 @@ pub fn install(destination: &Path) -> Result<()> {
         .with_context(|| format!("cannot copy the runner to {}", destination.display()))
 }
 
-/// Claims a Job's work, does it in `folder` and hands the result in. Returns whether it succeeded.
+/// Claims a Job's work, does it in `folder` and writes the report. Returns whether the work
+/// succeeded.
 pub async fn run(job: &str, pod: &Claim, folder: &Path) -> Result<bool> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for SIGTERM")?;
     let config = Config::incluster().context("the runner works only in a Pod")?;
@@ -63,7 +64,8 @@ pub async fn run(job: &str, pod: &Claim, folder: &Path) -> Result<bool> {
     submitted.map(|()| outcome.error.is_none())
 }
 
-/// The Stack's environment reaches the engine alone, so it cannot point the runner at another cluster.
+/// Only child processes get the Stack's environment, so it cannot point the runner at another
+/// cluster.
 fn console(input: &JobInput) -> Console {
     let added =
         (input.env.iter()).map(|(name, value)| (OsString::from(name), OsString::from(value)));

@@ -1,4 +1,4 @@
-//! A Pod's side of its Job's report: claiming the work, and handing the result in.
+//! How a Pod claims its Job's work and writes the result to the Job's report.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use crate::api::run::Claim;
 use crate::cluster::status_code;
 use crate::lifecycle::{Redactor, digest, errors};
 
-/// How long the API server, or the operator when it must make more parts, is waited for.
+/// How long to wait for the API server, or for the operator to create more parts.
 const RETRY_PERIOD: Duration = Duration::from_secs(15 * 60);
 /// A new Role takes a moment to reach every API server.
 const RBAC_RETRY_PERIOD: Duration = Duration::from_secs(20);
@@ -34,7 +34,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// Claims the work by compare-and-swap. It fails if any process, even of this Pod, has before.
+    /// Claims the work by compare-and-swap. Fails if another process has claimed it, even one in
+    /// this Pod.
     pub async fn claim(api: Api<Secret>, job: &str, pod: &Claim) -> Result<Self> {
         let report = Self {
             api,
@@ -42,7 +43,7 @@ impl Report {
         };
         let tried = AtomicBool::new(false);
         let claim = |secret: &mut Secret| {
-            // A claim of ours is there when the reply to our own write was lost.
+            // A retry finds this Pod's own claim if the reply to the earlier write was lost.
             let is_retry = tried.swap(true, Ordering::Relaxed);
             let ours = |other: &Claim| is_retry && other == pod;
             if let Some(other) = store::get(secret, CLAIM).filter(|other| !ours(other)) {
@@ -56,7 +57,7 @@ impl Report {
         Ok(report)
     }
 
-    /// Reads an order, or what another Job handed in.
+    /// Reads the Job input, or another Job's results.
     pub async fn read<T: DeserializeOwned + Send + 'static>(
         &self,
         name: &str,
@@ -77,7 +78,7 @@ impl Report {
             .await
     }
 
-    /// Stores the result, and closes the report.
+    /// Writes the result, and makes the report immutable.
     pub async fn submit(&self, outcome: &mut Outcome, mut bundle: Bundle, log: &str) -> Result<()> {
         let packed = store::pack(&bundle).or_else(|error| {
             let text = format!("The result cannot be stored: {error}. Split the Stack.");
@@ -117,7 +118,7 @@ impl Report {
         self.update(part, change).await
     }
 
-    /// Reads, changes and writes one part, from the start if someone else writes in between.
+    /// Reads, changes and writes one part. Starts again after a conflict or a transient error.
     async fn update(&self, part: usize, change: impl Fn(&mut Secret) -> Result<()>) -> Result<()> {
         let (name, params) = (store::part_name(&self.name, part), PostParams::default());
         // The outer error is the API server's. The inner one is from `change`, and is never retried.

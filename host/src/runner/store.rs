@@ -1,9 +1,10 @@
-//! How orders and reports lie in Secrets.
+//! How Job inputs and reports are stored in Secrets.
 //!
-//! A value is gzipped JSON, cut into parts: the key `data` of `NAME`, `NAME-1`, `NAME-2` and so on,
-//! with their count under `parts` in the first. A Job's report is named after the Job, and has
-//! the other keys below too. Only the operator creates these Secrets: a Pod that could create one
-//! could ask for the token of any service account in its namespace.
+//! A value is gzipped JSON, split into parts. The parts are under the key `data` of the Secrets
+//! `NAME`, `NAME-1`, `NAME-2` and so on, and the first Secret has their count under `parts`. A
+//! Job's report is named after the Job, and also has the other keys below. Only the operator
+//! creates these Secrets, because a Pod that could create a Secret could request the token of any
+//! service account in its namespace.
 
 use std::io::{BufReader, Read, Write};
 
@@ -19,7 +20,7 @@ use serde::de::DeserializeOwned;
 
 use crate::lifecycle::digest;
 
-/// The Pod that does the work, as an [`crate::api::run::Claim`].
+/// The Pod that does the work, as a [`crate::api::run::Claim`].
 pub const CLAIM: &str = "claim";
 /// Present once an apply may have changed something.
 pub const BEGAN: &str = "began";
@@ -29,7 +30,7 @@ pub const OUTCOME: &str = "outcome";
 pub const LOG: &str = "log";
 /// The beginning of the plan, as text.
 pub const PLAN: &str = "plan";
-/// How many parts there are. A Job writes this to ask for them.
+/// The number of parts. A Job writes this key to ask the operator to create their Secrets.
 pub const PARTS: &str = "parts";
 /// One part.
 pub const DATA: &str = "data";
@@ -47,10 +48,10 @@ pub enum Error {
     /// One of its Secrets does not exist.
     #[error("the Secret {0} is gone")]
     Gone(String),
-    /// It is not what was written.
+    /// The content differs from what was written.
     #[error("the Secret {0} has been altered since it was written")]
     Altered(String),
-    /// It cannot be written.
+    /// The value is over the size limit.
     #[error("it takes more than {} MiB once compressed", (MAX_PARTS * PART_SIZE) >> 20)]
     TooLarge,
     /// The API server did not answer.
@@ -58,7 +59,7 @@ pub enum Error {
     Request(String, Box<kube::Error>),
 }
 
-/// The name of the Secret that holds a Job's order.
+/// The name of the Secret that holds a Job's input. Other releases read it by this name.
 pub fn input_name(job: &str) -> String {
     format!("{job}-order")
 }
@@ -71,7 +72,7 @@ pub fn part_name(name: &str, index: usize) -> String {
     }
 }
 
-/// A value as it is stored.
+/// Serializes and gzips a value.
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     let json = serde_json::to_vec(value).ok();
     let json = json.filter(|json| json.len() as u64 <= MAX_UNPACKED);
@@ -81,7 +82,7 @@ pub fn pack(value: &impl Serialize) -> Result<Vec<u8>, Error> {
         .ok_or(Error::TooLarge)
 }
 
-/// The Secrets that hold packed bytes for good. `metadata` is given each one's name.
+/// Splits packed bytes into immutable Secrets. `metadata` is called with each Secret's name.
 pub fn secrets(name: &str, packed: &[u8], metadata: impl Fn(&str) -> ObjectMeta) -> Vec<Secret> {
     let secret = |(index, part): (usize, &[u8])| {
         let mut secret = Secret {
@@ -103,12 +104,12 @@ pub fn gzip(bytes: &[u8]) -> Option<Vec<u8>> {
     encoder.finish().ok()
 }
 
-/// What gzipped bytes hold, up to a limit.
+/// Decompresses gzipped bytes, up to a limit.
 pub fn gunzip(packed: &[u8]) -> impl Read {
     BufReader::new(GzDecoder::new(packed).take(MAX_UNPACKED))
 }
 
-/// Reads a value. With a digest, any other content is refused.
+/// Reads a value. If `expected` is given, content with any other digest is refused.
 pub async fn read<T: DeserializeOwned + Send + 'static>(
     api: &Api<Secret>,
     name: &str,

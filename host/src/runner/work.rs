@@ -1,4 +1,4 @@
-//! Carries out one order.
+//! Does the work that a Job input asks for.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -12,7 +12,7 @@ use super::input::{Bundle, Code, Inputs, JobInput, Outcome, StateFacts, Work};
 use super::report::Report;
 use super::{folder, git};
 
-/// Each Job has its own.
+/// Each Job has its own `/tmp`, so an apply needs a copy of what its plan wrote there.
 const TMP: &str = "/tmp";
 /// The folder for the engine's and git's own files, beside the source.
 const SCRATCH: &str = "scratch";
@@ -45,7 +45,8 @@ pub async fn run(
         bundle: Bundle::default(),
     };
     let result = worker.work().await;
-    // What an apply printed may show a secret that only the state which it left could tell us of.
+    // An apply's output may show a secret that it created, and only the new state identifies that
+    // secret.
     let knows_secrets = worker.outcome.state.is_some() || !worker.has_applied;
     if knows_secrets {
         console.release();
@@ -98,7 +99,7 @@ impl Worker<'_> {
         self.read_state(&*engine).await?;
         let planned = engine.plan(&request).await?;
         self.outcome.hides_keys = Some(engine.hides_keys());
-        // Planning may have told which values are derived from a secret.
+        // Planning may have found more values that are derived from a secret.
         self.guard_outputs();
         if let Some(planned) = planned {
             self.bundle.text = Some(planned.text);
@@ -124,7 +125,7 @@ impl Worker<'_> {
         };
         let destroying = saved.request.operation == Operation::Destroy;
         let engine = self.prepare(&mut inputs, Some(&plan.0), destroying).await?;
-        // Even with no pin to check: this is how the log learns the state's secrets.
+        // Read the state even if there is no pin, so that the log redacts the state's secrets.
         self.read_state(&*engine).await?;
         let began = self.report.begin().await;
         began.map_err(|error| self.failure(error))?;
@@ -135,7 +136,8 @@ impl Worker<'_> {
         applied.and(read)
     }
 
-    /// Leaves `inputs` with no need of the git server, and none of its credentials.
+    /// Puts the source in place and prepares the engine. A git source in `inputs` is replaced by an
+    /// archive of the checkout, so later Jobs need neither the git server nor its credentials.
     async fn prepare(
         &mut self,
         inputs: &mut Inputs,
@@ -199,7 +201,7 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// Makes an output that shows a Secret's value sensitive, whatever the engine says of it.
+    /// Marks each output that contains a Secret's value as sensitive, even if the engine did not.
     fn guard_outputs(&mut self) {
         let outputs = self.bundle.outputs.iter_mut();
         for output in outputs.flat_map(BTreeMap::values_mut) {
@@ -207,7 +209,8 @@ impl Worker<'_> {
         }
     }
 
-    /// State that does not fit fails to save only after the apply has made its resources.
+    /// Refuses a plan whose state would not fit. Otherwise saving it would fail only after the
+    /// apply had created its resources.
     fn check_state_size(&self, size: Option<u64>) -> Result<(), Error> {
         match size.zip(self.input.state_limit) {
             Some((size, limit)) if size > limit => Err(Error::misconfigured(format!(

@@ -1,4 +1,4 @@
-//! Runs an engine as a Job would: every step in a fresh folder, with only a volume in common.
+//! Runs an engine as a Job would. Each step has a fresh folder, and the steps share only a volume.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -50,7 +50,7 @@ impl Bench {
         self.setup.durable[0].join(name)
     }
 
-    /// Sets a source file, in whose text `VOLUME` stands for the volume's path.
+    /// Sets a source file. `VOLUME` in its text is replaced by the volume's path.
     pub fn file(&mut self, name: &'static str, text: &str) {
         let volume = self.setup.durable[0].to_str().unwrap();
         self.files.insert(name, text.replace("VOLUME", volume));

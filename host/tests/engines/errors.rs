@@ -1,4 +1,4 @@
-//! What the real engines say when they fail, and the class that it gets.
+//! How the real engines' errors are classified.
 
 use runwarden::runner::engine::Backend;
 use runwarden_sdk::Engine::{self, OpenTofu, Terraform};

@@ -194,11 +194,11 @@ fn ssh_trusts_only_the_known_host() {
     );
 }
 
-/// Hands each connection to an `sshd` of its own, which ends with it.
+/// Starts one `sshd` for each connection. It exits when the connection ends.
 fn serve_ssh(keys: &Path) -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    // In a sandbox it has an account of its own, whoever runs the tests.
+    // The sandbox gives `sshd` a `git` account, whichever user runs the tests.
     let passwd = keys.join("passwd");
     std::fs::write(&passwd, "git:x:4242:4242::/:/bin/sh\n").unwrap();
     let mut sshd = tool("bwrap");

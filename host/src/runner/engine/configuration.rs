@@ -1,10 +1,11 @@
 //! Which files of a folder an engine reads as configuration, going by their names.
 //!
-//! To OpenTofu and Terraform, what they do not read has been removed, and must be destroyed.
+//! OpenTofu and Terraform treat resources in a file that they do not read as removed, and destroy
+//! them.
 
 use runwarden_sdk::Engine;
 
-/// The endings that both engines read, each with the one that OpenTofu reads in its place.
+/// The extensions that both engines read, each with the extension that OpenTofu prefers to it.
 const EXTENSIONS: [(&str, &str); 2] = [(".tf", ".tofu"), (".tf.json", ".tofu.json")];
 
 /// The files that the engine reads.
@@ -17,7 +18,7 @@ pub fn read_by(engine: Engine, names: &[String]) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Says why a folder with these files cannot be planned as a whole module.
+/// Fails, with the reason, if the engine would read none or only part of a folder with these files.
 pub fn check(engine: Engine, folder: &str, names: &[String]) -> Result<(), String> {
     let only_for_opentofu =
         |name: &&str| (EXTENSIONS.iter()).any(|(common, own)| lacks_twin(names, name, own, common));
@@ -32,7 +33,7 @@ pub fn check(engine: Engine, folder: &str, names: &[String]) -> Result<(), Strin
     }
 }
 
-/// Why a folder that declares nothing is refused.
+/// The message that refuses a folder with no configuration.
 pub fn nothing_in(folder: &str) -> String {
     format!(
         "{} holds no configuration, so a plan would destroy everything: \
@@ -41,7 +42,7 @@ pub fn nothing_in(folder: &str) -> String {
     )
 }
 
-/// A folder of the source, in words.
+/// How messages name a folder of the source.
 pub fn place(folder: &str) -> String {
     match folder.trim_matches('/') {
         "" | "." => "the source's top folder".to_owned(),
@@ -54,7 +55,7 @@ fn visible(names: &[String]) -> impl Iterator<Item = &str> {
     names.filter(|name| !name.starts_with('.'))
 }
 
-/// Whether the name has one ending, and no file has the same name with the other.
+/// Whether `name` ends in `ending`, and no file has the same stem and ends in `other`.
 fn lacks_twin(names: &[String], name: &str, ending: &str, other: &str) -> bool {
     let stem = name.strip_suffix(ending);
     stem.is_some_and(|stem| !names.contains(&format!("{stem}{other}")))

@@ -16,7 +16,7 @@ const TAIL: usize = 32 << 10;
 /// How many bytes are held back at most. Earlier ones are dropped.
 const HELD: usize = 4 << 20;
 
-/// The surroundings of every child process. Clones share them.
+/// The environment, log and interrupt of every child process. Clones share them.
 #[derive(Clone)]
 pub struct Console(Arc<Shared>);
 
@@ -30,15 +30,15 @@ struct Shared {
 #[derive(Default)]
 struct Log {
     secrets: Redactor,
-    /// Those of the secrets that came from Secrets. An engine marks far more, such as all the
-    /// members of one sensitive object, and an output or an address may well repeat those.
+    /// The secrets that came from Secrets. An engine marks many more values, such as every member
+    /// of a sensitive object, and an output or an address may legitimately repeat those.
     guarded: Redactor,
     tail: Lines,
-    /// Lines that may show a secret which is yet to be learnt.
+    /// Lines that are held back because they may show a secret that is not known yet.
     held: Lines,
 }
 
-/// The last lines of a text. A line goes whole or not at all, so that no secret is cut in two.
+/// The last lines of a text. Only whole lines are dropped, so that no secret is cut in two.
 #[derive(Default)]
 struct Lines {
     lines: VecDeque<String>,
@@ -79,7 +79,7 @@ impl Console {
         self.0.env.get(&OsString::from(name))?.to_str()
     }
 
-    /// The variables of the children's environment that are text.
+    /// The variables of the children's environment that are valid UTF-8.
     pub fn vars(&self) -> impl Iterator<Item = (&str, &str)> {
         (self.0.env.iter()).filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
     }
@@ -96,13 +96,14 @@ impl Console {
         log.guarded.extend(&secrets);
     }
 
-    /// Uses the values that [`Console::guard`] was given.
+    /// Calls `work` with a redactor for the values that [`Console::guard`] was given.
     pub fn guarded<T>(&self, work: impl FnOnce(&Redactor) -> T) -> T {
         work(&self.lock().guarded)
     }
 
-    /// Asks the running child to stop, with one signal however often this is called, and starts
-    /// no further work. Keep awaiting the call in progress: the engine is saving its state.
+    /// Asks the running child to stop, and starts no further work. The child gets one signal
+    /// however often this is called. Keep awaiting the call in progress, because the engine is
+    /// saving its state.
     pub fn interrupt(&self) {
         self.0.interrupt.cancel();
     }
@@ -112,7 +113,7 @@ impl Console {
         self.0.interrupt.is_cancelled()
     }
 
-    /// Adds text to the log, unless it is empty.
+    /// Redacts a text and adds its lines to the log.
     pub fn log(&self, text: &str) {
         let text = self.redact(text);
         let mut log = self.lock();
@@ -123,8 +124,8 @@ impl Console {
         }
     }
 
-    /// Keeps text for [`Console::release`]. An apply can print a secret that it has just made, and
-    /// only the state tells afterwards that it is one.
+    /// Holds text back until [`Console::release`]. An apply can print a secret that it has just
+    /// created, and only the new state shows that the value is secret.
     pub fn hold(&self, text: &str) {
         let mut log = self.lock();
         text.lines().for_each(|line| log.held.push(line, HELD));
@@ -136,7 +137,7 @@ impl Console {
         self.log(&text);
     }
 
-    /// The last 32 KiB of the log and of what is held back, without any secret that is known by now.
+    /// The last 32 KiB of the log and of the held lines, with every secret known so far redacted.
     pub fn tail(&self) -> String {
         let text = {
             let mut log = self.lock();
@@ -150,7 +151,7 @@ impl Console {
         self.lock().secrets.redact(text)
     }
 
-    /// The error with this text, redacted and classed.
+    /// An error with this text, redacted and classified.
     pub fn error(&self, text: &str) -> Error {
         errors::describe(text, &self.lock().secrets).into()
     }

@@ -6,13 +6,13 @@ use super::HeldLock;
 use crate::lifecycle::errors;
 use crate::runner::folder;
 
-/// Why an engine did not do its work.
+/// Why an engine or git failed.
 #[derive(thiserror::Error)]
 #[error("{}", .fact.text.as_deref().unwrap_or("the engine failed"))]
 pub struct Error {
     /// The class and the redacted text. After an interrupt, the class is `interrupted`.
     pub fact: RunError,
-    /// The locks that stood in the way.
+    /// The locks that blocked the work.
     pub locks: Vec<HeldLock>,
     /// Whether an apply was killed, or could not save its state.
     pub state_unsaved: bool,

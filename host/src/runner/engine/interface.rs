@@ -19,7 +19,8 @@ pub trait Engine: Send + Sync {
         Vec::new()
     }
 
-    /// Whether instance keys may come from a Secret. They outlast the code that made them.
+    /// Whether instance keys may come from a Secret. Such keys stay in the state after the code
+    /// that made them is gone.
     fn hides_keys(&self) -> bool {
         false
     }
@@ -33,7 +34,8 @@ pub trait Engine: Send + Sync {
     /// Reads the state; `None` if there is none. It works after an interrupt, and under a lock.
     async fn state(&self) -> Result<Option<State>, Error>;
 
-    /// Releases the locks with these ids and no others. One that is already gone is no error.
+    /// Releases the locks with these ids and no others. A lock that is already gone is not an
+    /// error.
     async fn unlock(&self, ids: &[String]) -> Result<(), Error>;
 }
 
@@ -43,19 +45,19 @@ pub trait Engine: Send + Sync {
 pub struct Request {
     /// An apply, a destroy, or only a refresh.
     pub operation: Operation,
-    /// Whether to trust the state, and not read the infrastructure first.
+    /// Whether to plan from the state alone, without reading the infrastructure first.
     pub no_refresh: bool,
     /// The addresses to limit the plan to; empty for everything.
     pub targets: Vec<String>,
 }
 
-/// A plan that changes something, if only an output.
+/// A plan that changes something, even if only an output.
 pub struct Planned {
-    /// The plan and all that must travel with it, compressed. It holds secrets.
+    /// The plan and every file that the apply needs, compressed. It holds secrets.
     pub saved: Vec<u8>,
-    /// What policies review. Its digest is that of `saved`.
+    /// The summary that policies review. Its digest is the digest of `saved`.
     pub summary: Plan,
-    /// What people review, with known secrets taken out.
+    /// The text that people review, with known secrets redacted.
     pub text: String,
     /// About how many bytes the state will take after the apply, once gzipped.
     pub state_size: Option<u64>,

@@ -1,4 +1,4 @@
-//! Where a state is, in a form that is the same however a backend's configuration spells it.
+//! Where a state is, in a form that does not depend on how the backend's configuration is written.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,18 +7,18 @@ use reqwest::Url;
 
 use crate::lifecycle::digest;
 
-/// Where an engine has found its state to be.
+/// Where an engine found its state.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Location {
     /// At this path, on a volume.
     File(PathBuf),
-    /// In a service: the backend's type, and the arguments that choose one state there.
+    /// In a service: the backend's type, and the arguments that select one state there.
     Remote(Vec<String>),
 }
 
 impl Location {
-    /// A digest that two Stacks share if their state is one. `volumes` names the claim, and any
-    /// folder of it, that is mounted at each path.
+    /// A digest that is equal for two Stacks that use the same state. `volumes` maps each mount
+    /// path to its PersistentVolumeClaim and any sub-path.
     pub fn digest(&self, namespace: &str, volumes: &BTreeMap<PathBuf, PathBuf>) -> String {
         let parts = match self {
             Self::File(path) => {
@@ -35,7 +35,8 @@ impl Location {
     }
 }
 
-/// An argument without credentials, and with the namespace if it is a host name that depends on one.
+/// Removes an argument's credentials. Adds the namespace to a bare host name, which names a Service
+/// there.
 fn canonical(argument: &str, namespace: &str) -> String {
     match Url::parse(argument).ok().filter(Url::has_host) {
         Some(url) => {

@@ -1,4 +1,4 @@
-//! One interface to OpenTofu, Terraform and Pulumi. Nothing here knows of Kubernetes.
+//! One interface to OpenTofu, Terraform and Pulumi. Nothing here calls the Kubernetes API.
 //!
 //! A run takes two processes, each with a fresh copy of the source. The first calls [`prepare`]
 //! and [`Engine::plan`]; the second calls [`prepare`] with the saved plan, and [`Engine::apply`].
@@ -31,7 +31,7 @@ pub use terraform::parse_state;
 
 /// Makes an engine ready: backend, variables, providers and dependencies.
 ///
-/// To apply, give the [`Planned::saved`] of an earlier process that had the same source.
+/// To apply, pass the [`Planned::saved`] of an earlier process that had the same source.
 pub async fn prepare(
     setup: Setup,
     saved: Option<&[u8]>,

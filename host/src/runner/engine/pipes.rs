@@ -10,7 +10,8 @@ pub const MAX_CAPTURED: Size = Size::mib(512);
 const MAX_LINE: Size = Size::mib(1);
 const MAX_TRANSCRIPT: Size = Size::kib(64);
 
-/// A process that the child left behind may keep its pipes open for ever.
+/// How long to keep reading after the child ends. A process that it left behind may keep the pipes
+/// open for ever.
 const DRAIN: Duration = Duration::from_secs(5);
 
 /// Drives `pipes` until `process` has ended, and then for at most [`DRAIN`].
@@ -38,7 +39,8 @@ pub async fn lines(pipe: impl AsyncRead + Unpin, mut read: impl FnMut(&str)) -> 
         if bounded.read_until(b'\n', &mut line).await.ok()? == 0 {
             return Some(());
         }
-        // No piece of an overlong line is shown: a secret that spans two would not be recognised.
+        // Show no part of an overlong line, because a secret that spans two parts would not be
+        // redacted.
         let cut = line.len() == MAX_LINE.bytes() && !line.ends_with(b"\n");
         match (std::mem::replace(&mut overlong, cut), cut) {
             (true, _) => {}

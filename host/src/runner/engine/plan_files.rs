@@ -1,4 +1,4 @@
-//! A saved plan: named pieces in one gzipped tar archive.
+//! A saved plan: named files in one gzipped tar archive.
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind::InvalidData;
@@ -16,7 +16,7 @@ use crate::runner::folder::Entry;
 use crate::size::Size;
 
 const MAX_OPENED: Size = Size::mib(512);
-/// The mode of a piece that has none of its own.
+/// The mode of a file that was not read from disk.
 const DEFAULT_MODE: u32 = 0o644;
 
 #[derive(Default)]
@@ -53,7 +53,7 @@ impl PlanFiles {
         parsed.map_err(Error::unreadable("the saved plan"))
     }
 
-    /// The pieces in a folder, by their paths from it.
+    /// The entries under a folder, with paths relative to it.
     pub fn under(&self, folder: &str) -> impl Iterator<Item = (&Path, &Entry)> {
         let entries = self.0.iter();
         entries.filter_map(move |(name, entry)| Some((name.strip_prefix(folder).ok()?, entry)))
@@ -87,7 +87,8 @@ impl PlanFiles {
 
     fn write(&self) -> io::Result<Vec<u8>> {
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
-        // The engine downloads a module once for each call of it.
+        // The engine downloads a module once for each call of it, so equal files are stored as hard
+        // links.
         let mut firsts = BTreeMap::new();
         for (name, entry) in &self.0 {
             let mut header = tar::Header::new_gnu();

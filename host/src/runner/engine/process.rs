@@ -1,4 +1,5 @@
-//! Runs one child process: in a group of its own, logged line by line, and signalled at most once.
+//! Runs one child process in its own process group, logs its output line by line, and signals it at
+//! most once.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -50,7 +51,7 @@ pub struct Finished {
     pub status: ExitStatus,
     /// Its standard output, if that was captured.
     pub captured: Vec<u8>,
-    /// The end of its standard error. Redacted.
+    /// The end of its standard error, redacted.
     pub stderr: String,
     interrupted: bool,
     name: &'static str,
@@ -58,7 +59,7 @@ pub struct Finished {
 }
 
 impl Program {
-    /// The program gets a home and a temporary folder in `scratch`, if it has none to write to.
+    /// If `HOME` or `TMPDIR` is not writable, the program gets a folder in `scratch` instead.
     pub fn new(
         name: &'static str,
         directory: &Path,
@@ -82,7 +83,7 @@ impl Program {
         Ok(program)
     }
 
-    /// A folder that it can write to.
+    /// The program's `HOME`, which is writable.
     pub fn home(&self) -> PathBuf {
         let home = self.env.get(OsStr::new("HOME"));
         home.map(PathBuf::from).unwrap_or_default()
@@ -92,7 +93,7 @@ impl Program {
         self.env.insert(name.into(), value.into());
     }
 
-    /// Sets a variable, unless the user has.
+    /// Sets a variable, unless the user has set it.
     pub fn set_default(&mut self, name: &str, value: impl Into<OsString>) {
         self.env.entry(name.into()).or_insert_with(|| value.into());
     }
@@ -127,13 +128,13 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// Hands each line of standard output to `reader` as it is, and logs none.
+    /// Passes each line of standard output to `reader` unredacted, and logs none.
     pub fn reading(mut self, reader: &'a mut (dyn FnMut(&str) + Send)) -> Self {
         self.stdout = Stdout::Read(reader);
         self
     }
 
-    /// Gives what it would log to [`Console::hold`].
+    /// Sends the call's output to [`Console::hold`] instead of the log.
     pub fn holding(mut self) -> Self {
         self.log = Console::hold;
         self
@@ -157,7 +158,7 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// For a short read that must work after an interrupt.
+    /// Runs the call even after an interrupt. Use it only for a short read.
     pub fn despite_interrupt(mut self) -> Self {
         self.survives_interrupt = true;
         self
@@ -204,7 +205,8 @@ impl<'a> Call<'a> {
         let read_err = async { lines(err?, |line| transcribe(line, &mut stderr)).await };
         let pipes = async { tokio::join!(write, read_out, read_err) };
         let ended = alongside(wait(&mut child, console, self.survives_interrupt), pipes).await;
-        // An error's lines are wrapped, so a secret in it shows only in the whole.
+        // The engine wraps an error's lines, which can split a secret, so redact the text as a
+        // whole.
         if self.logs_errors {
             log(console, &stderr);
         }
@@ -233,7 +235,8 @@ impl<'a> Call<'a> {
             .env_clear()
             .envs(&self.program.env)
             .envs(self.env.iter().copied())
-            // A signal to our group would be the engine's second, on which it quits without saving.
+            // A signal to the runner's group would reach the engine as a second one, and the engine
+            // would quit without saving.
             .process_group(0)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
@@ -260,7 +263,7 @@ async fn wait(
 }
 
 impl Finished {
-    /// The error of a call that failed, and said this much about why.
+    /// The error of a failed call, given the text that the call printed about the failure.
     pub fn error(&self, text: &str) -> Error {
         let ending = format!("{} ended with {}", self.name, self.status);
         let text = match text.trim() {

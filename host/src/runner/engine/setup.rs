@@ -1,4 +1,4 @@
-//! What an engine is given. These types hold secrets, and so have no `Debug`.
+//! An engine's settings. These types hold secrets, so they have no `Debug`.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -19,15 +19,16 @@ pub struct Setup {
     pub scratch: PathBuf,
     /// The path of `directory` within the source, for messages.
     pub folder: String,
-    /// The folders whose changes during a plan the apply must find, such as the source and `/tmp`.
+    /// The folders whose changes during a plan are carried over to the apply, such as the source
+    /// and `/tmp`.
     pub carried: Vec<PathBuf>,
     /// Input variables, or Pulumi configuration.
     pub variables: Vec<Variable>,
-    /// For an apply, the variables as they are by now. Only ephemeral ones replace the plan's.
+    /// For an apply, the variables' current values. Only the ephemeral ones replace the plan's.
     pub current: Vec<Variable>,
     /// The values in the environment that came from Secrets.
     pub secrets: Vec<String>,
-    /// What [`super::Engine::hides_keys`] said after the last plan.
+    /// What [`super::Engine::hides_keys`] returned after the last plan.
     pub hides_keys: bool,
     /// Where the state is kept.
     pub backend: Backend,
@@ -37,8 +38,8 @@ pub struct Setup {
     pub workspace: Option<String>,
     /// Pulumi's secrets provider, for a stack that does not exist yet.
     pub secrets_provider: Option<String>,
-    /// Whether the process will only destroy, read state or unlock. Pulumi then goes on
-    /// without dependencies that fail to install.
+    /// Whether the process will only destroy, read state or unlock. Pulumi then continues even if
+    /// its dependencies fail to install.
     pub state_only: bool,
 }
 
@@ -62,8 +63,8 @@ pub struct Variable {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Backend {
-    /// Wherever the source says: its `backend` or `cloud` block, or `backend.url` in `Pulumi.yaml`.
-    /// A source that does not say is refused.
+    /// The backend that the source names: in a `backend` or `cloud` block, or `backend.url` in
+    /// `Pulumi.yaml`. A source that names none is refused.
     #[default]
     Source,
     /// A Terraform backend, in place of any that the source names.
@@ -73,8 +74,8 @@ pub enum Backend {
         /// Its arguments.
         config: BTreeMap<String, Value>,
     },
-    /// A Terraform backend that the user did not choose. A source that names its own is refused:
-    /// planning it against another, empty state would create everything again.
+    /// A Terraform backend that the user did not choose. A source that names its own backend is
+    /// refused, because a plan against a different, empty state would create everything again.
     Default {
         /// Its type.
         kind: String,
@@ -88,7 +89,8 @@ pub enum Backend {
 }
 
 impl Setup {
-    /// Whether a path, absolute or from `directory`, is in a folder that outlives the process.
+    /// Whether a path, absolute or relative to `directory`, is in a folder that outlives the
+    /// process.
     pub(super) fn is_durable(&self, path: &Path) -> bool {
         let path = self.directory.join(path);
         let climbs = path.components().any(|part| part == Component::ParentDir);
@@ -100,8 +102,8 @@ impl Setup {
         (self.variables.iter().chain(&self.current)).filter(|it| it.sensitive)
     }
 
-    /// The values that no output or address may show: the sensitive variables', each string within
-    /// those that are expressions, and the credentials in the environment.
+    /// The values that no output or address may show: the sensitive variables' values, each string
+    /// within those that are expressions, and the credentials in the environment.
     pub(super) fn guarded(&self) -> Vec<String> {
         let mut secrets = Vec::from_iter(self.secrets.iter().flat_map(|value| credentials(value)));
         for variable in self.sensitive_variables() {
@@ -114,8 +116,8 @@ impl Setup {
     }
 }
 
-/// JSON or a quoted string that HCL reads as it stands. An escaped brace starts no template,
-/// however many `$` or `%` come before it.
+/// Escapes JSON or a quoted string so that HCL reads it literally. An escaped brace starts no
+/// template, however many `$` or `%` come before it.
 pub fn without_templates(quoted: &str) -> String {
     quoted.replace("${", "$\\u007b").replace("%{", "%\\u007b")
 }

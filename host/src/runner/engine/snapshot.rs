@@ -1,4 +1,4 @@
-//! Takes what a plan's process wrote to the apply's, which starts from a fresh copy of the source.
+//! Copies the files that a plan wrote to the apply, which starts from a fresh copy of the source.
 //!
 //! Data sources such as `archive_file` write files while planning that the apply then reads.
 
@@ -11,16 +11,17 @@ use super::plan_files::PlanFiles;
 use super::{Error, Setup};
 use crate::runner::folder::{self, Entry};
 
-/// Names in a saved plan: a folder for each of [`Setup::carried`], and the list of what is gone.
+/// Names in a saved plan: a folder for each of [`Setup::carried`], and the list of removed paths.
 const CARRIED: &str = "carried";
 const REMOVED: &str = "removed.json";
 /// Where a stored plan of format 1 has the files of the root module's folder.
 const WRITTEN: &str = "written";
 
-/// What the carried folders held at one moment, by the folder's number and the path within it.
+/// The contents of [`Setup::carried`] at one moment, keyed by the folder's index and the path
+/// within it.
 pub struct Snapshot(BTreeMap<(usize, PathBuf), Stamp>);
 
-/// What differs after any write to a file, or any change of its mode.
+/// Metadata that changes with any write to a file, and with any change of its mode.
 type Stamp = (u64, u32, Option<(i64, i64, u64)>);
 
 impl Snapshot {
@@ -39,7 +40,7 @@ impl Snapshot {
         Ok(Self(stamps))
     }
 
-    /// Saves what has changed since, and all that is under `whole`.
+    /// Saves what has changed since the snapshot, and everything under `whole`.
     pub fn save_changes(
         &self,
         setup: &Setup,
@@ -63,7 +64,7 @@ impl Snapshot {
     }
 }
 
-/// Makes the carried folders what they were when the plan ended.
+/// Restores [`Setup::carried`] to what those folders held when the plan ended.
 pub fn restore(setup: &Setup, saved: &PlanFiles) -> Result<(), Error> {
     let removed: Vec<(usize, PathBuf)> = saved.json(REMOVED)?.unwrap_or_default();
     for (index, root) in setup.carried.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! What an engine reports of a state.
+//! What an engine reports about a state.
 
 use std::collections::BTreeMap;
 
@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// A state that exists. The console has learnt its sensitive values.
+/// A state that exists. Reading it through an engine adds its sensitive values to the console's
+/// secrets.
 #[derive(Default)]
 pub struct State {
     /// How many managed resource instances it holds.
     pub resources: u64,
-    /// What no other state has. Pulumi has none until its first update.
+    /// The id that is unique to this state. Pulumi has none until its first update.
     pub lineage: Option<String>,
-    /// A number that never falls within a lineage. Pulumi has none.
+    /// A number that never decreases within a lineage. Pulumi has none.
     pub serial: Option<u64>,
     /// What an interrupted run began and did not finish.
     pub pending_operations: Vec<PendingOperation>,
@@ -23,7 +24,7 @@ pub struct State {
     pub outputs: BTreeMap<String, Output>,
     /// The values that it marks as sensitive.
     pub secrets: Vec<String>,
-    /// Those of them that a provider has copied to an attribute which is not marked.
+    /// The sensitive values that a provider has copied to an attribute that is not marked.
     pub copied: Vec<String>,
 }
 
@@ -40,7 +41,7 @@ pub struct Output {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HeldLock {
-    /// What [`super::Engine::unlock`] must be given.
+    /// The id to pass to [`super::Engine::unlock`].
     pub id: String,
     /// The holder, as `user@host`.
     pub holder: String,
@@ -49,7 +50,7 @@ pub struct HeldLock {
 }
 
 impl Output {
-    /// Drops the white space between tokens. Parsing would round large numbers.
+    /// Removes the white space between tokens. Parsing the JSON would round large numbers.
     pub(super) fn new(json: &RawValue, sensitive: bool) -> Self {
         let (mut in_string, mut escaped) = (false, false);
         let mut compact = json.get().to_owned();

@@ -1,6 +1,6 @@
 //! Reads and fills the folders that engines work in: from files, or from an archive of a checkout.
 //!
-//! Every write goes through a handle on that folder, so neither `..` nor a link leads out of it.
+//! Every write goes through a handle on the folder, so neither `..` nor a link can lead out of it.
 
 mod archive;
 
@@ -29,7 +29,7 @@ pub enum Error {
     /// The sub-folder does not exist, or is a link that leads outside.
     #[error("the source has no folder {0:?}")]
     NoFolder(String),
-    /// A limit was passed.
+    /// The source exceeds a limit.
     #[error("the source is over the limit of {0}")]
     TooLarge(String),
     /// The operating system refused, or an archive is damaged.
@@ -44,7 +44,7 @@ pub enum Error {
     },
 }
 
-/// What stands at one path.
+/// A file, link or folder.
 #[derive(Clone)]
 pub(super) enum Entry {
     /// Its content and its mode.
@@ -68,7 +68,7 @@ impl Entry {
     }
 }
 
-/// Puts entries into a folder, in place of whatever has their paths.
+/// Writes entries into a folder, replacing any files at their paths.
 pub(super) fn restore<'a>(
     destination: &Path,
     entries: impl IntoIterator<Item = (&'a Path, &'a Entry)>,
@@ -146,8 +146,8 @@ pub(super) fn read(file: &Path) -> Result<Vec<u8>, Error> {
     std::fs::read(file).map_err(cannot("read", file))
 }
 
-/// All that is under `root`, in order and by its path from there. It follows no link, and skips
-/// `.git` and the folders of other users.
+/// Everything under `root`, sorted, with paths relative to it. Follows no link, and skips `.git`
+/// and the contents of folders that this user cannot read.
 pub(super) fn walk(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, Error> {
     let mut found = Vec::new();
     let mut folders = vec![PathBuf::new()];
@@ -171,7 +171,7 @@ pub(super) fn walk(root: &Path) -> Result<Vec<(PathBuf, Metadata)>, Error> {
     Ok(found)
 }
 
-/// What a source has taken so far.
+/// The files and bytes that a source has used of its limits.
 #[derive(Default)]
 struct Budget {
     files: usize,
@@ -247,7 +247,7 @@ impl Tree {
         if let Some(parent) = path.parent() {
             self.folder(parent)?;
         }
-        // If something is there and stays, creating the file says so.
+        // If this fails and the path stays taken, creating the file reports the error.
         let _ = self.root.remove_file(path);
         Ok(())
     }

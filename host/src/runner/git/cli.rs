@@ -77,7 +77,8 @@ pub async fn ls_remote(
     find_commit(listing.lines(), &name).ok_or_else(|| missing(reference))
 }
 
-/// `git`, able to reach one repository. Its folder goes with it, so the Stack's code finds no key.
+/// `git`, with the credentials for one repository. Dropping it deletes its folder, so the Stack's
+/// code cannot read the key.
 struct Git {
     program: Program,
     folder: PathBuf,
@@ -109,7 +110,8 @@ impl Git {
         Ok(git)
     }
 
-    /// The helper answers only for this server, so a redirect cannot take the token elsewhere.
+    /// The credential helper answers only for this server, so a redirect cannot send the token
+    /// elsewhere.
     fn use_token(&mut self, url: &Url, username: &str, token: &str) {
         let key = format!("credential.{}.helper", url.origin().ascii_serialization());
         let helper = r#"!f() { printf 'username=%s\npassword=%s\n' "$RUNWARDEN_GIT_USERNAME" "$RUNWARDEN_GIT_TOKEN"; }; f"#;

@@ -20,7 +20,7 @@ const MAX_SUBMODULES: usize = 200;
 
 /// Puts the files of a commit and of its submodules in `destination`, and returns the commit's id.
 ///
-/// It fails unless all are there: to an engine, a file that is missing has been removed.
+/// Fails unless every file is there, because an engine destroys what a missing file declared.
 pub async fn checkout(
     repository: &Repository,
     reference: &Reference,

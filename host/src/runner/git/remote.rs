@@ -1,4 +1,4 @@
-//! Asks a git server over HTTP which commit a branch or tag names, with no `git` program.
+//! Asks a git server over HTTP which commit a branch or tag points to, without the `git` program.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::size::Size;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_LISTING: Size = Size::mib(32);
 
-/// Why a reference could not be resolved. None quotes the server, which a tenant chose.
+/// Why a reference could not be resolved. No variant quotes the server, because a tenant chose it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ResolveError {
     /// The URL, the credentials or the reference could never work.
@@ -19,7 +19,7 @@ pub enum ResolveError {
     /// The server answered, and does not list the reference.
     #[error("the git repository has no {0}")]
     Missing(Reference),
-    /// The server wants other credentials, or has no such repository.
+    /// The server refused the credentials, or has no such repository.
     #[error("the git server answered {0}: check the URL and the token")]
     Refused(StatusCode),
     /// There was no usable answer. Asking again may help.
@@ -27,7 +27,7 @@ pub enum ResolveError {
     Unavailable(String),
 }
 
-/// The commit that a reference names now. A commit is its own answer, and costs no request.
+/// The commit that a reference points to now. A commit id is returned without a request.
 pub async fn resolve(
     client: &Client,
     repository: &Repository,
@@ -40,11 +40,11 @@ pub async fn resolve(
         return Ok(name);
     }
     let url = repository.http_url();
-    let mut url = url.ok_or_else(|| invalid("only a Job can ask a git server over SSH"))?;
+    let mut url = url.ok_or_else(|| invalid("only a Job can reach a git server over SSH"))?;
     url.set_path(&format!("{}/info/refs", url.path().trim_end_matches('/')));
     url.set_query(Some("service=git-upload-pack"));
 
-    // Some servers speak git's protocol only to a client whose name begins so.
+    // Some servers speak git's protocol only to a user agent that starts with `git/`.
     let mut request = client
         .get(url)
         .header("User-Agent", "git/runwarden")
@@ -80,7 +80,8 @@ async fn read(mut response: Response) -> Result<Vec<u8>, ResolveError> {
     Ok(body)
 }
 
-/// The lines of a whole advertisement, each of which follows its length in four hex digits.
+/// The pkt-lines of a reference advertisement; `None` if it is incomplete. Each line starts with
+/// its length in four hex digits.
 fn packets(mut rest: &[u8]) -> Option<Vec<&str>> {
     let mut lines = Vec::new();
     let mut flushes = 0;

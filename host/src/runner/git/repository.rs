@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct Repository {
     /// `https://…`, `http://…`, `ssh://…` or `user@host:path`.
     pub url: String,
-    /// How to prove who we are.
+    /// The credentials.
     pub auth: Auth,
 }
 
@@ -18,12 +18,12 @@ pub struct Repository {
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Auth {
-    /// It is public.
+    /// The repository is public.
     #[default]
     None,
     /// A token or password, for HTTP.
     Token {
-        /// Whose it is. Most servers accept any name with a token.
+        /// The user name. Most servers accept any name with a token.
         username: Option<String>,
         /// The token.
         token: String,
@@ -58,7 +58,7 @@ impl Repository {
         self.http_url().is_some()
     }
 
-    /// Says what is wrong with the URL, or with the credentials for such a URL.
+    /// Fails if the URL is invalid, or if the credentials do not suit its protocol.
     pub fn check(&self) -> Result<(), &'static str> {
         let is_ssh = self.url.starts_with("ssh://") || is_scp_like(&self.url);
         match &self.auth {
@@ -96,7 +96,7 @@ impl Repository {
 }
 
 impl Reference {
-    /// What a server calls it, or why no server could.
+    /// The name to ask a server for, or why the reference is invalid.
     pub fn name(&self) -> Result<String, String> {
         let is_valid = |name: &str| {
             let forbidden = |c: char| c.is_control() || " ~^:?*[\\".contains(c);
@@ -126,7 +126,8 @@ impl fmt::Display for Reference {
     }
 }
 
-/// The commit of a name, from lines of an id and a name. An annotated tag has two such lines.
+/// Finds a reference's commit in lines of an id and a name. An annotated tag has two lines, and the
+/// peeled one wins.
 pub(super) fn find_commit<'a>(lines: impl Iterator<Item = &'a str>, name: &str) -> Option<String> {
     let peeled = peeled(name);
     let pairs = lines.filter_map(|line| line.trim_end().split_once([' ', '\t']));

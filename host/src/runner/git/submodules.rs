@@ -9,7 +9,7 @@ use super::repository::{Auth, Repository};
 use crate::runner::folder;
 
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
-/// Git LFS writes no longer pointer.
+/// The largest pointer file that Git LFS writes.
 const MAX_POINTER: u64 = 1024;
 
 /// A folder whose files are in another repository.
@@ -37,7 +37,7 @@ pub fn list(index: &str, gitmodules: &str) -> Vec<Submodule> {
             .filter(|(_, value)| value.trim_end_matches('/') == path);
         let section = paths.find_map(|(key, _)| key.strip_suffix(".path"));
         let setting = |name: &str| settings.get(&*format!("{}.{name}", section?)).copied();
-        // The repository itself says that it is whole without this one.
+        // `update = none` declares that the repository does not need this submodule.
         (setting("update") != Some("none")).then(|| Submodule {
             path: path.to_owned(),
             commit: commit.to_owned(),
@@ -82,7 +82,7 @@ pub fn routes(parent: &Repository, url: &str) -> Vec<Repository> {
     }
 }
 
-/// A file of a checkout that stands in for one in Git LFS.
+/// The first file of a checkout that is a Git LFS pointer.
 pub fn lfs_pointer(checkout: &Path) -> Result<Option<PathBuf>, folder::Error> {
     for (path, metadata) in folder::walk(checkout)? {
         if metadata.is_file()
@@ -95,7 +95,7 @@ pub fn lfs_pointer(checkout: &Path) -> Result<Option<PathBuf>, folder::Error> {
     Ok(None)
 }
 
-/// A URL as its server, up to the separator, and the repository's path there.
+/// Splits a URL into its server, with the separator, and the repository's path.
 fn split(url: &str) -> (&str, &str) {
     let end = match url.split_once("://") {
         Some((scheme, rest)) => rest.find('/').map(|at| scheme.len() + 3 + at),
@@ -114,7 +114,7 @@ fn host(url: &str) -> Option<String> {
     Some(Url::parse(&server).ok()?.host_str()?.to_lowercase())
 }
 
-/// What the URLs of one repository have in common, whichever protocol they use.
+/// The host and path of a repository, which are the same for its HTTP and SSH URLs.
 pub fn identity(url: &str) -> String {
     let path = split(url).1.trim_matches('/');
     format!(

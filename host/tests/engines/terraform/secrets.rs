@@ -1,4 +1,4 @@
-//! The engine is told which variables are secret, and modules that did not expect that still work.
+//! Secret variables are marked sensitive, and modules that were not written for that still work.
 
 use runwarden_sdk::Engine;
 use runwarden_sdk::Operation::Apply;

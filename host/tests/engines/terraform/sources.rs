@@ -1,4 +1,4 @@
-//! What is planned is the whole source, and what is applied is what was planned.
+//! A plan reads the whole source, and its apply gets the same files.
 
 use runwarden::runner::engine::Backend;
 use runwarden_sdk::Operation::Apply;

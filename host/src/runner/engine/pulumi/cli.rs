@@ -18,14 +18,15 @@ impl Cli {
     ) -> Result<Self, Error> {
         let mut program = Program::new("pulumi", &setup.directory, &setup.scratch, console)?;
         program.set("PULUMI_BACKEND_URL", &project.backend);
-        // A fresh checkout lacks the salt or key, and Pulumi would make another.
+        // A fresh checkout lacks the stack's salt or key, and Pulumi would otherwise generate a new
+        // one.
         program.set("PULUMI_FALLBACK_TO_STATE_SECRETS_MANAGER", "true");
         // This adds `--event-log`, on which Pulumi's own Automation API relies.
         program.set("PULUMI_DEBUG_COMMANDS", "true");
         program.set_default("PULUMI_SKIP_UPDATE_CHECK", "true");
         // Pulumi takes its home from `/etc/passwd` before `HOME`, and that one may be read-only.
         program.set_default("PULUMI_HOME", program.home().join(".pulumi"));
-        // A lock names its user, and a Pod's may have no name.
+        // A lock records the user's name, and a Pod's user may have none.
         program.set_default("USER", "runwarden");
         Ok(Self { program, stack })
     }

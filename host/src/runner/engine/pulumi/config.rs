@@ -1,4 +1,4 @@
-//! Sets a stack's configuration. A secret goes by standard input, never by argument.
+//! Sets a stack's configuration. A secret is passed on standard input, never as an argument.
 
 use serde_json::{Map, Value, json};
 
@@ -8,7 +8,7 @@ use crate::runner::engine::state::strings;
 use crate::runner::engine::{Console, Error, Variable};
 use crate::size::Size;
 
-/// Linux allows an argument 128 KiB.
+/// Linux limits one argument to 128 KiB.
 const MAX_ARGUMENT: Size = Size::kib(32);
 
 pub async fn set_all(cli: &Cli, variables: &[Variable], console: &Console) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Reads Pulumi's event log and its saved plan. No value is taken from either.
+//! Reads Pulumi's event log and its saved plan. No property value is read from either.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,9 @@ use crate::runner::engine::Error;
 pub struct Preview {
     /// One for each piece of infrastructure that changes.
     pub changes: Vec<Change>,
-    /// Whether any step changes anything, if only a provider or a component.
+    /// Whether any step changes anything, even if only a provider or a component.
     pub has_changes: bool,
-    /// Whether a refresh found a resource other than the state has it.
+    /// Whether a refresh found a resource that differs from the state.
     pub drifted: bool,
 }
 
@@ -63,7 +63,8 @@ pub fn changes_outputs(plan: &[u8]) -> Result<bool, Error> {
     }))
 }
 
-/// The errors of a log, which may be cut short, and then what the program wrote to standard error.
+/// The errors in an event log, followed by what the program wrote to standard error. The log may be
+/// truncated.
 pub fn errors(log: &[u8]) -> String {
     let diagnostics = events(log)
         .map_while(Result::ok)
@@ -82,7 +83,8 @@ fn events(log: &[u8]) -> impl Iterator<Item = serde_json::Result<Event>> {
     serde_json::Deserializer::from_slice(log).into_iter()
 }
 
-/// A replacement takes several steps, of which one deletes.
+/// Merges two steps of one resource. A replacement takes several steps, and one of them is a
+/// delete.
 fn more_severe(a: ChangeAction, b: ChangeAction) -> ChangeAction {
     let known = [ChangeAction::Unknown, ChangeAction::Replace];
     known
@@ -172,7 +174,7 @@ impl Step {
         })
     }
 
-    /// Only the top-level properties: deeper paths may run through the keys of a secret.
+    /// The top-level properties that change. A deeper path could show the keys of a secret.
     fn paths(self) -> Option<Vec<String>> {
         let top = |path: String| path.split(['.', '[']).next().unwrap_or_default().to_owned();
         let mut paths = Vec::from_iter(self.diffs?.into_iter().map(top));
@@ -214,7 +216,7 @@ mod tests {
     }
 
     #[test]
-    fn a_log_that_is_cut_short_does_not_pass_for_a_smaller_plan() {
+    fn a_log_that_is_cut_short_is_not_mistaken_for_a_smaller_plan() {
         assert!(preview(b"").is_err());
         assert!(preview(log(&[("create", "a")]).as_bytes()).is_err());
     }

@@ -1,4 +1,4 @@
-//! Damaged output of Pulumi.
+//! Fuzz tests for the parsers of Pulumi's output.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! Finds a stack's locks. Pulumi names them only in the error of a command that wants one.
+//! Finds a stack's locks. Pulumi lists them only in the error of a command that needs the lock.
 
 use runwarden_sdk::ErrorClass;
 use serde_json::json;
@@ -52,7 +52,7 @@ pub fn parse(stderr: &str) -> Vec<HeldLock> {
     stderr.lines().filter_map(self_managed).collect()
 }
 
-/// Pulumi Cloud gives neither an id nor a holder.
+/// The lock of a stack in Pulumi Cloud, which gives neither an id nor a holder.
 pub fn in_cloud() -> HeldLock {
     HeldLock {
         id: "update".into(),
@@ -66,7 +66,8 @@ fn self_managed(line: &str) -> Option<HeldLock> {
     let (url, rest) = line.split_once(": created by ")?;
     let (file, _) = url.rsplit_once(".json")?;
     let (holder, rest) = rest.split_once(" (pid ")?;
-    // Any file there locks the stack, and a person must be able to name it.
+    // Any file in that folder locks the stack, so each needs an id that a person can give to unlock
+    // it.
     let id = file.rsplit('/').next().filter(|id| !id.is_empty());
     Some(HeldLock {
         id: id.unwrap_or("unnamed").into(),

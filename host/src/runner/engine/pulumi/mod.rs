@@ -29,7 +29,8 @@ use project::Project;
 const PLAN: &str = "plan.json";
 const BASIS: &str = "basis.json";
 const EVENTS: &str = "events.jsonl";
-/// The folder of a saved plan that holds these, so that the apply installs what the plan had.
+/// The folder of a saved plan that holds the lock files, so that the apply installs the same
+/// versions.
 const LOCKED: &str = "locked";
 const LOCK_FILES: [&str; 7] = [
     "bun.lock",
@@ -47,11 +48,13 @@ pub struct Pulumi {
     setup: Setup,
     project: Project,
     saved: Option<Basis>,
-    /// From the last read of the state. Each read decrypts it, which is slow on purpose.
+    /// The result of the last read of the state. Each read decrypts the state, which is slow by
+    /// design.
     cache: Mutex<Option<ObservedState>>,
 }
 
-/// What a plan was made for. Pulumi checks neither: it would apply a plan to any state.
+/// The request and the state's digest that a plan was made for. Pulumi checks neither, and would
+/// apply a plan to any state.
 #[derive(Serialize, Deserialize)]
 struct Basis {
     request: Request,
@@ -232,7 +235,7 @@ impl Engine for Pulumi {
         if finished.status.success() {
             return Ok(());
         }
-        // The error may quote a secret that this update has made.
+        // The error may quote a secret that this update created, so read the state's secrets first.
         let _ = self.state().await;
         let mut error = self.failure(&finished);
         let signs = ["failed to save snapshot", "\npanic: "];
@@ -266,7 +269,8 @@ impl Engine for Pulumi {
         Ok(Some(state))
     }
 
-    /// `pulumi cancel` takes no id and removes every lock, so it runs only if all were named.
+    /// `pulumi cancel` takes no id and removes every lock, so it runs only if `ids` names all of
+    /// them.
     async fn unlock(&self, ids: &[String]) -> Result<(), Error> {
         if !self.observed().await?.exists {
             return Ok(());
@@ -292,7 +296,8 @@ impl Engine for Pulumi {
 
 /// The pending creations that a plan would drop from the state. Only a refresh does.
 ///
-/// Such a resource may or may not exist. An update would warn, and create it again.
+/// Such a resource may or may not exist. An update would only warn and create it again, so it is
+/// refused.
 fn forgotten(pending: &[PendingOperation], operation: Operation) -> Result<Vec<Change>, Error> {
     let creating = pending.iter().filter(|it| it.operation == "creating");
     let urns: Vec<&str> = creating.map(|pending| pending.address.as_str()).collect();

@@ -1,4 +1,4 @@
-//! What `Pulumi.yaml` says, and which backend that leads to.
+//! Reads `Pulumi.yaml`, and chooses the backend.
 
 use std::path::Path;
 
@@ -17,9 +17,9 @@ const CLOUD: &str = "https://api.pulumi.com";
 pub struct Project {
     pub name: String,
     pub has_dependencies: bool,
-    /// A YAML project can lack one, and Pulumi would then delete everything.
+    /// A YAML project can lack a program, and Pulumi would then delete everything.
     pub has_program: bool,
-    /// The backend's URL. One of `file:` is absolute, and its folder exists.
+    /// The backend's URL. A `file:` URL is absolute, and its folder exists.
     pub backend: String,
 }
 
@@ -38,7 +38,8 @@ impl Project {
 
         let url = match &setup.backend {
             Backend::Pulumi(url) => Some(url.as_str()),
-            // The order is Pulumi's own, which would also go to its cloud with no token.
+            // This is Pulumi's own precedence, except that Pulumi would use its cloud even with no
+            // token.
             Backend::Source => (console.var("PULUMI_BACKEND_URL"))
                 .or(project["backend"]["url"].as_str())
                 .or(console.var("PULUMI_ACCESS_TOKEN").and(Some(CLOUD))),
@@ -61,7 +62,8 @@ impl Project {
         })
     }
 
-    /// Where a stack is. In Pulumi Cloud, only the token says whose a stack with a bare name is.
+    /// Where a stack's state is. `None` for a bare name in Pulumi Cloud, where the owner depends on
+    /// the token.
     pub fn locate(&self, stack: &str) -> Option<Location> {
         let (owner, name) = (stack.split('/').next()?, stack.rsplit('/').next()?);
         if let Some(folder) = self.backend.strip_prefix("file://") {
@@ -93,7 +95,7 @@ fn durable_backend(url: &str, setup: &Setup) -> Result<String, Error> {
     match url.split_once("://") {
         Some(("file", rest)) => {
             let path = rest.split('?').next().unwrap_or_default();
-            // An escape could spell `..`.
+            // A percent-encoded path could hide `..`.
             if !path.starts_with('/') || path.contains('%') || !setup.is_durable(Path::new(path)) {
                 return Err(lost());
             }

@@ -12,7 +12,7 @@ use crate::lifecycle::digest;
 use crate::runner::engine::state::strings;
 use crate::runner::engine::{Output, State};
 
-/// The key by which Pulumi marks a special value, and what it holds in a secret.
+/// The key with which Pulumi marks a special value, and that key's value for a secret.
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
 const SECRET: &str = "\"1b47061264138c4ac30d75fd1eb44270\"";
 
@@ -20,7 +20,8 @@ const SECRET: &str = "\"1b47061264138c4ac30d75fd1eb44270\"";
 pub fn parse(json: &[u8]) -> serde_json::Result<(State, String)> {
     let Export { deployment } = serde_json::from_slice(json)?;
     let mut state = State {
-        // The stack's key is made with it and outlasts a destroy. Nothing else in it does.
+        // The stack's key is created with the stack and survives a destroy. Nothing else in the
+        // state does.
         lineage: deployment
             .secrets_providers
             .map(|key| digest([key.to_string()])[..16].to_owned()),
@@ -55,7 +56,8 @@ pub fn empty_digest() -> String {
     digest::<&str>([])
 }
 
-/// The value with each secret in the open, and whether it had any. Numbers stay text throughout.
+/// The value with each secret in plain text, and whether it had any. Numbers are never parsed, so
+/// none is rounded.
 fn reveal(
     value: &RawValue,
     secrets: &mut Vec<String>,
@@ -83,7 +85,7 @@ fn reveal(
     Ok((to_raw_value(&members?)?, true))
 }
 
-/// `deployment` has no default: what is not a state must not pass for an empty one.
+/// `deployment` has no default, so that other JSON is not mistaken for an empty state.
 #[derive(Deserialize)]
 struct Export<'a> {
     #[serde(borrow)]

@@ -6,7 +6,7 @@ pub fn type_of(urn: &str) -> &str {
     types.rsplit('$').next().unwrap_or_default()
 }
 
-/// Whether a resource stands for something outside Pulumi: not a stack, component or provider.
+/// Whether a resource represents something outside Pulumi: not a stack, component or provider.
 pub fn is_infrastructure(r#type: &str, custom: bool) -> bool {
     custom && !r#type.starts_with("pulumi:providers:")
 }

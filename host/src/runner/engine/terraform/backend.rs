@@ -1,4 +1,4 @@
-//! Gives a root module its backend, and tells where `init` has found the state to be.
+//! Configures a root module's backend, and reads where `init` found the state.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -16,11 +16,11 @@ const OVERRIDE_HCL: &str = "zzz_runwarden_override.tf";
 const ADDITION: &str = "zzz_runwarden.tf.json";
 const ARGUMENTS: &str = "backend.json";
 
-const HAS_OWN_BACKEND: &str = "the source names a backend of its own, and its state may be there: \
+const HAS_OWN_BACKEND: &str = "the source names its own backend, which may hold its state: \
     set spec.backend.fromSource to use it, or give another backend in spec.backend";
 
-/// The arguments that say which state is meant, as opposed to how to reach or keep it. Each is
-/// followed by the environment variables that can stand in for it.
+/// For each backend, the arguments that select a state, as opposed to how to reach or store it.
+/// Each is followed by the environment variables that can set it.
 const LOCATING: &[(&str, &str)] = &[
     ("azurerm", "storage_account_name container_name key"),
     (
@@ -63,7 +63,7 @@ pub fn configure(setup: &Setup, root: &Module) -> Result<Option<String>, Error> 
             return Ok(Some(format!("-backend-config={}", file.display())));
         }
         Backend::Terraform { kind, config } => (OVERRIDE_JSON, block(setup, kind, config)),
-        // As no override, it collides with a backend of the source's.
+        // This is not an override file, so `init` fails if the source has a backend too.
         Backend::Default { kind, config } => (ADDITION, block(setup, kind, config)),
         Backend::Hcl(text) => (OVERRIDE_HCL, merged(text, root) + "\n"),
         Backend::Pulumi(_) => {
@@ -76,12 +76,13 @@ pub fn configure(setup: &Setup, root: &Module) -> Result<Option<String>, Error> 
     Ok(None)
 }
 
-/// Where the state is, going by what `init` recorded. Refuses one that would be lost with the process.
+/// Where the state is, according to what `init` recorded. Refuses a state that would be lost with
+/// the Pod.
 pub fn locate(setup: &Setup, console: &Console) -> Result<Option<Location>, Error> {
     let record = std::fs::read(setup.directory.join(DATA_DIR).join("terraform.tfstate"));
     let record: Value = serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default();
     let (kind, found) = (&record["backend"]["type"], &record["backend"]["config"]);
-    // An override file of the source's replaces a default backend without colliding.
+    // An override file in the source replaces the default backend without any error from `init`.
     if let Backend::Default { kind: ours, config } = &setup.backend {
         let mut texts = config.iter().filter(|(_, value)| value.is_string());
         if kind != ours || texts.any(|(name, value)| found[name] != *value) {
@@ -106,7 +107,7 @@ pub fn locate(setup: &Setup, console: &Console) -> Result<Option<Location>, Erro
     }
 }
 
-/// Puts a collision with the default backend in the user's terms.
+/// Rewords the error that `init` gives when the source's backend conflicts with the default one.
 pub fn explain(setup: &Setup, error: Error) -> Error {
     let text = error.to_string().to_lowercase();
     let phrases = [
@@ -157,7 +158,7 @@ fn literal(setup: &Setup, json: &Value) -> String {
     }
 }
 
-/// A `terraform` block whose backend has gained the arguments that only the source gives.
+/// Adds to the backend in a `terraform` block the arguments that only the source's backend has.
 fn merged(text: &str, root: &Module) -> String {
     let Ok(mut file) = text.parse::<Body>() else {
         return text.to_owned();

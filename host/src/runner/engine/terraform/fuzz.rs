@@ -1,4 +1,4 @@
-//! Damaged output of OpenTofu and Terraform.
+//! Fuzz tests for the parsers of OpenTofu's and Terraform's output.
 
 use serde_json::Value;
 

@@ -1,4 +1,4 @@
-//! The modules that `init` has installed, and whether each is whole.
+//! The modules that `init` has installed, and whether the engine reads all of each.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::module::Module;
 use crate::runner::engine::{Error, Setup, configuration};
 
-/// Where the engine puts remote modules and its list of all, from the root module.
+/// Where the engine puts remote modules and its list of modules, relative to the root module.
 pub const MODULES: &str = ".terraform/modules";
 
 #[derive(Deserialize)]
@@ -37,7 +37,7 @@ pub fn check(module: &Module, folder: &str, setup: &Setup) -> Result<(), Error> 
     Ok(())
 }
 
-/// Each module that the root calls, however indirectly, with words for its folder.
+/// Each module that the root calls, directly or not, with its folder as messages name it.
 pub fn read(setup: &Setup) -> Result<Vec<(String, Module)>, Error> {
     let Ok(json) = std::fs::read(setup.directory.join(MODULES).join("modules.json")) else {
         return Ok(Vec::new());

@@ -1,4 +1,4 @@
-//! Reads what OpenTofu and Terraform say only in words.
+//! Parses what OpenTofu and Terraform report only as text.
 
 use serde_json::Value;
 
@@ -35,7 +35,7 @@ pub fn modules_own_text(diagnostic: &Value) -> Option<&str> {
     let is_a_message = (summary.ends_with("condition failed")
         || summary.ends_with("assertion failed"))
         || detail.contains("This was checked by the validation rule");
-    // The engine writes words of its own in place of a message that it cannot or will not show.
+    // The engine substitutes its own text for a message that it cannot or will not show.
     let is_replaced = ["sensitive value", "has an invalid error message"]
         .iter()
         .any(|phrase| detail.contains(phrase));
@@ -49,7 +49,7 @@ pub fn modules_own_text(diagnostic: &Value) -> Option<&str> {
     Some(&text[..ends.into_iter().flatten().min().unwrap_or(text.len())])
 }
 
-/// Whether an unlock failed because the state has no lock, or by now another.
+/// Whether an unlock failed because the state is not locked, or now has a different lock.
 pub fn lock_is_gone(stderr: &str) -> bool {
     let phrases = [
         "already unlocked",

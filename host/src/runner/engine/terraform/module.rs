@@ -1,4 +1,4 @@
-//! What a module's folder declares. The engine stays the judge of whether that is valid.
+//! Reads what a module's folder declares. Validating it is left to the engine.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -18,9 +18,9 @@ use crate::runner::folder::{self, cannot};
 pub struct Module {
     /// The names of all files in the folder.
     pub files: Vec<String>,
-    /// The text of those that the engine reads as configuration.
+    /// The text of the files that the engine reads as configuration.
     pub text: String,
-    /// The top-level blocks, each with the name of its file. Those that override come last.
+    /// The top-level blocks, each with the name of its file. Blocks of override files come last.
     blocks: Vec<(String, Block)>,
     /// Whether a file could not be parsed, so that it may declare more than is listed.
     pub is_partial: bool,
@@ -56,7 +56,7 @@ impl Module {
         Ok(module)
     }
 
-    /// Whether it surely has nothing but settings, variables and the like.
+    /// Whether it is known to have only `terraform`, `provider`, `variable` and `locals` blocks.
     pub fn declares_nothing(&self) -> bool {
         let is_setting =
             |kind: &str| matches!(kind, "terraform" | "provider" | "variable" | "locals");
@@ -108,7 +108,7 @@ impl Module {
     }
 }
 
-/// A file in JSON syntax as blocks, as deep as anything here looks.
+/// Converts a file in JSON syntax to blocks, only as deep as [`Module`] reads them.
 fn from_json(file: &Value) -> Body {
     let mut body = Body::new();
     for (kind, content) in members(file) {

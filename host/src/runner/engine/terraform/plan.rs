@@ -1,4 +1,5 @@
-//! Makes a plan with the secret variables marked, and keeps what is derived from them out of it.
+//! Makes a plan with the secret variables marked sensitive, and saves it for the apply. Values
+//! derived from those variables stay out of its text and summary.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
@@ -41,7 +42,8 @@ pub async fn make(dir: &WorkingDir, request: &Request) -> Result<Option<Planned>
             None => break (finished, stream),
         }
     };
-    // An instance key that is in neither the code nor a plain variable may come of an unmarked secret.
+    // An instance key that is in neither the code nor a plain variable may come from an unmarked
+    // secret.
     let hide_keys = |addresses: &mut dyn Iterator<Item = &str>| -> Vec<String> {
         let keys = addresses.filter(|_| dir.hides_keys()).flat_map(quoted);
         let mut keys = BTreeSet::from_iter(keys.map(|(_, key)| key));
@@ -117,7 +119,7 @@ pub fn restore(dir: &WorkingDir, saved: &PlanFiles) -> Result<Vec<String>, Error
     Ok(flags)
 }
 
-/// Why a plan that destroys something may not be what anybody meant.
+/// Why a person must review this plan, if it may destroy something by accident.
 fn needs_person(dir: &WorkingDir, plan: &Plan, only_marks: bool) -> Option<String> {
     let counts = plan.counts.as_ref()?;
     if counts.delete > 0 && dir.root.declares_nothing() {
@@ -141,7 +143,7 @@ async fn attempt<'a>(
     let mut stream = Stream::new(&dir.console, !dir.hides_keys());
     let command = ["plan", "-no-color", "-json", "-detailed-exitcode"];
     let call = dir.program.call(&command);
-    // It comes after any var file in `TF_CLI_ARGS`, and so wins.
+    // This flag comes after any var file in `TF_CLI_ARGS`, so it wins.
     let call = call.args([format!("-var-file={}", dir.variables_file)]);
     let call = call
         .args(flags(request)?)
@@ -150,7 +152,7 @@ async fn attempt<'a>(
     Ok((finished, stream))
 }
 
-/// The marks with which to plan again, if these errors may come of them.
+/// The marks to plan again with, if the current marks may have caused these errors.
 ///
 /// The engine validates before it reads any infrastructure, so most such attempts end early.
 async fn revised(

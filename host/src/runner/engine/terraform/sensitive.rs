@@ -1,8 +1,9 @@
-//! Tells the engine which variables are secret, since only it can follow what is derived from them.
+//! Marks secret variables as `sensitive`, because only the engine can track what is derived from
+//! them.
 //!
-//! A module that did not expect this must go on working. So an output that turns out to be derived
-//! from a secret is marked too, and a variable that the module cannot use while it is marked, as in
-//! `for_each`, loses its mark. The search for known values still covers that one.
+//! A module that was not written for this must still work. So an output that is derived from a
+//! secret is marked too. A variable loses its mark if the module cannot use it while marked, as in
+//! `for_each`. The runner still redacts that variable's value wherever it appears.
 
 use std::collections::BTreeSet;
 
@@ -43,7 +44,8 @@ impl Marks {
         Value::Object(marked.collect::<Map<_, _>>()).to_string()
     }
 
-    /// Gives way to one error, if the marks may have caused it and it says how.
+    /// Adds or removes a mark to avoid one error, if the marks may have caused it and it shows
+    /// which.
     pub fn adjust_for(&mut self, error: &Value, root: &Module) {
         let (snippet, file) = (&error["snippet"], &error["range"]["filename"]);
         let code = snippet["code"].as_str().unwrap_or_default();
@@ -66,7 +68,8 @@ impl Marks {
                 .iter()
                 .filter_map(|word| word.strip_prefix("var.")?.split('.').next());
             let used = BTreeSet::from_iter(used.filter(|name| self.variables.contains(*name)));
-            // Of several on one line, only a trial tells which it is.
+            // If the line uses several marked variables, only trying each alone shows which one it
+            // is.
             if let [name] = Vec::from_iter(used)[..] {
                 self.variables.remove(name);
             }
@@ -77,7 +80,7 @@ impl Marks {
 /// Whether an error says that a sensitive value cannot be used where it is.
 ///
 /// Other errors mention sensitive values only to withhold them. Planning again without the marks
-/// would show just what they withhold.
+/// would reveal those values.
 pub fn refuses_a_mark(error: &Value) -> bool {
     let text = |name: &str| error[name].as_str().unwrap_or_default().to_lowercase();
     let (summary, detail) = (text("summary"), text("detail"));

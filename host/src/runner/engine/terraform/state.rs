@@ -1,4 +1,4 @@
-//! Reads a state file of format 4, and foresees the size of the next.
+//! Reads a state file of format 4, and estimates the size of the state after a plan.
 
 use std::collections::BTreeMap;
 
@@ -46,16 +46,16 @@ pub fn parse(json: &[u8]) -> serde_json::Result<Option<State>> {
     Ok(Some(state))
 }
 
-/// What a plan says of the state to come.
+/// What a plan says about the state after its apply.
 #[derive(Default)]
 pub struct PlannedState {
-    /// The gzipped size of the values that it knows. Those known only after the apply add to it.
+    /// The gzipped size of the known values. Values that are known only after the apply add to it.
     pub size: Option<u64>,
     /// Each address that a resource has or will have.
     pub addresses: Vec<String>,
     /// The values that it marks as sensitive.
     pub secrets: Vec<String>,
-    /// Whether it updates a resource only to mark a value.
+    /// Whether it updates a resource only to mark a value as sensitive.
     pub only_marks: bool,
 }
 
@@ -104,9 +104,9 @@ fn marked(value: &Value, mask: &Value) -> Vec<String> {
     }
 }
 
-/// The marked strings of one resource that stand in more of its strings than the marked ones.
+/// The sensitive strings of one resource that also appear in its unmarked strings.
 fn copied(marked: &[String], all: &[String]) -> Vec<String> {
-    /// A shorter one may stand in another by chance.
+    /// A shorter string may appear in another by chance.
     const SHORTEST: usize = 8;
     let count =
         |among: &[String], secret: &str| among.iter().filter(|it| it.contains(secret)).count();
@@ -115,7 +115,7 @@ fn copied(marked: &[String], all: &[String]) -> Vec<String> {
     marked.iter().filter(is_copied).cloned().collect()
 }
 
-/// `resources` has no default: what is not a state of this format must not pass for an empty one.
+/// `resources` has no default, so that other JSON is not mistaken for an empty state.
 #[derive(Deserialize)]
 struct File<'a> {
     lineage: String,
@@ -188,7 +188,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_is_not_a_state_does_not_pass_for_an_empty_one() {
+    fn what_is_not_a_state_is_not_mistaken_for_an_empty_one() {
         let old_format = r#"{"version":3,"lineage":"a","serial":1,"modules":[{}]}"#;
         let encrypted = r#"{"lineage":"a","serial":1,"encrypted_data":"AAAA"}"#;
         for text in ["{}", "null", r#"{"lineage":"a","#, old_format, encrypted] {

@@ -1,5 +1,5 @@
-//! Reads what `plan -json` and `apply -json` print. Unlike their text, it wraps no line, so no
-//! secret is split, and it tells progress from what may hold a value.
+//! Reads what `plan -json` and `apply -json` print. The JSON form wraps no line, so no secret is
+//! split. It also separates progress from messages that may hold a value.
 
 use serde_json::Value;
 
@@ -13,7 +13,8 @@ const MAX_DIAGNOSTICS: usize = 200;
 /// The output of one call, as it comes.
 pub struct Stream<'a> {
     console: &'a Console,
-    /// Whether instance keys may be shown before the plan has told which are secret.
+    /// Whether to log addresses. Their instance keys may be secret until the plan shows which ones
+    /// are.
     shows_addresses: bool,
     pub errors: Vec<Value>,
     pub warnings: Vec<Value>,
@@ -42,7 +43,8 @@ impl<'a> Stream<'a> {
                 let address = event["hook"]["resource"]["addr"]
                     .as_str()
                     .unwrap_or_default();
-                // What follows is the resource's id, which for some resources is their secret.
+                // The rest of the message is the resource's id, which for some resources is a
+                // secret.
                 let step = message
                     .strip_prefix(address)
                     .and_then(|rest| rest.split(" [").next());

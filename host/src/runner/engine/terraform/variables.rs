@@ -7,11 +7,11 @@ use serde_json::value::RawValue;
 use super::module::Module;
 use crate::runner::engine::{Error, Variable, without_templates};
 
-// Every command reads such a file, which matters to OpenTofu: it allows variables in backends and
-// module sources.
+// Every command reads an `.auto.tfvars` file. OpenTofu needs that, because it allows variables in
+// backends and module sources.
 pub const FILE: &str = "zzz_runwarden.auto.tfvars";
 
-/// The file's name. Of several that are read unasked the last by name wins, and this one must.
+/// A name that sorts after the source's own `.auto.tfvars` files, because the last one wins.
 pub fn file_name(root: &Module) -> String {
     let rivals =
         (root.files.iter()).filter(|name| name.contains(".auto.tfvars") && name.as_str() > FILE);
@@ -35,7 +35,7 @@ fn assignment(variable: &Variable, root: &Module) -> Result<String, Error> {
             .all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'));
     if !is_identifier {
         return Err(Error::misconfigured(format!(
-            "{name:?} cannot name a variable: use letters, digits, _ and -, and no digit first"
+            "{name:?} is not a valid variable name: use letters, digits, _ and -, and start with a letter or _"
         )));
     }
     let is_json = || serde_json::from_str::<&RawValue>(value).is_ok();
