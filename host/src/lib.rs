@@ -18,3 +18,4 @@ pub mod policy;
 pub mod runner;
 pub mod sim;
 pub mod size;
+pub mod view;

@@ -88,6 +88,11 @@ impl ChangeWindow {
         }
     }
 
+    /// Whether these settings honour [`Self::OVERRIDE`].
+    pub fn allows_override(&self) -> bool {
+        self.allow_override
+    }
+
     fn is_exempt(&self, run: &Run, input: &Input) -> bool {
         let counts = input.plan.as_ref().and_then(|plan| plan.counts.as_ref());
         // A refresh changes only the state, unless it also invokes an action.

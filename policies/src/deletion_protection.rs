@@ -89,6 +89,15 @@ impl Policy for DeletionProtection {
 }
 
 impl DeletionProtection {
+    /// Its name in `policy.yaml`.
+    pub const NAME: &str = "deletion-protection";
+
+    /// The key of the label, among an object's `labels`, that protects the object.
+    pub fn protecting_label(&self, labels: &BTreeMap<String, String>) -> Option<String> {
+        let label = first_match(&self.labels, labels)?;
+        label.split('=').next().map(str::to_owned)
+    }
+
     /// What protects the object, and how to lift that.
     fn protection(&self, object: &Object) -> Option<String> {
         let protects = |what: &str, key| format!("{what} {key} protects it; remove that to go on");

@@ -66,7 +66,7 @@ pub const BUILTINS: &[Builtin] = &[
         evaluate: evaluate::<ChangeWindow>,
     },
     Builtin {
-        name: "deletion-protection",
+        name: DeletionProtection::NAME,
         summary: "keeps labelled objects from being destroyed",
         steps: &[Step::Review, Step::Delete],
         evaluate: evaluate::<DeletionProtection>,

@@ -915,6 +915,12 @@ spec:
                   anything.
                 nullable: true
                 type: string
+              policyNamespace:
+                description: >-
+                  Under the reason PolicyFault, the namespace of the policy's ConfigMap, if it
+                  cannot be loaded.
+                nullable: true
+                type: string
               resources:
                 description: How many resources the state holds. Absent while that is not known.
                 format: int64
@@ -2038,6 +2044,12 @@ spec:
                 description: >-
                   The policy whose answer the conditions come from, or else the last to decide
                   anything.
+                nullable: true
+                type: string
+              policyNamespace:
+                description: >-
+                  Under the reason PolicyFault, the namespace of the policy's ConfigMap, if it
+                  cannot be loaded.
                 nullable: true
                 type: string
               resources:

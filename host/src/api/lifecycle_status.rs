@@ -39,6 +39,9 @@ pub struct LifecycleStatus {
     #[serde(rename = "lifecycle", default, skip_serializing_if = "is_blank")]
     #[schemars(schema_with = "opaque")]
     pub memory: Memory,
+    /// Under the reason PolicyFault, the namespace of the policy's ConfigMap, if it cannot be loaded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy_namespace: Option<String>,
 }
 
 /// A run, in the words that policies get.

@@ -1,8 +1,9 @@
-//! `runwarden completions`: scripts for a shell's tab key.
+//! `runwarden completions`: prints a shell's completion script.
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clap_complete::Shell;
+
+use super::terminal::print;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,10 +12,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, mut command: clap::Command) -> Result<()> {
         let mut script = Vec::new();
-        let mut command = super::Cli::command();
         clap_complete::generate(self.shell, &mut command, "runwarden", &mut script);
-        super::print(String::from_utf8_lossy(&script))
+        print(String::from_utf8_lossy(&script))
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 pub fn run() -> Result<()> {
     for crd in crate::kinds::crds() {
         let yaml = serde_saphyr::to_string(&crd).context("cannot write a CRD as YAML")?;
-        super::print(format_args!("---\n{yaml}"))?;
+        super::terminal::print(format_args!("---\n{yaml}"))?;
     }
     Ok(())
 }

@@ -55,7 +55,7 @@ impl Args {
             "nothing was printed: {failed} of {} could not be imported",
             objects.len()
         );
-        super::print(stacks.join("---\n"))
+        super::terminal::print(stacks.join("---\n"))
     }
 }
 

@@ -1,21 +1,23 @@
-//! `runwarden runner`: what a Job's Pod runs. People have no use for it.
+//! `runwarden runner`: the commands that a Job's Pod runs. They are hidden from `--help`.
 
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Failed;
+use super::exit::Failed;
+use super::runtime::block_on;
 use crate::api::run::Claim;
 use crate::runner::pod;
 
-/// Where Kubernetes looks for a container's last words.
+/// The file from which Kubernetes reads a container's termination message.
 const TERMINATION_LOG: &str = "/dev/termination-log";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Copy this program into a volume that the engine's container shares
     Install { destination: PathBuf },
-    /// Claim a Job's work, do it, and hand in the result
+    /// Claim a Job's work, do it, and store the result
     Work {
         job: String,
         #[arg(long)]
@@ -32,7 +34,9 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Install { destination } => pod::install(&destination).inspect_err(leave_word),
+            Self::Install { destination } => {
+                pod::install(&destination).inspect_err(write_termination_log)
+            }
             Self::Work {
                 job,
                 folder,
@@ -41,8 +45,8 @@ impl Command {
                 node_name: node,
             } => {
                 let claim = Claim { name, uid, node };
-                let worked = super::block_on(pod::run(&job, &claim, &folder));
-                if worked.inspect_err(leave_word)? {
+                let worked = block_on(pod::run(&job, &claim, &folder));
+                if worked.inspect_err(write_termination_log)? {
                     return Ok(());
                 }
                 Err(Failed(format!("the work of the Job {job} failed")).into())
@@ -51,9 +55,8 @@ impl Command {
     }
 }
 
-/// With no report to put it in, the error reaches the Run by way of the Pod's status.
-fn leave_word(error: &anyhow::Error) {
+/// No report was stored, so the error reaches the Run through the Pod's status.
+fn write_termination_log(error: &anyhow::Error) {
     let file = std::fs::File::options().write(true).open(TERMINATION_LOG);
-    let _ = file
-        .and_then(|mut file| std::io::Write::write_all(&mut file, format!("{error:#}").as_bytes()));
+    let _ = file.and_then(|mut file| file.write_all(format!("{error:#}").as_bytes()));
 }

@@ -1,13 +1,15 @@
-//! Text for people: colour where it is welcome, tables, and lines that fit the window.
+//! Terminal input and output: printing, colour, tables, wrapping and confirmation.
 
 use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::{Failed, print};
+use super::exit::Failed;
 use crate::lifecycle::errors::strip_escapes;
 
 pub const PLAIN: Style = Style::new();
@@ -22,10 +24,12 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 const WIDEST: usize = 120;
 /// The space between two columns.
 const GAP: usize = 3;
-/// A last column that would be cut shorter than this says too little, and is left out.
+/// The last column is left out if it would be cut to less than this.
 const NARROWEST: usize = 32;
-/// So many columns are shown however narrow the window.
+/// This many columns are always shown, however narrow the window is.
 const ESSENTIAL: usize = 2;
+
+static OUTPUT_CLOSED: AtomicBool = AtomicBool::new(false);
 
 /// Text in one style.
 #[derive(Clone, Debug, Default)]
@@ -35,7 +39,33 @@ pub struct Styled(pub Style, pub String);
 #[derive(Debug, Default)]
 pub struct Table(Vec<Vec<Styled>>);
 
-/// Text in a style, which [`show`] drops where colour is not welcome.
+/// Writes to standard output. Unlike `print!`, it lets `| head` close the pipe.
+pub fn print(text: impl Display) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            OUTPUT_CLOSED.store(true, Ordering::Relaxed);
+            Ok(())
+        }
+        other => other.context("cannot write to standard output"),
+    }
+}
+
+/// Whether [`print`] has found the pipe closed. A watch should then end.
+pub fn output_is_closed() -> bool {
+    OUTPUT_CLOSED.load(Ordering::Relaxed)
+}
+
+/// What the user typed to run this program. kubectl runs it as a plugin through a `kubectl-runwarden` link.
+pub fn program() -> &'static str {
+    let path = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    match path.file_stem() {
+        Some(name) if name == "kubectl-runwarden" => "kubectl runwarden",
+        _ => "runwarden",
+    }
+}
+
+/// Gives text a style.
 pub fn paint(style: Style, text: impl Display) -> Styled {
     Styled(style, text.to_string())
 }
@@ -45,16 +75,16 @@ pub fn show(text: impl Display) -> Result<()> {
     print(for_stdout(text))
 }
 
-/// The same on standard error, for what is not the command's result.
+/// Like [`show`], but on standard error. Use it for anything that is not the command's result.
 pub fn tell(text: impl Display) {
-    // With nowhere to say that, there is nothing to do about a failure.
+    // If standard error fails, there is nowhere to report the failure.
     let _ = write!(anstream::stderr(), "{text}");
 }
 
-/// Tells of something that went wrong and does not end the command.
-pub fn warn(trouble: impl Display) {
-    let trouble = strip_escapes(&trouble.to_string());
-    tell(format_args!("{}: {trouble}\n", paint(YELLOW, "warning")));
+/// Prints an error that does not end the command.
+pub fn warn(error: impl Display) {
+    let error = strip_escapes(&error.to_string());
+    tell(format_args!("{}: {error}\n", paint(YELLOW, "warning")));
 }
 
 /// Succeeds only if a person says yes. `instead` is what a script should do.
@@ -71,13 +101,13 @@ pub fn confirm(question: &str, instead: &str) -> Result<()> {
     Ok(())
 }
 
-/// `prefix` and `text`, folded under itself to fit the window. In a pipe it stays one line.
+/// Wraps `text` to fit the window, indented to the end of `prefix`. In a pipe it stays one line.
 pub fn wrap(prefix: &str, text: &str) -> String {
     let Some((width, _)) = window() else {
         return format!("{prefix}{text}");
     };
     let indent = " ".repeat(prefix.len());
-    // Links and ids must stay whole, to be copied.
+    // Links and ids must stay whole, so that they can be copied.
     let options = textwrap::Options::new(width.min(WIDEST) - 1)
         .initial_indent(prefix)
         .subsequent_indent(&indent)
@@ -89,12 +119,12 @@ pub fn wrap(prefix: &str, text: &str) -> String {
     }
 }
 
-/// Whether standard output can be drawn on again and again.
+/// Whether standard output is a terminal that can be redrawn.
 pub fn is_screen() -> bool {
     window().is_some() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
-/// What replaces the screen's content with these lines, and clips those that are too long.
+/// The output that replaces the screen's content with these lines. Long lines are clipped.
 pub fn frame(lines: &[String]) -> String {
     let lines = lines
         .iter()
@@ -102,7 +132,7 @@ pub fn frame(lines: &[String]) -> String {
     format!("\x1b[H\x1b[?7l{}\x1b[?7h\x1b[J", lines.collect::<String>())
 }
 
-/// The window's columns and rows, if standard output is one.
+/// The window's columns and rows, if standard output is a terminal.
 pub fn window() -> Option<(usize, usize)> {
     let (width, height) = terminal_size::terminal_size_of(io::stdout())?;
     Some((width.0.into(), height.0.into()))
@@ -118,7 +148,7 @@ impl Table {
         self.0.push(cells.into_iter().collect());
     }
 
-    /// Its lines. Given a width, columns go from the right until it fits, or the last is cut.
+    /// The table's lines. To fit `width`, the last column is cut or columns are dropped from the right.
     pub fn lines(&self, width: Option<usize>) -> Vec<String> {
         let widths = self.widths(width.unwrap_or(usize::MAX));
         let line = |row: &Vec<Styled>| {

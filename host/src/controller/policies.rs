@@ -90,7 +90,11 @@ pub async fn decide<K: Runnable>(
             (handle.common()).set_condition(USABLE, false, first.reason, &message, now);
         }
     }
-    handle.status.as_mut().conclude(&seen, &outcome, now);
+    let status = handle.status.as_mut();
+    status.conclude(&seen, &outcome, now);
+    let is_fault = outcome.condition.reason == Reason::PolicyFault;
+    let faulty = outcome.policy.as_deref().filter(|_| is_fault);
+    status.policy_namespace = faulty.and_then(|name| chain.namespace_if_invalid(name));
     Ok(Decided::Outcome(Box::new(outcome)))
 }
 

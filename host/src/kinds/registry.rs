@@ -29,6 +29,11 @@ macro_rules! register {
             [$(<$reconciler>::crds()),+].concat()
         }
 
+        /// The group, version and names of every kind.
+        pub fn resources() -> Vec<kube::api::ApiResource> {
+            vec![$(kube::api::ApiResource::erase::<<$reconciler as Reconciler>::Object>(&())),+]
+        }
+
         /// Every kind as a user of kept copies. One that is not served here may be served elsewhere.
         pub fn keepers() -> Vec<$crate::cluster::Keeper> {
             vec![$($crate::cluster::Keeper::of::<<$reconciler as Reconciler>::Object>()),+]

@@ -45,6 +45,8 @@ pub(super) struct Link {
     /// As much of it as can be read, when its `policy.yaml` has a mistake.
     pub config: Arc<Config>,
     pub readiness: Readiness,
+    /// The namespace of its ConfigMap, if it has one.
+    pub namespace: Option<Arc<str>>,
     /// Shared by all the chains that this version of the policy is in.
     pub turns: Arc<Turns>,
     /// Shared by all the policies of a tenant's namespace.
@@ -100,6 +102,13 @@ impl Chain {
         std::mem::take(&mut self.receipts)
     }
 
+    /// The namespace of this policy's ConfigMap, if the ConfigMap exists and cannot be loaded.
+    pub fn namespace_if_invalid(&self, name: &str) -> Option<String> {
+        let is_invalid = |link: &&Link| matches!(link.readiness, Readiness::Unusable(_));
+        let mut named = self.links.iter().filter(|link| *link.name == *name);
+        Some(named.find(is_invalid)?.namespace.as_deref()?.to_owned())
+    }
+
     pub(super) fn from_links(links: Vec<Link>, roster: Roster) -> Self {
         Self {
             links,
@@ -128,6 +137,7 @@ impl Link {
             name: name.into(),
             config,
             readiness,
+            namespace: None,
             turns: Turns::new(LANES),
             namespace_turns: None,
             awaited_until: None,

@@ -213,7 +213,8 @@ impl Library {
             (config.selector, config.namespace_selector) = (None, None);
         }
         (config.builtin).take_if(|name| runwarden_policies::find(name).is_none());
-        let link = Link::new(&source.name, Arc::new(config), Readiness::Loading);
+        let mut link = Link::new(&source.name, Arc::new(config), Readiness::Loading);
+        link.namespace = Some(source.namespace.as_str().into());
         (link, weight)
     }
 }

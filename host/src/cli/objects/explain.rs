@@ -1,133 +1,78 @@
-//! `runwarden explain`: what was seen, what was decided, and the way out.
+//! `runwarden explain`: what the operator observed, what was decided, and what to do next.
 
-use std::fmt::{self, Display, Formatter};
-
+use anstyle::Style;
 use anyhow::Result;
-use runwarden_sdk::{Action, Input, Run, Step};
+use runwarden_sdk::Action;
+use serde_json::json;
 
-use super::history::{Changes, History};
-use super::item::Item;
-use super::remedy::{Remedy, remedies};
-use super::selection::Name;
-use super::session::Scope;
-use super::words::{age, count};
-use super::{Format, print_json};
-use crate::cli::terminal::{BOLD, CYAN, DIM, PLAIN, RED, YELLOW, paint, show, warn, wrap};
-use crate::lifecycle::annotations::POLICIES;
+use super::format::print_json;
+use super::render;
+use super::session::{Kinds, Target};
+use crate::cli::terminal::{BOLD, DIM, PLAIN, RED, YELLOW, paint, show, warn, wrap};
 use crate::lifecycle::{Decision, Verdict, Vote};
+use crate::view::Object;
+use crate::view::explanation::{self, Event, answer, facts, has_won, question};
+use crate::view::remedy::remedies;
+use crate::view::text::age;
 
-/// How much is shown without `--all`.
-const DECISIONS: usize = 4;
+/// How many decisions or Events, and how many changes, are shown without `--all`.
+const ENTRIES: usize = 4;
 const CHANGES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// NAME, workspace/NAME or stack/NAME
-    object: Name,
-
-    /// Show every recorded decision, and every change of the plan
+    /// Show every recorded decision or Event, and every change of the plan
     #[arg(long)]
     all: bool,
 
     #[command(flatten)]
-    format: Format,
-
-    #[command(flatten)]
-    scope: Scope,
-}
-
-struct Story {
-    item: Item,
-    history: History,
-    remedies: Vec<Remedy>,
-    all: bool,
+    target: Target,
 }
 
 impl Args {
     pub async fn run(self) -> Result<()> {
-        let session = self.scope.connect().await?;
-        let item = session.find(&self.object).await?;
-        let history = History::read_current(&session, &item).await;
-        let history = history.inspect_err(|error| warn(error)).unwrap_or_default();
-        let remedies = remedies(&session, &item);
-        if self.format.is_json() {
-            let mut json = item.to_json();
-            json["decisions"] = serde_json::to_value(&history.0)?;
-            json["next"] = serde_json::to_value(&remedies)?;
+        let (session, object) = self.target.find(Kinds::All).await?;
+        let (mut history, mut events) = Default::default();
+        let mut json = object.summary();
+        if object.kind.has_runs() {
+            history = session.history(&object).await;
+        } else {
+            let read = explanation::events(&session.client, &object).await;
+            events = read.inspect_err(|error| warn(error)).unwrap_or_default();
+            json["events"] = json!(events);
+        }
+        let remedies = remedies(&object, &history);
+        if self.target.format.is_json() {
+            json["decisions"] = json!(history.0);
+            json["next"] = (remedies.iter())
+                .map(|it| json!({"to": it.to, "command": session.remedy_command(&object, it)}))
+                .collect();
             return print_json(&json);
         }
-        show(Story {
-            item,
-            history,
-            remedies,
-            all: self.all,
-        })
-    }
-}
 
-impl Display for Story {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.headline(f)?;
-        self.seen(f)?;
-        self.decisions(f)?;
-        self.plan(f)?;
-        self.next(f)
-    }
-}
-
-impl Story {
-    fn headline(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (item, state) = (&self.item, self.item.state());
-        let (name, state) = (paint(BOLD, item), paint(state.style().bold(), state));
-        write!(f, "{name} in {}: {state}", item.namespace)?;
-        if let (Some(since), Some(condition)) = (item.since(), item.condition()) {
-            write!(f, " for {} ({})", age(since), condition.reason)?;
+        let seen = facts(&object).into_iter();
+        let seen = seen.map(|(title, fact)| line(PLAIN, &format!("  {title:<10} "), &fact));
+        let mut text = headline(&object) + &section("Seen", seen.collect());
+        let acted = |decision: &Decision| decision.answer.action != Action::Pass;
+        text += &section("Decided", self.latest(&history.0, acted, decision));
+        text += &section("Events", self.latest(&events, |_| true, event));
+        if let Some(run) = object.awaiting()
+            && let Some(plan) = history.plan(run.id)
+        {
+            let changes = render::changes(plan, self.at_most(CHANGES));
+            text += &format!("\n{}{changes}", render::totals(run.id, plan));
         }
-        writeln!(f, "\n{}", wrap("  ", item.account()))?;
-        if item.outdated && item.condition().is_some() {
-            let note = wrap("  ", "The spec has changed since the operator wrote this.");
-            writeln!(f, "{}", paint(YELLOW, note))?;
-        }
-        Ok(())
+        show(text + &section("Next", render::remedies(&session, &object, &remedies)))
     }
 
-    fn seen(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let facts = facts(&self.item);
-        heading(f, "Seen")?;
-        facts
-            .iter()
-            .try_for_each(|(name, text)| writeln!(f, "{}", wrap(&format!("  {name:<10} "), text)))
-    }
-
-    fn decisions(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let recorded = &self.history.0;
-        let telling = |it: &&Decision| self.all || it.answer.action != Action::Pass;
-        let latest = recorded.iter().rev().filter(telling);
-        let shown: Vec<_> = latest.take(self.at_most(DECISIONS)).collect();
-        if !recorded.is_empty() {
-            heading(f, "Decided")?;
+    /// Renders the latest entries that matter, oldest first, or with `--all` every entry.
+    fn latest<T>(&self, all: &[T], matters: fn(&T) -> bool, render: fn(&T) -> String) -> String {
+        let latest = all.iter().rev().filter(|entry| self.all || matters(entry));
+        let mut shown: Vec<_> = latest.take(self.at_most(ENTRIES)).map(render).collect();
+        if let hidden @ 1.. = all.len() - shown.len() {
+            shown.push(line(DIM, "  ", &format!("--all shows {hidden} more")));
         }
-        if let hidden @ 1.. = recorded.len() - shown.len() {
-            writeln!(f, "  {}", paint(DIM, format!("--all shows {hidden} more")))?;
-        }
-        shown.iter().rev().try_for_each(|it| decision(f, it))
-    }
-
-    fn plan(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let run = self.item.awaiting().map(|run| run.id);
-        let Some((run, plan)) = run.zip(run.and_then(|run| self.history.plan(run))) else {
-            return Ok(());
-        };
-        let changes = Changes(plan, self.at_most(CHANGES));
-        let title = paint(BOLD, "Plan");
-        write!(f, "\n{title} of {run}: {}\n{changes}", changes.summary())
-    }
-
-    fn next(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if !self.remedies.is_empty() {
-            heading(f, "Next")?;
-        }
-        self.remedies.iter().try_for_each(|it| write!(f, "{it}"))
+        shown.into_iter().rev().collect()
     }
 
     fn at_most(&self, usually: usize) -> usize {
@@ -135,157 +80,66 @@ impl Story {
     }
 }
 
-impl Display for Remedy {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let to = wrap("  ", &self.to);
-        match &self.command {
-            Some(command) => writeln!(f, "{to}:\n    {}", paint(CYAN, command)),
-            None => writeln!(f, "{to}."),
-        }
+fn headline(object: &Object) -> String {
+    let state = paint(render::style(object.state()).bold(), object.state());
+    let mut text = format!("{} in {}: {state}", paint(BOLD, object), object.namespace);
+    if let (Some(since), Some(condition)) = (object.since(), object.condition()) {
+        text += &format!(" for {} ({})", age(since), condition.reason);
+    }
+    text += &format!("\n{}", line(PLAIN, "  ", object.short_message()));
+    if object.outdated && object.condition().is_some() {
+        let note = "The spec has changed since the operator wrote this.";
+        text += &line(YELLOW, "  ", note);
+    }
+    text
+}
+
+/// A title and its lines, or nothing if there are no lines.
+fn section(title: &str, lines: String) -> String {
+    match lines.is_empty() {
+        true => lines,
+        false => format!("\n{}\n{lines}", paint(BOLD, title)),
     }
 }
 
-fn heading(f: &mut Formatter<'_>, title: &str) -> fmt::Result {
-    writeln!(f, "\n{}", paint(BOLD, title))
+fn line(style: Style, prefix: &str, text: &str) -> String {
+    format!("{}\n", paint(style, wrap(prefix, text)))
 }
 
-fn facts(item: &Item) -> Vec<(&'static str, String)> {
-    let (status, mut facts) = (&item.status, Vec::new());
-    let spec = ["engine", "applyMethod", "deletionPolicy"].into_iter();
-    let spec =
-        spec.filter_map(|key| Some(format!("{key} {}", item.field(&format!("/spec/{key}"))?)));
-    facts.push(("Spec", spec.collect::<Vec<_>>().join(", ")));
-    let named = item.annotation(POLICIES);
-    facts.extend(named.map(|names| ("Policies", format!("{names}, and any of the platform's"))));
-    facts.extend((item.deleting_since).map(|at| ("Deletion", format!("began {} ago", age(at)))));
-    if let Some(run) = &status.memory.tracked {
-        let mut text = format!("{}: {} {}", run.id, run.operation, run.phase);
-        text.extend(run.phase_since.map(|since| match run.phase.has_ended() {
-            true => format!(" {} ago", age(since)),
-            false => format!(" for {}", age(since)),
-        }));
-        text += &format!(", started by {}", run.started_by);
-        text.extend(run.trigger.map(|trigger| format!(" ({trigger})")));
-        if let attempts @ 2.. = status.memory.attempts() {
-            text += &format!(", attempt {attempts}");
-        }
-        facts.push(("Run", text));
-    }
-    facts.extend(status.blocking_run.iter().map(|run| {
-        let text = format!("{}: {} {}, at its head", run.id, run.operation, run.phase);
-        ("Queue", text)
-    }));
-    let resources = status.resources.map(|number| count(number, "resource"));
-    let mut state = resources.unwrap_or("not counted".to_owned());
-    state.extend(item.is_drifted().then_some(", drifted"));
-    state.extend((status.memory.suspect_run()).map(|run| format!(", suspect since {run}")));
-    facts.push(("State", state));
-    facts.extend(status.locks.iter().map(|lock| {
-        let life = match lock.alive {
-            Some(true) => "alive",
-            Some(false) => "dead",
-            None => "not known to be alive or dead",
-        };
-        (
-            "Lock",
-            format!("{}, held by {} ({life})", lock.id, lock.holder),
-        )
-    }));
-    let run = (item.head().map(|run| run.id)).or(status.run.as_ref().map(|run| &*run.id));
-    facts.extend(item.url(run).map(|url| ("HCP", url)));
-    facts
+fn event(event: &Event) -> String {
+    let is_warning = event.r#type == "Warning";
+    let when = format!("  {:<10} ", age(event.time) + " ago");
+    let text = format!("{}: {}", event.reason, event.message);
+    line(if is_warning { YELLOW } else { PLAIN }, &when, &text)
 }
 
-fn decision(f: &mut Formatter<'_>, decision: &Decision) -> fmt::Result {
+fn decision(decision: &Decision) -> String {
     const INDENT: &str = "           ";
-    let input = &decision.input;
-    let when = format!("  {:<10} ", age(input.now) + " ago");
-    writeln!(
-        f,
-        "{}",
-        wrap(&when, &format!("{}: {}", input.step, question(input)))
-    )?;
+    let when = format!("  {:<10} ", age(decision.input.now) + " ago");
+    let mut text = line(PLAIN, &when, &question(&decision.input));
 
-    let silent = |vote: &&Vote| vote.answer.action == Action::Pass && !vote.shadow;
-    let (passed, spoke): (Vec<_>, Vec<_>) = decision.votes.iter().partition(silent);
+    let is_silent = |vote: &&Vote| vote.answer.action == Action::Pass && !vote.shadow;
+    let (passed, answered): (Vec<_>, Vec<_>) = decision.votes.iter().partition(is_silent);
     if !passed.is_empty() {
-        let names: Vec<_> = passed.iter().map(|vote| vote.policy.as_str()).collect();
-        let line = wrap(
-            &format!("{INDENT}  "),
-            &format!("{} passed", names.join(", ")),
-        );
-        writeln!(f, "{}", paint(DIM, line))?;
+        let names = Vec::from_iter(passed.iter().map(|vote| vote.policy.as_str())).join(", ");
+        text += &line(DIM, &format!("{INDENT}  "), &format!("{names} passed"));
     }
-    let names = spoke.iter().map(|vote| vote.policy.len());
-    let width = names.max().unwrap_or(0).max("guard".len());
-    let counts = |vote: &Vote| vote.policy == decision.policy && vote.answer == decision.answer;
-    for vote in spoke {
+    let names = answered.iter().map(|vote| vote.policy.len());
+    let width = names.fold("guard".len(), usize::max);
+    let prefix = |mark: char, name: &str| format!("{INDENT}{mark} {name:<width$}  ");
+    for vote in answered {
         let (mark, style) = match vote.answer.action {
-            _ if vote.shadow || !counts(vote) => (' ', DIM),
+            _ if !has_won(decision, vote) => (' ', DIM),
             Action::Hold => ('>', RED),
             Action::Wait => ('>', YELLOW),
             _ => ('>', PLAIN),
         };
-        let prefix = format!("{INDENT}{mark} {:<width$}  ", vote.policy);
-        writeln!(f, "{}", paint(style, wrap(&prefix, &answer(vote))))?;
+        text += &line(style, &prefix(mark, &vote.policy), &answer(vote));
     }
-    let verdict = match &decision.guard {
-        Verdict::Allowed => return Ok(()),
-        Verdict::Deferred(why) => (YELLOW, format!("deferred it: {why}")),
-        Verdict::Refused(why) => (RED, format!("refused it: {why}")),
-    };
-    let prefix = format!("{INDENT}! {:<width$}  ", "guard");
-    writeln!(f, "{}", paint(verdict.0, wrap(&prefix, &verdict.1)))
-}
-
-fn answer(vote: &Vote) -> String {
-    let mut answer = vote.answer.clone();
-    // When a waiting policy is asked again is of no interest afterwards.
-    answer.after.take_if(|_| answer.action == Action::Wait);
-    let text = match answer.reason.take() {
-        Some(reason) if vote.fault => format!("at fault: {reason}"),
-        Some(reason) => format!("{answer}: {reason}"),
-        None => answer.to_string(),
-    };
-    if vote.shadow {
-        format!("(shadow) {text}")
-    } else {
-        text
+    let guard = prefix('!', "guard");
+    text + &match &decision.guard {
+        Verdict::Allowed => String::new(),
+        Verdict::Deferred(why) => line(YELLOW, &guard, &format!("deferred it: {why}")),
+        Verdict::Refused(why) => line(RED, &guard, &format!("refused it: {why}")),
     }
-}
-
-/// The facts that a step is about.
-fn question(input: &Input) -> String {
-    let describe = |run: &Run| {
-        let class = run
-            .error
-            .as_ref()
-            .map(|error| format!(" ({})", error.class));
-        let class = class.unwrap_or_default();
-        format!("{} {} {}{class}", run.operation, run.id, run.phase)
-    };
-    let (runs, inputs) = (&input.runs, &input.inputs);
-    let parts: Vec<String> = match input.step {
-        Step::Reattach => runs.newer.iter().map(describe).collect(),
-        Step::Review | Step::Progress => runs.head.iter().map(describe).collect(),
-        Step::Retry => (runs.tracked.iter().map(describe))
-            .chain((runs.attempts > 0).then(|| format!("attempt {}", runs.attempts)))
-            .collect(),
-        Step::Lock => (input.state.locks.iter())
-            .map(|lock| format!("held by {}", lock.holder))
-            .collect(),
-        Step::Delete => (input.state.resources.iter())
-            .map(|resources| count(resources, "resource"))
-            .chain([format!("deletionPolicy {}", input.object.deletion_policy)])
-            .collect(),
-        _ => {
-            let operation = match inputs.plan_only {
-                Some(true) => "plan",
-                _ => inputs.operation.unwrap_or_default().as_str(),
-            };
-            let trigger = inputs.trigger.unwrap_or_default();
-            vec![format!("{operation} wanted ({trigger})")]
-        }
-    };
-    parts.join(", ")
 }

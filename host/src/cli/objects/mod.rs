@@ -1,49 +1,47 @@
-//! The day-to-day commands, for Workspaces and Stacks alike.
+//! The day-to-day commands. `status` and `explain` cover every kind, and the rest need a kind with runs.
 //!
-//! They talk only to Kubernetes, with the caller's own rights, and act only by setting the
-//! annotations that a person could set by hand. The operator and its policies do the rest.
+//! They talk only to Kubernetes, with the caller's own rights. They act only by setting annotations
+//! that a person could set by hand. [`crate::view`] works out what to say, and these files render it.
 
+mod act;
 mod explain;
-mod follow;
-mod history;
-mod item;
-mod live;
-mod output;
-mod remedy;
+mod format;
+mod logs;
+mod plan;
+mod render;
 mod run;
-mod runs;
 mod selection;
 mod session;
 mod status;
-mod steer;
-mod words;
+mod wait;
+mod watch;
 
 use anyhow::Result;
 
-use self::steer::Verb;
+use self::act::Verb;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show how Workspaces and Stacks stand
+    /// List objects with their status, stalled objects first
     Status(status::Args),
-    /// Tell why an object stands as it does, and the way out
+    /// Show why an object has its status, and what to do next
     Explain(explain::Args),
-    /// Ask for a run of one object or many
+    /// Request a run of one object or many
     Run(run::Args),
     /// Show what a run's plan would change
-    Plan(output::PlanArgs),
+    Plan(plan::Args),
     /// Show a run's log
-    Logs(output::LogsArgs),
+    Logs(logs::Args),
     /// Show the plan that awaits confirmation, and approve it
-    Approve(steer::RunArgs),
-    /// Turn down the plan that awaits confirmation
-    Discard(steer::RunArgs),
+    Approve(act::RunArgs),
+    /// Discard the plan that awaits confirmation
+    Discard(act::RunArgs),
     /// Interrupt the run that is queued or executing
-    Cancel(steer::RunArgs),
-    /// Ask for a lock on the state to be released
-    Unlock(steer::LockArgs),
-    /// Say that you have checked a suspect or lost state, or what an adoption removes
-    Acknowledge(steer::Args),
+    Cancel(act::RunArgs),
+    /// Request the release of a lock on the state
+    Unlock(act::LockArgs),
+    /// Confirm that you have checked a suspect or lost state, or what an adoption removes
+    Acknowledge(act::Args),
 }
 
 impl Command {
@@ -61,27 +59,4 @@ impl Command {
             Self::Acknowledge(args) => args.run(Verb::Acknowledge, None).await,
         }
     }
-}
-
-/// How a command prints its result.
-#[derive(clap::Args, Clone, Copy)]
-struct Format {
-    /// Print one line of JSON for each object
-    #[arg(short, long, value_name = "FORMAT")]
-    output: Option<Machine>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Machine {
-    Json,
-}
-
-impl Format {
-    fn is_json(self) -> bool {
-        self.output.is_some()
-    }
-}
-
-fn print_json(value: &impl serde::Serialize) -> Result<()> {
-    super::print(serde_json::to_string(value)? + "\n")
 }

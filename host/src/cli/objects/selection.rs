@@ -1,27 +1,26 @@
-//! How a person says which objects are meant.
+//! The arguments that choose objects.
 
 use std::str::FromStr;
 
-use runwarden_sdk::Kind;
+use crate::view::text::is_name;
+use crate::view::{Kind, Object, State};
 
-use super::item::{Item, State};
-
-/// Some objects.
+/// Any number of objects, by name, label or status.
 #[derive(clap::Args)]
 pub struct Selection {
-    /// NAME, workspace/NAME or stack/NAME
+    /// NAME or KIND/NAME, such as workspace/demo
     #[arg(value_name = "OBJECT", conflicts_with = "selector")]
     pub names: Vec<Name>,
 
-    /// Only those with these labels, such as team=db,env!=prod
+    /// Only objects with these labels, such as team=db,env!=prod
     #[arg(short = 'l', long, value_name = "LABELS")]
     pub selector: Option<String>,
 
-    /// Only those whose last run failed
+    /// Only objects whose last run failed
     #[arg(long)]
     failed: bool,
 
-    /// Only those that are Stalled
+    /// Only objects that are Stalled
     #[arg(long)]
     stalled: bool,
 }
@@ -29,22 +28,22 @@ pub struct Selection {
 /// An object's name as it was typed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Name {
-    pub kind: Option<Kind>,
+    pub kind: Option<&'static Kind>,
     pub name: String,
 }
 
 impl Selection {
-    /// Whether anything but a list of names narrows it.
+    /// Whether it chooses by label or status.
     pub fn is_filtered(&self) -> bool {
-        self.selector
-            .as_ref()
-            .is_some_and(|it| !it.trim().is_empty())
-            || self.failed
-            || self.stalled
+        let labels = self.selector.as_deref().unwrap_or_default();
+        self.failed || self.stalled || !labels.trim().is_empty()
     }
 
-    pub fn admits(&self, item: &Item) -> bool {
-        (!self.failed || item.has_failed()) && (!self.stalled || item.state() == State::Stalled)
+    /// Whether the object passes the filters. Another operator's object passes only if it is named.
+    pub fn admits(&self, object: &Object) -> bool {
+        (!object.is_foreign() || !self.names.is_empty())
+            && (!self.failed || object.has_failed())
+            && (!self.stalled || object.state() == State::Stalled)
     }
 }
 
@@ -53,18 +52,9 @@ impl FromStr for Name {
 
     fn from_str(typed: &str) -> Result<Self, String> {
         let (kind, name) = match typed.split_once('/') {
-            Some((kind, name)) => (Some(kind), name),
-            None => (None, typed),
+            Some((kind, name)) => (Some(parse_kind(kind)?), name.to_owned()),
+            None => (None, typed.to_owned()),
         };
-        // `kubectl get -o name` prints the group too.
-        let kind = kind.map(|kind| match kind.to_lowercase().split('.').next() {
-            Some("workspace" | "workspaces" | "ws") => Ok(Kind::Workspace),
-            Some("stack" | "stacks") => Ok(Kind::Stack),
-            _ => Err(format!(
-                "`{kind}` is not `workspace` or `stack`; for a namespace, write -n {kind}"
-            )),
-        });
-        let (kind, name) = (kind.transpose()?, name.to_owned());
         if !is_name(&name) {
             return Err("a name has only lower-case letters, digits, `-` and `.`".to_owned());
         }
@@ -72,19 +62,26 @@ impl FromStr for Name {
     }
 }
 
-/// Whether it could name a Kubernetes object. Anything else would change the request's path.
-pub fn is_name(text: &str) -> bool {
-    let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.starts_with(legal) && text.chars().all(|c| legal(c) || "-.".contains(c))
+fn parse_kind(typed: &str) -> Result<&'static Kind, String> {
+    // `kubectl get -o name` prints the group too.
+    let word = typed.split('.').next().unwrap_or_default().to_lowercase();
+    let word = if word == "ws" { "workspace" } else { &word };
+    let is_named = |kind: &&Kind| word == kind.singular() || word == kind.resource.plural;
+    Kind::all().iter().find(is_named).ok_or_else(|| {
+        let kinds = Vec::from_iter(Kind::all().iter().map(Kind::singular)).join("` or `");
+        format!("`{typed}` is not `{kinds}`; for a namespace, write -n {typed}")
+    })
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use runwarden_sdk::Kind;
+
+    use super::Name;
 
     #[test]
     fn names_are_read_as_kubectl_takes_and_prints_them() {
-        let kind = |typed: &str| typed.parse::<Name>().map(|name| name.kind);
+        let kind = |typed: &str| typed.parse::<Name>().map(|name| name.kind?.policy_kind);
         assert_eq!(kind("demo.v2"), Ok(None));
         assert_eq!(kind("Stacks/net"), Ok(Some(Kind::Stack)));
         assert_eq!(

@@ -1,29 +1,40 @@
-//! The connection to the cluster, and finding objects through it.
+//! Connects to the cluster, and finds objects in it.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use kube::api::{ApiResource, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
-use runwarden_sdk::Kind;
 use serde_json::json;
 
-use super::item::Item;
-use super::selection::{Name, Selection, is_name};
-use super::words::quoted;
-use crate::api::stack::Stack;
-use crate::api::workspace::Workspace;
-use crate::cli::program;
-use crate::cli::terminal::warn;
+use super::format::Format;
+use super::selection::{Name, Selection};
+use crate::cli::terminal::{program, warn};
 use crate::cluster::{Error, status_code};
 use crate::files::yaml::suggest;
+use crate::view::remedy::{Command, Remedy};
+use crate::view::text::{is_name, quoted};
+use crate::view::{History, Kind, Object};
 
 const PAGE: u32 = 500;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Where to look, in kubectl's words.
+/// The arguments of every command that is about one object.
+#[derive(clap::Args)]
+pub struct Target {
+    /// NAME or KIND/NAME, such as workspace/demo
+    object: Name,
+
+    #[command(flatten)]
+    pub format: Format,
+
+    #[command(flatten)]
+    scope: Scope,
+}
+
+/// The flags that choose the cluster and the namespace, as in kubectl.
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Cluster")]
 pub struct Scope {
@@ -44,23 +55,41 @@ pub struct Scope {
     kubeconfig: Option<PathBuf>,
 }
 
+/// The kinds that a command works on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kinds {
+    All,
+    WithRuns,
+}
+
+/// A connection to the cluster.
 pub struct Session {
     pub client: Client,
     /// `None` is every namespace.
     pub namespace: Option<String>,
+    kinds: Kinds,
     scope: Scope,
 }
 
 /// The objects of the kinds that could be read.
 #[derive(Default)]
 pub struct Found {
-    pub items: Vec<Item>,
-    pub kinds: Vec<Kind>,
+    pub objects: Vec<Object>,
+    pub kinds: Vec<&'static Kind>,
     forbidden: Option<Error>,
 }
 
+impl Target {
+    /// Connects, and finds the object.
+    pub async fn find(&self, kinds: Kinds) -> Result<(Session, Object)> {
+        let session = self.scope.connect(kinds).await?;
+        let object = session.find(&self.object).await?;
+        Ok((session, object))
+    }
+}
+
 impl Scope {
-    pub async fn connect(self) -> Result<Session> {
+    pub async fn connect(&self, kinds: Kinds) -> Result<Session> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
             ..KubeConfigOptions::default()
@@ -87,16 +116,17 @@ impl Scope {
         Ok(Session {
             namespace: Some(namespace.clone()).filter(|_| !self.all_namespaces),
             client: Client::try_from(config).context("cannot use the kubeconfig")?,
-            scope: self,
+            kinds,
+            scope: self.clone(),
         })
     }
 }
 
 impl Session {
-    /// The one object of this name.
-    pub async fn find(&self, name: &Name) -> Result<Item> {
+    /// The one object with this name.
+    async fn find(&self, name: &Name) -> Result<Object> {
         let mut found = Found::default();
-        for &kind in name.kind.as_ref().map_or(Kind::ALL, std::slice::from_ref) {
+        for kind in name.kind.map_or(Kind::all(), std::slice::from_ref) {
             let objects = match &self.namespace {
                 Some(namespace) => {
                     let object = self.api(kind, Some(namespace)).get_opt(&name.name).await;
@@ -107,105 +137,130 @@ impl Session {
                     self.pages(kind, ListParams::default().fields(&named)).await
                 }
             };
-            found.add(kind, objects)?;
+            found.add(kind, objects, name.kind.is_some())?;
         }
-        if found.items.len() > 1 {
-            let choices = found
-                .items
-                .iter()
-                .map(|it| format!("{it} -n {}", it.namespace));
-            let choices = choices.collect::<Vec<_>>().join(", or ");
-            bail!("`{}` is ambiguous; say {choices}", name.name);
+        // Another operator's object, or one that the command cannot work on, makes no name ambiguous.
+        let is_preferred = |object: &Object| self.covers(object.kind) && !object.is_foreign();
+        if found.objects.iter().any(is_preferred) {
+            found.objects.retain(is_preferred);
         }
-        match (found.items.pop(), found.forbidden) {
-            (Some(item), _) => Ok(item),
-            (None, Some(forbidden)) => Err(forbidden.into()),
-            (None, None) => Err(self.not_found(name).await),
+        match (found.objects.as_slice(), found.forbidden) {
+            ([], Some(forbidden)) => Err(forbidden.into()),
+            ([], None) => Err(self.not_found(name).await),
+            ([object, ..], _) if !self.covers(object.kind) => bail!(
+                "{object} has no runs: this command works only on a {}; see `{}`",
+                self.kind_names(),
+                self.command(object, &format!("explain {object}"))
+            ),
+            ([object], _) => Ok(object.clone()),
+            (several, _) => {
+                let choices = several.iter().map(|it| format!("{it} -n {}", it.namespace));
+                let choices = Vec::from_iter(choices).join(", or ");
+                bail!("`{}` is ambiguous; say {choices}", name.name)
+            }
         }
     }
 
-    /// The objects that names or labels select, before [`Selection::admits`].
+    /// The objects that the names or labels select. The caller applies [`Selection::admits`].
     pub async fn select(&self, selection: &Selection) -> Result<Found> {
         if selection.names.is_empty() {
             return self.list(selection.selector.as_deref()).await;
         }
         let mut found = Found::default();
         for name in &selection.names {
-            let item = self.find(name).await?;
-            if found.items.iter().all(|other| other.uid != item.uid) {
-                found.items.push(item);
+            let object = self.find(name).await?;
+            if found.objects.iter().all(|other| other.uid != object.uid) {
+                found.objects.push(object);
             }
         }
         Ok(found)
     }
 
-    /// The object as it is now, unless it is gone.
-    pub async fn refresh(&self, item: &Item) -> Result<Option<Item>> {
-        let api = self.api(item.kind, Some(&item.namespace));
-        let object = api.get_opt(&item.name).await;
-        let object = object.map_err(Error::attempting(format!("read {item}")))?;
-        let fresh = object.map(|object| Item::new(item.kind, object));
-        Ok(fresh.filter(|fresh| fresh.uid == item.uid))
+    /// Reads the object again. Returns `None` if it is gone or has been replaced.
+    pub async fn refresh(&self, object: &Object) -> Result<Option<Object>> {
+        let api = self.api(object.kind, Some(&object.namespace));
+        let failed = Error::attempting(format!("read {object}"));
+        let fresh = api.get_opt(&object.name).await.map_err(failed)?;
+        let fresh = fresh.map(|fresh| Object::new(object.kind, fresh));
+        Ok(fresh.filter(|fresh| fresh.uid == object.uid))
     }
 
     /// Sets or removes one annotation, unless another object has taken this one's name.
-    pub async fn annotate(&self, item: &Item, key: &str, value: Option<&str>) -> Result<Item> {
-        let patch = json!({"metadata": {"uid": item.uid, "annotations": {key: value}}});
+    pub async fn annotate(
+        &self,
+        object: &Object,
+        key: &str,
+        value: Option<&str>,
+    ) -> Result<Object> {
+        let patch = json!({"metadata": {"uid": object.uid, "annotations": {key: value}}});
         let params = PatchParams {
             field_manager: Some("runwarden-cli".into()),
             ..PatchParams::default()
         };
-        let api = self.api(item.kind, Some(&item.namespace));
-        let patched = api.patch(&item.name, &params, &Patch::Merge(patch)).await;
-        let patched = patched.map_err(Error::attempting(format!("annotate {item}")))?;
-        Ok(Item::new(item.kind, patched))
+        let api = self.api(object.kind, Some(&object.namespace));
+        let patched = api.patch(&object.name, &params, &Patch::Merge(patch)).await;
+        let patched = patched.map_err(Error::attempting(format!("annotate {object}")))?;
+        Ok(Object::new(object.kind, patched))
     }
 
-    pub fn api(&self, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
-        let resource = match kind {
-            Kind::Stack => ApiResource::erase::<Stack>(&()),
-            _ => ApiResource::erase::<Workspace>(&()),
-        };
+    /// The object's recorded decisions. If they cannot be read, this warns and returns none.
+    pub async fn history(&self, object: &Object) -> History {
+        let history = History::read(&self.client, object).await;
+        history.inspect_err(|error| warn(error)).unwrap_or_default()
+    }
+
+    pub fn api(&self, kind: &Kind, namespace: Option<&str>) -> Api<DynamicObject> {
         match namespace {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => Api::all_with(self.client.clone(), &resource),
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &kind.resource),
+            None => Api::all_with(self.client.clone(), &kind.resource),
         }
     }
 
-    /// One of our commands for this object, ready to paste.
-    pub fn command(&self, verb: &str, item: &Item, rest: &str) -> String {
-        self.aimed(
-            format!("{} {verb} {item} {rest}", program()),
-            &item.namespace,
-        )
+    /// A `runwarden` command in the object's namespace, ready to paste.
+    pub fn command(&self, object: &Object, arguments: &str) -> String {
+        self.command_line(program(), arguments, &object.namespace)
     }
 
-    /// A kubectl command in this object's namespace, ready to paste.
-    pub fn kubectl(&self, item: &Item, arguments: &str) -> String {
-        self.kubectl_in(&item.namespace, arguments)
+    /// A remedy's command, ready to paste.
+    pub fn remedy_command(&self, object: &Object, remedy: &Remedy) -> Option<String> {
+        Some(match remedy.command.as_ref()? {
+            Command::Runwarden(words) => self.command(object, words),
+            Command::Kubectl(words) => self.command_line("kubectl", words, &object.namespace),
+            Command::KubectlIn(namespace, words) => self.command_line("kubectl", words, namespace),
+        })
     }
 
-    /// A kubectl command in any namespace, ready to paste.
-    pub fn kubectl_in(&self, namespace: &str, arguments: &str) -> String {
-        self.aimed(format!("kubectl {arguments}"), namespace)
+    /// What to say when a selection is empty.
+    pub fn nothing_matches(&self) -> String {
+        format!("No {} {} matches.", self.kind_names(), self.place())
+    }
+
+    /// The object's name, with its namespace when there may be several.
+    pub fn label(&self, object: &Object) -> String {
+        match self.namespace {
+            Some(_) => object.to_string(),
+            None => format!("{object} in {}", object.namespace),
+        }
+    }
+
+    fn covers(&self, kind: &Kind) -> bool {
+        self.kinds == Kinds::All || kind.has_runs()
+    }
+
+    /// Such as `Workspace or Stack`.
+    fn kind_names(&self) -> String {
+        let kinds = Kind::all().iter().filter(|kind| self.covers(kind));
+        Vec::from_iter(kinds.map(Kind::name)).join(" or ")
     }
 
     /// `in namespace x`, or `in any namespace`.
-    pub fn place(&self) -> String {
+    fn place(&self) -> String {
         let named = |namespace| format!("in namespace {namespace}");
         (self.namespace.as_ref()).map_or("in any namespace".to_owned(), named)
     }
 
-    /// The object's name, with its namespace when there may be several.
-    pub fn label(&self, item: &Item) -> String {
-        match self.namespace {
-            Some(_) => item.to_string(),
-            None => format!("{item} in {}", item.namespace),
-        }
-    }
-
-    fn aimed(&self, command: String, namespace: &str) -> String {
-        let mut command = format!("{} -n {namespace}", command.trim_end());
+    fn command_line(&self, program: &str, arguments: &str, namespace: &str) -> String {
+        let mut command = format!("{program} {arguments} -n {namespace}");
         if let Some(context) = &self.scope.context {
             command += &format!(" --context {}", quoted(context));
         }
@@ -221,8 +276,8 @@ impl Session {
             label_selector: labels.map(str::to_owned),
             ..ListParams::default()
         };
-        for &kind in Kind::ALL {
-            found.add(kind, self.pages(kind, params.clone()).await)?;
+        for kind in Kind::all().iter().filter(|kind| self.covers(kind)) {
+            found.add(kind, self.pages(kind, params.clone()).await, false)?;
         }
         match (found.kinds.is_empty(), found.forbidden.take()) {
             (true, Some(forbidden)) => return Err(forbidden.into()),
@@ -235,7 +290,7 @@ impl Session {
         Ok(found)
     }
 
-    async fn pages(&self, kind: Kind, params: ListParams) -> kube::Result<Vec<DynamicObject>> {
+    async fn pages(&self, kind: &Kind, params: ListParams) -> kube::Result<Vec<DynamicObject>> {
         let api = self.api(kind, self.namespace.as_deref());
         let (mut params, mut objects) = (params.limit(PAGE), Vec::new());
         loop {
@@ -249,9 +304,11 @@ impl Session {
     }
 
     async fn not_found(&self, name: &Name) -> anyhow::Error {
-        let kinds = name.kind.map_or("Workspace or Stack", Kind::as_str);
+        let kinds = name
+            .kind
+            .map_or_else(|| self.kind_names(), |kind| kind.name().to_owned());
         let missing = format!("there is no {kinds} `{}` {}", name.name, self.place());
-        let others = self.list(None).await.unwrap_or_default().items;
+        let others = self.list(None).await.unwrap_or_default().objects;
         let mut names: Vec<_> = others.iter().map(|other| other.name.as_str()).collect();
         names.sort_by_key(|other| strsim::levenshtein(other, &name.name));
         names.truncate(5);
@@ -265,21 +322,28 @@ impl Session {
 }
 
 impl Found {
-    /// A cluster may have only one of the kinds, and a person may have rights to only one.
-    fn add(&mut self, kind: Kind, objects: kube::Result<Vec<DynamicObject>>) -> Result<()> {
-        let failure = Error::attempting(format!("read {kind}s"));
+    /// Skips a kind that is not installed or that the caller may not read. The refusal is
+    /// remembered if the kind has runs or the caller named it.
+    fn add(
+        &mut self,
+        kind: &'static Kind,
+        objects: kube::Result<Vec<DynamicObject>>,
+        is_named: bool,
+    ) -> Result<()> {
+        let failure = Error::attempting(format!("read {}s", kind.name()));
         match objects.map_err(|error| (status_code(&error), error)) {
             Ok(objects) => {
                 self.kinds.push(kind);
-                let items = objects.into_iter().map(|object| Item::new(kind, object));
-                self.items.extend(items);
+                let objects = objects.into_iter().map(|object| Object::new(kind, object));
+                self.objects.extend(objects);
             }
-            Err((Some(404), _)) => {}
-            Err((Some(403), error)) => self.forbidden = Some(failure(error)),
+            Err((Some(403), error)) if kind.has_runs() || is_named => {
+                self.forbidden = Some(failure(error))
+            }
+            Err((Some(403 | 404), _)) => {}
             Err((Some(_), error)) => return Err(failure(error).into()),
             Err((None, error)) => {
-                let error = anyhow!(error);
-                bail!("cannot reach the cluster: {}", error.root_cause())
+                bail!("cannot reach the cluster: {}", anyhow!(error).root_cause())
             }
         }
         Ok(())

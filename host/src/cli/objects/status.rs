@@ -1,4 +1,4 @@
-//! `runwarden status`: the fleet in a table.
+//! `runwarden status`: lists objects in a table.
 
 use std::collections::BTreeMap;
 
@@ -6,22 +6,22 @@ use anyhow::Result;
 use kube::runtime::watcher;
 use serde_json::Value;
 
-use super::item::{Item, State};
-use super::live::Live;
+use super::format::{Format, print_json};
+use super::render::style;
 use super::selection::Selection;
-use super::session::{Scope, Session};
-use super::words::{age, count};
-use super::{Format, print_json};
-use crate::cli::terminal::{self, DIM, PLAIN, RED, Table, paint, show, warn};
-use crate::cli::{output_is_closed, print};
+use super::session::{Kinds, Scope, Session};
+use super::watch::Watch;
+use crate::cli::terminal::{self, DIM, PLAIN, RED, Table, paint, print, show, warn};
 use crate::lifecycle::Reason;
+use crate::view::text::{age, count};
+use crate::view::{Object, State};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
 
-    /// Keep it up to date. In a pipe, print a line for each change
+    /// Keep the table up to date. In a pipe, print a line for each change
     #[arg(short, long)]
     watch: bool,
 
@@ -34,96 +34,99 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self) -> Result<()> {
-        let session = self.scope.clone().connect().await?;
+        let session = self.scope.connect(Kinds::All).await?;
         let found = session.select(&self.selection).await?;
         if !self.watch {
-            return self.once(&session, &self.shown(found.items.iter()));
+            return self.once(&session, &self.shown(found.objects.iter()));
         }
-        let live = if self.selection.names.is_empty() {
+        let watch = if self.selection.names.is_empty() {
             let labels = self.selection.selector.as_deref().unwrap_or_default();
             let config = watcher::Config::default().labels(labels);
-            Live::new(&session, &found.items, found.kinds, &config)
+            Watch::new(&session, &found.objects, found.kinds, &config)
         } else {
-            Live::of(&session, &found.items)
+            Watch::of(&session, &found.objects)
         };
         if terminal::is_screen() && !self.format.is_json() {
-            self.redraw(&session, live).await
+            self.redraw(&session, watch).await
         } else {
-            self.stream(&session, live).await
+            self.stream(&session, watch).await
         }
     }
 
-    /// What needs a person comes first.
-    fn shown<'a>(&self, items: impl Iterator<Item = &'a Item>) -> Vec<&'a Item> {
-        let mut items: Vec<_> = items.filter(|item| self.selection.admits(item)).collect();
-        items.sort_by_key(|item| (item.state(), &item.namespace, &item.name, item.kind));
-        items
+    /// The objects that pass the filters, the most urgent first.
+    fn shown<'a>(&self, objects: impl Iterator<Item = &'a Object>) -> Vec<&'a Object> {
+        let mut objects = Vec::from_iter(objects.filter(|it| self.selection.admits(it)));
+        objects.sort_by_key(|it| (it.state(), &it.namespace, &it.name, it.kind.policy_kind));
+        objects
     }
 
-    fn once(&self, session: &Session, items: &[&Item]) -> Result<()> {
+    fn once(&self, session: &Session, objects: &[&Object]) -> Result<()> {
         if self.format.is_json() {
-            return items.iter().try_for_each(|it| print_json(&it.to_json()));
+            return objects.iter().try_for_each(|it| print_json(&it.summary()));
         }
-        if items.is_empty() {
-            eprintln!("{}", tally(session, items));
+        if objects.is_empty() {
+            eprintln!("{}", tally(session, objects));
             return Ok(());
         }
-        show(table(session, items))?;
+        show(table(session, objects))?;
         if terminal::window().is_some() {
-            show(format_args!("\n{}\n", tally(session, items)))?;
-            if let Some(stuck) = items.first().filter(|it| it.state() == State::Stalled) {
-                let explain = session.command("explain", stuck, "");
+            show(format_args!("\n{}\n", tally(session, objects)))?;
+            if let Some(stuck) = objects.first().filter(|it| it.state() == State::Stalled) {
+                let explain = session.command(stuck, &format!("explain {stuck}"));
                 show(format_args!("{} {explain}\n", paint(DIM, "Start with:")))?;
             }
         }
         Ok(())
     }
 
-    async fn redraw(&self, session: &Session, mut live: Live) -> Result<()> {
+    async fn redraw(&self, session: &Session, mut watch: Watch) -> Result<()> {
         let mut drawn = String::new();
         loop {
             let (width, height) = terminal::window().unwrap_or((80, 24));
-            let items = self.shown(live.items());
-            let mut lines = table(session, &items).lines(Some(width));
+            let objects = self.shown(watch.objects());
+            let mut lines = table(session, &objects).lines(Some(width));
             lines.truncate(height.saturating_sub(3).max(2));
-            let hidden = items.len() + 1 - lines.len();
-            lines.push(match &live.trouble {
-                Some(trouble) => paint(RED, trouble).to_string(),
+            let hidden = objects.len() + 1 - lines.len();
+            lines.push(match &watch.error {
+                Some(error) => paint(RED, error).to_string(),
                 None if hidden > 0 => paint(DIM, format!("and {hidden} more")).to_string(),
                 None => String::new(),
             });
-            lines.push(tally(session, &items));
+            lines.push(tally(session, &objects));
             let frame = terminal::frame(&lines);
             if frame != drawn {
                 print(&frame)?;
                 drawn = frame;
             }
-            live.beat().await?;
+            watch.update().await?;
         }
     }
 
-    async fn stream(&self, session: &Session, mut live: Live) -> Result<()> {
-        let mut printed: BTreeMap<String, (Item, Value)> = BTreeMap::new();
-        let (mut heading, mut trouble) = (true, None);
-        while !output_is_closed() {
-            let items = self.shown(live.items());
-            let mut table = table(session, &items);
-            // The index of each new line of the table, and what JSON says in its place.
+    async fn stream(&self, session: &Session, mut watch: Watch) -> Result<()> {
+        let mut printed: BTreeMap<String, (Object, Value)> = BTreeMap::new();
+        let (mut heading, mut error) = (true, None);
+        while !terminal::output_is_closed() {
+            let objects = self.shown(watch.objects());
+            let mut table = table(session, &objects);
+            // For each change: the index of its line in the table, and its JSON.
             let mut news = Vec::new();
             let mut before = std::mem::take(&mut printed);
-            for (item, line) in items.iter().zip(1..) {
-                let json = item.to_json();
-                if before.remove(&item.uid).is_none_or(|(_, was)| was != json) {
+            for (object, line) in objects.iter().zip(1..) {
+                let json = object.summary();
+                if before
+                    .remove(&object.uid)
+                    .is_none_or(|(_, was)| was != json)
+                {
                     news.push((line, json.clone()));
                 }
-                printed.insert(item.uid.clone(), ((*item).clone(), json));
+                printed.insert(object.uid.clone(), ((*object).clone(), json));
             }
-            // One that no longer passes the filter gets a last line, which says why.
-            for ((uid, (was, mut json)), line) in before.into_iter().zip(items.len() + 1..) {
-                match live.get(&uid) {
-                    Some(item) => {
-                        table.row(row(session, item));
-                        json = item.to_json();
+            // An object that is gone or no longer passes the filters gets one last line.
+            for ((uid, (was, mut json)), line) in before.into_iter().zip(objects.len() + 1..) {
+                match watch.get(&uid) {
+                    Some(object) => {
+                        table.row(row(session, object));
+                        json = object.summary();
                     }
                     None => {
                         table.row(names(session, &was).chain([paint(DIM, "Gone")]));
@@ -143,66 +146,62 @@ impl Args {
                     false => show(format_args!("{}\n", lines[line]))?,
                 }
             }
-            live.beat().await?;
-            if live.trouble != std::mem::replace(&mut trouble, live.trouble.clone()) {
-                trouble.iter().for_each(warn);
+            watch.update().await?;
+            if watch.error != std::mem::replace(&mut error, watch.error.clone()) {
+                error.iter().for_each(warn);
             }
         }
         Ok(())
     }
 }
 
-fn table(session: &Session, items: &[&Item]) -> Table {
-    let headings = [
-        "NAME",
-        "STATUS",
-        "FOR",
-        "REASON",
-        "RUN",
-        "RESOURCES",
-        "MESSAGE",
-    ];
+fn table(session: &Session, objects: &[&Object]) -> Table {
+    let headings = "NAME STATUS FOR REASON RUN RESOURCES MESSAGE".split(' ');
     let namespace = session.namespace.is_none().then_some("NAMESPACE");
     let mut table = Table::new(namespace.into_iter().chain(headings));
-    items.iter().for_each(|item| table.row(row(session, item)));
+    objects
+        .iter()
+        .for_each(|object| table.row(row(session, object)));
     table
 }
 
-fn names(session: &Session, item: &Item) -> impl Iterator<Item = terminal::Styled> + use<> {
-    let namespace = (session.namespace.is_none()).then(|| paint(PLAIN, &item.namespace));
-    namespace.into_iter().chain([paint(PLAIN, item)])
+fn names(session: &Session, object: &Object) -> impl Iterator<Item = terminal::Styled> + use<> {
+    let namespace = (session.namespace.is_none()).then(|| paint(PLAIN, &object.namespace));
+    namespace.into_iter().chain([paint(PLAIN, object)])
 }
 
-fn row(session: &Session, item: &Item) -> Vec<terminal::Styled> {
+fn row(session: &Session, object: &Object) -> Vec<terminal::Styled> {
     let or_dash = |text: Option<String>| text.map_or(paint(DIM, "-"), |text| paint(PLAIN, text));
-    let run = (item.head().map(|run| (run.operation, run.phase)))
-        .or_else(|| (item.status.run.as_ref()).map(|run| (&*run.operation, &*run.phase)))
+    let run = (object.head().map(|run| (run.operation, run.phase)))
+        .or_else(|| (object.status.run.as_ref()).map(|run| (&*run.operation, &*run.phase)))
         .map(|(operation, phase)| format!("{operation}:{}", phase.replace("-confirmation", "")));
-    let mut state = item.state().to_string();
-    state.extend(item.deleting_since.map(|_| ",Deleting"));
-    state.extend(item.is_drifted().then_some(",Drifted"));
-    let message = (item.reason() != Some(Reason::Settled)).then(|| item.account());
+    let mut state = object.state().to_string();
+    state.extend(object.deleting_since.map(|_| ",Deleting"));
+    state.extend(object.is_drifted().then_some(",Drifted"));
+    let message = (object.reason() != Some(Reason::Settled)).then(|| object.short_message());
     let cells = [
-        paint(item.state().style(), state),
-        or_dash(item.since().map(age)),
-        or_dash(item.condition().map(|it| it.reason.clone())),
+        paint(style(object.state()), state),
+        or_dash(object.since().map(age)),
+        or_dash(object.condition().map(|it| it.reason.clone())),
         or_dash(run),
-        or_dash(item.status.resources.map(|count| count.to_string())),
+        or_dash(object.status.resources.map(|count| count.to_string())),
         paint(PLAIN, message.unwrap_or_default()),
     ];
-    names(session, item).chain(cells).collect()
+    names(session, object).chain(cells).collect()
 }
 
-/// `5 objects: 1 stalled, 4 ready`.
-fn tally(session: &Session, items: &[&Item]) -> String {
-    if items.is_empty() {
-        return format!("No Workspace or Stack {} matches.", session.place());
+/// A line such as `5 objects: 1 stalled, 4 ready`.
+fn tally(session: &Session, objects: &[&Object]) -> String {
+    if objects.is_empty() {
+        return session.nothing_matches();
     }
-    let groups = items.chunk_by(|a, b| a.state() == b.state()).map(|group| {
-        let state = group[0].state();
-        let text = format!("{} {state}", group.len()).to_lowercase();
-        paint(state.style(), text).to_string()
-    });
+    let groups = objects
+        .chunk_by(|a, b| a.state() == b.state())
+        .map(|group| {
+            let state = group[0].state();
+            let text = format!("{} {state}", group.len()).to_lowercase();
+            paint(style(state), text).to_string()
+        });
     let groups = groups.collect::<Vec<_>>().join(", ");
-    format!("{}: {groups}", count(items.len(), "object"))
+    format!("{}: {groups}", count(objects.len(), "object"))
 }

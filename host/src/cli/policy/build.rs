@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use crate::cli::print;
+use crate::cli::terminal::print;
 use crate::files;
 use crate::policy::project::Project;
 use crate::policy::{Code, Limits, Policy, Sandbox};

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::lineup::{load_for, put_under_test};
-use crate::cli::{Failed, print};
+use crate::cli::exit::Failed;
+use crate::cli::terminal::print;
 use crate::files::{self, yaml};
 use crate::lifecycle;
 use crate::policy::resolve::{self, Found};

@@ -7,7 +7,7 @@ use anyhow::Result;
 use runwarden_sdk::Step;
 use serde::Serialize;
 
-use crate::cli::print;
+use crate::cli::terminal::print;
 use crate::policy::resolve::{self, Found};
 use crate::policy::{Code, Limits, Mode, Sandbox};
 use crate::size::Size;

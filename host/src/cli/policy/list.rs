@@ -4,7 +4,7 @@ use anyhow::Result;
 use runwarden_policies::BUILTINS;
 use serde_json::json;
 
-use crate::cli::print;
+use crate::cli::terminal::print;
 use crate::cli::terminal::{PLAIN, Table, paint, show};
 
 #[derive(clap::Args)]

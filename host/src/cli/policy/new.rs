@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use runwarden_sdk::sources;
 
 use super::schema::Schema;
-use crate::cli::print;
+use crate::cli::terminal::print;
 
 const TEMPLATES: [(&str, &str); 6] = [
     (".gitignore", "/target\n"),

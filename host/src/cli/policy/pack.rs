@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use crate::cli::print;
+use crate::cli::terminal::print;
 use crate::files::{self, yaml};
 use crate::policy::manifest::{self, Fit};
 use crate::policy::project::Project;

@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use runwarden_sdk::{Answer, Input};
 use schemars::generate::SchemaSettings;
 
-use crate::cli::print;
+use crate::cli::terminal::print;
 use crate::policy::Config;
 use crate::sim::format::TestFile;
 

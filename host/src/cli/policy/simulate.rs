@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use super::lineup::{Lineup, Output, counted, put_under_test, yaml_value};
 use super::test::explain;
-use crate::cli::{Failed, print};
+use crate::cli::exit::Failed;
+use crate::cli::terminal::print;
 use crate::policy::resolve::Found;
 use crate::policy::{CONFIG_KEY, Config, Limits};
 use crate::sim::Policies;

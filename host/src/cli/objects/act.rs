@@ -1,33 +1,30 @@
-//! `approve`, `discard`, `cancel`, `unlock` and `acknowledge`. Each shows what it is about, asks,
-//! and then sets an annotation that names that very run or lock, so it can never reach a later one.
+//! `approve`, `discard`, `cancel`, `unlock` and `acknowledge`.
+//!
+//! Each command shows what it will act on and asks for confirmation. It then sets an annotation
+//! that names that exact run or lock, so the action can never apply to a later one.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use runwarden_sdk::Phase;
 
-use super::follow::{Goal, Wait};
-use super::history::History;
-use super::item::{Head, Item};
-use super::output::listing;
-use super::selection::Name;
-use super::session::{Scope, Session};
-use super::words::quoted;
-use super::{Format, print_json};
-use crate::cli::terminal::{RED, confirm, paint, tell, warn, wrap};
-use crate::cli::{Failed, print};
+use super::format::print_json;
+use super::render;
+use super::session::{Kinds, Session, Target};
+use super::wait::{Goal, Wait};
+use crate::cli::exit::Failed;
+use crate::cli::terminal::{RED, confirm, paint, print, tell, warn, wrap};
 use crate::lifecycle::Reason;
 use crate::lifecycle::annotations::{ACKNOWLEDGE, APPROVE, CANCEL, DISCARD, UNLOCK};
+use crate::view::text::quoted;
+use crate::view::{Object, OpenRun};
 
 /// How long the operator gets to forget an earlier request to unlock.
-const PATIENCE: Duration = Duration::from_secs(30);
+const FORGET_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// NAME, workspace/NAME or stack/NAME
-    object: Name,
-
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
 
@@ -35,15 +32,12 @@ pub struct Args {
     wait: Wait,
 
     #[command(flatten)]
-    format: Format,
-
-    #[command(flatten)]
-    scope: Scope,
+    target: Target,
 }
 
 #[derive(clap::Args)]
 pub struct RunArgs {
-    /// Only if it is this run
+    /// Act only on the run with this id
     #[arg(long, value_name = "ID")]
     run: Option<String>,
 
@@ -53,7 +47,7 @@ pub struct RunArgs {
 
 #[derive(clap::Args)]
 pub struct LockArgs {
-    /// Only if it is this lock
+    /// Act only on the lock with this id
     #[arg(long, value_name = "ID")]
     lock: Option<String>,
 
@@ -70,13 +64,13 @@ pub enum Verb {
     Acknowledge,
 }
 
-/// What a command is about.
+/// What a command acts on.
 struct Subject {
     /// The annotation's value.
     id: String,
-    /// `the apply run run-1`.
+    /// Such as `the apply run run-1`.
     name: String,
-    /// What to know before saying yes.
+    /// A warning to show before the confirmation.
     caution: Option<String>,
 }
 
@@ -94,15 +88,14 @@ impl LockArgs {
 
 impl Args {
     pub async fn run(self, verb: Verb, wanted: Option<&str>) -> Result<()> {
-        let session = self.scope.connect().await?;
-        let mut item = session.find(&self.object).await?;
-        let label = session.label(&item);
-        let Subject { id, name, caution } = verb.subject(&item, wanted).map_err(|why| {
-            let explain = session.command("explain", &item, "");
+        let (session, mut object) = self.target.find(Kinds::WithRuns).await?;
+        let (label, format) = (session.label(&object), self.target.format);
+        let Subject { id, name, caution } = verb.subject(&object, wanted).map_err(|why| {
+            let explain = session.command(&object, &format!("explain {object}"));
             Failed(format!("{label} {why}; see `{explain}`"))
         })?;
         if matches!(verb, Verb::Approve | Verb::Discard) {
-            show_plan(&session, &item, &id).await;
+            show_plan(&session, &object, &id).await;
         }
         if let Some(caution) = caution {
             tell(format_args!("{}\n", paint(RED, wrap("", &caution))));
@@ -115,25 +108,22 @@ impl Args {
             };
             let question = format!("{verb:?} {name} of {label}?");
             confirm(&question, &format!("add {pin}--yes"))?;
-            // The question may have stood for a long time.
-            item = session
-                .refresh(&item)
-                .await?
-                .context("it has been deleted")?;
-            let still = verb.subject(&item, Some(&id));
+            // The user may have taken a long time to answer.
+            let fresh = session.refresh(&object).await?;
+            object = fresh.with_context(|| format!("{label} has been deleted"))?;
+            let still = verb.subject(&object, Some(&id));
             still.map_err(|why| Failed(format!("too late: {label} {why}")))?;
         }
 
         if verb == Verb::Unlock {
-            forget_unlock(&session, &item, &id).await?;
+            forget_unlock(&session, &object, &id).await?;
         }
-        let item = session
-            .annotate(&item, verb.annotation(), Some(&id))
-            .await?;
-        match self.format.is_json() {
+        let (annotation, done) = verb.words();
+        let object = session.annotate(&object, annotation, Some(&id)).await?;
+        match format.is_json() {
             true if self.wait.wait => {}
-            true => print_json(&item.to_json())?,
-            false => print(format_args!("{} {name} of {label}.\n", verb.done()))?,
+            true => print_json(&object.summary())?,
+            false => print(format_args!("{done} {name} of {label}.\n"))?,
         }
         if !self.wait.wait {
             return Ok(());
@@ -144,47 +134,38 @@ impl Args {
             Verb::Unlock => Goal::Unlocked(id),
             Verb::Acknowledge => Goal::Acknowledged,
         };
-        let goals = vec![(item, goal)];
-        self.wait.follow(&session, goals, self.format).await
+        let goals = vec![(object, goal)];
+        self.wait.follow(&session, goals, format).await
     }
 }
 
 impl Verb {
-    fn annotation(self) -> &'static str {
+    /// The annotation that it sets, and the words that report it.
+    fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::Approve => APPROVE,
-            Self::Discard => DISCARD,
-            Self::Cancel => CANCEL,
-            Self::Unlock => UNLOCK,
-            Self::Acknowledge => ACKNOWLEDGE,
-        }
-    }
-
-    fn done(self) -> &'static str {
-        match self {
-            Self::Approve => "Approved",
-            Self::Discard => "Asked to discard",
-            Self::Cancel => "Asked to cancel",
-            Self::Unlock => "Asked to release",
-            Self::Acknowledge => "Acknowledged",
+            Self::Approve => (APPROVE, "Approved"),
+            Self::Discard => (DISCARD, "Asked to discard"),
+            Self::Cancel => (CANCEL, "Asked to cancel"),
+            Self::Unlock => (UNLOCK, "Asked to release"),
+            Self::Acknowledge => (ACKNOWLEDGE, "Acknowledged"),
         }
     }
 
     /// The error completes a sentence that begins with the object's name.
-    fn subject(self, item: &Item, wanted: Option<&str>) -> Result<Subject> {
-        let overridable = item.head().filter(|run| run.is(Phase::AwaitingOverride));
+    fn subject(self, object: &Object, wanted: Option<&str>) -> Result<Subject> {
+        let overridable = object.head().filter(|run| run.is(Phase::AwaitingOverride));
         let (runs, state) = match self {
-            Self::Unlock => return lock(item, wanted),
-            Self::Acknowledge if item.reason() == Some(Reason::AdoptionPending) => {
-                return adoption(item, wanted);
+            Self::Unlock => return lock(object, wanted),
+            Self::Acknowledge if object.reason() == Some(Reason::AdoptionPending) => {
+                return adoption(object, wanted);
             }
-            Self::Acknowledge if item.reason() == Some(Reason::PolicyMissing) => {
-                return missing_policies(item, wanted);
+            Self::Acknowledge if object.reason() == Some(Reason::PolicyMissing) => {
+                return missing_policies(object, wanted);
             }
-            Self::Acknowledge => return doubt(item, wanted),
-            Self::Approve => ([item.awaiting(), None], "that awaits confirmation"),
-            Self::Discard => ([item.awaiting(), overridable], "that awaits confirmation"),
-            Self::Cancel => ([item.head(), item.unfinished()], "under way"),
+            Self::Acknowledge => return lost_or_suspect(object, wanted),
+            Self::Approve => ([object.awaiting(), None], "that awaits confirmation"),
+            Self::Discard => ([object.awaiting(), overridable], "that awaits confirmation"),
+            Self::Cancel => ([object.head(), object.unfinished()], "under way"),
         };
         let mut runs = runs.into_iter().flatten().peekable();
         let first = runs.peek().copied();
@@ -198,9 +179,9 @@ impl Verb {
         }
     }
 
-    fn about(self, run: Head<'_>) -> Subject {
+    fn about(self, run: OpenRun<'_>) -> Subject {
         let caution = match self {
-            Self::Approve if run.operation == "destroy" => Some("This is a destroy."),
+            Self::Approve if run.is_destroy() => Some("This is a destroy."),
             Self::Cancel if run.is(Phase::Applying) => {
                 Some("It is applying. What it has changed so far stays changed.")
             }
@@ -214,8 +195,8 @@ impl Verb {
     }
 }
 
-fn lock(item: &Item, wanted: Option<&str>) -> Result<Subject> {
-    let locks = &item.status.locks;
+fn lock(object: &Object, wanted: Option<&str>) -> Result<Subject> {
+    let locks = &object.status.locks;
     let ids: Vec<_> = locks.iter().map(|lock| lock.id.as_str()).collect();
     let lock = match (wanted, locks.as_slice()) {
         (_, []) => bail!("is not locked"),
@@ -239,9 +220,9 @@ fn lock(item: &Item, wanted: Option<&str>) -> Result<Subject> {
     })
 }
 
-/// The word of consent stands for the very list that the message gives.
-fn adoption(item: &Item, wanted: Option<&str>) -> Result<Subject> {
-    let consent = item.status.common.consent.as_deref();
+/// The consent value is tied to the exact list that the message gives.
+fn adoption(object: &Object, wanted: Option<&str>) -> Result<Subject> {
+    let consent = object.status.common.consent.as_deref();
     let consent = consent.context("names no consent to give")?;
     ensure!(
         wanted.is_none_or(|it| it == consent),
@@ -250,13 +231,13 @@ fn adoption(item: &Item, wanted: Option<&str>) -> Result<Subject> {
     Ok(Subject {
         id: consent.to_owned(),
         name: "the adoption".to_owned(),
-        caution: Some(item.account().to_owned()),
+        caution: Some(object.short_message().to_owned()),
     })
 }
 
-fn missing_policies(item: &Item, wanted: Option<&str>) -> Result<Subject> {
-    let protections = &item.status.memory.protections;
-    let consent = protections.consent(&item.uid);
+fn missing_policies(object: &Object, wanted: Option<&str>) -> Result<Subject> {
+    let protections = &object.status.memory.protections;
+    let consent = protections.consent(&object.uid);
     let consent = consent.context("has nothing to acknowledge")?;
     ensure!(
         wanted.is_none_or(|it| it == consent),
@@ -272,24 +253,24 @@ fn missing_policies(item: &Item, wanted: Option<&str>) -> Result<Subject> {
     })
 }
 
-fn doubt(item: &Item, wanted: Option<&str>) -> Result<Subject> {
+fn lost_or_suspect(object: &Object, wanted: Option<&str>) -> Result<Subject> {
     let lost = matches!(
-        item.reason(),
+        object.reason(),
         Some(Reason::WorkspaceLost | Reason::WorkspaceNotFound)
     );
-    let workspace = item.field("/status/workspaceID").filter(|_| lost);
-    let (id, name, caution) = match (workspace, item.status.memory.suspect_run()) {
+    let workspace = object.field("/status/workspaceID").filter(|_| lost);
+    let (id, name, caution) = match (workspace, object.status.memory.suspect_run()) {
         (Some(id), _) => (
             id,
             format!("the loss of the workspace {id}"),
-            "The operator will take it to be gone. A new one begins with an empty state, so its first apply builds everything again.",
+            "The operator will treat the workspace as gone. A new workspace begins with an empty state, so its first apply builds everything again.",
         ),
         (None, Some(id)) => (
             id,
             format!("the interrupted run {id}"),
-            "It may have made resources that the state does not record. A run would make them again, and a destroy would leave them behind.",
+            "The run may have made resources that the state does not record. A run would make them again, and a destroy would leave them behind.",
         ),
-        (None, None) => return missing_policies(item, wanted),
+        (None, None) => return missing_policies(object, wanted),
     };
     ensure!(
         wanted.is_none_or(|wanted| wanted == id),
@@ -302,30 +283,32 @@ fn doubt(item: &Item, wanted: Option<&str>) -> Result<Subject> {
     })
 }
 
-async fn show_plan(session: &Session, item: &Item, run: &str) {
-    let history = History::read_current(session, item).await;
-    let history = history.inspect_err(|error| warn(error)).unwrap_or_default();
-    match history.plan(run) {
-        Some(plan) => tell(listing(run, plan)),
+async fn show_plan(session: &Session, object: &Object, run: &str) {
+    match session.history(object).await.plan(run) {
+        Some(plan) => tell(render::plan(run, plan)),
         None => warn("the plan cannot be shown here; read it before you go on"),
     }
-    let whole = item.url(Some(run));
-    let whole = whole.unwrap_or_else(|| session.command("plan", item, &format!("--run {run}")));
+    let whole = object.url(Some(run));
+    let whole =
+        whole.unwrap_or_else(|| session.command(object, &format!("plan {object} --run {run}")));
     tell(format_args!("With its values: {whole}\n\n"));
 }
 
-/// A backend may give a later lock the same id, and a request counts only for the lock that it met.
-async fn forget_unlock(session: &Session, item: &Item, id: &str) -> Result<()> {
-    if !item.has_served(UNLOCK, id) {
+/// Makes the operator forget that it served an earlier request for this id. A later lock can have
+/// the same id, and each request releases only one lock.
+async fn forget_unlock(session: &Session, object: &Object, id: &str) -> Result<()> {
+    if !object.status.memory.has_served(UNLOCK, id) {
         return Ok(());
     }
-    session.annotate(item, UNLOCK, None).await?;
+    session.annotate(object, UNLOCK, None).await?;
     let forgotten = async {
-        while (session.refresh(item).await?).is_some_and(|now| now.has_served(UNLOCK, id)) {
+        while (session.refresh(object).await?)
+            .is_some_and(|now| now.status.memory.has_served(UNLOCK, id))
+        {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         Ok(())
     };
-    let in_time = tokio::time::timeout(PATIENCE, forgotten).await;
+    let in_time = tokio::time::timeout(FORGET_TIMEOUT, forgotten).await;
     in_time.context("the operator does not answer; check that it runs, and try again")?
 }

@@ -1,4 +1,4 @@
-//! Small pieces of text that the commands share.
+//! Helpers for text: cleaning, ages, counts and shell quoting.
 
 use std::fmt::Display;
 
@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::cluster;
 use crate::lifecycle::errors::{printable, strip_escapes};
 
-/// Makes every string in a document safe to print: no escapes, and line breaks only in an error's text.
+/// Makes every string in a document safe to show. It removes terminal escapes, and line breaks
+/// everywhere but in an error's `text`.
 pub fn clean(document: &mut Value) {
     match document {
         Value::String(text) => *text = printable(text, usize::MAX),
@@ -21,7 +22,7 @@ pub fn clean(document: &mut Value) {
     }
 }
 
-/// How long ago, in its largest unit or so: `45s`, `12m`, `30h`, `9d`.
+/// The time since `then`, in one unit: `45s`, `12m`, `30h`, `9d`.
 pub fn age(then: Timestamp) -> String {
     match cluster::now().since(then).as_secs() {
         seconds @ ..120 => format!("{seconds}s"),
@@ -31,13 +32,13 @@ pub fn age(then: Timestamp) -> String {
     }
 }
 
-/// `1 object`, `2 objects`.
+/// A number with its noun: `1 object`, `2 objects`.
 pub fn count(number: impl Display, noun: &str) -> String {
     let number = number.to_string();
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
-/// A word of a command that is meant to be pasted into a shell.
+/// Quotes a word, if necessary, so that it can be pasted into a shell.
 pub fn quoted(word: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@=,".contains(c);
     if !word.is_empty() && word.chars().all(plain) {
@@ -45,6 +46,12 @@ pub fn quoted(word: &str) -> String {
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
     }
+}
+
+/// Whether the text could name a Kubernetes object. Other text could change a request's path.
+pub fn is_name(text: &str) -> bool {
+    let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.starts_with(legal) && text.chars().all(|c| legal(c) || "-.".contains(c))
 }
 
 #[cfg(test)]

@@ -1,62 +1,81 @@
-//! One Workspace or Stack, as far as the commands care.
+//! One object of any kind, and its summary.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use anstyle::Style;
 use kube::api::DynamicObject;
+use runwarden_sdk::Phase;
 use runwarden_sdk::time::Timestamp;
-use runwarden_sdk::{Kind, Phase};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::words::clean;
-use crate::api::{LifecycleStatus, StatusCondition};
-use crate::cli::terminal::{GREEN, PLAIN, RED, YELLOW};
+use super::kind::Kind;
+use super::text::clean;
+use crate::api::{CommonStatus, LifecycleStatus, StatusCondition};
 use crate::cluster;
 use crate::lifecycle::{Reason, annotations};
 
 /// An object as it was read. None of its text holds a terminal escape or a line break.
 #[derive(Clone, Debug)]
-pub struct Item {
-    pub kind: Kind,
+pub struct Object {
+    /// Its kind.
+    pub kind: &'static Kind,
+    /// Its namespace.
     pub namespace: String,
+    /// Its name.
     pub name: String,
+    /// Its UID, which tells it from a later object with the same name.
     pub uid: String,
+    /// Its labels.
     pub labels: BTreeMap<String, String>,
+    /// When its deletion began.
     pub deleting_since: Option<Timestamp>,
     /// Whether the spec has changed since the operator wrote the status.
     pub outdated: bool,
+    /// Its status. For a kind without runs, only `common` is filled in.
     pub status: LifecycleStatus,
     annotations: BTreeMap<String, String>,
-    /// The spec and the status, for the fields that only one kind has.
+    /// The spec and the status, for the fields that only some kinds have.
     fields: Value,
 }
 
-/// Which condition is true, most pressing first.
+/// Which of an object's conditions is true. The most urgent sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum State {
+    /// Nothing will happen until someone acts.
     Stalled,
+    /// Work is in progress, or the object waits as expected.
     Reconciling,
     /// The operator has written no conditions.
     Unknown,
+    /// Nothing is left to do.
     Ready,
 }
 
-/// The unfinished run at the head of the queue.
+/// A run that has not ended.
 #[derive(Clone, Copy, Debug)]
-pub struct Head<'a> {
+pub struct OpenRun<'a> {
+    /// Its id.
     pub id: &'a str,
+    /// `apply`, `destroy` or `refresh`.
     pub operation: &'a str,
+    /// Its phase.
     pub phase: &'a str,
 }
 
-impl Item {
-    pub fn new(kind: Kind, object: DynamicObject) -> Self {
+impl Object {
+    /// Reads an object of this kind. A status that cannot be parsed counts as empty.
+    pub fn new(kind: &'static Kind, object: DynamicObject) -> Self {
         let (metadata, mut fields) = (object.metadata, object.data);
         clean(&mut fields);
-        let status = fields.get("status").cloned().unwrap_or_default();
-        let status: LifecycleStatus = serde_json::from_value(status).unwrap_or_default();
+        let status = match kind.has_runs() {
+            true => LifecycleStatus::deserialize(&fields["status"]).unwrap_or_default(),
+            // Such a kind may use a name like `run` for a field of its own.
+            false => LifecycleStatus {
+                common: CommonStatus::deserialize(&fields["status"]).unwrap_or_default(),
+                ..LifecycleStatus::default()
+            },
+        };
         let mut annotations = metadata.annotations.unwrap_or_default();
         annotations.retain(|_, value| !value.contains(char::is_control));
         Self {
@@ -73,42 +92,47 @@ impl Item {
         }
     }
 
-    pub fn state(&self) -> State {
-        self.true_condition()
-            .map_or(State::Unknown, |(state, _)| state)
+    /// Whether another operator is taken to serve it: it has no runs, and no conditions of ours.
+    pub fn is_foreign(&self) -> bool {
+        !self.kind.has_runs() && self.state() == State::Unknown
     }
 
-    /// The condition that is true.
+    /// Whether it is Ready, Reconciling or Stalled.
+    pub fn state(&self) -> State {
+        self.true_condition().map_or(State::Unknown, |it| it.0)
+    }
+
+    /// Whichever of the conditions Ready, Reconciling and Stalled is true.
     pub fn condition(&self) -> Option<&StatusCondition> {
         self.true_condition().map(|(_, condition)| condition)
     }
 
+    /// That condition's reason, if this release knows it.
     pub fn reason(&self) -> Option<Reason> {
         Reason::named(&self.condition()?.reason)
     }
 
+    /// That condition's message.
     pub fn message(&self) -> &str {
         let unseen = "The operator has not reported on it.";
         self.condition().map_or(unseen, |it| &it.message)
     }
 
-    /// The message without its way out, which remedies give as commands.
-    pub fn account(&self) -> &str {
+    /// The message without the reason's standard advice, which the remedies give as commands.
+    pub fn short_message(&self) -> &str {
         let exit = self.reason().map_or("", Reason::exit);
         self.message().trim_end_matches(exit).trim_end()
     }
 
-    /// When it came to be Ready, Reconciling or Stalled.
+    /// When it became Ready, Reconciling or Stalled.
     pub fn since(&self) -> Option<Timestamp> {
-        self.condition()?
-            .last_transition_time
-            .as_ref()?
-            .parse()
-            .ok()
+        let time = self.condition()?.last_transition_time.as_ref()?;
+        time.parse().ok()
     }
 
-    pub fn head(&self) -> Option<Head<'_>> {
-        let other = self.status.blocking_run.as_ref().map(|run| Head {
+    /// The run at the head of the queue.
+    pub fn head(&self) -> Option<OpenRun<'_>> {
+        let other = self.status.blocking_run.as_ref().map(|run| OpenRun {
             id: &run.id,
             operation: &run.operation,
             phase: &run.phase,
@@ -117,9 +141,9 @@ impl Item {
     }
 
     /// The run that status follows, unless it has ended.
-    pub fn unfinished(&self) -> Option<Head<'_>> {
+    pub fn unfinished(&self) -> Option<OpenRun<'_>> {
         let run = self.status.memory.tracked.as_ref();
-        run.filter(|run| !run.phase.has_ended()).map(|run| Head {
+        run.filter(|run| !run.phase.has_ended()).map(|run| OpenRun {
             id: &run.id,
             operation: run.operation.as_str(),
             phase: run.phase.as_str(),
@@ -127,15 +151,24 @@ impl Item {
     }
 
     /// The run whose plan awaits confirmation.
-    pub fn awaiting(&self) -> Option<Head<'_>> {
-        self.head()
-            .filter(|run| run.is(Phase::AwaitingConfirmation))
+    pub fn awaiting(&self) -> Option<OpenRun<'_>> {
+        self.head().filter(|it| it.is(Phase::AwaitingConfirmation))
     }
 
-    /// Whether the run that status follows ended in an error, or never ended.
+    /// The id of the run that status follows, whether or not it has ended.
+    pub fn followed_run(&self) -> Option<&str> {
+        self.status.run.as_ref().map(|run| run.id.as_str())
+    }
+
+    /// The id of the run at the head of the queue, or else of the run that status follows.
+    pub fn current_run(&self) -> Option<&str> {
+        self.head().map(|run| run.id).or(self.followed_run())
+    }
+
+    /// Whether the run that status follows has failed or vanished.
     pub fn has_failed(&self) -> bool {
         let tracked = self.status.memory.tracked.as_ref();
-        // A destroy that leaves resources has failed, although the backend says otherwise.
+        // A destroy that leaves resources has failed, although its phase says `succeeded`.
         tracked.is_some_and(|run| matches!(run.phase, Phase::Failed | Phase::Vanished))
             || self.deleting_since.is_some()
                 && matches!(
@@ -144,39 +177,41 @@ impl Item {
                 )
     }
 
+    /// Whether it is stalled or awaits an approval.
+    pub fn needs_a_person(&self) -> bool {
+        self.state() == State::Stalled || self.reason() == Some(Reason::AwaitingApproval)
+    }
+
+    /// Whether the last drift check found differences.
     pub fn is_drifted(&self) -> bool {
         (self.status.common.condition("Drifted")).is_some_and(StatusCondition::is_true)
     }
 
+    /// The value of an annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         annotations::value(&self.annotations, key)
     }
 
-    /// Whether the operator has acted on this value of a request annotation.
-    pub fn has_served(&self, key: &str, value: &str) -> bool {
-        self.status.memory.has_served(key, value)
-    }
-
-    /// The text at a JSON pointer into the object.
+    /// The text at a JSON pointer into the spec or the status, unless it is empty.
     pub fn field(&self, pointer: &str) -> Option<&str> {
         (self.fields.pointer(pointer)?.as_str()).filter(|text| !text.is_empty())
     }
 
-    /// A Workspace's page in HCP, or that of one of its runs.
+    /// A Workspace's page in HCP, or the page of one of its runs.
     pub fn url(&self, run: Option<&str>) -> Option<String> {
         let host = self.field("/status/location/host")?;
         let organization = self.field("/status/location/organization")?;
-        let name = self.field("/spec/name")?;
+        let name = self.field("/spec/name").filter(|_| self.kind.has_runs())?;
         let run = run.map_or_else(String::new, |run| format!("/runs/{run}"));
         Some(format!(
             "https://{host}/app/{organization}/workspaces/{name}{run}"
         ))
     }
 
-    /// What `-o json` prints of it. Keys are only ever added.
-    pub fn to_json(&self) -> Value {
+    /// Its summary as JSON. Scripts read it, so keys are only ever added.
+    pub fn summary(&self) -> Value {
         json!({
-            "kind": self.kind,
+            "kind": self.kind.name(),
             "namespace": self.namespace,
             "name": self.name,
             "status": self.state(),
@@ -203,27 +238,22 @@ impl Item {
     }
 }
 
-impl State {
-    pub fn style(self) -> Style {
-        match self {
-            Self::Stalled => RED,
-            Self::Reconciling => YELLOW,
-            Self::Unknown => PLAIN,
-            Self::Ready => GREEN,
-        }
-    }
-}
-
-impl Head<'_> {
+impl OpenRun<'_> {
+    /// Whether the run is in this phase.
     pub fn is(self, phase: Phase) -> bool {
         self.phase == phase.as_str()
     }
+
+    /// Whether the run is a destroy.
+    pub fn is_destroy(self) -> bool {
+        self.operation == runwarden_sdk::Operation::Destroy.as_str()
+    }
 }
 
-/// `workspace/demo`.
-impl fmt::Display for Item {
+/// Writes `workspace/demo`.
+impl fmt::Display for Object {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.kind.as_str().to_lowercase(), self.name)
+        write!(f, "{}/{}", self.kind.singular(), self.name)
     }
 }
 

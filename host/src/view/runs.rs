@@ -1,48 +1,57 @@
-//! A Stack's Runs, and the plans and logs that their Jobs leave.
-
-use std::time::Duration;
+//! An object's runs. For a Stack that means its Runs, and the plans and logs that their Jobs leave.
 
 use anyhow::{Context, Result, ensure};
 use futures::{AsyncBufReadExt, StreamExt};
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::api::{ListParams, LogParams};
-use kube::{Api, ResourceExt};
+use kube::{Api, Client};
 use runwarden_sdk::Phase;
 
-use super::item::{Item, State};
-use super::selection::is_name;
-use super::session::Session;
+use super::object::Object;
+use super::text::is_name;
 use crate::api::run::{Run, RunJob, RunStatus};
-use crate::cli::output_is_closed;
-use crate::cli::terminal::{DIM, paint, tell};
 use crate::cluster::{Error, status_code};
-use crate::lifecycle::Reason;
-use crate::lifecycle::errors::{printable, strip_escapes};
+use crate::hcp::resources::phase;
+use crate::lifecycle::errors::strip_escapes;
 use crate::runner::input::Bundle;
 use crate::runner::store;
 
-const POLL: Duration = Duration::from_millis(500);
-
+/// Reads the Runs of one Stack.
 pub struct Runs<'a> {
-    session: &'a Session,
-    stack: &'a Item,
+    stack: &'a Object,
     runs: Api<Run>,
     secrets: Api<Secret>,
     pods: Api<Pod>,
 }
 
+/// The id of the object's current run, or else of a Workspace's last plan-only run.
+pub fn latest(object: &Object) -> Option<&str> {
+    object.current_run().or(object.field("/status/plan/id"))
+}
+
+/// The phase of a plan-only run. `status.run` does not follow those.
+pub async fn plan_only_phase(client: &Client, object: &Object, id: &str) -> Result<Phase> {
+    if object.kind.is_stack() {
+        let run = Runs::of(client, object).get(id).await?;
+        return Ok(run.map_or(Phase::Vanished, |run| status(&run).phase));
+    }
+    let status = object.field("/status/plan/status");
+    let status = status.filter(|_| object.field("/status/plan/id") == Some(id));
+    Ok(status.map_or(Phase::Queued, |status| phase(status, false)))
+}
+
 impl<'a> Runs<'a> {
-    pub fn of(session: &'a Session, stack: &'a Item) -> Self {
-        let (client, namespace) = (&session.client, &stack.namespace);
+    /// The Runs of this Stack.
+    pub fn of(client: &Client, stack: &'a Object) -> Self {
         Self {
-            session,
             stack,
-            runs: Api::namespaced(client.clone(), namespace),
-            secrets: Api::namespaced(client.clone(), namespace),
-            pods: Api::namespaced(client.clone(), namespace),
+            runs: Api::namespaced(client.clone(), &stack.namespace),
+            secrets: Api::namespaced(client.clone(), &stack.namespace),
+            pods: Api::namespaced(client.clone(), &stack.namespace),
         }
     }
 
+    /// The Run with this name, if it exists and belongs to the Stack.
     pub async fn get(&self, id: &str) -> Result<Option<Run>> {
         ensure!(is_name(id), "`{id}` is not a Run's name");
         let run = self.runs.get_opt(id).await;
@@ -50,7 +59,7 @@ impl<'a> Runs<'a> {
         Ok(run.filter(|run| run.spec.stack == self.stack.name))
     }
 
-    /// The Run of this name, or else the latest whose phase will do.
+    /// The Run named `id`, which must exist. Without `id`, the latest Run whose phase `fits`.
     pub async fn choose(&self, id: Option<&str>, fits: fn(Phase) -> bool) -> Result<Option<Run>> {
         if let Some(id) = id {
             let missing = || format!("{} has no Run {id}; old ones are deleted", self.stack);
@@ -65,7 +74,7 @@ impl<'a> Runs<'a> {
         Ok(candidates.max_by_key(|run| status(run).number))
     }
 
-    /// The text of the very plan that an approval would apply, if the Run has made one.
+    /// The text of the exact plan that an approval would apply, if the Run has made one.
     pub async fn plan_text(&self, run: &Run) -> Result<Option<String>> {
         let Some(RunJob {
             name,
@@ -85,52 +94,15 @@ impl<'a> Runs<'a> {
         }))
     }
 
-    /// Passes on the log of the Run's plan and then of its apply, in whole lines.
-    pub async fn read_log(
-        &self,
-        mut run: Run,
-        follow: bool,
-        mut write: impl FnMut(&str) -> Result<()>,
-    ) -> Result<()> {
-        let (id, mut read) = (run.name_any(), 0);
-        loop {
-            let status = status(&run);
-            let at_rest = status.phase.has_ended() || follow && self.is_kept_waiting(&id).await?;
-            for job in status.plan.iter().chain(&status.apply).skip(read) {
-                if !self.job_log(job, follow, &mut write).await? && follow && !at_rest {
-                    break;
-                }
-                read += 1;
-            }
-            if !follow || at_rest || output_is_closed() {
-                let message = status
-                    .message
-                    .map_or_else(String::new, |it| format!(": {it}"));
-                let end = printable(&format!("Run {id}: {}{message}", status.phase), 500);
-                tell(format_args!("{}\n", paint(DIM, end)));
-                return Ok(());
-            }
-            tokio::time::sleep(POLL).await;
-            run = self.get(&id).await?.context("the Run has been deleted")?;
-        }
-    }
-
-    /// A plan that is approved at once awaits confirmation too, so the Run's phase does not tell.
-    async fn is_kept_waiting(&self, id: &str) -> Result<bool> {
-        let stack = self.session.refresh(self.stack).await?;
-        Ok(stack.is_some_and(|it| {
-            it.awaiting().is_some_and(|run| run.id == id)
-                && (it.state() == State::Stalled || it.reason() == Some(Reason::AwaitingApproval))
-        }))
-    }
-
-    /// The Pod's log while there is one, since it is whole; then the end that was kept of it.
-    /// Returns whether there was either.
-    async fn job_log(
+    /// Passes a Job's log to `write` in whole lines, until `write` returns false.
+    ///
+    /// While the Pod exists, this is the Pod's whole log. Afterwards it is the end of the log, which
+    /// was saved in a Secret. Returns whether there was a log to read.
+    pub async fn job_log(
         &self,
         job: &RunJob,
         follow: bool,
-        write: &mut impl FnMut(&str) -> Result<()>,
+        write: &mut impl FnMut(&str) -> Result<bool>,
     ) -> Result<bool> {
         let params = LogParams {
             follow,
@@ -143,11 +115,14 @@ impl<'a> Runs<'a> {
         let refusal = match stream {
             Some(Ok(stream)) => {
                 let mut lines = std::pin::pin!(stream.lines());
-                while let Some(line) = lines.next().await.filter(|_| !output_is_closed()) {
+                while let Some(line) = lines.next().await {
                     match line {
-                        Ok(line) => write(&(strip_escapes(&line) + "\n"))?,
+                        Ok(line) if write(&(strip_escapes(&line) + "\n"))? => {}
+                        Ok(_) => break,
                         Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {}
-                        Err(error) => return Err(error).context("the Pod's log broke off"),
+                        Err(error) => {
+                            return Err(error).context("cannot read the rest of the Pod's log");
+                        }
                     }
                 }
                 return Ok(true);
@@ -165,7 +140,7 @@ impl<'a> Runs<'a> {
             return Ok(false);
         };
         let log = strip_escapes(&String::from_utf8_lossy(log));
-        write(&format!("{}\n", log.trim_end())).map(|()| true)
+        write(&format!("{}\n", log.trim_end())).map(|_| true)
     }
 }
 

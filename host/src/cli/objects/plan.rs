@@ -1,0 +1,78 @@
+//! `runwarden plan`: shows a run's plan.
+//!
+//! A Stack's plans are in the cluster. A Workspace's plans are in HCP, for which the caller has no
+//! token, so the command shows the summary that the operator recorded, and a link.
+
+use anyhow::{Result, bail};
+use runwarden_sdk::Phase;
+use serde_json::json;
+
+use super::format::print_json;
+use super::render;
+use super::session::{Kinds, Target};
+use crate::cli::exit::Failed;
+use crate::cli::terminal::{print, show, warn};
+use crate::lifecycle::errors::strip_escapes;
+use crate::view::History;
+use crate::view::runs::{self, Runs};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// List only the resources that change. That needs no right to read Secrets
+    #[arg(long)]
+    summary: bool,
+
+    /// Show this run instead of the latest
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Args {
+    pub async fn run(self) -> Result<()> {
+        let (session, object) = self.target.find(Kinds::WithRuns).await?;
+        let is_json = self.target.format.is_json();
+        let wanted = self.run.as_deref().or(object.awaiting().map(|run| run.id));
+        let (run, text) = match object.kind.is_stack() && !self.summary {
+            true => stack_plan(&Runs::of(&session.client, &object), wanted).await?,
+            false => (wanted.or(runs::latest(&object)).map(str::to_owned), None),
+        };
+        let run = run.ok_or_else(|| Failed(format!("{object} has no run to show yet")))?;
+        if let Some(text) = text.as_ref().filter(|_| !is_json) {
+            return print(format_args!("{}\n", text.trim_end()));
+        }
+
+        let history = History::read(&session.client, &object).await?;
+        let (plan, url) = (history.plan(&run), object.url(Some(&run)));
+        if is_json {
+            return print_json(&json!({"run": run, "summary": plan, "text": text, "url": url}));
+        }
+        let mut text = match plan {
+            Some(plan) => render::plan(&run, plan),
+            None if url.is_some() => {
+                format!("The plan of {run} has not reached review, so it is not in the cluster.\n")
+            }
+            None => bail!(Failed(format!(
+                "no plan of {run} is recorded: the run has made none, or its plan has not reached review"
+            ))),
+        };
+        text.extend(url.map(|url| format!("With its values: {url}\n")));
+        show(text)
+    }
+}
+
+/// The Run's name, and its plan's text if the caller may read that.
+async fn stack_plan(
+    runs: &Runs<'_>,
+    wanted: Option<&str>,
+) -> Result<(Option<String>, Option<String>)> {
+    let planned = |phase| !matches!(phase, Phase::Queued | Phase::Planning);
+    let Some(run) = runs.choose(wanted, planned).await? else {
+        return Ok((None, None));
+    };
+    let text = runs.plan_text(&run).await.inspect_err(|error| warn(error));
+    let text = text.unwrap_or_default().map(|text| strip_escapes(&text));
+    Ok((run.metadata.name, text))
+}

@@ -1,0 +1,77 @@
+//! The decisions that were recorded for an object, and the plans in them.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client, ResourceExt};
+use runwarden_sdk::{Plan, Step};
+
+use super::object::Object;
+use super::text::clean;
+use crate::cluster::{Error, OWNER_UID, decisions};
+use crate::lifecycle::{Decision, Reason};
+
+/// An object's recorded decisions, oldest first.
+#[derive(Debug, Default)]
+pub struct History(pub Vec<Decision>);
+
+impl History {
+    /// Reads the object's record. The operator writes status a moment before the record, so this
+    /// waits for up to two seconds if the record lacks something that status refers to.
+    pub async fn read(client: &Client, object: &Object) -> Result<Self, Error> {
+        for _ in 0..10 {
+            let history = Self::read_once(client, object).await?;
+            if history.is_current(object) {
+                return Ok(history);
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        Self::read_once(client, object).await
+    }
+
+    /// The plan of this run, as policies last reviewed it.
+    pub fn plan(&self, run: &str) -> Option<&Plan> {
+        self.0.iter().rev().find_map(|decision| {
+            let head = decision.input.runs.head.as_ref()?;
+            decision.input.plan.as_ref().filter(|_| head.id == run)
+        })
+    }
+
+    /// The latest decision at this step.
+    pub fn latest(&self, step: Step) -> Option<&Decision> {
+        self.0.iter().rfind(|decision| decision.input.step == step)
+    }
+
+    /// Leaves out any decision that this release cannot parse.
+    async fn read_once(client: &Client, object: &Object) -> Result<Self, Error> {
+        let name = decisions::name(object.kind.name(), &object.name);
+        let api: Api<ConfigMap> = Api::namespaced(client.clone(), &object.namespace);
+        let failed = Error::attempting(format!("read the decisions on {object}"));
+        let record = api.get_opt(&name).await.map_err(failed)?;
+        let record = record.filter(|record| record.labels().get(OWNER_UID) == Some(&object.uid));
+        let parsed = record.iter().flat_map(decisions::read);
+        let cleaned = parsed.filter_map(|(_, decision)| {
+            let mut decision = serde_json::to_value(decision.ok()?).ok()?;
+            clean(&mut decision);
+            serde_json::from_value(decision).ok()
+        });
+        Ok(Self(cleaned.collect()))
+    }
+
+    /// Whether it has the plan that awaits confirmation, and the decision that keeps the object waiting.
+    fn is_current(&self, object: &Object) -> bool {
+        let waits = [
+            Reason::AwaitingApproval,
+            Reason::DeletionWaiting,
+            Reason::PolicyHold,
+        ];
+        let is_waiting = object.reason().is_some_and(|it| waits.contains(&it));
+        let mut last = object.status.last_decision.iter().filter(|_| is_waiting);
+        (object.awaiting()).is_none_or(|run| self.plan(run.id).is_some())
+            && last.all(|last| {
+                let by_policy = self.0.iter().filter(|it| it.policy == last.policy);
+                (by_policy.map(|it| &it.input))
+                    .any(|it| it.step.as_str() == last.step && it.now.to_string() == last.time)
+            })
+    }
+}

@@ -1,0 +1,25 @@
+//! What there is to say about an object, as data.
+//!
+//! Nothing here colours, wraps or prints: the commands render it. Nothing here writes to the
+//! cluster either. Text that comes from the cluster has its terminal escapes removed as it is read.
+//!
+//! | Module | Describes |
+//! |---|---|
+//! | [`Kind`], [`Object`] | Any kind of the registry, and one object's summary |
+//! | [`explanation`] | Why the object has its status |
+//! | [`remedy`] | What a person can do about it |
+//! | [`History`] | The decisions that were recorded for it |
+//! | [`plan`], [`runs`] | Its runs, with their plans and logs |
+
+pub mod explanation;
+mod history;
+mod kind;
+mod object;
+pub mod plan;
+pub mod remedy;
+pub mod runs;
+pub mod text;
+
+pub use history::History;
+pub use kind::Kind;
+pub use object::{Object, OpenRun, State};

@@ -1,0 +1,344 @@
+//! What a person can do to end an object's wait.
+//!
+//! Remedies are chosen from typed facts: the reason, the rest of status, the spec and the recorded
+//! decisions. They never depend on the wording of a message or of a policy's reason.
+
+#[cfg(test)]
+mod tests;
+
+use runwarden_policies::{ChangeWindow, DeletionProtection};
+use runwarden_sdk::{Action, Phase, Step};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::explanation::has_won;
+use super::history::History;
+use super::object::{Object, OpenRun, State};
+use super::text::quoted;
+use crate::api::hcp::PAUSED;
+use crate::api::stack::ACCEPT_STATE;
+use crate::lifecycle::Reason;
+use crate::lifecycle::annotations::{ACKNOWLEDGE, APPROVE, POLICIES};
+
+/// One thing that a person can do.
+#[derive(Debug, PartialEq)]
+pub struct Remedy {
+    /// What the command achieves, or what to do if there is no command. It has no full stop.
+    pub to: String,
+    /// The command, if one can do it.
+    pub command: Option<Command>,
+}
+
+/// A command, without the flags that choose the cluster. Its words are quoted for a shell.
+#[derive(Debug, PartialEq)]
+pub enum Command {
+    /// The arguments of `runwarden`, in the object's namespace.
+    Runwarden(String),
+    /// The arguments of `kubectl`, in the object's namespace.
+    Kubectl(String),
+    /// A namespace other than the object's, and the arguments of `kubectl` there.
+    KubectlIn(String, String),
+}
+
+struct Remedies<'a> {
+    object: &'a Object,
+    history: &'a History,
+    list: Vec<Remedy>,
+}
+
+/// The remedies for an object, the likeliest first. With an empty history some are less specific.
+pub fn remedies(object: &Object, history: &History) -> Vec<Remedy> {
+    let mut remedies = Remedies {
+        object,
+        history,
+        list: Vec::new(),
+    };
+    match object.reason() {
+        Some(reason) if object.kind.has_runs() => {
+            remedies.for_kind_with_runs(reason);
+            remedies.unlock();
+        }
+        Some(reason) => remedies.for_any_kind(reason),
+        None if object.state() == State::Unknown => remedies
+            .say("Check that the operator runs, and that it serves this namespace and kind."),
+        None => {}
+    }
+    let is_stuck = match object.reason() {
+        // Under `retain` the policy would still give the answer that the guard refuses.
+        Some(Reason::GuardRefused) => false,
+        Some(Reason::DeletionWaiting) => true,
+        _ => object.state() == State::Stalled,
+    };
+    if is_stuck && object.deleting_since.is_some() {
+        remedies.retain();
+    }
+    remedies.list
+}
+
+impl Remedies<'_> {
+    fn for_any_kind(&mut self, reason: Reason) {
+        match reason {
+            Reason::Settled => {}
+            Reason::DeletionWaiting => self.say("It ends when what the message names is over."),
+            Reason::AlreadyOwned => {
+                self.say(reason.exit());
+                self.consent("Or, if the two states are separate, say so", ACKNOWLEDGE);
+            }
+            Reason::Paused => self.kubectl("Resume it", "annotate", &format!("{PAUSED}-")),
+            Reason::InvalidSpec | Reason::InvalidRequest => self.kubectl(reason.exit(), "edit", ""),
+            Reason::TokenMissing | Reason::TokenRejected => self.token(reason),
+            _ => self.say(reason.exit()),
+        }
+    }
+
+    fn for_kind_with_runs(&mut self, reason: Reason) {
+        let object = self.object;
+        let label = self.protecting_label();
+        let label = label.filter(|_| reason == Reason::PolicyHold);
+        if let Some(key) = &label {
+            let to = "If you are sure, remove the label that the policy names";
+            self.kubectl(to, "label", &format!("{key}-"));
+        }
+        match (reason, object.awaiting()) {
+            (Reason::AwaitingApproval | Reason::PolicyHold, Some(run)) => self.review(run),
+            (Reason::PolicyHold, None) if label.is_some() => {}
+            _ => self.for_reason(reason),
+        }
+    }
+
+    fn for_reason(&mut self, reason: Reason) {
+        let object = self.object;
+        match reason {
+            Reason::Settled => self.settled(),
+            Reason::AdoptionPending => {
+                self.acknowledge("If what the message lists may be removed, say so")
+            }
+            Reason::RunInProgress => {
+                self.say("It ends by itself.");
+                if object.kind.is_stack() {
+                    self.runwarden("Follow it", "logs", "--follow");
+                }
+                if let Some(run) = object.head() {
+                    self.on_run("Or interrupt it", "cancel", Some(run.id));
+                }
+            }
+            Reason::RunFailed
+            | Reason::RetryScheduled
+            | Reason::DestroyNeeded
+            | Reason::NotApplied => self.rerun(reason),
+            Reason::StateSuspect => {
+                let run = object.status.memory.suspect_run();
+                self.on_run("See what the run did", "logs", run);
+                self.acknowledge("Import or remove whatever the state does not record, then say so")
+            }
+            Reason::WorkspaceLost | Reason::WorkspaceNotFound => self.acknowledge(
+                "If the workspace is gone, deal with any resources that it left, then say so",
+            ),
+            Reason::Locked => self.say("It ends when the holder releases the lock."),
+            Reason::DeletionWaiting if self.can_override_window(Step::Delete) => {
+                self.for_any_kind(reason);
+                let to = "In an emergency, let the state be deleted now";
+                self.annotate(to, ChangeWindow::OVERRIDE, ChangeWindow::DELETION);
+            }
+            Reason::GuardRefused | Reason::PolicyFault => {
+                self.say(reason.exit());
+                self.edit_policy();
+                self.unbind_policy();
+            }
+            Reason::PolicyMissing => {
+                self.say("If the policy was removed by mistake, have an administrator restore it.");
+                self.acknowledge("Or continue without its protection");
+            }
+            Reason::StateLost => {
+                self.say("Restore the state, or the backend that held it.");
+                self.consent("Or continue with the state as it is now", ACCEPT_STATE);
+            }
+            Reason::Suspended => self.patch_spec("Resume it", r#"{"suspend":false}"#),
+            _ => self.for_any_kind(reason),
+        }
+    }
+
+    /// An idle object is ready even if it has drifted, or if a broken policy would hold its next run.
+    fn settled(&mut self) {
+        let status = &self.object.status;
+        if self.object.is_drifted() {
+            self.runwarden("Repair the drift", "run", "--wait");
+        }
+        if let Some(unusable) = status.common.condition("PoliciesUsable") {
+            self.say(&unusable.message);
+        }
+        if !status.memory.protections.missing().is_empty() {
+            self.acknowledge("To continue without that protection");
+        }
+    }
+
+    fn review(&mut self, run: OpenRun<'_>) {
+        let is_approved = self.object.annotation(APPROVE) == Some(run.id);
+        if self.can_override_window(Step::Review) {
+            self.say("Nothing is applied until the window opens.");
+            let to = "In an emergency, let this run through";
+            self.annotate(to, ChangeWindow::OVERRIDE, run.id);
+        } else if is_approved {
+            self.say("The plan is approved, but a policy still blocks it. Do what the policy says");
+        }
+        if !is_approved {
+            self.on_run("Read the plan and approve it", "approve", Some(run.id));
+        }
+        self.on_run("Or turn it down", "discard", Some(run.id));
+    }
+
+    fn rerun(&mut self, reason: Reason) {
+        let object = self.object;
+        if object.has_failed() {
+            self.on_run("See why it failed", "logs", object.followed_run());
+        }
+        let to = match (reason, object.deleting_since) {
+            (Reason::RetryScheduled, _) => "It is retried by itself. To run now",
+            (_, Some(_)) => "Once the cause is gone, destroy again",
+            _ if object.has_failed() => "Once the cause is gone, run again",
+            _ => "Run again",
+        };
+        self.runwarden(to, "run", "--wait");
+    }
+
+    fn unlock(&mut self) {
+        let object = self.object;
+        let is_held_by_run = object.head().is_some_and(|run| !run.is(Phase::Queued));
+        let locks = object.status.locks.iter().filter(|_| !is_held_by_run);
+        for lock in locks.filter(|lock| lock.alive != Some(true)) {
+            let to = format!("If {} is no longer at work, release the lock", lock.holder);
+            self.runwarden(&to, "unlock", &format!("--lock {}", quoted(&lock.id)));
+        }
+    }
+
+    fn edit_policy(&mut self) {
+        let status = &self.object.status;
+        if let (Some(name), Some(namespace)) = (&status.policy, &status.policy_namespace) {
+            let edit = format!("edit configmap {}", quoted(name));
+            let command = Command::KubectlIn(quoted(namespace), edit);
+            self.add("Correct the policy", Some(command));
+        }
+    }
+
+    fn unbind_policy(&mut self) {
+        let named = self.object.annotation(POLICIES).unwrap_or_default();
+        let culprit = self.object.status.policy.as_deref();
+        let names = named.split(',').map(str::trim);
+        let (unbound, kept): (Vec<_>, Vec<_>) = names.partition(|&name| Some(name) == culprit);
+        if let Some(name) = unbound.first() {
+            self.annotate(&format!("Or unbind {name}"), POLICIES, &kept.join(","));
+        }
+    }
+
+    fn token(&mut self, reason: Reason) {
+        let object = self.object;
+        let part = |name| object.field(&format!("/spec/token/secretKeyRef/{name}"));
+        let (Some(secret), Some(key)) = (part("name"), part("key")) else {
+            return self.say(reason.exit());
+        };
+        let (secret, from) = (quoted(secret), quoted(&format!("{key}=TOKEN_FILE")));
+        if reason == Reason::TokenMissing {
+            let create = format!("create secret generic {secret} --from-file={from}");
+            let to = "If the Secret does not exist, create it";
+            self.add(to, Some(Command::Kubectl(create)));
+        }
+        let to = format!("Put a valid token under its key `{key}`");
+        self.add(&to, Some(Command::Kubectl(format!("edit secret {secret}"))));
+    }
+
+    fn retain(&mut self) {
+        let policy = self.object.field("/spec/deletionPolicy");
+        let to = match self.object.kind.has_runs() {
+            true => "Or let the object go, and leave its resources and their state as they are",
+            false => "Or let the object go, and leave what it manages as it is",
+        };
+        if policy.is_some_and(|policy| policy != "retain") {
+            self.patch_spec(to, r#"{"deletionPolicy":"retain"}"#);
+        }
+    }
+
+    /// The key of the label for which `deletion-protection` holds a destroy or the deletion.
+    fn protecting_label(&self) -> Option<String> {
+        let object = self.object;
+        let destroy = object.awaiting().filter(|run| run.is_destroy());
+        let steps = [
+            destroy.map(|_| Step::Review),
+            object.deleting_since.map(|_| Step::Delete),
+        ];
+        let holder = |step| self.stock_policy(DeletionProtection::NAME, step, Action::Hold);
+        let policy: DeletionProtection = steps.into_iter().flatten().find_map(holder)?;
+        policy.protecting_label(&object.labels)
+    }
+
+    /// Whether a closed `change-window` keeps this step waiting, and allows an override.
+    fn can_override_window(&self, step: Step) -> bool {
+        let window = self.stock_policy::<ChangeWindow>(ChangeWindow::NAME, step, Action::Wait);
+        window.is_some_and(|window| window.allows_override())
+    }
+
+    /// The stock policy `name` with its recorded settings, if it is the policy that status names
+    /// and its answer `action` won the latest decision at `step`.
+    fn stock_policy<P: DeserializeOwned + Default>(
+        &self,
+        name: &str,
+        step: Step,
+        action: Action,
+    ) -> Option<P> {
+        let (decision, policy) = (self.history.latest(step)?, &self.object.status.policy);
+        let vote = decision.votes.iter().find(|vote| has_won(decision, vote))?;
+        let builtin = vote.digest.as_ref()?.strip_prefix("builtin:")?;
+        let is_cause = builtin.split('@').next() == Some(name)
+            && policy.as_ref() == Some(&vote.policy)
+            && vote.answer.action == action;
+        let settings = Option::<P>::deserialize(&vote.settings).ok()?;
+        is_cause.then(|| settings.unwrap_or_default())
+    }
+
+    /// Offers to set the annotation `key` to the value that status asks for, if it asks for one.
+    fn consent(&mut self, to: &str, key: &str) {
+        if let Some(consent) = &self.object.status.common.consent {
+            self.annotate(to, key, consent);
+        }
+    }
+
+    fn annotate(&mut self, to: &str, key: &str, value: &str) {
+        let annotation = quoted(&format!("{key}={value}"));
+        self.kubectl(to, "annotate --overwrite", &annotation);
+    }
+
+    fn patch_spec(&mut self, to: &str, spec: &str) {
+        let patch = quoted(&format!(r#"{{"spec":{spec}}}"#));
+        self.kubectl(to, "patch", &format!("--type merge -p {patch}"));
+    }
+
+    /// Names the object with its API group, because other operators have Workspaces and Stacks too.
+    fn kubectl(&mut self, to: &str, verb: &str, rest: &str) {
+        let Object { kind, name, .. } = self.object;
+        let (kind, group) = (kind.singular(), &kind.resource.group);
+        let arguments = format!("{verb} {kind}.{group}/{name} {rest}");
+        self.add(to, Some(Command::Kubectl(arguments.trim_end().into())));
+    }
+
+    fn acknowledge(&mut self, to: &str) {
+        self.runwarden(to, "acknowledge", "");
+    }
+
+    fn on_run(&mut self, to: &str, verb: &str, run: Option<&str>) {
+        let flag = run.map(|id| format!("--run {}", quoted(id)));
+        self.runwarden(to, verb, &flag.unwrap_or_default());
+    }
+
+    fn runwarden(&mut self, to: &str, verb: &str, flags: &str) {
+        let arguments = format!("{verb} {} {flags}", self.object);
+        self.add(to, Some(Command::Runwarden(arguments.trim_end().into())));
+    }
+
+    fn say(&mut self, text: &str) {
+        self.add(text, None);
+    }
+
+    fn add(&mut self, to: &str, command: Option<Command>) {
+        let to = to.trim_end_matches('.').to_owned();
+        self.list.push(Remedy { to, command });
+    }
+}

@@ -1,0 +1,203 @@
+//! Each test words the message and the policy's reason in several ways, and expects the same remedies.
+
+use kube::api::{ApiResource, GroupVersionKind};
+use runwarden_sdk::testing::{Step, given};
+use runwarden_sdk::{Action, Answer, Input};
+use serde_json::{Value, json};
+
+use super::{Command, remedies};
+use crate::lifecycle::{Decision, Reason, Verdict, Vote};
+use crate::view::{History, Kind, Object, State};
+
+/// The last wording names a label, an annotation and a ConfigMap that no remedy may pick up.
+const WORDINGS: [&str; 3] = [
+    "",
+    "Anders gesagt.",
+    "the label team protects it; set runwarden.io/ignore-window; its ConfigMap elsewhere/p is invalid",
+];
+const RETAIN: &str = r#"kubectl patch workspace.app.terraform.io/demo --type merge -p '{"spec":{"deletionPolicy":"retain"}}'"#;
+const APPROVE: &str = "runwarden approve workspace/demo --run run-1";
+const DISCARD: &str = "runwarden discard workspace/demo --run run-1";
+
+struct Case {
+    kind: &'static Kind,
+    manifest: Value,
+    decisions: Vec<Decision>,
+}
+
+impl Case {
+    /// A Workspace whose condition `state` is true because of the policy `p`.
+    fn new(state: State, reason: Reason) -> Self {
+        let condition = json!({"type": state, "status": "True", "reason": reason.as_str()});
+        let labels = json!({"team": "db", "runwarden.io/protected": "true"});
+        let workspace = Kind::all().iter().find(|kind| kind.name() == "Workspace");
+        Self {
+            kind: workspace.unwrap(),
+            manifest: json!({
+                "metadata": {"name": "demo", "labels": labels},
+                "spec": {"deletionPolicy": "destroy"},
+                "status": {"conditions": [condition], "policy": "p"},
+            }),
+            decisions: Vec::new(),
+        }
+    }
+
+    fn without_runs(mut self) -> Self {
+        let name = GroupVersionKind::gvk("example.com", "v1", "Team");
+        self.kind = Box::leak(Box::new(Kind::new(ApiResource::from_gvk(&name))));
+        self
+    }
+
+    fn with(mut self, section: &str, key: &str, value: Value) -> Self {
+        self.manifest[section][key] = value;
+        self
+    }
+
+    fn deleting(self) -> Self {
+        let time = json!("2027-01-04T12:00:00Z");
+        self.with("metadata", "deletionTimestamp", time)
+    }
+
+    fn awaiting(self, operation: &str) -> Self {
+        let run = json!({"id": "run-1", "operation": operation, "phase": "awaiting-confirmation"});
+        self.with("status", "blockingRun", run)
+    }
+
+    /// Records that `p`, with this code and these settings, won a decision.
+    fn decided(mut self, step: Step, action: Action, digest: &str, settings: Value) -> Self {
+        let vote = Vote {
+            digest: Some(digest.into()),
+            settings,
+            ..Vote::new("p", Ok(Answer::new(action)))
+        };
+        self.decisions.push(Decision {
+            input: Input::clone(&given(step)),
+            policy: vote.policy.clone(),
+            answer: vote.answer.clone(),
+            votes: vec![vote],
+            guard: Verdict::Allowed,
+        });
+        self
+    }
+
+    /// The commands that are offered, which must be the same under every wording.
+    #[track_caller]
+    fn commands(mut self) -> Vec<String> {
+        let [first, second, third] = WORDINGS.map(|wording| {
+            self.manifest["status"]["conditions"][0]["message"] = wording.into();
+            for decision in &mut self.decisions {
+                decision.answer.reason = Some(wording.into());
+                decision.votes[0].answer = decision.answer.clone();
+            }
+            let stored = serde_json::from_value(self.manifest.clone()).unwrap();
+            let history = History(self.decisions.clone());
+            remedies(&Object::new(self.kind, stored), &history)
+        });
+        assert_eq!(first, second);
+        assert_eq!(first, third);
+        let commands = first.into_iter().filter_map(|remedy| remedy.command);
+        Vec::from_iter(commands.map(|command| match command {
+            Command::Runwarden(words) => format!("runwarden {words}"),
+            Command::Kubectl(words) => format!("kubectl {words}"),
+            Command::KubectlIn(namespace, words) => format!("kubectl {words} -n {namespace}"),
+        }))
+    }
+}
+
+#[test]
+fn no_reason_has_a_remedy_that_depends_on_the_message() {
+    for &reason in Reason::ALL {
+        let case = || Case::new(State::Stalled, reason);
+        case().commands();
+        case().awaiting("apply").commands();
+        let commands = case().deleting().commands();
+        let offers_retain = commands.last().is_some_and(|last| last == RETAIN);
+        assert_eq!(offers_retain, reason != Reason::GuardRefused, "{reason}");
+    }
+}
+
+#[test]
+fn the_protecting_label_comes_from_the_recorded_settings() {
+    let held = |digest, settings| {
+        let case = Case::new(State::Stalled, Reason::PolicyHold).deleting();
+        case.decided(Step::Delete, Action::Hold, digest, settings)
+    };
+    let stock = "builtin:deletion-protection@0.1.0";
+    let remove = |key| format!("kubectl label workspace.app.terraform.io/demo {key}-");
+
+    let by_default = held(stock, Value::Null).commands();
+    assert_eq!(by_default, [&remove("runwarden.io/protected"), RETAIN]);
+    let by_team = held(stock, json!({"labels": ["team=db"]})).commands();
+    assert_eq!(by_team, [&remove("team"), RETAIN]);
+    assert_eq!(held("sha256:00", Value::Null).commands(), [RETAIN]);
+    let by_another = held(stock, Value::Null).with("status", "policy", json!("other"));
+    assert_eq!(by_another.commands(), [RETAIN]);
+}
+
+#[test]
+fn a_protected_plan_needs_its_label_removed_only_if_it_is_a_destroy() {
+    let held = |operation| {
+        let case = Case::new(State::Stalled, Reason::PolicyHold).awaiting(operation);
+        let stock = "builtin:deletion-protection@0.1.0";
+        (case.decided(Step::Review, Action::Hold, stock, json!({}))).commands()
+    };
+    let remove = "kubectl label workspace.app.terraform.io/demo runwarden.io/protected-";
+    assert_eq!(held("apply"), [APPROVE, DISCARD]);
+    assert_eq!(held("destroy"), [remove, APPROVE, DISCARD]);
+}
+
+#[test]
+fn a_closed_window_offers_its_override_only_if_the_settings_allow_it() {
+    let closed = |case: Case, step, allowed: bool| {
+        let (stock, settings) = (
+            "builtin:change-window@0.1.0",
+            json!({"allowOverride": allowed}),
+        );
+        case.decided(step, Action::Wait, stock, settings).commands()
+    };
+    let annotate = "kubectl annotate --overwrite workspace.app.terraform.io/demo";
+    let ignore = |word| format!("{annotate} runwarden.io/ignore-window={word}");
+
+    let plan = || Case::new(State::Reconciling, Reason::AwaitingApproval).awaiting("apply");
+    let offered = closed(plan(), Step::Review, true);
+    assert_eq!(offered, [&ignore("run-1"), APPROVE, DISCARD]);
+    assert_eq!(closed(plan(), Step::Review, false), [APPROVE, DISCARD]);
+
+    let deletion = || Case::new(State::Reconciling, Reason::DeletionWaiting).deleting();
+    let offered = closed(deletion(), Step::Delete, true);
+    assert_eq!(offered, [&ignore("deletion"), RETAIN]);
+    assert_eq!(closed(deletion(), Step::Delete, false), [RETAIN]);
+}
+
+#[test]
+fn an_invalid_policy_is_edited_in_the_namespace_that_status_names() {
+    let case = Case::new(State::Stalled, Reason::PolicyFault);
+    let case = case.with("status", "policyNamespace", json!("platform"));
+    assert_eq!(case.commands(), ["kubectl edit configmap p -n platform"]);
+}
+
+#[test]
+fn an_invalid_policy_can_be_unbound_when_status_names_no_namespace() {
+    let bound = json!({"runwarden.io/policies": "p, q"});
+    let case = Case::new(State::Stalled, Reason::PolicyFault);
+    assert_eq!(
+        case.with("metadata", "annotations", bound).commands(),
+        ["kubectl annotate --overwrite workspace.app.terraform.io/demo runwarden.io/policies=q"]
+    );
+}
+
+#[test]
+fn a_kind_without_runs_is_offered_no_command_about_runs() {
+    for &reason in Reason::ALL {
+        let commands = Case::new(State::Stalled, reason).without_runs().commands();
+        let is_kubectl = |command: &String| command.starts_with("kubectl");
+        assert!(commands.iter().all(is_kubectl), "{commands:?}");
+    }
+    let case = Case::new(State::Stalled, Reason::Paused).without_runs();
+    // Its own `run` field, which has another shape than ours, must not hide its conditions.
+    let case = case.with("status", "run", json!({"id": 7}));
+    assert_eq!(
+        case.commands(),
+        ["kubectl annotate team.example.com/demo app.terraform.io/paused-"]
+    );
+}
