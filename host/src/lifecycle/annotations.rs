@@ -1,16 +1,17 @@
-//! The annotations through which a person steers an object of any kind.
+//! The annotations with which a person controls an object of any kind.
 
 use std::collections::BTreeMap;
 
 use runwarden_sdk::Operation;
 
-/// Names the policies of the object's own namespace that bind to it: `a,b`.
+/// The policies in the object's own namespace that bind to it, as in `a,b`.
 pub const POLICIES: &str = "runwarden.io/policies";
 /// Each new value starts one run. Meant to be kept in git.
 pub const RUN: &str = "runwarden.io/run";
 /// What [`RUN`] starts: `apply` (the default), `plan` or `refresh`.
 pub const RUN_TYPE: &str = "runwarden.io/run-type";
-/// `<type>:<token>`. Like [`RUN`], for tools, so that they leave what git owns alone.
+/// Like [`RUN`], with the value `<type>:<token>`. Tools set this one, so that they do not change an
+/// annotation that git owns.
 pub const RUN_REQUEST: &str = "runwarden.io/run-request";
 /// Approves one plan, by its run's id or its digest.
 pub const APPROVE: &str = "runwarden.io/approve";
@@ -22,7 +23,7 @@ pub const CANCEL: &str = "runwarden.io/cancel";
 pub const UNLOCK: &str = "runwarden.io/unlock";
 /// Says that a person has checked the state after the run with this id was interrupted.
 pub const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
-/// `"true"` lets a deletion end with the resources left condition and their state kept.
+/// `"true"` lets a deletion finish while the resources and their state stay.
 pub const ABANDON: &str = "runwarden.io/abandon";
 
 /// A person's request for a run.
@@ -30,9 +31,9 @@ pub const ABANDON: &str = "runwarden.io/abandon";
 pub struct Request<'a> {
     /// The annotation that holds it.
     pub annotation: &'static str,
-    /// That annotation's value. Each is served once.
+    /// That annotation's value. Each value is acted on once.
     pub token: &'a str,
-    /// The kind of run, as the person spelled it.
+    /// The type of run, as the person wrote it.
     pub run_type: &'a str,
 }
 
@@ -48,7 +49,7 @@ impl Request<'_> {
     }
 }
 
-/// The requests that these annotations hold, served or not.
+/// The requests in these annotations, including those already acted on.
 pub fn requests(annotations: &BTreeMap<String, String>) -> impl Iterator<Item = Request<'_>> {
     let from_git = value(annotations, RUN).map(|token| Request {
         annotation: RUN,
@@ -65,12 +66,12 @@ pub fn requests(annotations: &BTreeMap<String, String>) -> impl Iterator<Item = 
     from_git.into_iter().chain(from_tool)
 }
 
-/// An annotation's value without the space around it, unless that leaves nothing.
+/// An annotation's trimmed value, or `None` if it is missing or blank.
 pub fn value<'a>(annotations: &'a BTreeMap<String, String>, key: &str) -> Option<&'a str> {
     Some(annotations.get(key)?.trim()).filter(|value| !value.is_empty())
 }
 
-/// The names in a list such as `a,b`, in order and each once.
+/// The names in a list such as `a,b`, in order and without duplicates.
 pub fn names<'a>(annotations: &'a BTreeMap<String, String>, key: &str) -> Vec<&'a str> {
     let list = annotations.get(key).map_or("", String::as_str);
     let mut names = Vec::new();
@@ -82,7 +83,7 @@ pub fn names<'a>(annotations: &'a BTreeMap<String, String>, key: &str) -> Vec<&'
     names
 }
 
-/// Whether a label's or annotation's key is `ours`, or a slip of the hand away from it.
+/// Whether a label's or annotation's key is `ours`, allowing for up to two typos.
 pub fn is_near(key: &str, ours: &str) -> bool {
     key.len().abs_diff(ours.len()) <= 2
         && strsim::damerau_levenshtein(&key.to_lowercase(), ours) <= 2

@@ -1,4 +1,4 @@
-//! Exponential backoff for waits that are worked out from a stored count of failures.
+//! Exponential backoff for waits that are computed from a stored count of failures.
 
 use std::time::Duration;
 

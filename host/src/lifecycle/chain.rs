@@ -8,17 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::Roster;
 use super::errors::printable;
 
-/// How much of a policy's reason, or of its fault, reaches status.
+/// How many characters of a policy's reason, or of its error, reach status.
 const MAX_REASON: usize = 512;
 
 /// The policies that are bound to one object.
 pub trait PolicyChain {
     /// Asks each policy that is bound to `input.step`, in the order that breaks ties.
     ///
-    /// `input` is mutable so that each policy's settings can be put in without a copy of the facts.
+    /// `input` is mutable so that each policy's settings can be set without copying the facts.
     fn ask(&mut self, input: &mut Input) -> Vec<Vote>;
 
-    /// The platform's policies, from which the object learns what guards it and what has gone.
+    /// Every platform policy, so that the object can tell which guard it and which are missing.
     fn roster(&self) -> Roster {
         Roster::new()
     }
@@ -34,7 +34,7 @@ impl PolicyChain for NoPolicies {
     }
 }
 
-/// What one policy said. Decision records store it.
+/// One policy's answer. Decision records store it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Vote {
@@ -46,22 +46,23 @@ pub struct Vote {
     /// The settings that it was given.
     #[serde(skip_serializing_if = "serde_json::Value::is_null")]
     pub settings: serde_json::Value,
-    /// Whether it is only recorded.
+    /// Whether the policy is a shadow, whose answer is recorded and never acted on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub shadow: bool,
-    /// Its answer: `hold`, with the cause as the reason, when it is at fault.
+    /// Its answer. After a fault this is `hold`, with the cause as the reason.
     pub answer: Answer,
-    /// Whether it was missing or invalid, trapped, ran out or answered nonsense.
+    /// Whether the policy was missing or invalid, trapped, exceeded a limit or gave an invalid
+    /// answer.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fault: bool,
 }
 
-/// Every vote on one question, and the one that counts.
+/// Every vote at one step, and the one that wins.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ruling {
-    /// In the order of asking, and `standard`'s last if all the others passed.
+    /// The votes in the order of asking. If all passed, `standard`'s is added last.
     pub votes: Vec<Vote>,
-    /// The vote that counts.
+    /// The winning vote.
     pub chosen: Vote,
 }
 
@@ -78,7 +79,7 @@ impl Vote {
         }
     }
 
-    /// Whether it is `standard`'s answer for want of any other, and no bound policy's.
+    /// Whether this is the vote that `standard` gives when every bound policy passes.
     pub fn is_fallback(&self) -> bool {
         self.policy == Standard::NAME && self.digest.is_none() && !self.fault
     }
@@ -88,7 +89,7 @@ impl Vote {
         self.answer.after.unwrap_or(minutes(1)).max(seconds(1))
     }
 
-    /// Refusal beats permission, and of two waits the shorter counts.
+    /// The lowest rank wins: a refusal beats a permission, and a shorter wait beats a longer one.
     fn rank(&self) -> (u8, Duration) {
         match self.answer.action {
             Action::Discard | Action::Cancel | Action::Skip | Action::Ignore | Action::Reject => {
@@ -96,14 +97,14 @@ impl Vote {
             }
             Action::Hold => (1, seconds(0)),
             Action::Wait => (2, self.delay()),
-            // Each is permission for less than the step's other actions.
+            // Each of these permits less than its step's other actions.
             Action::Replan | Action::Release => (3, seconds(0)),
             _ => (4, seconds(0)),
         }
     }
 }
 
-/// Asks the policies one question, and `standard` if none of them has an opinion.
+/// Asks the policies one step, and then `standard` if they all pass.
 pub fn consult(policies: &mut dyn PolicyChain, input: &mut Input) -> Ruling {
     let mut votes = policies.ask(input);
     input.settings = serde_json::Map::new().into();
@@ -124,7 +125,7 @@ pub fn consult(policies: &mut dyn PolicyChain, input: &mut Input) -> Ruling {
             .map(|run| printable(run, MAX_REASON));
     }
 
-    // Letting go destroys nothing, so a broken policy must not be able to prevent it.
+    // A release destroys nothing, so a broken policy must not be able to prevent it.
     let forgiven =
         input.step == Step::Delete && input.object.deletion_policy == DeletionPolicy::Retain;
     let counts = |vote: &&Vote| {
@@ -146,7 +147,7 @@ pub fn consult(policies: &mut dyn PolicyChain, input: &mut Input) -> Ruling {
     Ruling { votes, chosen }
 }
 
-/// Checks that an answer makes sense at a step. The error is in words for the policy's author.
+/// Checks that an answer is valid at a step. The error is written for the policy's author.
 pub fn check(step: Step, answer: &Answer) -> Result<(), String> {
     let common = [Action::Pass, Action::Wait, Action::Hold];
     let action = answer.action;

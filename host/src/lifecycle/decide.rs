@@ -108,7 +108,7 @@ fn report_outside_steps(eval: &mut Evaluation) {
         eval.report(blocked.clone());
     }
     if eval.subject.is_deleting() {
-        let message = "Waiting for the backend to count the state's resources.";
+        let message = "Waiting for the state's resources to be counted.";
         eval.report(Condition::reconciling(Reason::Deleting, message));
     } else if let Some(degraded) = &eval.seen.degraded {
         eval.report(degraded.clone());

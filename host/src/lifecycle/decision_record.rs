@@ -5,24 +5,24 @@ use serde::{Deserialize, Serialize};
 
 use super::{Ruling, Verdict, Vote, digest};
 
-/// One question, everything that was answered, and what came of it. Fields are only ever added.
+/// One step's facts, every policy's answer, and the result. Fields are only ever added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Decision {
-    /// The question, with its step and time. Each policy's settings are in its vote.
+    /// The facts, with the step and the time. Each policy's settings are in its vote.
     pub input: Input,
-    /// What each policy said.
+    /// Each policy's answer.
     pub votes: Vec<Vote>,
-    /// The policy whose answer counted.
+    /// The policy whose answer won.
     pub policy: String,
     /// That answer.
     pub answer: Answer,
-    /// What the guard made of it.
+    /// The guard's verdict on that answer.
     pub guard: Verdict,
 }
 
-/// What must differ for a decision to count as changed. Reasons and delays
-/// are left out, because a policy may work them out from the clock.
+/// A digest that differs when a decision has changed. It leaves out reasons and delays, because a
+/// policy may compute them from the time.
 pub(super) fn fingerprint(input: &Input, ruling: &Ruling, guard: &Verdict) -> String {
     let votes: Vec<_> = ruling
         .votes

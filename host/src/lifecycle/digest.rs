@@ -1,11 +1,11 @@
-//! Digests of inputs.
+//! Hashing, hex encoding, and the digests of a run's inputs.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-/// The SHA-256 of a list of byte strings, in hex. Where one ends and the next begins counts.
+/// The SHA-256 of a list of byte strings, in hex. `["ab", "c"]` and `["a", "bc"]` differ.
 pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
     let mut hasher = Sha256::new();
     for part in parts {
@@ -25,8 +25,8 @@ pub fn hex(bytes: &[u8]) -> String {
 
 /// A short digest for each named input, such as `source` or `variable/cidr`.
 ///
-/// These are stored in status and shown to policies. Pass a secret value together
-/// with something that only its readers know, such as its Secret's UID.
+/// These are stored in status and shown to policies. So that a secret value cannot be guessed from
+/// its digest, hash it with something that only its readers know, such as its Secret's UID.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InputDigests(BTreeMap<String, String>);
 
@@ -45,7 +45,7 @@ impl InputDigests {
         self.0.get(name).map(String::as_str)
     }
 
-    /// Gives an input a digest that [`Self::get`] has returned.
+    /// Sets an input's digest to one that [`Self::get`] returned.
     pub fn set(&mut self, name: &str, digest: &str) {
         self.0.insert(name.to_owned(), digest.to_owned());
     }
@@ -57,7 +57,7 @@ impl InputDigests {
             .map(|(name, digest)| (name.as_str(), digest.as_str()))
     }
 
-    /// The digest of them all.
+    /// One digest of all the inputs.
     pub fn digest(&self) -> String {
         short(digest(
             self.0.iter().flat_map(|(name, digest)| [name, digest]),

@@ -1,4 +1,4 @@
-//! What the lifecycle asks a backend to do, and how the result is remembered.
+//! What the lifecycle asks an executor to do, and how that can fail.
 
 use std::fmt;
 
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ObservedRun, Reason};
 
-/// The one thing that a pass asks of its backend.
+/// The one action that a reconcile asks of its executor.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Effect {
     /// Create a run that carries the intent's nonce and never applies by itself. Send it once.
@@ -18,7 +18,7 @@ pub enum Effect {
         /// The run's id.
         run: String,
     },
-    /// Turn this run's plan down.
+    /// Reject this run's plan.
     Discard {
         /// The run's id.
         run: String,
@@ -33,40 +33,42 @@ pub enum Effect {
         /// The locks' ids.
         locks: Vec<String>,
     },
-    /// Delete the state if, and only if, the backend finds it empty.
+    /// Delete the state only if the executor finds it empty.
     SafeDelete,
     /// Delete the state whatever it holds.
     ForceDelete,
-    /// Clean up all but the state. The driver then removes the finalizer.
+    /// Clean up everything except the state. The driver then removes the finalizer.
     Release {
         /// Whether state that may hold resources stays behind.
         leaves_resources: bool,
     },
 }
 
-/// The record, written before a run is created, by which that run is found again.
+/// The record that is stored before a run is created, so that the run can be found after a crash.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Intent {
-    /// What the run must carry. No other intent has it.
+    /// A unique value that the run must carry.
     pub nonce: String,
-    /// The request must not leave after this. Once it has passed, a search that finds nothing is final.
+    /// The request must not be sent after this time. A later search that finds no run is then
+    /// final.
     pub deadline: Timestamp,
     /// What the run does, and why.
     pub want: WantedRun,
-    /// `no-refresh`, if a policy chose that. `refresh-only` shows as the want's operation.
+    /// `no-refresh`, if a policy chose it. `refresh-only` is stored as the operation in `want`.
     #[serde(default)]
     pub mode: Option<Mode>,
-    /// The digest of the inputs that it is made from.
+    /// The digest of the inputs that the run is made from.
     #[serde(default)]
     pub input_digest: Option<String>,
 }
 
-/// Why a backend did not carry out an effect. Each holds words for status, free of secrets.
+/// Why an executor did not carry out an effect. Each message goes into status, so it must hold no
+/// secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[serde(rename_all = "camelCase")]
 pub enum Failure {
-    /// It was not done, for a reason that passes by itself.
+    /// It was not done, for a temporary reason.
     #[error("{0}")]
     Busy(String),
     /// It was not done, and will not be until someone changes something.
@@ -78,7 +80,7 @@ pub enum Failure {
 }
 
 impl Effect {
-    /// A fixed word for its sort, fit for a metric's label.
+    /// The effect's type. It is a metric's label, and a key in the stored memory.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Start(_) => "start",
@@ -105,7 +107,8 @@ impl Effect {
     }
 }
 
-/// Completes "asked the backend to ...".
+/// Completes "a request to ...". This text is stored in the memory and compared, so it must not
+/// change.
 impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -125,7 +128,7 @@ impl fmt::Display for Effect {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WantedRun {
-    /// Why.
+    /// Why it is wanted.
     pub trigger: Trigger,
     /// What it would do.
     pub operation: Operation,
@@ -147,7 +150,7 @@ impl WantedRun {
         }
     }
 
-    /// The same run over again.
+    /// A run that does the same as `run`.
     pub(super) fn repeating(run: &ObservedRun, trigger: Trigger) -> Self {
         Self {
             trigger,
@@ -157,7 +160,7 @@ impl WantedRun {
         }
     }
 
-    /// Whether a policy's answer made it, and would make it again on the next pass.
+    /// Whether a policy's answer asked for it, and so would ask again in the next reconcile.
     pub(super) fn is_from_policy(self) -> bool {
         matches!(self.trigger, Trigger::Retry | Trigger::Destroy)
     }

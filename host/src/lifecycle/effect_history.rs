@@ -96,10 +96,10 @@ impl EffectHistory {
 /// The object's condition while the effect is under way, or after it has failed.
 fn condition(effect: &Effect, failure: Option<&Failure>) -> Condition {
     match failure {
-        None => Condition::reconciling(effect.reason(), format!("Asked the backend to {effect}.")),
+        None => Condition::reconciling(effect.reason(), format!("Sent a request to {effect}.")),
         Some(Failure::Refused(why)) => Condition::stalled(
             Reason::BackendRefused,
-            format!("The backend refused to {effect}: {why}"),
+            format!("The request to {effect} was refused: {why}"),
         ),
         Some(failure) => Condition::reconciling(
             Reason::BackendBusy,

@@ -16,7 +16,7 @@ const MANIFEST_COPIES: [&str; 3] = [
     "objectset.rio.cattle.io/applied",
 ];
 
-/// The runs that matter to a pass, as the lifecycle understands them.
+/// The runs that the steps are about, corrected by the memory.
 #[derive(Debug, Default)]
 pub(super) struct Runs {
     pub tracked: Option<ObservedRun>,
@@ -53,7 +53,7 @@ impl Runs {
         }
     }
 
-    /// The tracked run, if it is not over.
+    /// The tracked run, if it has not ended.
     pub fn unfinished(&self) -> Option<&ObservedRun> {
         self.tracked.as_ref().filter(|run| !run.phase.has_ended())
     }
@@ -111,11 +111,11 @@ pub(super) fn input(
     input
 }
 
-/// The plan of `head`. One that cannot be read has no counts, and says that it leaves things out.
+/// The plan of `head`. A plan that cannot be read has no counts and is marked `truncated`.
 pub(super) fn plan(subject: &Subject, seen: &Observation, head: &ObservedRun) -> Plan {
     let mut plan = seen.plan.clone().unwrap_or_default();
     plan.truncated |= seen.plan.is_none();
-    // Two runs can make the same plan, and an approval must not pass from one to the other.
+    // Two runs can make the same plan, and an approval of one must not apply to the other.
     plan.digest = format!("sha256:{}", digest([&subject.uid, &head.id, &plan.digest]));
     plan.approved =
         subject.is_annotated(APPROVE, &head.id) || subject.is_annotated(APPROVE, &plan.digest);
@@ -146,13 +146,13 @@ fn run(seen: &ObservedRun, now: Timestamp) -> Run {
     run
 }
 
-/// A destroy that leaves resources has failed. This is derived on each pass and never
+/// Marks a destroy that left resources as failed. This is derived in each reconcile and never
 /// stored, because a person may empty the state afterwards.
 fn fail_if_leftovers(mut run: ObservedRun, subject: &Subject, seen: &Observation) -> ObservedRun {
     if let Some(count @ 1..) = seen.state.resources
         && run.phase == Phase::Succeeded
         && run.serves_deletion(subject)
-        // The count is only as new as the runs that came with it.
+        // If this observation still shows the run as unfinished, its count is out of date too.
         && seen.run(&run.id).is_none_or(|run| run.phase.has_ended())
     {
         run.phase = Phase::Failed;

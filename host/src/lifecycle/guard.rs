@@ -1,35 +1,35 @@
-//! The guard: what no policy can lift. It sees the chosen answer and the facts that it was given.
+//! The guard: the rules that no policy can lift. It checks the winning answer against the facts.
 
 use runwarden_sdk::{Action, Answer, DeletionPolicy, Input, Mode, Operation, Phase, Run};
 use serde::{Deserialize, Serialize};
 
 use super::annotations::{ABANDON, ACKNOWLEDGE, APPROVE};
 
-/// What the guard made of an answer.
+/// The guard's verdict on an answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "verdict", content = "why")]
 pub enum Verdict {
-    /// It stands.
+    /// The answer is carried out.
     Allowed,
-    /// It stands, but must wait for this.
+    /// The answer is allowed, but must wait for this reason.
     Deferred(String),
-    /// It breaks a guarantee, and counts as a hold.
+    /// The answer would break a guarantee, and counts as a `hold`.
     Refused(String),
 }
 
-/// What the guard must know that policies are not told.
+/// What the guard needs to know besides the facts that policies get.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Circumstances {
     pub crd_deleting: bool,
     /// A second object waits for this one's workspace or state.
     pub has_successor: bool,
-    /// A run may have been created, or confirmed, and that does not show yet.
+    /// A run may have been created or confirmed, and the observation does not show that yet.
     pub run_imminent: bool,
 }
 
 type Check = Result<(), Verdict>;
 
-/// What the guard makes of an answer by the facts alone, as in a test or a replay.
+/// The guard's verdict from the facts alone, as in a test or a replay.
 pub fn judge(answer: &Answer, input: &Input) -> Verdict {
     judge_in(answer, input, Circumstances::default())
 }
@@ -55,7 +55,7 @@ pub(super) fn judge_in(answer: &Answer, input: &Input, circumstances: Circumstan
     check.err().unwrap_or(Verdict::Allowed)
 }
 
-/// Whether letting the object go now could leave resources that nothing manages.
+/// Whether releasing the object now could leave resources that nothing manages.
 pub(super) fn may_leave_resources(input: &Input, circumstances: Circumstances) -> bool {
     let mut runs = input.runs.head.iter().chain(&input.runs.tracked);
     let unfinished = runs.any(|run| !run.phase.has_ended() && !run.plan_only);
@@ -116,7 +116,8 @@ fn approve(run: &Run, input: &Input, circumstances: Circumstances) -> Check {
     )
 }
 
-/// Our runs are never targeted, and destroy only on deletion, so repeating such a run would do more than it did.
+/// Checks that the operator can repeat a run without doing more than it did. The operator's runs
+/// are never targeted, and destroy only during deletion.
 fn repeat(run: &Run, input: &Input) -> Check {
     refuse_if(!run.targets.is_empty(), || {
         format!(
@@ -153,7 +154,7 @@ fn start(answer: &Answer, input: &Input) -> Check {
     }
 }
 
-/// An apply would create again whatever the state has failed to record.
+/// Refuses an apply on a suspect state, which would create the unrecorded resources a second time.
 fn trusted(operation: Option<Operation>, input: &Input) -> Check {
     let creates =
         operation.is_some_and(|it| !matches!(it, Operation::Destroy | Operation::Refresh));
@@ -162,7 +163,8 @@ fn trusted(operation: Option<Operation>, input: &Input) -> Check {
     })
 }
 
-/// A rename makes one object and deletes another, and means to keep the infrastructure.
+/// Refuses while a successor waits. A rename creates one object and deletes another, and must keep
+/// the infrastructure.
 fn uncontested(input: &Input, circumstances: Circumstances) -> Check {
     refuse_if(
         circumstances.has_successor && input.object.is_deleting(),
@@ -222,7 +224,8 @@ fn safe_delete(input: &Input, circumstances: Circumstances) -> Check {
     }
 }
 
-/// The backend would turn the request away, again and again for as long as a person takes.
+/// Defers while the state is locked. Otherwise the request would be rejected repeatedly until a
+/// person acts.
 fn unlocked(input: &Input) -> Check {
     let waits = |run: &&Run| {
         matches!(

@@ -1,4 +1,4 @@
-//! What a driver and its backend tell the lifecycle.
+//! What an executor tells the lifecycle about one object.
 
 use runwarden_sdk::time::{Duration, Timestamp};
 use runwarden_sdk::{Actor, Dependency, Object, Operation, Phase, Plan, RunError, State, Trigger};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Condition, InputDigests, annotations};
 
-/// The Kubernetes object, as far as the lifecycle cares.
+/// The parts of the Kubernetes object that the lifecycle uses.
 #[derive(Clone, Debug, Default)]
 pub struct Subject {
     /// Its UID, which seeds the policies' randomness.
@@ -18,31 +18,31 @@ pub struct Subject {
     pub created_at: Timestamp,
     /// When its deletion began.
     pub deleting_since: Option<Timestamp>,
-    /// Whether its CRD is being deleted, which deletes every object without anyone meaning to.
+    /// Whether its CRD is being deleted. That deletes every object, which nobody may have intended.
     pub crd_deleting: bool,
 }
 
-/// What a backend saw. It reports, and never decides.
+/// What an executor observed. It holds facts and no decisions.
 #[derive(Clone, Debug, Default)]
 pub struct Observation {
     /// Whether the workspace, or whatever keeps the state, was reached.
     pub remote: Remote,
     /// The inputs that a run started now would have; `None` when they cannot be worked out.
     pub inputs: Option<InputDigests>,
-    /// Whether the first inputs ever seen call for a run, as a Stack's do and a Workspace's do not.
+    /// Whether the first inputs ever seen need a run. True for a Stack, and false for a Workspace.
     pub first_inputs_want_run: bool,
-    /// Why no run may start now, as when variables are not yet written.
+    /// Why no run may start now, such as variables that are not yet written.
     pub not_startable: Option<Condition>,
-    /// A fault, or unfinished work, that keeps the object from being ready and stops nothing else.
+    /// An error or unfinished work that keeps the object from being ready, and blocks nothing else.
     pub degraded: Option<Condition>,
-    /// What keeps an unfinished run from going on. Unlike `degraded`, it is shown during deletion.
+    /// What blocks an unfinished run. Unlike `degraded`, it is also shown during deletion.
     pub hindrance: Option<Condition>,
     /// The state. `resources` must be no older than the runs in `runs`. The lifecycle
     /// fills in `suspect`, `unlock_requested`, and `drift` under [`DriftCheck::Every`].
     pub state: State,
-    /// In any order: the tracked run while it is unfinished, the head, runs newer
-    /// than the tracked one, any that carries the pending intent's nonce, and the
-    /// latest whose state went unsaved.
+    /// These runs, in any order: the tracked run while it is unfinished, the head, runs newer than
+    /// the tracked one, any run with the pending intent's nonce, and the latest run whose state was
+    /// not saved.
     pub runs: Vec<ObservedRun>,
     /// The id of the unfinished run at the head of the queue.
     pub head: Option<String>,
@@ -60,60 +60,61 @@ pub struct Observation {
     pub dependents: Vec<String>,
     /// The objects that this one depends on.
     pub dependencies: Vec<Dependency>,
-    /// A second object that names the same workspace or state, and waits for this one to let go.
+    /// A second object that names the same workspace or state, and waits for this one to release
+    /// it.
     pub successor: Option<String>,
-    /// The Secret that holds what the latest run could not save of its state.
+    /// The Secret that holds the state that the latest run could not save.
     pub rescued_state: Option<String>,
-    /// Whether the state is in a backend of the user's own, from which the operator deletes nothing.
+    /// Whether the state is in the user's own backend, from which the operator deletes nothing.
     pub state_stays: bool,
 }
 
-/// Whether the thing that keeps the state exists.
+/// Whether the workspace or state store exists, and belongs to this object.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Remote {
     /// It was read.
     #[default]
     Present,
-    /// During deletion: there is evidence that it is gone, or was never made.
+    /// There is evidence that it is gone or was never created. Reported only during deletion.
     Absent,
-    /// Nothing can be said of it, for this reason. The rest of the observation is empty.
+    /// It could not be observed, for this reason. The rest of the observation is empty.
     Unknown(Condition),
-    /// Another object owns it, as this says. The rest of the observation is empty.
+    /// Another object owns it, which the condition names. The rest of the observation is empty.
     Foreign(Condition),
 }
 
-/// How a backend finds drift.
+/// How an executor finds drift.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum DriftCheck {
-    /// It does not, or it checks by itself and has found none.
+    /// Drift is not checked, or HCP checks it and has found none.
     #[default]
     None,
-    /// By a plan, this long after the last run.
+    /// The operator starts a plan this long after the last run.
     Every(Duration),
-    /// It checks by itself, and the check with this id found some.
+    /// HCP checks it, and the check with this id found drift.
     Found(String),
 }
 
-/// A run as a backend sees it. The tracked one is also stored, in [`super::Memory`].
+/// A run as an executor sees it. The tracked run is also stored, in [`super::Memory`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ObservedRun {
-    /// The backend's name for it.
+    /// Its id in HCP, or the name of its `Run`.
     pub id: String,
-    /// Its place among the object's runs: greater for a later one, and below 2^53.
+    /// Its position among the object's runs: greater for a later run, and below 2^53.
     pub order: u64,
-    /// What it sets out to do.
+    /// Whether it applies, destroys or refreshes.
     pub operation: Operation,
     /// How far it has come.
     pub phase: Phase,
-    /// When it entered that phase. Left out, it is when the lifecycle first saw the phase.
+    /// When it entered that phase. Defaults to when the lifecycle first saw the phase.
     pub phase_since: Option<Timestamp>,
     /// When it was created.
     pub created_at: Option<Timestamp>,
-    /// Who started it. Anyone can copy a marker, so `Operator` is believed only of
-    /// a run that answers our intent or is inherited.
+    /// Who started it. Anyone can copy our marker, so `Operator` is believed only of a run that
+    /// matches our intent or is inherited.
     pub started_by: Actor,
-    /// Who cancelled or discarded it. Left out, it is a person unless it was us.
+    /// Who cancelled or discarded it. Defaults to a person, unless the operator asked for it.
     pub ended_by: Option<Actor>,
     /// Why we started it. The lifecycle fills this in.
     pub trigger: Option<Trigger>,
@@ -130,7 +131,7 @@ pub struct ObservedRun {
     pub nonce: Option<String>,
     /// Whether it applied, and nothing proves that its state was saved.
     pub state_unsaved: bool,
-    /// Whether the backend applies it with nobody's approval.
+    /// Whether HCP applies it without an approval.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub auto_apply: bool,
     /// Who started the run that ours repeats, if that one needed approval. The lifecycle fills this in.
@@ -154,7 +155,7 @@ impl Subject {
 }
 
 impl Observation {
-    /// The observation of a backend that could see nothing.
+    /// The observation of an executor that could see nothing.
     pub fn unknown(why: Condition) -> Self {
         Self {
             remote: Remote::Unknown(why),
@@ -170,12 +171,12 @@ impl Observation {
         }
     }
 
-    /// Whether it says anything of the state and the runs.
+    /// Whether it reports on the state and the runs.
     pub fn is_known(&self) -> bool {
         matches!(self.remote, Remote::Present | Remote::Absent)
     }
 
-    /// The observation that there is no state, nor anything that kept it.
+    /// The observation that neither the state nor its workspace or store exists.
     pub fn absent() -> Self {
         let mut absent = Self {
             remote: Remote::Absent,
@@ -202,13 +203,13 @@ impl ObservedRun {
         self.started_by == Actor::Operator
     }
 
-    /// Whose approval rules a repeat of it must follow, unless they are the operator's own.
+    /// Whose approval rules a repeat of this run must follow. `None` means the operator's own.
     pub(super) fn requester(&self) -> Option<Actor> {
         let foreign = (!self.is_ours() && !self.auto_apply).then_some(self.started_by);
         self.on_behalf_of.or(foreign)
     }
 
-    /// Whether it would bring about all that the inputs say.
+    /// Whether it would apply all of the inputs.
     pub(super) fn is_full_apply(&self) -> bool {
         self.operation == Operation::Apply && !self.plan_only && self.targets.is_empty()
     }

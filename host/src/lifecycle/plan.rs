@@ -8,7 +8,7 @@ use super::errors::printable;
 /// How many resources a summary lists. The counts always cover the whole plan.
 pub const MAX_CHANGES: usize = 10_000;
 
-/// How many attribute paths a resource lists. With more, they are given as unknown.
+/// How many attribute paths a resource lists. If it has more, its paths are reported as unknown.
 const MAX_ATTRIBUTES: usize = 64;
 
 const MAX_WARNINGS: usize = 20;
@@ -20,7 +20,7 @@ pub fn summarize(changes: Vec<Change>) -> Plan {
     summarize_with_moves(changes, Vec::new())
 }
 
-/// Adds warnings, which must already be redacted, as far as there is room for them.
+/// Adds warnings, up to the limit. They must already be redacted.
 pub fn add_warnings(plan: &mut Plan, warnings: impl IntoIterator<Item = impl AsRef<str>>) {
     for warning in warnings {
         let warning = printable(warning.as_ref(), LONGEST_WARNING);
@@ -36,7 +36,7 @@ pub fn add_warnings(plan: &mut Plan, warnings: impl IntoIterator<Item = impl AsR
 }
 
 pub(super) fn summarize_with_moves(mut changes: Vec<Change>, mut moves: Vec<Move>) -> Plan {
-    // An action that we do not know is as dangerous as a deletion, and must not be cut off.
+    // An unknown action is as dangerous as a deletion, so truncation must not drop it.
     let rank = |change: &Change| (change.action != ChangeAction::Unknown, change.action);
     changes.sort_by(|a, b| (rank(a), &a.address).cmp(&(rank(b), &b.address)));
 

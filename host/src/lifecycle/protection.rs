@@ -1,7 +1,7 @@
-//! A policy's disappearance is no permission.
+//! Blocks irreversible actions while a platform policy that guarded them is missing.
 //!
-//! An object remembers which platform policies guard what cannot be undone. While one of them is
-//! gone, what it guarded waits. A named policy needs no such memory, since the annotation is one.
+//! Each object remembers which platform policies guard it, so that deleting a policy by mistake
+//! permits nothing. A tenant policy needs no such record, because the object's annotation names it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use super::annotations::{self, ACKNOWLEDGE, POLICIES};
 use super::errors::printable;
 use super::{Condition, Reason, Subject, digest};
 
-/// The steps at which a policy can keep something from happening that cannot be undone.
+/// The steps at which a policy can prevent an irreversible action.
 const GUARDING: [Step; 4] = [Step::Lock, Step::Review, Step::Delete, Step::Start];
 
 /// Every platform policy that exists or was retired, by name, and how it binds to one object.
@@ -22,10 +22,10 @@ pub type Roster = BTreeMap<String, Binding>;
 /// How a platform policy binds to one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Binding {
-    /// The steps at which its answers count. A shadow has none, nor has a policy that is retired
-    /// or whose selectors choose other objects.
+    /// The steps at which its answers count. Empty for a shadow policy, a retired policy, and one
+    /// whose selectors do not match this object.
     pub steps: BTreeSet<Step>,
-    /// Whether it is loading or invalid, so that it may never have been meant for this object.
+    /// Whether it is loading or invalid, in which case it may not be meant for this object.
     pub doubtful: bool,
 }
 
@@ -43,7 +43,7 @@ struct Protection {
 }
 
 impl Binding {
-    /// Whether the policy can keep anything from happening that cannot be undone.
+    /// Whether the policy can prevent an irreversible action.
     pub fn guards(&self) -> bool {
         GUARDING.iter().any(|step| self.steps.contains(step))
     }
@@ -55,20 +55,20 @@ impl Protections {
         self.0.is_empty()
     }
 
-    /// The names of the policies that have gone, with nobody's acknowledgement.
+    /// The names of the missing policies that nobody has acknowledged.
     pub fn missing(&self) -> Vec<&str> {
         self.gone().map(|(name, _)| name.as_str()).collect()
     }
 
-    /// The word that acknowledges them. It stands for this object and these very disappearances,
-    /// so it can be neither given in advance nor copied with a manifest.
+    /// The annotation value that acknowledges the missing policies. It depends on this object and
+    /// on when each policy disappeared, so it cannot be set in advance or copied with a manifest.
     pub fn consent(&self, uid: &str) -> Option<String> {
         let gone: Vec<_> = self.gone().collect();
         let said = serde_json::to_string(&gone).unwrap_or_default();
         (!gone.is_empty()).then(|| format!("policies-{}", &digest([uid, &said])[..12]))
     }
 
-    /// How the object stands once something waits for the missing policies.
+    /// The object's condition when an action waits for the missing policies.
     pub fn condition(&self, uid: &str) -> Option<Condition> {
         let consent = self.consent(uid)?;
         let (policies, have, them) = match self.missing().as_slice() {
@@ -76,14 +76,15 @@ impl Protections {
             all => (format!("policies {}", all.join(", ")), "have", "them"),
         };
         let message = format!(
-            "The platform {policies} guarded this object and {have} gone, so what cannot be undone \
-             waits. An administrator can restore or retire {them}. To go on without {them}, set \
+            "The platform {policies} guarded this object and {have} gone, so irreversible actions \
+             wait. An administrator can restore or retire {them}. To go on without {them}, set \
              the annotation {ACKNOWLEDGE} to {consent}."
         );
         Some(Condition::stalled(Reason::PolicyMissing, message).asking_for(Some(consent)))
     }
 
-    /// Takes in the policies as they are now. `is_active` is whether a run or a deletion is under way.
+    /// Records the current platform policies. `is_active` is whether a run or a deletion is under
+    /// way.
     pub(super) fn update(
         &mut self,
         subject: &Subject,
@@ -104,14 +105,14 @@ impl Protections {
             match (binding.guards(), binding.doubtful) {
                 (false, _) => drop(self.0.remove(name)),
                 (true, false) => self.0.entry(name.clone()).or_default().steps = steps.collect(),
-                // Deleting a ConfigMap that never loaded should not hold up a whole fleet.
+                // Deleting a ConfigMap that never loaded should not block every idle object.
                 (true, true) if !is_active => {}
                 (true, true) => self.0.entry(name.clone()).or_default().steps.extend(steps),
             }
         }
     }
 
-    /// Why this action must wait, if a policy that should have had a say in it cannot have one.
+    /// Why this action must wait, if a policy that should have been asked about it is missing.
     pub(super) fn withhold(&self, uid: &str, action: Action, input: &Input) -> Option<Condition> {
         let guarded_at = guarded_at(action, input);
         let had_a_say = |known: &Protection| guarded_at.iter().any(|it| known.steps.contains(it));
@@ -126,7 +127,7 @@ impl Protections {
     }
 }
 
-/// How an object stands that tries to name policies, under a key that binds none.
+/// The condition of an object that lists policies under a mistyped key, or in a label.
 pub fn mistyped_policies(object: &Object) -> Option<Condition> {
     let bound = annotations::names(&object.annotations, POLICIES);
     let is_unbound = |name: &&str| !bound.contains(name);
@@ -141,13 +142,13 @@ pub fn mistyped_policies(object: &Object) -> Option<Condition> {
         None => return None,
     };
     let message = format!(
-        "{mistake} binds no policy, so what cannot be undone waits. Name the policies in the \
-         annotation {POLICIES}, or remove it."
+        "{mistake} binds no policy, so irreversible actions wait. Remove it, or name the \
+         policies in the annotation {POLICIES}."
     );
     Some(Condition::stalled(Reason::PolicyFault, message))
 }
 
-/// The steps at which a policy could have kept this action from being taken.
+/// The steps at which a policy could have prevented this action.
 fn guarded_at(action: Action, input: &Input) -> &'static [Step] {
     let destroys = (input.runs.head.iter()).any(|run| run.operation == Operation::Destroy);
     match action {

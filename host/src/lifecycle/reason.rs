@@ -1,10 +1,10 @@
-//! Every reason that a condition can give, with what it means and the way out.
+//! Every reason that a condition can give, with its meaning and its remedy.
 
 use std::fmt;
 
 macro_rules! reasons {
     ($($name:ident: $meaning:literal, $exit:literal;)+) => {
-        /// Why an object stands as it does. The names are part of the public contract.
+        /// Why an object has its condition. The names are part of the public contract.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub enum Reason {
             $(#[doc = $meaning] $name,)+
@@ -14,7 +14,7 @@ macro_rules! reasons {
             /// Every reason.
             pub const ALL: &[Self] = &[$(Self::$name),+];
 
-            /// The word in a condition.
+            /// The value of a condition's `reason`.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$name => stringify!($name),)+ }
             }
@@ -24,7 +24,7 @@ macro_rules! reasons {
                 match self { $(Self::$name => $meaning,)+ }
             }
 
-            /// What ends it, in a sentence.
+            /// What a person can do about it, in a sentence or two.
             pub fn exit(self) -> &'static str {
                 match self { $(Self::$name => $exit,)+ }
             }
@@ -33,64 +33,64 @@ macro_rules! reasons {
 }
 
 reasons! {
-    Settled: "The object is as its spec says, and no run is wanted.", "Nothing to do.";
-    CheckingDrift: "A drift check is planning.", "It ends by itself.";
-    DriftFound: "The last drift check found differences.", "Apply a run, or change the code to match.";
+    Settled: "The object matches its spec, and no run is wanted.", "Nothing to do.";
+    CheckingDrift: "A drift check is planning.", "Wait for the check to finish.";
+    DriftFound: "The last drift check found that the infrastructure differs from the code.", "Start a run to undo the drift, or change the code to match.";
     NoDrift: "The last drift check found no difference.", "Nothing to do.";
-    StartingRun: "A run has been asked for and not yet seen.", "It ends by itself: the run is found, or asked for again after the request's deadline.";
-    RunInProgress: "A run is queued or executing.", "It ends by itself, or cancel the run with the annotation `runwarden.io/cancel`.";
+    StartingRun: "The operator has asked for a run, and has not yet seen it.", "Wait. If the run does not appear within `--request-deadline`, the operator asks again.";
+    RunInProgress: "A run is queued or executing.", "Wait for the run, or cancel it by setting the annotation `runwarden.io/cancel` to its id.";
     AwaitingApproval: "A plan awaits confirmation.", "Set the annotation `runwarden.io/approve` or `runwarden.io/discard` to the run's id.";
-    AwaitingOverride: "One of the backend's own checks has stopped a run.", "Override the check or discard the run in the backend.";
+    AwaitingOverride: "One of HCP's own checks has stopped a run.", "Override the check or discard the run in HCP.";
     Locked: "The state is locked.", "Wait for the holder, or set the annotation `runwarden.io/unlock` to the lock's id.";
-    RetryScheduled: "A run failed and will be retried.", "It ends by itself, or give the annotation `runwarden.io/run` a new value to run now.";
+    RetryScheduled: "A run failed and will be retried.", "Wait for the retry, or give the annotation `runwarden.io/run` a new value to run now.";
     RunFailed: "A run did not succeed, and no policy retries it.", "Fix the cause, then give the annotation `runwarden.io/run` a new value or start a run by hand.";
     StateSuspect: "An apply was killed or could not save its state.", "Check for resources that the state does not record, then set the annotation `runwarden.io/acknowledge` to the run's id.";
-    RunCapReached: "The object has had as many runs in an hour as `--max-runs-per-hour` allows.", "It ends by itself within the hour; find out what asks for so many runs.";
+    RunCapReached: "The object has had as many runs in an hour as `--max-runs-per-hour` allows.", "Wait: the next run may start within an hour. Find out what asks for so many runs.";
     InvalidRequest: "An annotation asks for a type of run that does not exist.", "Use `apply`, `plan` or `refresh`.";
-    PolicyWait: "A policy answered `wait`.", "It ends when the policy answers otherwise.";
+    PolicyWait: "A policy answered `wait`.", "The wait ends when the policy gives another answer.";
     PolicyHold: "A policy answered `hold`.", "Do what the policy's reason says, or change or unbind the policy.";
-    PolicyFault: "A bound policy is missing or invalid, trapped, ran out of a limit or answered nonsense.", "Fix the policy's ConfigMap, or unbind the policy.";
-    PolicyMissing: "A platform policy that guarded the object has gone, so what cannot be undone waits.", "An administrator restores or retires the policy, or set the annotation `runwarden.io/acknowledge` to the word that the message gives.";
+    PolicyFault: "A bound policy is missing or invalid, crashed, exceeded a limit or gave an invalid answer.", "Fix the policy's ConfigMap, or unbind the policy.";
+    PolicyMissing: "A platform policy that guarded the object has disappeared, so irreversible actions wait.", "Ask an administrator to restore or retire the policy, or set the annotation `runwarden.io/acknowledge` to the value in the message.";
     GuardRefused: "A policy's answer would break a guarantee.", "Change the policy, or change the spec to allow what it asks for.";
-    Deleting: "The deletion is under way.", "It ends by itself.";
+    Deleting: "The deletion is under way.", "Wait for the deletion to finish.";
     DeletionWaiting: "The deletion waits for the state to be empty, or for a policy.", "Empty the state, change `deletionPolicy`, or set the annotation `runwarden.io/abandon` to `\"true\"` to leave the resources.";
-    DestroyNeeded: "The state holds resources, and the deletion's one destroy was skipped or replaced by another run.", "Give the annotation `runwarden.io/run` a new value, or start a destroy by hand.";
-    BackendBusy: "The backend could not do something yet.", "It is tried again by itself, at most 30 seconds apart.";
-    BackendRefused: "The backend refused a request.", "Fix what the message names; the request is tried again, at most 5 minutes apart.";
-    Paused: "The object is paused, so nothing is read or changed.", "Remove the annotation that pauses it.";
+    DestroyNeeded: "The state holds resources, and the deletion's destroy was skipped or replaced by another run.", "Give the annotation `runwarden.io/run` a new value, or start a destroy by hand.";
+    BackendBusy: "A request to HCP, or for a Stack's Job or state, failed for a temporary reason.", "Wait. The operator tries again at least every 30 seconds.";
+    BackendRefused: "A request to HCP, or for a Stack's Job or state, was refused.", "Fix the cause that the message gives. The operator tries again at least every 5 minutes.";
+    Paused: "The object is paused, so the operator reads and changes nothing.", "Remove the annotation that pauses it.";
     InvalidSpec: "The spec cannot be carried out as written.", "Correct the field that the message names.";
     TokenMissing: "The Secret or key that should hold the API token is missing or unusable.", "Put the token in the Secret that `spec.token` names.";
     TokenRejected: "The server does not accept the API token.", "Put a valid token in the Secret that `spec.token` names.";
     VariableMissing: "The Secret, ConfigMap or key that a variable is read from is missing.", "Create it, or correct the variable's `valueFrom`.";
-    ReferenceNotFound: "A name or id in the spec does not lead to exactly one thing in the organization.", "Create it, correct the name or give its id; it is looked up again by itself.";
+    ReferenceNotFound: "A name or id in the spec matches nothing in the organization, or more than one thing.", "Create what is missing, correct the name or give the id. The operator keeps looking it up.";
     FeatureUnavailable: "The organization's plan, the server or the token does not allow one part of the spec.", "Provide what the message names, or remove that field from the spec.";
-    NameTaken: "A workspace that is not this object's has its name.", "Change `spec.name`, or set the annotation `runwarden.io/adopt` to that workspace's id.";
+    NameTaken: "A workspace with this name exists, and does not belong to this object.", "Change `spec.name`, or set the annotation `runwarden.io/adopt` to that workspace's id.";
     AdoptionRefused: "The workspace that `runwarden.io/adopt` names cannot be adopted.", "Correct or remove the annotation `runwarden.io/adopt`.";
-    AdoptionPending: "Adopting the workspace would remove things that the spec does not list.", "Add them to the spec, or set the annotation `runwarden.io/acknowledge` to the word that the message gives.";
-    WorkspaceNotFound: "The workspace cannot be read, and nothing proves that it is gone.", "Use a token that can see it. If it is gone, set the annotation `runwarden.io/acknowledge` to its id; during deletion, `runwarden.io/abandon: \"true\"` lets the object go.";
-    WorkspaceLost: "The workspace was deleted by someone else while it may have held resources.", "Check for resources left behind, then set the annotation `runwarden.io/acknowledge` to its id to create a new one.";
-    LocationChanged: "The server or the organization is not the one that holds the workspace.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server itself has a new name, set the annotation `runwarden.io/acknowledge` to that.";
+    AdoptionPending: "Adopting the workspace would remove things that the spec does not list.", "Add them to the spec, or set the annotation `runwarden.io/acknowledge` to the value in the message.";
+    WorkspaceNotFound: "The workspace cannot be read, and nothing proves that it is gone.", "Use a token that can see the workspace. If the workspace is gone, set the annotation `runwarden.io/acknowledge` to its id. During deletion, `runwarden.io/abandon: \"true\"` releases the object.";
+    WorkspaceLost: "Someone else deleted the workspace while it may have held resources.", "Check for resources left behind. To create a new workspace, set the annotation `runwarden.io/acknowledge` to the old one's id.";
+    LocationChanged: "The server or the organization is not the one that holds the workspace.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server was renamed, set the annotation `runwarden.io/acknowledge` to its new name.";
     Suspended: "The Stack is suspended, so no Job starts and nothing is decided.", "Set `spec.suspend` to false.";
     SourceUnavailable: "The ConfigMap or git reference that holds a Stack's code cannot be read.", "Restore it, or correct `spec.source`.";
-    FindingCommit: "A Job is asking the git server which commit to run.", "It ends by itself.";
-    OutputMissing: "A Stack takes a value from an output that another Stack has not published.", "It ends when that Stack has applied; otherwise correct `stackOutput`.";
-    DependencyCycle: "Stacks depend on each other in a circle.", "Remove one `dependsOn` or `stackOutput` from the circle.";
+    FindingCommit: "A Job is asking the git server which commit to run.", "Wait for the Job to finish.";
+    OutputMissing: "A Stack takes a value from an output that another Stack has not published.", "Wait for the other Stack to apply, or correct `stackOutput`.";
+    DependencyCycle: "Stacks depend on each other in a cycle.", "Remove one `dependsOn` or `stackOutput` from the cycle.";
     ServiceAccountMissing: "The service account that a Stack names does not exist.", "Create it, or correct `spec.serviceAccountName`.";
-    RunnerBlocked: "A Job's Pod cannot start.", "Fix what the message names; otherwise the run fails after `--job-start-timeout`.";
-    RunnerUnreachable: "The node of a Job's Pod does not answer, so its engine may still be at work.", "Wait for the node, or once it is surely down, delete its Node object.";
-    StateLost: "The state is gone, unreadable, replaced or rolled back, and it held resources.", "Restore it, or set the annotation `runwarden.io/accept-state` as the message says.";
-    StateUnreadable: "The state cannot be read, so nothing proves that it is empty.", "Fix what the message names; it is read again by itself. To leave whatever it holds, set the annotation `runwarden.io/abandon` to `\"true\"`.";
-    AlreadyOwned: "Another object already manages this workspace or state.", "Point this object at a workspace or state of its own, or delete it, which touches nothing. To hand over, delete the first object under `deletionPolicy: retain`.";
+    RunnerBlocked: "A Job's Pod cannot start.", "Fix the cause, or the run fails after `--job-start-timeout`.";
+    RunnerUnreachable: "The node of a Job's Pod does not answer, so the engine may still be running.", "Wait for the node. If you are sure that it is down, delete its Node object.";
+    StateLost: "A state that held resources is missing, unreadable, replaced or rolled back.", "Restore the state, or set the annotation `runwarden.io/accept-state` as the message says.";
+    StateUnreadable: "The state cannot be read, so nothing proves that it is empty.", "Fix the cause, and the operator reads the state again. To leave its resources behind, set the annotation `runwarden.io/abandon` to `\"true\"`.";
+    AlreadyOwned: "Another object already manages this workspace or state.", "Point this object at its own workspace or state, or delete it, which touches nothing else. To hand over, delete the first object under `deletionPolicy: retain`.";
     SuccessorWaiting: "A second object names the same workspace or state, as after a rename, so this one's deletion destroys nothing.", "To hand over, set `deletionPolicy` to `retain`. To go on with the deletion, delete the second object or point it elsewhere.";
     NotApplied: "The last run left part of the spec unapplied.", "Give the annotation `runwarden.io/run` a new value to plan the rest.";
-    StateNamespaceTaken: "Nothing proves that the operator made the state namespace, as after a reinstall.", "An administrator checks who made it, and vouches for it with the command in the message.";
-    NamespaceTerminating: "The Stack's namespace is being deleted, so its destroy needs an identity elsewhere.", "An administrator creates the service account that the message names, or set the annotation `runwarden.io/abandon` to `\"true\"`.";
-    OutputsPending: "The latest state's outputs are not published yet.", "It ends by itself once the server has processed the state.";
-    KubernetesError: "A request to the Kubernetes API failed.", "It is tried again by itself; if it lasts, check the operator's RBAC.";
+    StateNamespaceTaken: "Nothing proves that the operator created the state namespace, for example after a reinstall.", "Ask an administrator to check who created the namespace, and then to run the command in the message.";
+    NamespaceTerminating: "The Stack's namespace is being deleted, so its destroy needs a service account in another namespace.", "Ask an administrator to create the service account that the message names, or set the annotation `runwarden.io/abandon` to `\"true\"`.";
+    OutputsPending: "The latest state's outputs are not published yet.", "Wait for the server to process the state.";
+    KubernetesError: "A request to the Kubernetes API failed.", "The operator tries again. If the error persists, check the operator's RBAC.";
 }
 
 impl Reason {
-    /// The reason that a condition's word names.
+    /// The reason with this name.
     pub fn named(word: &str) -> Option<Self> {
         Self::ALL
             .iter()

@@ -1,6 +1,6 @@
-//! Makes other people's text safe to show.
+//! Makes untrusted text safe to show.
 
-/// Someone else's text as one line of at most `max` characters, safe for a terminal.
+/// Untrusted text as one line of at most `max` characters, safe for a terminal.
 pub fn printable(text: &str, max: usize) -> String {
     cut(
         &strip_escapes(text)

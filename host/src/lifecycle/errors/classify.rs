@@ -1,4 +1,4 @@
-//! Tells what caused one error, from its summary and detail alone.
+//! Finds the cause of one error, from its summary and detail alone.
 
 use super::message::Message;
 use super::patterns::{Cause, PATTERNS, Part};
@@ -20,7 +20,8 @@ pub fn classify(summary: &str, detail: &str) -> Cause {
     };
     let cause = first(shown).or_else(|| first(stray));
     match cause.unwrap_or(Cause::Unknown) {
-        // The engines say this also when they cannot reach the lock, or may not take it.
+        // The engines also mention the lock when they cannot reach it, or lack permission to take
+        // it.
         cause @ (Cause::Forbidden | Cause::Credentials | Cause::Throttled | Cause::Network) => {
             cause
         }
@@ -35,7 +36,8 @@ fn first(shown: impl Fn(Part, &str) -> bool) -> Option<Cause> {
     row.map(|(cause, ..)| *cause)
 }
 
-/// A `*` in the pattern stands for any letters. `Exception` and `Fault` at the end do not count.
+/// Whether a code matches a pattern, in which `*` stands for any letters. A final `Exception` or
+/// `Fault` in the code is ignored.
 fn is_code(code: &str, pattern: &str) -> bool {
     let code = (code
         .strip_suffix("exception")

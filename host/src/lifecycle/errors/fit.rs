@@ -2,17 +2,17 @@
 
 use super::parse::Entry;
 
-/// Ends a text from which something is missing. Any text that ends in `…` counts as cut.
+/// Ends a truncated text. Any text that ends in `…` counts as truncated.
 pub const CUT: &str = "\n\nPart of this is left out; the run's log has all of it…";
 
-/// Stands for the middle of a long message.
+/// Replaces the middle of a long message.
 const GAP: &str = " […] ";
-/// With less room than this for each, it is better to show fewer errors.
+/// The fewest bytes worth giving to an error. With less room, fewer errors are shown.
 const MIN_SHARE: usize = 400;
 /// The most that an entry's layout adds to its parts.
 const LAYOUT: usize = 8;
 
-/// The entries in at most `room` bytes. The one at `foremost` stays, even if others must go.
+/// The entries in at most `room` bytes. The entry at `foremost` is always kept.
 pub fn fit(mut entries: Vec<Entry>, foremost: usize, room: usize) -> String {
     let (whole, most) = (join(&entries), (room / MIN_SHARE).max(1));
     if whole.len() <= room && entries.len() <= most {
@@ -30,7 +30,7 @@ pub fn fit(mut entries: Vec<Entry>, foremost: usize, room: usize) -> String {
             .into_iter()
             .chain(&mut entry.place)
     }));
-    // The shortest first, so that what they leave of their shares goes to the longer ones.
+    // The shortest go first, so that the longer parts get the room that they leave unused.
     parts.sort_by_key(|part| part.len());
     let (mut left, count) = (for_parts, parts.len());
     for (done, part) in parts.into_iter().enumerate() {
@@ -40,7 +40,7 @@ pub fn fit(mut entries: Vec<Entry>, foremost: usize, room: usize) -> String {
     end_at(&join(&entries), room)
 }
 
-/// The beginning of a text and the note that says so, in at most `room` bytes.
+/// The beginning of a text followed by [`CUT`], in at most `room` bytes.
 pub fn end_at(text: &str, room: usize) -> String {
     let end = text.floor_char_boundary(room.saturating_sub(CUT.len()));
     format!("{}{CUT}", &text[..end])
@@ -50,7 +50,8 @@ fn join(entries: &[Entry]) -> String {
     Vec::from_iter(entries.iter().map(Entry::to_string)).join("\n\n")
 }
 
-/// Takes out the middle: a message begins with what was attempted, and ends with why it failed.
+/// Removes the middle, because a message begins with what was attempted and ends with why it
+/// failed.
 fn shorten(part: &mut String, room: usize) {
     if part.len() > room {
         let half = room.saturating_sub(GAP.len()) / 2;

@@ -51,7 +51,7 @@ impl Diagnostic {
         self.severity == "warning"
     }
 
-    /// The same with its file and line, but none of the code there.
+    /// Removes the quoted source code, and keeps the file and line.
     pub fn without_code(mut self) -> Self {
         self.snippet.iter_mut().for_each(|it| it.code.clear());
         self
@@ -71,7 +71,7 @@ impl Diagnostic {
     }
 }
 
-/// It ends with no newline. Put a blank line between one and the next.
+/// The text has no final newline. Put a blank line between two diagnostics.
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let severity = if self.is_warning() {

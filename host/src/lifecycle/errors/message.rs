@@ -1,8 +1,8 @@
-//! Reduces an error to what it says itself, without the names and commands that it quotes.
+//! Reduces an error to its own words, without the names and commands that it quotes.
 
 /// Keys, as in `Code="X"` or `"reason": "x"`, whose value is an error code.
 const CODE_KEYS: [&str; 6] = ["code", "errorcode", "reason", "status", "error", "__type"];
-/// Keys whose quoted value is a message, and no name.
+/// Keys whose quoted value is a message rather than a name.
 const MESSAGE_KEYS: [&str; 8] = [
     "message",
     "msg",
@@ -27,13 +27,14 @@ const BEFORE_STATUS: [&str; 8] = [
     "http/1.1",
 ];
 
-/// The parts of an error that can tell its cause.
+/// The parts of an error that identify its cause.
 #[derive(Debug, Default)]
 pub struct Message {
     /// Its words in lower case, each between spaces. A URL, an ARN, a path, an address or a name
     /// with a dash is one word, so that no phrase is found inside it.
     words: String,
-    /// The words that stand where an API puts its error code, in lower case and without underscores.
+    /// The words in the positions where APIs put error codes, in lower case and without
+    /// underscores.
     pub codes: Vec<String>,
     /// Other words that are spelled like a code.
     pub stray_codes: Vec<String>,
@@ -74,7 +75,7 @@ impl Message {
         message
     }
 
-    /// Whether it has these words. A `*` among them stands for any others.
+    /// Whether it contains the phrase, in which `*` stands for any other words.
     pub fn says(&self, phrase: &str) -> bool {
         let mut rest = self.words.as_str();
         phrase.split(" * ").all(|part| {
@@ -85,7 +86,7 @@ impl Message {
         })
     }
 
-    /// Whether it says the phrase, and nothing before that.
+    /// Whether it begins with the phrase.
     pub fn begins(&self, phrase: &str) -> bool {
         let first = phrase.split(" * ").next().unwrap_or_default();
         let rest = self.words[1..].strip_prefix(first);
@@ -122,7 +123,8 @@ fn tokens(text: &str) -> Vec<Token<'_>> {
     tokens
 }
 
-/// Such as `SlowDown` or `RESOURCE_EXHAUSTED`, and not `rate_limit` or `alarms/SlowDown`.
+/// Whether a word is spelled like `SlowDown` or `RESOURCE_EXHAUSTED`, and not like `rate_limit` or
+/// `alarms/SlowDown`.
 fn has_humps(word: &str) -> bool {
     let shouts = !word.contains(char::is_lowercase);
     word.chars().skip(1).any(char::is_uppercase)
@@ -131,7 +133,8 @@ fn has_humps(word: &str) -> bool {
             .all(|c| c.is_alphanumeric() || shouts && c == '_')
 }
 
-/// A provisioner's error quotes its whole command, which may hold quotes of its own.
+/// Removes the command that a provisioner's error quotes. The command may contain quotes of its
+/// own.
 fn without_command(text: &str) -> String {
     let Some((before, rest)) = text.split_once("Error running command") else {
         return text.to_owned();
@@ -195,7 +198,8 @@ fn quoted_name(before: &str, open: char, rest: &str) -> Option<usize> {
     (!is_json_key).then_some(rest.len() - after.len())
 }
 
-/// The same for a name in brackets: one word, or whatever follows a resource's type.
+/// How many bytes a name in brackets takes. A name is one word, or whatever follows a resource's
+/// type.
 fn bracketed_name(before: &str, open: char, rest: &str) -> Option<usize> {
     let end = within_reach(rest).find(if open == '(' { ')' } else { ']' })?;
     let (inside, word) = (&rest[..end], last_word(before));
@@ -206,7 +210,8 @@ fn bracketed_name(before: &str, open: char, rest: &str) -> Option<usize> {
     (!is_code && (is_word || follows_type)).then_some(end + 1)
 }
 
-/// As far as a name may go. This keeps a quote that is never closed from costing a whole scan.
+/// The part of a text in which a name must end, so that an unclosed quote does not cost a whole
+/// scan.
 fn within_reach(text: &str) -> &str {
     &text[..text.floor_char_boundary(4096)]
 }

@@ -1,7 +1,7 @@
-//! Makes a run's errors safe to show, tells them apart, and says what kind each is.
+//! Redacts a run's output, splits it into errors, and gives each a class.
 //!
-//! Only the class and one bounded text are stored, so there is one thing to redact and to cut.
-//! The diagnostics that policies get are read from that text when they are asked.
+//! Only the class and one bounded text are stored, so there is one thing to redact and truncate.
+//! The diagnostics that policies get are parsed from that text each time they are asked.
 
 mod classify;
 mod fit;
@@ -22,10 +22,10 @@ pub use super::text::{printable, strip_escapes};
 
 /// How many bytes of a run's errors are kept.
 pub const MAX_TEXT: usize = 16 << 10;
-/// How many of them a policy gets for a run that is not the tracked one.
+/// How many bytes of errors a policy gets for a run other than the tracked one.
 const MAX_TEXT_OF_OTHERS: usize = 2000;
 
-/// The error fact for what a failed run said, with these secret values taken out.
+/// The error fact for a failed run's output, with these secret values redacted.
 pub fn describe(text: &str, secrets: &Redactor) -> RunError {
     let (class, text) = condense(&secrets.redact(text), MAX_TEXT);
     of_class(class, Some(text))
@@ -43,7 +43,8 @@ pub fn of_class(class: ErrorClass, text: Option<String>) -> RunError {
     error
 }
 
-/// The same error with a note in place of its text. What a retry is judged on stays.
+/// The same error with a note in place of its text. It keeps its class, and whether a permission
+/// was missing, because retries depend on both.
 pub fn withhold(error: &RunError, note: Option<String>) -> RunError {
     let errors = diagnostics(error.text.as_deref().unwrap_or_default(), error.class);
     let note = match note {
@@ -73,14 +74,14 @@ pub fn add_diagnostics(input: &mut Input) {
     }
 }
 
-/// Takes out what [`add_diagnostics`] can put back.
+/// Removes what [`add_diagnostics`] can restore.
 pub fn remove_diagnostics(input: &mut Input) {
     let runs = &mut input.runs;
     let all = (runs.tracked.iter_mut().chain(&mut runs.head)).chain(&mut runs.newer);
     (all.filter_map(|run| run.error.as_mut())).for_each(|error| error.diagnostics.clear());
 }
 
-/// The class of all the errors in a text, and as much of them as there is room for.
+/// The overall class of the errors in a text, and the errors shortened to `room` bytes.
 fn condense(text: &str, room: usize) -> (ErrorClass, String) {
     let entries = entries(text);
     let causes = entries.iter().map(cause).zip(0..);
@@ -94,7 +95,7 @@ fn condense(text: &str, room: usize) -> (ErrorClass, String) {
 
 fn diagnostics(text: &str, of_run: ErrorClass) -> Vec<runwarden_sdk::Diagnostic> {
     let errors = Vec::from_iter(entries(text).into_iter().filter(Entry::is_error));
-    // The backend may know better than the text, as when the run was interrupted.
+    // The executor may know the class better than the text shows, as when the run was interrupted.
     let known = (errors.len() == 1).then_some(of_run);
     let diagnostic = |entry: Entry| {
         let mut diagnostic = runwarden_sdk::Diagnostic::default();

@@ -1,13 +1,13 @@
-//! Splits what an engine, git or the runner said into its separate errors, and undoes their layout.
+//! Splits the output of an engine, git or the runner into separate errors, and undoes their layout.
 
 use std::fmt;
 
 use crate::lifecycle::redact::REDACTED;
 
-/// Without a terminal, the engines fill a line to about this many characters.
+/// Without a terminal, the engines wrap lines at about this many characters.
 const FILLED: std::ops::RangeInclusive<usize> = 72..=80;
 
-/// One error or warning, or the text around them. It displays in a form that parses to the same.
+/// One error or warning, or the text around them. Parsing its displayed form gives the same entry.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Entry {
     pub kind: Kind,
@@ -35,7 +35,7 @@ pub enum Kind {
     Preamble,
 }
 
-/// The errors in order. Warnings are among them only if there is nothing else.
+/// The errors in order. Warnings are included only if there is nothing else.
 pub fn entries(text: &str) -> Vec<Entry> {
     let mut entries = Vec::from_iter(blocks(text).iter().filter_map(Block::entry));
     if let Some(first) = entries.iter().position(|it| it.kind == Kind::Engine) {
@@ -75,12 +75,12 @@ impl fmt::Display for Entry {
     }
 }
 
-/// Keeps a script's output, inside an error, from passing for the start of the next.
+/// Indents labels inside an error, so that a script's output is not parsed as the next error.
 pub fn indent_labels(text: &str) -> String {
     (text.replace("\nError: ", "\n  Error: ")).replace("\nWarning: ", "\n  Warning: ")
 }
 
-/// An entry's lines, out of their box.
+/// An entry's lines, without the box that the engine draws around them.
 #[derive(Default)]
 struct Block<'a> {
     kind: Kind,
@@ -140,7 +140,7 @@ impl Block<'_> {
             (Kind::Engine, _) => line.starts_with("urn:pulumi:") && next == Kind::Tool,
             // A program's exception, in the error of the resource that ran it.
             (Kind::Tool, Kind::Engine) => after_blank && !self.label.starts_with("urn:"),
-            // Those of ssh, git and Pulumi take one line.
+            // The warnings of ssh, git and Pulumi take one line.
             (Kind::Warning, Kind::Other) => {
                 unindented && (!self.has_blank || self.label != "Warning: ")
             }
@@ -201,7 +201,7 @@ fn is_code(line: &str) -> bool {
     number.parse::<u32>().is_ok() || line.trim_start() == "(source code not available)"
 }
 
-/// What an expression came to, which may be derived from a secret.
+/// Whether the line shows an expression's value, which may be derived from a secret.
 fn is_value(line: &str) -> bool {
     line.trim_start().starts_with(['├', '│'])
 }
@@ -216,7 +216,7 @@ fn unwrap(lines: &[&str]) -> String {
     text
 }
 
-/// Whether the break between two lines is the engine's, rather than the message's own.
+/// Whether the engine wrapped the line here, as opposed to a line break in the message itself.
 fn continues(line: &str, next: &str) -> bool {
     let is_prose = |line: &str| line.starts_with(|c: char| !c.is_whitespace());
     let word = next.split(' ').next().unwrap_or_default();

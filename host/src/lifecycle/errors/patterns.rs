@@ -1,4 +1,4 @@
-//! The causes of errors, and what gives each away. The first row with a match wins.
+//! The causes of errors, and the patterns that identify each. The first row with a match wins.
 //!
 //! The codes are those of the AWS, Azure, Google Cloud and Kubernetes APIs, and of their SDKs'
 //! retry lists. `testdata` holds the errors that the rows are tested against.
@@ -7,16 +7,16 @@ use Cause::*;
 use Part::*;
 use runwarden_sdk::ErrorClass;
 
-/// Why something failed, from the cause that lasts longest to the one that passes soonest.
+/// Why something failed, ordered from the most lasting cause to the most temporary.
 ///
-/// A run succeeds only once each of its errors is gone, so its cause is the least of theirs.
+/// A run succeeds only when all its errors are gone, so its cause is the most lasting of theirs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Cause {
     Configuration,
     Denied,
-    /// The caller is known, and lacks a permission.
+    /// The caller is authenticated, and lacks a permission.
     Forbidden,
-    /// The caller is not known: a new Pod may get new credentials.
+    /// The caller is not authenticated. A new Pod may get new credentials.
     Credentials,
     Quota,
     Conflict,
@@ -25,7 +25,7 @@ pub enum Cause {
     EventualConsistency,
     Timeout,
     Network,
-    /// Last, because beside a known error it is mostly a consequence, such as `update failed`.
+    /// Last, because next to a known error it is usually a consequence, such as `update failed`.
     Unknown,
 }
 
@@ -63,7 +63,8 @@ pub enum Part {
 /// Each row's patterns are separated by commas.
 #[rustfmt::skip]
 pub const PATTERNS: &[(Cause, Part, &str)] = &[
-    // The engine's own findings. Their detail is an author's text or quotes the code, and may say anything.
+    // The engine's own errors. Only the summary is matched, because the detail may quote any code
+    // or text.
     (Configuration, Summary, "cycle, self-referential, unsupported argument, unsupported attribute, \
         unsupported block type, unsupported terraform, unsupported opentofu, reference to, \
         missing required, no value for required variable, invalid value for, invalid default value, \
@@ -75,11 +76,11 @@ pub const PATTERNS: &[(Cause, Part, &str)] = &[
         unreadable module directory, module not found, output refers to sensitive values, \
         terraform encountered problems during, opentofu encountered problems during"),
     (Denied, Summary, "instance cannot be destroyed, resource instance cannot be destroyed"),
-    // A new plan is the cure.
+    // A new plan fixes these.
     (Conflict, Phrase, "saved plan is stale, saved plan does not match, violates plan"),
     (Locked, Phrase, "is currently locked by, another update is currently in progress"),
 
-    // Messages that come under the code of another cause.
+    // Messages that APIs send with the code of a different cause.
     (Configuration, Phrase, "needs to be imported, already managed by terraform, \
         already managed by opentofu, cannot be imported into the current release, \
         cannot import non-existent remote object, already exists * import it, \
@@ -133,7 +134,7 @@ pub const PATTERNS: &[(Cause, Part, &str)] = &[
         InUse*, ResourceInUseBy*, DependencyViolation, DeleteConflict, *NotEmpty, Incorrect*State, \
         Invalid*State, ConditionNotMet"),
 
-    // Prose, from APIs with no codes and from the layers beneath them.
+    // Phrases from APIs that have no codes, and from the network layers beneath them.
     (Throttled, Phrase, "rate limited, rate limit reached, rate limiter, hit * rate limit, \
         exceeded * rate limit, was throttled, being throttled, is throttled, reduce your request rate"),
     (Quota, Phrase, "quota exceeded, quota has been exceeded, quota reached, quota exhausted, \

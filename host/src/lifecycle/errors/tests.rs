@@ -38,7 +38,7 @@ fn providers() -> impl Iterator<Item = (&'static str, String)> {
     rows.map(|(class, text)| (class, text.replace("\\n", "\n")))
 }
 
-/// As the engines print a detail, in a box.
+/// An error in a box, with its detail wrapped as the engines wrap it.
 fn wrapped(summary: &str, detail: &str) -> String {
     let mut lines = vec![format!("Error: {summary}"), String::new()];
     for paragraph in detail.lines() {

@@ -1,4 +1,4 @@
-//! What a secret may turn into on its way to a log: its parts, and their encodings.
+//! The forms in which a secret may reach a log: its parts, and their encodings.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
@@ -8,9 +8,9 @@ use sha2::{Digest, Sha256};
 
 use crate::lifecycle::digest::hex;
 
-/// A shorter value would match by chance, and blanking it would give it away.
+/// A shorter value would match by chance, and redacting those matches would reveal it.
 pub const MIN_VALUE: usize = 4;
-/// The same for a mere word of a value.
+/// The same limit for one word of a value.
 const MIN_WORD: usize = 8;
 /// Where the `base64` command breaks its lines.
 const BASE64_LINE: usize = 76;
@@ -20,16 +20,16 @@ const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'_')
     .remove(b'~');
 
-/// Of a longer value, only the beginning is encoded.
+/// Only this many bytes of a value are encoded.
 const MAX_ENCODED: usize = 12 << 10;
 
-/// Whether a value could be anybody's.
+/// Whether a value is too common to be a secret.
 pub fn says_nothing(value: &str) -> bool {
     matches!(value, "" | "true" | "false" | "null") || is_pem_marker(value)
 }
 
-/// What code commonly takes out of a value: its fields, its lines, its longer words, and the text
-/// that it encodes.
+/// The parts that code commonly extracts from a value: its fields, its lines, its longer words, and
+/// the text that it encodes.
 pub fn parts(value: &str) -> Vec<String> {
     match serde_json::from_str(value) {
         Ok(json @ (Value::Object(_) | Value::Array(_) | Value::String(_))) => fields(&json),
@@ -47,8 +47,8 @@ pub fn parts(value: &str) -> Vec<String> {
     }
 }
 
-/// What of a value no output may repeat: all of it, unless it is a cloud's key file. That names its
-/// project and hosts too, which are in every resource's id.
+/// The parts of a value that no output may contain. That is all of it, except in a cloud's key
+/// file, which also names the project and hosts that appear in every resource's id.
 pub fn credentials(value: &str) -> Vec<String> {
     let is_secret = |name: &str| {
         ["key", "pass", "secret", "token"]
@@ -75,7 +75,7 @@ pub fn quotations(value: &str) -> Vec<String> {
     forms
 }
 
-/// The value in a URL, in base64, in hex, hashed, and in the other case.
+/// The value URL-encoded, in base64, in hex, hashed, and in upper and lower case.
 pub fn encodings(value: &str) -> Vec<String> {
     let hash = hex(&Sha256::digest(value));
     let value = &value[..value.floor_char_boundary(MAX_ENCODED)];
@@ -107,7 +107,7 @@ fn fields(json: &Value) -> Vec<String> {
     }
 }
 
-/// The words of a header, a URL or a setting, without those that only name the next.
+/// The words of a header, a URL or a setting, without the keys before `=` or `:`.
 fn words(line: &str) -> Vec<&str> {
     let separates = |c: char| c.is_whitespace() || "=:@,;&\"'".contains(c);
     let pieces = line.trim_end_matches('=').split_inclusive(separates);
@@ -117,13 +117,13 @@ fn words(line: &str) -> Vec<&str> {
         .collect()
 }
 
-/// What a value becomes inside the base64 of a longer text, wherever it begins.
+/// What a value becomes inside the base64 of a longer text, at each possible offset.
 fn within_base64(value: &str) -> Vec<String> {
     let mut forms = Vec::new();
     for offset in 0..3 {
         let shifted = [&[0; 2][..offset], value.as_bytes()].concat();
         for alphabet in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-            // The characters at either end depend on what stands beside the value.
+            // The characters at either end depend on the bytes next to the value.
             let certain = (offset * 4).div_ceil(3)..shifted.len() * 4 / 3;
             forms.push(alphabet.encode(&shifted)[certain].to_owned());
         }

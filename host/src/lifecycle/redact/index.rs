@@ -15,7 +15,7 @@ const INDEXED: usize = 64;
 #[derive(Clone)]
 pub struct Index {
     beginnings: AhoCorasick,
-    /// For each beginning, the texts that have it, in order.
+    /// For each indexed beginning, the texts that start with it, sorted.
     texts: Vec<Vec<Vec<u8>>>,
 }
 
@@ -45,13 +45,15 @@ impl Index {
         })
     }
 
-    /// Where they stand in a text that has no escapes, in order. Those that touch count as one.
+    /// The byte ranges of the matches, in order, in a text without escapes. Adjacent matches are
+    /// merged.
     pub fn places(&self, text: &str) -> Vec<Range<usize>> {
         let (line, origins) = unwrap(text);
         let (mut places, mut compared) = (Vec::<Range<usize>>::new(), 0);
         for found in self.beginnings.find_overlapping_iter(&line) {
             let mut end = found.end();
-            // Within what is blanked already, comparing again would make a repetitive text cost its square.
+            // Comparing again inside an earlier match would take quadratic time on a repetitive
+            // text.
             if found.len() == INDEXED && end > compared {
                 let rest = &line.as_bytes()[found.start()..];
                 end = found.start() + longest_common(&self.texts[found.pattern().as_usize()], rest);
@@ -67,7 +69,7 @@ impl Index {
     }
 }
 
-/// How many bytes at the start of `text` are also at the start of one of these, which are in order.
+/// The length of the longest prefix that `text` shares with one of the sorted texts.
 fn longest_common(sorted: &[Vec<u8>], text: &[u8]) -> usize {
     let place = sorted.partition_point(|other| other.as_slice() < text);
     let neighbours = &sorted[place.saturating_sub(1)..sorted.len().min(place + 1)];
@@ -75,8 +77,8 @@ fn longest_common(sorted: &[Vec<u8>], text: &[u8]) -> usize {
     neighbours.iter().map(common).max().unwrap_or_default()
 }
 
-/// The text with each run of white space and of the engines' margin as one space, and for each of
-/// its bytes the place that it had.
+/// The text with each run of white space and of the engines' `│` margin as one space, and the
+/// original offset of each byte.
 fn unwrap(text: &str) -> (String, Vec<usize>) {
     let (mut line, mut origins) = (
         String::with_capacity(text.len()),

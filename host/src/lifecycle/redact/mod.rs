@@ -13,22 +13,23 @@ pub use self::forms::credentials;
 use self::index::Index;
 use super::text::strip_escapes;
 
-/// What stands in a secret's place.
+/// The text that replaces a secret.
 pub const REDACTED: &str = "[redacted]";
 
-/// How many values are also looked for in their encodings. Each has a dozen.
+/// How many values are also searched for in encoded forms. Each value has about a dozen.
 const MAX_ENCODED: usize = 1024;
-/// A value with more parts is a file, whose lines nobody encodes one by one.
+/// A value with more parts than this is a file, whose lines are not encoded separately.
 const MAX_ENCODED_PARTS: usize = 64;
 
-/// A set of secret values. Searching costs the length of the text, however many there are.
+/// A set of secret values. A search takes time in proportion to the text, however many values there
+/// are.
 #[derive(Clone, Default)]
 pub struct Redactor {
     /// The values and their fields, including those that are too short to search for.
     values: BTreeSet<String>,
-    /// The first of them, which are those from Secrets.
+    /// The values that are also searched for in encoded forms. Those from Secrets are added first.
     encoded: Vec<String>,
-    /// Built on first use. `None` if there is too much to search for, and then everything is blanked.
+    /// Built on first use. `None` if there is too much to index, and then all text is redacted.
     index: OnceLock<Option<Index>>,
 }
 
@@ -40,7 +41,7 @@ impl Redactor {
         redactor
     }
 
-    /// Adds values. Add many at a time: the next search first indexes them all again.
+    /// Adds values. Add many at a time, because the next search rebuilds the index.
     pub fn extend(&mut self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
         let known = self.values.len();
         for secret in secrets {
@@ -51,7 +52,7 @@ impl Redactor {
         }
     }
 
-    /// The text without terminal escapes, and with each secret blanked.
+    /// The text without terminal escapes, and with each secret redacted.
     pub fn redact(&self, text: &str) -> String {
         let text = strip_escapes(text);
         let (mut shown, mut next) = (String::with_capacity(text.len()), 0);
@@ -67,8 +68,8 @@ impl Redactor {
         self.values.contains(text.trim()) || !self.places(&strip_escapes(text)).is_empty()
     }
 
-    /// Blanks secrets in what a plan takes from data. Types and names come from the code and stay,
-    /// so that a policy's patterns match whatever a Secret happens to hold.
+    /// Redacts the parts of a plan that come from data. Types and names come from the code and
+    /// stay, so that a policy's patterns still match whatever a Secret holds.
     pub fn plan(&self, plan: &mut Plan) {
         for moved in &mut plan.moves {
             (moved.from, moved.to) = (self.address(&moved.from), self.address(&moved.to));
@@ -86,7 +87,8 @@ impl Redactor {
         }
     }
 
-    /// A Terraform address or a Pulumi URN, with each instance key or name that holds a secret blanked.
+    /// A Terraform address or a Pulumi URN, with each instance key or name that holds a secret
+    /// redacted.
     pub fn address(&self, address: &str) -> String {
         if let Some((types, name)) = address.rsplit_once("::")
             && address.starts_with("urn:")
@@ -145,7 +147,8 @@ impl Redactor {
     }
 }
 
-/// The double-quoted strings of an expression, or the instance keys of an address, each with its place.
+/// The double-quoted strings of an expression, or the instance keys of an address, with their byte
+/// ranges.
 pub fn quoted(address: &str) -> Vec<(Range<usize>, String)> {
     let (mut keys, mut open) = (Vec::new(), None);
     let mut characters = address.char_indices();

@@ -33,7 +33,10 @@ pub(super) fn delete(eval: &mut Evaluation) -> Flow<bool> {
     if let Some(run) = &eval.runs.head
         && (run.phase, input.object.kind) == (Phase::Applying, Kind::Stack)
     {
-        let message = format!("{} The Stack goes once that has ended.", describe::run(run));
+        let message = format!(
+            "{} The Stack is deleted when that run has ended.",
+            describe::run(run)
+        );
         eval.report(Condition::reconciling(Reason::Deleting, message));
         return Flow::Continue(false);
     }

@@ -49,7 +49,7 @@ fn report_before_steps(eval: &mut Evaluation) {
     if let Some(run) = eval.memory.suspect_run() {
         let message = match &seen.rescued_state {
             Some(secret) => format!(
-                "Run {run} could not save its state, which was rescued to the Secret {secret}: push that to the backend first."
+                "Run {run} could not save its state, which was rescued to the Secret {secret}. Push that state to the backend first."
             ),
             None => format!("Nothing proves that run {run} saved its state."),
         };
@@ -62,7 +62,7 @@ fn report_before_steps(eval: &mut Evaluation) {
         eval.report(Condition::stalled(Reason::SuccessorWaiting, message).with_exit());
     }
     if let Some(intent) = &eval.memory.intent {
-        let message = format!("Asked the backend to start {}.", intent.want);
+        let message = format!("Sent a request to start {}.", intent.want);
         eval.requeue_at((intent.deadline + seconds(1)).min(now + seconds(5)));
         eval.report(Condition::reconciling(Reason::StartingRun, message));
     }

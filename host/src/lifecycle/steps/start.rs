@@ -104,7 +104,9 @@ fn launch(eval: &mut Evaluation, want: WantedRun, mode: Option<Mode>) -> Flow {
     let cap = bounds.runs_per_hour;
     if let Some(free_at) = cap_ends(&eval.memory.starts, cap).filter(|&free_at| now < free_at) {
         eval.requeue_at(free_at);
-        let message = format!("It has had {cap} runs in an hour. The next may start at {free_at}.");
+        let message = format!(
+            "The limit of {cap} runs in an hour is reached. The next may start at {free_at}."
+        );
         eval.report(Condition::stalled(Reason::RunCapReached, message));
         return NEXT_STEP;
     }

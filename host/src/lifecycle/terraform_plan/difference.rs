@@ -27,7 +27,7 @@ pub struct Difference {
     pub others: BTreeMap<String, Value>,
 }
 
-/// One place within a resource, before and after, with Terraform's marks on it.
+/// One attribute path's value before and after, with Terraform's sensitive and unknown marks.
 struct Place<'a> {
     values: [Option<&'a RawValue>; 2],
     sensitive: [&'a Value; 2],
@@ -49,7 +49,8 @@ impl Difference {
         })
     }
 
-    /// As deep as fits, and never a partial list: a policy may allow only certain attributes.
+    /// The changed paths, as deep as the limit on their number allows. The list is never partial,
+    /// because a policy may allow only certain attributes.
     pub fn paths(&self) -> Option<Vec<String>> {
         let root = Place {
             values: [self.before.as_deref(), self.after.as_deref()],

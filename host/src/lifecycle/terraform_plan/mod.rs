@@ -1,4 +1,5 @@
-//! Summarises the JSON form of a Terraform or OpenTofu plan. No value outlives its resource's turn.
+//! Summarises the JSON form of a Terraform or OpenTofu plan. It reads one resource at a time, and
+//! keeps no attribute values.
 //!
 //! Whatever may have an effect that the summary cannot describe, such as an invoked action or a
 //! field from a later release, is listed as a change with the action `unknown`.
@@ -35,7 +36,7 @@ pub fn summarize(json: &mut dyn Read) -> serde_json::Result<Plan> {
     Ok(plan)
 }
 
-/// Fields that only describe: of the plan, of a resource in it, and of that resource's change.
+/// The fields that have no effect: those of the plan, of a resource, and of a resource's change.
 const OF_PLAN: &[&str] = &[
     "applyable",
     "condition_results",
@@ -104,7 +105,7 @@ struct Deferred {
     what: Named,
 }
 
-/// Its messages are left unread: the code builds them from values.
+/// A check's result. Its messages are not read, because they may contain secret values.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Check {

@@ -1,4 +1,4 @@
-//! Tables for the chain rule, the guard and the steps. Whole lifecycles are the simulator's to test.
+//! Table tests of the chain rule, the guard and the steps. The simulator tests whole lifecycles.
 
 mod chain;
 mod fuzz;
@@ -10,7 +10,7 @@ use runwarden_sdk::{Answer, Input};
 
 use super::{PolicyChain, Vote};
 
-/// Policies that are the function which gives their votes.
+/// A policy chain whose votes come from a function.
 struct Voting<F>(F);
 
 impl<F: FnMut(&Input) -> Vec<Vote>> PolicyChain for Voting<F> {

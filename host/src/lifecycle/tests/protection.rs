@@ -43,7 +43,7 @@ impl Guarded {
             roster: Roster::new(),
             now: Timestamp::from_unix(1_800_000_000),
         };
-        guarded.bind(steps, false).pass();
+        guarded.bind(steps, false).reconcile();
         guarded
     }
 
@@ -82,7 +82,7 @@ impl Guarded {
         self
     }
 
-    fn pass(&mut self) -> Outcome {
+    fn reconcile(&mut self) -> Outcome {
         self.now = self.now + minutes(1);
         let context = Context {
             now: self.now,
@@ -98,13 +98,13 @@ impl Guarded {
     }
 
     fn effect(&mut self) -> Option<&'static str> {
-        self.pass().effect.map(|effect| effect.name())
+        self.reconcile().effect.map(|effect| effect.name())
     }
 
-    /// The word that ends the wait, which there must be.
+    /// The annotation value that ends the wait. Panics if there is none.
     #[track_caller]
     fn waits(&mut self) -> String {
-        let outcome = self.pass();
+        let outcome = self.reconcile();
         assert_eq!(outcome.effect, None);
         assert_eq!(outcome.condition.reason, Reason::PolicyMissing);
         outcome.condition.consent.unwrap()
@@ -183,16 +183,16 @@ fn what_it_did_not_guard_goes_on() {
 #[test]
 fn an_idle_object_stays_ready_and_notes_the_loss_once() {
     let mut it = Guarded::at(&[Step::Delete]);
-    let noted = it.prune().pass();
+    let noted = it.prune().reconcile();
     assert_eq!(noted.condition.health, Health::Ready);
     assert_eq!(noted.memory.protections.missing(), ["p"]);
-    assert_eq!(it.pass().memory, noted.memory);
+    assert_eq!(it.reconcile().memory, noted.memory);
 }
 
 #[test]
 fn an_acknowledgement_serves_one_disappearance_of_one_object() {
     let mut it = Guarded::at(&[Step::Delete]);
-    it.prune().pass();
+    it.prune().reconcile();
     let consent = it.memory.protections.consent("").unwrap();
 
     let mut copy = it.clone();
@@ -200,9 +200,9 @@ fn an_acknowledgement_serves_one_disappearance_of_one_object() {
     copy.annotate(ACKNOWLEDGE, &consent);
     copy.delete(DeletionPolicy::Force).waits();
 
-    it.annotate(ACKNOWLEDGE, &consent).pass();
+    it.annotate(ACKNOWLEDGE, &consent).reconcile();
     assert!(it.memory.protections.is_empty());
-    it.bind(&[Step::Delete], false).pass();
+    it.bind(&[Step::Delete], false).reconcile();
     it.prune().delete(DeletionPolicy::Force).waits();
     it.waits();
 }
@@ -210,15 +210,15 @@ fn an_acknowledgement_serves_one_disappearance_of_one_object() {
 #[test]
 fn a_policy_that_does_not_load_is_remembered_only_by_those_that_it_guarded_or_held() {
     let mut idle = Guarded::at(&[]);
-    idle.bind(&[Step::Delete], true).pass();
+    idle.bind(&[Step::Delete], true).reconcile();
     assert!(idle.memory.protections.is_empty());
 
     let mut held = idle.clone();
-    held.plan(Operation::Apply).pass();
-    assert_eq!(held.prune().pass().memory.protections.missing(), ["p"]);
+    held.plan(Operation::Apply).reconcile();
+    assert_eq!(held.prune().reconcile().memory.protections.missing(), ["p"]);
 
     let mut guarded = Guarded::at(&[Step::Delete]);
-    guarded.bind(&[Step::Review], true).pass();
+    guarded.bind(&[Step::Review], true).reconcile();
     guarded.prune().delete(DeletionPolicy::Force).waits();
 }
 
@@ -231,8 +231,11 @@ fn policies_named_under_a_mistyped_key_hold_what_cannot_be_undone() {
         "runwaden.io/policies",
     ] {
         let mut it = Guarded::at(&[]);
-        assert_eq!(it.annotate(key, "a").pass().condition.health, Health::Ready);
-        let held = it.delete(DeletionPolicy::Force).pass();
+        assert_eq!(
+            it.annotate(key, "a").reconcile().condition.health,
+            Health::Ready
+        );
+        let held = it.delete(DeletionPolicy::Force).reconcile();
         assert_eq!(held.effect, None);
         assert!(held.condition.message.contains(key), "{:?}", held.condition);
         assert_eq!(it.annotate(POLICIES, "a").effect(), Some("force-delete"));

@@ -1,4 +1,4 @@
-//! When each step is asked, and what each of its answers does in one pass.
+//! When each step is asked, and what each of its answers does in one reconcile.
 
 use runwarden_sdk::testing::given;
 use runwarden_sdk::time::{Timestamp, minutes, seconds};
@@ -10,7 +10,7 @@ use crate::lifecycle::*;
 /// What a policy answers at each step.
 type Said<'a> = &'a [(Step, &'a str)];
 
-/// What a pass is given: at first, an idle Workspace with three resources.
+/// What a reconcile is given: at first, an idle Workspace with three resources.
 #[derive(Clone)]
 struct Situation {
     subject: Subject,
@@ -81,12 +81,12 @@ impl Situation {
         self.with(|it| it.subject.deleting_since = Some(now()))
     }
 
-    /// Makes a pass in which a policy answers as `said` has it, and waits at every other step.
-    fn pass(&self, said: Said) -> (Vec<Step>, Outcome) {
+    /// Decides once, with a policy that answers as in `said` and waits at every other step.
+    fn reconcile(&self, said: Said) -> (Vec<Step>, Outcome) {
         let mut asked = Vec::new();
         let mut policy = Voting(|input: &Input| {
             asked.push(input.step);
-            assert!(asked.len() < 100, "the pass does not end");
+            assert!(asked.len() < 100, "the reconcile does not end");
             let said = said.iter().find(|(step, _)| *step == input.step);
             vec![Vote::new(
                 "p",
@@ -141,7 +141,7 @@ fn the_steps_that_apply_are_asked_in_order_and_a_wait_blocks_only_its_own() {
         ),
     ];
     for (row, (situation, steps)) in table.iter().enumerate() {
-        let (asked, outcome) = situation.pass(&[]);
+        let (asked, outcome) = situation.reconcile(&[]);
         assert_eq!(
             (asked.as_slice(), outcome.effect),
             (*steps, None),
@@ -155,7 +155,7 @@ fn the_steps_that_apply_are_asked_in_order_and_a_wait_blocks_only_its_own() {
 }
 
 #[test]
-fn each_action_has_its_effect_and_ends_the_pass() {
+fn each_action_has_its_effect_and_ends_the_reconcile() {
     use Step::{Delete, Lock, Progress, Retry, Review, Start};
     let planned = || idle().tracked(Phase::AwaitingConfirmation).deleting();
     let emptied = || {
@@ -206,7 +206,7 @@ fn each_action_has_its_effect_and_ends_the_pass() {
         ),
     ];
     for (situation, said, effect) in table {
-        let (asked, outcome) = situation.pass(said);
+        let (asked, outcome) = situation.reconcile(said);
         assert_eq!(outcome.effect.unwrap().to_string(), effect);
         assert_eq!(asked, said.iter().map(|said| said.0).collect::<Vec<_>>());
         assert_eq!(outcome.decisions.len(), said.len(), "{effect}");
@@ -216,7 +216,13 @@ fn each_action_has_its_effect_and_ends_the_pass() {
 #[test]
 fn attach_is_remembered_and_ignore_is_not() {
     let situation = idle().run(Phase::Succeeded);
-    let tracked = |said| situation.pass(&[(Step::Reattach, said)]).1.memory.tracked;
+    let tracked = |said| {
+        situation
+            .reconcile(&[(Step::Reattach, said)])
+            .1
+            .memory
+            .tracked
+    };
     assert_eq!(tracked("attach, run: run-1").unwrap().id, "run-1");
     assert_eq!(tracked("ignore"), None);
 }
@@ -226,21 +232,21 @@ fn a_plan_only_run_that_is_followed_keeps_no_other_waiting() {
     let situation = idle().requested().tracked(Phase::Queued).with(|it| {
         (it.seen.runs[0].plan_only, it.seen.head) = (true, None);
     });
-    assert_eq!(situation.pass(&[]).0, [Step::Start]);
+    assert_eq!(situation.reconcile(&[]).0, [Step::Start]);
 }
 
 #[test]
-fn skip_uses_the_want_up() {
-    let (_, skipped) = idle().requested().pass(&[(Step::Start, "skip")]);
+fn skip_drops_the_wanted_run() {
+    let (_, skipped) = idle().requested().reconcile(&[(Step::Start, "skip")]);
     let next = idle().requested().with(|it| it.memory = skipped.memory);
-    assert_eq!(next.pass(&[]).0, []);
+    assert_eq!(next.reconcile(&[]).0, []);
 }
 
 #[test]
 fn a_drift_check_that_is_always_due_can_be_skipped() {
     let always = |it: &mut Situation| it.seen.drift = DriftCheck::Every(seconds(0));
     let situation = idle().tracked(Phase::Succeeded).with(always);
-    assert_eq!(situation.pass(&[(Step::Start, "skip")]).1.effect, None);
+    assert_eq!(situation.reconcile(&[(Step::Start, "skip")]).1.effect, None);
 }
 
 #[test]
@@ -258,7 +264,7 @@ fn a_hold_and_a_refusal_stall_and_say_why() {
             "no answer to the delete step",
         ),
     ] {
-        let (_, outcome) = idle().deleting().pass(&[(Step::Delete, said)]);
+        let (_, outcome) = idle().deleting().reconcile(&[(Step::Delete, said)]);
         let condition = outcome.condition;
         assert_eq!(
             (condition.health, condition.reason),
@@ -271,11 +277,11 @@ fn a_hold_and_a_refusal_stall_and_say_why() {
 
 #[test]
 fn a_decision_is_recorded_when_it_changes_and_not_when_it_is_repeated() {
-    let (_, first) = idle().deleting().pass(&[]);
+    let (_, first) = idle().deleting().reconcile(&[]);
     let next = idle()
         .deleting()
         .with(|it| it.memory = first.memory.clone());
-    let count = |said| next.pass(&[(Step::Delete, said)]).1.decisions.len();
+    let count = |said| next.reconcile(&[(Step::Delete, said)]).1.decisions.len();
     assert_eq!(
         (first.decisions.len(), count("wait"), count("hold")),
         (1, 0, 1)
@@ -288,7 +294,10 @@ fn a_lagging_read_does_not_make_a_finished_destroy_look_failed() {
         let tracked = it.memory.tracked.as_mut().unwrap();
         (tracked.operation, tracked.phase) = (Operation::Destroy, Phase::Succeeded);
     });
-    assert_eq!(lagging.pass(&[(Step::Delete, "destroy")]).0, [Step::Delete]);
+    assert_eq!(
+        lagging.reconcile(&[(Step::Delete, "destroy")]).0,
+        [Step::Delete]
+    );
 }
 
 #[test]
@@ -297,7 +306,7 @@ fn policies_are_not_shown_a_copy_of_the_manifest() {
     let annotated = |it: &mut Situation| {
         (it.subject.object.annotations).insert(copy.into(), "canary".into());
     };
-    let (_, outcome) = idle().deleting().with(annotated).pass(&[]);
+    let (_, outcome) = idle().deleting().with(annotated).reconcile(&[]);
     let record = serde_json::to_string(&outcome.decisions[0]).unwrap();
     assert!(!record.contains("canary"));
 }
@@ -309,5 +318,8 @@ fn a_stack_whose_run_was_superseded_and_got_no_successor_is_not_ready() {
         (it.memory.tracked.iter_mut()).for_each(|run| run.started_by = Actor::Operator);
     });
 
-    assert_eq!(reverted.pass(&[]).1.condition.reason, Reason::NotApplied);
+    assert_eq!(
+        reverted.reconcile(&[]).1.condition.reason,
+        Reason::NotApplied
+    );
 }

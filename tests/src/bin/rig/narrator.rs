@@ -61,7 +61,7 @@ pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool)
 fn standing(object: &Json) -> String {
     let reason = object.reason("Ready");
     // A request to the backend is over before anyone could read of it.
-    if reason.is_empty() || object.message("Ready").starts_with("Asked the backend") {
+    if reason.is_empty() || object.message("Ready").starts_with("Sent a request") {
         return String::new();
     }
     let colour = match (object.is("Ready"), object.is("Stalled")) {
