@@ -17,10 +17,10 @@ pub struct Answer {
     /// With `wait`, when to ask again. With `retry`, how long after the run's end to retry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<Duration>,
-    /// Why, in words for whoever reads the object's status.
+    /// The reason for the answer. It is shown in the object's status.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
-    /// With `attach`, the id of the run to follow.
+    /// With `attach`, the id of the run to track.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
     /// With `start`, how to plan.
@@ -36,42 +36,42 @@ pub struct Answer {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Action {
-    /// Any step: no opinion.
+    /// Any step: leave the decision to the other policies, and then to `standard`.
     #[default]
     Pass,
-    /// Any step: ask again in `after`.
+    /// Any step: do nothing yet, and ask again after the time in `after`.
     Wait,
     /// Any step: do nothing, and show the object as stalled.
     Hold,
-    /// `reattach`: follow the run named in `run`.
+    /// `reattach`: track the run named in `run`.
     Attach,
-    /// `reattach`: follow none of the newer runs, for now.
+    /// `reattach`: track none of the newer runs, for now.
     Ignore,
     /// `lock`: release the locks.
     Unlock,
     /// `review`: apply the plan.
     Approve,
-    /// `review`: turn the plan down.
+    /// `review`: reject the plan.
     Discard,
     /// `review`: drop the plan and make a new one.
     Replan,
     /// `progress`: interrupt the run.
     Cancel,
-    /// `delete`: have a destroy run.
+    /// `delete`: start a destroy run.
     Destroy,
-    /// `delete`: delete the state if the backend finds it empty.
+    /// `delete`: delete the state only if it is empty.
     SafeDelete,
     /// `delete`: delete the state whatever it holds.
     ForceDelete,
-    /// `delete`: let the object go and keep the state.
+    /// `delete`: remove the finalizer and keep the state.
     Release,
-    /// `retry`: have the run again.
+    /// `retry`: start the run again.
     Retry,
     /// `start`: start the wanted run.
     Start,
-    /// `start`: do without the wanted run.
+    /// `start`: drop this request for a run.
     Skip,
-    /// `validate`: the settings are wrong.
+    /// `validate`: the settings are invalid.
     Reject,
 }
 
@@ -88,7 +88,7 @@ pub enum Mode {
 }
 
 impl Answer {
-    /// An answer with no more than its action.
+    /// An answer with this action, and no reason or delay.
     pub fn new(action: Action) -> Self {
         Self {
             action,
@@ -96,14 +96,14 @@ impl Answer {
         }
     }
 
-    /// The same answer with a reason.
+    /// Sets the reason, which is shown in the object's status.
     #[must_use]
     pub fn because(mut self, reason: impl Into<String>) -> Self {
         self.reason = Some(reason.into());
         self
     }
 
-    /// The same answer with a delay.
+    /// Sets the delay of a `wait` or a `retry`.
     #[must_use]
     pub fn after(mut self, delay: impl Into<Duration>) -> Self {
         self.after = Some(delay.into());
@@ -123,7 +123,7 @@ impl fmt::Display for Mode {
     }
 }
 
-/// For people: `retry after 30s (throttled)`.
+/// Displays as in `retry after 30s (throttled)`.
 impl fmt::Display for Answer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.action)?;

@@ -1,8 +1,8 @@
 //! The allocator of a policy's module.
 //!
-//! An instance lives for one call, and growing its memory costs the host more than a usual decision
-//! does. So the first allocations are cut from memory that the module starts with. Once that is
-//! used up, Rust's own allocator takes over.
+//! An instance lives for one call, and growing its memory costs the host more than a typical
+//! decision does. So the first allocations come from memory that the module starts with. When that
+//! is full, Rust's own allocator takes over.
 
 #![allow(unsafe_code)]
 
@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// With a small policy's stack and constants, this fits two pages of WebAssembly memory.
 const SIZE: usize = 40 << 10;
 
-/// Hands out its own bytes once each, and then the system's.
+/// A bump allocator that falls back to the system's when it is full.
 pub struct Arena {
     bytes: UnsafeCell<MaybeUninit<[u8; SIZE]>>,
     used: AtomicUsize,
@@ -25,7 +25,7 @@ pub struct Arena {
 unsafe impl Sync for Arena {}
 
 impl Arena {
-    /// An arena of which nothing is used.
+    /// An empty arena.
     #[allow(clippy::new_without_default)]
     pub const fn new() -> Self {
         Self {

@@ -6,11 +6,11 @@ use crate::time::Timestamp;
 use crate::{Operation, Trigger};
 
 facts! {
-    /// The Workspace or Stack that the question is about.
+    /// The Workspace or Stack that the policy is asked about.
     pub struct Object {
-        /// Which of the two it is.
+        /// Whether it is a Workspace or a Stack.
         pub kind: Kind,
-        /// What executes its runs.
+        /// The engine that executes its runs.
         pub engine: Engine,
         /// Its namespace.
         pub namespace: String,
@@ -18,7 +18,7 @@ facts! {
         pub name: String,
         /// Its labels.
         pub labels: BTreeMap<String, String>,
-        /// Its annotations, but for those that hold a copy of the manifest.
+        /// Its annotations, except those that hold a copy of the manifest.
         pub annotations: BTreeMap<String, String>,
         /// Its namespace's labels; `null` when they cannot be read.
         pub namespace_labels: Option<BTreeMap<String, String>>,
@@ -26,9 +26,9 @@ facts! {
         pub age_seconds: u64,
         /// Seconds since its deletion began; `null` when it is not being deleted.
         pub deleting_seconds: Option<u64>,
-        /// What its spec allows on deletion.
+        /// Its `spec.deletionPolicy`.
         pub deletion_policy: DeletionPolicy,
-        /// Whether its spec wants a person to approve plans.
+        /// Its `spec.applyMethod`: whether a person must approve plans.
         pub apply_method: ApplyMethod,
         /// Whether a person set `runwarden.io/abandon` to leave its resources behind.
         pub abandoned: bool,
@@ -48,57 +48,58 @@ facts! {
 
     /// What runs are made from (source, variables, engine version), as digests.
     pub struct Inputs {
-        /// The digest of the inputs now.
+        /// The digest of the current inputs.
         pub desired: Option<String>,
-        /// The digest of the inputs that the last successful apply had.
+        /// The digest of the inputs of the last successful apply.
         pub applied: Option<String>,
         /// Names of the inputs that changed since a run was last started or skipped.
         pub changed: Vec<String>,
         /// Seconds since the inputs last changed.
         pub changed_seconds: Option<u64>,
-        /// Why a run is wanted. Given at the `start` step only, as are the next two.
+        /// Why a run is wanted. Given at the `start` step only.
         pub trigger: Option<Trigger>,
-        /// What the wanted run would do.
+        /// What the wanted run would do. Given at the `start` step only.
         pub operation: Option<Operation>,
-        /// Whether the wanted run would only plan.
+        /// Whether the wanted run would only plan. Given at the `start` step only.
         pub plan_only: Option<bool>,
     }
 
     /// The state that records the infrastructure.
     pub struct State {
-        /// How many resources it holds; `null` until the backend has processed it.
+        /// How many resources it holds; `null` until they have been counted.
         pub resources: Option<u64>,
         /// Whether any state was ever written.
         pub ever_applied: Option<bool>,
-        /// Whether an apply was killed or could not save, and no person has acknowledged it.
+        /// Whether it may not record every resource: an apply was killed or could not save it, and
+        /// no person has acknowledged that.
         pub suspect: bool,
-        /// Who has it locked.
+        /// The locks on it.
         pub locks: Vec<Lock>,
         /// Operations that an interrupted run began and did not finish.
         pub pending_operations: Vec<PendingOperation>,
-        /// The latest drift check's finding; `null` when there is none.
+        /// The latest drift check's result; `null` when there is none.
         pub drift: Option<Drift>,
     }
 
-    /// A lock on state.
+    /// A lock on the state.
     pub struct Lock {
-        /// What `runwarden.io/unlock` must name to release it.
+        /// The lock's id. To release the lock, a person sets `runwarden.io/unlock` to this.
         pub id: String,
         /// The holder's name.
         pub holder: String,
-        /// What sort of thing the holder is.
+        /// Whether the holder is a run, a Pod, a person or a team.
         pub holder_kind: LockHolder,
-        /// Whether the holder is a run or pod of this object's.
+        /// Whether the holder is one of this object's runs or Pods.
         pub ours: bool,
-        /// Whether the holder lives; `null` when that cannot be proven either way.
+        /// Whether the holder is still running; `null` when that cannot be proven either way.
         pub alive: Option<bool>,
-        /// When it was taken.
+        /// When the lock was taken.
         pub since: Option<Timestamp>,
         /// Whether a person asked for this lock to be released.
         pub unlock_requested: bool,
     }
 
-    /// A change that was begun, with no record of how it ended.
+    /// A change that a run began, with no record of how it ended.
     pub struct PendingOperation {
         /// `creating`, `updating`, `deleting` or `reading`.
         pub operation: String,
@@ -128,7 +129,7 @@ words! {
 }
 
 words! {
-    /// What executes runs.
+    /// The program that plans and applies.
     Engine {
         /// Terraform, on HCP or in a Job.
         Terraform = "terraform",
@@ -154,7 +155,7 @@ words! {
 }
 
 words! {
-    /// Who approves a plan when no policy has an opinion.
+    /// Who approves a plan when every policy passes.
     ApplyMethod {
         /// The operator, for the runs that it started.
         Auto = "auto",
@@ -168,7 +169,7 @@ words! {
     LockHolder {
         /// A run.
         Run = "run",
-        /// A Kubernetes pod.
+        /// A Kubernetes Pod.
         Pod = "pod",
         /// A person.
         User = "user",
@@ -190,7 +191,8 @@ impl Object {
 }
 
 impl State {
-    /// Whether the state is known to hold nothing, and can be believed.
+    /// Whether the state is known to hold no resources, is not suspect, and has no pending
+    /// operations.
     pub fn is_empty(&self) -> bool {
         self.resources == Some(0) && !self.suspect && self.pending_operations.is_empty()
     }

@@ -8,8 +8,8 @@ use crate::{Policy, evaluate};
 
 /// Makes a [`Policy`] the entry point of the crate's WebAssembly module.
 ///
-/// Use it once, in a library with `crate-type = ["cdylib"]`. It also sets the module's
-/// allocator. It does neither in a native build, so plain `cargo test` works.
+/// Use it once, in a library with `crate-type = ["cdylib"]`. It also sets the module's allocator.
+/// In a native build it sets neither, so plain `cargo test` works.
 #[macro_export]
 macro_rules! export {
     ($policy:ty) => {
@@ -23,7 +23,7 @@ macro_rules! export {
                 $crate::guest::main::<$policy>();
             }
         };
-        // Keeps the policy checked, and in use, when it is built natively.
+        // In a native build, this type-checks the policy and avoids dead-code warnings.
         const _: fn(&[u8]) -> Vec<u8> = $crate::guest::respond::<$policy>;
     };
 }
@@ -49,7 +49,8 @@ pub fn main<P: Policy + DeserializeOwned>() {
     wasi::write(wasi::STDOUT, &respond::<P>(&wasi::read_stdin()));
 }
 
-/// Logs a line, with `format!`'s arguments. `eprintln!` goes nowhere on `wasm32-unknown-unknown`.
+/// Logs a line, with the same arguments as `format!`. Use it instead of `eprintln!`, which prints
+/// nothing on `wasm32-unknown-unknown`.
 #[macro_export]
 macro_rules! log {
     ($($argument:tt)+) => {

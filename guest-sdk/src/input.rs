@@ -3,19 +3,20 @@
 use crate::time::Timestamp;
 use crate::{Action, ErrorClass, Inputs, Object, Phase, Plan, Run, Runs, State};
 
-/// The version of the policy interface that this SDK speaks.
+/// The version of the policy interface that this SDK implements.
 pub const ABI: u32 = 1;
 
 facts! {
-    /// One question to a policy, with the facts. What is unknown is `null`, never zero or empty.
+    /// What a policy is given: the step to decide, and the facts. An unknown fact is `null`, never
+    /// zero or empty.
     pub struct Input {
         /// The version of the policy interface.
         pub abi: u32,
-        /// The question.
+        /// The step that the policy is asked.
         pub step: Step,
-        /// The time of asking.
+        /// The current time.
         pub now: Timestamp,
-        /// A random number below 2^53 that is fixed for one object, step and run.
+        /// A random number below 2^53, for jitter. It stays the same for one object, step and run.
         pub seed: u64,
         /// The `settings` of the policy's `policy.yaml`.
         pub settings: serde_json::Value,
@@ -25,7 +26,7 @@ facts! {
         pub inputs: Inputs,
         /// The infrastructure's state.
         pub state: State,
-        /// The runs that matter now.
+        /// The object's current runs.
         pub runs: Runs,
         /// The plan that awaits confirmation. Given at the `review` step only.
         pub plan: Option<Plan>,
@@ -35,33 +36,38 @@ facts! {
 words! {
     /// A point in the lifecycle at which policies are asked, in the order of asking.
     Step {
-        /// The tracked run has ended, or there is none, and newer runs exist.
+        /// The tracked run has ended, or there is none, and newer runs exist. Decides which run to
+        /// track.
         Reattach = "reattach",
-        /// State is locked, and not by an executing or unconfirmed run.
+        /// The state is locked, and not by an executing or unconfirmed run. Decides whether to
+        /// unlock it.
         Lock = "lock",
-        /// The run at the head of the queue awaits confirmation.
+        /// The run at the head of the queue awaits confirmation. Decides whether to apply its plan.
         Review = "review",
-        /// The run at the head of the queue is queued or executing.
+        /// The run at the head of the queue is queued or executing. Decides whether to cancel it.
         Progress = "progress",
-        /// The object is being deleted.
+        /// The object is being deleted. Decides what happens to its resources and its state.
         Delete = "delete",
-        /// The tracked run failed, was cancelled or discarded, or vanished.
+        /// The tracked run failed, was cancelled or discarded, or vanished. Decides whether to
+        /// retry it.
         Retry = "retry",
-        /// A run is wanted.
+        /// A run is wanted. Decides whether to start it.
         Start = "start",
-        /// The policy is being loaded. There are settings and no facts.
+        /// The policy is being loaded, and may reject its settings. The input has no other facts.
         Validate = "validate",
     }
 }
 
 impl Input {
-    /// The kind of error that ended the tracked run, if one did.
+    /// The class of the tracked run's error, if it has one.
     pub fn error_class(&self) -> Option<ErrorClass> {
         Some(self.runs.tracked.as_ref()?.error.as_ref()?.class)
     }
 
-    /// Whether the tracked run is one that a policy may retry without overruling anybody: the
-    /// operator started it, nobody ended it on purpose, and it left the state beyond doubt.
+    /// Whether a policy can safely retry the tracked run.
+    ///
+    /// True if the operator started the run, the run failed or vanished, and the state is not
+    /// suspect and has no pending operations. False for a run that someone cancelled or discarded.
     pub fn is_ours_to_retry(&self) -> bool {
         let failed =
             |run: &Run| run.is_ours() && matches!(run.phase, Phase::Failed | Phase::Vanished);

@@ -1,7 +1,7 @@
 //! Write Runwarden policies in Rust.
 //!
-//! A policy is a type that holds its settings and implements [`Policy`], with
-//! one method for each step on which it has an opinion:
+//! A policy is a type that holds its settings and implements [`Policy`], with one method for each
+//! step that it wants to decide. This one retries throttled runs:
 //!
 //! ```
 //! use runwarden_sdk::prelude::*;
@@ -39,9 +39,9 @@
 //! }
 //! ```
 //!
-//! This crate is also the one definition of the input and the answer: the
-//! operator uses the same types. Fields and enum values are only ever added,
-//! so the types here are `#[non_exhaustive]` and read what they do not know.
+//! The operator uses these same types for a policy's input and answer. Later releases only add
+//! fields and enum values, so the types are `#[non_exhaustive]`. An unknown field is ignored, and
+//! an unknown value reads as `Unknown`.
 
 #[macro_use]
 mod vocabulary;

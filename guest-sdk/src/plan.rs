@@ -7,9 +7,9 @@ facts! {
     pub struct Plan {
         /// A digest that no other plan has.
         pub digest: String,
-        /// Whether a person approved this very plan.
+        /// Whether a person approved this plan.
         pub approved: bool,
-        /// Why nobody but a person may approve it; absent if a policy may.
+        /// Why only a person may approve this plan; absent if a policy may.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub needs_person: Option<String>,
         /// How many resources change, over the whole plan; `null` when the plan cannot be read.
@@ -34,15 +34,16 @@ facts! {
         pub replace: u64,
         /// To be deleted.
         pub delete: u64,
-        /// To be taken into state as they are.
+        /// To be imported without a change.
         pub import: u64,
-        /// To be dropped from state and left standing.
+        /// To be removed from the state without being destroyed.
         pub forget: u64,
         /// With effects that the operator cannot foresee. Treat these as unsafe.
         pub unknown: u64,
         /// How many of `unknown` are Terraform actions to be invoked.
         pub invoke: u64,
-        /// How many of those that change are imported first. They are not in `import`.
+        /// How many of the updated or replaced resources are imported first. They are not counted
+        /// in `import`.
         pub import_first: u64,
         /// To be given a new address. A move alone changes no infrastructure, and is not in the total.
         pub r#move: u64,
@@ -58,7 +59,7 @@ facts! {
         pub action: ChangeAction,
         /// Paths of the attributes that an update or replacement changes; `null` when unknown.
         pub attributes: Option<Vec<String>>,
-        /// What `action` leaves unsaid; absent if nothing.
+        /// More about the change than `action` says; usually absent.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub detail: Option<ChangeDetail>,
     }
@@ -93,13 +94,13 @@ words! {
         Delete = "delete",
         /// It is deleted and created again, in either order.
         Replace = "replace",
-        /// It is dropped from state and left standing.
+        /// It is removed from the state without being destroyed.
         Forget = "forget",
         /// It is changed in place.
         Update = "update",
         /// It is created.
         Create = "create",
-        /// It is taken into state as it is.
+        /// It is imported without a change.
         Import = "import",
     }
 }

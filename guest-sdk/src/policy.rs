@@ -1,4 +1,4 @@
-//! The trait that a policy implements, and how a question reaches the right method.
+//! The trait that a policy implements, and the dispatch of each step to its method.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -9,46 +9,60 @@ use crate::{
 
 /// A pure function from facts to an answer. A step that is not implemented passes.
 ///
-/// The implementing type is read from the `settings` in `policy.yaml`. Add
-/// `#[serde(deny_unknown_fields)]` to have a mistyped setting rejected on load.
+/// The implementing type is deserialized from the `settings` in `policy.yaml`. To reject a mistyped
+/// setting when the policy loads, add `#[serde(deny_unknown_fields)]`.
 #[allow(unused_variables)]
 pub trait Policy {
-    /// Checks the settings once, on load. An error keeps the policy from being used.
+    /// Checks the settings once, when the policy loads. An error makes the policy invalid.
     fn validate(&self) -> Result<(), String> {
         Ok(())
     }
 
-    /// The tracked run has ended, or there is none, and `input.runs.newer` is not empty.
+    /// Decides which run to track.
+    ///
+    /// Asked when the tracked run has ended, or there is none, and `input.runs.newer` is not empty.
     fn reattach(&self, input: &Input) -> Reattach {
         Reattach::pass()
     }
 
-    /// State is locked, and not by an executing or unconfirmed run.
+    /// Decides whether to release the locks in `input.state.locks`.
+    ///
+    /// Asked when the state is locked, and not by an executing or unconfirmed run.
     fn lock(&self, input: &Input) -> Locked {
         Locked::pass()
     }
 
-    /// `input.runs.head`, ours or not, awaits confirmation of `input.plan`.
+    /// Decides whether to apply `input.plan`.
+    ///
+    /// Asked when `input.runs.head` awaits confirmation, whoever started it.
     fn review(&self, input: &Input) -> Review {
         Review::pass()
     }
 
-    /// `input.runs.head` is queued or executing.
+    /// Decides whether to cancel `input.runs.head`.
+    ///
+    /// Asked while that run is queued or executing.
     fn progress(&self, input: &Input) -> Progress {
         Progress::pass()
     }
 
-    /// The object is being deleted.
+    /// Decides what happens to the object's resources and its state.
+    ///
+    /// Asked while the object is being deleted.
     fn delete(&self, input: &Input) -> Delete {
         Delete::pass()
     }
 
-    /// `input.runs.tracked` failed, was cancelled or discarded, or vanished.
+    /// Decides whether to start `input.runs.tracked` again.
+    ///
+    /// Asked when that run failed, was cancelled or discarded, or vanished.
     fn retry(&self, input: &Input) -> Retry {
         Retry::pass()
     }
 
-    /// A run is wanted, for the reason in `input.inputs.trigger`.
+    /// Decides whether to start a run.
+    ///
+    /// Asked when a run is wanted. `input.inputs.trigger` says why.
     fn start(&self, input: &Input) -> Start {
         Start::pass()
     }
@@ -72,7 +86,7 @@ pub fn decide(policy: &impl Policy, input: &Input) -> Answer {
     }
 }
 
-/// Makes a policy from `input.settings` and asks it, as its compiled module does.
+/// Builds a policy from `input.settings` and asks it, as its compiled module does.
 pub fn evaluate<P: Policy + DeserializeOwned>(input: &Input) -> Answer {
     match from_settings::<P>(&input.settings) {
         Ok(policy) => decide(&policy, input),
@@ -87,7 +101,7 @@ pub fn evaluate<P: Policy + DeserializeOwned>(input: &Input) -> Answer {
     }
 }
 
-/// No settings is `null` to a unit struct and `{}` to any other; either spelling serves both.
+/// A unit struct needs `null` and any other struct needs `{}`, so empty settings are tried as both.
 fn from_settings<P: DeserializeOwned>(settings: &Value) -> serde_json::Result<P> {
     if settings.is_null() || settings.as_object().is_some_and(Map::is_empty) {
         return P::deserialize(&Value::Null)

@@ -3,11 +3,12 @@
 use crate::time::{Duration, Timestamp, seconds};
 
 facts! {
-    /// The runs that matter now.
+    /// An object's current runs.
     pub struct Runs {
         /// The run that the object's status follows.
         pub tracked: Option<Run>,
-        /// The unfinished run at the head of the queue, ours or not. `review` and `progress` are about it.
+        /// The first unfinished run in the queue, whoever started it. `review` and `progress` are
+        /// about this run.
         pub head: Option<Run>,
         /// Up to 20 runs that were created after the tracked one, oldest first.
         pub newer: Vec<Run>,
@@ -18,9 +19,9 @@ facts! {
 
     /// One plan and, once it is confirmed, its apply.
     pub struct Run {
-        /// The backend's name for it.
+        /// Its id in HCP, or the name of its `Run` object.
         pub id: String,
-        /// What it sets out to do.
+        /// Whether it applies, destroys or refreshes.
         pub operation: Operation,
         /// How far it has come.
         pub phase: Phase,
@@ -46,21 +47,23 @@ facts! {
 
     /// Why a run failed.
     pub struct RunError {
-        /// The kind of error. Of several, it is the kind that is slowest to go away.
+        /// The error's class. If there are several errors, it is the class that is slowest to
+        /// clear.
         pub class: ErrorClass,
         /// All the errors, unwrapped and with known secret values removed; `null` when they cannot be read.
         pub text: Option<String>,
-        /// Each error in that text. Warnings are left out.
+        /// Each error in `text`. Warnings are left out.
         pub diagnostics: Vec<Diagnostic>,
-        /// Whether an error, or a part of one, is left out for lack of room.
+        /// Whether an error, or part of one, is left out because of the size limit.
         pub truncated: bool,
     }
 
     /// One of a run's errors.
     pub struct Diagnostic {
-        /// Its kind, as far as its summary and detail tell.
+        /// Its class, judged from its summary and detail.
         pub class: ErrorClass,
-        /// Whether its class is `auth` because a permission is lacking, and not because credentials are missing or expired.
+        /// Whether its class is `auth` because a permission is missing. False if credentials are
+        /// missing or expired.
         pub forbidden: bool,
         /// What went wrong. Many providers put their whole message here.
         pub summary: String,
@@ -72,7 +75,7 @@ facts! {
 }
 
 words! {
-    /// What a run sets out to do.
+    /// What a run does.
     Operation {
         /// Make the infrastructure match its configuration.
         Apply = "apply",
@@ -92,7 +95,7 @@ words! {
         Planning = "planning",
         /// Planned, and waiting to be approved or discarded.
         AwaitingConfirmation = "awaiting-confirmation",
-        /// Stopped by one of the backend's own checks, which only a person can override there.
+        /// Stopped by one of HCP's own checks. Only a person can override the check, in HCP.
         AwaitingOverride = "awaiting-override",
         /// Changing the infrastructure.
         Applying = "applying",
@@ -102,11 +105,11 @@ words! {
         Failed = "failed",
         /// Interrupted on purpose.
         Cancelled = "cancelled",
-        /// Its plan was turned down.
+        /// Its plan was rejected.
         Discarded = "discarded",
         /// Its plan was dropped in favour of a newer one.
         Superseded = "superseded",
-        /// Gone from the backend with no result.
+        /// It disappeared without a result, for example because its Pod was killed.
         Vanished = "vanished",
     }
 }
@@ -118,7 +121,7 @@ words! {
         Operator = "operator",
         /// A person, or a script with a person's rights.
         Person = "person",
-        /// The backend itself, as on a VCS push or a run trigger.
+        /// HCP itself, as on a VCS push or a run trigger.
         Backend = "backend",
     }
 }
@@ -140,7 +143,7 @@ words! {
 }
 
 words! {
-    /// The kind of error that ended a run.
+    /// The category of the error that ended a run.
     ErrorClass {
         /// An API asked the caller to slow down.
         Throttled = "throttled",
@@ -148,7 +151,7 @@ words! {
         Network = "network",
         /// Something took too long.
         Timeout = "timeout",
-        /// Credentials were missing, expired or not enough.
+        /// Credentials were missing or expired, or lacked a permission.
         Auth = "auth",
         /// A quota or capacity was used up.
         Quota = "quota",
@@ -162,9 +165,9 @@ words! {
         Denied = "denied",
         /// The run's process was killed or evicted.
         Interrupted = "interrupted",
-        /// A destroy ended well but the state still holds resources.
+        /// A destroy completed, but the state still holds resources.
         Leftovers = "leftovers",
-        /// Something that was only just made, such as a role, is not yet known everywhere.
+        /// A newly created resource, such as a role, is not yet visible everywhere.
         EventualConsistency = "eventual-consistency",
     }
 }
@@ -187,19 +190,19 @@ impl Run {
 }
 
 impl RunError {
-    /// Whether a permission was lacking, which new credentials for the same identity cannot cure.
+    /// Whether a permission was missing. New credentials for the same identity cannot fix that.
     pub fn is_forbidden(&self) -> bool {
         self.class == ErrorClass::Auth && self.diagnostics.iter().any(|it| it.forbidden)
     }
 }
 
 impl Phase {
-    /// Whether the run is over. An unknown phase is not.
+    /// Whether the run has ended. False for an unknown phase.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Succeeded | Self::Superseded) || self.is_unsuccessful()
     }
 
-    /// Whether the run is over without having done its work, and nothing has taken its place.
+    /// Whether the run failed, was cancelled or discarded, or vanished. False for a superseded run.
     pub fn is_unsuccessful(self) -> bool {
         matches!(
             self,
@@ -207,7 +210,7 @@ impl Phase {
         )
     }
 
-    /// Whether the engine may be at work. An unknown phase counts.
+    /// Whether the engine may be running. True for an unknown phase.
     pub fn is_executing(self) -> bool {
         matches!(self, Self::Planning | Self::Applying | Self::Unknown)
     }

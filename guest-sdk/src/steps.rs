@@ -1,9 +1,9 @@
-//! One answer type for each step, which can only be made with that step's actions.
+//! One answer type for each step. Each can hold only the actions that its step accepts.
 
 use crate::time::Duration;
 use crate::{Action, Answer, Mode, Run};
 
-/// Declares a step's answer type: the three common actions, and those of its own that take nothing.
+/// Declares a step's answer type, with the three common actions and its own that take no argument.
 macro_rules! step_answer {
     ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $method:ident => $action:ident,)* }) => {
         $(#[$doc])*
@@ -12,12 +12,12 @@ macro_rules! step_answer {
         pub struct $name(Answer);
 
         impl $name {
-            /// No opinion: leave it to the other policies, and then to `standard`.
+            /// Leave the decision to the other policies, and then to `standard`.
             pub fn pass() -> Self {
                 Self(Answer::new(Action::Pass))
             }
 
-            /// Not yet: ask again after this long, one second at least.
+            /// Do nothing yet, and ask again after this long. The shortest wait is one second.
             pub fn wait(after: impl Into<Duration>) -> Self {
                 Self(Answer::new(Action::Wait).after(after))
             }
@@ -32,7 +32,7 @@ macro_rules! step_answer {
                 Self(Answer::new(Action::$action))
             })*
 
-            /// Says why, in words for whoever reads the object's status.
+            /// Sets the reason, which is shown in the object's status.
             pub fn because(self, reason: impl Into<String>) -> Self {
                 Self(self.0.because(reason))
             }
@@ -57,7 +57,7 @@ macro_rules! step_answer {
 step_answer! {
     /// An answer to the `reattach` step.
     Reattach {
-        /// Follow none of the newer runs. This is not remembered: the step is asked again.
+        /// Track none of the newer runs. This is not remembered, so the step is asked again.
         ignore => Ignore,
     }
 }
@@ -75,7 +75,7 @@ step_answer! {
     Review {
         /// Apply the plan.
         approve => Approve,
-        /// Turn the plan down.
+        /// Reject the plan.
         discard => Discard,
         /// Drop the plan and make a new one.
         replan => Replan,
@@ -93,13 +93,13 @@ step_answer! {
 step_answer! {
     /// An answer to the `delete` step.
     Delete {
-        /// Have a destroy run. Needs `deletionPolicy: destroy`.
+        /// Start a destroy run. Needs `deletionPolicy: destroy`.
         destroy => Destroy,
-        /// Delete the state if the backend finds it empty. Refused under `deletionPolicy: retain`.
+        /// Delete the state only if it is empty. Refused under `deletionPolicy: retain`.
         safe_delete => SafeDelete,
         /// Delete the state whatever it holds. Needs `deletionPolicy: force`.
         force_delete => ForceDelete,
-        /// Let the object go and keep the state.
+        /// Remove the finalizer, so that the object is deleted and its state stays.
         release => Release,
     }
 }
@@ -107,7 +107,7 @@ step_answer! {
 step_answer! {
     /// An answer to the `retry` step.
     Retry {
-        /// Have the run again at once.
+        /// Start the run again at once.
         now => Retry,
     }
 }
@@ -117,13 +117,13 @@ step_answer! {
     Start {
         /// Start the wanted run.
         now => Start,
-        /// Do without the wanted run. That uses the want up.
+        /// Drop this request for a run. The step is not asked about it again.
         skip => Skip,
     }
 }
 
 impl Reattach {
-    /// Follow this run, which must be one of `input.runs.newer`.
+    /// Track this run, which must be one of `input.runs.newer`.
     pub fn attach(run: &Run) -> Self {
         Self(Answer {
             run: Some(run.id.clone()),
@@ -133,14 +133,14 @@ impl Reattach {
 }
 
 impl Retry {
-    /// Have the run again, this long after it ended.
+    /// Start the run again, this long after it ended.
     pub fn after(delay: impl Into<Duration>) -> Self {
         Self(Answer::new(Action::Retry).after(delay))
     }
 }
 
 impl Start {
-    /// Start the wanted run, and plan it in this way.
+    /// Start the wanted run as refresh-only, or without a refresh.
     pub fn with_mode(mode: Mode) -> Self {
         Self(Answer {
             mode: Some(mode),

@@ -1,4 +1,4 @@
-//! Builders for unit tests, so that a case is a few lines under plain `cargo test`.
+//! Builders for unit tests of a policy, which run under plain `cargo test`.
 //!
 //! ```
 //! use runwarden_sdk::prelude::*;
@@ -44,7 +44,7 @@ pub struct Given(Input);
 #[must_use]
 pub struct GivenRun(Run);
 
-/// The plainest facts under which `step` is asked.
+/// The simplest facts under which `step` is asked.
 ///
 /// The object is the Workspace `default/example`, with `applyMethod: auto`, `deletionPolicy:
 /// destroy` and three resources. It is noon (UTC) on Monday 4 January 2027.
@@ -95,7 +95,7 @@ pub fn resource_type(address: &str) -> String {
 }
 
 impl Given {
-    /// Makes the policy from these settings and asks it, as the sandbox would.
+    /// Builds the policy from these settings and asks it, as the sandbox would.
     pub fn ask<P: Policy + DeserializeOwned>(self, settings: serde_json::Value) -> Answer {
         evaluate::<P>(&self.with(|input| input.settings = settings))
     }
@@ -109,7 +109,7 @@ impl Given {
     /// Sets the time, as in `2027-01-31T09:30:00Z`.
     ///
     /// # Panics
-    /// If `time` is not written so.
+    /// If `time` is not in that format.
     #[track_caller]
     pub fn at(self, time: &str) -> Self {
         let now: Timestamp = time.parse().expect("a time in UTC");
@@ -145,18 +145,18 @@ impl Given {
         self.with(|input| input.object.deletion_policy = policy)
     }
 
-    /// The object's deletion has just begun.
+    /// Marks the object's deletion as just begun.
     pub fn deleting(self) -> Self {
         self.with(|input| input.object.deleting_seconds = Some(0))
     }
 
-    /// The state holds so many resources.
+    /// Sets how many resources the state holds.
     pub fn resources(mut self, count: u64) -> Self {
         (self.state.resources, self.state.ever_applied) = (Some(count), Some(true));
         self
     }
 
-    /// The state has one lock, whose holder lives, is dead, or is not known to be either.
+    /// Gives the state one lock. `alive` is whether its holder is running, or `None` if unknown.
     pub fn locked_by(mut self, holder_kind: LockHolder, alive: Option<bool>) -> Self {
         self.state.locks = vec![Lock {
             id: "lock-0".into(),
@@ -169,12 +169,13 @@ impl Given {
         self
     }
 
-    /// The operator has started so many runs for this operation and these inputs.
+    /// Sets how many runs the operator has started for this operation and these inputs.
     pub fn attempts(self, count: u32) -> Self {
         self.with(|input| input.runs.attempts = count)
     }
 
-    /// The operator's apply has failed in this way, at the first attempt unless said otherwise.
+    /// Tracks an apply of the operator's that failed with this class. Sets `attempts` to 1 if it
+    /// was 0.
     pub fn failed(self, class: ErrorClass) -> Self {
         let attempts = self.runs.attempts.max(1);
         self.tracked(run(Operation::Apply, Phase::Failed).error(class, "it failed"))
@@ -209,12 +210,12 @@ impl Given {
         self
     }
 
-    /// A person has approved the plan.
+    /// Marks the plan as approved by a person.
     pub fn approved(self) -> Self {
         self.with(|input| input.plan.get_or_insert_with(empty_plan).approved = true)
     }
 
-    /// A run is wanted.
+    /// Sets the run that the `start` step is asked about.
     pub fn wanted(mut self, trigger: Trigger, operation: Operation) -> Self {
         let inputs = &mut self.inputs;
         (inputs.trigger, inputs.operation) = (Some(trigger), Some(operation));
@@ -229,25 +230,25 @@ impl Given {
 }
 
 impl GivenRun {
-    /// Someone else started it.
+    /// Sets who started the run.
     pub fn started_by(mut self, actor: Actor) -> Self {
         self.0.started_by = actor;
         self
     }
 
-    /// Someone cancelled or discarded it.
+    /// Sets who cancelled or discarded the run.
     pub fn ended_by(mut self, actor: Actor) -> Self {
         self.0.ended_by = Some(actor);
         self
     }
 
-    /// It has been in its phase for so long.
+    /// Sets how long the run has been in its phase.
     pub fn since(mut self, elapsed: Duration) -> Self {
         self.0.phase_seconds = Some(elapsed.as_secs());
         self
     }
 
-    /// It ended with this error, which is also the summary of its one diagnostic.
+    /// Sets the run's error. `text` is also the summary of its one diagnostic.
     pub fn error(mut self, class: ErrorClass, text: &str) -> Self {
         let diagnostic = Diagnostic {
             class,
@@ -263,13 +264,13 @@ impl GivenRun {
         self
     }
 
-    /// It can never be applied.
+    /// Makes the run plan-only, so that it can never be applied.
     pub fn plan_only(mut self) -> Self {
         self.0.plan_only = true;
         self
     }
 
-    /// It is limited to this address, and to any others given.
+    /// Adds an address to the run's targets.
     pub fn target(mut self, address: &str) -> Self {
         self.0.targets.push(address.into());
         self

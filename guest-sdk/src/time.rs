@@ -1,4 +1,4 @@
-//! Instants and durations, as the input and the answer spell them.
+//! Timestamps and durations, as they are written in the input and the answer.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-/// The last second that RFC 3339 can spell: 9999-12-31T23:59:59Z.
+/// The last second that RFC 3339 can represent: 9999-12-31T23:59:59Z.
 const LAST_SECOND: u64 = 253_402_300_799;
 
 /// An instant in UTC, to the second. Written as RFC 3339.
@@ -19,28 +19,28 @@ pub struct Timestamp(u64);
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Duration(u64);
 
-/// So many seconds.
+/// A duration of `count` seconds.
 pub const fn seconds(count: u64) -> Duration {
     Duration(count)
 }
 
-/// So many minutes.
+/// A duration of `count` minutes.
 pub const fn minutes(count: u64) -> Duration {
     Duration(count.saturating_mul(60))
 }
 
-/// So many hours.
+/// A duration of `count` hours.
 pub const fn hours(count: u64) -> Duration {
     Duration(count.saturating_mul(3600))
 }
 
 impl Timestamp {
-    /// The instant so many seconds after 1970 began.
+    /// The instant at this Unix time, in seconds.
     pub fn from_unix(seconds: u64) -> Self {
         Self(seconds.min(LAST_SECOND))
     }
 
-    /// Seconds since 1970 began.
+    /// The Unix time, in seconds.
     pub fn unix(self) -> u64 {
         self.0
     }
@@ -57,7 +57,7 @@ impl Duration {
         self.0
     }
 
-    /// This duration, doubled so many times.
+    /// This duration multiplied by 2 to the power of `times`, for exponential backoff.
     pub fn doubled(self, times: u32) -> Self {
         Self(self.0.saturating_mul(2u64.saturating_pow(times)))
     }
@@ -101,7 +101,7 @@ impl std::ops::Mul<u32> for Duration {
     }
 }
 
-/// Rounds up, so that a short wait never becomes none.
+/// Rounds up, so that a short wait never becomes zero.
 impl From<std::time::Duration> for Duration {
     fn from(exact: std::time::Duration) -> Self {
         Self(exact.as_secs()) + Self((exact.subsec_nanos() > 0).into())
@@ -121,7 +121,7 @@ impl fmt::Display for Timestamp {
     }
 }
 
-/// Spelled so that Go's `time.ParseDuration` reads it too.
+/// Displays in a form that Go's `time.ParseDuration` also reads.
 impl fmt::Display for Duration {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [

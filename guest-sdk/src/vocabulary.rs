@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::de::{self, Deserializer, Visitor};
 
-/// Declares an enum of words. A word from a later release reads as `Unknown`.
+/// Declares an enum that is written as strings. A value from a later release reads as `Unknown`.
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
@@ -21,10 +21,10 @@ macro_rules! words {
         }
 
         impl $name {
-            /// Every value that this SDK knows, `Unknown` aside.
+            /// Every value that this SDK knows, except `Unknown`.
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
-            /// The word as JSON spells it.
+            /// The value as it is written in JSON.
             pub fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)+
@@ -59,8 +59,8 @@ macro_rules! facts {
     )+};
 }
 
-/// Reads a word, and gives its place among `words`. One copy serves every enum, where serde's
-/// derive would put 2 kB into a policy's module for each.
+/// Reads a string and returns its index in `words`. All the enums share this function, because
+/// serde's derive would add 2 kB to a policy's module for each.
 #[inline(never)]
 pub(crate) fn find<'de, D: Deserializer<'de>>(
     deserializer: D,

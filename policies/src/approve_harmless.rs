@@ -8,19 +8,20 @@ use crate::Standard;
 use crate::plans::{all_changes, name_changes, name_some};
 use crate::settings::{Patterns, Word, require};
 
-/// Approves a plan that is harmless and wholly visible. Any other needs a person's approval.
+/// Approves a plan that is harmless and shows all its changes. Any other plan needs a person's
+/// approval.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ApproveHarmless {
-    /// What may be done to any resource.
+    /// The actions that count as harmless on any resource.
     actions: Vec<Word<ChangeAction>>,
-    /// Resources to which anything may be done.
+    /// Resources on which every action counts as harmless.
     disposable: Patterns,
-    /// Resources to which nothing may be done.
+    /// Resources on which no action counts as harmless.
     sensitive: Patterns,
     /// How many resources may change.
     max_changes: Option<usize>,
-    /// Whose runs it judges.
+    /// Only runs that these actors started are reviewed.
     started_by: Vec<Word<Actor>>,
 }
 
@@ -49,7 +50,7 @@ impl Policy for ApproveHarmless {
         let (Some(run), Some(plan)) = (&input.runs.head, &input.plan) else {
             return Review::pass();
         };
-        // What a deletion may destroy is for `deletionPolicy` to say.
+        // During deletion, `deletionPolicy` decides what may be destroyed.
         let ours_to_judge =
             self.started_by.contains(&Word(run.started_by)) && !input.object.is_deleting();
         if plan.approved || !ours_to_judge {

@@ -32,7 +32,8 @@ pub struct Calendar<'a> {
 #[serde(try_from = "String")]
 pub struct Zone(Option<(&'static str, &'static [u8])>);
 
-/// The same hours on some days of each week. One that passes midnight belongs to its first day.
+/// The same hours on some days of each week. A window that crosses midnight belongs to its first
+/// day.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Window {
@@ -79,7 +80,7 @@ impl<'a> Calendar<'a> {
 
     /// The first instant from `at` on that is in a window and in no freeze.
     pub fn next_open(&self, mut at: Timestamp) -> Result<Timestamp, Error> {
-        // Each round leaves a freeze behind for good.
+        // The loop ends, because each round moves past one freeze.
         loop {
             at = self.next_window(at)?;
             let today = self.wall_clock(at)?.date();
@@ -88,7 +89,8 @@ impl<'a> Calendar<'a> {
                 return Ok(at);
             };
             let thaw = self.instant(freeze.through.0, END_OF_DAY)?;
-            // Where clocks go back over midnight, the last day comes round again after its end.
+            // Where clocks go back over midnight, the freeze's last day begins again after it has
+            // ended.
             if thaw <= at {
                 return Ok(at);
             }

@@ -14,9 +14,9 @@ pub struct CancelHung {
     queued: Option<Duration>,
     planning: Option<Duration>,
     applying: Option<Duration>,
-    /// Whose runs it cancels.
+    /// Only runs that these actors started are cancelled.
     started_by: Vec<Word<Actor>>,
-    /// How often a cancelled run of the operator's is tried again.
+    /// How many times the operator's own run is retried after a policy cancels it.
     retries: u32,
 }
 

@@ -9,14 +9,14 @@ use crate::Standard;
 use crate::calendar::{Calendar, Freeze, Window, Zone};
 use crate::settings::require;
 
-/// Runs plan at any time, and wait for a window before they apply.
+/// Lets runs plan at any time, and makes them wait for a window before they apply.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ChangeWindow {
     time_zone: Zone,
-    /// When changes may begin. With none, at any time outside the freezes.
+    /// When changes may begin. If empty, they may begin at any time outside the freezes.
     windows: Vec<Window>,
-    /// Days on which they may not, whatever the windows say.
+    /// Days on which no change may begin, even inside a window.
     freezes: Vec<Freeze>,
     /// A plan that has waited longer than this for its window is made again.
     max_plan_age: Option<Duration>,
@@ -65,7 +65,8 @@ impl Policy for ChangeWindow {
         let closed = (self.calendar()).and_then(|it| self.closed(&it, input, Self::DELETION));
         match (closed, (Standard {}).delete(input)) {
             (Ok(None), _) => Delete::pass(),
-            // Letting go changes nothing, and passing would leave room for another's `force-delete`.
+            // A release changes nothing. Passing here would let another policy's `force-delete`
+            // win.
             (_, release) if release.action == Action::Release => release,
             (Ok(Some((delay, reason))), _) => Delete::wait(delay).because(reason),
             (Err(error), _) => Delete::hold(incalculable(&error)),
@@ -81,7 +82,8 @@ impl ChangeWindow {
     /// The value of [`Self::OVERRIDE`] that lets the object's state be deleted.
     pub const DELETION: &str = "deletion";
 
-    /// Fills in the default of a platform's window, which its tenants cannot lift.
+    /// Makes `allowOverride` default to false, so that tenants cannot override a platform policy's
+    /// window.
     pub fn set_platform_defaults(settings: &mut Value) {
         if let Some(settings) = settings.as_object_mut() {
             settings.entry("allowOverride").or_insert(false.into());
@@ -126,7 +128,7 @@ impl ChangeWindow {
         Calendar::new(&self.time_zone, &self.windows, &self.freezes)
     }
 
-    /// While the window is closed: how long until it opens, and the same in words.
+    /// If the window is closed: how long until it opens, and a reason that says so.
     fn closed(
         &self,
         calendar: &Calendar<'_>,
@@ -150,7 +152,7 @@ impl ChangeWindow {
             return Ok(Review::wait(delay).because(reason));
         }
 
-        // A person's approval is of this very plan, and a person's run is not ours to replace.
+        // A replan would lose a person's approval, and must not replace someone else's run.
         let replaceable = run.is_ours()
             && !input.plan.iter().any(|plan| plan.approved)
             && (Standard {}).review(input).action != Action::Discard;

@@ -12,14 +12,15 @@ use crate::settings::require;
 
 const PROTECTED: &str = "runwarden.io/protected";
 
-/// While an object has one of these labels, holds its deletion and any destroy of it. A plan that
-/// removes any of its resources needs a person.
+/// Holds the deletion of an object that has one of these labels, and any destroy of it. A plan that
+/// removes any of its resources needs a person's approval.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct DeletionProtection {
-    /// Each is `key=value`, or `key` for any value but `false`.
+    /// The labels that protect an object. Each is `key=value`, or `key` for any value except
+    /// `false`.
     labels: Vec<String>,
-    /// The same, on the object's namespace.
+    /// The labels that protect every object in a namespace, in the same form.
     namespace_labels: Vec<String>,
 }
 
@@ -39,7 +40,7 @@ impl Policy for DeletionProtection {
             labels.peek().is_some(),
             "with no `labels` and no `namespaceLabels` nothing is protected",
         )?;
-        // One that no object can have would protect nothing, and nobody would know.
+        // An invalid label would match no object, and so silently protect nothing.
         let legal = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
         labels.try_for_each(|label| {
             let (key, value) = label.split_once('=').unwrap_or((label, ""));
@@ -55,7 +56,7 @@ impl Policy for DeletionProtection {
             return Delete::pass();
         };
         match (Standard {}).delete(input) {
-            // Letting go leaves the infrastructure and its state as they are.
+            // A release leaves the infrastructure and its state as they are.
             release if release.action == Action::Release => release,
             _ => Delete::hold(format!(
                 "{why}, or set deletionPolicy to retain to keep it all"
@@ -72,7 +73,8 @@ impl Policy for DeletionProtection {
         }
         let usual = (Standard {}).review(input).action;
         if usual == Action::Discard {
-            // `standard` would clear the way for a deletion that is not going ahead.
+            // `standard` would discard the plan to unblock the deletion, but this policy holds the
+            // deletion.
             return Review::wait(minutes(1)).because("the deletion is held, so a person decides");
         }
         let approved = input.plan.iter().any(|plan| plan.approved);
@@ -81,7 +83,7 @@ impl Policy for DeletionProtection {
         };
         let reason = format!("the object is protected and {loss}, so a person must approve it");
         match usual {
-            // A person is expected anyway, so nothing is amiss.
+            // The plan needs a person's approval anyway, so the object is not stalled.
             Action::Wait => Review::wait(minutes(1)).because(reason),
             _ => Review::hold(reason),
         }
@@ -98,13 +100,14 @@ impl DeletionProtection {
         label.split('=').next().map(str::to_owned)
     }
 
-    /// What protects the object, and how to lift that.
+    /// A reason that says what protects the object, and how to remove the protection.
     fn protection(&self, object: &Object) -> Option<String> {
         let protects = |what: &str, key| format!("{what} {key} protects it; remove that to go on");
         if let Some(label) = first_match(&self.labels, &object.labels) {
             return Some(protects("the label", label));
         }
-        // Whoever wrote it a few lines too low believes that the object is protected.
+        // Someone who put the label under `annotations` by mistake believes that the object is
+        // protected.
         let ours = (self.labels.iter()).filter(|label| label.starts_with(PROTECTED));
         if let Some(annotation) = first_match(ours, &object.annotations) {
             return Some(protects("the annotation", annotation));
@@ -118,7 +121,7 @@ impl DeletionProtection {
     }
 }
 
-/// What the plan would take away, or why that cannot be ruled out.
+/// What the plan would remove, or why a removal cannot be ruled out.
 fn loss(input: &Input) -> Option<String> {
     use ChangeAction::{Create, Import, Update};
     let removes = |change: &&Change| !matches!(change.action, Create | Update | Import);
@@ -129,7 +132,8 @@ fn loss(input: &Input) -> Option<String> {
     }
 }
 
-/// The first label that is wanted, as the object spells it. A near miss protects too.
+/// The first of the `wanted` labels that the object has, in the object's spelling. A typo matches
+/// too.
 fn first_match<'a>(
     wanted: impl IntoIterator<Item = &'a String>,
     labels: &BTreeMap<String, String>,
@@ -144,7 +148,7 @@ fn first_match<'a>(
     })
 }
 
-/// Of other people's keys, a near one may well mean something else.
+/// Typos are allowed only in our own key. A key that is close to any other may mean something else.
 fn is_same_key(typed: &str, key: &str) -> bool {
     let typed = typed.to_lowercase();
     let is_near =

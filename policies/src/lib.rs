@@ -1,11 +1,11 @@
 //! Runwarden's stock policies.
 //!
-//! They are written against the SDK like anyone's. The host links them, so
-//! `builtin: NAME` in a `policy.yaml` needs no module and no compiler.
+//! They use the same SDK as any other policy. The host links them, so `builtin: NAME` in a
+//! `policy.yaml` needs no module and no compiler.
 //!
-//! [`Standard`] answers only when every other policy passes, so any other answer also sets its
-//! precautions aside. Each policy here therefore passes wherever it has nothing to add, and
-//! keeps those precautions where it does answer.
+//! [`Standard`] answers only when every other policy passes, so any other answer bypasses its
+//! safety checks. Each policy here therefore passes when it has nothing to add, and repeats those
+//! checks when it does answer.
 
 mod approve_harmless;
 mod calendar;
@@ -39,7 +39,7 @@ pub struct Builtin {
     pub name: &'static str,
     /// What it does, in a line.
     pub summary: &'static str,
-    /// The steps at which it may do anything but pass.
+    /// The steps at which it may answer something other than `pass`.
     pub steps: &'static [Step],
     /// Answers one input, reading its settings from that input.
     pub evaluate: fn(&Input) -> Answer,
@@ -109,7 +109,7 @@ pub fn find(name: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.name == name)
 }
 
-/// Starts a run that nobody asked for, with the precautions that `standard` takes on a Stack.
+/// Starts a run that no person requested, after the checks that `standard` makes for a Stack.
 fn start_unasked(input: &Input, reason: impl Into<String>) -> Start {
     let mut as_stack = input.clone();
     as_stack.object.kind = Kind::Stack;

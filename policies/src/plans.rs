@@ -1,4 +1,4 @@
-//! Reading a plan with suspicion, and naming what is in it.
+//! Checks that a plan shows all its changes, and names them in a reason.
 
 use runwarden_sdk::{Change, ChangeAction, ChangeDetail, Input};
 
@@ -7,7 +7,7 @@ use crate::standard::doubt;
 /// How many things a reason names before it counts the rest.
 const NAMED: usize = 3;
 
-/// Everything that the plan would change, or why there may be more to it than it shows.
+/// Everything that the plan would change, or why the list may be incomplete.
 pub fn all_changes(input: &Input) -> Result<&[Change], &'static str> {
     let unreadable = "the plan cannot be read";
     let plan = input.plan.as_ref().ok_or(unreadable)?;

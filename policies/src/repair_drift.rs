@@ -8,13 +8,13 @@ use crate::plans::{all_changes, name_changes};
 use crate::settings::{Patterns, Word, require};
 use crate::start_unasked;
 
-/// Judges the plans that drift checks make. With no rules it only reports.
+/// Reviews the plans that drift checks make. With no rules, it only reports drift.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RepairDrift {
-    /// A plan is applied if these cover every change in it.
+    /// A plan is applied if these rules cover every change in it.
     repair: Vec<Rule>,
-    /// What becomes of any other plan.
+    /// What happens to a plan that the rules do not cover.
     otherwise: Otherwise,
 }
 
@@ -31,10 +31,10 @@ struct Rule {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Otherwise {
-    /// It is discarded, and the finding stays in status.
+    /// Discard the plan. Status still reports the drift.
     #[default]
     Report,
-    /// It waits for a person to approve or discard it.
+    /// Wait for a person to approve or discard the plan.
     Ask,
 }
 

@@ -11,11 +11,11 @@ use crate::settings::{Word, require};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RetryByClass {
-    /// Changes to the usual schedules.
+    /// Overrides of the default schedule, by error class.
     classes: BTreeMap<Word<ErrorClass>, Schedule>,
-    /// Where the doubling stops, so that a retry is never far off once the cause is gone.
+    /// The longest delay before jitter, so that a retry comes soon after the cause is fixed.
     max_delay: Duration,
-    /// Up to this share of each delay is added, so that a fleet does not retry in step.
+    /// Up to this percentage is added to each delay, so that many objects do not retry at once.
     jitter_percent: u32,
 }
 
@@ -51,7 +51,8 @@ impl Policy for RetryByClass {
     }
 
     fn retry(&self, input: &Input) -> Retry {
-        // Someone else's run, one that was ended on purpose and a state in doubt are `standard`'s.
+        // `standard` decides on someone else's run, a run that was ended on purpose, and a suspect
+        // state.
         let class = match &input.runs.tracked {
             _ if !input.is_ours_to_retry() => return Retry::pass(),
             Some(run) if run.phase == Phase::Vanished => ErrorClass::Interrupted,

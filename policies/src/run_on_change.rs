@@ -7,13 +7,14 @@ use crate::plans::name_some;
 use crate::settings::Patterns;
 use crate::start_unasked;
 
-/// Has a Workspace run when its inputs change, as a Stack does, and has both wait for quiet.
+/// Starts a run on a Workspace when its inputs change, as happens on a Stack. On both kinds, the
+/// run waits until the inputs have stopped changing.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct RunOnChange {
-    /// How long the inputs must have stayed as they are.
+    /// How long the inputs must stay unchanged before the run starts.
     quiet_period: Duration,
-    /// Inputs whose change is no reason for a run.
+    /// Inputs whose changes do not start a run.
     ignore: Patterns,
 }
 
@@ -33,7 +34,7 @@ impl Policy for RunOnChange {
             return Start::pass();
         }
         let counted = (inputs.changed.iter()).filter(|name| !self.ignore.matches(name));
-        // Even an ignored change supersedes a plan, and what that plan was for is still to do.
+        // Even an ignored change supersedes a plan, and that plan's changes must still be applied.
         let superseded = (input.runs.tracked.iter()).any(|run| run.phase == Phase::Superseded);
         let reason = match name_some(counted, String::clone) {
             Some(names) => format!("{names} changed"),

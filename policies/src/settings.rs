@@ -1,4 +1,4 @@
-//! Kinds of setting that several stock policies take.
+//! Types of setting that several stock policies share.
 
 use std::fmt::Display;
 
@@ -6,11 +6,12 @@ use runwarden_sdk::{Actor, Change, ChangeAction, ErrorClass};
 use serde::{Deserialize, Deserializer, de};
 use wildmatch::WildMatch;
 
-/// One of the SDK's words, as a user typed it. The SDK itself reads a misspelling as `Unknown`.
+/// An SDK enum value in a setting. A misspelling is an error here, where the SDK would read
+/// `Unknown`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Word<T>(pub T);
 
-/// An enum of which settings may name some values.
+/// An enum whose values a setting may name.
 pub trait Vocabulary: Copy + Display {
     fn words() -> Vec<Self>;
 }
@@ -59,7 +60,7 @@ impl Patterns {
         self.0.iter().any(|pattern| pattern.matches(text))
     }
 
-    /// Whether one of them could match an address in which secret keys or names are blanked.
+    /// Whether a pattern could match an address whose secret keys or names are redacted.
     pub fn may_match(&self, address: &str) -> bool {
         let blanked = |pattern: &WildMatch| {
             WildMatch::new(&without_keys(&pattern.to_string())).matches(address)
@@ -67,7 +68,7 @@ impl Patterns {
         self.matches(address) || (address.contains("[redacted]") && self.0.iter().any(blanked))
     }
 
-    /// Whether one of them matches the resource's type or its address.
+    /// Whether a pattern matches the resource's type or its address.
     pub fn selects(&self, change: &Change) -> bool {
         self.matches(&change.r#type) || self.matches(&change.address)
     }
@@ -79,7 +80,7 @@ impl From<Vec<String>> for Patterns {
     }
 }
 
-/// A pattern that takes any instance key, or any name at the end of a URN.
+/// Widens a pattern to match any instance key, or any name at the end of a URN.
 fn without_keys(pattern: &str) -> String {
     if let Some((types, _)) = pattern.rsplit_once("::") {
         return format!("{types}::*");

@@ -1,4 +1,4 @@
-//! `standard`: what a careful person would do. It answers when every other policy passes.
+//! `standard`: the cautious default, which answers when every other policy passes.
 
 use runwarden_sdk::prelude::*;
 use runwarden_sdk::{Lock, Object, Run, RunError};
@@ -8,10 +8,10 @@ const RETRIES: u32 = 3;
 const FIRST_DELAY: Duration = seconds(30);
 const JITTER_PERCENT: u32 = 20;
 
-/// What it waits for wakes the object when it changes, so this is only a backstop.
+/// Only a fallback: the object is also requeued when the thing that it waits for changes.
 const A_WHILE: Duration = minutes(1);
 
-/// The policy of last resort. It has no settings.
+/// The policy that answers when every other policy passes. It has no settings.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Standard {}
@@ -91,7 +91,8 @@ impl Policy for Standard {
     }
 
     fn progress(&self, input: &Input) -> Progress {
-        // Left behind, its plan would hold the state's lock with nobody to discard it.
+        // After the object is gone, this run's plan would hold the state's lock with nobody to
+        // discard it.
         let unwanted = |run: &Run| {
             run.is_ours()
                 && run.is_full_destroy()
@@ -108,7 +109,8 @@ impl Policy for Standard {
         let (object, state) = (&input.object, &input.state);
         match object.deletion_policy {
             DeletionPolicy::Retain => Delete::release().because("deletionPolicy is retain"),
-            // Before all else, because it is also the way out of a safe delete that is refused.
+            // This comes first, because abandoning is also the way out of a safe delete that is
+            // refused.
             _ if object.abandoned => Delete::release().because("a person abandoned the resources"),
             _ if state.is_empty() => Delete::safe_delete().because("the state is empty"),
             _ if !object.dependents.is_empty() => Delete::wait(A_WHILE).because(order(object)),
@@ -172,10 +174,10 @@ impl Policy for Standard {
     }
 }
 
-/// Whether an unconfirmed plan is in the way of the deletion, and ours to remove.
+/// Whether an unconfirmed plan blocks the deletion, and the operator may discard it.
 fn blocks_deletion(plan: &Run, input: &Input) -> bool {
     let empty = input.state.is_empty();
-    // Once the destroy has failed nothing is queued behind a person's plan, and it may be the repair.
+    // After a failed destroy, a person's plan blocks nothing and may be the fix, so it is kept.
     let destroy_failed =
         (input.runs.tracked.iter()).any(|run| run.is_full_destroy() && run.phase.is_unsuccessful());
     match input.object.deletion_policy {
@@ -197,12 +199,12 @@ fn lasting(error: &RunError) -> Option<&'static str> {
     }
 }
 
-/// What must go before the object does.
+/// The reason that names the dependents, which must be deleted first.
 fn order(object: &Object) -> String {
     format!("{} must be deleted first", object.dependents.join(", "))
 }
 
-/// Why the state may not tell the whole truth.
+/// Why the state may not record every resource.
 pub(crate) fn doubt(input: &Input) -> Option<&'static str> {
     if input.state.suspect {
         Some("an interrupted apply may have made resources that the state does not record")

@@ -1,4 +1,5 @@
-//! What the scenario files in `tests/` cannot show: rejected settings, and the calendar's corners.
+//! What the scenario files in `tests/` cannot show: rejected settings, and the calendar's edge
+//! cases.
 
 use jiff::tz::TimeZone;
 use runwarden_sdk::testing::*;

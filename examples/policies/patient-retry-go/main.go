@@ -1,5 +1,5 @@
-// The patient-retry policy in Go: it retries the operator's own throttled runs, ever more slowly.
-// Any other failure needs a person. There is no SDK: a policy reads JSON and writes JSON.
+// The patient-retry policy in Go. It retries the operator's own throttled runs with a doubling
+// delay. Other failures need a person. It needs no SDK: a policy reads JSON and writes JSON.
 package main
 
 import (
@@ -68,7 +68,7 @@ func decide(in input) answer {
 	}
 }
 
-// isOursToRetry rules out someone else's run, one that was ended on purpose and a suspect state.
+// isOursToRetry is false for someone else's run, a run that was ended on purpose, or a suspect state.
 func (in input) isOursToRetry() bool {
 	run := in.Runs.Tracked
 	failed := run.Phase == "failed" || run.Phase == "vanished"

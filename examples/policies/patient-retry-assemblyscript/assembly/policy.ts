@@ -1,5 +1,5 @@
-// The patient-retry policy in AssemblyScript: it retries the operator's own throttled runs, ever
-// more slowly. Any other failure needs a person. There is no SDK: a policy reads and writes JSON.
+// The patient-retry policy in AssemblyScript. It retries the operator's own throttled runs with a
+// doubling delay. Other failures need a person. It needs no SDK: a policy reads and writes JSON.
 
 import { JSON } from "assemblyscript-json/assembly";
 import { STDOUT, readInput, write } from "./wasi";
@@ -21,7 +21,7 @@ function decide(input: JSON.Obj): JSON.Obj {
   return retry(settings, object(input, "runs"));
 }
 
-/** Rules out someone else's run, one that was ended on purpose and a suspect state. */
+/** False for someone else's run, a run that was ended on purpose, or a suspect state. */
 function isOursToRetry(input: JSON.Obj): bool {
   const run: JSON.Obj = object(object(input, "runs"), "tracked");
   const state: JSON.Obj = object(input, "state");
@@ -59,7 +59,7 @@ function readSettings(given: JSON.Obj): Settings | null {
   return { limit, delaySeconds };
 }
 
-/** Reads `90s`, `1m30s` or `1h 30m`. Anything else is -1. */
+/** Reads `90s`, `1m30s` or `1h 30m`. Returns -1 for anything else. */
 function parseSeconds(text: string): i64 {
   let total: i64 = 0;
   let digits: string = "";

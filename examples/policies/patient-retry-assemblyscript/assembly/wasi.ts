@@ -13,7 +13,7 @@ const STDIN: u32 = 0;
 export const STDOUT: u32 = 1;
 export const STDERR: u32 = 2;
 
-/** One I/O vector (start and length), then the count that comes back. */
+/** One I/O vector (start and length), followed by the number of bytes transferred. */
 const SCRATCH: usize = memory.data(12, 4);
 
 export function readInput(): Uint8Array {
@@ -34,7 +34,7 @@ export function readInput(): Uint8Array {
   return input;
 }
 
-/** The sandbox takes every write whole. */
+/** The sandbox never makes a partial write, so one call is enough. */
 export function write(fd: u32, text: string): void {
   const bytes: ArrayBuffer = String.UTF8.encode(text);
   point(changetype<usize>(bytes), bytes.byteLength);

@@ -1,4 +1,4 @@
-//! Retries the operator's own throttled runs, ever more slowly. Any other failure needs a person.
+//! Retries the operator's own throttled runs with a doubling delay. Other failures need a person.
 
 use runwarden_sdk::prelude::*;
 
