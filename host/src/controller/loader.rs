@@ -122,10 +122,11 @@ impl Loader {
     pub fn set_named(self: &Arc<Self>, key: &Key, names: &[String]) {
         let mut users = self.users.lock();
         let user = users.entry(key.clone()).or_default();
-        self.library.rename(&key.namespace, &user.named, names);
+        self.library
+            .update_references(&key.namespace, &user.named, names);
         user.named = names.to_vec();
         for name in names {
-            if let Some(ticket) = self.library.take_out(&key.namespace, name) {
+            if let Some(ticket) = self.library.reload(&key.namespace, name) {
                 let fetch = self
                     .clone()
                     .fetch(ticket, key.namespace.clone(), name.clone());
@@ -136,7 +137,7 @@ impl Loader {
 
     /// Loads the kept copy of a named policy, unless it is loaded already.
     pub fn restore(self: &Arc<Self>, copy: &Source) {
-        if let Some(ticket) = self.library.take_out_copy(copy) {
+        if let Some(ticket) = self.library.reload_copy(copy) {
             let about = reference(&copy.namespace, &copy.name);
             tokio::spawn(self.clone().load(ticket, copy.clone(), about));
         }
@@ -145,7 +146,8 @@ impl Loader {
     /// Drops an object that is gone, or no longer ours.
     pub fn forget(&self, key: &Key) {
         if let Some(user) = self.users.lock().remove(key) {
-            self.library.rename(&key.namespace, &user.named, &[]);
+            self.library
+                .update_references(&key.namespace, &user.named, &[]);
         }
     }
 

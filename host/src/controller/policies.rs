@@ -37,7 +37,7 @@ pub async fn keep_named<K: Runnable>(
     }
     // If the current version cannot be copied, the copy of an earlier version must not be used instead.
     let (library, namespace) = (&loader.library, handle.key.namespace.clone());
-    names.retain(|name| !library.is_put_away(&namespace, name));
+    names.retain(|name| !library.is_unloaded(&namespace, name));
     let is_named = |name: &str| names.iter().any(|named| named == name);
     (handle.common().kept).retain(|purpose, _| purpose.strip_prefix(PURPOSE).is_none_or(is_named));
     for name in &names {

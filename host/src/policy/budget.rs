@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Code, Limits, Source, digest, manifest};
 use crate::size::Size;
 
-/// What the policies that objects name may take. The platform's are not counted.
+/// The memory limits for the policies that objects name. Platform policies are not counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Policy limits", about = None, long_about = None)]
 pub struct Budget {
@@ -24,25 +24,26 @@ const DEFAULT: Budget = Budget {
     namespace: Size::mib(96),
 };
 
-/// For the policies that no object names, so that a mistake in a new one is reported at once.
-pub(super) const SPARE: Budget = Budget {
+/// The budget for policies that no object names. They are loaded so that an error in a new policy
+/// is reported at once.
+pub(super) const UNNAMED: Budget = Budget {
     total: Size::mib(32),
     namespace: Size::mib(8),
 };
 
-/// The last quarter of the total is kept for namespaces that need no more than this.
-const MODEST: Size = Size::mib(4);
+/// The last quarter of the total is reserved for namespaces that need no more than this.
+const SMALL_NAMESPACE: Size = Size::mib(4);
 /// Machine code is several times the size of its WebAssembly.
 const CODE_FACTOR: usize = 4;
-/// Parsed, a small JSON value takes several times its text.
+/// A small JSON value takes several times the size of its text once it is parsed.
 const SETTINGS_FACTOR: usize = 8;
 
-/// What one loaded policy takes.
+/// The memory that one loaded policy takes.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Weight {
-    /// Its settings and its copy.
+pub(super) struct Footprint {
+    /// The policy's settings and its serialized copy.
     own: usize,
-    /// Its compiled code, which all policies with the same module share.
+    /// The compiled code, which all policies with the same module share.
     code: usize,
     module: Option<String>,
 }
@@ -54,22 +55,26 @@ impl Default for Budget {
 }
 
 impl Budget {
-    /// Whether these policies fit: those of one namespace, and those of all the others.
-    /// The error names the limit and the way out.
-    pub(super) fn admit(&self, own: &[&Weight], others: &[&Weight]) -> Result<(), String> {
+    /// Checks that one namespace's policies fit, together with those of all other namespaces. The
+    /// error names the limit and the fix.
+    pub(super) fn admit(&self, own: &[&Footprint], others: &[&Footprint]) -> Result<(), String> {
         let needed = sum(own.iter().copied());
         if needed > self.namespace {
             return Err(format!(
-                "the policies that are named in its namespace would take more than {} \
+                "the policies that objects in its namespace name would take more than {} \
                  (--policy-namespace-budget); name fewer or smaller modules",
                 self.namespace
             ));
         }
-        let reserve = if needed > MODEST { self.total.0 / 4 } else { 0 };
+        let reserve = if needed > SMALL_NAMESPACE {
+            self.total.0 / 4
+        } else {
+            0
+        };
         if sum(own.iter().chain(others).copied()).0 > self.total.0 - reserve {
             return Err(format!(
                 "the operator has no room for it within {} (--policy-budget); use a smaller \
-                 module, or have an administrator raise that",
+                 module, or ask an administrator to raise the budget",
                 self.total
             ));
         }
@@ -77,12 +82,12 @@ impl Budget {
     }
 }
 
-impl Weight {
-    /// A guess that is made without unpacking or compiling anything.
+impl Footprint {
+    /// Estimates the footprint without unpacking or compiling anything.
     pub fn estimate(source: &Source, settings: &serde_json::Value, limits: &Limits) -> Self {
         let module = source.module().ok().flatten();
         let unpacked = match module.unwrap_or_default() {
-            // A gzip file ends with its unpacked length. If that lies, `measure` will tell.
+            // A gzip file ends with its unpacked length. `measure` corrects a false one.
             [0x1f, 0x8b, .., a, b, c, d] => u32::from_le_bytes([*a, *b, *c, *d]) as usize,
             plain => plain.len(),
         };
@@ -93,7 +98,7 @@ impl Weight {
         }
     }
 
-    /// Replaces the guess with what the code takes, if there is any.
+    /// Replaces the estimate with the size of the compiled code, or zero if there is none.
     pub fn measure(&mut self, code: Option<&Code>) {
         self.code = match code {
             Some(Code::Wasm(module)) => module.footprint().bytes(),
@@ -102,11 +107,11 @@ impl Weight {
     }
 }
 
-fn sum<'a>(weights: impl Iterator<Item = &'a Weight>) -> Size {
+fn sum<'a>(footprints: impl Iterator<Item = &'a Footprint>) -> Size {
     let mut counted = BTreeSet::new();
-    let each = weights.map(|weight| {
-        let is_first = weight.code > 0 && counted.insert(&weight.module);
-        weight.own + if is_first { weight.code } else { 0 }
+    let each = footprints.map(|footprint| {
+        let is_first = footprint.code > 0 && counted.insert(&footprint.module);
+        footprint.own + if is_first { footprint.code } else { 0 }
     });
     Size(each.sum())
 }
@@ -115,8 +120,8 @@ fn sum<'a>(weights: impl Iterator<Item = &'a Weight>) -> Size {
 mod tests {
     use super::*;
 
-    fn module(name: &str, mib: usize) -> Weight {
-        Weight {
+    fn module(name: &str, mib: usize) -> Footprint {
+        Footprint {
             own: 0,
             code: Size::mib(mib).bytes(),
             module: Some(name.to_owned()),

@@ -1,4 +1,4 @@
-//! The policies that are bound to one object, as the lifecycle asks them.
+//! The policy chain: the policies that are bound to one object.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 use runwarden_sdk::time::seconds;
 use runwarden_sdk::{Action, Answer, Input, Step};
 
-use super::turns::{LANES, Turn, Turns};
+use super::concurrency::{Limiter, POLICY_CALLS, Permit};
 use super::{Code, Config, Fault, Mode, Outcome, Policy, Usage};
 use crate::lifecycle::{Binding, PolicyChain, Roster, Vote};
 
-/// The policies of one object, in the order that breaks ties. A snapshot: edits do not reach it.
+/// The policies of one object, in the order that breaks ties. It is a snapshot, so later edits to a
+/// policy do not affect it.
 ///
-/// Asking blocks for as long as the policies run, which the sandbox's limits bound.
+/// Asking blocks while the policies run. The sandbox's limits bound that time.
 #[derive(Clone, Debug, Default)]
 pub struct Chain {
-    links: Vec<Link>,
+    members: Vec<Member>,
     roster: Roster,
     receipts: Vec<Receipt>,
     postponed: Option<Duration>,
@@ -26,34 +27,34 @@ pub struct Chain {
 pub struct Receipt {
     /// The policy's name.
     pub policy: String,
-    /// What it was asked.
+    /// The step that the policy was asked.
     pub step: Step,
-    /// Its fuel and memory.
+    /// The fuel and memory that the call used.
     pub usage: Usage,
-    /// How long it took.
+    /// How long the call took.
     pub elapsed: Duration,
-    /// The end of its standard error.
+    /// The end of the call's standard error.
     pub log: String,
-    /// Why it gave no answer, if it gave none.
+    /// Why the call gave no answer, if it failed.
     pub fault: Option<Fault>,
 }
 
-/// One policy in a chain, in whatever condition.
+/// One policy in a chain, whether it is ready, loading or unusable.
 #[derive(Clone, Debug)]
-pub(super) struct Link {
+pub(super) struct Member {
     pub name: Arc<str>,
-    /// As much of it as can be read, when its `policy.yaml` has a mistake.
+    /// If the `policy.yaml` is invalid, this has the keys that could be read.
     pub config: Arc<Config>,
     pub readiness: Readiness,
-    /// The namespace of its ConfigMap, if it has one.
+    /// The namespace of the policy's ConfigMap, if it has one.
     pub namespace: Option<Arc<str>>,
-    /// Shared by all the chains that this version of the policy is in.
-    pub turns: Arc<Turns>,
+    /// Shared by every chain that contains this version of the policy.
+    pub limiter: Arc<Limiter>,
     /// Shared by all the policies of a tenant's namespace.
-    pub namespace_turns: Option<Arc<Turns>>,
-    /// Until when a pass that finds it loading is postponed.
+    pub namespace_limiter: Option<Arc<Limiter>>,
+    /// Until this time, a reconcile that finds the policy loading is postponed.
     pub awaited_until: Option<Instant>,
-    /// Whether this chain has called it yet.
+    /// Whether this chain has already called the policy.
     called: bool,
 }
 
@@ -61,40 +62,40 @@ pub(super) struct Link {
 pub(super) enum Readiness {
     Ready(Arc<Policy>),
     Loading,
-    /// With the reason.
+    /// The policy is missing or invalid, for this reason.
     Unusable(String),
 }
 
 impl Chain {
-    /// A chain of these policies, whatever their selectors say. Each guards as the platform's do.
+    /// A chain of these policies, ignoring their selectors. Each guards objects as a platform
+    /// policy does.
     pub fn new(policies: impl IntoIterator<Item = impl Into<Arc<Policy>>>) -> Self {
-        let link = |policy: Arc<Policy>| {
+        let member = |policy: Arc<Policy>| {
             let config = Arc::new(policy.config.clone());
-            Link::new(&policy.name, config, Readiness::Ready(policy.clone()))
+            Member::new(&policy.name, config, Readiness::Ready(policy.clone()))
         };
-        let links: Vec<_> = policies.into_iter().map(Into::into).map(link).collect();
-        let roster = links.iter().map(|it| (it.name.to_string(), it.binding()));
+        let members: Vec<_> = policies.into_iter().map(Into::into).map(member).collect();
+        let roster = members.iter().map(|it| (it.name.to_string(), it.binding()));
         let roster = roster.collect();
-        Self::from_links(links, roster)
+        Self::from_members(members, roster)
     }
 
-    /// The policies' names, in order.
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.links.iter().map(|link| &*link.name)
-    }
-
-    /// If a policy was too busy to be asked, or is about to be loaded, how long until it is worth asking again. Whatever
-    /// was decided without it should be dropped.
+    /// How long to wait before reconciling again, if a policy was busy or is about to be loaded.
+    /// The caller should discard any decision that was made without that policy.
     pub fn postponed(&self) -> Option<Duration> {
         self.postponed
     }
 
-    /// The name and the trouble of each policy that is enforced and is missing or invalid.
+    /// The name and error of each enforced policy that is missing or invalid.
     pub fn unusable(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.links.iter().filter_map(|link| match &link.readiness {
-            Readiness::Unusable(why) if !link.is_shadow() => Some((&*link.name, why.as_str())),
-            _ => None,
-        })
+        self.members
+            .iter()
+            .filter_map(|member| match &member.readiness {
+                Readiness::Unusable(why) if !member.is_shadow() => {
+                    Some((&*member.name, why.as_str()))
+                }
+                _ => None,
+            })
     }
 
     /// Takes the receipts of the calls since this was last called.
@@ -104,14 +105,14 @@ impl Chain {
 
     /// The namespace of this policy's ConfigMap, if the ConfigMap exists and cannot be loaded.
     pub fn namespace_if_invalid(&self, name: &str) -> Option<String> {
-        let is_invalid = |link: &&Link| matches!(link.readiness, Readiness::Unusable(_));
-        let mut named = self.links.iter().filter(|link| *link.name == *name);
+        let is_invalid = |member: &&Member| matches!(member.readiness, Readiness::Unusable(_));
+        let mut named = self.members.iter().filter(|member| *member.name == *name);
         Some(named.find(is_invalid)?.namespace.as_deref()?.to_owned())
     }
 
-    pub(super) fn from_links(links: Vec<Link>, roster: Roster) -> Self {
+    pub(super) fn from_members(members: Vec<Member>, roster: Roster) -> Self {
         Self {
-            links,
+            members,
             roster,
             ..Self::default()
         }
@@ -121,8 +122,11 @@ impl Chain {
 impl PolicyChain for Chain {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
         let step = input.step;
-        let bound = self.links.iter_mut().filter(|link| link.is_asked(step));
-        let votes = bound.map(|link| link.vote(input, &mut self.receipts, &mut self.postponed));
+        let bound = self
+            .members
+            .iter_mut()
+            .filter(|member| member.is_asked(step));
+        let votes = bound.map(|member| member.vote(input, &mut self.receipts, &mut self.postponed));
         votes.collect()
     }
 
@@ -131,39 +135,40 @@ impl PolicyChain for Chain {
     }
 }
 
-impl Link {
+impl Member {
     pub fn new(name: &str, config: Arc<Config>, readiness: Readiness) -> Self {
         Self {
             name: name.into(),
             config,
             readiness,
             namespace: None,
-            turns: Turns::new(LANES),
-            namespace_turns: None,
+            limiter: Limiter::new(POLICY_CALLS),
+            namespace_limiter: None,
             awaited_until: None,
             called: false,
         }
     }
 
-    /// How it binds to an object that its selectors choose.
+    /// How the policy binds to an object that its selectors select.
     pub fn binding(&self) -> Binding {
-        let counts = |step: &Step| !self.is_shadow() && self.may_speak_at(*step);
+        let counts = |step: &Step| !self.is_shadow() && self.may_answer(*step);
         Binding {
             steps: self.config.steps().filter(counts).collect(),
             doubtful: !matches!(self.readiness, Readiness::Ready(_)),
         }
     }
 
-    /// Whether it has a vote. One that cannot answer holds no step at which it would have passed.
+    /// Whether the policy votes at `step`. A policy that is not ready does not hold a step at which
+    /// it would have passed.
     fn is_asked(&self, step: Step) -> bool {
         let is_ready = matches!(self.readiness, Readiness::Ready(_));
-        self.config.asks(step) && (is_ready || self.may_speak_at(step))
+        self.config.asks(step) && (is_ready || self.may_answer(step))
     }
 
-    /// A stock policy passes at every step but its own.
-    fn may_speak_at(&self, step: Step) -> bool {
-        let stock = (self.config.builtin.as_deref()).and_then(runwarden_policies::find);
-        stock.is_none_or(|stock| stock.steps.contains(&step))
+    /// A built-in policy passes at every step that it does not implement.
+    fn may_answer(&self, step: Step) -> bool {
+        let builtin = (self.config.builtin.as_deref()).and_then(runwarden_policies::find);
+        builtin.is_none_or(|builtin| builtin.steps.contains(&step))
     }
 
     fn is_shadow(&self) -> bool {
@@ -176,15 +181,15 @@ impl Link {
         receipts: &mut Vec<Receipt>,
         postponed: &mut Option<Duration>,
     ) -> Vote {
-        let waiting = |why: &str| Vote::new(&*self.name, Ok(not_yet(why.into())));
+        let waiting = |why: &str| Vote::new(&*self.name, Ok(wait_answer(why.into())));
         let vote = match &self.readiness {
-            Readiness::Ready(policy) => match postponed.map_or_else(|| self.turn(policy), Err) {
-                Ok(_turns) => {
+            Readiness::Ready(policy) => match postponed.map_or_else(|| self.acquire(policy), Err) {
+                Ok(_permits) => {
                     self.called = true;
                     call(policy, input, receipts)
                 }
                 Err(delay) => {
-                    // A shadow's answer decides nothing, so nobody waits for it.
+                    // A shadow's answer decides nothing, so the reconcile does not wait for it.
                     *postponed = postponed.or((!self.is_shadow()).then_some(delay));
                     waiting("it is busy with other objects")
                 }
@@ -203,13 +208,13 @@ impl Link {
         }
     }
 
-    /// Stock policies are never slow, and need no turn.
-    fn turn(&self, policy: &Policy) -> Result<Vec<Turn>, Duration> {
-        let all = [&self.turns].into_iter().chain(&self.namespace_turns);
+    /// The permits for one call. Built-in policies are never slow, so they need none.
+    fn acquire(&self, policy: &Policy) -> Result<Vec<Permit>, Duration> {
+        let all = [&self.limiter].into_iter().chain(&self.namespace_limiter);
         match policy.code {
             Code::Builtin(_) => Ok(Vec::new()),
-            Code::Wasm(_) if self.called => Ok(all.map(Turns::take_again).collect()),
-            Code::Wasm(_) => all.map(Turns::take).collect(),
+            Code::Wasm(_) if self.called => Ok(all.map(Limiter::reacquire).collect()),
+            Code::Wasm(_) => all.map(Limiter::acquire).collect(),
         }
     }
 }
@@ -227,7 +232,7 @@ fn call(policy: &Policy, input: &mut Input, receipts: &mut Vec<Receipt>) -> Vote
         fault: answer.as_ref().err().cloned(),
     });
     let answer = answer.or_else(|fault| match fault {
-        Fault::Host(_) => Ok(not_yet(format!("it {fault}"))),
+        Fault::Host(_) => Ok(wait_answer(format!("it {fault}"))),
         _ => Err(format!("it {fault}")),
     });
     Vote {
@@ -237,6 +242,6 @@ fn call(policy: &Policy, input: &mut Input, receipts: &mut Vec<Receipt>) -> Vote
     }
 }
 
-fn not_yet(reason: String) -> Answer {
+fn wait_answer(reason: String) -> Answer {
     Answer::new(Action::Wait).after(seconds(5)).because(reason)
 }

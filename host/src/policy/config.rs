@@ -11,7 +11,8 @@ use super::Selector;
 use crate::files::word::Word;
 use crate::files::yaml;
 
-/// The steps of version 1 of the interface. A later one is asked only of policies that list it.
+/// The steps in version 1 of the policy interface. A policy is asked a later step only if it lists
+/// that step.
 pub const DEFAULT_STEPS: [Step; 7] = [
     Step::Reattach,
     Step::Lock,
@@ -22,33 +23,35 @@ pub const DEFAULT_STEPS: [Step; 7] = [
     Step::Start,
 ];
 
-/// How a policy is bound and set up. Every key is optional.
+/// A policy's configuration. Every key is optional.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 #[schemars(title = "Runwarden policy.yaml")]
 pub struct Config {
-    /// The steps that the policy is asked. By default, all that version 1 of the interface has.
+    /// The steps at which the policy is asked. The default is every step in version 1 of the policy
+    /// interface.
     steps: Option<Vec<Word<Step>>>,
-    /// Given to the policy, unchanged, as `settings` in every input.
+    /// Passed to the policy, unchanged, as `settings` in every input.
     pub settings: Value,
-    /// Whether its answers count.
+    /// Whether the operator acts on the policy's answers.
     pub mode: Mode,
-    /// The name of a stock policy to use in place of a module.
+    /// The name of a built-in policy to use instead of a module.
     pub builtin: Option<String>,
-    /// For platform policies: the labels of the objects that it binds to. By default, any.
+    /// Platform policies only: selects objects by their labels. The default is every object.
     pub selector: Option<Selector>,
-    /// For platform policies: the labels of those objects' namespaces. By default, any.
+    /// Platform policies only: selects objects by their namespace's labels. The default is every
+    /// namespace.
     pub namespace_selector: Option<Selector>,
 }
 
-/// Whether a policy's answers count.
+/// Whether the operator acts on a policy's answers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
-    /// They do.
+    /// The operator acts on the answers.
     #[default]
     Enforce,
-    /// They are recorded and never acted on, and the policy's faults hold nothing.
+    /// The operator only records the answers. The policy's faults hold nothing.
     Shadow,
 }
 
@@ -70,18 +73,19 @@ impl Config {
         }
     }
 
-    /// The lifecycle's steps that the policy is asked, in the order of asking.
+    /// The lifecycle steps that the policy is asked, in the order in which they are asked.
     pub fn steps(&self) -> impl Iterator<Item = Step> {
         let asked = |step: &Step| *step != Step::Validate && self.asks(*step);
         Step::ALL.iter().copied().filter(asked)
     }
 
-    /// Whether it has a selector, which only a platform policy may.
+    /// Whether the policy has a selector. Only a platform policy may have one.
     pub fn selects(&self) -> bool {
         self.selector.is_some() || self.namespace_selector.is_some()
     }
 
-    /// Whether its selectors choose `object`; `None` if that depends on labels that cannot be read.
+    /// Whether the selectors select `object`. Returns `None` if that depends on namespace labels
+    /// that cannot be read.
     pub fn chooses(&self, object: &Object) -> Option<bool> {
         if (self.selector.iter()).any(|selector| !selector.matches(&object.labels)) {
             return Some(false);

@@ -1,4 +1,4 @@
-//! The label that makes a ConfigMap a policy, and the ways in which people miss it.
+//! The label that makes a ConfigMap a policy, and common mistakes in writing it.
 
 use std::collections::BTreeMap;
 
@@ -6,25 +6,23 @@ use crate::lifecycle::annotations::{POLICIES, is_near};
 
 /// The label that marks a ConfigMap as a policy, with the value `true`.
 pub const LABEL: &str = "runwarden.io/policy";
-/// The value of [`LABEL`] by which an administrator ends a platform policy's protection.
+/// The value of [`LABEL`] that an administrator sets to end a platform policy's protection.
 pub const RETIRED: &str = "retired";
 
-/// What is wrong, if a ConfigMap with this metadata was meant to be a policy and is none.
+/// Describes the mistake, if this metadata suggests that the ConfigMap was meant to be a policy but
+/// is not one.
 pub fn near_miss(
     labels: &BTreeMap<String, String>,
     annotations: &BTreeMap<String, String>,
 ) -> Option<String> {
-    let is_ours = |key: &&String| is_near(key, LABEL) || is_near(key, POLICIES);
+    let is_similar = |key: &&String| is_near(key, LABEL) || is_near(key, POLICIES);
     match labels.get(LABEL).map(String::as_str) {
         Some("true" | "false" | RETIRED) => None,
         Some(value) => Some(format!("its label {LABEL} is `{value}`")),
-        None => match (
-            labels.keys().find(is_ours),
-            annotations.keys().find(is_ours),
-        ) {
-            (Some(key), _) => Some(format!("its label is spelled {key}")),
-            (None, Some(key)) => Some(format!("{key} is among its annotations")),
-            (None, None) => None,
+        None => match labels.keys().find(is_similar) {
+            Some(key) => Some(format!("its label is spelled {key}")),
+            None => (annotations.keys().find(is_similar))
+                .map(|key| format!("{key} is among its annotations")),
         },
     }
 }

@@ -7,25 +7,27 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use runwarden_sdk::Object;
 
-use super::budget::{Budget, Weight};
-use super::chain::{Chain, Link, Readiness};
-use super::salvage::salvage;
-use super::shelves::{Place, Shelves, Ticket};
+use super::budget::{Budget, Footprint};
+use super::chain::{Chain, Member, Readiness};
+use super::index::{Index, Ticket};
+use super::partial_config::partial_config;
 use super::{Config, Error, Policy, Sandbox, Source};
 use crate::lifecycle::annotations::{self, POLICIES};
 use crate::lifecycle::{Binding, Roster, digest};
 
-/// For this long, a pass that needs a policy which was put away is postponed and changes no status.
-const TAKING_OUT: Duration = Duration::from_secs(10);
+/// How long reconciles are postponed, with no change of status, while an unloaded policy is
+/// reloaded.
+const RELOAD_GRACE: Duration = Duration::from_secs(10);
 
-/// The policies of all namespaces. Share it between threads; no lock is held while one compiles.
+/// The policies of all namespaces. It can be shared between threads, and holds no lock while a
+/// module compiles.
 pub struct Library {
     sandbox: Sandbox,
-    shelves: Mutex<Shelves>,
+    index: Mutex<Index>,
 }
 
-/// The platform's policies that guard anything, without their settings and code. Objects must
-/// hear of each change to this, and need hear of no other.
+/// The platform policies that guard any step, without their settings and code. When this changes,
+/// every object must be requeued. Other changes do not concern idle objects.
 pub type Guards = Vec<(Arc<str>, Binding, Arc<Config>)>;
 
 /// The policies that an object with these annotations names, in order and each once.
@@ -38,48 +40,49 @@ impl Library {
     pub fn new(sandbox: Sandbox, platform: Option<String>, budget: Budget) -> Self {
         Self {
             sandbox,
-            shelves: Mutex::new(Shelves::new(platform, budget)),
+            index: Mutex::new(Index::new(platform, budget)),
         }
     }
 
-    /// Notes that a policy is new or edited. It answers `wait` until the ticket is inserted. There
-    /// is no ticket if the budget has no room for it: see [`Library::take_out`].
+    /// Records that a policy is new or edited. The policy answers `wait` until it is
+    /// [inserted](Library::insert). Returns no ticket if the budget has no room; see
+    /// [`Library::reload`].
     ///
-    /// The old version does not stand in meanwhile: someone who tightens a policy and then deletes
+    /// The old version is not used meanwhile, because a user who tightens a policy and then deletes
     /// an object expects the new rule to apply. Only the steps and objects that the new version
     /// binds to wait.
     pub fn mark_loading(&self, source: &Source) -> Option<Ticket> {
-        let (link, weight) = self.describe(source);
-        let mut shelves = self.shelves.lock();
-        if shelves.is_platform(&source.namespace) {
-            shelves.retired.remove(&source.name);
+        let (member, footprint) = self.describe(source);
+        let mut index = self.index.lock();
+        if index.is_platform(&source.namespace) {
+            index.retired.remove(&source.name);
         }
-        shelves.put(&Place::new(&source.namespace, &source.name), link, weight)
+        index.put(&source.namespace, &source.name, member, footprint)
     }
 
-    /// Loads the policy that `ticket` stands for, unless it has changed again. Blocks while it
-    /// compiles.
+    /// Loads the policy that `ticket` was issued for, unless it has changed again. Blocks while the
+    /// module compiles.
     ///
-    /// An invalid policy is kept, and holds its steps. After an error that
-    /// [is transient](Error::is_transient) it is still loading: try again with the same ticket.
+    /// An invalid policy is kept, and holds its steps. After a [transient](Error::is_transient)
+    /// error the policy is still loading, so retry with the same ticket.
     pub fn insert(&self, ticket: &Ticket, source: &Source) -> Result<(), Error> {
         let copy = source.to_bytes().ok().map(Arc::from);
-        match self.shelves.lock().current(ticket) {
+        match self.index.lock().current(ticket) {
             Some(entry) => entry.copy = copy,
             None => return Ok(()),
         }
         let loaded = self.load(source);
-        let mut shelves = self.shelves.lock();
-        if let Some(entry) = shelves.current(ticket) {
-            entry.link.readiness = readiness(source, &loaded);
+        let mut index = self.index.lock();
+        if let Some(entry) = index.current(ticket) {
+            entry.member.readiness = readiness(source, &loaded);
             entry.previous = None;
-            (entry.weight).measure(loaded.as_ref().ok().map(|policy| &policy.code));
-            shelves.keep_if_room(&ticket.place);
+            (entry.footprint).measure(loaded.as_ref().ok().map(|policy| &policy.code));
+            index.enforce_budget(&ticket.namespace, &ticket.name);
         }
         loaded.map(drop)
     }
 
-    /// Finds the mistakes that show without compiling anything.
+    /// Runs the checks that need no compilation.
     pub fn check(&self, source: &Source) -> Result<(), Error> {
         let config = source.config()?;
         if config.selects() && !self.is_platform(&source.namespace) {
@@ -88,112 +91,114 @@ impl Library {
         source.module().map(drop)
     }
 
-    /// Forgets a policy. Objects that name it are held, and a platform policy is missed by those
-    /// that it guarded. Returns whether it may have guarded any.
+    /// Removes a policy. Objects that name it are held, and objects that a platform policy guarded
+    /// report it as missing. Returns whether the policy may have guarded any object.
     pub fn remove(&self, namespace: &str, name: &str) -> bool {
-        let mut shelves = self.shelves.lock();
-        let entry = shelves.remove(&Place::new(namespace, name));
-        let is_platform = shelves.is_platform(namespace);
+        let mut index = self.index.lock();
+        let entry = index.remove(namespace, name);
+        let is_platform = index.is_platform(namespace);
         if is_platform {
-            shelves.retired.remove(name);
+            index.retired.remove(name);
         }
-        is_platform && entry.is_some_and(|entry| entry.link.binding().guards())
+        is_platform && entry.is_some_and(|entry| entry.member.binding().guards())
     }
 
-    /// Forgets a policy at an administrator's word, so that no object misses it.
+    /// Removes a policy that an administrator retired. No object reports it as missing.
     pub fn retire(&self, namespace: &str, name: &str) {
-        let mut shelves = self.shelves.lock();
-        shelves.remove(&Place::new(namespace, name));
-        if shelves.is_platform(namespace) {
-            shelves.retired.insert(name.to_owned());
+        let mut index = self.index.lock();
+        index.remove(namespace, name);
+        if index.is_platform(namespace) {
+            index.retired.insert(name.to_owned());
         }
     }
 
-    /// Notes that an object which named the policies `before` now names those `after`.
-    pub fn rename(&self, namespace: &str, before: &[String], after: &[String]) {
-        let mut shelves = self.shelves.lock();
+    /// Records that an object named the policies in `before`, and now names those in `after`.
+    pub fn update_references(&self, namespace: &str, before: &[String], after: &[String]) {
+        let mut index = self.index.lock();
         for name in before.iter().filter(|name| !after.contains(name)) {
-            shelves.unname(&Place::new(namespace, name));
+            index.remove_reference(namespace, name);
         }
         for name in after.iter().filter(|name| !before.contains(name)) {
-            shelves.name(&Place::new(namespace, name));
+            index.add_reference(namespace, name);
         }
     }
 
-    /// A ticket to load a named policy with, if it was put away and the budget now has room.
-    pub fn take_out(&self, namespace: &str, name: &str) -> Option<Ticket> {
-        let mut shelves = self.shelves.lock();
-        let ticket = shelves.take_out(&Place::new(namespace, name));
-        awaited(&mut shelves, ticket?)
+    /// A ticket to load a named policy with, if it was unloaded and the budget now has room.
+    pub fn reload(&self, namespace: &str, name: &str) -> Option<Ticket> {
+        let mut index = self.index.lock();
+        let ticket = index.begin_load(namespace, name);
+        postpone_during_load(&mut index, ticket?)
     }
 
-    /// The same for a kept copy of a named policy, which stays until no object names the policy.
-    pub fn take_out_copy(&self, copy: &Source) -> Option<Ticket> {
-        let place = place_of_copy(copy);
-        if self.contains(&place.namespace, &place.name) {
-            return self.take_out(&place.namespace, &place.name);
+    /// Like [`Library::reload`], for a kept copy of a named policy. The copy stays until no object
+    /// names the policy.
+    pub fn reload_copy(&self, copy: &Source) -> Option<Ticket> {
+        let (namespace, name) = (&copy.namespace, &copy_name(copy));
+        if self.contains(namespace, name) {
+            return self.reload(namespace, name);
         }
-        let (link, weight) = self.describe(copy);
-        let mut shelves = self.shelves.lock();
-        let ticket = shelves.put(&place, link, weight);
-        awaited(&mut shelves, ticket?)
+        let (member, footprint) = self.describe(copy);
+        let mut index = self.index.lock();
+        let ticket = index.put(namespace, name, member, footprint);
+        postpone_during_load(&mut index, ticket?)
     }
 
-    /// Whether the policy is there, in whatever condition.
+    /// Whether the policy exists, whatever its readiness.
     pub fn contains(&self, namespace: &str, name: &str) -> bool {
-        self.shelves.lock().get(namespace, name).is_some()
+        self.index.lock().get(namespace, name).is_some()
     }
 
-    /// Whether the policy is there, and not in memory.
-    pub fn is_put_away(&self, namespace: &str, name: &str) -> bool {
-        (self.shelves.lock().get(namespace, name)).is_some_and(|entry| entry.is_put_away())
+    /// Whether the policy exists but is not in memory.
+    pub fn is_unloaded(&self, namespace: &str, name: &str) -> bool {
+        (self.index.lock().get(namespace, name)).is_some_and(|entry| entry.is_unloaded())
     }
 
-    /// What the policy was last loaded from, as [`Source::to_bytes`] writes it.
+    /// The source that the policy was last loaded from, in the format of [`Source::to_bytes`].
     pub fn copy(&self, namespace: &str, name: &str) -> Option<Arc<[u8]>> {
-        self.shelves.lock().get(namespace, name)?.copy.clone()
+        self.index.lock().get(namespace, name)?.copy.clone()
     }
 
     /// Whether policies in this namespace bind by their selectors.
     pub fn is_platform(&self, namespace: &str) -> bool {
-        self.shelves.lock().is_platform(namespace)
+        self.index.lock().is_platform(namespace)
     }
 
     /// See [`Guards`].
     pub fn guards(&self) -> Guards {
-        let shelves = self.shelves.lock();
-        let links = shelves.platform_links();
-        let all = links.map(|link| (link.name.clone(), link.binding(), link.config.clone()));
+        let index = self.index.lock();
+        let members = index.platform_members();
+        let all =
+            members.map(|member| (member.name.clone(), member.binding(), member.config.clone()));
         all.filter(|(_, binding, _)| binding.guards()).collect()
     }
 
-    /// The policies that bind to `object`: the platform's by name, then those that it names.
+    /// The policies that bind to `object`: the platform policies by name, then those that it names.
     ///
-    /// While the object is being deleted, one of `copies` stands in for a named policy that is
-    /// gone, once it has been [taken out](Library::take_out_copy).
+    /// While the object is being deleted, one of `copies` replaces a named policy that no longer
+    /// exists. The copy must have been [reloaded](Library::reload_copy).
     pub fn chain(&self, object: &Object, copies: &[Source]) -> Chain {
         let copies = copies.iter().filter(|_| object.is_deleting());
-        let copies: BTreeMap<_, _> = copies.map(|it| (&*it.name, place_of_copy(it))).collect();
-        let shelves = self.shelves.lock();
-        let retired = shelves.retired.iter();
+        let copies: BTreeMap<_, _> = copies.map(|it| (&*it.name, copy_name(it))).collect();
+        let index = self.index.lock();
+        let retired = index.retired.iter();
         let mut roster: Roster = retired.map(|it| (it.clone(), Binding::default())).collect();
-        let mut links = Vec::new();
-        for link in shelves.platform_links() {
-            let selected = select(link, object);
-            let binding = selected.as_ref().map(Link::binding).unwrap_or_default();
-            roster.insert(link.name.to_string(), binding);
-            links.extend(selected);
+        let mut members = Vec::new();
+        for member in index.platform_members() {
+            let selected = select(member, object);
+            let binding = selected.as_ref().map(Member::binding).unwrap_or_default();
+            roster.insert(member.name.to_string(), binding);
+            members.extend(selected);
         }
-        let (namespace, in_platform) = (&object.namespace, shelves.is_platform(&object.namespace));
+        let (namespace, in_platform) = (&object.namespace, index.is_platform(&object.namespace));
         for name in named(&object.annotations) {
-            if in_platform && links.iter().any(|link| *link.name == *name) {
+            if in_platform && members.iter().any(|member| *member.name == *name) {
                 continue;
             }
-            let copy = || shelves.get(namespace, &copies.get(name)?.name);
-            let entry = shelves.get(namespace, name).or_else(copy);
-            links.push(entry.map_or_else(|| missing(namespace, name), |it| it.link.clone()));
+            let copy = || index.get(namespace, copies.get(name)?);
+            let entry = index.get(namespace, name).or_else(copy);
+            members.push(entry.map_or_else(|| missing(namespace, name), |it| it.member.clone()));
         }
-        Chain::from_links(links, roster)
+        Chain::from_members(members, roster)
     }
 
     fn load(&self, source: &Source) -> Result<Arc<Policy>, Error> {
@@ -205,46 +210,48 @@ impl Library {
         }))
     }
 
-    /// All that is held of a policy that is not loaded, which must be little whatever its file holds.
-    fn describe(&self, source: &Source) -> (Link, Weight) {
-        let mut config = source.config().unwrap_or_else(|_| salvage(source));
-        let weight = Weight::estimate(source, &config.settings.take(), self.sandbox.limits());
+    /// What is stored for a policy that is not loaded. It must be small, whatever the ConfigMap
+    /// holds.
+    fn describe(&self, source: &Source) -> (Member, Footprint) {
+        let mut config = source.config().unwrap_or_else(|_| partial_config(source));
+        let footprint = Footprint::estimate(source, &config.settings.take(), self.sandbox.limits());
         if !self.is_platform(&source.namespace) {
             (config.selector, config.namespace_selector) = (None, None);
         }
         (config.builtin).take_if(|name| runwarden_policies::find(name).is_none());
-        let mut link = Link::new(&source.name, Arc::new(config), Readiness::Loading);
-        link.namespace = Some(source.namespace.as_str().into());
-        (link, weight)
+        let mut member = Member::new(&source.name, Arc::new(config), Readiness::Loading);
+        member.namespace = Some(source.namespace.as_str().into());
+        (member, footprint)
     }
 }
 
-fn awaited(shelves: &mut Shelves, ticket: Ticket) -> Option<Ticket> {
-    shelves.current(&ticket)?.link.awaited_until = Some(Instant::now() + TAKING_OUT);
+fn postpone_during_load(index: &mut Index, ticket: Ticket) -> Option<Ticket> {
+    index.current(&ticket)?.member.awaited_until = Some(Instant::now() + RELOAD_GRACE);
     Some(ticket)
 }
 
-fn place_of_copy(copy: &Source) -> Place {
-    let text = (copy.data.iter()).flat_map(|(key, text)| [key.as_bytes(), text.as_bytes()]);
-    let binary = (copy.binary_data.iter()).flat_map(|(key, bytes)| [key.as_bytes(), bytes]);
-    let name = format!("{}/{}", copy.name, digest(text.chain(binary)));
-    Place::new(&copy.namespace, &name)
+/// The name of a kept copy in the index.
+fn copy_name(copy: &Source) -> String {
+    let parts = copy.entries().flat_map(|(k, v)| [k.as_bytes(), v]);
+    format!("{}/{}", copy.name, digest(parts))
 }
 
-/// A platform policy's place in `object`'s chain, if its selectors give it one.
-fn select(link: &Link, object: &Object) -> Option<Link> {
-    match link.config.chooses(object) {
-        Some(chosen) => chosen.then(|| link.clone()),
-        // Leaving it out could lose a refusal, and asking it could grant what is meant for others.
-        None => Some(Link::new(
-            &link.name,
-            link.config.clone(),
-            Readiness::Unusable(format!(
-                "it has a namespaceSelector, and the labels of namespace {} cannot be read",
-                object.namespace
-            )),
-        )),
+/// The platform policy as a member of `object`'s chain, if its selectors select the object.
+fn select(member: &Member, object: &Object) -> Option<Member> {
+    match member.config.chooses(object) {
+        Some(chosen) => chosen.then(|| member.clone()),
+        // Omitting the policy could lose a refusal. Asking it could grant what is meant for other
+        // objects.
+        None => {
+            let why = Readiness::Unusable(unreadable_namespace_labels(&object.namespace));
+            Some(Member::new(&member.name, member.config.clone(), why))
+        }
     }
+}
+
+/// Why a policy with a `namespaceSelector` cannot be asked about the objects in `namespace`.
+pub fn unreadable_namespace_labels(namespace: &str) -> String {
+    format!("it has a namespaceSelector, and the labels of namespace {namespace} cannot be read")
 }
 
 fn readiness(source: &Source, loaded: &Result<Arc<Policy>, Error>) -> Readiness {
@@ -258,11 +265,11 @@ fn readiness(source: &Source, loaded: &Result<Arc<Policy>, Error>) -> Readiness 
     }
 }
 
-fn missing(namespace: &str, name: &str) -> Link {
+fn missing(namespace: &str, name: &str) -> Member {
     let why = format!(
         "it is missing: namespace {namespace} has no ConfigMap of that name labelled {}=true; \
          create it, or take the name out of {POLICIES}",
         super::LABEL
     );
-    Link::new(name, Arc::default(), Readiness::Unusable(why))
+    Member::new(name, Arc::default(), Readiness::Unusable(why))
 }

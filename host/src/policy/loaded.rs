@@ -7,76 +7,28 @@ use std::sync::Arc;
 use runwarden_policies::{BUILTINS, Builtin, ChangeWindow};
 use runwarden_sdk::{ABI, Action, Answer, Input, Step};
 
-use super::sandbox::{self, Call, Fault, Module, Outcome, Sandbox, Usage, quote};
-use super::{Config, Source};
+use super::sandbox::{Call, Fault, Module, Outcome, Sandbox, Usage, quote};
+use super::{Config, Error, Source};
 use crate::files::yaml;
 
-/// A policy whose settings it has itself accepted.
+/// A policy that has validated and accepted its settings.
 #[derive(Clone, Debug)]
 pub struct Policy {
-    /// The name under which its decisions are shown.
+    /// The name that is shown with the policy's decisions.
     pub name: String,
-    /// Its `policy.yaml`.
+    /// The policy's `policy.yaml`.
     pub config: Config,
-    /// What answers.
+    /// The policy's code.
     pub code: Code,
 }
 
-/// What answers for a policy.
+/// The code of a policy.
 #[derive(Clone, Debug)]
 pub enum Code {
-    /// A stock policy, which runs natively.
+    /// A built-in policy, which runs natively.
     Builtin(&'static Builtin),
     /// A module, which runs in the sandbox.
     Wasm(Arc<Module>),
-}
-
-/// Why a policy cannot be used.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Error {
-    /// Its `policy.yaml` is wrong.
-    #[error(transparent)]
-    Config(#[from] yaml::Error),
-    /// Its module is.
-    #[error(transparent)]
-    Module(#[from] sandbox::Error),
-    /// Its ConfigMap has a key that is nearly one of ours.
-    #[error("unknown ConfigMap key `{key}`; {hint}")]
-    UnknownKey {
-        /// The key.
-        key: String,
-        /// The likely fix.
-        hint: String,
-    },
-    /// It names a stock policy that there is not.
-    #[error("there is no built-in policy `{name}`; {hint}")]
-    UnknownBuiltin {
-        /// The name.
-        name: String,
-        /// The likely fix.
-        hint: String,
-    },
-    /// It has no code.
-    #[error("it has no module; put policy.wasm in `binaryData`, or `builtin:` in policy.yaml")]
-    NoCode,
-    /// It has a module and names a stock policy.
-    #[error("it has both a module and `builtin:`; remove one")]
-    ModuleAndBuiltin,
-    /// It has a module twice.
-    #[error("it has both policy.wasm and policy.wasm.gz; remove one")]
-    TwoModules,
-    /// Its module is in the ConfigMap's text.
-    #[error("its module is under `data`; move it to `binaryData`")]
-    ModuleAsText,
-    /// It has a selector, which only platform policies may.
-    #[error("selectors work only in the platform's policy namespace; remove them")]
-    SelectorOutsidePlatform,
-    /// It answered `reject` to `validate`.
-    #[error("it rejects its settings: {0}")]
-    Rejected(String),
-    /// It did not answer `validate`.
-    #[error("asked to validate its settings, it {0}")]
-    Validate(Fault),
 }
 
 impl Policy {
@@ -87,7 +39,7 @@ impl Policy {
         Self::new(&source.name, config, code)
     }
 
-    /// Has `code` validate the settings in `config`.
+    /// Builds a policy, if `code` accepts the settings in `config`.
     pub fn new(name: impl Into<String>, config: Config, code: Code) -> Result<Self, Error> {
         let name = name.into();
         let policy = Self { name, config, code };
@@ -98,7 +50,8 @@ impl Policy {
                 let reason = answer.reason.as_deref().unwrap_or("no reason given");
                 Err(Error::Rejected(quote(reason)))
             }
-            // Only the platform's policies have selectors, so an offline answer can be the cluster's.
+            // Only platform policies have selectors. Apply the platform's defaults, so that an
+            // offline command gets the same answer as the cluster.
             _ if policy.config.selects() => Ok(policy.for_platform()),
             _ => Ok(policy),
         }
@@ -115,7 +68,7 @@ impl Policy {
 
     /// Asks the policy, with its own settings in place of those in `input`.
     ///
-    /// Whether the answer suits the step is for the lifecycle to say.
+    /// The lifecycle checks whether the answer is valid for the step.
     pub fn ask(&self, input: &Input) -> Outcome<Answer> {
         if input.settings == self.config.settings {
             return self.code.ask(input);
@@ -127,16 +80,14 @@ impl Policy {
 }
 
 impl Code {
-    /// The stock policy of this name.
+    /// The built-in policy with this name.
     pub fn builtin(name: &str) -> Result<Self, Error> {
+        let hint = || yaml::suggest(name, BUILTINS.iter().map(|builtin| builtin.name));
         let found = runwarden_policies::find(name).map(Self::Builtin);
-        found.ok_or_else(|| Error::UnknownBuiltin {
-            name: name.to_owned(),
-            hint: yaml::suggest(name, BUILTINS.iter().map(|builtin| builtin.name)),
-        })
+        found.ok_or_else(|| Error::UnknownBuiltin(name.to_owned(), hint()))
     }
 
-    /// The stock policy that `config` names, or else `module`, compiled.
+    /// The built-in policy that `config` names, or else the compiled `module`.
     pub fn choose(
         sandbox: &Sandbox,
         config: &Config,
@@ -150,7 +101,7 @@ impl Code {
         }
     }
 
-    /// What identifies this very code: `sha256:…`, or `builtin:NAME@VERSION`.
+    /// Identifies the exact code: `sha256:…` or `builtin:NAME@VERSION`.
     pub fn digest(&self) -> String {
         match self {
             Self::Builtin(builtin) => {
@@ -160,7 +111,7 @@ impl Code {
         }
     }
 
-    /// Asks with `input` as it is, settings included. Blocks until the policy ends.
+    /// Calls the code with `input` unchanged, including its settings. Blocks until the call ends.
     pub fn ask(&self, input: &Input) -> Outcome<Answer> {
         match self {
             Self::Builtin(builtin) => ask_builtin(builtin, input),
@@ -169,21 +120,14 @@ impl Code {
     }
 }
 
-impl Error {
-    /// Whether the same policy may load on another try, because the machine was at fault.
-    pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Validate(Fault::Host(_) | Fault::Timeout(_)))
-    }
-}
-
-/// Reads what a module wrote on standard output.
+/// Parses a module's standard output as an answer.
 pub fn parse_answer(output: &[u8]) -> Result<Answer, Fault> {
     let output = output.trim_ascii();
     let nonsense = |why: &str| Fault::Nonsense(quote(why));
     match output.first() {
         None => Err(nonsense("it wrote nothing to standard output")),
         Some(b'{') => serde_json::from_slice(output).map_err(|error| nonsense(&error.to_string())),
-        // serde would take a list for the fields in order.
+        // serde would otherwise accept a JSON array as the fields in order.
         Some(_) => Err(nonsense(&format!(
             "expected a JSON object, found `{}`",
             String::from_utf8_lossy(output)

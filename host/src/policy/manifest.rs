@@ -12,20 +12,21 @@ use super::{LABEL, Source};
 use crate::files::yaml;
 use crate::size::Size;
 
-/// What the API server allows for the keys and values of a ConfigMap together.
+/// The API server's limit on the total size of a ConfigMap's keys and values.
 pub const MAX_CONTENTS: Size = Size::mib(1);
-/// What it allows for annotations, where client-side `kubectl apply` keeps a copy of the manifest.
+/// The API server's limit on annotations, where client-side `kubectl apply` stores a copy of the
+/// manifest.
 const MAX_ANNOTATIONS: Size = Size::kib(256);
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// How a ConfigMap can be put into a cluster.
+/// How a ConfigMap can be applied to a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     /// With plain `kubectl apply`.
     ClientSide,
     /// With `kubectl apply --server-side`.
     ServerSide,
-    /// It cannot.
+    /// The ConfigMap exceeds the API server's limit.
     TooLarge,
 }
 
@@ -58,24 +59,12 @@ struct Metadata {
 pub fn parse(file: impl fmt::Display, bytes: &[u8]) -> Result<Vec<Source>, yaml::Error> {
     let documents: Vec<Document> = yaml::documents(&file, bytes)?;
     let objects = documents.iter().flat_map(|d| d.items.iter().chain([d]));
-    let policies = objects.filter(|object| {
-        object.kind == "ConfigMap"
-            && object
-                .metadata
-                .labels
-                .get(LABEL)
-                .is_some_and(|v| v == "true")
-    });
-    let sources = policies.map(|policy| {
-        let name = &policy.metadata.name;
-        if name.is_empty() {
-            return Err(yaml::Error::new(
-                &file,
-                "a ConfigMap has no `metadata.name`",
-            ));
-        }
-        let mistake = |why| yaml::Error::new(&file, format!("ConfigMap {name}: {why}"));
-        policy.to_source().map_err(mistake)
+    let sources = objects.filter(|it| it.is_policy()).map(|policy| {
+        let source = match policy.metadata.name.as_str() {
+            "" => Err("a ConfigMap has no `metadata.name`".to_owned()),
+            name => (policy.to_source()).map_err(|why| format!("ConfigMap {name}: {why}")),
+        };
+        source.map_err(|message| yaml::Error::new(&file, message))
     });
     sources.collect()
 }
@@ -89,9 +78,7 @@ pub fn render(source: &Source) -> Result<String, serde_saphyr::SerializeError> {
 
 /// The bytes that count towards [`MAX_CONTENTS`].
 pub fn contents(source: &Source) -> Size {
-    let text = source.data.iter().map(|(k, v)| k.len() + v.len());
-    let binary = source.binary_data.iter().map(|(k, v)| k.len() + v.len());
-    Size(text.chain(binary).sum())
+    Size(source.entries().map(|(k, v)| k.len() + v.len()).sum())
 }
 
 /// How `source`'s ConfigMap can be applied.
@@ -109,6 +96,11 @@ pub fn fit(source: &Source) -> Fit {
 }
 
 impl Document {
+    fn is_policy(&self) -> bool {
+        let label = self.metadata.labels.get(LABEL);
+        self.kind == "ConfigMap" && label.is_some_and(|value| value == "true")
+    }
+
     fn to_source(&self) -> Result<Source, String> {
         let text = self.data.iter().map(|(key, value)| match value {
             Value::String(text) => Ok((key.clone(), text.clone())),

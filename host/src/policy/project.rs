@@ -11,13 +11,13 @@ use crate::files::{self, Folder, yaml};
 /// A policy project.
 #[derive(Debug)]
 pub struct Project {
-    /// The folder's name, which is also its ConfigMap's.
+    /// The folder's name, which is also the name of the policy's ConfigMap.
     pub name: String,
-    /// Its `policy.yaml`, or the defaults.
+    /// The project's `policy.yaml`, or the defaults.
     pub config: Config,
-    /// The text of its `policy.yaml`, comments and all.
+    /// The text of the `policy.yaml`, including comments.
     pub config_text: Option<String>,
-    /// What its module is built from, if it is.
+    /// The language that the module is built from, if the project has source code.
     pub language: Option<Language>,
     folder: Folder,
     path: PathBuf,
@@ -34,7 +34,7 @@ impl Project {
         }
         let bytes = folder.read_optional(CONFIG_KEY, yaml::MAX_SIZE)?;
         let config = Config::parse(file.display(), bytes.as_deref().unwrap_or_default())?;
-        // A Cargo.toml alone is any Rust project, which is not ours to build.
+        // A Cargo.toml alone could be any Rust project, which this command must not build.
         if bytes.is_none() && prebuilt(&folder).is_none() {
             bail!(
                 "{} is not a policy project: it has no {CONFIG_KEY}; \
@@ -43,12 +43,9 @@ impl Project {
             );
         }
         let text = bytes.map(|bytes| yaml::text(file.display(), &bytes));
+        let name = path.file_name().unwrap_or_default();
         Ok(Self {
-            name: path
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into(),
+            name: name.to_string_lossy().into(),
             config,
             config_text: text.transpose()?,
             language: Language::of(&folder),
@@ -66,7 +63,7 @@ impl Project {
         language.build(&self.path)
     }
 
-    /// Its module: freshly built, or else the `policy.wasm` that some other tool put there.
+    /// The module: newly built, or else a `policy.wasm` that another tool put in the folder.
     pub fn module(&self, limits: &Limits) -> Result<Option<Vec<u8>>> {
         let limit = limits.module.max(limits.gzip);
         Ok(match (self.language, prebuilt(&self.folder)) {

@@ -1,4 +1,4 @@
-//! From what a user types on the command line to a loaded policy.
+//! Resolves a policy reference on the command line to a loaded policy.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use crate::files::{self, yaml};
 /// | a folder | the project there, built first, with its `policy.yaml` |
 /// | `x.wasm`, `x.wasm.gz` | that module, with no settings |
 /// | `x.yaml` | every policy ConfigMap in that manifest, in order |
-/// | `builtin:NAME` | that stock policy, with no settings |
+/// | `builtin:NAME` | that built-in policy, with no settings |
 ///
 /// A relative path starts from `base`.
 pub fn resolve(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Policy>> {
@@ -23,17 +23,14 @@ pub fn resolve(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Po
     found.into_iter().map(Found::load).collect()
 }
 
-/// As [`resolve`], but stops short of validating, so that the caller can change the settings.
+/// Like [`resolve`], but does not validate, so that the caller can change the settings first.
 pub fn find(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Found>> {
     if let Some(name) = reference.strip_prefix("builtin:") {
         return Ok(vec![Found::bare(name, Code::builtin(name)?)]);
     }
     let path: PathBuf = base.join(reference).components().collect();
-    let path = path
-        .strip_prefix(".")
-        .ok()
-        .filter(|p| *p != "")
-        .unwrap_or(&path);
+    let relative = path.strip_prefix(".").ok().filter(|rest| *rest != "");
+    let path = relative.unwrap_or(&path);
     if path.is_dir() {
         return Ok(vec![Found::in_project(sandbox, &Project::open(path)?)?]);
     }
@@ -45,7 +42,7 @@ pub fn find(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Found
     Ok(vec![Found::bare(&name, Code::Wasm(module))])
 }
 
-/// As [`find`], for commands that work on one policy.
+/// Like [`find`], for commands that take exactly one policy.
 pub fn find_one(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Found> {
     match <[Found; 1]>::try_from(find(sandbox, base, reference)?) {
         Ok([found]) => Ok(found),
@@ -68,19 +65,19 @@ pub fn read_module(path: &Path, limits: &Limits) -> Result<(String, Vec<u8>)> {
     Ok((name.replace('_', "-"), bytes))
 }
 
-/// A policy that is compiled, and has not yet seen its settings.
+/// A policy that is compiled but has not validated its settings yet.
 #[derive(Clone, Debug)]
 pub struct Found {
-    /// The name of its ConfigMap, project, file or stock policy.
+    /// The name of the ConfigMap, project, file or built-in policy.
     pub name: String,
-    /// Its `policy.yaml`, or the defaults.
+    /// The policy's `policy.yaml`, or the defaults.
     pub config: Config,
-    /// What answers.
+    /// The policy's code.
     pub code: Code,
 }
 
 impl Found {
-    /// Has the policy validate its settings.
+    /// Asks the policy to validate its settings.
     pub fn load(self) -> Result<Policy> {
         let Self { name, config, code } = self;
         Policy::new(&name, config, code).with_context(|| format!("policy {name}"))
@@ -106,10 +103,8 @@ impl Found {
 }
 
 fn is_manifest(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    ["yaml", "yml", "json"]
-        .iter()
-        .any(|e| extension.eq_ignore_ascii_case(e))
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    matches!(extension.to_str(), Some("yaml" | "yml" | "json"))
 }
 
 fn in_manifest(sandbox: &Sandbox, path: &Path) -> Result<Vec<Found>> {

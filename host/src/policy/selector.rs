@@ -1,11 +1,16 @@
-//! Label selectors, with the meaning that Kubernetes gives them.
+//! Label selectors in `policy.yaml`.
+//!
+//! These types parse strictly, because Kubernetes' own `LabelSelector` ignores a misspelt key and
+//! then selects everything. `kube::core::Selector` does the matching.
 
 use std::collections::BTreeMap;
 
+use kube::core::{Expression, SelectorExt};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-/// Chooses objects by their labels. Every condition must hold; with none, every object is chosen.
+/// Selects objects by their labels. Every condition must hold. An empty selector selects every
+/// object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Selector {
@@ -19,11 +24,11 @@ pub struct Selector {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Requirement {
-    /// The label.
+    /// The label's key.
     key: String,
-    /// How it is tested.
+    /// How the label is tested.
     operator: Operator,
-    /// What `In` and `NotIn` compare it with.
+    /// The values that `In` and `NotIn` compare the label with.
     #[serde(default)]
     values: Vec<String>,
 }
@@ -37,18 +42,19 @@ enum Operator {
 }
 
 impl Selector {
-    /// Whether it chooses everything.
+    /// Whether the selector selects every object.
     pub fn is_empty(&self) -> bool {
         self.match_labels.is_empty() && self.match_expressions.is_empty()
     }
 
-    /// Whether it chooses an object with these labels.
+    /// Whether the selector selects an object with these labels.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        let has = |(key, value)| labels.get(key) == Some(value);
-        self.match_labels.iter().all(has) && self.match_expressions.iter().all(|r| r.holds(labels))
+        let expressions = self.match_expressions.iter().cloned().map(Expression::from);
+        let mut selector = kube::core::Selector::from_iter(self.match_labels.clone());
+        selector.extend(expressions).matches(labels)
     }
 
-    /// Adds the labels that it asks for. Those that are there already stay as they are.
+    /// Adds the labels that the selector requires. Existing labels are not changed.
     pub fn supply(&self, labels: &mut BTreeMap<String, String>) {
         for (key, value) in &self.match_labels {
             labels.entry(key.clone()).or_insert_with(|| value.clone());
@@ -56,14 +62,13 @@ impl Selector {
         for requirement in &self.match_expressions {
             if matches!(requirement.operator, Operator::In | Operator::Exists) {
                 let value = requirement.values.first().map_or("true", String::as_str);
-                labels
-                    .entry(requirement.key.clone())
-                    .or_insert(value.into());
+                let entry = labels.entry(requirement.key.clone());
+                entry.or_insert(value.into());
             }
         }
     }
 
-    /// Refuses what Kubernetes would: such a selector never means what its author thought.
+    /// Refuses an operator with the wrong number of `values`, as Kubernetes does.
     pub(super) fn check(&self) -> Result<(), String> {
         self.match_expressions.iter().try_for_each(|requirement| {
             let Requirement { key, operator, .. } = requirement;
@@ -77,15 +82,14 @@ impl Selector {
     }
 }
 
-impl Requirement {
-    fn holds(&self, labels: &BTreeMap<String, String>) -> bool {
-        let value = labels.get(&self.key);
-        let listed = value.is_some_and(|value| self.values.contains(value));
-        match self.operator {
-            Operator::In => listed,
-            Operator::NotIn => !listed,
-            Operator::Exists => value.is_some(),
-            Operator::DoesNotExist => value.is_none(),
+impl From<Requirement> for Expression {
+    fn from(requirement: Requirement) -> Self {
+        let (key, values) = (requirement.key, requirement.values.into_iter());
+        match requirement.operator {
+            Operator::In => Self::In(key, values.collect()),
+            Operator::NotIn => Self::NotIn(key, values.collect()),
+            Operator::Exists => Self::Exists(key),
+            Operator::DoesNotExist => Self::DoesNotExist(key),
         }
     }
 }

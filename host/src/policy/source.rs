@@ -14,14 +14,14 @@ use crate::size::Size;
 
 /// The key of the policy's configuration.
 pub const CONFIG_KEY: &str = "policy.yaml";
-/// The key of its module.
+/// The key of the policy's module.
 pub const MODULE_KEY: &str = "policy.wasm";
-/// The key of its module, gzipped.
+/// The key of the policy's module, gzipped.
 pub const GZIP_KEY: &str = "policy.wasm.gz";
 
 const KEYS: [&str; 3] = [CONFIG_KEY, MODULE_KEY, GZIP_KEY];
 const COPY_VERSION: u32 = 1;
-/// Well above what a ConfigMap holds.
+/// The largest unpacked copy. It is well above what a ConfigMap can hold.
 const MAX_COPY: Size = Size::mib(8);
 
 /// The contents of a policy's ConfigMap.
@@ -29,11 +29,11 @@ const MAX_COPY: Size = Size::mib(8);
 pub struct Source {
     /// The ConfigMap's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The ConfigMap's name.
     pub name: String,
-    /// Its `data`.
+    /// The ConfigMap's `data`.
     pub data: BTreeMap<String, String>,
-    /// Its `binaryData`, decoded.
+    /// The ConfigMap's `binaryData`, decoded.
     pub binary_data: BTreeMap<String, Vec<u8>>,
 }
 
@@ -49,20 +49,23 @@ struct Header {
 }
 
 impl Source {
-    /// Reads its `policy.yaml`, which is optional.
-    pub fn config(&self) -> Result<Config, Error> {
-        // A `policy.yml` passed over in silence would enforce a policy that was meant as a shadow.
-        let mut keys = self.data.keys().chain(self.binary_data.keys());
-        if let Some(key) = keys.find(|key| is_misspelt(key)) {
-            let (key, hint) = (key.clone(), yaml::suggest(key, KEYS));
-            return Err(Error::UnknownKey { key, hint });
-        }
-        let text = self.data.get(CONFIG_KEY).map(String::as_bytes);
-        let bytes = text.or(self.binary_data.get(CONFIG_KEY).map(Vec::as_slice));
-        Ok(Config::parse(CONFIG_KEY, bytes.unwrap_or_default())?)
+    /// The keys and values of `data`, followed by those of `binaryData`.
+    pub fn entries(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let text = self.data.iter().map(|(k, v)| (&**k, v.as_bytes()));
+        text.chain(self.binary_data.iter().map(|(k, v)| (&**k, &**v)))
     }
 
-    /// Its module, gzipped or not, if it has one.
+    /// Parses the `policy.yaml`, which is optional.
+    pub fn config(&self) -> Result<Config, Error> {
+        // Ignoring a `policy.yml` could enforce a policy that was meant to be a shadow.
+        if let Some((key, _)) = self.entries().find(|(key, _)| is_misspelt(key)) {
+            return Err(Error::UnknownKey(key.into(), yaml::suggest(key, KEYS)));
+        }
+        let file = self.entries().find(|(key, _)| *key == CONFIG_KEY);
+        Ok(Config::parse(CONFIG_KEY, file.unwrap_or_default().1)?)
+    }
+
+    /// The module, gzipped or not, if there is one.
     pub fn module(&self) -> Result<Option<&[u8]>, Error> {
         if self.data.contains_key(MODULE_KEY) || self.data.contains_key(GZIP_KEY) {
             return Err(Error::ModuleAsText);
@@ -73,8 +76,8 @@ impl Source {
         }
     }
 
-    /// A copy to keep for the object's deletion. Equal sources give equal bytes, and there is no
-    /// base64 in them, so what fitted a ConfigMap fits a Secret.
+    /// Serializes the source as a copy to keep for an object's deletion. Equal sources give equal
+    /// bytes. The format uses no base64, so whatever fitted in a ConfigMap fits in a Secret.
     pub fn to_bytes(&self) -> io::Result<Vec<u8>> {
         let lengths = self.binary_data.iter();
         let header = Header {
@@ -116,7 +119,8 @@ impl Source {
     }
 }
 
-/// Whether `key` looks like one of ours and is not. Others, such as a README, are no concern.
+/// Whether `key` looks like a misspelling of a known key. Unrelated keys, such as a README, are
+/// ignored.
 fn is_misspelt(key: &str) -> bool {
     let lower = key.to_lowercase();
     let extension = lower.rsplit('.').next().unwrap_or_default();

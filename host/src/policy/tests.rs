@@ -5,7 +5,7 @@ use std::sync::Arc;
 use runwarden_sdk::testing::{Given, given};
 use runwarden_sdk::{Action, Step};
 
-use super::chain::{Link, Readiness};
+use super::chain::{Member, Readiness};
 use super::loaded::tests::{answering, configured};
 use super::sandbox::tests::command;
 use super::*;
@@ -154,14 +154,16 @@ fn a_policy_that_waits_for_a_compiler_holds_only_what_it_binds_to() {
 }
 
 #[test]
-fn a_busy_policy_postpones_the_pass_unless_it_is_a_shadow() {
+fn a_busy_policy_postpones_the_reconcile_unless_it_is_a_shadow() {
     let sandbox = Sandbox::new(Limits::default()).unwrap();
     for (config, postpones) in [("", true), ("mode: shadow", false)] {
         let policy = Arc::new(Policy::load(&sandbox, &answering(RETRY, config)).unwrap());
-        let link = Link::new("p", policy.config.clone().into(), Readiness::Ready(policy));
-        let taken: Vec<_> = (0..turns::LANES).map(|_| link.turns.take()).collect();
+        let member = Member::new("p", policy.config.clone().into(), Readiness::Ready(policy));
+        let taken: Vec<_> = (0..concurrency::POLICY_CALLS)
+            .map(|_| member.limiter.acquire())
+            .collect();
         let ask = || {
-            let mut chain = Chain::from_links(vec![link.clone()], Default::default());
+            let mut chain = Chain::from_members(vec![member.clone()], Default::default());
             let action = chain.ask(&mut given(Step::Retry))[0].answer.action;
             (action, chain.postponed().is_some())
         };
@@ -176,9 +178,9 @@ fn a_busy_policy_postpones_the_pass_unless_it_is_a_shadow() {
 fn a_copy_stands_in_only_during_deletion_and_only_for_a_policy_that_is_gone() {
     let library = library();
     let copies = [at(TENANT, "p", answering(RETRY, ""))];
-    let ticket = library.take_out_copy(&copies[0]).unwrap();
+    let ticket = library.reload_copy(&copies[0]).unwrap();
     library.insert(&ticket, &copies[0]).unwrap();
-    assert_eq!(library.take_out_copy(&copies[0]), None);
+    assert_eq!(library.reload_copy(&copies[0]), None);
     let action = |mut input: Given| {
         let votes = library.chain(&input.object, &copies).ask(&mut input);
         votes[0].answer.action
@@ -314,10 +316,10 @@ fn large(namespace: &str, name: &str) -> Source {
 fn a_large_module_is_in_memory_only_while_an_object_names_it() {
     let (library, source, names) = (library(), large(TENANT, "p"), ["p".to_owned()]);
     assert_eq!(library.mark_loading(&source), None);
-    assert_eq!(library.take_out(TENANT, "p"), None);
+    assert_eq!(library.reload(TENANT, "p"), None);
 
-    library.rename(TENANT, &[], &names);
-    let ticket = library.take_out(TENANT, "p").unwrap();
+    library.update_references(TENANT, &[], &names);
+    let ticket = library.reload(TENANT, "p").unwrap();
     let mut input = naming(Step::Retry, "p");
     let mut chain = library.chain(&input.object, &[]);
     chain.ask(&mut input);
@@ -326,10 +328,10 @@ fn a_large_module_is_in_memory_only_while_an_object_names_it() {
     assert_eq!(only_vote(&library, input).answer.action, Action::Retry);
 
     let other = large(TENANT, "q");
-    library.rename(TENANT, &[], &["q".to_owned()]);
+    library.update_references(TENANT, &[], &["q".to_owned()]);
     (library.insert(&library.mark_loading(&other).unwrap(), &other)).unwrap();
-    library.rename(TENANT, &["p".to_owned(), "q".to_owned()], &[]);
-    assert!(library.is_put_away(TENANT, "q") && library.copy(TENANT, "q").is_none());
+    library.update_references(TENANT, &["p".to_owned(), "q".to_owned()], &[]);
+    assert!(library.is_unloaded(TENANT, "q") && library.copy(TENANT, "q").is_none());
 }
 
 #[test]
@@ -341,7 +343,7 @@ fn a_namespace_over_its_budget_holds_only_its_own_objects_until_there_is_room() 
     let sandbox = Sandbox::new(Limits::default()).unwrap();
     let library = Library::new(sandbox, Some(PLATFORM.into()), budget);
     let is_admitted = |namespace, name: &str| {
-        library.rename(namespace, &[], &[name.to_owned()]);
+        library.update_references(namespace, &[], &[name.to_owned()]);
         library.mark_loading(&large(namespace, name)).is_some()
     };
     assert!(is_admitted(TENANT, "a") && !is_admitted(TENANT, "b"));
@@ -350,28 +352,29 @@ fn a_namespace_over_its_budget_holds_only_its_own_objects_until_there_is_room() 
     assert!(is_admitted("other", "c"));
     assert!(is_admitted(PLATFORM, "d") && is_admitted(PLATFORM, "e"));
 
-    library.rename(TENANT, &["a".to_owned()], &[]);
-    assert!(library.take_out(TENANT, "b").is_some());
+    library.update_references(TENANT, &["a".to_owned()], &[]);
+    assert!(library.reload(TENANT, "b").is_some());
 }
 
 #[test]
 fn one_namespaces_policies_together_have_only_a_few_calls_at_once() {
     let sandbox = Sandbox::new(Limits::default()).unwrap();
     let policy = Arc::new(Policy::load(&sandbox, &answering(RETRY, "")).unwrap());
-    let mut shelves = shelves::Shelves::new(None, Budget::default());
-    let mut link = |namespace, name| {
-        let link = Link::new(name, Arc::default(), Readiness::Loading);
-        let place = shelves::Place::new(namespace, name);
-        shelves.put(&place, link, Default::default());
-        let mut link = shelves.get(namespace, name).unwrap().link.clone();
-        link.readiness = Readiness::Ready(policy.clone());
-        link
+    let mut index = index::Index::new(None, Budget::default());
+    let mut member = |namespace, name| {
+        let member = Member::new(name, Arc::default(), Readiness::Loading);
+        index.put(namespace, name, member, Default::default());
+        let mut member = index.get(namespace, name).unwrap().member.clone();
+        member.readiness = Readiness::Ready(policy.clone());
+        member
     };
-    let lanes = link(TENANT, "slow").namespace_turns.unwrap();
-    let _taken: Vec<_> = (0..turns::NAMESPACE_LANES).map(|_| lanes.take()).collect();
+    let limiter = member(TENANT, "slow").namespace_limiter.unwrap();
+    let _taken: Vec<_> = (0..concurrency::NAMESPACE_CALLS)
+        .map(|_| limiter.acquire())
+        .collect();
 
     for (namespace, postponed) in [(TENANT, true), ("other", false)] {
-        let mut chain = Chain::from_links(vec![link(namespace, "p")], Default::default());
+        let mut chain = Chain::from_members(vec![member(namespace, "p")], Default::default());
         chain.ask(&mut given(Step::Retry));
         assert_eq!(chain.postponed().is_some(), postponed, "{namespace}");
     }

@@ -1,4 +1,4 @@
-//! Building a project's module with its language's own tools.
+//! Builds a project's module with its language's own tools.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -22,7 +22,7 @@ pub enum Language {
 }
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
-/// Rust's default is 1 MiB, all of which the sandbox would have to wipe between calls.
+/// Rust's default stack is 1 MiB, all of which the sandbox would have to zero between calls.
 const RUST_STACK: &str = "-Clink-arg=-zstack-size=65536";
 
 impl Language {
@@ -71,17 +71,14 @@ fn build_rust(project: &Path) -> Result<PathBuf> {
     artifacts
         .filter_map(|line| serde_json::from_str::<Artifact>(line).ok())
         .flat_map(|artifact| artifact.filenames)
-        .find(|file| {
-            file.extension()
-                .is_some_and(|extension| extension == "wasm")
-        })
+        .find(|file| file.extension().is_some_and(|it| it == "wasm"))
         .context("cargo built no module; put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml")
 }
 
 fn build_go(project: &Path) -> Result<PathBuf> {
     let mut go = Command::new("go");
     go.envs([("GOOS", "wasip1"), ("GOARCH", "wasm")]);
-    // With no paths or commit in it, the same source gives the same digest.
+    // Omit paths and the commit, so that the same source gives the same digest.
     go.args(["build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"]);
     go.args(["-o", MODULE_KEY, "."]);
     run(&mut go, project, "install Go from https://go.dev/dl")?;
@@ -95,7 +92,8 @@ fn build_assemblyscript(project: &Path) -> Result<PathBuf> {
     Ok(project.join(MODULE_KEY))
 }
 
-/// Runs a tool and returns its standard output, which must not get into a packed manifest.
+/// Runs a tool and returns its standard output. The output is captured so that it cannot end up in
+/// a manifest that `policy pack` prints.
 fn run(command: &mut Command, project: &Path, install: &str) -> Result<String> {
     let program = Path::new(command.get_program()).file_name();
     let program = program.unwrap_or_default().to_string_lossy().into_owned();
@@ -106,10 +104,10 @@ fn run(command: &mut Command, project: &Path, install: &str) -> Result<String> {
         }
         other => other.with_context(|| format!("cannot run `{program}`"))?,
     };
+    let status = output.status;
     ensure!(
-        output.status.success(),
-        "the build failed: `{program}` ended with {}",
-        output.status
+        status.success(),
+        "the build failed: `{program}` ended with {status}"
     );
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -9,8 +9,8 @@ use super::watchdog::{SLOTS, Watchdog};
 use super::{Limits, wasi};
 use crate::size::Size;
 
-/// How much of a slot's memory is wiped in place between calls. That is several times cheaper than
-/// handing the pages back to the kernel and faulting them in again.
+/// How much of a slot's memory is zeroed in place between calls. That is several times cheaper than
+/// returning the pages to the kernel and faulting them in again.
 const KEEP_RESIDENT: Size = Size::kib(256);
 
 /// What all modules of a sandbox share.
@@ -24,7 +24,7 @@ impl Runtime {
     pub fn new(limits: Limits) -> wasmtime::Result<Self> {
         let engine = Engine::new(&pooled(&limits)).or_else(|error| {
             tracing::debug!("no address space for an instance pool, so calls are slower: {error}");
-            Engine::new(&frugal(&limits))
+            Engine::new(&unpooled(&limits))
         })?;
         let mut linker = Linker::new(&engine);
         wasi::define(&mut linker)?;
@@ -42,19 +42,19 @@ fn common(limits: &Limits) -> Config {
         .consume_fuel(true)
         .epoch_interruption(true)
         .max_wasm_stack(limits.stack.bytes())
-        // The same answer on every processor.
+        // Give the same answer on every processor.
         .cranelift_nan_canonicalization(true)
         .relaxed_simd_deterministic(true)
-        // One 32-bit memory, so that the limit on it is the limit on all.
+        // Allow only one 32-bit memory, so that its limit bounds all of the guest's memory.
         .wasm_multi_memory(false)
         .wasm_memory64(false)
-        // Nobody reads a backtrace of a stripped module, and these cost memory for each one.
+        // A stripped module's backtrace is useless, and these tables cost memory for every module.
         .wasm_backtrace_max_frames(None)
         .generate_address_map(false);
     config
 }
 
-/// Reserves 4 GiB of address space (not memory) for each slot, which spares bounds checks.
+/// Reserves 4 GiB of address space (not memory) for each slot, which avoids bounds checks.
 fn pooled(limits: &Limits) -> Config {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_core_instances(SLOTS)
@@ -71,7 +71,7 @@ fn pooled(limits: &Limits) -> Config {
 }
 
 /// For machines that limit address space, as `ulimit -v` and some ARM kernels do.
-fn frugal(limits: &Limits) -> Config {
+fn unpooled(limits: &Limits) -> Config {
     let mut config = common(limits);
     config
         .memory_reservation(limits.memory.bytes() as u64)

@@ -8,47 +8,47 @@ use crate::size::Size;
 /// Why a call gave no answer. Each message completes "the policy ...".
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
-    /// It panicked or executed something illegal.
+    /// The guest panicked or executed an illegal instruction.
     #[error("trapped: {0}")]
     Trap(String),
-    /// It exited with a status other than 0.
-    #[error("exited with status {status}{}{last_words}", if last_words.is_empty() { "" } else { ": " })]
+    /// The guest exited with a status other than 0.
+    #[error("exited with status {status}{}{cause}", if cause.is_empty() { "" } else { ": " })]
     Exit {
         /// The exit status.
         status: u32,
-        /// The part of its log that says why.
-        last_words: String,
+        /// The part of the guest's log that explains the exit.
+        cause: String,
     },
-    /// It ran out of fuel.
+    /// The guest ran out of fuel.
     #[error("used up its {0} units of fuel; look for an endless loop, or raise --policy-fuel")]
     Fuel(u64),
-    /// It ran into the wall-clock backstop.
+    /// The guest exceeded the wall-clock timeout.
     #[error("was still running after {0:?} (--policy-timeout)")]
     Timeout(Duration),
-    /// It asked for too much memory.
+    /// The guest exceeded the memory limit.
     #[error("needed more than {0} of memory (--policy-max-memory)")]
     Memory(Size),
-    /// It grew its table too far.
+    /// The guest exceeded the table limit.
     #[error("needed more than {0} table entries (--policy-max-table)")]
     Table(usize),
-    /// It recursed too deeply.
+    /// The guest exceeded the stack limit.
     #[error("overflowed its {0} of stack (--policy-max-stack)")]
     Stack(Size),
-    /// It waited for time to pass.
+    /// The guest tried to sleep.
     #[error("tried to sleep; answer `wait` instead")]
     Sleep,
-    /// It wrote too much to standard output.
+    /// The guest wrote too much to standard output.
     #[error("wrote an answer of more than {0} (--policy-max-answer); logs go to standard error")]
     Flood(Size),
-    /// What it wrote is not an answer.
+    /// The guest's output is not a valid answer.
     #[error("answered nonsense: {0}")]
     Nonsense(String),
-    /// The host could not set up the call. This one is not the policy's doing.
+    /// The host could not set up the call. The policy is not the cause.
     #[error("could not be started, through no fault of its own: {0}")]
     Host(String),
 }
 
-/// The longest text of a guest's that goes into a message.
+/// The most text from a guest that a message quotes.
 const MAX_QUOTE: usize = 400;
 
 /// A guest's text as one bounded line that is safe in a terminal, a log and a status field.
@@ -56,14 +56,14 @@ pub fn quote(text: &str) -> String {
     printable(text, MAX_QUOTE)
 }
 
-/// What a guest said as it died: its panic message if it wrote one, or else its last line.
-pub(super) fn last_words(log: &str) -> String {
+/// The cause of a failure, from the guest's log: the panic message, or else the last line.
+pub(super) fn failure_message(log: &str) -> String {
     let lines: Vec<&str> = log.trim_end().lines().collect();
     let is_panic = |line: &&str| line.contains("panicked at") || line.starts_with("panic:");
     let start = lines.iter().rposition(is_panic);
-    let words = lines[start.unwrap_or(lines.len().saturating_sub(1))..]
+    let message = lines[start.unwrap_or(lines.len().saturating_sub(1))..]
         .iter()
         // Go follows the message with an empty line and a traceback.
         .take_while(|line| !line.is_empty());
-    quote(&words.copied().collect::<Vec<_>>().join(" "))
+    quote(&message.copied().collect::<Vec<_>>().join(" "))
 }

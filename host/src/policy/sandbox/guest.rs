@@ -1,16 +1,29 @@
-//! The whole world of one call: its streams, its clock, its randomness and its allowances.
+//! The environment of one call: its streams, clock, random numbers and limits.
 
 use std::collections::VecDeque;
+use std::io::Cursor;
 use std::sync::Arc;
 
+use runwarden_sdk::time::Timestamp;
 use wasmtime::{Memory, ResourceLimiter};
 
-use super::{Call, Fault, Limits};
+use super::{Fault, Limits};
 
+/// Everything that a call can see.
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    /// Standard input.
+    pub input: Vec<u8>,
+    /// The time that every clock reports.
+    pub now: Timestamp,
+    /// The seed for random bytes.
+    pub seed: u64,
+}
+
+/// The host's state for one call.
 pub struct Guest {
     limits: Arc<Limits>,
-    input: Vec<u8>,
-    read: usize,
+    pub input: Cursor<Vec<u8>>,
     pub answer: Vec<u8>,
     pub log: VecDeque<u8>,
     /// Nanoseconds since 1970.
@@ -25,8 +38,7 @@ impl Guest {
     pub fn new(call: Call, limits: Arc<Limits>) -> Self {
         Self {
             limits,
-            input: call.input,
-            read: 0,
+            input: Cursor::new(call.input),
             answer: Vec::new(),
             log: VecDeque::new(),
             // Go's runtime refuses to start on a clock that reads zero.
@@ -36,15 +48,6 @@ impl Guest {
             memory: None,
             peak_memory: 0,
         }
-    }
-
-    /// Fills `buffer` from the input, and returns how many bytes were left to give.
-    pub fn read_input(&mut self, buffer: &mut [u8]) -> usize {
-        let rest = &self.input[self.read..];
-        let count = rest.len().min(buffer.len());
-        buffer[..count].copy_from_slice(&rest[..count]);
-        self.read += count;
-        count
     }
 
     pub fn write_answer(&mut self, bytes: &[u8]) -> Result<(), Fault> {
@@ -64,7 +67,8 @@ impl Guest {
         self.log.extend(bytes);
     }
 
-    /// SplitMix64, spelt out so that no upgrade of a dependency changes a recorded decision.
+    /// SplitMix64. It is implemented here so that a dependency upgrade cannot change a recorded
+    /// decision.
     pub fn fill_random(&mut self, buffer: &mut [u8]) {
         for chunk in buffer.chunks_mut(8) {
             self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -76,8 +80,8 @@ impl Guest {
     }
 }
 
-/// Going over a limit ends the call, so that the fault names the limit and not the guest's
-/// reaction to a failed allocation.
+/// Exceeding a limit ends the call at once. The fault then names the limit, instead of reporting
+/// how the guest reacted to a failed allocation.
 impl ResourceLimiter for Guest {
     fn memory_growing(
         &mut self,

@@ -1,4 +1,4 @@
-//! What one policy may use. The operator and the command line take the same flags.
+//! The limits on one policy. The operator and the command line take the same flags.
 
 use std::time::Duration;
 
@@ -8,42 +8,42 @@ use crate::size::Size;
 #[derive(Clone, Debug, PartialEq, Eq, clap::Args)]
 #[command(next_help_heading = "Policy limits", about = None, long_about = None)]
 pub struct Limits {
-    /// Fuel (about one unit an instruction) for each call, whatever its input
+    /// Fuel for each call, whatever its input; one unit is about one instruction
     #[arg(id = "policy-fuel", long, value_name = "UNITS", default_value_t = DEFAULT.fuel)]
     pub fuel: u64,
 
-    /// More fuel for each byte of input
+    /// Extra fuel for each byte of input
     #[arg(id = "policy-fuel-per-byte", long, value_name = "UNITS")]
     #[arg(default_value_t = DEFAULT.fuel_per_byte)]
     pub fuel_per_byte: u64,
 
-    /// Wall-clock backstop for each call
+    /// Longest wall-clock time for each call
     #[arg(id = "policy-timeout", long, value_name = "DURATION")]
     #[arg(default_value = "10s", value_parser = timeout)]
     pub timeout: Duration,
 
-    /// Linear memory for each call
+    /// Most linear memory for each call
     #[arg(id = "policy-max-memory", long, value_name = "SIZE", default_value_t = DEFAULT.memory)]
     pub memory: Size,
 
-    /// Call stack, at most 1Mi
+    /// Largest call stack, at most 1Mi
     #[arg(id = "policy-max-stack", long, value_name = "SIZE")]
     #[arg(default_value_t = DEFAULT.stack, value_parser = stack)]
     pub stack: Size,
 
-    /// Entries in a module's function table
+    /// Most entries in a module's function table
     #[arg(id = "policy-max-table", long, value_name = "ENTRIES", default_value_t = DEFAULT.table)]
     pub table: usize,
 
-    /// A gzipped module, before gunzip
+    /// Largest gzipped module, before gunzip
     #[arg(id = "policy-max-gzip", long, value_name = "SIZE", default_value_t = DEFAULT.gzip)]
     pub gzip: Size,
 
-    /// A module, after gunzip
+    /// Largest module, after gunzip
     #[arg(id = "policy-max-module", long, value_name = "SIZE", default_value_t = DEFAULT.module)]
     pub module: Size,
 
-    /// An answer
+    /// Largest answer
     #[arg(id = "policy-max-answer", long, value_name = "SIZE", default_value_t = DEFAULT.answer)]
     pub answer: Size,
 
@@ -65,7 +65,7 @@ const DEFAULT: Limits = Limits {
     log: Size::kib(16),
 };
 
-/// Guests run on the calling thread's stack, which is 2 MiB unless someone chose otherwise.
+/// Guests run on the calling thread's stack, which is 2 MiB by default.
 const MAX_STACK: Size = Size::mib(1);
 
 impl Limits {

@@ -1,14 +1,14 @@
 //! A compiled module, and one call of it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use runwarden_sdk::time::Timestamp;
 use wasmtime::{ExternType, InstancePre, Store, Trap};
 
 use super::engine::Runtime;
-use super::fault::{last_words, quote};
-use super::guest::Guest;
+use super::fault::{failure_message, quote};
+use super::guest::{Call, Guest};
 use super::watchdog::Watchdog;
 use super::{Error, Fault, Limits, wasi};
 use crate::lifecycle::errors::strip_escapes;
@@ -22,49 +22,39 @@ pub struct Module {
     size: Size,
 }
 
-/// Everything that a call can see.
-#[derive(Clone, Debug, Default)]
-pub struct Call {
-    /// Standard input.
-    pub input: Vec<u8>,
-    /// What every clock reads.
-    pub now: Timestamp,
-    /// Where random bytes come from.
-    pub seed: u64,
-}
-
 /// How a call ended, and what it cost.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outcome<T> {
-    /// What it answered, or why it did not.
+    /// The answer, or the reason that there is none.
     pub answer: Result<T, Fault>,
-    /// What it used.
+    /// The fuel and memory that the call used.
     pub usage: Usage,
-    /// The end of its standard error, safe to print.
+    /// The end of the call's standard error, with terminal escapes removed.
     pub log: String,
 }
 
-/// What a call used. A built-in policy runs natively, and uses nothing that is counted.
+/// The resources that a call used. All are zero for a built-in policy, which runs natively.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
-    /// The fuel that it burnt.
+    /// The fuel that the call consumed.
     pub fuel: u64,
-    /// The fuel that it was given.
+    /// The fuel that the call was given.
     pub fuel_limit: u64,
-    /// The most linear memory that it had.
+    /// The peak size of the call's linear memory.
     pub memory: Size,
 }
 
 const PAGE: u64 = 64 << 10;
 
 impl Module {
-    /// Runs the module on a fresh instance. Blocks until it ends, which the limits ensure.
+    /// Runs the module in a new instance. Blocks until the call ends, which the limits guarantee.
     pub fn call(&self, call: Call) -> Outcome<Vec<u8>> {
         let limits = &self.runtime.limits;
         let fuel_limit = limits.fuel_for(call.input.len());
         let engine = self.runtime.linker.engine();
 
-        // Dropped after the store, which gives the slot back.
+        // Declared before the store, so that the store frees its pool slot before the permit is
+        // dropped.
         let _permit = self.runtime.watchdog.admit();
         let mut store = Store::new(engine, Guest::new(call, limits.clone()));
         store.limiter(|guest| guest);
@@ -97,20 +87,18 @@ impl Module {
         self.size
     }
 
-    /// About how much memory it takes: its compiled image, and its data again, ready to be mapped.
+    /// The approximate memory that the module takes: its compiled image, plus a second copy of its
+    /// data that is ready to be mapped.
     pub fn footprint(&self) -> Size {
         let module = self.linked.module();
         let image = module.image_range();
         Size(2 * (image.end.addr() - image.start.addr()) - module.text().len())
     }
 
-    /// The WASI functions that it imports, sorted.
+    /// The WASI functions that the module imports, sorted.
     pub fn imports(&self) -> Vec<&str> {
         let imports = self.linked.module().imports();
-        let mut names: Vec<&str> = imports.map(|import| import.name()).collect();
-        names.sort_unstable();
-        names.dedup();
-        names
+        Vec::from_iter(BTreeSet::from_iter(imports.map(|import| import.name())))
     }
 
     pub(super) fn new(runtime: Arc<Runtime>, wasm: &[u8], digest: String) -> Result<Self, Error> {
@@ -165,29 +153,30 @@ fn check(module: &wasmtime::Module, limits: &Limits) -> Result<(), Error> {
         let limit = limits.memory;
         return Err(Error::InitialMemory { needed, limit });
     }
-    // The pool refuses this by itself; without one, the verdict must be the same.
+    // The instance pool refuses this too. Check it here so that the result is the same without a
+    // pool.
     if module.resources_required().num_tables > 1 {
         return Err(Error::Invalid("it has more than one table".into()));
     }
     Ok(())
 }
 
-/// The fault behind `error`, or none if the guest only exited with status 0.
+/// The fault that caused `error`, or `None` if the guest exited with status 0.
 fn diagnose(error: &wasmtime::Error, log: &str, limits: &Limits, fuel: u64) -> Option<Fault> {
     if let Some(fault) = error.downcast_ref::<Fault>() {
         return Some(fault.clone());
     }
     if let Some(&wasi::Exit(status)) = error.downcast_ref() {
-        let last_words = last_words(log);
-        return (status != 0).then_some(Fault::Exit { status, last_words });
+        let cause = failure_message(log);
+        return (status != 0).then_some(Fault::Exit { status, cause });
     }
     Some(match error.downcast_ref::<Trap>() {
         Some(Trap::OutOfFuel) => Fault::Fuel(fuel),
         Some(Trap::Interrupt) => Fault::Timeout(limits.timeout),
         Some(Trap::StackOverflow) => Fault::Stack(limits.stack),
-        // This is how a panic ends, and its message says more than the instruction's name.
+        // A panic ends in `unreachable`. Its message is more useful than the instruction's name.
         Some(Trap::UnreachableCodeReached) if !log.trim().is_empty() => {
-            Fault::Trap(last_words(log))
+            Fault::Trap(failure_message(log))
         }
         Some(trap) => Fault::Trap(trap.to_string().replace("wasm trap: ", "")),
         None => Fault::Host(quote(&format!("{error:#}"))),

@@ -1,6 +1,7 @@
 //! Real modules against each limit and each way to misbehave.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -8,6 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::*;
+use crate::size::Size;
 
 /// A command whose `_start` is `body`. `text` is at address 1024, `$say` writes it to a
 /// descriptor, and `$write` writes any other range.
@@ -150,7 +152,7 @@ fn a_long_panic_message_is_cut_short() {
 }
 
 #[test]
-fn a_failing_exit_discards_the_answer_and_outranks_a_nap_on_the_way() {
+fn a_failing_exit_discards_the_answer_and_outranks_an_earlier_sleep() {
     let body = format!(
         "(call $say (i32.const 1)) {SLEEP} (call $say (i32.const 2)) (call $proc_exit (i32.const 2))"
     );

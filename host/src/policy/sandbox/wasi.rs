@@ -1,4 +1,7 @@
-//! As much of WASI preview 1 as a pure function needs. The rest links, and returns an error number.
+//! The part of WASI preview 1 that a pure function needs. The other functions link, but return an
+//! error number.
+
+use std::io::Read;
 
 use wasmtime::{Caller, Extern, FuncType, Linker, Result, Trap, Val, ValType};
 
@@ -25,16 +28,16 @@ const STDIN: u32 = 0;
 const STDOUT: u32 = 1;
 const STDERR: u32 = 2;
 
-/// The fuel that a call into the host costs, besides one unit for each byte that it handles.
+/// The fuel that each host call costs, in addition to one unit per byte that it handles.
 const CALL_FUEL: u64 = 100;
 /// `IOV_MAX` on most systems.
 const MAX_VECTORS: u32 = 1024;
-/// Go naps a few times between a panic and printing its message. So a sleep returns at once and
-/// is held against the guest when it ends, unless it keeps on.
+/// Go sleeps a few times between a panic and printing its message. So a sleep returns at once, and
+/// becomes a fault only when the call ends or after this many sleeps.
 const MAX_SLEEPS: u32 = 16;
 
-/// The rest of preview 1, with its parameters: `i` for an `i32`, `I` for an `i64`.
-const REFUSED: &[(&str, &str)] = &[
+/// The other functions of preview 1, with their parameters: `i` for an `i32`, `I` for an `i64`.
+const UNSUPPORTED: &[(&str, &str)] = &[
     ("fd_advise", "iIIi"),
     ("fd_allocate", "iII"),
     ("fd_close", "i"),
@@ -80,17 +83,15 @@ pub fn define(linker: &mut Linker<Guest>) -> Result<()> {
         .func_wrap(MODULE, "clock_res_get", clock_res_get)?
         .func_wrap(MODULE, "random_get", random_get)?
         .func_wrap(MODULE, "poll_oneoff", poll_oneoff)?
-        .func_wrap(MODULE, "args_sizes_get", no_strings)?
-        .func_wrap(MODULE, "environ_sizes_get", no_strings)?
-        .func_wrap(MODULE, "args_get", |cx: Context, _: u32, _: u32| idle(cx))?
-        .func_wrap(MODULE, "environ_get", |cx: Context, _: u32, _: u32| {
-            idle(cx)
-        })?
-        .func_wrap(MODULE, "sched_yield", idle)?
+        .func_wrap(MODULE, "args_sizes_get", count_no_strings)?
+        .func_wrap(MODULE, "environ_sizes_get", count_no_strings)?
+        .func_wrap(MODULE, "args_get", copy_no_strings)?
+        .func_wrap(MODULE, "environ_get", copy_no_strings)?
+        .func_wrap(MODULE, "sched_yield", no_op)?
         .func_wrap(MODULE, "proc_exit", proc_exit)?;
 
-    for &(name, parameters) in REFUSED {
-        // Runtimes look for preopened folders until they are told that the descriptor is bad.
+    for &(name, parameters) in UNSUPPORTED {
+        // Guest runtimes probe for preopened folders until they get `EBADF`.
         let errno = match name {
             "fd_prestat_get" => BAD_DESCRIPTOR,
             _ => NOT_IMPLEMENTED,
@@ -113,7 +114,7 @@ fn fd_read(mut cx: Context, fd: u32, vectors: u32, count: u32, out: u32) -> Resu
         return charge(&mut cx, 0).map(|()| BAD_DESCRIPTOR);
     }
     transfer(cx, vectors, count, out, |guest, buffer| {
-        Ok(guest.read_input(buffer))
+        Ok(guest.input.read(buffer)?)
     })
 }
 
@@ -130,13 +131,13 @@ fn fd_write(mut cx: Context, fd: u32, vectors: u32, count: u32, out: u32) -> Res
     })
 }
 
-/// Hands each buffer of an I/O vector to `step`, and stores the sum of its counts at `out`.
+/// Passes each buffer of an I/O vector to `step`, and stores the total byte count at `out`.
 fn transfer(
     mut cx: Context,
     vectors: u32,
     count: u32,
     out: u32,
-    step: impl Fn(&mut Guest, &mut [u8]) -> Result<usize, Fault>,
+    step: impl Fn(&mut Guest, &mut [u8]) -> Result<usize>,
 ) -> Result<Errno> {
     let count = count.min(MAX_VECTORS) as usize;
     let (mut memory, guest) = split(&mut cx)?;
@@ -180,7 +181,7 @@ fn random_get(mut cx: Context, start: u32, length: u32) -> Result<Errno> {
     Ok(SUCCESS)
 }
 
-/// Reports every subscription as ready. Waiting on nothing but clocks is sleeping.
+/// Reports every subscription as ready. A poll on clocks alone counts as a sleep.
 fn poll_oneoff(
     mut cx: Context,
     subscriptions: u32,
@@ -212,12 +213,16 @@ fn poll_oneoff(
     reply(&mut cx, out, &count.to_le_bytes())
 }
 
-fn no_strings(mut cx: Context, count: u32, bytes: u32) -> Result<Errno> {
+fn count_no_strings(mut cx: Context, count: u32, bytes: u32) -> Result<Errno> {
     reply(&mut cx, count, &[0; 4])?;
     reply(&mut cx, bytes, &[0; 4])
 }
 
-fn idle(mut cx: Context) -> Result<Errno> {
+fn copy_no_strings(cx: Context, _pointers: u32, _buffer: u32) -> Result<Errno> {
+    no_op(cx)
+}
+
+fn no_op(mut cx: Context) -> Result<Errno> {
     charge(&mut cx, 0).map(|()| SUCCESS)
 }
 
@@ -230,27 +235,27 @@ fn reply(cx: &mut Context, out: u32, bytes: &[u8]) -> Result<Errno> {
     charge(cx, bytes.len()).map(|()| SUCCESS)
 }
 
-/// Makes the guest pay for the host's work, so that fuel bounds a loop of calls too.
+/// Charges fuel for the host's work, so that fuel also bounds a loop of host calls.
 fn charge(cx: &mut Context, bytes: usize) -> Result<()> {
     let left = cx.get_fuel()?.checked_sub(CALL_FUEL + bytes as u64);
     cx.set_fuel(left.unwrap_or(0))?;
     left.map(drop).ok_or_else(|| Trap::OutOfFuel.into())
 }
 
-fn split<'a>(cx: &'a mut Context) -> Result<(Linear<'a>, &'a mut Guest), Trap> {
+fn split<'a>(cx: &'a mut Context) -> Result<(GuestMemory<'a>, &'a mut Guest), Trap> {
     let known = cx.data().memory;
     let memory = known
         .or_else(|| cx.get_export("memory").and_then(Extern::into_memory))
         .ok_or(Trap::MemoryOutOfBounds)?;
     let (bytes, guest) = memory.data_and_store_mut(cx);
     guest.memory = Some(memory);
-    Ok((Linear(bytes), guest))
+    Ok((GuestMemory(bytes), guest))
 }
 
-/// The guest's memory. A pointer that leads outside it traps, as it would in the guest's own code.
-struct Linear<'a>(&'a mut [u8]);
+/// The guest's linear memory. An out-of-bounds pointer traps, as it would in the guest's own code.
+struct GuestMemory<'a>(&'a mut [u8]);
 
-impl Linear<'_> {
+impl GuestMemory<'_> {
     fn slice(&mut self, start: usize, length: usize) -> Result<&mut [u8], Trap> {
         let rest = self.0.get_mut(start..);
         rest.and_then(|rest| rest.get_mut(..length))

@@ -1,4 +1,4 @@
-//! Admits calls to the instance pool, and keeps time while any is running.
+//! Admits calls to the instance pool, and advances the timeout clock while any call runs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,7 +46,8 @@ impl Watchdog {
         Ok(watchdog)
     }
 
-    /// The number of epochs that take at least `timeout`, wherever in a tick the call starts.
+    /// The number of epochs that last at least `timeout`, even if the call starts just before a
+    /// tick.
     pub fn epochs(timeout: Duration) -> u64 {
         let ticks = timeout.as_nanos().div_ceil(TICK.as_nanos());
         u64::from(u32::try_from(ticks).unwrap_or(u32::MAX)) + 1
@@ -59,7 +60,7 @@ impl Watchdog {
         (self.0.slot_freed).wait_while(&mut state, |state| state.running == SLOTS);
         state.queued -= 1;
         state.running += 1;
-        // Notifying is a system call, which a busy sandbox need not pay for.
+        // Notifying is a system call, so skip it when the thread is already awake.
         if std::mem::take(&mut state.asleep) {
             self.0.work_began.notify_one();
         }
@@ -73,7 +74,7 @@ impl Watchdog {
 }
 
 impl Shared {
-    /// Returns once a call has begun, or with `false` once the sandbox is gone.
+    /// Blocks until a call has begun. Returns `false` once the sandbox has been dropped.
     fn await_work(&self) -> bool {
         let mut state = self.state.lock();
         state.asleep = state.running == 0;

@@ -1,7 +1,7 @@
-//! What can still be told from a `policy.yaml` that has a mistake in it.
+//! Reads the usable keys of an invalid `policy.yaml`.
 //!
-//! An invalid policy holds whatever it may have been meant for. Each key that can be read by
-//! itself makes that less: fewer steps, fewer objects, or, for a shadow, nothing.
+//! An invalid policy holds every step and object that it may have been meant for. Each key that can
+//! be read alone narrows that: to fewer steps, to fewer objects or, for a shadow, to nothing.
 
 use serde_json::{Map, Value, json};
 
@@ -9,8 +9,8 @@ use super::{CONFIG_KEY, Config, Source};
 use crate::files::yaml;
 use crate::lifecycle::annotations::is_near;
 
-/// The narrowest binding that covers what the author of an invalid policy can have meant.
-pub fn salvage(source: &Source) -> Config {
+/// The narrowest configuration that covers what the author of an invalid policy can have meant.
+pub fn partial_config(source: &Source) -> Config {
     let text = text(source).unwrap_or_default();
     let typed = yaml::one::<Map<String, Value>>(CONFIG_KEY, &text);
     let typed = typed.unwrap_or_else(|_| unindented_keys(&text));
@@ -30,11 +30,9 @@ pub fn salvage(source: &Source) -> Config {
     parse(kept.into()).unwrap_or_default()
 }
 
-/// The file, even if its own name is the mistake.
+/// The text of the configuration file, even if its key is misspelt.
 fn text(source: &Source) -> Option<String> {
-    let text = (source.data.iter()).map(|(key, text)| (key, text.as_bytes()));
-    let binary = (source.binary_data.iter()).map(|(key, bytes)| (key, bytes.as_slice()));
-    let files = text.chain(binary).filter(|(key, _)| {
+    let files = source.entries().filter(|(key, _)| {
         let key = key.to_lowercase();
         key.ends_with(".yaml") || key.ends_with(".yml") || key.ends_with(".json")
     });
@@ -42,7 +40,7 @@ fn text(source: &Source) -> Option<String> {
     yaml::text(CONFIG_KEY, bytes).ok()
 }
 
-/// For a file that is not YAML as a whole: the top-level keys that have a word as their value.
+/// For a file that is not valid YAML: each unindented key, with the first word of its value.
 fn unindented_keys(text: &str) -> Map<String, Value> {
     let lines = text
         .lines()

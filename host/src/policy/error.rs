@@ -1,0 +1,49 @@
+//! Why a policy cannot be loaded.
+
+use super::sandbox::{self, Fault};
+use crate::files::yaml;
+
+/// Why a policy cannot be used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The `policy.yaml` is invalid.
+    #[error(transparent)]
+    Config(#[from] yaml::Error),
+    /// The module is invalid.
+    #[error(transparent)]
+    Module(#[from] sandbox::Error),
+    /// A ConfigMap key looks like a misspelling of a known key. Holds the key and the likely fix.
+    #[error("unknown ConfigMap key `{0}`; {1}")]
+    UnknownKey(String, String),
+    /// `builtin:` names no built-in policy. Holds the name and the likely fix.
+    #[error("there is no built-in policy `{0}`; {1}")]
+    UnknownBuiltin(String, String),
+    /// The policy has neither a module nor `builtin:`.
+    #[error("it has no module; put policy.wasm in `binaryData`, or `builtin:` in policy.yaml")]
+    NoCode,
+    /// The policy has both a module and `builtin:`.
+    #[error("it has both a module and `builtin:`; remove one")]
+    ModuleAndBuiltin,
+    /// The ConfigMap has both a plain and a gzipped module.
+    #[error("it has both policy.wasm and policy.wasm.gz; remove one")]
+    TwoModules,
+    /// The module is in the ConfigMap's `data`, which holds only text.
+    #[error("its module is under `data`; move it to `binaryData`")]
+    ModuleAsText,
+    /// A policy outside the platform's namespace has a selector.
+    #[error("selectors work only in the platform's policy namespace; remove them")]
+    SelectorOutsidePlatform,
+    /// The policy answered `reject` to `validate`.
+    #[error("it rejects its settings: {0}")]
+    Rejected(String),
+    /// The policy failed when it was asked to `validate`.
+    #[error("asked to validate its settings, it {0}")]
+    Validate(Fault),
+}
+
+impl Error {
+    /// Whether the host caused the error, so that loading the same policy again may succeed.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Validate(Fault::Host(_) | Fault::Timeout(_)))
+    }
+}
