@@ -7,35 +7,36 @@ use serde::{Deserialize, Serialize};
 use super::CommonStatus;
 use crate::lifecycle::{Memory, Observation, Outcome, Reason, annotations};
 
-/// What the operator reports of any object that has runs.
+/// The status fields of every kind that has runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LifecycleStatus {
-    /// What every kind reports.
+    /// The status fields that every kind has.
     #[serde(flatten)]
     pub common: CommonStatus,
-    /// The run that the operator follows.
+    /// The run that the operator is tracking.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<RunSummary>,
-    /// The unfinished run at the head of the queue, when that is not the one that is followed.
+    /// The unfinished run at the head of the queue, if it is not the tracked run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocking_run: Option<BlockingRun>,
-    /// The last value of the annotation runwarden.io/run that was acted on.
+    /// The last value of the annotation runwarden.io/run that the operator acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_token: Option<String>,
-    /// How many resources the state holds. Absent while that is not known.
+    /// The number of resources in the state. Absent while the number is unknown.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<i64>,
-    /// Who has the state locked.
+    /// The locks on the state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub locks: Vec<LockStatus>,
-    /// The policy whose answer the conditions come from, or else the last to decide anything.
+    /// The policy whose answer produced the conditions. If there is none, the last policy that made
+    /// a decision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
-    /// The last decision that acted or changed.
+    /// The last decision that led to an action or differed from the one before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_decision: Option<LastDecision>,
-    /// The operator's own memory. Do not edit it or depend on its fields.
+    /// Internal state of the operator. Do not edit it or depend on its fields.
     #[serde(rename = "lifecycle", default, skip_serializing_if = "is_blank")]
     #[schemars(schema_with = "opaque")]
     pub memory: Memory,
@@ -44,69 +45,69 @@ pub struct LifecycleStatus {
     pub policy_namespace: Option<String>,
 }
 
-/// A run, in the words that policies get.
+/// A run, described in the same terms as in a policy's input.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RunSummary {
-    /// The backend's name for it.
+    /// The run's ID.
     pub id: String,
     /// apply, destroy or refresh.
     pub operation: String,
-    /// How far it has come.
+    /// The run's phase.
     pub phase: String,
-    /// Who started it.
+    /// Who started the run.
     pub started_by: String,
-    /// Why the operator started it.
+    /// Why the operator started the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trigger: Option<String>,
     /// How many runs the operator has started for this operation and these inputs without success.
     pub attempts: i64,
-    /// The kind of error that ended it.
+    /// The class of the error that ended the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_class: Option<String>,
 }
 
-/// A run that is in the way of any other.
+/// A run that must end before any other can start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct BlockingRun {
-    /// The backend's name for it.
+    /// The run's ID.
     pub id: String,
     /// apply, destroy or refresh.
     pub operation: String,
-    /// How far it has come.
+    /// The run's phase.
     pub phase: String,
 }
 
 /// A lock on the state.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LockStatus {
-    /// What the annotation runwarden.io/unlock must name to release it.
+    /// The lock's ID. To release the lock, set the annotation runwarden.io/unlock to this value.
     pub id: String,
-    /// Who holds it.
+    /// Who holds the lock.
     pub holder: String,
-    /// Whether the holder lives. Absent when that cannot be proven either way.
+    /// Whether the holder is still running. Absent if the operator cannot tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alive: Option<bool>,
 }
 
-/// What a policy answered.
+/// A policy's decision.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct LastDecision {
-    /// When.
+    /// When the decision was made.
     pub time: String,
-    /// The step that it was asked.
+    /// The lifecycle step that the policy was asked.
     pub step: String,
-    /// The policy.
+    /// The policy's name.
     pub policy: String,
-    /// Its answer.
+    /// The action that the policy answered.
     pub action: String,
-    /// Its reason.
+    /// The reason that the policy gave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
 impl LifecycleStatus {
-    /// Takes in what a pass saw and came to.
+    /// Updates the status from a reconcile's observation and outcome.
     pub fn conclude(&mut self, seen: &Observation, outcome: &Outcome, now: Timestamp) {
         self.common.set_health(&outcome.condition, now);
         self.memory = outcome.memory.clone();
@@ -121,10 +122,8 @@ impl LifecycleStatus {
                 reason: decision.answer.reason.clone(),
             });
         }
-        self.policy = outcome
-            .policy
-            .clone()
-            .or_else(|| Some(self.last_decision.as_ref()?.policy.clone()));
+        let last_to_decide = self.last_decision.as_ref().map(|last| &last.policy);
+        self.policy = outcome.policy.as_ref().or(last_to_decide).cloned();
         if seen.is_known() {
             self.describe_state(seen, now);
         }
@@ -148,24 +147,14 @@ impl LifecycleStatus {
                 alive: lock.alive,
             })
             .collect();
-        match seen
-            .state
-            .drift
-            .as_ref()
-            .or(self.memory.drift.as_ref())
-            .map(|drift| drift.drifted)
-        {
-            Some(drifted) => {
-                let reason = if drifted {
-                    Reason::DriftFound
-                } else {
-                    Reason::NoDrift
-                };
-                self.common
-                    .set_condition("Drifted", drifted, reason, reason.meaning(), now);
-            }
-            None => self.common.clear_condition("Drifted"),
-        }
+        let drift = seen.state.drift.as_ref().or(self.memory.drift.as_ref());
+        let reason = match drift {
+            Some(drift) if drift.drifted => Reason::DriftFound,
+            Some(_) => Reason::NoDrift,
+            None => return self.common.clear_condition("Drifted"),
+        };
+        let drifted = reason == Reason::DriftFound;
+        (self.common).set_condition("Drifted", drifted, reason, reason.meaning(), now);
     }
 }
 
@@ -186,7 +175,7 @@ fn is_blank(memory: &Memory) -> bool {
     *memory == Memory::default()
 }
 
-/// The memory may gain fields without a change to the CRD.
+/// A schema that preserves unknown fields, so that the memory can grow without a change to the CRD.
 fn opaque(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

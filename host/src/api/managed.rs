@@ -1,4 +1,4 @@
-//! What the operator needs to know of a kind's types.
+//! The traits that a kind's API types implement.
 
 use std::fmt::Debug;
 
@@ -20,10 +20,10 @@ pub trait Managed:
     + Sync
     + 'static
 {
-    /// The type of its status.
+    /// The kind's status type.
     type Status: Status + Clone + Default + Serialize + Send + Sync;
 
-    /// Its `kind`, such as `Workspace`.
+    /// The value of `kind`, such as `Workspace`.
     const KIND: &'static str;
     /// The finalizer that keeps an object until its deletion is done.
     const FINALIZER: &'static str;
@@ -32,14 +32,14 @@ pub trait Managed:
     fn status(&self) -> Option<&Self::Status>;
 }
 
-/// A kind that has runs, which policies steer through the lifecycle.
+/// A kind that has runs, which policies control through the lifecycle.
 pub trait Runnable: Managed<Status: AsRef<LifecycleStatus> + AsMut<LifecycleStatus>> {
     /// The kind as policies see it.
     const POLICY_KIND: Kind;
 
     /// The engine that executes the object's runs.
     fn engine(&self) -> Engine;
-    /// The most that deleting the object may do.
+    /// The most destructive thing that deleting the object may do.
     fn deletion_policy(&self) -> DeletionPolicy;
     /// Who approves the object's plans by default.
     fn apply_method(&self) -> ApplyMethod;
@@ -49,7 +49,7 @@ pub trait Runnable: Managed<Status: AsRef<LifecycleStatus> + AsMut<LifecycleStat
 pub trait Status {
     /// The part that every kind has.
     fn common(&self) -> &CommonStatus;
-    /// The same part, to change it.
+    /// The part that every kind has, for writing.
     fn common_mut(&mut self) -> &mut CommonStatus;
     /// The lifecycle's memory, if the kind has runs.
     fn memory(&self) -> Option<&Memory> {

@@ -8,43 +8,45 @@ use serde::{Deserialize, Serialize};
 
 use crate::lifecycle::{Condition, Health, Reason};
 
-/// What the operator reports of any object.
+/// The status fields that every kind has.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CommonStatus {
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// Exactly one of Ready, Reconciling and Stalled is true. Others report on single features.
+    /// Exactly one of Ready, Reconciling and Stalled is true. Each other condition reports on one
+    /// feature.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<StatusCondition>,
-    /// Under the reasons StateLost and AdoptionPending, the value to give the annotation that the message names.
+    /// With the reason StateLost or AdoptionPending: the value to set on the annotation that the
+    /// condition's message names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consent: Option<String>,
-    /// The Secrets that hold copies of what deletion will need, by what each is a copy of.
+    /// The Secrets that hold copies of what deletion will need. Each key says what was copied.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub kept: BTreeMap<String, String>,
 }
 
-/// One aspect of how an object stands.
+/// One condition of an object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StatusCondition {
-    /// Which aspect.
+    /// The condition's type, such as Ready.
     pub r#type: String,
     /// True, False or Unknown.
     pub status: String,
-    /// Why, in a word.
+    /// A machine-readable reason for the status.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
-    /// Why, in sentences.
+    /// A human-readable explanation of the status.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
     /// When the status last changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<String>,
-    /// The generation of the spec that it describes.
+    /// The generation of the spec that this condition describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
 }
@@ -58,12 +60,9 @@ impl CommonStatus {
             ("Stalled", Health::Stalled),
         ] {
             let is = condition.health == health;
-            // `Ready` always explains itself, since that is the one that tools show.
-            let message = if is || health == Health::Ready {
-                condition.message.as_str()
-            } else {
-                ""
-            };
+            // `Ready` always has the message, because most tools show only that condition.
+            let has_message = is || health == Health::Ready;
+            let message = if has_message { &condition.message } else { "" };
             self.set_condition(kind, is, condition.reason, message, now);
         }
         self.consent.clone_from(&condition.consent);
@@ -71,12 +70,10 @@ impl CommonStatus {
 
     /// The condition of this type.
     pub fn condition(&self, kind: &str) -> Option<&StatusCondition> {
-        self.conditions
-            .iter()
-            .find(|condition| condition.r#type == kind)
+        self.conditions.iter().find(|it| it.r#type == kind)
     }
 
-    /// Sets one condition. Its time moves only when its status does.
+    /// Sets one condition. `lastTransitionTime` changes only when the status does.
     pub fn set_condition(
         &mut self,
         kind: &str,
@@ -86,24 +83,19 @@ impl CommonStatus {
         now: Timestamp,
     ) {
         let status = if is { "True" } else { "False" };
-        let unchanged = self
-            .condition(kind)
-            .filter(|before| before.status == status);
+        let last_transition_time = match self.condition(kind) {
+            Some(before) if before.status == status => before.last_transition_time.clone(),
+            _ => Some(now.to_string()),
+        };
         let condition = StatusCondition {
             r#type: kind.to_owned(),
             status: status.to_owned(),
             reason: reason.to_string(),
             message: message.to_owned(),
-            last_transition_time: unchanged.map_or(Some(now.to_string()), |before| {
-                before.last_transition_time.clone()
-            }),
+            last_transition_time,
             observed_generation: self.observed_generation,
         };
-        match self
-            .conditions
-            .iter_mut()
-            .find(|before| before.r#type == kind)
-        {
+        match self.conditions.iter_mut().find(|it| it.r#type == kind) {
             Some(before) => *before = condition,
             None => self.conditions.push(condition),
         }
@@ -116,7 +108,7 @@ impl CommonStatus {
 }
 
 impl StatusCondition {
-    /// Whether its status is `True`.
+    /// Whether the condition's status is `True`.
     pub fn is_true(&self) -> bool {
         self.status == "True"
     }
