@@ -153,6 +153,60 @@ pub struct Claim {
     pub node: String,
 }
 
+impl Run {
+    /// Its namespace.
+    pub fn namespace_name(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    /// Its place in its Stack's queue, once it has one.
+    pub fn number(&self) -> Option<i64> {
+        Some(self.status.as_ref()?.number)
+    }
+
+    /// Its phase, which is unknown until the operator has admitted it.
+    pub fn phase(&self) -> Phase {
+        self.status.as_ref().map_or(Phase::Unknown, |it| it.phase)
+    }
+
+    /// The Jobs that it has had, in order.
+    pub fn jobs(&self) -> impl DoubleEndedIterator<Item = &RunJob> {
+        (self.status.iter()).flat_map(|status| status.plan.iter().chain(&status.apply))
+    }
+
+    /// Whether it sets out to apply the code, and not only to plan.
+    pub fn is_apply(&self) -> bool {
+        self.spec.operation == Operation::Apply && !self.spec.plan_only
+    }
+
+    /// Whether its plan has been approved.
+    pub fn is_approved(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.approved)
+    }
+
+    /// Whether it waits for its turn or for an approval.
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.phase(), Phase::AwaitingConfirmation | Phase::Queued)
+    }
+
+    /// Whether it has a plan that was not made from the inputs with this digest.
+    pub fn is_stale(&self, inputs: &str) -> bool {
+        let planned = self.status.as_ref().filter(|status| status.plan.is_some());
+        planned.is_some_and(|status| status.input_digest.as_deref() != Some(inputs))
+    }
+}
+
+impl RunStatus {
+    /// The record of the Job that applies, or else of the Job that plans.
+    pub fn job_mut(&mut self, applies: bool) -> &mut Option<RunJob> {
+        if applies {
+            &mut self.apply
+        } else {
+            &mut self.plan
+        }
+    }
+}
+
 impl From<Operation> for runwarden_sdk::Operation {
     fn from(operation: Operation) -> Self {
         match operation {

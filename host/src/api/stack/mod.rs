@@ -2,19 +2,21 @@
 
 mod inputs;
 mod pod;
+mod schema;
 mod source;
 mod spec;
 mod status;
 mod validation;
 mod values;
 
+pub use inputs::InputsStatus;
 pub use pod::PodOverrides;
 pub use source::{Git, Source};
 pub use spec::{ApplyMethod, Backend, DeletionPolicy, Engine, Pulumi, Stack, StackSpec};
 pub use status::{
-    ActiveJob, InputsStatus, InterruptedJob, JobStep, RecordedLock, SourceStatus, StackStatus,
-    StateStatus,
+    ActiveJob, InterruptedJob, JobStep, RecordedLock, SourceStatus, StackStatus, StateStatus,
 };
+pub use validation::validate;
 pub use values::{EnvFrom, EnvVar, KeyRef, NameRef, ValueFrom, Variable};
 
 use super::{Managed, Runnable};
@@ -59,23 +61,4 @@ impl Runnable for Stack {
             ApplyMethod::Auto => runwarden_sdk::ApplyMethod::Auto,
         }
     }
-}
-
-/// The schema of a field that holds any JSON value.
-fn any_value(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
-}
-
-/// The schema of an object that is checked where it is used.
-fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
-/// The schema of a list of objects that are checked where they are used.
-fn any_objects(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "array", "items": any_object(generator)})
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{NameRef, any_object, any_objects};
+use super::NameRef;
+use super::schema::{any_object, any_objects};
 
 /// Changes to the Pods. Fields that a Pod or container also has are spelled as they are there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -3,14 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use kube::CustomResource;
+use kube::{CustomResource, ResourceExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{
-    EnvFrom, EnvVar, NameRef, PodOverrides, Source, StackStatus, Variable, any_object, is_default,
-};
+use super::schema::{any_object, is_default};
+use super::{EnvFrom, EnvVar, NameRef, PodOverrides, Source, StackStatus, Variable};
 
 /// The code, its inputs, and how the Jobs that run it are made.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -183,6 +182,13 @@ pub struct Pulumi {
     /// The secrets provider of a stack that is created, such as passphrase or an awskms URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secrets_provider: Option<String>,
+}
+
+impl Stack {
+    /// The name that its state is kept under in the state store.
+    pub fn state_name(&self) -> String {
+        (self.spec.state_name.clone()).unwrap_or_else(|| self.name_any())
+    }
 }
 
 impl StackSpec {

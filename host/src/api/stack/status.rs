@@ -1,12 +1,12 @@
 //! What the operator reports of a Stack.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use super::InputsStatus;
+use super::schema::is_default;
 use crate::api::LifecycleStatus;
 use crate::api::run::{Claim, RunJob};
 
@@ -38,21 +38,6 @@ pub struct StackStatus {
     /// The Job that has read the outputs again, after they and the last Run's report were lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outputs_from: Option<RunJob>,
-}
-
-/// What the inputs have been. The digests go by the inputs' names.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct InputsStatus {
-    /// Inputs that count only once they differ from what they first were.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub first: BTreeMap<String, String>,
-    /// Ephemeral variables, which keep these digests however their values rotate.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub ephemeral: BTreeMap<String, String>,
-    /// Whether instance keys in the state may come from a Secret, even if the code no longer makes them.
-    #[serde(rename = "hidesKeys", skip_serializing_if = "is_default")]
-    pub hides_keys: bool,
 }
 
 /// A Job that is at work, or is about to be created.
@@ -183,6 +168,13 @@ pub struct SourceStatus {
     /// The Run whose copy of the source is kept for the destroy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kept_from: Option<String>,
+}
+
+impl SourceStatus {
+    /// The last commit seen, if it belongs to the git reference with this digest.
+    pub fn commit_of(&self, reference: &str) -> Option<String> {
+        (self.commit.clone()).filter(|_| self.reference.as_deref() == Some(reference))
+    }
 }
 
 impl AsRef<LifecycleStatus> for StackStatus {

@@ -22,93 +22,84 @@ const VOLUME_TYPES: [&str; 8] = [
 
 type Check = Result<(), String>;
 
-impl StackSpec {
-    /// Checks the spec. The error names the field and the way out.
-    pub fn validate(&self) -> Check {
-        source(&self.source)?;
-        self.values()?;
-        self.state()?;
-        interval("driftInterval", self.drift_interval.as_deref())?;
-        require(
-            self.image.is_none() || self.version.is_none(),
-            "give only one of image and version",
-        )?;
-        pod(&self.pod)
-    }
-
-    /// `driftInterval`, if it is valid.
-    pub fn drift_every(&self) -> Option<Duration> {
-        self.drift_interval.as_ref()?.parse().ok()
-    }
-
-    fn values(&self) -> Check {
-        for variable in &self.variables {
-            let field = format!("variables[{}]", variable.name);
-            let given = [variable.value.is_some(), variable.value_from.is_some()];
-            exactly_one(&field, "value and valueFrom", &given)?;
-            value_from(&field, variable.value_from.as_ref())?;
-        }
-        for variable in &self.env {
-            let field = format!("env[{}]", variable.name);
-            require(
-                variable.value.is_none() || variable.value_from.is_none(),
-                format!("{field} needs only one of value and valueFrom"),
-            )?;
-            value_from(&field, variable.value_from.as_ref())?;
-        }
-        self.env_from.iter().try_for_each(|from| {
-            let given = [from.secret_ref.is_some(), from.config_map_ref.is_some()];
-            exactly_one("each envFrom", "secretRef and configMapRef", &given)
-        })
-    }
-
-    fn state(&self) -> Check {
-        let backend = self.backend.as_ref();
-        backend.map(Backend::validate).transpose()?;
-        require(
-            backend.is_none() || self.state_name.is_none(),
-            "stateName is for the default backend: remove it or backend",
-        )?;
-        if self.engine == Engine::Pulumi {
-            require(self.pulumi.is_some(), "engine pulumi needs pulumi.stack")?;
-            require(
-                self.workspace.is_none(),
-                "engine pulumi has no workspace: use pulumi.stack",
-            )?;
-            return require(
-                backend.is_some_and(|backend| backend.url.is_some() || backend.from_source),
-                "engine pulumi needs backend.url or backend.fromSource",
-            );
-        }
-        require(
-            self.pulumi.is_none() && backend.is_none_or(|backend| backend.url.is_none()),
-            "pulumi and backend.url need engine: pulumi",
-        )?;
-        require(
-            backend.is_some() || self.workspace.is_none(),
-            "workspace needs a backend: under the default one, each Stack has a state of its own",
-        )
-    }
+/// Checks the spec. The error names the field and the way out.
+pub fn validate(spec: &StackSpec) -> Check {
+    source(&spec.source)?;
+    values(spec)?;
+    state(spec)?;
+    interval("driftInterval", spec.drift_interval.as_deref())?;
+    require(
+        spec.image.is_none() || spec.version.is_none(),
+        "give only one of image and version",
+    )?;
+    pod(&spec.pod)
 }
 
-impl Backend {
-    fn validate(&self) -> Check {
-        let given = [
-            self.r#type.is_some(),
-            self.hcl.is_some(),
-            self.url.is_some(),
-            self.from_source,
-        ];
-        exactly_one("backend", "type, hcl, url and fromSource", &given)?;
-        require(
-            self.config.is_empty() || self.r#type.is_some(),
-            "backend.config needs backend.type",
-        )?;
-        require(
-            self.r#type.as_deref() != Some("local"),
-            "backend.type local would lose the state with the Pod: remove backend to use the default one",
-        )
+fn values(spec: &StackSpec) -> Check {
+    for variable in &spec.variables {
+        let field = format!("variables[{}]", variable.name);
+        let given = [variable.value.is_some(), variable.value_from.is_some()];
+        exactly_one(&field, "value and valueFrom", &given)?;
+        value_from(&field, variable.value_from.as_ref())?;
     }
+    for variable in &spec.env {
+        let field = format!("env[{}]", variable.name);
+        require(
+            variable.value.is_none() || variable.value_from.is_none(),
+            format!("{field} needs only one of value and valueFrom"),
+        )?;
+        value_from(&field, variable.value_from.as_ref())?;
+    }
+    spec.env_from.iter().try_for_each(|from| {
+        let given = [from.secret_ref.is_some(), from.config_map_ref.is_some()];
+        exactly_one("each envFrom", "secretRef and configMapRef", &given)
+    })
+}
+
+fn state(spec: &StackSpec) -> Check {
+    let backend = spec.backend.as_ref();
+    backend.map(own_backend).transpose()?;
+    require(
+        backend.is_none() || spec.state_name.is_none(),
+        "stateName is for the default backend: remove it or backend",
+    )?;
+    if spec.engine == Engine::Pulumi {
+        require(spec.pulumi.is_some(), "engine pulumi needs pulumi.stack")?;
+        require(
+            spec.workspace.is_none(),
+            "engine pulumi has no workspace: use pulumi.stack",
+        )?;
+        return require(
+            backend.is_some_and(|backend| backend.url.is_some() || backend.from_source),
+            "engine pulumi needs backend.url or backend.fromSource",
+        );
+    }
+    require(
+        spec.pulumi.is_none() && backend.is_none_or(|backend| backend.url.is_none()),
+        "pulumi and backend.url need engine: pulumi",
+    )?;
+    require(
+        backend.is_some() || spec.workspace.is_none(),
+        "workspace needs a backend: under the default one, each Stack has a state of its own",
+    )
+}
+
+fn own_backend(backend: &Backend) -> Check {
+    let given = [
+        backend.r#type.is_some(),
+        backend.hcl.is_some(),
+        backend.url.is_some(),
+        backend.from_source,
+    ];
+    exactly_one("backend", "type, hcl, url and fromSource", &given)?;
+    require(
+        backend.config.is_empty() || backend.r#type.is_some(),
+        "backend.config needs backend.type",
+    )?;
+    require(
+        backend.r#type.as_deref() != Some("local"),
+        "backend.type local would lose the state with the Pod: remove backend to use the default one",
+    )
 }
 
 fn source(source: &Source) -> Check {
@@ -248,9 +239,7 @@ mod tests {
     fn check(fields: &Value) -> Check {
         let mut spec = json!({"source": {"inline": {"main.tf": ""}}});
         json_patch::merge(&mut spec, fields);
-        serde_json::from_value::<StackSpec>(spec)
-            .unwrap()
-            .validate()
+        validate(&serde_json::from_value(spec).unwrap())
     }
 
     #[test]

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{any_value, is_default};
+use super::schema::{any_value, is_default};
 
 /// An input variable, or a key of Pulumi configuration. Give one of value and valueFrom.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,199 +1,166 @@
-//! Carries out what the lifecycle has decided.
+//! Carries out the effect that the lifecycle has decided on.
 
-use std::time::Duration;
-
-use kube::ResourceExt;
 use runwarden_sdk::Phase;
 
-use super::launch::Launch;
+use super::error::StepError;
+use super::inputs::{self, kept};
+use super::jobs::{self, Jobs, Request, cleanup};
+use super::namespaces::Namespaces;
 use super::requests::create_once;
-use super::runs::{self, INPUTS, NONCE};
-use super::{Pass, Snag, admission, names};
-use crate::api::run::Run;
-use crate::api::stack::JobStep;
-use crate::cluster::{self, Error};
-use crate::lifecycle::{Condition, Effect, Failure, Health, Intent};
+use super::runs::{self, RunQueue};
+use super::state::{self, StateStore};
+use crate::api::run::RunStatus;
+use crate::api::stack::{JobStep, Stack};
+use crate::cluster::{self, Error, Handle};
+use crate::lifecycle::{Condition, Effect, Failure, Intent, Reason};
 use crate::runner::input::Work;
 
-/// How long after a Job has failed to unlock no other tries.
-const UNLOCK_PAUSE: Duration = Duration::from_secs(300);
+/// Carries out one effect.
+pub async fn act(
+    handle: &mut Handle<Stack>,
+    namespaces: &Namespaces,
+    jobs: Jobs<'_>,
+    effect: &Effect,
+) -> Result<(), Failure> {
+    let runs = &mut match effect {
+        // A release must work even when the Runs cannot be listed.
+        Effect::Release { .. } => RunQueue::default(),
+        _ => (RunQueue::read(handle, namespaces).await).map_err(StepError::from)?,
+    };
+    Ok(match effect {
+        Effect::Start(intent) => return create_run(handle, namespaces, intent).await,
+        Effect::Approve { run } => approve(handle, runs, run).await,
+        Effect::Discard { run } => end_run(handle, runs, run, Phase::Discarded).await,
+        Effect::Cancel { run } => end_run(handle, runs, run, Phase::Cancelled).await,
+        Effect::Unlock { locks } => match StateStore::open(handle, namespaces).await? {
+            Some(store) => store.unlock(locks).await.map_err(StepError::from),
+            None => unlock_in_a_job(handle, runs, jobs, locks).await,
+        },
+        Effect::SafeDelete => delete_state(handle, namespaces, true).await,
+        Effect::ForceDelete => delete_state(handle, namespaces, false).await,
+        Effect::Release { .. } => release(handle, namespaces).await,
+    }?)
+}
 
-impl Pass<'_> {
-    pub(super) async fn act(&mut self, effect: &Effect) -> Result<(), Failure> {
-        let located = self.locate().await;
-        // A release must work when nothing can be seen, and the sweep finds what it needs.
-        if !matches!(effect, Effect::Release { .. }) {
-            located.map_err(Snag::from)?;
-            self.read_runs().await.map_err(Snag::from)?;
-        }
-        match effect {
-            Effect::Start(intent) => self.create_run(intent).await,
-            Effect::Approve { run } => self.approve(run).await,
-            Effect::Discard { run } => self.end_run(run, Phase::Discarded).await,
-            Effect::Cancel { run } => self.end_run(run, Phase::Cancelled).await,
-            Effect::Unlock { locks } => self.unlock(locks).await,
-            Effect::SafeDelete => self.delete_state(true).await,
-            Effect::ForceDelete => self.delete_state(false).await,
-            Effect::Release { .. } => self.release().await,
-        }
+async fn create_run(
+    handle: &Handle<Stack>,
+    namespaces: &Namespaces,
+    intent: &Intent,
+) -> Result<(), Failure> {
+    if cluster::now() > intent.deadline {
+        return Err(busy("the request's deadline had passed").into());
     }
-
-    /// Its name comes from the nonce, so one intent can never make two.
-    async fn create_run(&self, intent: &Intent) -> Result<(), Failure> {
-        if cluster::now() > intent.deadline {
-            return Err(Failure::Busy(
-                "the request's deadline had passed".to_owned(),
-            ));
-        }
-        let stack = &self.handle.key.name;
-        let mut run = Run {
-            metadata: names::metadata(self.handle, &names::run(stack, &intent.nonce)),
-            spec: admission::spec_for(intent, stack),
-            status: None,
-        };
-        let annotations = run.annotations_mut();
-        annotations.insert(NONCE.to_owned(), intent.nonce.clone());
-        annotations.extend(
-            intent
-                .input_digest
-                .clone()
-                .map(|digest| (INPUTS.to_owned(), digest)),
-        );
-        create_once(&self.api(self.site_for_work()), &run)
-            .await
-            .map_err(|error| match &error {
-                Error::Request { cause, .. }
-                    if matches!(cluster::status_code(cause), None | Some(500..)) =>
-                {
-                    Failure::Uncertain(error.to_string())
-                }
-                _ => Snag::from(error).into(),
-            })
-    }
-
-    async fn approve(&mut self, name: &str) -> Result<(), Failure> {
-        let awaits = |index: &usize| runs::phase(&self.runs[*index]) == Phase::AwaitingConfirmation;
-        let Some(index) = self.find_run(name).filter(awaits) else {
-            return Ok(());
-        };
-        let approved = self.update_run(index, |status| {
-            (status.approved, status.phase) = (true, Phase::Queued)
-        });
-        Ok(approved.await.map_err(Snag::from)?)
-    }
-
-    /// A Run that is at work is only marked. `settle` stops its Job, now or after a restart.
-    async fn end_run(&mut self, name: &str, ending: Phase) -> Result<(), Failure> {
-        let Some(index) = self.find_run(name) else {
-            return Ok(());
-        };
-        let ended = match runs::phase(&self.runs[index]) {
-            Phase::Queued | Phase::AwaitingConfirmation => self.move_run(index, ending).await,
-            Phase::Planning | Phase::Applying if ending == Phase::Cancelled => {
-                self.update_run(index, |status| status.cancelling = true)
-                    .await
-            }
-            _ => Ok(()),
-        };
-        Ok(ended.map_err(Snag::from)?)
-    }
-
-    async fn unlock(&mut self, locks: &[String]) -> Result<(), Failure> {
-        if self.spec().backend.is_none() {
-            let vault = self.open_vault().await?;
-            return Ok(self.unlock_vault(vault, locks).await.map_err(Snag::from)?);
-        }
-        let failure = self.memo.unlock_failure.as_ref();
-        if let Some((_, why)) = failure.filter(|(at, _)| at.elapsed() < UNLOCK_PAUSE) {
-            return Err(Failure::Refused(why.clone()));
-        }
-        match &self.handle.status.job {
-            Some(job) if job.step == JobStep::Unlock => return Ok(()),
-            Some(job) => return Err(at_work(&job.name)),
-            None => {}
-        }
-        let mut resolved = self.resolve().await?;
-        self.recall_checkout(&mut resolved)
-            .await
-            .map_err(Snag::from)?;
-        let launch = Launch {
-            work: Work::Unlock {
-                inputs: resolved.inputs,
-                locks: locks.to_vec(),
-            },
-            surroundings: resolved.surroundings,
-            run: None,
-            subject: self.backend_digest(),
-            vault: None,
-        };
-        Ok(self.launch(launch).await?)
-    }
-
-    /// Only the default backend's state is ours to delete.
-    async fn delete_state(&mut self, only_if_empty: bool) -> Result<(), Failure> {
-        self.wait_for_apply()?;
-        let (state, Some(vault)) = self.read_state().await? else {
-            return Ok(());
-        };
-        if let Some(lock) = state.locks.first().filter(|_| only_if_empty) {
-            return Err(Failure::Busy(format!("{} holds its lock", lock.holder)));
-        }
-        if only_if_empty && state.resources != Some(0) {
-            return Err(Failure::Busy("it is no longer empty".to_owned()));
-        }
-        // The pin goes first: after a crash or a lost reply, it would call our own deletion a loss.
-        if self.pin().is_some() {
-            self.handle.status.state = None;
-            self.handle.save().await.map_err(Snag::from)?;
-        }
-        self.delete_vault(&vault).await.map_err(Snag::from)?;
-        self.handle.status.state = None;
-        Ok(())
-    }
-
-    /// A plan may hold the lock of a state that stays, so even that is stopped and waited for.
-    async fn release(&mut self) -> Result<(), Failure> {
-        self.wait_for_apply()?;
-        if let Some(job) = self
-            .handle
-            .status
-            .job
-            .clone()
-            .filter(|job| job.pod.is_some())
+    let api = handle.cluster.api(namespaces.for_work());
+    let created = create_once(&api, &runs::run_for(handle, intent)).await;
+    created.map_err(|error| match &error {
+        Error::Request { cause, .. }
+            if matches!(cluster::status_code(cause), None | Some(500..)) =>
         {
-            self.stop(&job).await.map_err(Snag::from)?;
-            return Err(at_work(&job.name));
+            Failure::Uncertain(error.to_string())
         }
-        Ok(self.sweep_all().await.map_err(Snag::from)?)
-    }
+        _ => StepError::from(error).into(),
+    })
+}
 
-    /// Taking an apply's rights or state from under it would lose what it has made.
-    fn wait_for_apply(&self) -> Result<(), Failure> {
-        let applying = self
-            .handle
-            .status
-            .job
-            .as_ref()
-            .filter(|job| job.step == JobStep::Apply);
-        applying.map_or(Ok(()), |job| Err(at_work(&job.name)))
+async fn approve(handle: &Handle<Stack>, runs: &mut RunQueue, name: &str) -> Result<(), StepError> {
+    let awaits = |index: &usize| runs[*index].phase() == Phase::AwaitingConfirmation;
+    if let Some(index) = runs.find(name).filter(awaits) {
+        let approve = |it: &mut RunStatus| (it.approved, it.phase) = (true, Phase::Queued);
+        runs.update(handle, index, approve).await?;
+    }
+    Ok(())
+}
+
+/// An executing Run is only marked. The next sync stops its Job, even after a restart.
+async fn end_run(
+    handle: &Handle<Stack>,
+    runs: &mut RunQueue,
+    name: &str,
+    phase: Phase,
+) -> Result<(), StepError> {
+    let Some(index) = runs.find(name) else {
+        return Ok(());
+    };
+    match runs[index].phase() {
+        Phase::Queued | Phase::AwaitingConfirmation => runs.end(handle, index, phase).await?,
+        Phase::Planning | Phase::Applying if phase == Phase::Cancelled => {
+            (runs.update(handle, index, |it| it.cancelling = true)).await?;
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+async fn unlock_in_a_job(
+    handle: &mut Handle<Stack>,
+    runs: &mut RunQueue,
+    mut jobs: Jobs<'_>,
+    locks: &[String],
+) -> Result<(), StepError> {
+    if let Some(why) = jobs.unlock_failure() {
+        return Err(Condition::stalled(Reason::Locked, why).into());
+    }
+    match &handle.status.job {
+        Some(job) if job.step == JobStep::Unlock => return Ok(()),
+        Some(job) => return Err(still_running(&job.name)),
+        None => {}
+    }
+    let mut resolved = inputs::resolve(handle).await?;
+    kept::restore_checkout(handle, &mut resolved).await?;
+    let (inputs, locks) = (resolved.inputs.clone(), locks.to_vec());
+    let request = Request::new(Work::Unlock { inputs, locks }, &resolved, None);
+    jobs.launch(handle, runs, request).await.map(drop)
+}
+
+/// Deletes the state from the state store. Nothing is ever deleted from a backend of the user's own.
+async fn delete_state(
+    handle: &mut Handle<Stack>,
+    namespaces: &Namespaces,
+    only_if_empty: bool,
+) -> Result<(), StepError> {
+    wait_for_apply(handle)?;
+    let Some(store) = state::refresh(handle, namespaces).await? else {
+        return Ok(());
+    };
+    if let Some(lock) = store.lock().filter(|_| only_if_empty) {
+        return Err(busy(&format!("{} holds its lock", lock.holder)));
+    }
+    if only_if_empty && state::current(handle).and_then(|known| known.resources) != Some(0) {
+        return Err(busy("it is no longer empty"));
+    }
+    // The pin is removed first. After a crash or a lost reply, it would report our deletion as a loss.
+    if state::pin(&handle.status).is_some() {
+        handle.status.state = None;
+        handle.save().await?;
+    }
+    store.delete().await?;
+    handle.status.state = None;
+    Ok(())
+}
+
+/// Deletes everything but the state. A plan may hold that state's lock, so it is stopped first.
+async fn release(handle: &Handle<Stack>, namespaces: &Namespaces) -> Result<(), StepError> {
+    wait_for_apply(handle)?;
+    if let Some(job) = handle.status.job.as_ref().filter(|job| job.pod.is_some()) {
+        jobs::stop(handle, job).await?;
+        return Err(still_running(&job.name));
+    }
+    Ok(cleanup::delete_all(&handle.cluster, &namespaces.all(), handle.uid()).await?)
+}
+
+/// An apply that lost its rights or its state could not record what it has created.
+fn wait_for_apply(handle: &Handle<Stack>) -> Result<(), StepError> {
+    match &handle.status.job {
+        Some(job) if job.step == JobStep::Apply => Err(still_running(&job.name)),
+        _ => Ok(()),
     }
 }
 
-fn at_work(job: &str) -> Failure {
-    Failure::Busy(format!("the Job {job} is still at work"))
+fn still_running(job: &str) -> StepError {
+    busy(&format!("the Job {job} is still running"))
 }
 
-impl From<Snag> for Failure {
-    fn from(snag: Snag) -> Self {
-        let Condition {
-            health, message, ..
-        } = match snag {
-            Snag::Blocked(why) => why,
-            Snag::Cluster(error) => error.condition(),
-        };
-        match health {
-            Health::Stalled => Self::Refused(message),
-            _ => Self::Busy(message),
-        }
-    }
+/// An error that becomes [`Failure::Busy`].
+fn busy(why: &str) -> StepError {
+    Condition::reconciling(Reason::BackendBusy, why).into()
 }

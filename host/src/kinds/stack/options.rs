@@ -6,12 +6,12 @@ use runwarden_sdk::time::Duration;
 
 use crate::api::stack::{Engine, StackSpec};
 
-/// How Jobs are made, and how many.
+/// How Jobs are created, and how many run at once.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Stacks")]
 #[group(id = "jobs")]
 pub struct Options {
-    /// The image whose /runwarden each Job copies and runs: the operator's own
+    /// The operator's own image. Each Job copies /runwarden from it and runs that
     #[arg(long, value_name = "IMAGE", default_value = concat!("runwarden:", env!("CARGO_PKG_VERSION")))]
     pub runner_image: String,
 
@@ -39,7 +39,7 @@ pub struct Options {
     #[arg(long, value_name = "ID", default_value = "65534")]
     pub runner_user: u32,
 
-    /// How many Jobs may be at work at once, over all Stacks
+    /// How many Jobs may run at once, across all Stacks
     #[arg(long, value_name = "COUNT", default_value = "20")]
     pub max_jobs: NonZeroUsize,
 
@@ -51,15 +51,15 @@ pub struct Options {
     #[arg(long, value_name = "COUNT", default_value = "10")]
     pub run_history: NonZeroU16,
 
-    /// Look for new commits only from Jobs, so that the operator calls no server that a Stack names
+    /// Poll git only from Jobs, so that the operator never calls a server that a Stack names
     #[arg(long)]
     pub poll_git_in_jobs: bool,
 
-    /// Once a namespace is being deleted, its destroys run in its state namespace as this service account, if an administrator has made one there
+    /// The service account for destroys in a namespace that is being deleted. They run in its state namespace, where an administrator must create this account
     #[arg(long, value_name = "NAME", default_value = "runwarden-teardown")]
     pub teardown_service_account: String,
 
-    /// Make that service account wherever it is needed
+    /// Create the teardown service account wherever it is needed
     #[arg(long)]
     pub teardown_everywhere: bool,
 }

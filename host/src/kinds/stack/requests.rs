@@ -1,15 +1,22 @@
-//! Requests to Kubernetes, with what a 404 or a 409 means to each.
+//! Requests to the API server. Each function knows what a 404 or a 409 means for its request.
 
 use std::fmt::Debug;
 use std::time::Duration;
 
+use backon::Retryable;
 use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::{DeleteParams, ObjectList, PostParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cluster::{Error, status_code};
+use super::names;
+use crate::api::run::Run;
+use crate::api::stack::{ActiveJob, Stack};
+use crate::cluster::{Cause, Cluster, Error, Handle, Key, status_code};
+use crate::runner::input::Bundle;
+use crate::runner::store;
 
 /// The waits between the tries of [`create`].
 const CREATE_PAUSES: [Duration; 3] = [
@@ -18,7 +25,7 @@ const CREATE_PAUSES: [Duration; 3] = [
     Duration::from_secs(2),
 ];
 
-/// A kind that lives in a namespace.
+/// A namespaced kind.
 pub trait Namespaced:
     Resource<DynamicType = (), Scope = NamespaceResourceScope>
     + Clone
@@ -37,12 +44,18 @@ impl<K> Namespaced for K where
 {
 }
 
+/// The API of a kind in a Job's namespace.
+pub fn job_api<K: Namespaced>(handle: &Handle<Stack>, job: &ActiveJob) -> Api<K> {
+    handle.cluster.api(&names::job_namespace(&handle.key, job))
+}
+
+/// Reads an object, if it exists.
 pub async fn get<K: Namespaced>(api: &Api<K>, name: &str) -> Result<Option<K>, Error> {
     let found = api.get_opt(name).await;
     found.map_err(Error::attempting(format!("read {} {name}", K::kind(&()))))
 }
 
-/// A kind whose CRD has been deleted has no objects.
+/// The items of a list. A kind whose CRD has been deleted has none.
 pub fn listed<K: Resource<DynamicType = ()> + Clone>(
     list: kube::Result<ObjectList<K>>,
 ) -> Result<Vec<K>, Error> {
@@ -57,15 +70,11 @@ pub fn listed<K: Resource<DynamicType = ()> + Clone>(
 ///
 /// The name makes a repeat harmless, and one dropped connection should not fail a Run.
 pub async fn create<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
-    for pause in CREATE_PAUSES {
-        match create_once(api, object).await {
-            Err(error) if !error.is_lasting() => tokio::time::sleep(pause).await,
-            created => return created,
-        }
-    }
-    create_once(api, object).await
+    let tries = (|| create_once(api, object)).retry(CREATE_PAUSES.into_iter());
+    tries.when(|error| !error.is_lasting()).await
 }
 
+/// Creates an object with one request. It is not an error if the object already exists.
 pub async fn create_once<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
     match api.create(&PostParams::default(), object).await {
         Err(error) if status_code(&error) != Some(409) => {
@@ -80,9 +89,10 @@ pub async fn create_once<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), 
 pub async fn replace<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
     let name = object.name_any();
     let written = api.replace(&name, &PostParams::default(), object).await;
-    fenced(written, format!("write {} {name}", K::kind(&()))).map(drop)
+    conditional(written, format!("write {} {name}", K::kind(&()))).map(drop)
 }
 
+/// Deletes an object. It is not an error if the object is already gone.
 pub async fn delete<K: Namespaced>(
     api: &Api<K>,
     name: &str,
@@ -90,13 +100,56 @@ pub async fn delete<K: Namespaced>(
 ) -> Result<(), Error> {
     match api.delete(name, how).await {
         Err(error) if status_code(&error) == Some(404) => Ok(()),
-        deleted => fenced(deleted, format!("delete {} {name}", K::kind(&()))).map(drop),
+        deleted => conditional(deleted, format!("delete {} {name}", K::kind(&()))).map(drop),
     }
 }
 
-pub fn fenced<T>(written: kube::Result<T>, attempt: String) -> Result<T, Error> {
+/// The result of a write with a precondition. A changed or deleted object gives [`Error::Stale`].
+pub fn conditional<T>(written: kube::Result<T>, attempt: String) -> Result<T, Error> {
     written.map_err(|error| match status_code(&error) {
         Some(404 | 409) => Error::Stale,
         _ => Error::attempting(attempt)(error),
     })
+}
+
+/// Reads the plan, outputs and files in a Job's report. Returns `None` if the report is gone, or no
+/// longer has this digest.
+pub async fn read_bundle(
+    cluster: &Cluster,
+    namespace: &str,
+    job: &str,
+    digest: &str,
+) -> Result<Option<Bundle>, Error> {
+    match store::read(&cluster.api(namespace), job, Some(digest)).await {
+        Err(store::Error::Request(name, cause)) => {
+            Err(Error::attempting(format!("read Secret {name}"))(*cause))
+        }
+        read => Ok(read.ok()),
+    }
+}
+
+/// Reads the bundle of a Run's plan Job, if that Job has reported one.
+pub async fn read_plan(cluster: &Cluster, run: &Run) -> Result<Option<Bundle>, Error> {
+    match run.jobs().next().map(|job| (&job.name, &job.digest)) {
+        Some((job, Some(digest))) => read_bundle(cluster, run.namespace_name(), job, digest).await,
+        _ => Ok(None),
+    }
+}
+
+/// An RBAC rule for the objects with these names, or for all objects if `names` is empty.
+pub fn rule(group: &str, resource: &str, verbs: &[&str], names: Vec<String>) -> PolicyRule {
+    PolicyRule {
+        api_groups: Some(vec![group.to_owned()]),
+        resources: Some(vec![resource.to_owned()]),
+        verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
+        resource_names: Some(names).filter(|names| !names.is_empty()),
+        non_resource_urls: None,
+    }
+}
+
+/// Has these Stacks reconciled, because something that they wait for has changed.
+pub fn requeue(cluster: &Cluster, stacks: impl IntoIterator<Item = Key>) {
+    for stack in stacks {
+        cluster.queue.requeue(&stack, Cause::Progress);
+    }
 }

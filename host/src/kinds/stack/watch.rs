@@ -1,26 +1,24 @@
-//! The watches that wake Stacks, and the little that is remembered of what they saw.
+//! The watches that requeue Stacks, and the little that they keep in memory.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
-use kube::api::{ObjectMeta, PartialObjectMeta};
+use kube::api::PartialObjectMeta;
 use parking_lot::Mutex;
 
-use super::commits::{Commits, Followed};
-use super::graph::{Graph, Node};
-use super::owners::{Claim, Owners};
-use super::poll::COMMIT;
-use super::requests::Namespaced;
-use super::slots::{JobId, Slots};
-use super::{liveness, names};
+use super::dependencies::{Commits, Graph, Node};
+use super::jobs::{JobId, Slots, cleanup, has_finished};
+use super::names;
+use super::requests::{Namespaced, requeue};
+use super::state::{Claim, Owners, WatchedLock};
 use crate::api::run::{Run, STACK_LABEL};
 use crate::api::stack::Stack;
-use crate::cluster::{Cause, Change, Cluster, Key, OWNER_UID, Queue, watch};
+use crate::cluster::{Change, Cluster, Key, OWNER_UID, watch};
 
-/// The watches of Stacks, Runs and Jobs, which must have listed before any pass trusts them.
+/// The watches of Stacks, Runs and Jobs, which must have listed before any reconcile trusts them.
 const ESSENTIAL: usize = 3;
 
 /// What the watches have seen.
@@ -32,12 +30,6 @@ pub struct Watched {
     /// Each Stack's Runs by name, with the UID that each is labelled with.
     runs: Mutex<BTreeMap<Key, BTreeMap<String, Option<String>>>>,
     listings: tokio::sync::watch::Sender<usize>,
-}
-
-/// What has become of an object that belongs to a Stack.
-enum News<'a, K> {
-    Changed(&'a K),
-    Gone,
 }
 
 impl Watched {
@@ -58,93 +50,72 @@ impl Watched {
         let _ = listings.wait_for(|count| *count >= ESSENTIAL).await;
     }
 
-    /// The Runs that name this Stack and that no Stack has taken in.
+    /// The Runs that name this Stack and that no Stack has labelled yet.
     pub fn new_runs(&self, stack: &Key) -> Vec<String> {
         let runs = self.runs.lock();
-        let unowned = runs
-            .get(stack)
-            .into_iter()
-            .flatten()
-            .filter(|(_, uid)| uid.is_none());
+        let runs = runs.get(stack).into_iter().flatten();
+        let unowned = runs.filter(|(_, uid)| uid.is_none());
         unowned.map(|(name, _)| name.clone()).collect()
     }
 
-    /// The UID of each Stack of this name that has Runs.
-    pub fn uids(&self, stack: &Key) -> BTreeSet<String> {
-        let runs = self.runs.lock();
-        let runs = runs.get(stack).into_iter().flatten();
-        runs.filter_map(|(_, uid)| uid.clone()).collect()
+    /// Deletes what an earlier Stack of this name left when someone removed its finalizer. This waits
+    /// until its Job has ended. `living` is the UID of the Stack that now has the name.
+    pub fn delete_orphans(&self, cluster: &Arc<Cluster>, key: &Key, living: Option<&str>) {
+        let mut uids = BTreeSet::new();
+        if let Some(runs) = self.runs.lock().get(key) {
+            uids.extend(runs.values().flatten().cloned());
+        }
+        uids.retain(|uid| Some(uid.as_str()) != living);
+        if uids.is_empty() || self.slots.lock().is_used_by(key) {
+            return;
+        }
+        let (cluster, key) = (cluster.clone(), key.clone());
+        tokio::spawn(async move {
+            if let Err(error) = cleanup::delete_orphans(&cluster, &key, uids).await {
+                tracing::warn!(stack = %key, %error, "cannot remove what a deleted Stack left");
+            }
+        });
     }
 
-    /// The Stack no longer waits for a slot.
-    pub fn withdraw(&self, stack: &Key, queue: &Queue) {
-        requeue(queue, self.slots.lock().withdraw(stack));
-    }
-
-    /// The Job has ended, or was never made.
-    pub fn release(&self, job: &JobId, queue: &Queue) {
-        requeue(queue, self.slots.lock().release(job));
-    }
-
-    /// Never returns.
+    /// Runs the watches. Never returns.
     pub async fn follow(&self, cluster: &Cluster) {
         let listed = || self.listings.send_modify(|count| *count += 1);
-        let queue = &cluster.queue;
         let stacks = watch(cluster.served::<Stack>(), None, |change| {
             let (key, stack) = match change {
                 Change::Applied(stack) => (Key::of("Stack", &stack.metadata), Some(stack)),
                 Change::Deleted { namespace, name } => (Key::new("Stack", namespace, name), None),
                 Change::Listed => return listed(),
             };
-            let claim = stack.map(|stack| {
-                Claim::of(
-                    stack,
-                    stack.status.as_ref().and_then(|it| it.state.as_ref()),
-                )
-            });
-            requeue(queue, self.owners.lock().watch(&key, claim));
-            requeue(queue, self.graph.lock().set(&key, stack.map(node)));
+            let state = stack.and_then(|stack| stack.status.as_ref()?.state.as_ref());
+            let claim = stack.map(|stack| Claim::of(stack, state));
+            requeue(cluster, self.owners.lock().watch(&key, claim));
+            requeue(cluster, self.graph.lock().set(&key, stack.map(Node::of)));
         });
-        let runs = belongings(
-            cluster,
-            None,
-            stack_of_run,
-            listed,
-            |stack, (_, name), news| {
-                self.notice_run(stack, name, &news);
-            },
-        );
+        let on_run =
+            |stack: &Key, id: &JobId, run: Option<&Run>| self.record_run(stack, &id.1, run);
+        let runs = watch_owned(cluster, None, stack_of_run, listed, on_run);
+        let on_job = |stack: &Key, id: &JobId, job: Option<&Job>| match job {
+            Some(job) if !has_finished(job) => self.slots.lock().occupy(id.clone(), stack.clone()),
+            _ => requeue(cluster, self.slots.lock().release(id)),
+        };
         let owner = |job: &Job| names::stack_of(&job.metadata);
-        let jobs = belongings(
-            cluster,
-            Some(names::JOB),
-            owner,
-            listed,
-            |stack, id, news| match news {
-                News::Changed(job) if !liveness::has_finished(job) => {
-                    self.slots.lock().occupy(id.clone(), stack.clone());
-                }
-                _ => self.release(id, queue),
-            },
-        );
+        let jobs = watch_owned(cluster, Some(names::JOB), owner, listed, on_job);
         tokio::join!(
             stacks,
             runs,
             jobs,
-            wake_on::<Pod>(cluster),
-            wake_on::<Secret>(cluster),
-            wake_on::<Lease>(cluster),
+            requeue_on::<Pod>(cluster),
+            requeue_on::<Secret>(cluster),
+            requeue_on::<WatchedLock>(cluster),
         );
     }
 
-    fn notice_run(&self, stack: &Key, name: &str, news: &News<'_, Run>) {
+    fn record_run(&self, stack: &Key, name: &str, run: Option<&Run>) {
         let mut all = self.runs.lock();
         let runs = all.entry(stack.clone()).or_default();
-        match news {
-            News::Changed(run) => {
-                runs.insert(name.to_owned(), run.labels().get(OWNER_UID).cloned())
-            }
-            News::Gone => runs.remove(name),
+        match run {
+            Some(run) => runs.insert(name.to_owned(), run.labels().get(OWNER_UID).cloned()),
+            None => runs.remove(name),
         };
         if runs.is_empty() {
             all.remove(stack);
@@ -152,36 +123,37 @@ impl Watched {
     }
 }
 
-async fn wake_on<K: Namespaced + Send + 'static>(cluster: &Cluster) {
+async fn requeue_on<K: Namespaced + Send + 'static>(cluster: &Cluster) {
     let owner = |object: &PartialObjectMeta<K>| names::stack_of(&object.metadata);
-    belongings(cluster, Some(STACK_LABEL), owner, || (), |_, _, _| ()).await;
+    watch_owned(cluster, Some(STACK_LABEL), owner, || (), |_, _, _| ()).await;
 }
 
-/// Watches a kind in the served namespaces and their state namespaces, and wakes each object's Stack.
-async fn belongings<K: Namespaced + Send + 'static>(
+/// Watches a kind in the served namespaces and their state namespaces, and requeues each object's
+/// Stack. `on_change` gets `None` for an object that was deleted.
+async fn watch_owned<K: Namespaced + Send + 'static>(
     cluster: &Cluster,
     labels: Option<&str>,
     owner: impl Fn(&K) -> Option<Key>,
     listed: impl Fn(),
-    notice: impl Fn(&Key, &JobId, News<'_, K>),
+    on_change: impl Fn(&Key, &JobId, Option<&K>),
 ) {
     let owners = Mutex::new(BTreeMap::new());
     let take = |change: Change<'_, K>| {
-        let (stack, id, news) = match change {
+        let (stack, id, object) = match change {
             Change::Applied(object) => {
                 let id = (object.namespace().unwrap_or_default(), object.name_any());
                 let stack = owner(object)?;
                 owners.lock().insert(id.clone(), stack.clone());
-                (stack, id, News::Changed(object))
+                (stack, id, Some(object))
             }
             Change::Deleted { namespace, name } => {
                 let id = (namespace.to_owned(), name.to_owned());
-                (owners.lock().remove(&id)?, id, News::Gone)
+                (owners.lock().remove(&id)?, id, None)
             }
             Change::Listed => return None,
         };
-        notice(&stack, &id, news);
-        cluster.queue.requeue(&stack, Cause::Progress);
+        on_change(&stack, &id, object);
+        requeue(cluster, [stack]);
         Some(())
     };
     let own = watch(cluster.served::<K>(), labels, |change| match change {
@@ -189,45 +161,17 @@ async fn belongings<K: Namespaced + Send + 'static>(
         change => _ = take(change),
     });
     // A state namespace may not exist yet, or grant us nothing, so nothing waits for its listing.
-    let homes: Vec<_> = (cluster.namespaces.iter())
-        .map(|namespace| cluster.api::<K>(&names::home(namespace)))
+    let state_namespaces: Vec<_> = (cluster.namespaces.iter())
+        .map(|namespace| cluster.api::<K>(&names::state_namespace(namespace)))
         .collect();
-    tokio::join!(own, watch(homes, labels, |change| _ = take(change)));
+    tokio::join!(
+        own,
+        watch(state_namespaces, labels, |change| _ = take(change))
+    );
 }
 
 fn stack_of_run(run: &Run) -> Option<Key> {
-    let named = ObjectMeta {
-        name: Some(run.spec.stack.clone()),
-        namespace: run.namespace(),
-        ..ObjectMeta::default()
-    };
+    let named = Key::new("Stack", run.namespace_name(), &run.spec.stack);
     let marked = names::stack_of(&run.metadata).filter(|stack| *stack.name == run.spec.stack);
-    marked.or(Some(Key::of("Stack", &named)))
-}
-
-fn node(stack: &Stack) -> Node {
-    let status = stack.status.as_ref();
-    let ready = status.and_then(|status| status.lifecycle.common.condition("Ready"));
-    let followed = Followed::of(
-        stack,
-        status.and_then(|status| status.source.commit.as_ref()),
-    );
-    // A commit is stored a moment before the conditions that it changes.
-    let is_handled = (status.zip(followed.as_ref()))
-        .is_none_or(|(status, at)| status.lifecycle.memory.has_handled(COMMIT, &at.commit));
-    Node {
-        depends_on: stack.spec.dependencies(),
-        followed,
-        ready: stack.metadata.deletion_timestamp.is_none()
-            && is_handled
-            && ready.is_some_and(|ready| {
-                ready.is_true() && ready.observed_generation == stack.metadata.generation
-            }),
-    }
-}
-
-fn requeue(queue: &Queue, stacks: impl IntoIterator<Item = Key>) {
-    for stack in stacks {
-        queue.requeue(&stack, Cause::Progress);
-    }
+    marked.or(Some(named))
 }

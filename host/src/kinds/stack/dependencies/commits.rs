@@ -1,7 +1,7 @@
 //! Keeps a Stack from getting ahead of one that it depends on, when one commit changes both.
 //!
-//! Each looks at the repository in its own time. So a Stack that finds its dependency at another
-//! commit has both look again, and waits.
+//! Each Stack polls the repository on its own schedule. If a Stack finds its dependency at another
+//! commit, both poll again, and the Stack waits.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,10 @@ use crate::api::stack::Stack;
 use crate::cluster::Key;
 use crate::runner::git;
 
-/// The branch that a Stack follows, and where it last saw it.
+/// The name of the input that holds the commit.
+pub const COMMIT: &str = "commit";
+
+/// The branch that a Stack follows, and the commit that it last saw there.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Followed {
     repository: String,
@@ -18,22 +21,22 @@ pub struct Followed {
     pub commit: String,
 }
 
-/// Which Stacks have been asked to look.
+/// Which Stacks have been asked to poll.
 #[derive(Default)]
-pub struct Commits(BTreeMap<Key, Looks>);
+pub struct Commits(BTreeMap<Key, Polls>);
 
 #[derive(Default)]
-struct Looks {
-    /// By the other Stack: the commit that it is at, and how far the look has come.
+struct Polls {
+    /// For each other Stack that needs a poll: that Stack's commit, and the poll's progress.
     asked: BTreeMap<Key, (String, Progress)>,
-    /// The commit that the last look left it at, which the watch may not have brought yet.
+    /// The commit that the last poll found. The watch may not have delivered it yet.
     commit: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Progress {
     Asked,
-    Looking,
+    Polling,
     Answered,
 }
 
@@ -52,13 +55,13 @@ impl Followed {
 }
 
 impl Commits {
-    /// Whether the first Stack must wait for the second to deal with a commit. Adds to `woken` those
-    /// that must look.
+    /// Whether the first Stack must wait for the second to handle a commit. Adds the Stacks
+    /// that must poll to `to_poll`.
     pub fn must_wait(
         &mut self,
         (stack, ours): (&Key, &Followed),
         (dependency, theirs): (&Key, &Followed),
-        woken: &mut Vec<Key>,
+        to_poll: &mut Vec<Key>,
     ) -> bool {
         let is_named = ours.branch.is_some() && theirs.branch.is_some();
         let same_branch = ours.branch == theirs.branch;
@@ -68,22 +71,22 @@ impl Commits {
         {
             return false;
         }
-        for (looker, other, commit) in [(dependency, stack, ours), (stack, dependency, theirs)] {
-            let asked = &mut self.0.entry(looker.clone()).or_default().asked;
+        for (poller, other, commit) in [(dependency, stack, ours), (stack, dependency, theirs)] {
+            let asked = &mut self.0.entry(poller.clone()).or_default().asked;
             if asked
                 .get(other)
                 .is_none_or(|(about, _)| *about != commit.commit)
             {
                 asked.insert(other.clone(), (commit.commit.clone(), Progress::Asked));
-                woken.push(looker.clone());
+                to_poll.push(poller.clone());
             }
         }
-        // If both have looked and still differ, they follow different things after all. A Stack
-        // that has never looked here is another shard's, and cannot be asked.
-        let is_open = |looker: &Key, other: &Key, at: &Followed| {
-            let looks = &self.0[looker];
-            looks.commit.as_ref().is_some_and(|found| {
-                *found != at.commit || looks.asked[other].1 != Progress::Answered
+        // If both have polled and still differ, they follow different branches after all. A Stack
+        // that has never polled here is another shard's, and cannot be asked.
+        let is_open = |poller: &Key, other: &Key, at: &Followed| {
+            let polls = &self.0[poller];
+            polls.commit.as_ref().is_some_and(|found| {
+                *found != at.commit || polls.asked[other].1 != Progress::Answered
             })
         };
         (same_branch && self.0[dependency].commit.is_none())
@@ -97,22 +100,19 @@ impl Commits {
     }
 
     pub fn is_asked(&self, stack: &Key) -> bool {
-        let mut asked = self
-            .0
-            .get(stack)
-            .into_iter()
-            .flat_map(|looks| looks.asked.values());
+        let polls = self.0.get(stack).into_iter();
+        let mut asked = polls.flat_map(|polls| polls.asked.values());
         asked.any(|(_, progress)| *progress == Progress::Asked)
     }
 
-    pub fn begin_look(&mut self, stack: &Key) {
-        self.advance(stack, Progress::Asked, Progress::Looking);
+    pub fn begin_poll(&mut self, stack: &Key) {
+        self.advance(stack, Progress::Asked, Progress::Polling);
     }
 
-    /// Returns the Stacks that have waited for this look.
-    pub fn end_look(&mut self, stack: &Key, commit: &str) -> Vec<Key> {
+    /// Returns the Stacks that have waited for this poll.
+    pub fn end_poll(&mut self, stack: &Key, commit: &str) -> Vec<Key> {
         self.is_at(stack, commit);
-        self.advance(stack, Progress::Looking, Progress::Answered)
+        self.advance(stack, Progress::Polling, Progress::Answered)
     }
 
     pub fn forget(&mut self, stack: &Key) {
@@ -120,11 +120,8 @@ impl Commits {
     }
 
     fn advance(&mut self, stack: &Key, from: Progress, to: Progress) -> Vec<Key> {
-        let asked = self
-            .0
-            .get_mut(stack)
-            .into_iter()
-            .flat_map(|looks| &mut looks.asked);
+        let polls = self.0.get_mut(stack).into_iter();
+        let asked = polls.flat_map(|polls| &mut polls.asked);
         let moved = asked.filter(|(_, (_, progress))| *progress == from);
         Vec::from_iter(moved.map(|(other, (_, progress))| {
             *progress = to;
@@ -139,33 +136,37 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_dependency_is_waited_for_until_both_have_looked_or_if_it_cannot_be_asked() {
+    fn a_dependency_is_waited_for_until_both_have_polled_or_if_it_cannot_be_asked() {
         let [app, net] = ["app", "net"].map(|name| Key::new("Stack", "team", name));
         let at = |branch: Option<&str>, commit: &str| Followed {
             branch: branch.map(Into::into),
             commit: commit.into(),
             ..Followed::default()
         };
-        let (mut commits, mut woken) = (Commits::default(), Vec::new());
+        let (mut commits, mut to_poll) = (Commits::default(), Vec::new());
         commits.is_at(&app, "new");
         commits.is_at(&net, "old");
         let ours = at(Some("main"), "new");
 
-        assert!(commits.must_wait((&app, &ours), (&net, &at(None, "old")), &mut woken));
-        assert_eq!(woken, [net.clone(), app.clone()]);
+        assert!(commits.must_wait((&app, &ours), (&net, &at(None, "old")), &mut to_poll));
+        assert_eq!(to_poll, [net.clone(), app.clone()]);
         for (stack, commit) in [(&app, "new"), (&net, "old")] {
-            commits.begin_look(stack);
-            commits.end_look(stack, commit);
+            commits.begin_poll(stack);
+            commits.end_poll(stack, commit);
         }
 
-        assert!(!commits.must_wait((&app, &ours), (&net, &at(None, "old")), &mut woken));
+        assert!(!commits.must_wait((&app, &ours), (&net, &at(None, "old")), &mut to_poll));
         assert!(!commits.must_wait(
             (&app, &ours),
             (&net, &at(Some("stable"), "old")),
-            &mut woken
+            &mut to_poll
         ));
-        assert_eq!(woken.len(), 2);
+        assert_eq!(to_poll.len(), 2);
         commits.forget(&net);
-        assert!(commits.must_wait((&app, &ours), (&net, &at(Some("main"), "old")), &mut woken));
+        assert!(commits.must_wait(
+            (&app, &ours),
+            (&net, &at(Some("main"), "old")),
+            &mut to_poll
+        ));
     }
 }

@@ -1,10 +1,11 @@
-//! Which Stacks depend on which. It is built from live objects, so one that is gone blocks nothing.
+//! Which Stacks depend on which. It is built from live objects, so a deleted Stack blocks nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use runwarden_sdk::Dependency;
 
-use super::commits::Followed;
+use super::commits::{COMMIT, Followed};
+use crate::api::stack::Stack;
 use crate::cluster::Key;
 
 /// Every Stack that exists.
@@ -19,8 +20,28 @@ pub struct Node {
     pub followed: Option<Followed>,
 }
 
+impl Node {
+    pub fn of(stack: &Stack) -> Self {
+        let status = stack.status.as_ref();
+        let ready = status.and_then(|status| status.lifecycle.common.condition("Ready"));
+        let followed = Followed::of(stack, status.and_then(|it| it.source.commit.as_ref()));
+        // A commit is stored a moment before the conditions that it changes.
+        let is_handled = (status.zip(followed.as_ref()))
+            .is_none_or(|(status, at)| status.lifecycle.memory.has_handled(COMMIT, &at.commit));
+        Self {
+            depends_on: stack.spec.dependencies(),
+            followed,
+            ready: stack.metadata.deletion_timestamp.is_none()
+                && is_handled
+                && ready.is_some_and(|ready| {
+                    ready.is_true() && ready.observed_generation == stack.metadata.generation
+                }),
+        }
+    }
+}
+
 impl Graph {
-    /// Records a Stack, or with `None` its end. Returns the Stacks to which that is news.
+    /// Records a Stack, or with `None` its deletion. Returns the Stacks to requeue.
     pub fn set(&mut self, key: &Key, node: Option<Node>) -> BTreeSet<Key> {
         let before = match node.clone() {
             Some(node) => self.0.insert(key.clone(), node),
@@ -40,7 +61,7 @@ impl Graph {
         self.0.contains_key(key)
     }
 
-    /// How the Stacks with these names stand.
+    /// Whether each of the Stacks with these names is ready.
     pub fn dependencies(&self, of: &Key, names: &BTreeSet<String>) -> Vec<Dependency> {
         let describe = |name: &String| {
             let mut dependency = Dependency::default();
@@ -57,7 +78,8 @@ impl Graph {
         Some((key, node.followed.as_ref()?))
     }
 
-    /// The Stacks that must go first. One in a cycle with it is left out, or neither could ever go.
+    /// The Stacks that must be deleted first. Those in a cycle with this one are left out, or they
+    /// would wait for each other for ever.
     pub fn dependents(&self, of: &Key) -> Vec<String> {
         self.naming(of)
             .filter(|dependent| self.path(of, dependent).is_none())
@@ -141,7 +163,7 @@ mod tests {
     }
 
     #[test]
-    fn the_end_of_a_dependent_frees_and_wakes_what_it_depended_on() {
+    fn the_end_of_a_dependent_frees_and_requeues_what_it_depended_on() {
         let mut graph = graph(&[("vpc", ""), ("db", "vpc")]);
         assert_eq!(graph.dependents(&key("vpc")), ["db"]);
 

@@ -1,4 +1,4 @@
-//! The Job. Its Pod meets the restricted Pod Security level whatever the Stack says.
+//! Builds a Job's manifest. Its Pod meets the restricted Pod Security level whatever the Stack says.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,8 +7,8 @@ use k8s_openapi::api::batch::v1::Job;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 
-use super::Options;
 use crate::api::stack::PodOverrides;
+use crate::kinds::stack::options::Options;
 
 const PROGRAM: &str = "/runwarden/bin/runwarden";
 const WORK: &str = "/runwarden/work";
@@ -17,7 +17,7 @@ const GRACE_SECONDS: i64 = 600;
 /// The one ConfigMap that Kubernetes puts in every namespace.
 const IN_EVERY_NAMESPACE: &str = "kube-root-ca.crt";
 
-/// A Job that runs the order of its own name.
+/// A Job whose runner reads the input that is named after the Job.
 pub fn job(
     metadata: ObjectMeta,
     image: &str,
@@ -33,14 +33,9 @@ pub fn job(
         ("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
         ("karpenter.sh/do-not-disrupt", "true"),
     ] {
-        annotations
-            .entry(key.to_owned())
-            .or_insert_with(|| value.to_owned());
+        annotations.entry(key.into()).or_insert(value.into());
     }
-    let user = pod
-        .run_as_user
-        .or(Some(options.runner_user.into()))
-        .filter(|user| *user != 0);
+    let user = Some(pod.run_as_user.unwrap_or(options.runner_user.into())).filter(|id| *id != 0);
     let volumes = ["runwarden-bin", "runwarden-work", "runwarden-tmp"]
         .map(|name| json!({"name": name, "emptyDir": {}}));
     let name = metadata.name.clone().unwrap_or_default();
@@ -78,7 +73,7 @@ pub fn job(
     }))
 }
 
-/// The overrides that still hold in the state namespace, where the Stack's own objects are not.
+/// The overrides that work in the state namespace, which has none of the Stack's Secrets or volumes.
 pub fn for_teardown(pod: &PodOverrides) -> PodOverrides {
     let mut pod = pod.clone();
     let portable = ["emptyDir", "projected", "downwardAPI"];
@@ -95,16 +90,12 @@ pub fn for_teardown(pod: &PodOverrides) -> PodOverrides {
                 && config_map.is_none_or(|map| map["name"] == IN_EVERY_NAMESPACE)
         });
     }
-    let kept = |mount: &Value| {
-        pod.volumes
-            .iter()
-            .any(|volume| volume["name"] == mount["name"])
-    };
+    let kept = |mount: &Value| pod.volumes.iter().any(|it| it["name"] == mount["name"]);
     pod.volume_mounts.retain(kept);
     pod
 }
 
-/// Where volumes that outlive the Pod are mounted, each with its claim and any folder of that.
+/// The mount path of each volume that outlives the Pod, with its claim name and sub-path.
 pub fn durable_folders(pod: &PodOverrides) -> BTreeMap<PathBuf, PathBuf> {
     let durable = |mount: &Value| {
         let mut named = (pod.volumes.iter()).filter(|volume| volume["name"] == mount["name"]);
@@ -136,11 +127,7 @@ fn runner(job: &str, image: &str, pod: &PodOverrides) -> Value {
         json!({"name": "runwarden-bin", "mountPath": "/runwarden/bin", "readOnly": true}),
         json!({"name": "runwarden-work", "mountPath": WORK}),
     ];
-    if !pod
-        .volume_mounts
-        .iter()
-        .any(|mount| mount["mountPath"] == "/tmp")
-    {
+    if !pod.volume_mounts.iter().any(|it| it["mountPath"] == "/tmp") {
         mounts.push(json!({"name": "runwarden-tmp", "mountPath": "/tmp"}));
     }
     mounts.extend(pod.volume_mounts.clone());

@@ -1,4 +1,4 @@
-//! One state has one owner: of the Stacks that name it, the one that has held it longest.
+//! Ranks the Stacks that name one state. The Stack that has named it longest owns it.
 //!
 //! Each Stack's claim is in its status, so every shard, and an operator that has just started, comes
 //! to the same answer.
@@ -11,27 +11,28 @@ use serde_json::json;
 
 use crate::api::stack::{Stack, StateStatus};
 use crate::cluster::Key;
+use crate::kinds::stack::names;
 use crate::lifecycle::digest;
 
 /// The claims of all Stacks.
 #[derive(Default)]
 pub struct Owners {
     watched: BTreeMap<Key, Claim>,
-    /// What this process has just found, which the watch is yet to bring back.
+    /// Claims that this process has just made, and that the watch has not delivered yet.
     found: BTreeMap<Key, Claim>,
 }
 
 /// What one Stack says of its state.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Claim {
-    /// A digest of what the spec says of the state, which is all there is until a Job has looked.
+    /// A digest of the spec's fields that name the state. Until a Job has read it, nothing else is known.
     spec: String,
     is_unread: bool,
     /// Whether it had its state before claims were recorded.
     is_established: bool,
     location: Option<String>,
     lineage: Option<String>,
-    /// Since when it has named this state, and since when it exists.
+    /// When the Stack first named this state, and when the Stack was created.
     seniority: (Option<Timestamp>, Option<Timestamp>),
     separate_from: Option<String>,
     is_deleting: bool,
@@ -41,7 +42,7 @@ pub struct Claim {
 #[derive(Debug, PartialEq)]
 pub struct Owner {
     pub key: Key,
-    /// Whether only the location or only the lineage matches, so that a person may know better.
+    /// Whether only the location or only the lineage matches, so that a person may declare the states separate.
     pub may_be_separate: bool,
 }
 
@@ -74,14 +75,14 @@ impl Claim {
         )
     }
 
-    /// Whether one has yet to look at the state that the other's spec names too.
+    /// Whether both specs name one state, and either Stack has not read it yet.
     fn may_share(&self, other: &Self) -> bool {
         self.spec == other.spec && (self.is_unread || other.is_unread)
     }
 }
 
 impl Owners {
-    /// Records what the watch saw, or with `None` that the Stack is gone. Returns whom it concerns.
+    /// Records what the watch saw, or with `None` that the Stack is gone. Returns the Stacks to requeue.
     pub fn watch(&mut self, key: &Key, claim: Option<Claim>) -> Vec<Key> {
         let before = match claim.clone() {
             Some(claim) => self.watched.insert(key.clone(), claim),
@@ -98,8 +99,8 @@ impl Owners {
         sharing.map(|(other, _)| other.clone()).collect()
     }
 
-    /// Records a claim before status has it, so that no other pass can get in between.
-    pub fn find(&mut self, key: &Key, claim: Claim) {
+    /// Records a claim before status has it, so that another Stack's reconcile sees it at once.
+    pub fn record(&mut self, key: &Key, claim: Claim) {
         if self.watched.get(key) == Some(&claim) {
             self.found.remove(key);
         } else {
@@ -150,14 +151,11 @@ impl Owners {
     }
 }
 
-/// A digest of the spec's words for its state. Two Stacks with the same most likely mean one state.
+/// A digest of the fields that name the state. Equal digests most likely mean one state.
 fn named_state(stack: &Stack) -> String {
     let spec = &stack.spec;
     let named = match &spec.backend {
-        None => json!([
-            stack.namespace(),
-            spec.state_name.clone().unwrap_or(stack.name_any())
-        ]),
+        None => json!([stack.namespace(), stack.state_name()]),
         Some(backend) if backend.from_source || spec.pulumi.is_some() => {
             json!([backend, spec.workspace, spec.pulumi, spec.source])
         }
@@ -166,20 +164,16 @@ fn named_state(stack: &Stack) -> String {
     digest([named.to_string()])[..24].to_owned()
 }
 
-/// How status and messages name a Stack.
-pub fn name(key: &Key) -> String {
-    format!("{}/{}", key.namespace, key.name)
-}
-
 /// Whether the first Stack must leave a state that the two share to the second.
 fn yields(junior: (&Key, &Claim), senior: (&Key, &Claim)) -> bool {
-    let is_separate = junior.1.separate_from == Some(name(senior.0)) && !is_certain(junior, senior);
+    let is_separate =
+        junior.1.separate_from == Some(names::qualified(senior.0)) && !is_certain(junior, senior);
     let shares = junior.1.shares(senior.1) != (false, false);
     shares && (senior.1.seniority, senior.0) < (junior.1.seniority, junior.0) && !is_separate
 }
 
-/// A state that is split in two has one lineage at two locations. A location can mean two things
-/// in two namespaces, whose credentials differ.
+/// Whether the two Stacks certainly share a state. A state that was split has one lineage at two
+/// locations. One location can name two states in two namespaces, because their credentials differ.
 fn is_certain(one: (&Key, &Claim), other: (&Key, &Claim)) -> bool {
     let (location, lineage) = one.1.shares(other.1);
     location && (lineage || one.0.namespace == other.0.namespace)
@@ -214,7 +208,7 @@ mod tests {
         let first = stack("a/z", 1, "here", Some("l"));
         let copy = stack("a/copy", 2, "here", None);
         let mut owners = owners(&[&first]);
-        owners.find(&copy.0, copy.1.clone());
+        owners.record(&copy.0, copy.1.clone());
 
         assert_eq!(owners.owner(&first.0, &first.1), None);
         assert_eq!(owners.owner(&copy.0, &copy.1).unwrap().key, first.0);
@@ -244,7 +238,7 @@ mod tests {
             stack("a/two", 2, "there", Some("l")),
         ];
         for (key, claim) in &mut pair {
-            (claim.spec, claim.is_established) = (name(key), true);
+            (claim.spec, claim.is_established) = (names::qualified(key), true);
         }
         assert_eq!(owners(&[&pair[0]]).owner(&pair[1].0, &pair[1].1), None);
     }

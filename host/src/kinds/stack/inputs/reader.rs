@@ -1,13 +1,12 @@
-//! Reads what a spec refers to. During deletion, what is gone is read from the copy that was kept.
+//! Reads the Secrets and ConfigMaps that a spec refers to. During deletion, a kept copy replaces one
+//! that is gone.
 
 use std::collections::BTreeMap;
 
-use kube::ResourceExt;
-
-use super::Snag;
 use crate::api::stack::{KeyRef, Stack, ValueFrom};
 use crate::cluster::outputs::JSON_KEYS;
-use crate::cluster::{Data, Error, Handle};
+use crate::cluster::{Data, Error, Handle, Holder};
+use crate::kinds::stack::error::StepError;
 use crate::lifecycle::{Condition, Reason};
 
 /// The key under which a copy holds its Secret's UID.
@@ -28,15 +27,8 @@ pub type Used = BTreeMap<String, Excerpt>;
 #[derive(Default)]
 pub struct Excerpt {
     pub data: Data,
-    /// A copy of credentials must be the newest, and one of anything else the last applied.
+    /// Credentials are kept as they are now. Other values are kept as they were last applied.
     pub credentials: bool,
-}
-
-/// What is referred to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Holder {
-    Secret,
-    ConfigMap,
 }
 
 /// What a value is for.
@@ -74,25 +66,21 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// One value. `field` says who wants it.
+    /// Reads one value. `field` names the part of the spec that needs it, for the error message.
     pub async fn value(
         &mut self,
         from: &ValueFrom,
         purpose: Use,
         field: &str,
-    ) -> Result<Value, Snag> {
+    ) -> Result<Value, StepError> {
         if let Some(output) = &from.stack_output {
             return self.output(output, purpose, field).await;
         }
-        let secret = from
-            .secret_key_ref
-            .as_ref()
-            .map(|key| (Holder::Secret, key));
-        let config_map = from
-            .config_map_key_ref
-            .as_ref()
-            .map(|key| (Holder::ConfigMap, key));
-        let (holder, KeyRef { name, key }) = secret.or(config_map).ok_or(Error::Stale)?;
+        let (holder, KeyRef { name, key }) = match (&from.secret_key_ref, &from.config_map_key_ref)
+        {
+            (Some(key), _) => (Holder::Secret, key),
+            (None, key) => (Holder::ConfigMap, key.as_ref().ok_or(Error::Stale)?),
+        };
         let found = self.key(holder, name, key, purpose).await?;
         let message = || format!("{field} needs the key {key} of the {holder:?} {name}, as text.");
         Ok(found
@@ -116,7 +104,12 @@ impl<'a> Reader<'a> {
         Ok(content)
     }
 
-    async fn output(&mut self, output: &KeyRef, purpose: Use, field: &str) -> Result<Value, Snag> {
+    async fn output(
+        &mut self,
+        output: &KeyRef,
+        purpose: Use,
+        field: &str,
+    ) -> Result<Value, StepError> {
         let (KeyRef { name, key }, outputs) = (output, format!("{}-outputs", output.name));
         for holder in [Holder::ConfigMap, Holder::Secret] {
             if let Some(value) = self.key(holder, &outputs, key, purpose).await? {
@@ -159,34 +152,17 @@ impl<'a> Reader<'a> {
     }
 
     async fn live(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
-        let bytes = |data: &Option<BTreeMap<String, k8s_openapi::ByteString>>| -> Data {
-            let entries = data.iter().flatten();
-            entries
-                .map(|(key, value)| (key.clone(), value.0.clone()))
-                .collect()
-        };
-        Ok(match holder {
-            Holder::Secret => self.handle.secret(name).await?.map(|secret| Content {
-                data: bytes(&secret.data),
-                salt: secret.uid(),
-                json_keys: secret.annotations().get(JSON_KEYS).cloned(),
-            }),
-            Holder::ConfigMap => self.handle.config_map(name).await?.map(|map| {
-                let mut data = bytes(&map.binary_data);
-                let texts = map.data.iter().flatten();
-                data.extend(texts.map(|(key, text)| (key.clone(), text.clone().into_bytes())));
-                Content {
-                    data,
-                    salt: None,
-                    json_keys: map.annotations().get(JSON_KEYS).cloned(),
-                }
-            }),
-        })
+        let found = self.handle.lookup(holder, name).await?;
+        Ok(found.map(|mut found| Content {
+            data: found.data,
+            salt: Some(found.uid).filter(|_| holder == Holder::Secret),
+            json_keys: found.annotations.remove(JSON_KEYS),
+        }))
     }
 
     /// The copy of an object, during deletion.
     pub async fn copy(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
-        let copy = self.handle.recall(&holder.purpose(name)).await?;
+        let copy = self.handle.recall(&kept_as(holder, name)).await?;
         Ok(copy.map(|mut data| {
             let mut take = |key: &str| String::from_utf8(data.remove(key)?).ok();
             let (salt, json_keys) = (take(SALT), take(TYPES));
@@ -199,26 +175,22 @@ impl<'a> Reader<'a> {
     }
 
     fn note(&mut self, holder: Holder, name: &str, purpose: Use, content: Content) {
-        let excerpt = self.used.entry(holder.purpose(name)).or_default();
+        let excerpt = self.used.entry(kept_as(holder, name)).or_default();
         excerpt.data.extend(content.data);
         for (key, value) in [(SALT, content.salt), (TYPES, content.json_keys)] {
-            excerpt
-                .data
-                .extend(value.map(|value| (key.to_owned(), value.into_bytes())));
+            let entry = value.map(|value| (key.to_owned(), value.into_bytes()));
+            excerpt.data.extend(entry);
         }
         excerpt.credentials |= purpose == Use::Credentials && holder == Holder::Secret;
     }
 }
 
-impl Holder {
-    /// Whether a copy was kept for an object of either kind.
-    pub fn is_purpose(purpose: &str) -> bool {
-        [Self::Secret, Self::ConfigMap]
-            .iter()
-            .any(|holder| purpose.starts_with(&holder.purpose("")))
-    }
+/// Whether this is the purpose under which a Secret's or ConfigMap's copy is kept.
+pub fn is_reference(purpose: &str) -> bool {
+    let is_of = |holder| purpose.starts_with(&kept_as(holder, ""));
+    is_of(Holder::Secret) || is_of(Holder::ConfigMap)
+}
 
-    fn purpose(self, name: &str) -> String {
-        format!("{self:?}/{name}")
-    }
+fn kept_as(holder: Holder, name: &str) -> String {
+    format!("{holder:?}/{name}")
 }

@@ -1,4 +1,4 @@
-//! The cap on Jobs. What is taken is counted from the Jobs themselves, so a restart loses nothing.
+//! The limit on concurrent Jobs. Slots are counted from the Jobs themselves, so a restart loses nothing.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -7,7 +7,7 @@ use crate::cluster::Key;
 /// A Job's namespace and name.
 pub type JobId = (String, String);
 
-/// The Jobs at work, and the Stacks that wait for room, in the order in which they came.
+/// The running Jobs, and the Stacks that wait for a slot, in order of arrival.
 pub struct Slots {
     cap: usize,
     taken: BTreeMap<JobId, Key>,
@@ -23,7 +23,7 @@ impl Slots {
         }
     }
 
-    /// Takes a slot for a Job that is about to be made, or puts its Stack in line.
+    /// Takes a slot for a Job that is about to be created, or puts its Stack in line.
     pub fn reserve(&mut self, job: &JobId, stack: &Key) -> bool {
         if !self.waiting.contains(stack) {
             self.waiting.push_back(stack.clone());
@@ -47,7 +47,7 @@ impl Slots {
         self.taken.insert(job, stack);
     }
 
-    /// Returns the Stacks whose turn has come.
+    /// Frees a Job's slot. Returns the Stacks whose turn has come.
     pub fn release(&mut self, job: &JobId) -> Vec<Key> {
         self.taken.remove(job).map_or_else(Vec::new, |_| self.due())
     }
@@ -59,14 +59,14 @@ impl Slots {
         left.map_or_else(Vec::new, |_| self.due())
     }
 
-    /// Whether a Job of this Stack is at work.
+    /// Whether a Job of this Stack is running.
     pub fn is_used_by(&self, stack: &Key) -> bool {
         self.taken.values().any(|user| user == stack)
     }
 
-    /// Who gets the free slots: the namespace with the fewest Jobs first, and in it the first to come.
+    /// Who gets the free slots: the namespace with the fewest Jobs first, and in it the Stack that came first.
     fn due(&self) -> Vec<Key> {
-        // No one namespace gets the last quarter, so its hung Jobs cannot stop every other.
+        // No single namespace gets the last quarter, so its hung Jobs cannot block the others.
         let share = self.cap - self.cap / 4;
         let mut used = BTreeMap::<&str, usize>::new();
         for stack in self.taken.values() {

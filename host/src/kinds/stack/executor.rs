@@ -1,0 +1,162 @@
+//! Connects Stacks to the controller.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+use super::act;
+use super::error::StepError;
+use super::inputs::{Poll, Poller};
+use super::jobs::{JobCache, Jobs};
+use super::namespaces::Namespaces;
+use super::observe::{CachedPlan, observe};
+use super::options::Options;
+use super::requests::requeue;
+use super::sync::{Synced, Syncer};
+use super::watch::Watched;
+use crate::api::run::Run;
+use crate::api::stack::Stack;
+use crate::cluster::outputs::Receipt;
+use crate::cluster::{Cluster, Error, Handle, Key};
+use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
+use crate::lifecycle::{Condition, Effect, Failure, Observation, Reason, Remote};
+
+/// How long a reconcile waits for the watches' first listing before status reports an error.
+const FIRST_LISTING: Duration = Duration::from_secs(60);
+
+/// The executor of Stacks.
+pub struct Stacks {
+    options: Options,
+    cluster: Arc<Cluster>,
+    /// The client that polls git servers.
+    http: reqwest::Client,
+    watched: Watched,
+}
+
+/// What saves a Stack's next reconcile some work. Losing it costs only that work.
+#[derive(Default)]
+pub struct Cache {
+    poll: Option<Poll>,
+    jobs: JobCache,
+    plan: CachedPlan,
+    outputs: Receipt,
+    /// The UID of the state namespace, once it has proved to be ours.
+    state_namespace: Option<String>,
+}
+
+impl Stacks {
+    fn jobs<'a>(&'a self, namespaces: &'a Namespaces, cache: &'a mut JobCache) -> Jobs<'a> {
+        Jobs::new(&self.options, &self.watched.slots, namespaces, cache)
+    }
+
+    fn stop_waiting_for_slot(&self, key: &Key) {
+        requeue(&self.cluster, self.watched.slots.lock().withdraw(key));
+    }
+}
+
+impl Reconciler for Stacks {
+    type Object = Stack;
+    type Options = Options;
+    type Cache = Cache;
+
+    fn crds() -> Vec<CustomResourceDefinition> {
+        vec![Stack::crd(), Run::crd()]
+    }
+
+    async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {
+        let http = crate::http::builder().build();
+        Ok(Self {
+            http: http.context("cannot prepare the client for git servers")?,
+            watched: Watched::new(options.max_jobs.get()),
+            options: options.clone(),
+            cluster: shared.cluster.clone(),
+        })
+    }
+
+    async fn watch(&self) {
+        self.watched.follow(&self.cluster).await;
+    }
+
+    async fn reconcile(
+        &self,
+        shared: &Shared,
+        handle: &mut Handle<Stack>,
+        cache: &mut Cache,
+    ) -> Result<Reconciled, Error> {
+        run_lifecycle(self, shared, handle, cache).await
+    }
+
+    fn forget(&self, key: &Key) {
+        self.watched.owners.lock().forget(key);
+        self.watched.commits.lock().forget(key);
+        self.stop_waiting_for_slot(key);
+        // A Stack that still exists has moved to another shard.
+        if !self.watched.graph.lock().contains(key) {
+            self.watched.delete_orphans(&self.cluster, key, None);
+        }
+    }
+}
+
+impl Executor for Stacks {
+    type Observed = Synced;
+
+    async fn sync(&self, handle: &mut Handle<Stack>, cache: &mut Cache) -> Result<Synced, Error> {
+        let mut synced = Synced::default();
+        let listed = tokio::time::timeout(FIRST_LISTING, self.watched.listed()).await;
+        if listed.is_err() {
+            let message = "Stacks, Runs and Jobs cannot all be listed. Check that the Run CRD is installed, and the operator's RBAC.";
+            synced.remote = Remote::Unknown(Condition::stalled(Reason::KubernetesError, message));
+            return Ok(synced);
+        }
+        let namespaces = Namespaces::read(handle, &mut cache.state_namespace).await;
+        let namespaces = &namespaces.inspect_err(|_| self.stop_waiting_for_slot(&handle.key))?;
+        let mut syncer = Syncer {
+            handle,
+            watched: &self.watched,
+            namespaces,
+            jobs: self.jobs(namespaces, &mut cache.jobs),
+            poller: Poller {
+                http: &self.http,
+                commits: &self.watched.commits,
+                only_in_jobs: self.options.poll_git_in_jobs,
+                last: &mut cache.poll,
+            },
+            outputs: &mut cache.outputs,
+            synced,
+        };
+        let result = syncer.run().await;
+        if !syncer.jobs.waits_for_slot {
+            self.stop_waiting_for_slot(&syncer.handle.key);
+        }
+        result.map(|()| syncer.synced)
+    }
+
+    async fn observe(
+        &self,
+        handle: &Handle<Stack>,
+        cache: &mut Cache,
+        synced: &mut Synced,
+    ) -> Result<Observation, Error> {
+        let dependents = self.watched.graph.lock().dependents(&handle.key);
+        observe(handle, synced, dependents, &mut cache.plan).await
+    }
+
+    async fn act(
+        &self,
+        handle: &mut Handle<Stack>,
+        cache: &mut Cache,
+        _: &Synced,
+        effect: &Effect,
+    ) -> Result<(), Failure> {
+        let namespaces = match Namespaces::read(handle, &mut cache.state_namespace).await {
+            // A release must work even when nothing can be read.
+            Err(_) if matches!(effect, Effect::Release { .. }) => Namespaces::unread(handle),
+            read => read.map_err(StepError::from)?,
+        };
+        let jobs = self.jobs(&namespaces, &mut cache.jobs);
+        act::act(handle, &namespaces, jobs, effect).await
+    }
+}

@@ -1,0 +1,295 @@
+//! Polls git for the commit that a branch or tag points to.
+
+use std::time::{Duration, Instant};
+
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use runwarden_sdk::Trigger;
+use tokio::sync::oneshot::{self, error::TryRecvError};
+
+use super::resolve::Resolved;
+use crate::api::stack::Stack;
+use crate::cluster::{Cause, Handle};
+use crate::kinds::stack::dependencies::{COMMIT, Commits};
+use crate::kinds::stack::requests::requeue;
+use crate::kinds::stack::runs::{self, RunQueue};
+use crate::lifecycle::errors::printable;
+use crate::lifecycle::{Condition, Reason};
+use crate::runner::git::{self, Reference, Repository};
+use crate::runner::input::{Code, Remote};
+
+const EVERY_OVER_HTTP: Duration = Duration::from_secs(60);
+const EVERY_IN_A_JOB: Duration = Duration::from_secs(600);
+const AFTER_FAILURE: Duration = Duration::from_secs(60);
+/// How long a reconcile waits for an urgent poll. A silent server must not block the workers.
+const URGENT_WAIT: Duration = Duration::from_secs(1);
+/// A poll that was made for a Job stays valid this long, or a short interval would starve the Job.
+const VALID_FOR_JOB: Duration = Duration::from_secs(30);
+
+/// Polls one Stack's repository during one reconcile.
+pub struct Poller<'a> {
+    pub http: &'a reqwest::Client,
+    pub commits: &'a Mutex<Commits>,
+    /// Whether the operator may not call git servers itself.
+    pub only_in_jobs: bool,
+    /// The latest poll, which is cached between reconciles.
+    pub last: &'a mut Option<Poll>,
+}
+
+/// The latest poll of one git reference.
+pub struct Poll {
+    reference: String,
+    /// When it began or ended.
+    at: Instant,
+    failure: Option<String>,
+    /// The answer to an HTTP request that is under way.
+    pending: Option<oneshot::Receiver<Found>>,
+    /// The Job that it was made for.
+    made_for: Option<NextJob>,
+    is_answered: bool,
+}
+
+/// A Run's next Job, which may start only after a fresh poll because the branch may have moved.
+#[derive(Clone, PartialEq)]
+pub struct NextJob {
+    run: String,
+    applies: bool,
+}
+
+/// A commit, or why there is none.
+type Found = Result<String, String>;
+
+impl Poller<'_> {
+    /// Polls over HTTP if a poll is due. Returns the repository instead if a Job must poll it.
+    pub async fn poll(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        code: &Code,
+        next: Option<&NextJob>,
+    ) -> Option<Remote> {
+        let Code::Git(remote) = code else {
+            *self.last = None;
+            return None;
+        };
+        let reference = remote.digest();
+        if let Reference::Commit(id) = &remote.reference {
+            self.record(handle, &reference, Ok(id.clone()));
+            *self.last = None;
+            return None;
+        }
+        let in_a_job = self.needs_a_job(handle);
+        let is_first = self.last_of(&reference).is_none();
+        if is_first {
+            *self.last = Some(Poll::new(&reference));
+        }
+        self.collect_answer(handle);
+
+        let is_unknown = self.last_found(handle, &reference).is_none();
+        // A restart of the operator, or an edit, is no reason to start a Job for every Stack.
+        let is_new = !in_a_job && (is_first || handle.cause == Cause::Edited);
+        let is_asked = self.commits.lock().is_asked(&handle.key);
+        let is_urgent = is_unknown || is_new || is_asked || self.is_needed(handle, next);
+        if is_urgent || (next.is_none() && self.until_due(handle).is_zero()) {
+            if in_a_job {
+                return Some(remote.clone());
+            }
+            self.request(handle, remote, next, is_urgent).await;
+        }
+        handle.requeue_after(self.until_due(handle).max(Duration::from_secs(1)));
+        None
+    }
+
+    /// Whether the next Job must still wait for a successful poll.
+    pub fn blocks(&self, handle: &Handle<Stack>, next: Option<&NextJob>) -> bool {
+        let is_open = |poll: &Poll| !poll.is_answered || poll.failure.is_some();
+        self.is_needed(handle, next) || (next.is_some() && self.last.as_ref().is_some_and(is_open))
+    }
+
+    /// Makes the next Job wait for a new poll, even if one was made for it.
+    pub fn invalidate(&mut self) {
+        if let Some(poll) = self.last {
+            poll.made_for = None;
+        }
+    }
+
+    /// Records that a poll begins now.
+    pub fn begin(&mut self, handle: &Handle<Stack>, next: Option<&NextJob>) {
+        self.commits.lock().begin_poll(&handle.key);
+        if let Some(poll) = self.last {
+            (poll.at, poll.made_for, poll.is_answered) = (Instant::now(), next.cloned(), false);
+        }
+    }
+
+    /// Records what a poll found.
+    pub fn record(&mut self, handle: &mut Handle<Stack>, reference: &str, found: Found) {
+        let earlier = self.last.take().filter(|poll| poll.reference == reference);
+        *self.last = Some(Poll {
+            failure: found.as_ref().err().cloned(),
+            made_for: earlier.and_then(|poll| poll.made_for),
+            ..Poll::new(reference)
+        });
+        let Ok(commit) = found.map(|commit| printable(&commit, 64)) else {
+            return;
+        };
+        let waiting = self.commits.lock().end_poll(&handle.key, &commit);
+        let source = &mut handle.status.source;
+        (source.commit, source.reference) = (Some(commit), Some(reference.to_owned()));
+        requeue(&handle.cluster, waiting);
+    }
+
+    /// Replaces a git source's branch or tag with the commit that it was last seen at.
+    ///
+    /// Fails if no commit is known. If one is known but the last poll failed, returns that failure.
+    pub fn pin_commit(
+        &self,
+        handle: &Handle<Stack>,
+        resolved: &mut Resolved,
+    ) -> Result<Option<Condition>, Condition> {
+        let Code::Git(remote) = &mut resolved.inputs.code else {
+            return Ok(None);
+        };
+        let reference = remote.digest();
+        let poll = self.last_of(&reference);
+        let unavailable = poll.and_then(|poll| poll.failure.as_ref()).map(|why| {
+            let why = printable(why, 400);
+            let why = why.trim_end_matches('.');
+            let message = format!("Cannot look for new commits: {why}.");
+            Condition::stalled(Reason::SourceUnavailable, message)
+        });
+        let Some(commit) = handle.status.source.commit_of(&reference) else {
+            let polling =
+                Condition::reconciling(Reason::FindingCommit, "Finding the commit to run.");
+            return Err(unavailable.unwrap_or(polling));
+        };
+        resolved.digests.insert(COMMIT, [&commit]);
+        remote.reference = Reference::Commit(commit);
+        Ok(unavailable)
+    }
+
+    /// Whether the next Job has had no poll of its own, or no recent one.
+    fn is_needed(&self, handle: &Handle<Stack>, next: Option<&NextJob>) -> bool {
+        let Some(poll) = self.last.as_ref().filter(|_| next.is_some()) else {
+            return false;
+        };
+        let is_old = self.until_due(handle).is_zero()
+            && (poll.failure.is_some() || poll.at.elapsed() > VALID_FOR_JOB);
+        poll.made_for.as_ref() != next || (poll.pending.is_none() && (!poll.is_answered || is_old))
+    }
+
+    fn needs_a_job(&self, handle: &Handle<Stack>) -> bool {
+        let git = handle.object().spec.source.git.as_ref();
+        let repository = git.map(|git| Repository {
+            url: git.url.clone(),
+            ..Repository::default()
+        });
+        self.only_in_jobs || !repository.is_some_and(|it| it.is_http())
+    }
+
+    /// Asks the server in a separate task, which requeues the Stack if the answer matters.
+    async fn request(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        remote: &Remote,
+        next: Option<&NextJob>,
+        is_urgent: bool,
+    ) {
+        let restarts = is_urgent && (handle.cause == Cause::Edited || self.is_needed(handle, next));
+        if self.last.iter().any(|poll| poll.pending.is_some()) && !restarts {
+            return;
+        }
+        let reference = remote.digest();
+        let known = self.last_found(handle, &reference).filter(|_| !is_urgent);
+        self.begin(handle, next);
+        let (mut sender, mut answer) = oneshot::channel();
+        let (http, remote) = (self.http.clone(), remote.clone());
+        let (cluster, key) = (handle.cluster.clone(), handle.key.clone());
+        tokio::spawn(async move {
+            let (repository, began) = (remote.repository(), Instant::now());
+            let found = tokio::select! {
+                found = git::resolve(&http, &repository, &remote.reference) => found,
+                () = sender.closed() => return,
+            };
+            let found = found.map_err(|error| error.to_string());
+            let matters = known.map_or(began.elapsed() > URGENT_WAIT / 2, |known| known != found);
+            if sender.send(found).is_ok() && matters {
+                requeue(&cluster, [key]);
+            }
+        });
+        let wait = is_urgent.then_some(URGENT_WAIT).unwrap_or_default();
+        if let Ok(Ok(found)) = tokio::time::timeout(wait, &mut answer).await {
+            self.record(handle, &reference, found);
+        } else if let Some(poll) = self.last {
+            poll.pending = Some(answer);
+        }
+    }
+
+    fn collect_answer(&mut self, handle: &mut Handle<Stack>) {
+        let Some(poll) = self.last else { return };
+        match poll.pending.as_mut().map(oneshot::Receiver::try_recv) {
+            Some(Ok(found)) => {
+                let (reference, began) = (poll.reference.clone(), poll.at);
+                self.record(handle, &reference, found);
+                // The answer may be a whole interval old.
+                self.last.iter_mut().for_each(|poll| poll.at = began);
+            }
+            Some(Err(TryRecvError::Closed)) => poll.pending = None,
+            Some(Err(TryRecvError::Empty)) | None => {}
+        }
+    }
+
+    fn last_of(&self, reference: &str) -> Option<&Poll> {
+        (self.last.as_ref()).filter(|poll| poll.reference == reference)
+    }
+
+    /// The result of the last poll, unless status has lost it.
+    fn last_found(&self, handle: &Handle<Stack>, reference: &str) -> Option<Found> {
+        match &self.last_of(reference)?.failure {
+            Some(why) => Some(Err(why.clone())),
+            None => handle.status.source.commit_of(reference).map(Ok),
+        }
+    }
+
+    fn until_due(&self, handle: &Handle<Stack>) -> Duration {
+        let Some(last) = &*self.last else {
+            return Duration::ZERO;
+        };
+        let git = handle.object().spec.source.git.as_ref();
+        let chosen = git.and_then(|git| git.interval.as_ref()?.parse().ok());
+        let mut interval = match chosen {
+            Some(chosen) => runwarden_sdk::time::Duration::into(chosen),
+            None if self.needs_a_job(handle) => EVERY_IN_A_JOB,
+            None => EVERY_OVER_HTTP,
+        };
+        if last.failure.is_some() {
+            interval = interval.min(AFTER_FAILURE);
+        }
+        interval.saturating_sub(last.at.elapsed())
+    }
+}
+
+impl Poll {
+    fn new(reference: &str) -> Self {
+        Self {
+            reference: reference.to_owned(),
+            at: Instant::now(),
+            failure: None,
+            pending: None,
+            made_for: None,
+            is_answered: true,
+        }
+    }
+}
+
+impl NextJob {
+    /// The next Job, if it applies or if a person asked for its Run. No other Job needs a fresh poll.
+    pub fn of(handle: &Handle<Stack>, queue: &RunQueue) -> Option<Self> {
+        let next = &queue[queue.next(handle).filter(|_| handle.status.job.is_none())?];
+        let (run, applies, memory) = (next.name_any(), next.is_approved(), handle.memory());
+        let trigger = match &memory.tracked {
+            Some(tracked) if tracked.id == run => tracked.trigger,
+            _ => memory.intent.as_ref().map(|it| it.want.trigger),
+        };
+        let is_requested = !runs::is_ours(next, memory) || trigger == Some(Trigger::Requested);
+        (applies || is_requested).then_some(Self { run, applies })
+    }
+}

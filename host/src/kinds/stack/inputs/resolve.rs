@@ -1,0 +1,142 @@
+//! Works out the inputs that a run would have if it started now, and their digests.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::json;
+
+use super::reader::{Reader, Use, Used};
+use super::source::{code, invalid};
+use super::variables::{environment, is_an_output, purpose, variable};
+use crate::api::Runnable;
+use crate::api::stack::{self, Stack, StackSpec};
+use crate::cluster::Handle;
+use crate::kinds::stack::error::StepError;
+use crate::kinds::stack::names;
+use crate::kinds::stack::state::{self, StateStore};
+use crate::lifecycle::InputDigests;
+use crate::runner::engine::{Backend, without_templates};
+use crate::runner::input::{Code, Inputs};
+
+/// A spec whose references have been read.
+pub struct Resolved {
+    pub inputs: Inputs,
+    /// The engine's environment.
+    pub env: BTreeMap<String, String>,
+    /// The values in `env` that came from Secrets.
+    pub secrets: Vec<String>,
+    pub digests: InputDigests,
+    pub used: Used,
+}
+
+/// Reads everything that the spec refers to. A git source is still a branch or tag in the result.
+pub async fn resolve(handle: &mut Handle<Stack>) -> Result<Resolved, StepError> {
+    let (stack, mut reader) = (handle.object(), Reader::new(handle));
+    let spec = &stack.spec;
+    if (handle.key.namespace).starts_with(names::STATE_NAMESPACE_PREFIX) {
+        return Err(invalid("a state namespace cannot hold Stacks").into());
+    }
+    stack::validate(spec).map_err(invalid)?;
+    let (mut digests, mut once_changed) = (InputDigests::default(), InputDigests::default());
+    let engine = json!([spec.engine, spec.version, spec.image]);
+    digests.insert("engine", [engine.to_string()]);
+    digests.insert("backend", [state::backend_digest(handle)]);
+    once_changed.insert("identity", [identity(spec).to_string()]);
+
+    let code = code(stack, &mut reader).await?;
+    let path = spec.source.path.clone().unwrap_or_default();
+    let files = match &code {
+        Code::Files(files) => Some(files),
+        _ => None,
+    };
+    let content = (files.into_iter().flatten()).flat_map(|(name, file)| [name.as_bytes(), &file.0]);
+    digests.insert("source", content.chain([path.as_bytes()]));
+    if let Code::Git(remote) = &code {
+        once_changed.insert("reference", [remote.digest()]);
+    }
+
+    let (mut variables, mut referenced) = (Vec::new(), BTreeSet::new());
+    for declared in &spec.variables {
+        let (variable, value) = variable(declared, &mut reader).await?;
+        let name = format!("variable/{}", variable.name);
+        let form = format!("{} {}", declared.hcl || variable.hcl, variable.sensitive);
+        digests.insert(
+            &name,
+            [&variable.value, &form, &value.salt.unwrap_or_default()],
+        );
+        if let Some(is_json) = value.is_json.filter(|_| is_an_output(&declared.value_from)) {
+            once_changed.insert(format!("{name}/type"), [[u8::from(is_json)]]);
+        }
+        referenced.extend(declared.value_from.as_ref().map(|_| name));
+        variables.push(variable);
+    }
+
+    let (mut env, mut secrets) = (BTreeMap::new(), Vec::new());
+    for (name, value) in environment(spec, &mut reader).await? {
+        let (mut text, salt) = (value.text, value.salt);
+        // Rotating credentials must neither start a run nor void an approval.
+        if salt.is_none() || purpose(&name) == Use::Input {
+            digests.insert(format!("env/{name}"), [&text].into_iter().chain(&salt));
+        }
+        // The engine reads a structure here as an expression.
+        if value.is_json == Some(true) && purpose(&name) == Use::Input {
+            text = without_templates(&text);
+        }
+        referenced.extend(salt.as_ref().map(|_| format!("env/{name}")));
+        secrets.extend(salt.map(|_| text.clone()));
+        env.insert(name, text);
+    }
+
+    let (pulumi, own_backend) = (spec.pulumi.as_ref(), spec.backend.as_ref());
+    let inputs = Inputs {
+        engine: stack.engine(),
+        code,
+        path,
+        variables,
+        backend: own_backend.map_or_else(|| StateStore::backend(handle), backend),
+        workspace: pulumi.map(|it| it.stack.clone()).or(spec.workspace.clone()),
+        secrets_provider: pulumi.and_then(|it| it.secrets_provider.clone()),
+    };
+    let used = reader.used;
+    (handle.status.inputs).complete(&mut digests, &once_changed, &referenced);
+    Ok(Resolved {
+        inputs,
+        env,
+        secrets,
+        digests,
+        used,
+    })
+}
+
+/// The engine's identity and the sources of its values, without the values themselves.
+fn identity(spec: &StackSpec) -> serde_json::Value {
+    let variables = spec.variables.iter().map(|it| (&it.name, &it.value_from));
+    let keys = variables.chain(spec.env.iter().map(|it| (&it.name, &it.value_from)));
+    let mut keys = Vec::from_iter(keys.filter(|(_, from)| from.is_some()));
+    keys.sort_by_key(|(name, _)| *name);
+    let secrets = Vec::from_iter(spec.env_from.iter().filter(|it| it.secret_ref.is_some()));
+    // kube2iam, Azure and Vault use such labels and annotations to choose a Pod's identity.
+    let words = ["role", "identity", "vault"];
+    let grants = |(key, _): &(&String, _)| words.iter().any(|word| key.contains(word));
+    let pod = &spec.pod;
+    let granting = Vec::from_iter(pod.labels.iter().chain(&pod.annotations).filter(grants));
+    json!([
+        spec.service_account_name,
+        keys,
+        secrets,
+        pod.volumes,
+        pod.volume_mounts,
+        granting
+    ])
+}
+
+fn backend(given: &stack::Backend) -> Backend {
+    match (&given.r#type, &given.hcl, &given.url) {
+        (Some(kind), ..) => Backend::Terraform {
+            kind: kind.clone(),
+            config: given.config.clone().into_iter().collect(),
+        },
+        (_, Some(hcl), _) => Backend::Hcl(hcl.clone()),
+        (.., Some(url)) => Backend::Pulumi(url.clone()),
+        _ => Backend::Source,
+    }
+}

@@ -1,0 +1,217 @@
+//! Creates a Job, with its input, its empty report and its rights.
+
+use kube::ResourceExt;
+use runwarden_sdk::Phase;
+
+use super::{manifest, rbac, report};
+use crate::api::run::{Operation, Run, RunJob, RunStatus};
+use crate::api::stack::{ActiveJob, JobStep, PodOverrides, Stack};
+use crate::cluster::{Error, Handle};
+use crate::kinds::stack::inputs::Resolved;
+use crate::kinds::stack::names;
+use crate::kinds::stack::options::Options;
+use crate::kinds::stack::requests::{create, job_api, rule};
+use crate::kinds::stack::state::{self, StateStore};
+use crate::runner::engine;
+use crate::runner::input::{JobInput, Work};
+use crate::runner::store::{self, MAX_PARTS};
+
+/// Work that needs a Job.
+pub struct Request<'a> {
+    pub work: Work,
+    pub resolved: &'a Resolved,
+    /// The index of the Run that the Job serves.
+    pub run: Option<usize>,
+    /// The state store, if the Job uses it.
+    pub store: Option<&'a StateStore<'a>>,
+}
+
+/// A Job that is about to be created.
+pub struct NewJob<'a> {
+    pub job: ActiveJob,
+    request: Request<'a>,
+    image: String,
+    overrides: PodOverrides,
+}
+
+/// Why a Job, or its input, could not be created.
+#[derive(Debug, thiserror::Error)]
+pub enum CreateError {
+    #[error(transparent)]
+    Request(#[from] Error),
+    #[error(transparent)]
+    Input(#[from] store::Error),
+    #[error(transparent)]
+    Manifest(#[from] serde_json::Error),
+}
+
+impl<'a> Request<'a> {
+    /// Work that serves no Run.
+    pub fn new(work: Work, resolved: &'a Resolved, store: Option<&'a StateStore<'a>>) -> Self {
+        Self {
+            work,
+            resolved,
+            run: None,
+            store,
+        }
+    }
+
+    /// A Run's apply if its plan is approved, or else its plan.
+    pub fn for_run(
+        runs: &[Run],
+        index: usize,
+        resolved: &'a Resolved,
+        store: Option<&'a StateStore<'a>>,
+    ) -> Self {
+        let run = &runs[index];
+        let approved = run.status.as_ref().filter(|status| status.approved);
+        let work = match approved.and_then(|status| status.plan.clone()) {
+            Some(plan) => Work::Apply {
+                planned_by: plan.name,
+                digest: plan.digest.unwrap_or_default(),
+                variables: resolved.inputs.variables.clone(),
+            },
+            None => Work::Plan {
+                inputs: resolved.inputs.clone(),
+                request: engine::Request {
+                    operation: run.spec.operation.into(),
+                    no_refresh: run.spec.no_refresh,
+                    targets: run.spec.targets.clone(),
+                },
+            },
+        };
+
+        let mut request = Self::new(work, resolved, store);
+        request.run = Some(index);
+        request
+    }
+}
+
+impl<'a> NewJob<'a> {
+    /// Names the Job. `teardown` says whether a Job that serves no Run goes to the state namespace.
+    pub fn new(
+        handle: &Handle<Stack>,
+        runs: &[Run],
+        request: Request<'a>,
+        teardown: bool,
+        options: &Options,
+    ) -> Self {
+        let (spec, backend) = (&handle.object().spec, state::backend_digest(handle));
+        let (step, subject) = match &request.work {
+            Work::Plan { .. } => (JobStep::Plan, backend),
+            Work::Apply { .. } => (JobStep::Apply, backend),
+            Work::Unlock { .. } => (JobStep::Unlock, backend),
+            Work::Read { .. } => (JobStep::Read, backend),
+            Work::Poll(remote) => (JobStep::Poll, remote.digest()),
+        };
+        let (name, run) = (
+            names::job(&handle.key.name, step),
+            request.run.map(|index| &runs[index]),
+        );
+        let mut job = describe(handle, name, step, run, subject);
+        job.teardown |= teardown && run.is_none();
+        let planned_with = run.and_then(|run| run.jobs().next()?.image.clone());
+        Self {
+            image: planned_with.unwrap_or_else(|| options.image(spec)),
+            overrides: if job.teardown {
+                manifest::for_teardown(&spec.pod)
+            } else {
+                spec.pod.clone()
+            },
+            job,
+            request,
+        }
+    }
+
+    /// Writes the empty report and the input. Returns the names of the Secrets that the Job must read.
+    pub async fn write_input(&self, handle: &Handle<Stack>) -> Result<Vec<String>, CreateError> {
+        let (job, request) = (&self.job, &self.request);
+        let volumes = manifest::durable_folders(&self.overrides);
+        let packed = store::pack(&JobInput {
+            work: request.work.clone(),
+            env: request.resolved.env.clone(),
+            secrets: request.resolved.secrets.clone(),
+            durable: volumes.keys().cloned().collect(),
+            volumes,
+            namespace: handle.key.namespace.to_string(),
+            hides_keys: handle.status.inputs.hides_keys,
+            pin: state::pin(&handle.status).filter(|_| request.store.is_none()),
+            state_limit: request.store.map(|_| StateStore::SIZE_LIMIT),
+        })?;
+        let mut readable = match &request.work {
+            Work::Apply { planned_by, .. } => all_parts(planned_by),
+            _ => Vec::new(),
+        };
+        report::create_part(handle, job, &job.name).await?;
+        let metadata = |name: &str| names::job_metadata(handle, &job.name, name);
+        for mut part in store::secrets(&store::input_name(&job.name), &packed, metadata) {
+            (part.labels_mut()).insert(names::JOB_INPUT.into(), "true".into());
+            create(&job_api(handle, job), &part).await?;
+            readable.push(part.name_any());
+        }
+        Ok(readable)
+    }
+
+    /// Records in a Run's status that this Job plans or applies it.
+    pub fn begin(&self, status: &mut RunStatus) {
+        let applies = self.job.step == JobStep::Apply;
+        *status.job_mut(applies) = Some(RunJob {
+            name: self.job.name.clone(),
+            image: Some(self.image.clone()),
+            ..RunJob::default()
+        });
+        (status.phase, status.message) = (Phase::Applying, None);
+        if !applies {
+            status.phase = Phase::Planning;
+            status.input_digest = Some(self.request.resolved.digests.digest());
+        }
+    }
+
+    /// Creates the Job, which may read the `readable` Secrets, write its report and use the store.
+    pub async fn create(
+        &self,
+        handle: &Handle<Stack>,
+        account: &str,
+        readable: Vec<String>,
+        options: &Options,
+    ) -> Result<(), CreateError> {
+        let (job, namespace) = (&self.job, names::job_namespace(&handle.key, &self.job));
+        let metadata = names::job_metadata(handle, &job.name, &job.name);
+        let manifest = manifest::job(metadata, &self.image, &self.overrides, account, options)?;
+        let rules = vec![
+            rule("", "secrets", &["get"], readable),
+            rule("", "secrets", &["get", "update"], all_parts(&job.name)),
+        ];
+        rbac::grant(handle, job, account, &job.name, (&namespace, rules)).await?;
+        if let Some(store) = self.request.store {
+            let name = format!("{}-state", job.name);
+            rbac::grant(handle, job, account, &name, store.access()).await?;
+        }
+        Ok(create(&job_api(handle, job), &manifest).await?)
+    }
+}
+
+/// Describes a Job for `status.job`. A Run's Job is in the Run's namespace.
+pub fn describe(
+    handle: &Handle<Stack>,
+    name: String,
+    step: JobStep,
+    run: Option<&Run>,
+    subject: String,
+) -> ActiveJob {
+    ActiveJob {
+        name,
+        step,
+        run: run.map(ResourceExt::name_any),
+        number: run.and_then(Run::number).unwrap_or(0),
+        destroys: run.is_some_and(|run| run.spec.operation == Operation::Destroy),
+        pod: None,
+        teardown: run.is_some_and(|run| run.namespace_name() != &*handle.key.namespace),
+        subject,
+    }
+}
+
+/// The names of all the Secrets that a Job's report may take up.
+fn all_parts(job: &str) -> Vec<String> {
+    Vec::from_iter((0..MAX_PARTS).map(|index| store::part_name(job, index)))
+}

@@ -1,0 +1,378 @@
+//! Launches a Stack's next Job, and follows the one that is running.
+
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::cleanup::{self, Spared};
+use super::create::{self, CreateError, NewJob, Request};
+use super::monitor::{self, Progress};
+use super::quota::{Quota, is_quota_exceeded};
+use super::result::JobResult;
+use super::slots::{JobId, Slots};
+use super::{rbac, report};
+use crate::api::run::RunStatus;
+use crate::api::stack::{ActiveJob, JobStep, Stack};
+use crate::cluster::{Cause, Cluster, Error, Handle};
+use crate::kinds::stack::error::{StepError, unless_blocked};
+use crate::kinds::stack::inputs::{Poller, Resolved};
+use crate::kinds::stack::names;
+use crate::kinds::stack::namespaces::Namespaces;
+use crate::kinds::stack::options::Options;
+use crate::kinds::stack::requests::requeue;
+use crate::kinds::stack::runs::RunQueue;
+use crate::kinds::stack::state::{self, StateStore};
+use crate::lifecycle::errors::{self, printable};
+use crate::lifecycle::{Condition, Reason, Redactor};
+use crate::runner::input::Work;
+use crate::runner::store::{self, OUTCOME};
+
+/// Nodes are not watched, so a running Job's node is read this often.
+const CHECK_EVERY: Duration = Duration::from_secs(30);
+/// How long the result of a read Job stays valid, unless someone edits the Stack.
+const READ_VALID_FOR: Duration = Duration::from_secs(300);
+/// How long to wait after an unlock Job has failed before another may try.
+const UNLOCK_PAUSE: Duration = Duration::from_secs(300);
+
+/// Manages one Stack's Jobs during one reconcile.
+pub struct Jobs<'a> {
+    options: &'a Options,
+    slots: &'a Mutex<Slots>,
+    namespaces: &'a Namespaces,
+    cache: &'a mut JobCache,
+    /// Whether a Job could not be launched because all slots are taken.
+    pub waits_for_slot: bool,
+    /// Whether the Stack's last slot was spent on a poll. Its next Job then goes first in line.
+    has_just_polled: bool,
+}
+
+/// What is remembered of a Stack's Jobs between reconciles.
+#[derive(Default)]
+pub struct JobCache {
+    quota: Quota,
+    /// The Jobs that the last cleanup spared.
+    spared: Option<Spared>,
+    last_read: Option<LastRead>,
+    unlock_failure: Option<(Instant, String)>,
+}
+
+/// The last Job that only read the state.
+struct LastRead {
+    at: Instant,
+    /// The digest of its inputs. It is cleared to have the state read again.
+    inputs: String,
+    failure: Option<String>,
+}
+
+/// A slot that is given back unless its Job gets created.
+struct Reservation<'a> {
+    slots: &'a Mutex<Slots>,
+    cluster: &'a Cluster,
+    job: Option<JobId>,
+}
+
+impl<'a> Jobs<'a> {
+    pub fn new(
+        options: &'a Options,
+        slots: &'a Mutex<Slots>,
+        namespaces: &'a Namespaces,
+        cache: &'a mut JobCache,
+    ) -> Self {
+        Self {
+            options,
+            slots,
+            namespaces,
+            cache,
+            waits_for_slot: false,
+            has_just_polled: false,
+        }
+    }
+
+    /// Follows the running Job, and records its result if it has ended. `status.job` is then empty.
+    ///
+    /// Returns what keeps the Job from its work, if anything does.
+    pub async fn follow(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        runs: &mut RunQueue,
+        poller: &mut Poller<'_>,
+    ) -> Result<Option<Condition>, Error> {
+        let Some(mut job) = (handle.status.job.clone()).or_else(|| recover(handle, runs)) else {
+            return Ok(None);
+        };
+        let report = report::read(handle, &job).await?;
+        job.pod = job.pod.or_else(|| report::claim(report.as_ref()?));
+        handle.status.job = Some(job.clone());
+        let mut began = report::has_begun(report.as_ref());
+        let result = if let Some(outcome) = report.as_ref().and_then(|it| store::get(it, OUTCOME)) {
+            JobResult::Reported(outcome)
+        } else {
+            let is_wanted = job.run.as_ref().is_none_or(|name| runs.wants_job(name));
+            let timeout = self.options.job_start_timeout;
+            let result =
+                match monitor::check(handle, &job, report.is_some(), is_wanted, timeout).await? {
+                    Progress::Ended(result) => result,
+                    Progress::Running(stuck) => {
+                        let parts = report.as_ref().map_or(1, store::parts);
+                        return assist(handle, runs, &job, parts).await.map(|()| stuck);
+                    }
+                };
+            report::close(handle, &job, report).await?;
+            began &= matches!(result, JobResult::Lost { .. });
+            result
+        };
+        let commit = result.outcome().and_then(|outcome| outcome.commit.clone());
+        let found = result.failure().map(Err).or(commit.map(Ok));
+        if let Some(found) = found.filter(|_| job.step == JobStep::Poll) {
+            poller.record(handle, &job.subject, found);
+        }
+        self.finish(handle, runs, job, &result, began).await?;
+        Ok(None)
+    }
+
+    /// Creates the Job, if there is room for one.
+    ///
+    /// A Job that cannot be created is recorded as failed, and its error is returned.
+    pub async fn launch(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        runs: &mut RunQueue,
+        request: Request<'_>,
+    ) -> Result<Option<String>, StepError> {
+        self.cache.quota.check(handle)?;
+        let (run, store, cluster) = (request.run, request.store, handle.cluster.clone());
+        let new = NewJob::new(
+            handle,
+            runs,
+            request,
+            self.namespaces.teardown,
+            self.options,
+        );
+        let mut slot = Reservation {
+            job: Some(self.reserve(handle, &new.job)?),
+            slots: self.slots,
+            cluster: &cluster,
+        };
+        let account = self.account(handle, new.job.teardown).await?;
+        if let Some(store) = store {
+            store.prepare().await?;
+        }
+        self.cache.spared = None;
+        let written = match new.write_input(handle).await {
+            Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
+                return Err(self.make_room(handle, &refusal).await?.into());
+            }
+            written => written,
+        };
+
+        handle.status.job = Some(new.job.clone());
+        handle.save().await?;
+        if let Some(index) = run {
+            runs.update(handle, index, |it| new.begin(it)).await?;
+        }
+        let created = async { new.create(handle, &account, written?, self.options).await };
+        match created.await {
+            Ok(()) => slot.job = None,
+            Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
+                self.withdraw(handle, runs, new.job).await?;
+                return Err(self.make_room(handle, &refusal).await?.into());
+            }
+            Err(why) => {
+                let text = format!("The Job could not be made: {why}.");
+                let result = JobResult::Unstarted(errors::describe(&text, &Redactor::default()));
+                let aborted = self.abort(handle, runs, new.job, &result).await?;
+                return Ok(result.failure().filter(|_| aborted));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The service account of a Job in the Stack's namespace, or with `teardown` in its state namespace.
+    pub async fn account(
+        &self,
+        handle: &Handle<Stack>,
+        teardown: bool,
+    ) -> Result<String, StepError> {
+        if teardown {
+            return rbac::teardown_account(handle, self.namespaces, self.options).await;
+        }
+        rbac::account(handle).await
+    }
+
+    /// Gives up a Job unless a Pod has claimed it. Its Run goes back into the queue.
+    pub async fn withdraw(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        runs: &mut RunQueue,
+        job: ActiveJob,
+    ) -> Result<(), Error> {
+        (self.abort(handle, runs, job, &JobResult::Withdrawn).await).map(drop)
+    }
+
+    /// Launches a Job that reads the state, unless one has done so recently. Returns what keeps the
+    /// Job from starting.
+    pub async fn read_state(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        runs: &mut RunQueue,
+        resolved: &Resolved,
+        store: Option<&StateStore<'_>>,
+    ) -> Result<Option<Condition>, Error> {
+        let inputs = resolved.digests.digest();
+        if let Some(last) = &mut self.cache.last_read {
+            if handle.cause == Cause::Edited {
+                last.inputs.clear();
+            }
+            let left = READ_VALID_FOR.checked_sub(last.at.elapsed());
+            if let Some(left) = left.filter(|_| last.inputs == inputs) {
+                handle.requeue_after(left);
+                return Ok(None);
+            }
+        }
+        if handle.status.job.is_some() {
+            return Ok(None);
+        }
+        self.cache.last_read = Some(LastRead {
+            at: Instant::now(),
+            inputs,
+            failure: self.read_failure(),
+        });
+        let inputs = resolved.inputs.clone();
+        let request = Request::new(Work::Read { inputs }, resolved, store);
+        let launched = self.launch(handle, runs, request).await;
+        if let (Err(_), Some(last)) = (&launched, &mut self.cache.last_read) {
+            last.inputs.clear();
+        }
+        Ok(unless_blocked(launched)?.err())
+    }
+
+    /// Why the last read Job failed, if it did.
+    pub fn read_failure(&self) -> Option<String> {
+        self.cache.last_read.as_ref()?.failure.clone()
+    }
+
+    /// Why the last unlock Job failed, if it is too soon to try again.
+    pub fn unlock_failure(&self) -> Option<&str> {
+        let (at, why) = self.cache.unlock_failure.as_ref()?;
+        (at.elapsed() < UNLOCK_PAUSE).then_some(why)
+    }
+
+    /// Deletes history because a ResourceQuota has refused a request. Returns the condition to report.
+    pub async fn make_room(
+        &mut self,
+        handle: &Handle<Stack>,
+        refusal: &Error,
+    ) -> Result<Condition, Error> {
+        self.cache.quota.make_room(handle, refusal).await
+    }
+
+    /// Deletes the Runs beyond the history limit, and whatever no Run or Job needs any more.
+    pub async fn clean_up(
+        &mut self,
+        handle: &Handle<Stack>,
+        runs: &mut RunQueue,
+    ) -> Result<(), Error> {
+        let chosen = (handle.object().spec.history_limit).and_then(|limit| limit.try_into().ok());
+        let limit = chosen.unwrap_or(self.options.run_history.get().into());
+        runs.delete_expired(handle, limit).await?;
+        let spared = Spared::of(&handle.status, runs);
+        if self.cache.spared.as_ref() != Some(&spared) {
+            for namespace in self.namespaces.all() {
+                cleanup::delete_jobs(&handle.cluster, namespace, handle.uid(), &spared).await?;
+            }
+            self.cache.spared = Some(spared);
+        }
+        Ok(())
+    }
+
+    fn reserve(&mut self, handle: &Handle<Stack>, job: &ActiveJob) -> Result<JobId, Condition> {
+        let id = (names::job_namespace(&handle.key, job), job.name.clone());
+        let mut slots = self.slots.lock();
+        if self.has_just_polled {
+            slots.put_first(&handle.key);
+        }
+        self.waits_for_slot = !slots.reserve(&id, &handle.key);
+        if self.waits_for_slot {
+            let cap = self.options.max_jobs;
+            let message = format!("It waits for one of the {cap} Jobs that may run at once.");
+            return Err(Condition::reconciling(Reason::RunInProgress, message));
+        }
+        Ok(id)
+    }
+
+    /// Ends a Job that no Pod has claimed. Returns `false`, and does nothing, if a Pod has.
+    async fn abort(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        runs: &mut RunQueue,
+        job: ActiveJob,
+        result: &JobResult,
+    ) -> Result<bool, Error> {
+        let report = report::read(handle, &job).await?;
+        // A create whose reply was lost may have succeeded.
+        if report.as_ref().and_then(report::claim).is_some() {
+            return Ok(false);
+        }
+        report::close(handle, &job, report).await?;
+        self.finish(handle, runs, job, result, false).await?;
+        Ok(true)
+    }
+
+    async fn finish(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        runs: &mut RunQueue,
+        job: ActiveJob,
+        result: &JobResult,
+        began: bool,
+    ) -> Result<(), Error> {
+        self.has_just_polled = job.step == JobStep::Poll;
+        match (job.step, result.failure(), &mut self.cache.last_read) {
+            (JobStep::Unlock, Some(why), _) => {
+                self.cache.unlock_failure = Some((Instant::now(), printable(&why, 400)));
+            }
+            (JobStep::Read, why, Some(last)) => last.failure = why.map(|why| printable(&why, 600)),
+            _ => {}
+        }
+        result.record(handle, runs, job, began).await
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        if let Some(job) = &self.job {
+            requeue(self.cluster, self.slots.lock().release(job));
+        }
+    }
+}
+
+/// Creates the report's further parts for a running Job, and records its Pod in its Run.
+async fn assist(
+    handle: &Handle<Stack>,
+    runs: &mut RunQueue,
+    job: &ActiveJob,
+    parts: usize,
+) -> Result<(), Error> {
+    handle.requeue_after(CHECK_EVERY);
+    report::extend(handle, job, parts).await?;
+    let Some(index) = runs.waiting_for(job) else {
+        return Ok(());
+    };
+    let record = |status: &mut RunStatus| {
+        if let Some(record) = status.apply.as_mut().or(status.plan.as_mut()) {
+            record.pod.clone_from(&job.pod);
+        }
+    };
+    runs.update(handle, index, record).await
+}
+
+/// The Job of an executing Run, for when the Stack's status has lost it, as after a restore.
+fn recover(handle: &Handle<Stack>, runs: &RunQueue) -> Option<ActiveJob> {
+    let run = runs.head().filter(|run| run.phase().is_executing())?;
+    let (status, record) = (run.status.as_ref()?, run.jobs().next_back()?);
+    let step = (status.apply.as_ref()).map_or(JobStep::Plan, |_| JobStep::Apply);
+    let backend = state::backend_digest(handle);
+    let mut job = create::describe(handle, record.name.clone(), step, Some(run), backend);
+    job.pod.clone_from(&record.pod);
+    Some(job)
+}

@@ -1,0 +1,101 @@
+//! The service account of a Job's Pod, and the rights that it gets.
+//!
+//! The Stack's own code holds the same token. So the rights are the fewest that work, and they are
+//! removed when the Job ends.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::ServiceAccount;
+use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject};
+use kube::ResourceExt;
+
+use crate::api::stack::{ActiveJob, Stack};
+use crate::cluster::{Error, Handle, MANAGED_BY, MANAGER};
+use crate::kinds::stack::error::StepError;
+use crate::kinds::stack::names;
+use crate::kinds::stack::namespaces::Namespaces;
+use crate::kinds::stack::options::Options;
+use crate::kinds::stack::requests::{create, get};
+use crate::lifecycle::{Condition, Reason};
+
+/// The service account of Jobs in the Stack's namespace. It is created unless the spec names one.
+pub async fn account(handle: &Handle<Stack>) -> Result<String, StepError> {
+    let api = handle.cluster.api::<ServiceAccount>(&handle.key.namespace);
+    if let Some(name) = handle.object().spec.service_account_name.clone() {
+        let message = format!("serviceAccountName names {name}, which does not exist.");
+        let missing = Condition::stalled(Reason::ServiceAccountMissing, message);
+        return Ok(get(&api, &name).await?.map(|_| name).ok_or(missing)?);
+    }
+    let name = names::service_account(&handle.key.name, handle.uid());
+    if let Some(found) = get(&api, &name).await? {
+        if found.labels().get(MANAGED_BY).map(String::as_str) != Some(MANAGER) {
+            let foreign = Error::Foreign(format!("ServiceAccount {name}"));
+            return Err(foreign.condition().into());
+        }
+    } else {
+        let account = ServiceAccount {
+            metadata: names::metadata(handle, &name),
+            ..ServiceAccount::default()
+        };
+        create(&api, &account).await?;
+    }
+    Ok(name)
+}
+
+/// The service account of Jobs in the state namespace. Only `--teardown-everywhere` creates it.
+pub async fn teardown_account(
+    handle: &Handle<Stack>,
+    namespaces: &Namespaces,
+    options: &Options,
+) -> Result<String, StepError> {
+    namespaces.ensure_state_namespace().await?;
+    let (api, state) = (namespaces.state_api(), &namespaces.state);
+    let name = options.teardown_service_account.clone();
+    if get(&api, &name).await?.is_some() {
+        return Ok(name);
+    }
+    if options.teardown_everywhere {
+        let mut account = ServiceAccount::default();
+        account.metadata.name = Some(name.clone());
+        create(&api, &account).await?;
+        return Ok(name);
+    }
+    let message = format!(
+        "The namespace is being deleted, so the destroy cannot run in it; the state is kept. \
+         To let it run in {state}, an administrator runs `kubectl -n {state} create serviceaccount {name}`. \
+         To leave the resources, set the annotation runwarden.io/abandon to \"true\"."
+    );
+    handle.requeue_after(Duration::from_secs(10));
+    Err(Condition::stalled(Reason::NamespaceTerminating, message).into())
+}
+
+/// Grants a Job's service account some rules in a namespace, by a Role and RoleBinding called `name`.
+pub async fn grant(
+    handle: &Handle<Stack>,
+    job: &ActiveJob,
+    account: &str,
+    name: &str,
+    (namespace, rules): (&str, Vec<PolicyRule>),
+) -> Result<(), Error> {
+    let metadata = names::job_metadata(handle, &job.name, name);
+    let role = Role {
+        metadata: metadata.clone(),
+        rules: Some(rules),
+    };
+    let binding = RoleBinding {
+        metadata,
+        role_ref: RoleRef {
+            api_group: "rbac.authorization.k8s.io".to_owned(),
+            kind: "Role".to_owned(),
+            name: name.to_owned(),
+        },
+        subjects: Some(vec![Subject {
+            kind: "ServiceAccount".to_owned(),
+            name: account.to_owned(),
+            namespace: Some(names::job_namespace(&handle.key, job)),
+            api_group: None,
+        }]),
+    };
+    create(&handle.cluster.api(namespace), &role).await?;
+    create(&handle.cluster.api(namespace), &binding).await
+}

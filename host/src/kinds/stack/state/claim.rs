@@ -1,0 +1,42 @@
+//! Records a Stack's claim on its state, and finds out whether another Stack came first.
+
+use super::owners::{Claim, Owners};
+use crate::api::stack::Stack;
+use crate::cluster::Handle;
+use crate::kinds::stack::names;
+use crate::lifecycle::annotations::ACKNOWLEDGE;
+use crate::lifecycle::{Condition, Reason};
+
+/// Fails if another Stack owns the state. Otherwise returns any Stack that waits for the state.
+pub fn claim(handle: &mut Handle<Stack>, all: &mut Owners) -> Result<Option<String>, Condition> {
+    let (key, stack) = (&handle.key, handle.object().clone());
+    let acknowledged = handle.annotation(ACKNOWLEDGE).map(str::to_owned);
+    let Some(known) = &mut handle.status.state else {
+        all.record(key, Claim::of(&stack, None));
+        return Ok(None);
+    };
+    if acknowledged.is_some() && acknowledged == known.owned_by {
+        known.separate_from = acknowledged;
+    }
+    let claim = Claim::of(&stack, Some(known));
+    all.record(key, claim.clone());
+    let owner = all.owner(key, &claim);
+    // A copy that is deleted together with its original must not take over only to destroy.
+    let is_leaving =
+        stack.metadata.deletion_timestamp.is_some() && known.separate_from != known.owned_by;
+    let earlier = known.owned_by.take().filter(|_| is_leaving);
+    known.owned_by = (owner.as_ref().map(|it| names::qualified(&it.key))).or(earlier);
+    let Some(name) = known.owned_by.clone() else {
+        let successor = all.successor(key, &claim);
+        return Ok(successor.map(|key| format!("The Stack {}", names::qualified(key))));
+    };
+    let message = format!("The Stack {name} already manages this state.");
+    let mut why = Condition::stalled(Reason::AlreadyOwned, message).with_exit();
+    if owner.is_some_and(|owner| owner.may_be_separate) {
+        why.message += &format!(
+            " If the two are separate states, as after one was split, set the annotation {ACKNOWLEDGE} to \"{name}\"."
+        );
+        why.consent = Some(name);
+    }
+    Err(why)
+}

@@ -1,0 +1,215 @@
+//! Keeps `status.state`: what is known of the state, and the pin that tells lost state from empty.
+//!
+//! The state store is read on every reconcile. Any other backend is known only from the last Job.
+
+use runwarden_sdk::{PendingOperation, State};
+
+use super::store::{Content, StateStore};
+use crate::api::stack::{
+    ACCEPT_STATE, ActiveJob, JobStep, RecordedLock, Stack, StackStatus, StateStatus,
+};
+use crate::cluster::Handle;
+use crate::kinds::stack::error::StepError;
+use crate::kinds::stack::namespaces::Namespaces;
+use crate::lifecycle::errors::printable;
+use crate::lifecycle::{Condition, Reason, digest};
+use crate::runner::engine::{HeldLock, Location};
+use crate::runner::input::{Outcome, Pin, StateFacts};
+
+/// How many of the locks that a Job ran into are recorded.
+const MAX_LOCKS: usize = 20;
+
+/// A digest of where the spec says that the state is.
+pub fn backend_digest(handle: &Handle<Stack>) -> String {
+    let spec = &handle.object().spec;
+    let stack = spec.pulumi.as_ref().map(|pulumi| &pulumi.stack);
+    let renamed = (spec.state_name.as_ref()).filter(|name| **name != *handle.key.name);
+    let place = serde_json::json!([spec.backend, spec.workspace, stack.or(renamed)]);
+    digest([place.to_string()])[..24].to_owned()
+}
+
+/// `status.state`, if it describes the backend that the spec now names.
+pub fn current(handle: &Handle<Stack>) -> Option<&StateStatus> {
+    (handle.status.state.as_ref()).filter(|known| known.backend == backend_digest(handle))
+}
+
+/// The lineage and serial that the state must still have.
+///
+/// A state that is empty or another Stack's is not pinned, because losing it loses nothing.
+pub fn pin(status: &StackStatus) -> Option<Pin> {
+    let known = status.state.as_ref()?;
+    let is_pinned = known.owned_by.is_none() && known.resources != Some(0);
+    Some(Pin {
+        lineage: known.lineage.clone().filter(|_| is_pinned)?,
+        serial: known.serial.and_then(|serial| serial.try_into().ok()),
+    })
+}
+
+/// Updates `status.state` from the state store, and returns the store if the Stack uses it.
+///
+/// Fails if the stored state does not match the pin, unless a person has accepted that loss.
+pub async fn refresh<'a>(
+    handle: &mut Handle<Stack>,
+    namespaces: &'a Namespaces,
+) -> Result<Option<StateStore<'a>>, StepError> {
+    let accepted = handle.annotation(ACCEPT_STATE);
+    if accepted.is_some() && accepted == consent(&handle.status).as_deref() {
+        handle.status.accepted_losses = handle.status.accepted_losses.saturating_add(1);
+        handle.status.state = None;
+    }
+    let Some(store) = StateStore::open(handle, namespaces).await? else {
+        return Ok(None);
+    };
+    let Content { facts, encrypted } = store.content().await?;
+    if let Some(Err(why)) = pin(&handle.status).map(|pin| pin.check(&facts)) {
+        return Err(lost(&handle.status, &why).into());
+    }
+    let backend = backend_digest(handle);
+    let known = (handle.status.state).get_or_insert_with(|| first_seen(""));
+    let before = known.clone();
+    let location = Location::Remote(vec![store.address()]).digest("", &Default::default());
+    (known.secret, known.locks) = (Some(store.address()), Vec::new());
+    record(known, &backend, &facts, Some(&location));
+    if encrypted {
+        let same = (&before.lineage, before.serial) == (&known.lineage, known.serial);
+        known.resources = before.resources.filter(|_| same);
+    }
+    Ok(Some(store))
+}
+
+/// The condition to report if the last Job found a state that does not match the pin.
+pub fn mismatch(status: &StackStatus) -> Option<Condition> {
+    Some(lost(status, status.state.as_ref()?.mismatch.as_ref()?))
+}
+
+/// Describes the state to the lifecycle. The locks that the last Job ran into are returned apart.
+///
+/// `has_applied` says whether any Run in the history has applied successfully.
+pub fn describe(handle: &Handle<Stack>, has_applied: bool) -> (State, &[RecordedLock]) {
+    let mut state = State::default();
+    let Some(known) = current(handle).filter(|known| known.mismatch.is_none()) else {
+        return (state, &[]);
+    };
+    // State can be moved into a user's backend at any time, and only a Job would see that.
+    let may_be_outdated =
+        handle.is_deleting() && handle.object().spec.backend.is_some() && !known.read_in_deletion;
+    let resources = (known.resources).filter(|count| *count > 0 || !may_be_outdated);
+    state.resources = resources.and_then(|count| count.try_into().ok());
+    state.ever_applied = match (&known.lineage, known.serial) {
+        (None, _) => Some(false),
+        // Some backends store an empty state at the first plan.
+        (_, Some(..=1)) if !has_applied => known.resources.map(|count| count > 0),
+        _ => Some(true),
+    };
+    let operations = known.pending_operations.iter();
+    state.pending_operations = operations.map(|text| pending(text)).collect();
+    (state, &known.locks)
+}
+
+/// Records what a Job saw of the state. `changed` says whether the Job may have changed it.
+pub fn record_job(
+    handle: &mut Handle<Stack>,
+    job: &ActiveJob,
+    outcome: Option<&Outcome>,
+    changed: bool,
+) {
+    let uses_store = handle.object().spec.backend.is_none();
+    let (is_deleting, pin) = (handle.is_deleting(), pin(&handle.status));
+    let known = (handle.status.state).get_or_insert_with(|| first_seen(&job.subject));
+    let facts = outcome.and_then(|outcome| outcome.state.as_ref());
+    if uses_store {
+        // `refresh` overwrites this, except for the count of an encrypted state.
+        let believed =
+            |facts: &&StateFacts| pin.as_ref().is_none_or(|pin| pin.check(facts).is_ok());
+        if let Some(facts) = facts.filter(believed) {
+            record(known, &job.subject, facts, None);
+        }
+        return;
+    }
+    match facts {
+        Some(facts) => {
+            let location = outcome.and_then(|outcome| outcome.location.as_deref());
+            record(known, &job.subject, facts, location);
+            known.read_in_deletion = is_deleting;
+        }
+        None if changed => known.resources = None,
+        None => {}
+    }
+    let Some(outcome) = outcome else { return };
+    if let Some(why) = &outcome.mismatch {
+        known.mismatch = Some(printable(why, 300));
+    }
+    // A read takes no lock, so it learns nothing about locks.
+    if job.step != JobStep::Read && (job.step != JobStep::Unlock || outcome.error.is_none()) {
+        known.locks = outcome.locks.iter().take(MAX_LOCKS).map(recorded).collect();
+    }
+}
+
+/// The annotation value that accepts a lost state. The same pin can recur, but the count cannot.
+fn consent(status: &StackStatus) -> Option<String> {
+    pin(status).map(|pin| format!("{pin}/{}", status.accepted_losses))
+}
+
+fn lost(status: &StackStatus, why: &str) -> Condition {
+    let consent = consent(status);
+    let word = consent.as_deref().unwrap_or_default();
+    let message = format!(
+        "{why} Restore it or the backend that held it, or to go on with the state as it is now, \
+             set the annotation {ACCEPT_STATE} to \"{word}\"."
+    );
+    Condition::stalled(Reason::StateLost, message).asking_for(consent)
+}
+
+fn first_seen(backend: &str) -> StateStatus {
+    StateStatus {
+        backend: backend.to_owned(),
+        since: Some(now()),
+        ..StateStatus::default()
+    }
+}
+
+/// A tenant's code can write what a Job reports, so every field is cut to a maximum length.
+fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts, location: Option<&str>) {
+    let lineage = facts.lineage.as_ref().map(|it| printable(it, 100));
+    let location = location.map(|location| printable(location, 64));
+    let differ =
+        |old: &Option<String>, new: &Option<String>| old.is_some() && new.is_some() && old != new;
+    let has_moved = differ(&known.location, &location) || known.backend != backend;
+    // A Stack that moves to another state loses its seniority.
+    if differ(&known.lineage, &lineage)
+        || (has_moved && (lineage.is_none() || known.lineage != lineage))
+    {
+        known.since = Some(now());
+    }
+    known.location = location.or(known.location.take().filter(|_| !has_moved));
+    backend.clone_into(&mut known.backend);
+    known.lineage = lineage;
+    known.serial = facts.serial.and_then(|serial| serial.try_into().ok());
+    known.resources = facts.resources.try_into().ok();
+    let operations = facts.pending_operations.iter();
+    known.pending_operations = (operations.take(StateFacts::MAX_PENDING))
+        .map(|pending| printable(&format!("{} {}", pending.operation, pending.address), 500))
+        .collect();
+    known.mismatch = None;
+}
+
+/// The time, with fractions of a second, because two Stacks are often applied together.
+fn now() -> String {
+    jiff::Timestamp::now().to_string()
+}
+
+fn recorded(lock: &HeldLock) -> RecordedLock {
+    RecordedLock {
+        id: printable(&lock.id, 500),
+        holder: printable(&lock.holder, 200),
+        since: lock.since.map(|since| since.to_string()),
+    }
+}
+
+fn pending(text: &str) -> PendingOperation {
+    let (operation, address) = text.split_once(' ').unwrap_or((text, ""));
+    let mut pending = PendingOperation::default();
+    operation.clone_into(&mut pending.operation);
+    address.clone_into(&mut pending.address);
+    pending
+}
