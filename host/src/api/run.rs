@@ -6,7 +6,7 @@ use runwarden_sdk::{ErrorClass, Phase};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// The label that holds the name of the Stack, cut to fit, that a Run, Job or Secret belongs to.
+/// The label that holds the name of the Stack that a Run, Job or Secret belongs to, cut to fit.
 pub const STACK_LABEL: &str = "runwarden.io/stack";
 
 /// What to do. It cannot be changed.
@@ -74,7 +74,7 @@ pub enum Operation {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RunStatus {
-    /// The UID of the Stack that took the Run into its queue.
+    /// The UID of the Stack that admitted the Run to its queue.
     #[serde(rename = "stackUID")]
     pub stack_uid: String,
     /// Its place in that queue, or 0 if it was refused.
@@ -130,13 +130,13 @@ pub struct RunJob {
     /// The engine's image. A plan is applied by the image that made it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
-    /// The Pod that claimed the work. No other ever does it.
+    /// The Pod that claimed the work. No other Pod ever does that work.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<Claim>,
     /// Whether that Pod's engine is proven to have stopped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub stopped: bool,
-    /// The digest of what it handed in. Anything else found there later is refused.
+    /// The digest of the Job's result. A result that has changed since is refused.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
 }

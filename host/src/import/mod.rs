@@ -15,7 +15,7 @@ use reqwest::Url;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::api::stack::{ApplyMethod, StackSpec};
+use crate::api::stack::{self, ApplyMethod, StackSpec};
 use draft::Draft;
 use field::{Field, Ledger};
 
@@ -159,7 +159,7 @@ fn convert(object: &Value, read: impl FnOnce(&Field, &mut Draft)) -> Imported {
 
     let mut new = draft.spec;
     if !ledger.has(Weight::Unsupported)
-        && let Err(why) = new.validate()
+        && let Err(why) = stack::validate(&new)
     {
         spec.note(Weight::Unsupported, format!("in the new Stack, {why}"));
     }

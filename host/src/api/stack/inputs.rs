@@ -1,4 +1,4 @@
-//! Inputs whose digests depend on what the Stack has been before.
+//! Inputs whose digests depend on the Stack's history.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,18 +8,18 @@ use serde::{Deserialize, Serialize};
 use super::schema::is_default;
 use crate::lifecycle::InputDigests;
 
-/// A Job's report is the tenant's to write, so what is taken from it is bounded.
+/// A tenant's code can write a Job's report, so only this much of it is stored.
 const MAX_EPHEMERAL: usize = 100;
 const MAX_NAME: usize = 200;
 
-/// What the inputs have been. The digests go by the inputs' names.
+/// Digests of earlier inputs, by input name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct InputsStatus {
-    /// Inputs that count only once they differ from what they first were.
+    /// The first digests of inputs that start a run only after they have changed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub first: BTreeMap<String, String>,
-    /// Ephemeral variables, which keep these digests however their values rotate.
+    /// The digests of ephemeral variables. They stay the same when the values rotate.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub ephemeral: BTreeMap<String, String>,
     /// Whether instance keys in the state may come from a Secret, even if the code no longer makes them.
@@ -28,7 +28,7 @@ pub struct InputsStatus {
 }
 
 impl InputsStatus {
-    /// Takes in which variables a plan has found to be ephemeral.
+    /// Records which variables a plan has found to be ephemeral.
     pub fn set_ephemeral(&mut self, variables: &[String]) {
         let variables = variables.iter().filter(|name| name.len() <= MAX_NAME);
         let names = (variables.take(MAX_EPHEMERAL))
@@ -39,10 +39,10 @@ impl InputsStatus {
             .collect();
     }
 
-    /// Adds to `digests` those of `once_changed` that are no longer what they first were, and undoes
-    /// the rotation of each ephemeral variable among `referenced`.
+    /// Adds to `digests` each input of `once_changed` that differs from its first digest. Then gives
+    /// each ephemeral variable in `referenced` its stored digest.
     ///
-    /// An input that is first seen has changed nothing, so a release can add one and start no run.
+    /// An input that is seen for the first time is no change, so a release can add one and start no run.
     pub fn complete(
         &mut self,
         digests: &mut InputDigests,

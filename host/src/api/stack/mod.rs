@@ -21,7 +21,7 @@ pub use values::{EnvFrom, EnvVar, KeyRef, NameRef, ValueFrom, Variable};
 
 use super::{Managed, Runnable};
 
-/// Accepts the state as it now is, in place of the one that was pinned. Its value is `status.consent`.
+/// The annotation that accepts the current state in place of the pinned one. Its value is `status.consent`.
 pub const ACCEPT_STATE: &str = "runwarden.io/accept-state";
 
 impl Managed for Stack {

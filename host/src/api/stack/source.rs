@@ -14,13 +14,13 @@ pub struct Source {
     /// The text of each file, by its relative path.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inline: Option<BTreeMap<String, String>>,
-    /// A ConfigMap whose every key is a file.
+    /// A ConfigMap in which each key is a file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map: Option<NameRef>,
     /// A git repository.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub git: Option<Git>,
-    /// The folder of the root module or project within the source. The default is its top.
+    /// The folder of the root module or project within the source. The default is the top folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
 }
@@ -40,13 +40,13 @@ pub struct Git {
     /// The full id of one commit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
-    /// How often to look for a new commit. The default is 1m over HTTP, and 10m where that takes a Job.
+    /// How often to poll for a new commit. The default is 1m over HTTP, and 10m when a Job has to poll.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interval: Option<String>,
     /// A token or password, for an https URL.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token: Option<ValueFrom>,
-    /// The user name that goes with the token, where the server cares.
+    /// The user name that goes with the token, if the server needs one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub username: Option<String>,
     /// A private key with no passphrase, for SSH.

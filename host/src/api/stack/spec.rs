@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 use super::schema::{any_object, is_default};
 use super::{EnvFrom, EnvVar, NameRef, PodOverrides, Source, StackStatus, Variable};
 
-/// The code, its inputs, and how the Jobs that run it are made.
+/// The code, its inputs, and the settings of the Jobs that run it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "runwarden.io",
@@ -65,24 +65,24 @@ pub struct StackSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub variables: Vec<Variable>,
-    /// The engine's environment. It wins over envFrom.
+    /// The engine's environment. It overrides envFrom.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub env: Vec<EnvVar>,
-    /// Secrets and ConfigMaps whose every key joins the engine's environment.
+    /// Secrets and ConfigMaps whose keys are all added to the engine's environment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env_from: Vec<EnvFrom>,
-    /// Where the state is kept. Left out, OpenTofu and Terraform keep it in a Secret that the operator looks after.
+    /// Where the state is kept. By default, OpenTofu and Terraform keep it in a Secret that the operator manages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backend: Option<Backend>,
-    /// Under the default backend, the name that the state is kept under: by default the Stack's. A renamed Stack gives its old name.
+    /// The name that the default backend keeps the state under. The default is the Stack's name. After renaming a Stack, set this to the old name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
     pub state_name: Option<String>,
     /// The OpenTofu or Terraform workspace within a backend of your own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<String>,
-    /// What only Pulumi needs.
+    /// Settings for Pulumi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pulumi: Option<Pulumi>,
     /// Who approves a plan when no policy has an opinion.
@@ -94,17 +94,17 @@ pub struct StackSpec {
     /// Stacks of this namespace that must be ready before this one runs, and that are destroyed after it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<NameRef>,
-    /// How long after the last run to plan again and look for drift, such as 6h. Left out, it is never looked for.
+    /// How long after the last run to plan again and look for drift, such as 6h. By default there is no drift check.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drift_interval: Option<String>,
-    /// Starts no Job and decides nothing. A Job that is running goes on to its end.
+    /// Stops the operator from starting Jobs and asking policies. A Job that is running continues to its end.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
     /// How many finished Runs to keep. The default is the operator's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100))]
     pub history_limit: Option<i32>,
-    /// The service account of the Pods. Left out, the Stack gets one of its own with no other rights.
+    /// The service account of the Pods. By default the Stack gets its own, which has no other rights.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub service_account_name: Option<String>,
     /// Changes to the Pods. None of them can lift the restricted Pod Security level.
@@ -173,7 +173,7 @@ pub struct Backend {
     pub from_source: bool,
 }
 
-/// What only Pulumi needs.
+/// Settings for Pulumi.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Pulumi {

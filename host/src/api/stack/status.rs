@@ -1,4 +1,4 @@
-//! What the operator reports of a Stack.
+//! What the operator reports about a Stack.
 
 use std::fmt;
 
@@ -10,20 +10,20 @@ use super::schema::is_default;
 use crate::api::LifecycleStatus;
 use crate::api::run::{Claim, RunJob};
 
-/// How the Stack stands.
+/// The Stack's status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct StackStatus {
     /// What every kind reports.
     #[serde(flatten)]
     pub lifecycle: LifecycleStatus,
-    /// The Job that is at work. A Stack has one at a time.
+    /// The Job that is running. A Stack has one at a time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<ActiveJob>,
     /// The last Job that ended with no result, or with no Run left to record it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub interrupted: Option<InterruptedJob>,
-    /// The state as it was last seen. One with another lineage or a lower serial is not believed.
+    /// The state as it was last seen. A state with another lineage or a lower serial counts as lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<StateStatus>,
     /// How many times a person has accepted a lost state. Each acceptance counts once.
@@ -40,7 +40,7 @@ pub struct StackStatus {
     pub outputs_from: Option<RunJob>,
 }
 
-/// A Job that is at work, or is about to be created.
+/// A Job that is running, or is about to be created.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ActiveJob {
@@ -60,7 +60,7 @@ pub struct ActiveJob {
     /// The Pod that has claimed its work.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<Claim>,
-    /// Whether it is in the state namespace, because the Stack's own is being deleted.
+    /// Whether it is in the state namespace, because the Stack's namespace is being deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub teardown: bool,
     /// A digest of the backend, or of the git reference, that it was given.
@@ -77,7 +77,7 @@ pub struct InterruptedJob {
     /// Whether its engine is proven to have stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stopped: bool,
-    /// Whether it may have made resources that the state does not record.
+    /// Whether it may have created resources that the state does not record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub state_unsaved: bool,
 }
@@ -92,7 +92,7 @@ pub enum JobStep {
     Apply,
     /// Releases locks.
     Unlock,
-    /// Looks for a new commit.
+    /// Polls git for a new commit.
     Poll,
     /// Reads the state.
     Read,
@@ -111,31 +111,31 @@ pub struct StateStatus {
     /// A digest of where it is, which is the same for every Stack that names it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
-    /// Since when the Stack has named it. Absent, that is since the Stack's creation.
+    /// When the Stack first named it. If absent, that is the Stack's creation time.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub since: Option<String>,
     /// The Stack that named it first, if that is another, as namespace/name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owned_by: Option<String>,
-    /// A Stack whose state only resembles it, as a person has acknowledged.
+    /// A Stack whose state looks like this one, and that a person has declared separate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub separate_from: Option<String>,
     /// Whether a Job has read it since the Stack's deletion began.
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_in_deletion: bool,
-    /// What no other state has.
+    /// The state's unique id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<String>,
-    /// A number that never falls within a lineage.
+    /// The state's version, which never decreases within a lineage.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub serial: Option<i64>,
     /// How many resources it held. Absent after a Job that may have changed it and could not tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<i64>,
-    /// What an interrupted run left half done, each as the operation, a space and the address.
+    /// The operations that an interrupted run left pending. Each is the operation, a space and the address.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pending_operations: Vec<String>,
-    /// Why the last Job did not believe the state that it found.
+    /// Why the last Job rejected the state that it found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mismatch: Option<String>,
     /// The locks that the last Job ran into, under a backend of your own.

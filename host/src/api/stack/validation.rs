@@ -165,7 +165,7 @@ fn pod(pod: &PodOverrides) -> Check {
     })
 }
 
-/// The schema leaves these open, so a misspelled field would otherwise be dropped in silence.
+/// The schema leaves these open, so a misspelled field would otherwise be silently dropped.
 fn shaped<'a, T: Serialize + DeserializeOwned>(
     field: &str,
     values: impl IntoIterator<Item = &'a Value>,

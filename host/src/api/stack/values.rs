@@ -23,7 +23,7 @@ pub struct Variable {
     /// Read the text as an HCL expression, or under Pulumi as JSON or YAML, and not as a string.
     #[serde(default, skip_serializing_if = "is_default")]
     pub hcl: bool,
-    /// Keep the value out of logs, and under Pulumi encrypt it. A value from a Secret always is.
+    /// Keep the value out of logs, and under Pulumi encrypt it. A value from a Secret is always sensitive.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sensitive: bool,
 }
@@ -53,7 +53,7 @@ pub struct EnvFrom {
     /// A ConfigMap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub config_map_ref: Option<NameRef>,
-    /// What to put before each key.
+    /// A prefix for each variable's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub prefix: Option<String>,
 }

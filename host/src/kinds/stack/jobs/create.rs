@@ -29,7 +29,8 @@ pub struct Request<'a> {
 /// A Job that is about to be created.
 pub struct NewJob<'a> {
     pub job: ActiveJob,
-    request: Request<'a>,
+    resolved: &'a Resolved,
+    store: Option<&'a StateStore<'a>>,
     image: String,
     overrides: PodOverrides,
 }
@@ -92,7 +93,7 @@ impl<'a> NewJob<'a> {
     pub fn new(
         handle: &Handle<Stack>,
         runs: &[Run],
-        request: Request<'a>,
+        request: &Request<'a>,
         teardown: bool,
         options: &Options,
     ) -> Self {
@@ -119,29 +120,33 @@ impl<'a> NewJob<'a> {
                 spec.pod.clone()
             },
             job,
-            request,
+            resolved: request.resolved,
+            store: request.store,
         }
     }
 
     /// Writes the empty report and the input. Returns the names of the Secrets that the Job must read.
-    pub async fn write_input(&self, handle: &Handle<Stack>) -> Result<Vec<String>, CreateError> {
-        let (job, request) = (&self.job, &self.request);
-        let volumes = manifest::durable_folders(&self.overrides);
+    pub async fn write_input(
+        &self,
+        handle: &Handle<Stack>,
+        work: Work,
+    ) -> Result<Vec<String>, CreateError> {
+        let mut readable = match &work {
+            Work::Apply { planned_by, .. } => all_parts(planned_by),
+            _ => Vec::new(),
+        };
+        let (job, volumes) = (&self.job, manifest::durable_folders(&self.overrides));
         let packed = store::pack(&JobInput {
-            work: request.work.clone(),
-            env: request.resolved.env.clone(),
-            secrets: request.resolved.secrets.clone(),
+            work,
+            env: self.resolved.env.clone(),
+            secrets: self.resolved.secrets.clone(),
             durable: volumes.keys().cloned().collect(),
             volumes,
             namespace: handle.key.namespace.to_string(),
             hides_keys: handle.status.inputs.hides_keys,
-            pin: state::pin(&handle.status).filter(|_| request.store.is_none()),
-            state_limit: request.store.map(|_| StateStore::SIZE_LIMIT),
+            pin: state::pin(&handle.status).filter(|_| self.store.is_none()),
+            state_limit: self.store.map(|_| StateStore::SIZE_LIMIT),
         })?;
-        let mut readable = match &request.work {
-            Work::Apply { planned_by, .. } => all_parts(planned_by),
-            _ => Vec::new(),
-        };
         report::create_part(handle, job, &job.name).await?;
         let metadata = |name: &str| names::job_metadata(handle, &job.name, name);
         for mut part in store::secrets(&store::input_name(&job.name), &packed, metadata) {
@@ -163,7 +168,7 @@ impl<'a> NewJob<'a> {
         (status.phase, status.message) = (Phase::Applying, None);
         if !applies {
             status.phase = Phase::Planning;
-            status.input_digest = Some(self.request.resolved.digests.digest());
+            status.input_digest = Some(self.resolved.digests.digest());
         }
     }
 
@@ -183,7 +188,7 @@ impl<'a> NewJob<'a> {
             rule("", "secrets", &["get", "update"], all_parts(&job.name)),
         ];
         rbac::grant(handle, job, account, &job.name, (&namespace, rules)).await?;
-        if let Some(store) = self.request.store {
+        if let Some(store) = self.store {
             let name = format!("{}-state", job.name);
             rbac::grant(handle, job, account, &name, store.access()).await?;
         }

@@ -140,25 +140,19 @@ impl<'a> Jobs<'a> {
         request: Request<'_>,
     ) -> Result<Option<String>, StepError> {
         self.cache.quota.check(handle)?;
-        let (run, store, cluster) = (request.run, request.store, handle.cluster.clone());
-        let new = NewJob::new(
-            handle,
-            runs,
-            request,
-            self.namespaces.teardown,
-            self.options,
-        );
+        let (cluster, teardown) = (handle.cluster.clone(), self.namespaces.teardown);
+        let new = NewJob::new(handle, runs, &request, teardown, self.options);
         let mut slot = Reservation {
             job: Some(self.reserve(handle, &new.job)?),
             slots: self.slots,
             cluster: &cluster,
         };
         let account = self.account(handle, new.job.teardown).await?;
-        if let Some(store) = store {
+        if let Some(store) = request.store {
             store.prepare().await?;
         }
         self.cache.spared = None;
-        let written = match new.write_input(handle).await {
+        let written = match new.write_input(handle, request.work).await {
             Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
                 return Err(self.make_room(handle, &refusal).await?.into());
             }
@@ -167,7 +161,7 @@ impl<'a> Jobs<'a> {
 
         handle.status.job = Some(new.job.clone());
         handle.save().await?;
-        if let Some(index) = run {
+        if let Some(index) = request.run {
             runs.update(handle, index, |it| new.begin(it)).await?;
         }
         let created = async { new.create(handle, &account, written?, self.options).await };
