@@ -212,10 +212,7 @@ impl Query {
         };
         let entries: Vec<Entry> = match self {
             Self::List(_) | Self::Member(_) => client.list(request).await?,
-            _ => match client.one(request).await {
-                Err(error) if error.is_not_found() => Vec::new(),
-                one => vec![one?],
-            },
+            _ => Vec::from_iter(client.optional(request).await?),
         };
         Ok(entries.iter().filter_map(|one| self.read(one)).collect())
     }

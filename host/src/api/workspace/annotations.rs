@@ -9,9 +9,9 @@ pub const RUN_TERRAFORM_VERSION: &str = "workspace.app.terraform.io/run-terrafor
 /// The id of an existing workspace to manage, in place of creating one.
 pub const ADOPT: &str = "runwarden.io/adopt";
 /// `<host>/<organization>/<id> for <installation>/<namespace>/<name>`,
-/// written by the operator: the link, for when status is lost.
+/// written by the operator. It restores the link to the workspace if status is lost.
 pub const WORKSPACE: &str = "runwarden.io/workspace";
-/// Digests of the requests for a run that were last served, written by the operator for when status is lost.
+/// Digests of the requests for a run that were last served. The operator writes it, in case status is lost.
 pub const SERVED: &str = "runwarden.io/served";
 /// `"true"` shows errors and warnings although they may hold a sensitive value from a variable set.
 pub const SHOW_LOG_TEXT: &str = "runwarden.io/show-log-text";

@@ -1,7 +1,7 @@
 //! The Workspace CRD, with the rules that let `kubectl apply` refuse a spec that could never work.
 //!
-//! HashiCorp's CRD stored such specs. So that those objects can still be edited, finalized and
-//! deleted, each rule lets through what was already wrong.
+//! HashiCorp's CRD stored such specs. Those objects must still be editable and deletable, so each
+//! rule accepts a value that was already wrong.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, JSONSchemaProps, ValidationRule,
@@ -33,7 +33,7 @@ pub fn crd() -> CustomResourceDefinition {
     crd
 }
 
-/// Where, what must hold, and what to say. Names that are listed twice are left to the controller:
+/// The fields, the CEL rule and the message. The controller checks for names that are listed twice:
 /// comparing every pair of an unbounded list is more than the API server allows a rule to cost.
 const RULES: &[(&[&str], &str, &str)] = &[
     (
@@ -113,7 +113,7 @@ fn property<'a>(schema: &'a mut JSONSchemaProps, name: &str) -> Option<&'a mut J
 }
 
 fn lenient(rule: &str, message: &str) -> ValidationRule {
-    // Going through a list twice would cost too much, so there only an unchanged one is excused.
+    // Checking both the old and the new list would cost too much, so only an unchanged list is excused.
     let excused = if rule.starts_with("self.all(") {
         "self == oldSelf.value()".to_owned()
     } else {

@@ -18,15 +18,16 @@ pub use status::{
     Creating, Location, NotificationStatus, PlanStatus, RunStatus, VariableSetStatus,
     VariableStatus, WorkspaceStatus,
 };
+pub use validation::problems;
 
-/// The finalizer of version 1 of HashiCorp's operator. Objects that carry it are still that operator's.
+/// The finalizer of version 1 of HashiCorp's operator. Objects that carry it still belong to that operator.
 pub const LEGACY_FINALIZER: &str = "finalizer.workspace.app.terraform.io";
 
 impl super::Managed for Workspace {
     type Status = WorkspaceStatus;
 
     const KIND: &'static str = "Workspace";
-    /// That of HashiCorp's operator, so that either controller can finish a deletion.
+    /// The same as HashiCorp's operator uses, so that either controller can finish a deletion.
     const FINALIZER: &'static str = "workspace.app.terraform.io/finalizer";
 
     fn status(&self) -> Option<&WorkspaceStatus> {

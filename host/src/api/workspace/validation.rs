@@ -1,64 +1,62 @@
 //! The rules of a spec, as the controller checks them.
 //!
-//! Objects that HashiCorp's CRD stored may break any of them. They stop a workspace
-//! from being created or updated, and never from being deleted.
+//! Objects that HashiCorp's CRD stored may break any of them. A broken rule stops a workspace
+//! from being created or updated. It never stops a deletion.
 
 use std::collections::BTreeSet;
 
 use super::{DeletionPolicy, Notification, Variable, VersionControl, WorkspaceSpec};
 use crate::api::hcp::Reference;
 
-impl WorkspaceSpec {
-    /// Every broken rule, each as `spec.field: what to do`.
-    pub fn problems(&self) -> Vec<String> {
-        let mut check = Check::default();
-        check.rule(
-            self.deletion_policy != DeletionPolicy::Destroy || self.allow_destroy_plan,
-            "allowDestroyPlan",
-            "must be true with deletionPolicy: destroy",
-        );
-        check.rule(
-            (self.execution_mode == "agent") == self.agent_pool.is_some(),
-            "agentPool",
-            "give it with executionMode: agent, and only then",
-        );
-        for (field, reference) in [
-            ("agentPool", &self.agent_pool),
-            ("project", &self.project),
-            ("sshKey", &self.ssh_key),
-        ] {
-            if let Some(reference) = reference {
-                check.reference(field, reference);
-            }
+/// Every broken rule, each as `spec.field: what to do`.
+pub fn problems(spec: &WorkspaceSpec) -> Vec<String> {
+    let mut check = Check::default();
+    check.rule(
+        spec.deletion_policy != DeletionPolicy::Destroy || spec.allow_destroy_plan,
+        "allowDestroyPlan",
+        "must be true with deletionPolicy: destroy",
+    );
+    check.rule(
+        (spec.execution_mode == "agent") == spec.agent_pool.is_some(),
+        "agentPool",
+        "give it with executionMode: agent, and only then",
+    );
+    for (field, reference) in [
+        ("agentPool", &spec.agent_pool),
+        ("project", &spec.project),
+        ("sshKey", &spec.ssh_key),
+    ] {
+        if let Some(reference) = reference {
+            check.reference(field, reference);
         }
-        check.variables("terraformVariables", &self.terraform_variables);
-        check.variables("environmentVariables", &self.environment_variables);
-        for (index, set) in self.variable_sets.iter().enumerate() {
-            check.reference(&format!("variableSets[{index}]"), set);
-        }
-        check.references("runTriggers", self.run_triggers.iter());
-        check.references("runTasks", self.run_tasks.iter().map(|task| &task.task));
-        if let Some(sharing) = &self.remote_state_sharing {
-            let both = sharing.all_workspaces && !sharing.workspaces.is_empty();
-            check.rule(
-                !both,
-                "remoteStateSharing",
-                "give allWorkspaces: true or workspaces, not both",
-            );
-            check.references("remoteStateSharing.workspaces", sharing.workspaces.iter());
-        }
-        if let Some(vcs) = &self.version_control {
-            check.file_triggers(vcs, self.working_directory.is_some());
-        }
-        check.unique(
-            "notifications",
-            self.notifications.iter().map(|one| one.name.as_str()),
-        );
-        for (index, notification) in self.notifications.iter().enumerate() {
-            check.notification(&format!("notifications[{index}]"), notification);
-        }
-        check.0
     }
+    check.variables("terraformVariables", &spec.terraform_variables);
+    check.variables("environmentVariables", &spec.environment_variables);
+    for (index, set) in spec.variable_sets.iter().enumerate() {
+        check.reference(&format!("variableSets[{index}]"), set);
+    }
+    check.references("runTriggers", spec.run_triggers.iter());
+    check.references("runTasks", spec.run_tasks.iter().map(|task| &task.task));
+    if let Some(sharing) = &spec.remote_state_sharing {
+        let both = sharing.all_workspaces && !sharing.workspaces.is_empty();
+        check.rule(
+            !both,
+            "remoteStateSharing",
+            "give allWorkspaces: true or workspaces, not both",
+        );
+        check.references("remoteStateSharing.workspaces", sharing.workspaces.iter());
+    }
+    if let Some(vcs) = &spec.version_control {
+        check.file_triggers(vcs, spec.working_directory.is_some());
+    }
+    check.unique(
+        "notifications",
+        spec.notifications.iter().map(|one| one.name.as_str()),
+    );
+    for (index, notification) in spec.notifications.iter().enumerate() {
+        check.notification(&format!("notifications[{index}]"), notification);
+    }
+    check.0
 }
 
 #[derive(Default)]
@@ -177,11 +175,12 @@ impl Check {
 mod tests {
     use serde_json::json;
 
+    use super::problems;
     use crate::api::workspace::spec_with;
 
     #[test]
     fn a_minimal_spec_has_no_problems() {
-        assert_eq!(spec_with(json!({})).problems(), [""; 0]);
+        assert_eq!(problems(&spec_with(json!({}))), [""; 0]);
     }
 
     #[test]
@@ -223,7 +222,7 @@ mod tests {
                 "notifications[0]",
             ),
         ] {
-            let problems = spec_with(fields).problems();
+            let problems = problems(&spec_with(fields));
             assert!(
                 matches!(&problems[..], [one] if one.starts_with(&format!("spec.{field}: "))),
                 "{field}: {problems:?}"

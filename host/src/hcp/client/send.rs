@@ -61,6 +61,17 @@ impl Client {
         Ok(self.document(request).await?.data)
     }
 
+    /// Like [`Client::one`], but a 404 is `None`. The resource may be absent, or hidden from this token.
+    pub async fn optional<A: DeserializeOwned>(
+        &self,
+        request: Request,
+    ) -> Result<Option<Resource<A>>, Error> {
+        match self.one(request).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
     /// Sends a request and parses its whole reply.
     pub async fn document<D: DeserializeOwned>(
         &self,

@@ -1,9 +1,11 @@
-//! How an object and its workspace name each other: the workspace's marker, and the object's link.
+//! How an object and its workspace name each other. The workspace has a marker in its `source-url`,
+//! and the object has a link in an annotation.
 
 use std::fmt;
 
-use crate::api::workspace::Location;
-use crate::cluster::Key;
+use crate::api::workspace::annotations::WORKSPACE;
+use crate::api::workspace::{Location, Workspace};
+use crate::cluster::{Handle, Key};
 use crate::hcp::resources::Attributes;
 use crate::lifecycle::errors::printable;
 
@@ -21,14 +23,14 @@ pub struct Link {
     pub owner: Identity,
 }
 
-/// The reserved `.invalid` domain makes it a URL that leads nowhere.
+/// The domain `.invalid` is reserved, so a marker is a URL that never resolves.
 const MARKER: &str = "https://runwarden.invalid/";
 
 impl Identity {
-    pub fn new(installation: &str, key: &Key) -> Self {
+    pub fn of(handle: &Handle<Workspace>) -> Self {
         Self {
-            installation: installation.to_owned(),
-            key: key.clone(),
+            installation: handle.cluster.installation.clone(),
+            key: handle.key.clone(),
         }
     }
 
@@ -42,7 +44,7 @@ impl Identity {
         format!("{MARKER}{self}")
     }
 
-    /// `namespace/name`, fit for a message.
+    /// `namespace/name`, safe to put in a message.
     pub fn object(&self) -> String {
         printable(&format!("{}/{}", self.key.namespace, self.key.name), 320)
     }
@@ -50,14 +52,18 @@ impl Identity {
     fn parse(text: &str) -> Option<Self> {
         let (rest, name) = text.rsplit_once('/')?;
         let (installation, namespace) = rest.rsplit_once('/')?;
-        Some(Self::new(
-            installation,
-            &Key::new("Workspace", namespace, name),
-        ))
+        Some(Self {
+            installation: installation.to_owned(),
+            key: Key::new("Workspace", namespace, name),
+        })
     }
 }
 
 impl Link {
+    pub fn of(handle: &Handle<Workspace>) -> Option<Self> {
+        Self::parse(handle.annotation(WORKSPACE)?)
+    }
+
     pub fn parse(text: &str) -> Option<Self> {
         let (place, owner) = text.trim().split_once(" for ")?;
         let [host, organization, id] = place.split('/').collect::<Vec<_>>()[..] else {
@@ -76,11 +82,8 @@ impl Link {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}/{}/{}",
-            self.installation, self.key.namespace, self.key.name
-        )
+        let (namespace, name) = (&self.key.namespace, &self.key.name);
+        write!(f, "{}/{namespace}/{name}", self.installation)
     }
 }
 

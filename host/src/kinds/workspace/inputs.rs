@@ -1,4 +1,4 @@
-//! What a run is made from: the spec's variables with their values read, and digests of them.
+//! A run's inputs: the spec's variables with their values, and the digests that tell when they change.
 
 use secrecy::{ExposeSecret, SecretString};
 
@@ -12,6 +12,8 @@ use crate::lifecycle::{Condition, InputDigests, Reason};
 pub struct Inputs {
     /// Every variable of the spec, of both categories.
     pub variables: Vec<Input>,
+    /// The digests of everything in the spec that affects a run; `None` if a value is missing.
+    pub digests: Option<InputDigests>,
 }
 
 /// One variable of the spec.
@@ -23,12 +25,12 @@ pub struct Input {
     pub variable: Variable,
     /// `None` when its Secret or ConfigMap, or the key in it, is missing or is not text.
     pub value: Option<SecretString>,
-    /// Goes into every digest of the value, so that status gives no means to guess a secret.
+    /// Goes into every digest of the value, so that nobody can guess a secret from status.
     pub salt: String,
 }
 
 impl Inputs {
-    /// Reads the values. The object is woken when a source changes.
+    /// Reads the values. The object is requeued when a Secret or ConfigMap changes.
     pub async fn read(handle: &Handle<Workspace>) -> Result<Self, Error> {
         let spec = &handle.object().spec;
         let mut variables = Vec::new();
@@ -47,7 +49,8 @@ impl Inputs {
                 });
             }
         }
-        Ok(Self { variables })
+        let digests = digests(spec, &variables);
+        Ok(Self { variables, digests })
     }
 
     /// Why not every value is known.
@@ -65,44 +68,6 @@ impl Inputs {
         Some(Condition::stalled(Reason::VariableMissing, message).with_exit())
     }
 
-    /// The digests of everything in the spec that changes what a run does, if all of it is known.
-    pub fn digests(&self, spec: &WorkspaceSpec) -> Option<InputDigests> {
-        let mut digests = InputDigests::default();
-        for Input {
-            category,
-            variable,
-            value,
-            salt,
-        } in &self.variables
-        {
-            let kind = if *category == "env" {
-                "env"
-            } else {
-                "variable"
-            };
-            let syntax = if variable.hcl { "hcl" } else { "text" };
-            digests.insert(
-                format!("{kind}/{}", variable.name),
-                [salt, syntax, value.as_ref()?.expose_secret()],
-            );
-        }
-        let vcs = spec
-            .version_control
-            .iter()
-            .flat_map(|vcs| [&vcs.repository, &vcs.branch]);
-        digests.insert(
-            "source",
-            vcs.chain([&spec.working_directory])
-                .map(|part| part.as_deref().unwrap_or_default()),
-        );
-        digests.insert("version", &spec.terraform_version);
-        digests.insert(
-            "variable-sets",
-            spec.variable_sets.iter().map(|set| set.label()),
-        );
-        Some(digests)
-    }
-
     /// The variables whose values must not be shown.
     pub fn secrets(&self) -> impl Iterator<Item = &Input> {
         (self.variables.iter()).filter(|input| input.variable.sensitive || input.secret().is_some())
@@ -115,12 +80,30 @@ impl Input {
     }
 
     fn config_map(&self) -> Option<&KeyRef> {
-        self.variable
-            .value_from
-            .as_ref()?
-            .config_map_key_ref
-            .as_ref()
+        let from = self.variable.value_from.as_ref()?;
+        from.config_map_key_ref.as_ref()
     }
+}
+
+fn digests(spec: &WorkspaceSpec, variables: &[Input]) -> Option<InputDigests> {
+    let mut digests = InputDigests::default();
+    for input in variables {
+        let kind = match input.category {
+            "env" => "env",
+            _ => "variable",
+        };
+        let name = format!("{kind}/{}", input.variable.name);
+        let syntax = if input.variable.hcl { "hcl" } else { "text" };
+        let value = input.value.as_ref()?.expose_secret();
+        digests.insert(name, [&input.salt, syntax, value]);
+    }
+    let vcs = (spec.version_control.iter()).flat_map(|vcs| [&vcs.repository, &vcs.branch]);
+    let source = vcs.chain([&spec.working_directory]);
+    digests.insert("source", source.map(|it| it.as_deref().unwrap_or_default()));
+    digests.insert("version", &spec.terraform_version);
+    let sets = spec.variable_sets.iter().map(|set| set.label());
+    digests.insert("variable-sets", sets);
+    Some(digests)
 }
 
 /// A variable's value and its salt.

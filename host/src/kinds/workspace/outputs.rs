@@ -1,6 +1,4 @@
-//! Reads the outputs of a workspace's current state, and keeps `<name>-outputs` true to them.
-
-use std::time::Instant;
+//! Reads the outputs of a workspace's current state, and publishes them as `<name>-outputs`.
 
 use jiff::Timestamp;
 use runwarden_sdk::Phase;
@@ -8,86 +6,62 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::Workspaces;
+use super::observed::Observed;
+use super::retry::Retry;
 use super::secrets::Secrets;
 use crate::api::workspace::Workspace;
 use crate::cluster::outputs::{self, Output, Receipt};
-use crate::cluster::{Cause, Error, Handle};
-use crate::hcp::Error as Trouble;
-use crate::hcp::Session;
+use crate::cluster::{Error, Handle};
+use crate::hcp;
+
 use crate::hcp::client::{self, Client, Failure, Request, Resource};
 use crate::hcp::resources::{Snapshot, StateVersion};
-use crate::lifecycle::{Condition, Health, Reason, Redactor};
+use crate::lifecycle::{Condition, Reason, Redactor};
 
-/// What is known to be published, or why it could not be.
 #[derive(Default)]
-pub struct Notes {
+pub struct Cache {
+    /// What is known to be published.
     receipt: Receipt,
-    /// With the state version that it concerns, and when to ask the server again.
-    refusal: Option<(String, Instant, Condition)>,
+    /// The id of the last state version whose outputs could not be read.
+    retry: Retry<String>,
 }
 
-/// Publishes the outputs if they are not in place. Returns why they are not, if they are not.
+/// Publishes the outputs of `snapshot`'s state, unless they are published already. Returns why
+/// that is not possible, if it is not.
 pub async fn publish(
-    hcp: &Workspaces,
     handle: &mut Handle<Workspace>,
-    notes: &mut Notes,
-    session: &Session,
+    cache: &mut Cache,
+    observed: &Observed,
     snapshot: &Snapshot,
     secrets: &Secrets<'_>,
 ) -> Result<Option<Condition>, Error> {
-    let Some(state) = snapshot.state.version().filter(|_| !handle.is_deleting()) else {
+    let Some(state) = snapshot.state.version() else {
         return Ok(None);
     };
     if state.processed == Some(false) || snapshot.state_is_coming(Timestamp::now()) {
         return Ok(Some(pending()));
     }
-    // Without a value to look for, an output that holds it would go to the ConfigMap.
-    if secrets.has_lost_one(handle) {
+    // An output that holds the unreadable value would not be recognized, and would go to the ConfigMap.
+    if secrets.has_unreadable_value(handle) {
         return Ok(None);
     }
-    notes.refusal.take_if(|(version, again_at, _)| {
-        *version != state.id || *again_at <= Instant::now() || handle.cause == Cause::Edited
-    });
-    if notes.refusal.is_none() {
-        match refresh(
-            handle,
-            &mut notes.receipt,
-            &session.client,
-            snapshot,
-            state,
-            secrets,
-        )
-        .await
-        {
+    if cache.retry.is_due(handle, &state.id) {
+        match refresh(handle, &mut cache.receipt, observed, state, secrets).await {
             Ok(()) => {}
-            Err(Trouble::Cluster(Error::Stale)) => return Err(Error::Stale),
-            // The watch on both objects brings the next try as soon as one of them changes.
-            Err(Trouble::Cluster(error)) => return Ok(Some(error.condition())),
-            Err(Trouble::Condition(why)) => {
-                let pause = if why.health == Health::Stalled {
-                    hcp.options.workspace_sync_period
-                } else {
-                    hcp.sessions.options.poll_interval
-                };
-                notes.refusal = Some((state.id.clone(), Instant::now() + pause, why));
+            Err(hcp::Error::Cluster(Error::Stale)) => return Err(Error::Stale),
+            // The Secret and the ConfigMap are watched, so a change to either requeues the object.
+            Err(hcp::Error::Cluster(error)) => return Ok(Some(error.condition())),
+            Err(hcp::Error::Condition(why)) => {
+                cache.retry.failed(state.id.clone(), why, observed.periods);
             }
         }
     }
-    if let Some((_, again_at, why)) = &notes.refusal {
-        handle.requeue_after(again_at.saturating_duration_since(Instant::now()));
-        return Ok(Some(why.clone()));
+    if let Some(why) = cache.retry.requeue(handle) {
+        return Ok(Some(why));
     }
-    if let Some(run) = snapshot
-        .current_run
-        .as_ref()
-        .filter(|run| run.phase == Phase::Succeeded)
-    {
-        handle
-            .status
-            .run_status
-            .get_or_insert_default()
-            .output_run_id = Some(run.id.clone());
+    if let Some(run) = (snapshot.current_run.as_ref()).filter(|run| run.phase == Phase::Succeeded) {
+        let shown = handle.status.run_status.get_or_insert_default();
+        shown.output_run_id = Some(run.id.clone());
     }
     Ok(None)
 }
@@ -102,27 +76,26 @@ struct Attributes {
 async fn refresh(
     handle: &mut Handle<Workspace>,
     receipt: &mut Receipt,
-    client: &Client,
-    snapshot: &Snapshot,
+    observed: &Observed,
     state: &StateVersion,
     secrets: &Secrets<'_>,
-) -> Result<(), Trouble> {
-    let version = &state.id;
+) -> Result<(), hcp::Error> {
+    let (workspace, version) = (&observed.snapshot.id, &state.id);
     if outputs::are_current(handle, version, receipt).await? {
         return Ok(());
     }
-    let mut outputs = read(client, &snapshot.id, state).await.map_err(|error| {
-        Trouble::Condition(match error.status() {
-            Some(503) => pending(),
-            Some(404) => Condition::stalled(
-                Reason::BackendRefused,
-                format!("{error}. The token needs permission to read outputs."),
-            ),
-            _ => error.condition(),
-        })
+    let read = read(&observed.session.client, workspace, state).await;
+    let mut outputs = read.map_err(|error| match error.status() {
+        Some(503) => pending(),
+        Some(404) => Condition::stalled(
+            Reason::BackendRefused,
+            format!("{error}. The token needs permission to read outputs."),
+        ),
+        _ => error.condition(),
     })?;
     let (redactor, is_known) = (secrets.in_outputs(), secrets.were_applied(handle));
-    // A value that has been rotated stays in the state until an apply, and can no longer be found.
+    // After a Secret is rotated, the state holds the old value until an apply. That value is no
+    // longer known, so the outputs that held it stay secret.
     let earlier = std::mem::take(&mut handle.status.secret_outputs);
     for output in outputs.iter_mut().filter(|output| !output.sensitive) {
         if holds_secret(&output.value, &redactor) || (!is_known && earlier.contains(&output.name)) {
@@ -130,7 +103,7 @@ async fn refresh(
             handle.status.secret_outputs.push(output.name.clone());
         }
     }
-    Ok(outputs::publish(handle, version, &[("workspaceID", &snapshot.id)], &outputs).await?)
+    Ok(outputs::publish(handle, version, &[("workspaceID", workspace)], &outputs).await?)
 }
 
 fn holds_secret(value: &RawValue, secrets: &Redactor) -> bool {
@@ -149,7 +122,7 @@ fn holds_secret(value: &RawValue, secrets: &Redactor) -> bool {
         || serde_json::from_str(value.get()).is_ok_and(|value| within(&value, secrets))
 }
 
-/// Every output or an error: a missing value must never replace a good one.
+/// Returns every output or an error, because a missing value must never replace a good one.
 async fn read(
     client: &Client,
     workspace: &str,
@@ -164,18 +137,10 @@ async fn read(
         } = listed.attributes;
         if sensitive && value.is_none() {
             let request = Request::get(&["state-version-outputs", &listed.id]);
-            let withheld = client::Error {
-                request: request.to_string(),
-                failure: Failure::Malformed(format!("output {name} has no value")),
-            };
-            value = Some(
-                client
-                    .one::<Attributes>(request)
-                    .await?
-                    .attributes
-                    .value
-                    .ok_or(withheld)?,
-            );
+            let withheld = Failure::Malformed(format!("output {name} has no value"));
+            let withheld = client::Error::new(&request, withheld);
+            let output = client.one::<Attributes>(request).await?;
+            value = Some(output.attributes.value.ok_or(withheld)?);
         }
         outputs.extend(value.map(|value| Output {
             name,
@@ -186,7 +151,7 @@ async fn read(
     Ok(outputs)
 }
 
-/// A state version's own list can carry the sensitive values, which spares a request for each. But
+/// A state version's own list can carry the sensitive values, which saves a request for each. But
 /// it may need more rights than the workspace's, and is silently empty until the state is processed.
 async fn list(
     client: &Client,
@@ -194,10 +159,8 @@ async fn list(
     state: &StateVersion,
 ) -> Result<Vec<Resource<Attributes>>, client::Error> {
     if state.processed == Some(true) {
-        match client
-            .list(Request::get(&["state-versions", &state.id, "outputs"]))
-            .await
-        {
+        let request = Request::get(&["state-versions", &state.id, "outputs"]);
+        match client.list(request).await {
             Err(error) if error.is_denied() => {}
             listed => return listed,
         }

@@ -1,11 +1,10 @@
-//! Gathers the runs that matter to an object, using the scarce run list as little as it can.
+//! Reads the runs that matter to an object. Listing runs has a low rate limit, so it is done rarely.
 
 use std::time::{Duration, Instant};
 
 use runwarden_sdk::{Actor, Phase};
 
-use super::Workspaces;
-use super::observe::Sight;
+use super::observed::Observed;
 use crate::api::workspace::Workspace;
 use crate::cluster::{self, Handle};
 use crate::hcp::client::{Error, Priority, Request};
@@ -13,20 +12,20 @@ use crate::hcp::poller::Freshness;
 use crate::hcp::resources::Run;
 use crate::lifecycle::{Intent, Observation, ObservedRun};
 
-/// What is remembered of an object's runs between passes.
+/// What is remembered of an object's runs between reconciles.
 #[derive(Default)]
-pub struct Notes {
-    /// The id that the last create answered with, or that the last search found.
+pub struct Cache {
+    /// The id of the run that was last created.
     pub created: Option<String>,
     /// The nonce that was last searched for, and when.
     searched: Option<(String, Instant)>,
     queue: Option<Queue>,
-    /// The last run, not shown as current, after whose end the workspace was read again.
-    paired: Option<String>,
+    /// The last run that had ended ahead of the snapshot. The workspace has been read again since.
+    caught_up: Option<String>,
     /// The current run, while it was last seen unfinished.
     head: Option<String>,
-    /// A head that gave way to another between two polls. How it ended may make the state suspect.
-    overtaken: Option<String>,
+    /// An unfinished run that another replaced as current between two polls. How it ended may make the state suspect.
+    replaced: Option<String>,
 }
 
 /// The unfinished runs as they were last listed.
@@ -36,98 +35,87 @@ struct Queue {
     runs: Vec<Run>,
 }
 
-/// Until its deadline an intent is searched for this rarely: the current run usually shows it.
+/// The time between searches for an intent's run, before its deadline. It is usually the current run.
 const SEARCH_GAP: Duration = Duration::from_secs(20);
 /// How many poll intervals a listing of the queue is good for.
 const QUEUE_INTERVALS: u32 = 6;
 const NONCE_OPENS: &str = "[runwarden:";
 
-/// Fills in the runs of both `sight` and `seen`.
-pub async fn gather(
-    hcp: &Workspaces,
+/// Reads the runs that the object follows. If one of them may have changed the state since the
+/// snapshot was taken, the snapshot is read again.
+pub async fn catch_up(
     handle: &Handle<Workspace>,
-    notes: &mut Notes,
-    sight: &mut Sight,
-    seen: &mut Observation,
+    cache: &mut Cache,
+    observed: &mut Observed,
 ) -> Result<(), Error> {
     let memory = handle.memory();
-    let tracked = memory.tracked.as_ref();
-    let inherited = handle
-        .status
-        .destroy_run_id
-        .as_ref()
-        .filter(|id| handle.is_deleting() && tracked.is_none_or(|run| run.id != **id));
-    let followed = tracked
-        .filter(|run| !run.phase.has_ended() || run.phase == Phase::Failed && run.error.is_none());
-    let created = notes.created.as_ref().filter(|_| memory.intent.is_some());
-    let current = sight.snapshot.current_run.as_ref();
-    if let Some(head) = notes
-        .head
-        .take()
-        .filter(|head| current.is_some_and(|run| run.id != *head))
+    let followed = (memory.tracked.as_ref())
+        .filter(|run| !run.phase.has_ended() || run.phase == Phase::Failed && run.error.is_none())
+        .map(|run| &run.id);
+    let created = cache.created.as_ref().filter(|_| memory.intent.is_some());
+    let current = observed.snapshot.current_run.as_ref();
+    if let Some(head) = cache.head.take()
+        && current.is_some_and(|run| run.id != head)
     {
-        notes.overtaken = Some(head);
+        cache.replaced = Some(head);
     }
-    notes.head = current
-        .filter(|run| !run.phase.has_ended())
-        .map(|run| run.id.clone());
-    let wanted: Vec<String> = [
-        followed.map(|run| &run.id),
-        inherited,
+    cache.head = (current.filter(|run| !run.phase.has_ended())).map(|run| run.id.clone());
+    let ids = [
+        followed,
+        inherited(handle),
         created,
-        notes.overtaken.as_ref(),
-    ]
-    .into_iter()
-    .flatten()
-    .cloned()
-    .collect();
+        cache.replaced.as_ref(),
+    ];
 
-    read(sight, &wanted).await?;
-    // A run that is missing, or ahead of the snapshot, means little until the workspace is read after it.
-    let ahead = sight
-        .runs
-        .iter()
-        .find(|run| is_ahead(run, sight) && notes.paired.as_ref() != Some(&run.id));
-    let ahead = ahead.map(|run| (run.id.clone(), run.phase.has_ended()));
-    let is_missing = |sight: &Sight| {
-        followed.is_some_and(|tracked| sight.runs.iter().all(|run| run.id != tracked.id))
-    };
-    if ahead.is_some() || is_missing(sight) {
-        sight.snapshot = sight.watch.subscription.snapshot(Freshness::Fresh).await?;
-        notes.paired = ahead.filter(|(_, ended)| *ended).map(|(id, _)| id);
-        read(sight, &wanted).await?;
+    read(observed, ids).await?;
+    // A run that is missing, or ahead of the snapshot, means little until the workspace is read again.
+    let is_new = |run: &&Run| is_ahead(run, observed) && cache.caught_up.as_ref() != Some(&run.id);
+    let ahead = (observed.runs.iter().find(is_new)).map(|run| (run.id.clone(), run.phase));
+    let is_missing = |observed: &Observed| followed.is_some_and(|id| observed.run(id).is_none());
+    if ahead.is_some() || is_missing(observed) {
+        observed.snapshot = observed.read_again().await?;
+        cache.caught_up = ahead.and_then(|(id, phase)| phase.has_ended().then_some(id));
+        read(observed, ids).await?;
     }
-    seen.tracked_vanished = is_missing(sight);
-
-    if let Some(intent) = &memory.intent {
-        seen.searched = search(notes, sight, intent).await?;
-    }
-    if tracked.is_some_and(|run| run.phase.is_unsuccessful()) {
-        add_queue(hcp, handle, notes, sight).await;
-    }
-    let speculative = speculative(handle, sight).await?;
-    sight.watch.subscription.follow_only(|run| {
-        sight
-            .runs
-            .iter()
-            .chain(&speculative)
-            .any(|kept| kept.id == run.id)
-    });
-    sight.speculative = speculative;
-
-    seen.runs = sight.runs.iter().map(observed).collect();
-    seen.inherited = inherited.cloned();
-    let unfinished = sight
-        .runs
-        .iter()
-        .filter(|run| !run.phase.has_ended() && !run.plan_only);
-    seen.head = unfinished
-        .min_by_key(|run| (!is_current(run, sight), run.created_at))
-        .map(|run| run.id.clone());
+    observed.tracked_vanished = is_missing(observed);
     Ok(())
 }
 
-/// The message of the run that answers an intent.
+/// Adds the runs that take a search or a listing to find, and reports all the runs in `seen`.
+pub async fn observe(
+    handle: &Handle<Workspace>,
+    cache: &mut Cache,
+    observed: &mut Observed,
+    seen: &mut Observation,
+) -> Result<(), Error> {
+    let memory = handle.memory();
+    if let Some(intent) = &memory.intent {
+        seen.searched = search(cache, observed, intent).await?;
+    }
+    if memory.tracked.iter().any(|run| run.phase.is_unsuccessful()) {
+        add_queue(handle, cache, observed).await;
+    }
+    observed.speculative = speculative(handle, observed).await?;
+    let kept = || observed.runs.iter().chain(&observed.speculative);
+    (observed.subscription).follow_only(|run| kept().any(|kept| kept.id == run.id));
+
+    seen.runs = observed.runs.iter().map(to_observed_run).collect();
+    seen.tracked_vanished = observed.tracked_vanished;
+    seen.inherited = inherited(handle).cloned();
+    let unfinished = (observed.runs.iter()).filter(|run| !run.phase.has_ended() && !run.plan_only);
+    let is_current = |run: &Run| (observed.snapshot.current_run.iter()).any(|it| it.id == run.id);
+    let head = unfinished.min_by_key(|run| (!is_current(run), run.created_at));
+    seen.head = head.map(|run| run.id.clone());
+    Ok(())
+}
+
+/// The destroy that status names, if it is not the tracked run. HashiCorp's operator may have started it.
+fn inherited(handle: &Handle<Workspace>) -> Option<&String> {
+    let is_tracked = |id: &String| handle.memory().tracked.iter().any(|run| run.id == *id);
+    (handle.status.destroy_run_id.as_ref()).filter(|id| handle.is_deleting() && !is_tracked(id))
+}
+
+/// The message for an intent's run. It carries the intent's nonce.
 pub fn message(intent: &Intent) -> String {
     format!(
         "Triggered by Runwarden ({}) {NONCE_OPENS}{}]",
@@ -135,106 +123,92 @@ pub fn message(intent: &Intent) -> String {
     )
 }
 
-async fn read(sight: &mut Sight, ids: &[String]) -> Result<(), Error> {
-    sight.runs = sight.snapshot.current_run.iter().cloned().collect();
-    for id in ids {
-        let run = sight
-            .watch
-            .subscription
-            .run(&sight.snapshot, id, sight.freshness)
-            .await?;
-        add(sight, run);
+async fn read(observed: &mut Observed, ids: [Option<&String>; 4]) -> Result<(), Error> {
+    observed.runs = observed.snapshot.current_run.iter().cloned().collect();
+    for id in ids.into_iter().flatten() {
+        let run = (observed.subscription).run(&observed.snapshot, id, observed.freshness);
+        let run = run.await?;
+        add(observed, run);
     }
     Ok(())
 }
 
 /// Adds the runs that belong to this workspace and are not there yet.
-fn add(sight: &mut Sight, runs: impl IntoIterator<Item = Run>) {
+fn add(observed: &mut Observed, runs: impl IntoIterator<Item = Run>) {
     for run in runs {
-        let belongs = run
-            .workspace_id
-            .as_ref()
-            .is_none_or(|id| *id == sight.snapshot.id);
-        if belongs && sight.runs.iter().all(|known| known.id != run.id) {
-            sight.runs.push(run);
+        let belongs = (run.workspace_id.iter()).all(|id| *id == observed.snapshot.id);
+        if belongs && observed.run(&run.id).is_none() {
+            observed.runs.push(run);
         }
     }
 }
 
-/// Whether a run with the intent's nonce is now in sight, if there is one.
-async fn search(notes: &mut Notes, sight: &mut Sight, intent: &Intent) -> Result<bool, Error> {
+/// Looks for the run with the intent's nonce. Returns true if that run is now in `observed`, or does not exist.
+async fn search(
+    cache: &mut Cache,
+    observed: &mut Observed,
+    intent: &Intent,
+) -> Result<bool, Error> {
     let answers = |run: &Run| nonce(run) == Some(&intent.nonce);
-    if sight.runs.iter().any(answers) {
+    if observed.runs.iter().any(answers) {
         return Ok(true);
     }
-    let recently = notes
-        .searched
-        .as_ref()
+    let recently = (cache.searched.as_ref())
         .is_some_and(|(nonce, at)| *nonce == intent.nonce && at.elapsed() < SEARCH_GAP);
     if recently && cluster::now() <= intent.deadline {
         return Ok(false);
     }
-    let mut request = list(sight).query("search[basic]", &intent.nonce);
+    let mut request = list(observed).query("search[basic]", &intent.nonce);
     if intent.want.plan_only {
         request = request.query("filter[operation]", "plan_only");
     }
-    let found = match Run::fetch_page(&sight.watch.session.client, request).await {
+    let found = match Run::fetch_page(&observed.session.client, request).await {
         Err(error) if error.is_transient() => return Ok(false),
         page => page?,
     };
-    notes.searched = Some((intent.nonce.clone(), Instant::now()));
-    add(sight, found.into_iter().filter(answers));
+    cache.searched = Some((intent.nonce.clone(), Instant::now()));
+    add(observed, found.into_iter().filter(answers));
     Ok(true)
 }
 
-/// After a failure, a person's repair may be queued where the current run does not show it.
-async fn add_queue(
-    hcp: &Workspaces,
-    handle: &Handle<Workspace>,
-    notes: &mut Notes,
-    sight: &mut Sight,
-) {
-    let current = sight.snapshot.current_run.as_ref();
-    let blocked =
-        current.is_some_and(|run| !run.phase.has_ended()) || sight.snapshot.attributes.locked;
-    // Outside a deletion the current run is attached, and what is behind it gets its turn.
-    if !blocked || !handle.is_deleting() && current.is_some_and(|run| !run.phase.has_ended()) {
-        notes.queue = None;
+/// After a failure, a person may have queued a repair, which the current run does not show.
+async fn add_queue(handle: &Handle<Workspace>, cache: &mut Cache, observed: &mut Observed) {
+    let current = observed.snapshot.current_run.as_ref();
+    // Outside a deletion an unfinished current run is attached, and the runs behind it follow in turn.
+    let is_blocked = match current.is_some_and(|run| !run.phase.has_ended()) {
+        true => handle.is_deleting(),
+        false => observed.snapshot.attributes.locked,
+    };
+    let known = cache.queue.take();
+    if !is_blocked {
         return;
     }
-    let (behind, good_for) = (
-        current.map(|run| run.id.clone()),
-        hcp.sessions.options.poll_interval * QUEUE_INTERVALS,
-    );
-    let known = notes.queue.take().filter(|queue| {
-        queue.behind == behind
-            && queue.at.elapsed() < good_for
-            && sight.freshness == Freshness::Polled
-    });
-    let queue = match known {
+    let behind = current.map(|run| run.id.clone());
+    let max_age = observed.periods.poll * QUEUE_INTERVALS;
+    let known = known.filter(|queue| queue.behind == behind && queue.at.elapsed() < max_age);
+    let queue = match known.filter(|_| observed.freshness == Freshness::Polled) {
         Some(queue) => queue,
         None => {
-            let request = list(sight).query("filter[status_group]", "non_final");
-            let listed =
-                Run::fetch_page(&sight.watch.session.client.at(Priority::Poll), request).await;
-            let mut runs = listed
+            let request = list(observed).query("filter[status_group]", "non_final");
+            let client = observed.session.client.at(Priority::Poll);
+            let mut runs = (Run::fetch_page(&client, request).await)
                 .inspect_err(|error| tracing::debug!(%error, "cannot list the queue"))
                 .unwrap_or_default();
             runs.retain(|run| !run.phase.has_ended());
-            Queue {
-                at: Instant::now(),
-                behind,
-                runs,
-            }
+            let at = Instant::now();
+            Queue { at, behind, runs }
         }
     };
-    handle.requeue_after(good_for.saturating_sub(queue.at.elapsed()));
-    add(sight, queue.runs.iter().cloned());
-    notes.queue = Some(queue);
+    handle.requeue_after(max_age.saturating_sub(queue.at.elapsed()));
+    add(observed, queue.runs.iter().cloned());
+    cache.queue = Some(queue);
 }
 
 /// The plan-only run that `status.plan` should show, unless it already shows its end.
-async fn speculative(handle: &Handle<Workspace>, sight: &Sight) -> Result<Option<Run>, Error> {
+async fn speculative(
+    handle: &Handle<Workspace>,
+    observed: &Observed,
+) -> Result<Option<Run>, Error> {
     let shown = handle.status.plan.clone().unwrap_or_default();
     let Some(id) = handle.memory().speculative.as_ref().or(shown.id.as_ref()) else {
         return Ok(None);
@@ -242,32 +216,17 @@ async fn speculative(handle: &Handle<Workspace>, sight: &Sight) -> Result<Option
     if shown.id.as_ref() == Some(id) && shown.status.as_deref().is_some_and(Run::is_final) {
         return Ok(None);
     }
-    sight
-        .watch
-        .subscription
-        .run(&sight.snapshot, id, Freshness::Polled)
-        .await
+    let run = (observed.subscription).run(&observed.snapshot, id, Freshness::Polled);
+    run.await
 }
 
-fn list(sight: &Sight) -> Request {
-    Request::get(&["workspaces", &sight.snapshot.id, "runs"]).page(1)
-}
-
-fn is_current(run: &Run, sight: &Sight) -> bool {
-    sight
-        .snapshot
-        .current_run
-        .as_ref()
-        .is_some_and(|current| current.id == run.id)
+fn list(observed: &Observed) -> Request {
+    Request::get(&["workspaces", &observed.snapshot.id, "runs"]).page(1)
 }
 
 /// Whether the run may have changed the state since the snapshot was taken.
-fn is_ahead(run: &Run, sight: &Sight) -> bool {
-    let newer = sight
-        .snapshot
-        .current_run
-        .as_ref()
-        .is_none_or(|current| current.created_at < run.created_at);
+fn is_ahead(run: &Run, observed: &Observed) -> bool {
+    let newer = (observed.snapshot.current_run.iter()).all(|it| it.created_at < run.created_at);
     newer && !run.plan_only && (run.phase == Phase::Applying || run.phase.has_ended())
 }
 
@@ -275,12 +234,10 @@ fn nonce(run: &Run) -> Option<&str> {
     Some(run.message.split_once(NONCE_OPENS)?.1.split_once(']')?.0)
 }
 
-fn observed(run: &Run) -> ObservedRun {
+fn to_observed_run(run: &Run) -> ObservedRun {
     ObservedRun {
         id: run.id.clone(),
-        order: run
-            .created_at
-            .map_or(0, |at| at.as_millisecond().unsigned_abs()),
+        order: (run.created_at).map_or(0, |at| at.as_millisecond().unsigned_abs()),
         operation: run.operation,
         phase: run.phase,
         phase_since: run.since.map(cluster::timestamp),

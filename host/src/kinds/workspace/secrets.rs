@@ -11,39 +11,35 @@ use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::SHOW_LOG_TEXT;
 use crate::cluster::Handle;
 use crate::hcp::Session;
-use crate::hcp::client::{Error, Request};
+use crate::hcp::client::{Error, Request, Resource};
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::redact::{credentials, quoted};
-use crate::lifecycle::{ObservedRun, Redactor};
+use crate::lifecycle::{InputDigests, ObservedRun, Redactor};
 
-/// The secret values of the latest inputs, by their digest. A run keeps those that it began with.
+/// The secret values of the latest inputs, by their digest. A run uses the values that it began with.
 #[derive(Default)]
-pub struct Notes(VecDeque<(String, Vec<SecretString>)>);
+pub struct Cache(VecDeque<(String, Vec<SecretString>)>);
 
-/// What is known, during one pass, of a workspace's secrets.
+/// The secret values of a workspace that one reconcile knows.
 pub struct Secrets<'a> {
-    notes: &'a Notes,
+    cache: &'a Cache,
     inputs: &'a Inputs,
     session: &'a Session,
 }
 
 const REMEMBERED_INPUTS: usize = 8;
 
-impl Notes {
-    /// Takes in the current inputs, whose digest is `None` if one of them cannot be read.
-    pub fn with<'a>(
-        &'a mut self,
-        inputs: &'a Inputs,
-        digest: Option<String>,
-        session: &'a Session,
-    ) -> Secrets<'a> {
+impl Cache {
+    /// Remembers the current inputs' secret values, if all of them can be read.
+    pub fn with<'a>(&'a mut self, inputs: &'a Inputs, session: &'a Session) -> Secrets<'a> {
+        let digest = inputs.digests.as_ref().map(InputDigests::digest);
         if let Some(digest) = digest.filter(|digest| !self.has(digest)) {
             let values = inputs.secrets().filter_map(|input| input.value.clone());
             self.0.push_front((digest, values.collect()));
             self.0.truncate(REMEMBERED_INPUTS);
         }
         Secrets {
-            notes: self,
+            cache: self,
             inputs,
             session,
         }
@@ -55,29 +51,29 @@ impl Notes {
 }
 
 impl Secrets<'_> {
-    /// Finds every value that is known.
+    /// A redactor for every known value.
     pub fn redactor(&self) -> Redactor {
         Redactor::new(self.values())
     }
 
-    /// Finds what no output in the ConfigMap may repeat.
+    /// A redactor that finds the values which must not appear in the outputs ConfigMap.
     pub fn in_outputs(&self) -> Redactor {
         Redactor::new(self.values().flat_map(credentials))
     }
 
     /// Whether the values that the last full apply was given are known.
     pub fn were_applied(&self, handle: &Handle<Workspace>) -> bool {
-        (handle.memory().applied.as_ref()).is_some_and(|digest| self.notes.has(digest))
+        (handle.memory().applied.as_ref()).is_some_and(|digest| self.cache.has(digest))
     }
 
     fn values(&self) -> impl Iterator<Item = &str> {
         let current = (self.inputs.secrets()).filter_map(|input| input.value.as_ref());
-        let earlier = self.notes.0.iter().flat_map(|(_, values)| values);
+        let earlier = self.cache.0.iter().flat_map(|(_, values)| values);
         (current.chain(earlier).chain([&self.session.token])).map(ExposeSecret::expose_secret)
     }
 
     /// Whether the workspace has been given a value that can no longer be read from its Secret.
-    pub fn has_lost_one(&self, handle: &Handle<Workspace>) -> bool {
+    pub fn has_unreadable_value(&self, handle: &Handle<Workspace>) -> bool {
         let written = &handle.status.variables;
         (self.inputs.secrets().filter(|input| input.value.is_none())).any(|input| {
             (written.iter())
@@ -85,7 +81,7 @@ impl Secrets<'_> {
         })
     }
 
-    /// Blanks the known values in a plan, or every key in it if the run had others.
+    /// Redacts the known values in a plan. If the run may have had other values, it redacts every key too.
     pub fn redact_plan(&self, handle: &Handle<Workspace>, run: &ObservedRun, plan: &mut Plan) {
         let mut redactor = self.redactor();
         if !self.covers(handle, run) {
@@ -120,45 +116,29 @@ impl Secrets<'_> {
 
     /// Whether every secret value that the spec gave this run is known.
     fn covers(&self, handle: &Handle<Workspace>, run: &ObservedRun) -> bool {
-        let tracked = handle
-            .memory()
-            .tracked
-            .as_ref()
-            .filter(|it| it.id == run.id);
+        let tracked = (handle.memory().tracked.as_ref()).filter(|it| it.id == run.id);
         let made_from = tracked.and_then(|it| it.input_digest.as_deref());
-        let forgotten = made_from.is_some_and(|digest| !self.notes.has(digest));
+        let forgotten = made_from.is_some_and(|digest| !self.cache.has(digest));
         (self.inputs.secrets()).all(|input| input.value.is_some() && !forgotten)
     }
 
     /// A variable set of the workspace that has a sensitive variable, or does not show that it has none.
     async fn sensitive_set(&self, handle: &Handle<Workspace>) -> Result<Option<String>, Error> {
         let client = &self.session.client;
-        let sets = match client
-            .list::<Set>(Request::get(&[
-                "workspaces",
-                &handle.status.workspace_id,
-                "varsets",
-            ]))
-            .await
-        {
-            // A server without variable sets answers so, too.
+        let request = Request::get(&["workspaces", &handle.status.workspace_id, "varsets"]);
+        let sets = match client.list::<Set>(request).await {
+            // A server without variable sets also refuses, so only the spec's sets are assumed.
             Err(error) if !error.is_transient() => {
-                return Ok(
-                    (handle.object().spec.variable_sets.first()).map(|set| set.label().to_owned())
-                );
+                let first = handle.object().spec.variable_sets.first();
+                return Ok(first.map(|set| set.label().to_owned()));
             }
             sets => sets?,
         };
-        for set in sets
-            .into_iter()
-            .filter(|set| set.attributes.var_count != Some(0))
-        {
+        let is_plain = |it: &Resource<Variable>| it.attributes.sensitive == Some(false);
+        for set in (sets.into_iter()).filter(|set| set.attributes.var_count != Some(0)) {
             let request = Request::get(&["varsets", &set.id, "relationships", "vars"]);
-            match client.list::<Variable>(request).await {
-                Ok(variables)
-                    if variables
-                        .iter()
-                        .all(|it| it.attributes.sensitive == Some(false)) => {}
+            match client.list(request).await {
+                Ok(variables) if variables.iter().all(is_plain) => {}
                 Err(error) if error.is_transient() => return Err(error),
                 _ => return Ok(Some(set.attributes.name)),
             }

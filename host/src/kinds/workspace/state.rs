@@ -1,4 +1,4 @@
-//! Which state a workspace has, and how many resources that holds. Only proof makes it empty.
+//! Counts the resources in a workspace's state. A deletion sees a count of zero only with proof.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,49 +7,53 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::observe::Sight;
+use super::observed::Observed;
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{Cause, Handle};
 use crate::hcp::client::{Client, Error, Request};
-use crate::hcp::poller::Freshness;
 use crate::hcp::resources::{CurrentState, Snapshot, StateVersion};
 use crate::lifecycle::{Condition, Reason};
 
-/// What has been learned of the state beyond what a poll shows.
+/// What is known about the state in addition to what a poll shows.
 #[derive(Default)]
-pub struct Notes {
+pub struct Cache {
     /// The last version that was found to be processed.
     processed: Option<String>,
-    /// The last version whose resources were counted at the source, and their number.
+    /// The last version whose resources were counted from the state itself, and their number.
     counted: Option<(String, u64)>,
     /// Whether the server has ever counted a resource of this workspace.
     server_counts: bool,
     /// The state version and the finished run that were last seen.
     latest: (Option<String>, Option<String>),
-    /// When a safe-delete was refused for the resources that those left.
+    /// When the server refused a safe-delete because that state has resources.
     refused_at: Option<Instant>,
 }
 
 /// A workspace's state, as far as it is known.
-pub struct Reading {
-    /// The workspace, with whatever more was learned of its state.
+pub struct Counted {
+    /// The workspace, with the extra details that were read about its state.
     pub snapshot: Arc<Snapshot>,
     pub resources: Option<u64>,
     /// Why the resources cannot be counted, if waiting will not help.
-    pub doubt: Option<Condition>,
+    pub unreadable: Option<Condition>,
 }
 
-/// How long a refused safe-delete outweighs a count of zero, if nothing else changes.
+/// How long a refused safe-delete overrides a count of zero, if nothing else changes.
 const REFUSAL_HOLDS: Duration = Duration::from_secs(300);
 
-impl Notes {
-    /// The server will not delete the workspace, because it manages resources.
-    pub fn note_refusal(&mut self) {
+impl Cache {
+    fn count_of(&self, version: &str) -> Option<u64> {
+        let (id, count) = self.counted.as_ref()?;
+        (id == version).then_some(*count)
+    }
+
+    /// Records that the server refused to delete the workspace, because it manages resources.
+    pub fn record_refusal(&mut self) {
         self.refused_at = Some(Instant::now());
     }
 
-    /// Whether a refusal still speaks against the emptiness of this state.
-    fn refusal_stands(&mut self, handle: &Handle<Workspace>, snapshot: &Snapshot) -> bool {
+    /// Whether the last refusal still shows that this state is not empty.
+    fn is_refusal_current(&mut self, handle: &Handle<Workspace>, snapshot: &Snapshot) -> bool {
         let run = snapshot.current_run.as_ref();
         let ended = run.filter(|run| run.phase.has_ended());
         let latest = (
@@ -69,55 +73,52 @@ impl Notes {
     }
 }
 
-/// Asks the server no more than it must: only if a poll leaves the state out, or a deletion is
-/// about to rely on a count of zero that nothing else confirms.
+/// Sends requests only if a poll leaves the state out, or if a deletion is about to rely on a count
+/// of zero that nothing else confirms.
 pub async fn read(
     handle: &Handle<Workspace>,
-    notes: &mut Notes,
-    sight: &Sight,
-) -> Result<Reading, Error> {
-    let snapshot = with_processing(sight, notes).await?;
-    let ending =
+    cache: &mut Cache,
+    observed: &Observed,
+) -> Result<Counted, Error> {
+    let snapshot = with_processing(observed, cache).await?;
+    let deletes_workspace =
         handle.is_deleting() && handle.object().spec.deletion_policy != DeletionPolicy::Retain;
-    let mut reading = Reading {
+    let mut counted = Counted {
         resources: snapshot.resources(Timestamp::now()),
-        doubt: None,
+        unreadable: None,
         snapshot,
     };
-    notes.server_counts |= reading.snapshot.is_counted();
-    let lists_none = (reading.snapshot.state.version()).is_some_and(|it| it.listed == Some(0));
-    let unconfirmed = reading.resources == Some(0) && !(notes.server_counts && lists_none);
-    if reading.snapshot.state == CurrentState::Unknown || ending && unconfirmed {
-        reading.confirm(&sight.watch.session.client, notes).await?;
-    } else if ending
-        && reading.resources.is_none()
-        && reading.snapshot.may_read_state() == Some(false)
+    cache.server_counts |= counted.snapshot.is_counted();
+    let lists_none = (counted.snapshot.state.version()).is_some_and(|it| it.listed == Some(0));
+    let unconfirmed = counted.resources == Some(0) && !(cache.server_counts && lists_none);
+    if counted.snapshot.state == CurrentState::Unknown || deletes_workspace && unconfirmed {
+        counted.confirm(&observed.session.client, cache).await?;
+    } else if deletes_workspace
+        && counted.resources.is_none()
+        && counted.snapshot.may_read_state() == Some(false)
     {
-        reading.doubt = Some(unreadable("This token may not read the workspace's state."));
+        counted.unreadable = Some(unreadable("This token may not read the workspace's state."));
     }
-    if notes.refusal_stands(handle, &reading.snapshot) && reading.resources == Some(0) {
-        reading.resources = None;
-        reading.doubt = Some(unreadable(
+    if cache.is_refusal_current(handle, &counted.snapshot) && counted.resources == Some(0) {
+        counted.resources = None;
+        counted.unreadable = Some(unreadable(
             "The server counts no resources, yet refuses a safe-delete because it manages some.",
         ));
     }
-    Ok(reading)
+    Ok(counted)
 }
 
-impl Reading {
+impl Counted {
     /// Replaces the workspace's own count with that of its state.
-    async fn confirm(&mut self, client: &Client, notes: &mut Notes) -> Result<(), Error> {
+    async fn confirm(&mut self, client: &Client, cache: &mut Cache) -> Result<(), Error> {
         let polled = self.snapshot.state.clone();
-        if let Some(count) = polled
-            .version()
-            .and_then(|version| counted(notes, &version.id))
-        {
+        if let Some(count) = polled.version().and_then(|it| cache.count_of(&it.id)) {
             self.resources = Some(count);
             return Ok(());
         }
         let (version, url) = match StateVersion::fetch(client, current(&self.snapshot)).await {
             Err(error) if error.is_denied() => {
-                self.note_none_shown();
+                self.handle_denial();
                 return Ok(());
             }
             found => found?,
@@ -128,13 +129,16 @@ impl Reading {
             return Ok(());
         }
         let listed = version.listed.filter(|_| version.processed == Some(true));
-        let count = match counted(notes, &version.id).or(listed.filter(|count| *count > 0)) {
+        let count = match cache
+            .count_of(&version.id)
+            .or(listed.filter(|count| *count > 0))
+        {
             Some(count) => Ok(count),
             None => count_in_file(client, &version.id, url.as_deref()).await,
         };
         match count {
             Ok(count) => {
-                notes.counted = Some((version.id, count));
+                cache.counted = Some((version.id, count));
                 self.resources = Some(count);
             }
             Err(error) if error.is_transient() => return Err(error),
@@ -144,20 +148,16 @@ impl Reading {
             }
             Err(error) => {
                 self.resources.take_if(|count| *count == 0);
-                self.doubt =
-                    (self.resources.is_none() && version.processed != Some(false)).then(|| {
-                        unreadable(&format!(
-                            "State version {} cannot be read: {error}.",
-                            version.id
-                        ))
-                    });
+                let why = format!("State version {} cannot be read: {error}.", version.id);
+                let is_lasting = self.resources.is_none() && version.processed != Some(false);
+                self.unreadable = is_lasting.then(|| unreadable(&why));
             }
         }
         Ok(())
     }
 
     /// The server answers 404 both where there is no state and where the token may not read it.
-    fn note_none_shown(&mut self) {
+    fn handle_denial(&mut self) {
         let snapshot = Arc::make_mut(&mut self.snapshot);
         let applied =
             (snapshot.current_run.iter()).any(|run| run.status == "applied" && run.has_changes);
@@ -173,7 +173,7 @@ impl Reading {
             self.resources = (!snapshot.state_is_coming(Timestamp::now())).then_some(0);
         } else if self.resources.is_none_or(|count| count == 0) {
             self.resources = None;
-            self.doubt = (!snapshot.state_is_coming(Timestamp::now()))
+            self.unreadable = (!snapshot.state_is_coming(Timestamp::now()))
                 .then(|| unreadable("The server does not show the workspace's state. The token needs permission to read state versions."));
         }
     }
@@ -203,9 +203,8 @@ async fn count_in_file(client: &Client, id: &str, url: Option<&str>) -> Result<u
         Some(Ok(download)) => download,
         // Some servers give an address in the API, which needs the token.
         _ => {
-            client
-                .follow(WHAT, Request::get(&["state-versions", id, "download"]))
-                .await?
+            let request = Request::get(&["state-versions", id, "download"]);
+            client.follow(WHAT, request).await?
         }
     };
     let file: StateFile = download.parse(|json| serde_json::from_reader(json)).await?;
@@ -214,18 +213,18 @@ async fn count_in_file(client: &Client, id: &str, url: Option<&str>) -> Result<u
 }
 
 /// Older servers do not sideload the state version, so whether it is processed takes a request.
-async fn with_processing(sight: &Sight, notes: &mut Notes) -> Result<Arc<Snapshot>, Error> {
-    let mut snapshot = Arc::clone(&sight.snapshot);
+async fn with_processing(observed: &Observed, cache: &mut Cache) -> Result<Arc<Snapshot>, Error> {
+    let mut snapshot = Arc::clone(&observed.snapshot);
     let Some(state) = (snapshot.state.version()).filter(|state| state.processed.is_none()) else {
         return Ok(snapshot);
     };
-    if notes.processed.as_ref() != Some(&state.id) {
-        match StateVersion::fetch(&sight.watch.session.client, current(&snapshot)).await {
+    if cache.processed.as_ref() != Some(&state.id) {
+        match StateVersion::fetch(&observed.session.client, current(&snapshot)).await {
             Ok((current, _)) if current.processed == Some(true) => {
                 // The count in hand was read before the state was known to be processed.
-                sight.watch.subscription.written();
-                snapshot = sight.watch.subscription.snapshot(Freshness::Fresh).await?;
-                notes.processed = Some(current.id);
+                observed.subscription.written();
+                snapshot = observed.read_again().await?;
+                cache.processed = Some(current.id);
             }
             Ok(_) => {}
             Err(error) if error.is_not_found() => return Ok(snapshot),
@@ -233,14 +232,9 @@ async fn with_processing(sight: &Sight, notes: &mut Notes) -> Result<Arc<Snapsho
         }
     }
     if let CurrentState::Version(state) = &mut Arc::make_mut(&mut snapshot).state {
-        state.processed = Some(notes.processed.as_ref() == Some(&state.id));
+        state.processed = Some(cache.processed.as_ref() == Some(&state.id));
     }
     Ok(snapshot)
-}
-
-fn counted(notes: &Notes, version: &str) -> Option<u64> {
-    let (id, count) = notes.counted.as_ref()?;
-    (id == version).then_some(*count)
 }
 
 fn current(workspace: &Snapshot) -> Request {

@@ -1,4 +1,4 @@
-//! What an object says of which workspace is its own, and which of several claims prevails.
+//! An object's claim to a workspace, and how competing claims are ranked.
 
 use jiff::Timestamp;
 use kube::api::ObjectMeta;
@@ -25,7 +25,7 @@ pub struct Claim {
     created_at: Option<Timestamp>,
 }
 
-/// What a claim rests on, strongest first.
+/// The evidence for a claim, strongest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Basis {
     /// Status has the id, and so has the link, which the operator writes only for an owner.
@@ -40,7 +40,7 @@ pub enum Basis {
     Name,
 }
 
-/// As much of a Workspace as its claim needs.
+/// The fields of a Workspace that its claim is made from.
 #[derive(Clone, Debug, Default, Deserialize, Resource)]
 #[resource(inherit = Workspace)]
 #[serde(default)]
@@ -65,7 +65,7 @@ struct Status {
 }
 
 impl Claim {
-    /// Of two claims to one workspace, the lesser prevails. `marked` is the object that the
+    /// Of two claims to one workspace, the lesser wins. `marked` is the object that the
     /// workspace was created for.
     pub fn rank(&self, marked: Option<&Key>) -> impl Ord + use<'_> {
         (
@@ -78,7 +78,7 @@ impl Claim {
 }
 
 impl Claimant {
-    /// `None` for an object that is on its way out, and has nothing left to do with a workspace.
+    /// `None` for an object that is being deleted and no longer needs a workspace.
     pub fn claim(&self, installation: &str) -> Option<Claim> {
         let key = Key::of("Workspace", &self.metadata);
         let annotation = |name| annotations::value(self.annotations(), name);
@@ -126,7 +126,7 @@ impl From<&Workspace> for Claimant {
     }
 }
 
-/// `organization/name` in lower case, which no id looks like.
+/// `organization/name` in lower case, which cannot be mistaken for an id.
 pub fn full_name(organization: &str, name: &str) -> String {
     format!("{organization}/{name}").to_lowercase()
 }
@@ -153,7 +153,7 @@ mod tests {
     }
 
     #[test]
-    fn an_owner_prevails_over_any_newcomer_however_old() {
+    fn an_owner_wins_over_any_newcomer_however_old() {
         let owner = claim("prod/net", 2026, "ws-1", "prod/net");
         for newcomer in [
             claim("dev/net", 2020, "ws-1", "prod/net"),
@@ -166,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn of_equals_the_marked_one_prevails_and_otherwise_the_older() {
+    fn of_equals_the_marked_one_wins_and_otherwise_the_older() {
         let (older, newer) = (claim("z/z", 2020, "", "z/z"), claim("a/a", 2026, "", "a/a"));
         assert!(older.rank(None) < newer.rank(None));
         assert!(newer.rank(Some(&newer.key)) < older.rank(Some(&newer.key)));

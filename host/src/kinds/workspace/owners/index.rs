@@ -10,11 +10,11 @@ use tokio::sync::watch::Sender;
 use super::claim::{Claim, Claimant};
 use crate::api::workspace::Workspace;
 use crate::cluster::{Cause, Change, Cluster, Handle, Key, watch};
-use crate::hcp::Error as Trouble;
+use crate::hcp::Error;
 use crate::lifecycle::{Condition, Reason};
 
 /// Longer than a broken watch waits before it starts again.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Who claims which workspace, as a watch last showed it.
 pub struct Index {
@@ -39,8 +39,8 @@ impl Index {
         }
     }
 
-    /// Keeps the index current, and wakes the objects whose rivals come and go. Never returns.
-    pub async fn follow(&self) {
+    /// Keeps the index current, and requeues an object when a competing claim appears or goes. Never returns.
+    pub async fn watch(&self) {
         watch(self.cluster.served::<Claimant>(), None, |change| {
             self.table.send_modify(|table| {
                 let affected = match change {
@@ -59,7 +59,7 @@ impl Index {
     }
 
     /// Waits until the index shows the object's own claim, and with it every claim made before.
-    pub async fn catch_up(&self, handle: &Handle<Workspace>) -> Result<Option<Claim>, Trouble> {
+    pub async fn catch_up(&self, handle: &Handle<Workspace>) -> Result<Option<Claim>, Error> {
         let own = Claimant::from(handle.object());
         let (at, claim) = (version(&own), own.claim(&self.cluster.installation));
         let mut table = self.table.subscribe();
@@ -67,12 +67,12 @@ impl Index {
             let known = table.objects.get(&handle.key).filter(|_| table.listed);
             known.is_some_and(|known| known.1 == claim || known.0 > at)
         });
-        if tokio::time::timeout(PATIENCE, caught_up).await.is_err() {
+        if tokio::time::timeout(CATCH_UP_TIMEOUT, caught_up)
+            .await
+            .is_err()
+        {
             let message = "The watch on Workspaces is behind, so it is not known whether another object has this workspace.";
-            return Err(Trouble::Condition(Condition::reconciling(
-                Reason::KubernetesError,
-                message,
-            )));
+            return Err(Condition::reconciling(Reason::KubernetesError, message).into());
         }
         Ok(claim)
     }

@@ -1,4 +1,6 @@
-//! One workspace has one owner. Every operator ranks the same claims in the same way, so no lock is needed.
+//! Makes sure that only one object manages a workspace.
+//!
+//! Every operator ranks the same claims in the same way, so no lock is needed.
 
 mod claim;
 mod index;
@@ -9,12 +11,10 @@ use self::claim::{Basis, Claim, Claimant, full_name};
 use self::index::Index;
 use super::identity::{Identity, Link};
 use crate::api::workspace::Workspace;
-use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::{self, Cluster, Handle, Key, status_code};
-use crate::hcp::Error as Trouble;
-use crate::hcp::Sessions;
 use crate::hcp::client::Request;
-use crate::hcp::resources::{Attributes, Snapshot};
+use crate::hcp::resources::Snapshot;
+use crate::hcp::{Error, Sessions};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Condition, Reason};
 
@@ -24,39 +24,36 @@ pub struct Owners {
 }
 
 /// Whether an object that once had a workspace still has it.
-pub enum Tenure {
-    Lasts,
-    Ended,
+pub enum Ownership {
+    Held,
+    Released,
     /// The object is in another installation, or in a namespace that the operator may not read.
     Unknown,
 }
 
 impl Owners {
     pub fn new(cluster: Arc<Cluster>) -> Self {
-        Self {
-            index: Index::new(cluster),
-        }
+        let index = Index::new(cluster);
+        Self { index }
     }
 
-    /// Follows every object's claim. Never returns.
-    pub async fn follow(&self) {
-        self.index.follow().await;
+    /// Watches every object's claim. Never returns.
+    pub async fn watch(&self) {
+        self.index.watch().await;
     }
 
-    /// Fails with [`Reason::AlreadyOwned`] if the workspace in the object's status or link is another's.
+    /// Fails with [`Reason::AlreadyOwned`] if the workspace in the object's status or link belongs to another object.
     pub async fn check(
         &self,
         handle: &Handle<Workspace>,
         sessions: &Sessions,
-    ) -> Result<(), Trouble> {
-        // The owner may have gone in the same moment, and must not leave its workspace to a deletion.
-        let kept_out = (handle.status.lifecycle.common.condition("Stalled"))
+    ) -> Result<(), Error> {
+        // An object that was refused stays refused during its deletion. The owner may have been deleted
+        // at the same moment, and its workspace must not pass to an object that would destroy it.
+        let was_refused = (handle.status.lifecycle.common.condition("Stalled"))
             .filter(|it| it.is_true() && it.reason == Reason::AlreadyOwned.as_str());
-        if let Some(condition) = kept_out.filter(|_| handle.is_deleting()) {
-            return Err(Trouble::Condition(Condition::stalled(
-                Reason::AlreadyOwned,
-                &condition.message,
-            )));
+        if let Some(condition) = was_refused.filter(|_| handle.is_deleting()) {
+            return Err(Condition::stalled(Reason::AlreadyOwned, &condition.message).into());
         }
         let own = self.index.catch_up(handle).await?;
         let Some((own, id)) = (own.as_ref())
@@ -74,13 +71,11 @@ impl Owners {
             true => read_marker(handle, sessions, id).await?,
             false => None,
         };
-        prevails(own, &rivals, id, marked.as_ref())?;
+        check_rank(own, &rivals, id, marked.as_ref())?;
 
-        // A copy betrays its original, which may be in a namespace that another operator serves.
+        // A copied object names its original, which may be in a namespace that another operator serves.
         let original = match own.basis {
-            Basis::Status => link(handle)
-                .filter(|link| link.id == id)
-                .map(|link| link.owner),
+            Basis::Status => Link::of(handle).and_then(|it| (it.id == id).then_some(it.owner)),
             Basis::Link => marked,
             _ => None,
         };
@@ -94,22 +89,20 @@ impl Owners {
         }
     }
 
-    /// The same for a workspace that the object is about to adopt, or has found by its marker.
+    /// Like [`Owners::check`], for a workspace that the object is about to adopt, or has found by its marker.
     pub async fn check_taking(
         &self,
         handle: &Handle<Workspace>,
         id: &str,
         marked: Option<&Identity>,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), Error> {
         let rivals = self.index.others(id, &handle.key);
         match self.index.catch_up(handle).await? {
             Some(mut own) => {
                 own.basis = Basis::Adoption;
-                prevails(&own, &rivals, id, marked)
+                check_rank(&own, &rivals, id, marked)
             }
-            None => self
-                .holder(handle, id)
-                .map_or(Ok(()), |holder| Err(owned(id, &holder))),
+            None => (self.holder(handle, id)).map_or(Ok(()), |holder| Err(owned(id, &holder))),
         }
     }
 
@@ -120,28 +113,26 @@ impl Owners {
         Some(held.min_by_key(|claim| claim.rank(None))?.key.clone())
     }
 
-    /// An object that is staying, and names this workspace by its id or for want of one by its name.
-    pub fn successor(&self, handle: &Handle<Workspace>, workspace: &Snapshot) -> Option<Key> {
-        let name = full_name(
-            &handle.object().spec.organization,
-            &workspace.attributes.name,
-        );
+    /// Another object that is not being deleted and that names this workspace: by id, or by name if it has no id.
+    pub fn successor(&self, handle: &Handle<Workspace>, workspace: &Snapshot) -> Option<String> {
+        let organization = &handle.object().spec.organization;
+        let name = full_name(organization, &workspace.attributes.name);
         let by_name = self.index.others(&name, &handle.key).into_iter();
         (self.index.others(&workspace.id, &handle.key).into_iter())
             .chain(by_name.filter(|claim| claim.basis >= Basis::Adoption))
             .find(|claim| !claim.deleting)
-            .map(|claim| claim.key)
+            .map(|claim| claim.key.to_string())
     }
 
     /// Whether another object still has this workspace, or would find it again.
-    pub async fn tenure(
+    pub async fn ownership(
         &self,
         handle: &Handle<Workspace>,
         other: &Identity,
         id: &str,
-    ) -> Result<Tenure, cluster::Error> {
+    ) -> Result<Ownership, cluster::Error> {
         if other.installation != handle.cluster.installation {
-            return Ok(Tenure::Unknown);
+            return Ok(Ownership::Unknown);
         }
         let claim = if is_served(handle, &other.key) {
             self.index.get(&other.key)
@@ -149,17 +140,16 @@ impl Owners {
             let api = handle.cluster.api::<Claimant>(&other.key.namespace);
             match api.get_opt(&other.key.name).await {
                 Ok(found) => found.and_then(|found| found.claim(&other.installation)),
-                Err(error) if status_code(&error) == Some(403) => return Ok(Tenure::Unknown),
+                Err(error) if status_code(&error) == Some(403) => return Ok(Ownership::Unknown),
                 Err(error) => {
-                    return Err(cluster::Error::attempting(format!("read {}", other.key))(
-                        error,
-                    ));
+                    let attempt = format!("read {}", other.key);
+                    return Err(cluster::Error::attempting(attempt)(error));
                 }
             }
         };
         Ok(match claim {
-            Some(claim) if claim.id.as_ref().is_none_or(|held| held == id) => Tenure::Lasts,
-            _ => Tenure::Ended,
+            Some(claim) if claim.id.as_ref().is_none_or(|held| held == id) => Ownership::Held,
+            _ => Ownership::Released,
         })
     }
 
@@ -168,31 +158,28 @@ impl Owners {
         handle: &Handle<Workspace>,
         original: &Identity,
         id: &str,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), Error> {
         let name = original.object();
-        match self.tenure(handle, original, id).await? {
-            Tenure::Lasts => Err(owned(id, &original.key)),
-            Tenure::Unknown if handle.annotation(ACKNOWLEDGE) != Some(&name) => {
+        match self.ownership(handle, original, id).await? {
+            Ownership::Held => Err(owned(id, &original.key)),
+            Ownership::Unknown if handle.annotation(ACKNOWLEDGE) != Some(&name) => {
                 let message = format!(
                     "Workspace {id} belonged to Workspace {name}, which this operator may not read. \
                      If that object is gone, set the annotation `{ACKNOWLEDGE}` to `{name}`."
                 );
-                Err(Trouble::Condition(Condition::stalled(
-                    Reason::AlreadyOwned,
-                    message,
-                )))
+                Err(Condition::stalled(Reason::AlreadyOwned, message).into())
             }
-            Tenure::Unknown | Tenure::Ended => Ok(()),
+            Ownership::Unknown | Ownership::Released => Ok(()),
         }
     }
 }
 
-fn prevails(
+fn check_rank(
     own: &Claim,
     rivals: &[Claim],
     id: &str,
     marked: Option<&Identity>,
-) -> Result<(), Trouble> {
+) -> Result<(), Error> {
     let marked = marked.map(|it| &it.key);
     match rivals.iter().min_by_key(|rival| rival.rank(marked)) {
         Some(best) if best.rank(marked) < own.rank(marked) => Err(owned(id, &best.key)),
@@ -200,34 +187,22 @@ fn prevails(
     }
 }
 
-fn owned(id: &str, owner: &Key) -> Trouble {
-    Trouble::stalled(
-        Reason::AlreadyOwned,
-        format!("{owner} already manages workspace {id}."),
-    )
+fn owned(id: &str, owner: &Key) -> Error {
+    let message = format!("{owner} already manages workspace {id}.");
+    Error::stalled(Reason::AlreadyOwned, message)
 }
 
 async fn read_marker(
     handle: &Handle<Workspace>,
     sessions: &Sessions,
     id: &str,
-) -> Result<Option<Identity>, Trouble> {
-    let session = sessions.open(handle).await?;
-    match session
-        .client
-        .one::<Attributes>(Request::get(&["workspaces", id]))
-        .await
-    {
-        Err(error) if error.is_not_found() => Ok(None),
-        found => Ok(Identity::marked_on(&found?.attributes)),
-    }
+) -> Result<Option<Identity>, Error> {
+    let client = &sessions.open(handle).await?.client;
+    let found = client.optional(Request::get(&["workspaces", id])).await?;
+    Ok(found.and_then(|found| Identity::marked_on(&found.attributes)))
 }
 
 fn is_served(handle: &Handle<Workspace>, key: &Key) -> bool {
     let served = &handle.cluster.namespaces;
     served.is_empty() || served.iter().any(|name| **name == *key.namespace)
-}
-
-fn link(handle: &Handle<Workspace>) -> Option<Link> {
-    Link::parse(handle.annotation(WORKSPACE)?)
 }

@@ -1,11 +1,13 @@
-//! A workspace's own settings: what to send to create it, or to bring it back to its spec.
+//! Works out the settings to send to create a workspace, or to make it match its spec.
+
+use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
 use crate::api::workspace::{DeletionPolicy, VersionControl, WorkspaceSpec};
 use crate::hcp::client::link;
 use crate::hcp::resources::{Attributes, Snapshot};
-use crate::kinds::workspace::sync::Placement;
+use crate::kinds::workspace::placement::Placement;
 
 /// A spec with the names in it resolved.
 #[derive(Clone, Copy, Debug)]
@@ -33,140 +35,100 @@ impl<'a> Settings<'a> {
         placement: &'a Placement,
         held_version: Option<&'a str>,
     ) -> Self {
-        let (project_id, agent_pool_id) = (
-            placement.project_id.as_deref(),
-            placement.agent_pool_id.as_deref(),
-        );
         Self {
             spec,
-            project_id,
-            agent_pool_id,
+            project_id: placement.project_id.as_deref(),
+            agent_pool_id: placement.agent_pool_id.as_deref(),
             held_version,
         }
     }
 
-    /// Everything that a new workspace needs, with the marker that says whose it is.
+    /// Everything that a new workspace needs, with the marker that names its object.
     pub fn creation(&self, marker: &str) -> Changes {
         let mut changes = self.compare(None);
-        changes
-            .attributes
-            .retain(|_, value| !value.is_null() && *value != "" && *value != json!([]));
-        changes
-            .attributes
-            .insert("source-name".into(), "Runwarden".into());
-        changes
-            .attributes
-            .insert("source-url".into(), marker.into());
+        let attributes = &mut changes.attributes;
+        attributes.retain(|_, value| !value.is_null() && *value != "" && *value != json!([]));
+        attributes.insert("source-name".into(), "Runwarden".into());
+        attributes.insert("source-url".into(), marker.into());
         changes
     }
 
-    /// Only what differs, so that a settled workspace is never written.
+    /// Only the settings that differ, so that a matching workspace is never written.
     pub fn changes(&self, remote: &Snapshot) -> Changes {
         self.compare(Some(remote))
     }
 
-    /// Whether the workspace is to get its code from elsewhere than it does now.
+    /// Whether the spec changes the workspace's repository or branch.
     pub fn moves_source(&self, remote: &Snapshot) -> bool {
         match (&self.spec.version_control, &remote.attributes.vcs_repo) {
             (Some(wanted), Some(found)) => {
-                or_empty(wanted.branch.as_ref()) != or_empty(found.branch.as_ref())
+                or_empty(&wanted.branch) != or_empty(&found.branch)
                     || wanted.repository.is_some() && wanted.repository != found.identifier
             }
             (wanted, found) => wanted.is_some() != found.is_some(),
         }
     }
 
-    /// A deletion changes only the one setting without which its destroy cannot start.
+    /// A deletion changes only `allow-destroy-plan`, which its destroy needs.
     pub fn for_deletion(&self, remote: &Snapshot) -> Changes {
         let mut changes = Changes::default();
         let needed =
             self.spec.deletion_policy == DeletionPolicy::Destroy && self.spec.allow_destroy_plan;
-        changes.set(
-            "allow-destroy-plan",
-            true,
-            needed && remote.attributes.allow_destroy_plan == Some(false),
-        );
+        let is_off = remote.attributes.allow_destroy_plan == Some(false);
+        changes.set("allow-destroy-plan", true, needed && is_off);
         changes
     }
 
     fn compare(&self, remote: Option<&Snapshot>) -> Changes {
         let (spec, blank) = (self.spec, Snapshot::default());
-        let Snapshot {
-            attributes: now,
-            project_id,
-            agent_pool_id,
-            ..
-        } = remote.unwrap_or(&blank);
-        let mut changes = Changes::default();
-        changes.text("name", Some(&spec.name), Some(&now.name));
-        changes.text(
-            "description",
-            spec.description.as_ref(),
-            now.description.as_ref(),
-        );
+        let snapshot = remote.unwrap_or(&blank);
+        let (now, mut changes) = (&snapshot.attributes, Changes::default());
+        changes.set("name", &*spec.name, spec.name != now.name);
+        changes.text("description", &spec.description, &now.description);
         changes.text(
             "working-directory",
-            spec.working_directory.as_ref(),
-            now.working_directory.as_ref(),
+            &spec.working_directory,
+            &now.working_directory,
         );
         if let Some(version) = spec.terraform_version.as_deref().or(self.held_version) {
-            changes.set(
-                "terraform-version",
-                version,
-                now.terraform_version.as_deref() != Some(version),
-            );
+            let differs = now.terraform_version.as_deref() != Some(version);
+            changes.set("terraform-version", version, differs);
         }
-        let everyone = spec
-            .remote_state_sharing
-            .as_ref()
-            .is_some_and(|sharing| sharing.all_workspaces);
-        let mut flags = vec![
-            ("auto-apply", spec.apply_method == "auto", now.auto_apply),
-            (
-                "auto-apply-run-trigger",
-                spec.apply_run_trigger == "auto",
-                now.auto_apply_run_trigger,
-            ),
-            (
-                "allow-destroy-plan",
-                spec.allow_destroy_plan,
-                now.allow_destroy_plan,
-            ),
-            ("global-remote-state", everyone, now.global_remote_state),
-        ];
-        if let Some(vcs) = &spec.version_control {
-            flags.push((
-                "speculative-enabled",
-                vcs.speculative_plans,
-                now.speculative_enabled,
-            ));
-            flags.push((
-                "file-triggers-enabled",
-                vcs.enable_file_triggers,
-                now.file_triggers_enabled,
-            ));
-            changes.version_control(vcs, now);
-        } else {
-            changes.set("vcs-repo", Value::Null, now.vcs_repo.is_some());
+        match &spec.version_control {
+            Some(vcs) => changes.version_control(vcs, now),
+            None => changes.set("vcs-repo", Value::Null, now.vcs_repo.is_some()),
         }
-        for (key, wanted, found) in flags {
-            // A server that does not report a flag does not have it, and would ignore it for ever.
+        // A server that does not report a flag does not support it, and would ignore every write of it.
+        let mut flag = |key, wanted: bool, found: Option<bool>| {
             changes.set(key, wanted, remote.is_none() || found == Some(!wanted));
+        };
+        let (destroy, triggered) = (spec.allow_destroy_plan, spec.apply_run_trigger == "auto");
+        let everyone = spec.remote_state_sharing.iter().any(|it| it.all_workspaces);
+        flag("auto-apply", spec.apply_method == "auto", now.auto_apply);
+        flag(
+            "auto-apply-run-trigger",
+            triggered,
+            now.auto_apply_run_trigger,
+        );
+        flag("allow-destroy-plan", destroy, now.allow_destroy_plan);
+        flag("global-remote-state", everyone, now.global_remote_state);
+        if let Some(vcs) = &spec.version_control {
+            let (speculative, by_file) = (vcs.speculative_plans, vcs.enable_file_triggers);
+            flag("speculative-enabled", speculative, now.speculative_enabled);
+            flag("file-triggers-enabled", by_file, now.file_triggers_enabled);
         }
         let other_mode = now.execution_mode.as_ref() != Some(&spec.execution_mode);
         match (spec.execution_mode.as_str(), self.agent_pool_id) {
             ("agent", None) => {}
             ("agent", Some(pool)) => {
-                let differs = other_mode || agent_pool_id.as_deref() != Some(pool);
+                let differs = other_mode || snapshot.agent_pool_id.as_deref() != Some(pool);
                 changes.set("execution-mode", "agent", differs);
                 changes.set("agent-pool-id", pool, differs);
             }
             (mode, _) => changes.set("execution-mode", mode, other_mode),
         }
-        changes.project_id = self
-            .project_id
-            .filter(|id| project_id.as_deref() != Some(id))
-            .map(Into::into);
+        let moves = |id: &&str| snapshot.project_id.as_deref() != Some(id);
+        changes.project_id = self.project_id.filter(moves).map(Into::into);
         changes
     }
 }
@@ -179,12 +141,9 @@ impl Changes {
 
     /// The API's names of what changes.
     pub fn names(&self) -> Vec<&str> {
+        let attributes = self.attributes.keys().map(String::as_str);
         let project = self.project_id.as_ref().map(|_| "project");
-        self.attributes
-            .keys()
-            .map(String::as_str)
-            .chain(project)
-            .collect()
+        attributes.chain(project).collect()
     }
 
     /// The body of the create or update.
@@ -202,50 +161,48 @@ impl Changes {
         }
     }
 
-    fn text(&mut self, key: &str, wanted: Option<&String>, found: Option<&String>) {
+    fn text(&mut self, key: &str, wanted: &Option<String>, found: &Option<String>) {
         self.set(key, or_empty(wanted), or_empty(wanted) != or_empty(found));
     }
 
     fn version_control(&mut self, wanted: &VersionControl, now: &Attributes) {
         let found = now.vcs_repo.as_deref().cloned().unwrap_or_default();
         let mut repo = Map::new();
-        let mut differs = or_empty(wanted.branch.as_ref()) != or_empty(found.branch.as_ref());
-        repo.insert("branch".into(), or_empty(wanted.branch.as_ref()).into());
-        for (key, wanted, found) in [
-            ("identifier", &wanted.repository, &found.identifier),
-            (
-                "oauth-token-id",
-                &wanted.oauth_token_id,
-                &found.oauth_token_id,
-            ),
-        ] {
+        let mut differs = or_empty(&wanted.branch) != or_empty(&found.branch);
+        repo.insert("branch".into(), or_empty(&wanted.branch).into());
+        let mut field = |key: &str, wanted: &Option<String>, found: Option<String>| {
             if let Some(value) = wanted {
-                differs |= wanted != found;
+                differs |= *wanted != found;
                 repo.insert(key.into(), value.as_str().into());
             }
-        }
+        };
+        field("identifier", &wanted.repository, found.identifier);
+        field(
+            "oauth-token-id",
+            &wanted.oauth_token_id,
+            found.oauth_token_id,
+        );
         self.set("vcs-repo", repo, differs);
-        for (key, wanted, found) in [
-            (
-                "trigger-patterns",
-                &wanted.trigger_patterns,
-                &now.trigger_patterns,
-            ),
-            (
-                "trigger-prefixes",
-                &wanted.trigger_prefixes,
-                &now.trigger_prefixes,
-            ),
-        ] {
-            let same = wanted.iter().all(|one| found.contains(one))
-                && found.iter().all(|one| wanted.contains(one));
-            self.set(key, wanted.clone(), !same);
-        }
+        self.list(
+            "trigger-patterns",
+            &wanted.trigger_patterns,
+            &now.trigger_patterns,
+        );
+        self.list(
+            "trigger-prefixes",
+            &wanted.trigger_prefixes,
+            &now.trigger_prefixes,
+        );
+    }
+
+    fn list(&mut self, key: &str, wanted: &[String], found: &[String]) {
+        let differs = BTreeSet::from_iter(wanted) != BTreeSet::from_iter(found);
+        self.set(key, wanted, differs);
     }
 }
 
-fn or_empty(text: Option<&String>) -> &str {
-    text.map_or("", String::as_str)
+fn or_empty(text: &Option<String>) -> &str {
+    text.as_deref().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -1,133 +1,101 @@
-//! Keeps a workspace's own settings as its spec says, without ever writing in circles.
+//! Makes a workspace's own settings match its spec. An update that has no effect is not repeated at once.
 
 mod changes;
 
-use std::time::{Duration, Instant};
-
 use self::changes::Changes;
 pub use self::changes::Settings;
-use super::observe::Sight;
-use super::{Workspaces, mirror, sync};
-use crate::api::workspace::Workspace;
-use crate::cluster::{Cause, Handle, Severity};
-use crate::hcp::Error as Trouble;
+use super::observed::Observed;
+use super::placement::Placement;
+use super::retry::{LONGEST_DELAY, Retry};
+use super::status::exact_version;
+use crate::api::workspace::{Workspace, problems};
+use crate::cluster::{Handle, Severity};
+use crate::hcp::Error;
 use crate::hcp::client::Request;
-use crate::hcp::poller::Freshness;
-use crate::lifecycle::{Condition, Health, Reason};
+use crate::hcp::resources::Snapshot;
+use crate::lifecycle::{Condition, Reason};
 
-/// The last update that did not take.
-#[derive(Default)]
-pub struct Notes(Option<Setback>);
+/// The last update that the server refused or ignored.
+pub type Cache = Retry<Changes>;
 
-struct Setback {
-    changes: Changes,
-    why: Condition,
-    again_at: Instant,
+/// Fails if the spec breaks a rule, so that it cannot be written to a workspace.
+pub fn validate(handle: &Handle<Workspace>) -> Result<(), Condition> {
+    match problems(&handle.object().spec).join("; ") {
+        problems if problems.is_empty() => Ok(()),
+        problems => Err(Condition::stalled(Reason::InvalidSpec, problems + ".")),
+    }
 }
 
 /// Updates the workspace if it differs, and reads it again. Returns why it still differs, if it does.
-pub async fn write(
-    hcp: &Workspaces,
+pub async fn sync(
     handle: &mut Handle<Workspace>,
-    notes: &mut Notes,
-    names: &mut sync::Notes,
-    sight: &mut Sight,
-) -> Result<Option<Condition>, Trouble> {
-    let (spec, held) = (
-        handle.object().spec.clone(),
-        handle.status.terraform_version.clone(),
-    );
-    let placed = if handle.is_deleting() {
-        Ok(sync::Placement::default())
-    } else {
-        sync::placement(&sight.watch.shared, handle, names).await
+    retry: &mut Cache,
+    placement_failures: &mut u32,
+    observed: &mut Observed,
+) -> Result<Option<Condition>, Error> {
+    let (deleting, mut periods) = (handle.is_deleting(), observed.periods);
+    let placement = match deleting {
+        true => Ok(Placement::default()),
+        false => Placement::resolve(handle, &observed.session, periods, placement_failures).await,
     };
-    let (placement, unplaced) = match placed {
-        Ok(placement) => (placement, None),
-        Err(Trouble::Condition(why)) => (sync::Placement::default(), Some(why)),
-        Err(trouble) => return Err(trouble),
-    };
-    let settings = Settings::new(&spec, &placement, held.as_deref());
-    let deleting = handle.is_deleting();
-    let differences = |sight: &Sight| {
-        if deleting {
-            settings.for_deletion(&sight.snapshot)
-        } else {
-            settings.changes(&sight.snapshot)
-        }
+    let unplaced = placement.as_ref().err().cloned();
+    let (spec, placement) = (handle.object().spec.clone(), placement.unwrap_or_default());
+    let held_version = handle.status.terraform_version.clone();
+    let settings = Settings::new(&spec, &placement, held_version.as_deref());
+    let differences = |snapshot: &Snapshot| match deleting {
+        true => settings.for_deletion(snapshot),
+        false => settings.changes(snapshot),
     };
 
-    let changes = differences(sight);
-    notes.0.take_if(|setback| {
-        setback.changes != changes
-            || setback.again_at <= Instant::now()
-            || handle.cause == Cause::Edited
-    });
-    if !changes.is_empty() && notes.0.is_none() {
+    let changes = differences(&observed.snapshot);
+    if retry.is_due(handle, &changes) && !changes.is_empty() {
         let outdated = handle.status.outdated_configuration_version.clone();
-        // A workspace that is adopted without a repository is taken with the code that it has.
+        // A workspace that is adopted without a repository keeps the code that it has.
         let had_source = spec.version_control.is_some() || handle.status.update_at.is_some();
-        let moves_source = !deleting && had_source && settings.moves_source(&sight.snapshot);
+        let moves_source = !deleting && had_source && settings.moves_source(&observed.snapshot);
         if moves_source {
-            // Stored first: after a crash, nothing else would tell the old code from the new.
+            // This is stored first. After a crash, nothing else could tell the old code from the new.
             (handle.status.outdated_configuration_version)
-                .clone_from(&sight.snapshot.configuration_version);
+                .clone_from(&observed.snapshot.configuration_version);
             handle.save().await?;
         }
-        let refused = update(handle, sight, &changes).await?;
-        if moves_source && settings.moves_source(&sight.snapshot) {
+        let refused = update(handle, observed, &changes).await?;
+        if moves_source && settings.moves_source(&observed.snapshot) {
             handle.status.outdated_configuration_version = outdated;
         }
-        let changes = differences(sight);
-        notes.0 = (!changes.is_empty()).then(|| {
-            let ignored = format!(
-                "The server accepts {} and does not keep it.",
-                changes.names().join(", ")
-            );
-            let why =
-                refused.unwrap_or_else(|| Condition::stalled(Reason::BackendRefused, ignored));
-            let pause = if why.health == Health::Stalled {
-                hcp.options.workspace_sync_period.min(LONGEST_PAUSE)
-            } else {
-                hcp.sessions.options.poll_interval
-            };
-            Setback {
-                changes,
-                why,
-                again_at: Instant::now() + pause,
-            }
-        });
+        let changes = differences(&observed.snapshot);
+        if !changes.is_empty() {
+            let names = changes.names().join(", ");
+            let ignored = format!("The server accepts {names} and does not keep it.");
+            let why = refused.unwrap_or(Condition::stalled(Reason::BackendRefused, ignored));
+            periods.sync = periods.sync.min(LONGEST_DELAY);
+            retry.failed(changes, why, periods);
+        }
     }
-    if let Some(setback) = &notes.0 {
-        handle.requeue_after(setback.again_at.saturating_duration_since(Instant::now()));
-        return Ok(Some(setback.why.clone()));
+    if let Some(why) = retry.requeue(handle) {
+        return Ok(Some(why));
     }
-    let attributes = &sight.snapshot.attributes;
+    // The next sync reads both fields, so they are set only once the settings match.
+    let attributes = &observed.snapshot.attributes;
     handle.status.update_at = attributes.updated_at.map(|at| at.as_second());
-    handle.status.terraform_version =
-        mirror::exact_version(attributes.terraform_version.as_deref());
+    handle.status.terraform_version = exact_version(attributes.terraform_version.as_deref());
     Ok(unplaced)
 }
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-
+/// Returns why the update failed, if it did.
 async fn update(
     handle: &Handle<Workspace>,
-    sight: &mut Sight,
+    observed: &mut Observed,
     changes: &Changes,
-) -> Result<Option<Condition>, Trouble> {
-    let request = Request::patch(&["workspaces", &sight.snapshot.id]).body(changes.body());
-    let sent = sight.watch.session.client.send(request.repeatable()).await;
-    sight.watch.subscription.written();
+) -> Result<Option<Condition>, Error> {
+    let request = Request::patch(&["workspaces", &observed.snapshot.id]).body(changes.body());
+    let sent = observed.send(request.repeatable()).await;
     if sent.is_ok() {
+        let message = format!("Updated {}.", changes.names().join(", "));
         handle
-            .event(
-                Severity::Normal,
-                "WorkspaceUpdated",
-                &format!("Updated {}.", changes.names().join(", ")),
-            )
+            .event(Severity::Normal, "WorkspaceUpdated", &message)
             .await;
     }
-    sight.snapshot = sight.watch.subscription.snapshot(Freshness::Fresh).await?;
+    observed.snapshot = observed.read_again().await?;
     Ok(sent.err().map(|error| error.condition()))
 }

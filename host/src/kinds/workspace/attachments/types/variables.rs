@@ -3,16 +3,16 @@
 use secrecy::ExposeSecret;
 use serde_json::json;
 
-use super::{Feature, Holder, Rules, Source, Wholesale};
 use crate::api::workspace::VariableStatus;
-use crate::hcp::attachments::Write;
-use crate::hcp::attachments::{Found, Receipt, Receipts, Wanted};
-use crate::hcp::client::Entry;
-use crate::hcp::client::Request;
+use crate::hcp::attachments::{Found, Receipt, Receipts, Wanted, Write};
+use crate::hcp::client::{Entry, Request};
+use crate::kinds::workspace::attachments::definition::{
+    AttachmentType, OrganizationListing, Parent, Rules, Source,
+};
+use crate::kinds::workspace::attachments::records::Records;
 use crate::kinds::workspace::inputs::Input;
-use crate::kinds::workspace::sync::ledger::Ledger;
 
-pub const VARIABLES: Feature = Feature {
+pub const VARIABLES: AttachmentType = AttachmentType {
     name: "variables",
     needs: "a token that may read and write the workspace's variables",
     wanted: |_, inputs| inputs.variables.iter().map(wanted).collect(),
@@ -22,19 +22,19 @@ pub const VARIABLES: Feature = Feature {
     },
     request,
     rules: Rules {
-        holds_runs: |_| true,
+        blocks_runs: |_| true,
         reads_replies: true,
-        wholesale: Some(Wholesale {
+        organization_listing: Some(OrganizationListing {
             request: |organization| {
                 Request::get(&["organizations", organization, "workspaces"])
                     .query("include", "vars")
             },
             relationship: "vars",
-            holder: Holder::Workspace,
+            parent: Parent::Workspace,
         }),
-        recall,
-        record: |ledger, receipts| ledger.variables = receipts.into_iter().map(status).collect(),
-        ..Rules::USUAL
+        load,
+        store: |records, receipts| records.variables = receipts.into_iter().map(status).collect(),
+        ..Rules::DEFAULT
     },
 };
 
@@ -81,7 +81,7 @@ fn request(workspace: &str, write: Write) -> Request {
     }
 }
 
-fn recall(ledger: &Ledger) -> Receipts {
+fn load(records: &Records) -> Receipts {
     let receipt = |status: &VariableStatus| {
         let key = key(&status.category, &status.name);
         let receipt = Receipt {
@@ -92,7 +92,7 @@ fn recall(ledger: &Ledger) -> Receipts {
         };
         (key, receipt)
     };
-    ledger.variables.iter().map(receipt).collect()
+    records.variables.iter().map(receipt).collect()
 }
 
 fn status((key, receipt): (String, Receipt)) -> VariableStatus {

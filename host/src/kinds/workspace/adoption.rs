@@ -1,64 +1,67 @@
-//! What managing an existing workspace would take from it, shown before anything is.
+//! Previews what adopting an existing workspace would remove from it, and asks for consent first.
 
-use super::Shared;
-use super::features::{self, Feature, Source};
-use super::ledger::PENDING;
-use super::{Notes, placement};
+use std::time::Duration;
+
+use super::attachments::{self, PENDING, Source};
+use super::inputs::Inputs;
+use super::placement::Placement;
+use super::settings::Settings;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
-use crate::hcp::Error as Trouble;
-use crate::hcp::attachments::{Found, Receipts, Step};
-use crate::hcp::poller::{Freshness, Subscription};
+use crate::hcp::attachments::{Found, Plan, Receipts, Step};
 use crate::hcp::resources::Snapshot;
-use crate::kinds::workspace::inputs::Inputs;
-use crate::kinds::workspace::link::{annotation, invalid_spec};
-use crate::kinds::workspace::settings::Settings;
+use crate::hcp::{Error, Session};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason, digest};
 
 /// Succeeds if adopting the workspace removes nothing, or exactly what a person has acknowledged.
-pub async fn clear_adoption(
-    session: &Shared,
+/// Otherwise the object is requeued after `period`.
+pub async fn check(
     handle: &mut Handle<Workspace>,
-    notes: &mut Notes,
-    id: &str,
-) -> Result<(), Trouble> {
-    if let Some(invalid) = invalid_spec(handle) {
-        return Err(Trouble::Condition(invalid));
-    }
-    let subscription = Subscription::new(&session.session.poller, id, || {});
-    let snapshot = subscription.snapshot(Freshness::Fresh).await?;
-    let placement = placement(session, handle, notes).await?;
+    session: &Session,
+    period: Duration,
+    snapshot: &Snapshot,
+    placement: &Placement,
+) -> Result<(), Error> {
     let inputs = Inputs::read(handle).await?;
-
+    let (spec, client, id) = (&handle.object().spec, &session.client, &snapshot.id);
     let mut preview = Preview::default();
-    let spec = &handle.object().spec;
     if spec.version_control.is_none() {
         let repository = snapshot.attributes.vcs_repo.iter();
         let repository = repository.map(|repo| repo.identifier.clone().unwrap_or_default());
         preview.removes.add("versionControl", repository);
     }
-    let changes = Settings::new(spec, &placement, None).changes(&snapshot);
+    let changes = Settings::new(spec, placement, None).changes(snapshot);
     let settings = changes.names().into_iter().map(str::to_owned);
     preview.changes.add("settings", settings);
-    for feature in features::ALL {
-        preview
-            .add(feature, session, handle, &snapshot, &inputs)
-            .await?;
+    for attachment in attachments::ALL {
+        let (wanted, none) = ((attachment.wanted)(spec, &inputs), Receipts::new());
+        if !attachment.is_managed(&wanted, &none) {
+            continue;
+        }
+        let found = match attachment.source {
+            Source::Polled(read) => read(snapshot),
+            // A denial counts as empty: the token cannot remove what it cannot list.
+            Source::Listed { .. } => attachment.list(client, id, false).await?,
+        };
+        let lookup = session.names.lookup(handle.cause, period);
+        let collection = attachment.collection(client, id);
+        let plan = collection.plan(lookup, &wanted, &found, &none, attachment.rules.pruning);
+        preview.add(attachment.name, plan.await?);
     }
 
-    // Never the workspace's id: acknowledging that says that the workspace is gone.
+    // The value must differ from the workspace's id, which acknowledges that the workspace is gone.
     let consent = format!("adopt-{:.10}", preview.removes.digest(id));
-    if !preview.removes.0.is_empty() && annotation(handle, ACKNOWLEDGE).as_ref() != Some(&consent) {
-        handle.requeue_after(session.period);
-        return Err(Trouble::Condition(preview.condition(id, &consent)));
+    if !preview.removes.0.is_empty() && handle.annotation(ACKNOWLEDGE) != Some(&consent) {
+        handle.requeue_after(period);
+        return Err(preview.condition(id, &consent).into());
     }
-    // A run must not start with what was to be removed, though the spec never mentions it.
-    let listed = features::ALL.into_iter().filter(|one| !one.is_polled());
-    for feature in listed.filter(|one| preview.removes.has(one.name)) {
+    // No run may start before these are removed, even if the spec has none of their type.
+    let listed = attachments::ALL.into_iter().filter(|one| !one.is_polled());
+    for attachment in listed.filter(|one| preview.removes.has(one.name)) {
         let synced = &mut handle.status.synced;
-        synced.insert(feature.name.into(), PENDING.into());
+        synced.insert(attachment.name.into(), PENDING.into());
     }
     Ok(())
 }
@@ -69,7 +72,7 @@ struct Preview {
     changes: Groups,
 }
 
-/// Names, under the field that they belong to.
+/// Names, grouped by the field of the spec that they belong to.
 #[derive(Default)]
 struct Groups(Vec<(&'static str, Vec<String>)>);
 
@@ -77,31 +80,7 @@ struct Groups(Vec<(&'static str, Vec<String>)>);
 const MOST_NAMES: usize = 40;
 
 impl Preview {
-    async fn add(
-        &mut self,
-        feature: &'static Feature,
-        session: &Shared,
-        handle: &Handle<Workspace>,
-        snapshot: &Snapshot,
-        inputs: &Inputs,
-    ) -> Result<(), Trouble> {
-        let (wanted, none) = (
-            (feature.wanted)(&handle.object().spec, inputs),
-            Receipts::new(),
-        );
-        if !feature.matters(&wanted, &none) {
-            return Ok(());
-        }
-        let (client, id) = (&session.session.client, &snapshot.id);
-        let found = match feature.source {
-            Source::Polled(read) => read(snapshot),
-            // What this token cannot list, it cannot prune either.
-            Source::Listed { .. } => feature.list(client, id, false).await?,
-        };
-        let lookup = session.lookup(handle.cause);
-        let collection = feature.collection(client, id);
-        let plan = collection.plan(lookup, &wanted, &found, &none, feature.rules.pruning);
-        let plan = plan.await?;
+    fn add(&mut self, field: &'static str, plan: Plan) {
         let mut removed: Vec<Found> = plan.spared;
         let mut changed = Vec::new();
         for step in plan.steps {
@@ -112,9 +91,8 @@ impl Preview {
             }
         }
         for (groups, found) in [(&mut self.removes, removed), (&mut self.changes, changed)] {
-            groups.add(feature.name, found.into_iter().map(|one| one.label));
+            groups.add(field, found.into_iter().map(|one| one.label));
         }
-        Ok(())
     }
 
     fn condition(&self, id: &str, consent: &str) -> Condition {

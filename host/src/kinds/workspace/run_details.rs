@@ -1,4 +1,4 @@
-//! What takes requests of its own to learn about a run: its plan, and why it failed. Each is read once.
+//! Reads the details of a run that take extra requests: its plan, and why it failed. Each is read once.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use runwarden_sdk::{ErrorClass, Operation, Phase, Plan, RunError};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::observe::Sight;
+use super::observed::Observed;
 use super::secrets::Secrets;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
@@ -16,25 +16,25 @@ use crate::lifecycle::{Observation, ObservedRun, add_warnings, errors, terraform
 
 /// What has been read, for as long as it is needed.
 #[derive(Default)]
-pub struct Notes {
+pub struct Cache {
     /// By run id. The plan is `None` if this token cannot read it.
     plan: Option<(String, Option<Plan>)>,
     diagnoses: BTreeMap<String, Diagnosis>,
     /// By the id of a run that was cancelled while applying.
-    interruptions: BTreeMap<String, Saving>,
-    /// How many passes in a row have failed to read a plan or a log.
+    cancelled: BTreeMap<String, StateSave>,
+    /// How many reconciles in a row have failed to read a plan or a log.
     failures: u32,
 }
 
 #[derive(Clone)]
 struct Diagnosis {
     error: RunError,
-    state: Saving,
+    state: StateSave,
 }
 
-/// What became of the state that an unsuccessful run may have changed.
+/// Whether an unsuccessful run saved the state that it may have changed.
 #[derive(Clone, Copy, PartialEq)]
-enum Saving {
+enum StateSave {
     Saved,
     Failed,
     Unknown,
@@ -43,85 +43,74 @@ enum Saving {
 /// Reads about the runs of one workspace.
 struct Reader<'a> {
     handle: &'a Handle<Workspace>,
-    sight: &'a Sight,
+    observed: &'a Observed,
     client: &'a Client,
     secrets: &'a Secrets<'a>,
-    /// Whether a failure that may pass should fail the observation, to be tried again.
-    patient: bool,
+    /// Whether a transient failure fails the observation, so that the read is tried again.
+    retries: bool,
 }
 
-/// After this many failures, policies are told that a plan or log cannot be read, rather than nothing.
-const PATIENCE: u32 = 3;
+/// After this many failures, the observation goes on, and tells policies that the plan or log cannot be read.
+const MOST_FAILURES: u32 = 3;
 /// Errors and warnings come last in a log.
 const LOG_TAIL: usize = 256 << 10;
 
 /// Adds the plan of the run that awaits confirmation, and the errors that the lifecycle lacks.
 pub async fn add(
     handle: &Handle<Workspace>,
-    notes: &mut Notes,
-    sight: &Sight,
+    cache: &mut Cache,
+    observed: &Observed,
     secrets: &Secrets<'_>,
     seen: &mut Observation,
 ) -> Result<(), Error> {
     let reader = Reader {
         handle,
-        sight,
-        client: &sight.watch.session.client,
+        observed,
+        client: &observed.session.client,
         secrets,
-        patient: notes.failures < PATIENCE,
+        retries: cache.failures < MOST_FAILURES,
     };
-    notes.failures += 1;
+    cache.failures += 1;
     let waiting = seen.runs.iter().find(|run| {
         Some(&run.id) == seen.head.as_ref() && run.phase == Phase::AwaitingConfirmation
     });
-    notes
-        .plan
-        .take_if(|(id, _)| waiting.is_none_or(|run| run.id != *id));
-    if let Some(run) = waiting.filter(|_| notes.plan.is_none()) {
-        let plan = reader.or_nothing("the plan", reader.plan(run).await)?;
-        notes.plan = Some((run.id.clone(), plan));
+    (cache.plan).take_if(|(id, _)| waiting.is_none_or(|run| run.id != *id));
+    if let Some(run) = waiting.filter(|_| cache.plan.is_none()) {
+        let plan = reader.or_unreadable("the plan", reader.plan(run).await)?;
+        cache.plan = Some((run.id.clone(), plan));
     }
-    seen.plan = notes.plan.as_ref().and_then(|(_, plan)| plan.clone());
+    seen.plan = cache.plan.as_ref().and_then(|(_, plan)| plan.clone());
 
     let tracked = handle.memory().tracked.as_ref();
-    notes
-        .diagnoses
-        .retain(|id, _| seen.runs.iter().any(|run| run.id == *id));
-    for run in seen
-        .runs
-        .iter_mut()
-        .filter(|run| run.phase == Phase::Failed)
-    {
+    cache.diagnoses.retain(|id, _| observed.run(id).is_some());
+    for run in (seen.runs.iter_mut()).filter(|run| run.phase == Phase::Failed) {
         if tracked.is_some_and(|tracked| tracked.id == run.id && tracked.error.is_some()) {
             continue;
         }
-        let diagnosis = match notes.diagnoses.get(&run.id) {
+        let diagnosis = match cache.diagnoses.get(&run.id) {
             Some(known) => known.clone(),
             None => reader.diagnose(run).await?,
         };
-        notes.diagnoses.insert(run.id.clone(), diagnosis.clone());
+        cache.diagnoses.insert(run.id.clone(), diagnosis.clone());
         run.error = Some(diagnosis.error);
-        run.state_unsaved |= diagnosis.state != Saving::Saved;
+        run.state_unsaved |= diagnosis.state != StateSave::Saved;
     }
-    notes
-        .interruptions
-        .retain(|id, _| seen.runs.iter().any(|run| run.id == *id));
+    cache.cancelled.retain(|id, _| observed.run(id).is_some());
     for run in &mut seen.runs {
         if run.phase != Phase::Cancelled || !reader.began_applying(run) {
             continue;
         }
-        let state = match notes.interruptions.get(&run.id) {
+        let state = match cache.cancelled.get(&run.id) {
             Some(known) => *known,
             None => {
-                reader
-                    .saving(reader.stages(&run.id).await?.apply.as_ref(), None)
-                    .await?
+                let apply = reader.stages(&run.id).await?.apply;
+                reader.state_save(apply.as_ref(), None).await?
             }
         };
-        notes.interruptions.insert(run.id.clone(), state);
-        run.state_unsaved |= state != Saving::Saved;
+        cache.cancelled.insert(run.id.clone(), state);
+        run.state_unsaved |= state != StateSave::Saved;
     }
-    notes.failures = 0;
+    cache.failures = 0;
     Ok(())
 }
 
@@ -145,10 +134,8 @@ impl Reader<'_> {
         let download = match self.client.follow("the plan", whole).await {
             // Only a workspace's admin may read the whole plan.
             Err(error) if error.is_not_found() => {
-                let about = self
-                    .client
-                    .one::<IgnoredAny>(Request::get(&["runs", &run.id]))
-                    .await?;
+                let about = Request::get(&["runs", &run.id]);
+                let about = self.client.one::<IgnoredAny>(about).await?;
                 let id = about.related_id("plan").ok_or(error)?;
                 let redacted = Request::get(&["plans", &id, "json-output-redacted"]);
                 self.client.follow("the plan", redacted).await?
@@ -157,7 +144,7 @@ impl Reader<'_> {
         };
         let mut plan = download.parse(terraform_plan::summarize).await?;
         self.secrets.redact_plan(self.handle, run, &mut plan);
-        // Warnings are about the code, which a destroy does not bring about.
+        // Warnings are about the configuration, which a destroy does not apply.
         if run.operation != Operation::Destroy {
             let warnings = self.warnings(run).await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "the plan's log cannot be read");
@@ -187,23 +174,23 @@ impl Reader<'_> {
         let Stages { plan, apply } = self.stages(&run.id).await?;
         let has_failed = |stage: &Resource<Stage>| stage.attributes.status == "errored";
         let failed = apply.iter().chain(&plan).find(|stage| has_failed(stage));
-        let log = self.or_nothing("the log", self.log(failed).await)?;
+        let log = self.or_unreadable("the log", self.log(failed).await)?;
         let text = log.and_then(|log| log::errors(&log));
         let state = if self.began_applying(run) || apply.as_ref().is_some_and(has_failed) {
-            self.saving(apply.as_ref(), text.as_deref()).await?
+            self.state_save(apply.as_ref(), text.as_deref()).await?
         } else {
-            Saving::Saved
+            StateSave::Saved
         };
         let error = match (failed, text) {
             (None, _) => {
-                let text = "Neither its plan nor its apply failed: look to its configuration source, run tasks and policy checks.";
+                let text = "Neither its plan nor its apply failed: check its configuration source, run tasks and policy checks.";
                 errors::of_class(ErrorClass::Unknown, Some(text.into()))
             }
             (_, None) => errors::of_class(ErrorClass::Unknown, None),
             (_, Some(text)) => {
                 let error = errors::describe(&text, &self.secrets.redactor());
                 let withheld = self.secrets.why_withheld(self.handle, run).await;
-                match self.or_nothing("the list of variable sets", withheld)? {
+                match self.or_unreadable("the list of variable sets", withheld)? {
                     Some(None) => error,
                     why => errors::withhold(&error, why.flatten()),
                 }
@@ -213,13 +200,13 @@ impl Reader<'_> {
     }
 
     /// The server keeps a state that could not be saved, but only a token that may read state is told so.
-    async fn saving(
+    async fn state_save(
         &self,
         apply: Option<&Resource<Stage>>,
         error: Option<&str>,
-    ) -> Result<Saving, Error> {
+    ) -> Result<StateSave, Error> {
         let Some(apply) = apply else {
-            return Ok(Saving::Unknown);
+            return Ok(StateSave::Unknown);
         };
         let rescued = Request::get(&["applies", &apply.id, "errored-state"]);
         let engine_says_so = error.is_some_and(|text| {
@@ -232,16 +219,16 @@ impl Reader<'_> {
             .any(|it| text.contains(it))
         });
         Ok(if engine_says_so || self.client.offers(rescued).await? {
-            Saving::Failed
-        } else if self.sight.snapshot.may_read_state() == Some(true) {
-            Saving::Saved
+            StateSave::Failed
+        } else if self.observed.snapshot.may_read_state() == Some(true) {
+            StateSave::Saved
         } else {
-            Saving::Unknown
+            StateSave::Unknown
         })
     }
 
     fn began_applying(&self, run: &ObservedRun) -> bool {
-        (self.sight.runs.iter()).any(|it| it.id == run.id && it.began_applying)
+        (self.observed.run(&run.id)).is_some_and(|it| it.began_applying)
     }
 
     async fn stages(&self, run: &str) -> Result<Stages, Error> {
@@ -256,21 +243,16 @@ impl Reader<'_> {
 
     /// The end of a stage's log; empty if it has none.
     async fn log(&self, stage: Option<&Resource<Stage>>) -> Result<Vec<u8>, Error> {
-        match stage.and_then(|stage| stage.attributes.log_read_url.as_deref()) {
-            Some(url) => {
-                self.client
-                    .download("the log", url)
-                    .await?
-                    .tail(LOG_TAIL)
-                    .await
-            }
-            None => Ok(Vec::new()),
-        }
+        let Some(url) = stage.and_then(|stage| stage.attributes.log_read_url.as_deref()) else {
+            return Ok(Vec::new());
+        };
+        let download = self.client.download("the log", url).await?;
+        download.tail(LOG_TAIL).await
     }
 
-    fn or_nothing<T>(&self, what: &str, read: Result<T, Error>) -> Result<Option<T>, Error> {
+    fn or_unreadable<T>(&self, what: &str, read: Result<T, Error>) -> Result<Option<T>, Error> {
         match read {
-            Err(error) if self.patient && error.is_transient() => Err(error),
+            Err(error) if self.retries && error.is_transient() => Err(error),
             read => Ok(read
                 .inspect_err(|error| tracing::warn!(%error, "{what} cannot be read"))
                 .ok()),

@@ -1,4 +1,4 @@
-//! Notes in an annotation which requests for a run were served, since a restore may bring no status.
+//! Records in an annotation which requests for a run were served, because a restore may lose status.
 
 use kube::ResourceExt;
 
@@ -8,27 +8,24 @@ use crate::cluster::{Error, Handle, Severity};
 use crate::lifecycle::annotations::{self, RUN, RUN_REQUEST};
 use crate::lifecycle::{Memory, digest};
 
-/// The annotation's value while no request has been served.
-pub const NONE: &str = "none";
-
-/// Brings status and the annotation into agreement. `was_linked` says that the object came with its link.
-pub async fn keep(handle: &mut Handle<Workspace>, was_linked: bool) -> Result<(), Error> {
-    recall(handle, was_linked).await;
+/// Makes status and the annotation agree. `was_linked` says that the object had its link annotation.
+pub async fn sync(handle: &mut Handle<Workspace>, was_linked: bool) -> Result<(), Error> {
+    restore(handle, was_linked).await;
     let (memory, id) = (handle.memory(), &handle.status.workspace_id);
-    // Until its run exists, a request that is lost with status should be served again.
+    // A request is recorded only once its run exists, so that losing status earlier serves it again.
     if memory.intent.is_some() || memory.owes_a_run() || handle.is_deleting() {
         return Ok(());
     }
-    let marks: Vec<_> = ([RUN, RUN_REQUEST].into_iter())
-        .filter_map(|key| Some(mark(id, key, memory.served.get(key)?)))
+    let digests: Vec<_> = ([RUN, RUN_REQUEST].into_iter())
+        .filter_map(|key| Some(request_digest(id, key, memory.served.get(key)?)))
         .collect();
-    if marks.is_empty() {
+    if digests.is_empty() {
         return Ok(());
     }
-    handle.annotate(&[(SERVED, Some(&marks.join(" ")))]).await
+    handle.annotate(&[(SERVED, Some(&digests.join(" ")))]).await
 }
 
-async fn recall(handle: &mut Handle<Workspace>, was_linked: bool) {
+async fn restore(handle: &mut Handle<Workspace>, was_linked: bool) {
     let all = handle.object().annotations().clone();
     let record = annotations::value(&all, SERVED);
     let status_lost = was_linked && *handle.memory() == Memory::default();
@@ -36,7 +33,9 @@ async fn recall(handle: &mut Handle<Workspace>, was_linked: bool) {
         let (key, token) = (request.annotation, request.token);
         let served = match record {
             _ if handle.memory().served.contains_key(key) => false,
-            Some(record) => record.contains(&mark(&handle.status.workspace_id, key, token)),
+            Some(record) => {
+                record.contains(&request_digest(&handle.status.workspace_id, key, token))
+            }
             None => status_lost,
         };
         if !served {
@@ -54,7 +53,7 @@ async fn recall(handle: &mut Handle<Workspace>, was_linked: bool) {
     }
 }
 
-/// It covers the workspace, so a copied manifest that gets a workspace of its own has its run.
-fn mark(workspace: &str, annotation: &str, token: &str) -> String {
+/// The digest includes the workspace's id, so a copied manifest with a new workspace still gets its run.
+fn request_digest(workspace: &str, annotation: &str, token: &str) -> String {
     format!("{:.16}", digest([workspace, annotation, token]))
 }

@@ -2,16 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Feature, Rules, Source};
 use crate::api::hcp::Reference;
 use crate::api::workspace::VariableSetStatus;
-use crate::hcp::attachments::Write;
-use crate::hcp::attachments::{Found, Pruning, Receipt, Wanted};
-use crate::hcp::client::Entry;
-use crate::hcp::client::Request;
+use crate::hcp::attachments::{Found, Pruning, Receipt, Wanted, Write};
+use crate::hcp::client::{Entry, Request};
 use crate::hcp::names::Catalog;
+use crate::kinds::workspace::attachments::definition::{AttachmentType, Rules, Source};
 
-pub const VARIABLE_SETS: Feature = Feature {
+pub const VARIABLE_SETS: AttachmentType = AttachmentType {
     name: "variableSets",
     needs: "a token that may read the set and write the workspace's variables",
     wanted: |spec, _| links(Catalog::VariableSets, &spec.variable_sets),
@@ -25,8 +23,8 @@ pub const VARIABLE_SETS: Feature = Feature {
     },
     rules: Rules {
         pruning: Pruning::Recorded,
-        holds_runs: |_| true,
-        recall: |ledger| {
+        blocks_runs: |_| true,
+        load: |records| {
             let receipt = |set: &VariableSetStatus| {
                 let receipt = Receipt {
                     label: set.name.clone().unwrap_or_default(),
@@ -35,20 +33,20 @@ pub const VARIABLE_SETS: Feature = Feature {
                 };
                 Some((receipt.id.clone(), receipt))
             };
-            ledger.variable_sets.iter().filter_map(receipt).collect()
+            records.variable_sets.iter().filter_map(receipt).collect()
         },
-        record: |ledger, receipts| {
+        store: |records, receipts| {
             let status = |receipt: Receipt| VariableSetStatus {
                 id: Some(receipt.id),
                 name: Some(receipt.label),
             };
-            ledger.variable_sets = receipts.into_values().map(status).collect();
+            records.variable_sets = receipts.into_values().map(status).collect();
         },
-        ..Rules::USUAL
+        ..Rules::DEFAULT
     },
 };
 
-pub const SSH_KEY: Feature = Feature {
+pub const SSH_KEY: AttachmentType = AttachmentType {
     name: "sshKey",
     needs: "a token with admin access to the workspace",
     wanted: |spec, _| links(Catalog::SshKeys, spec.ssh_key.as_slice()),
@@ -64,12 +62,12 @@ pub const SSH_KEY: Feature = Feature {
     },
     rules: Rules {
         pruning: Pruning::IfNoneWanted,
-        record: |ledger, receipts| ledger.ssh_key_id = receipts.into_keys().next(),
-        ..Rules::USUAL
+        store: |records, receipts| records.ssh_key_id = receipts.into_keys().next(),
+        ..Rules::DEFAULT
     },
 };
 
-pub const TAGS: Feature = Feature {
+pub const TAGS: AttachmentType = AttachmentType {
     name: "tags",
     needs: "a token that may manage the workspace's tags",
     // The server keeps tags in lower case.
@@ -86,11 +84,11 @@ pub const TAGS: Feature = Feature {
         let tag = json!({"type": "tags", "attributes": {"name": key(write)}});
         toggle(write, &path, tag)
     },
-    rules: Rules::USUAL,
+    rules: Rules::DEFAULT,
 };
 
-/// One by one: replacing the list would drop consumers that this token cannot see.
-pub const STATE_CONSUMERS: Feature = Feature {
+/// Consumers are written one by one, because replacing the list would drop consumers that this token cannot see.
+pub const STATE_CONSUMERS: AttachmentType = AttachmentType {
     name: "remoteStateSharing",
     needs: "a token with admin access to this workspace and read access to the others",
     wanted: |spec, _| match &spec.remote_state_sharing {
@@ -107,7 +105,7 @@ pub const STATE_CONSUMERS: Feature = Feature {
     },
     rules: Rules {
         pruning: Pruning::IfAnyWanted,
-        ..Rules::USUAL
+        ..Rules::DEFAULT
     },
 };
 

@@ -1,4 +1,4 @@
-//! Which configuration version a run must name: one that holds the code that the spec names.
+//! Chooses the configuration version for a run. It must hold the code that the spec names.
 //!
 //! After a change of repository or branch, the server goes on offering the old code until it has
 //! fetched the new.
@@ -28,21 +28,19 @@ struct Ingress {
 }
 
 /// The id of the version to run, or why there is none yet. `None` leaves the choice to the server.
-pub async fn version(
+pub async fn to_run(
     client: &Client,
     handle: &Handle<Workspace>,
 ) -> Result<Option<String>, Condition> {
     let vcs = handle.object().spec.version_control.as_ref();
     let outdated = handle.status.outdated_configuration_version.as_ref();
-    // A deletion writes no settings, and destroys with the code that there is.
+    // A deletion writes no settings, so its destroy uses the current code.
     if handle.is_deleting() || vcs.is_none() && outdated.is_none() {
         return Ok(None);
     }
     let request = Request::get(&["workspaces", &handle.status.workspace_id]);
-    let read = match client
-        .document(request.clone().query("include", SIDELOADS))
-        .await
-    {
+    let with_sideloads = request.clone().query("include", SIDELOADS);
+    let read = match client.document(with_sideloads).await {
         Err(error) if error.status() == Some(400) => client.document(request).await,
         read => read,
     };
@@ -82,7 +80,7 @@ impl Ingress {
     fn is_of(&self, vcs: &VersionControl, is_outdated: bool) -> Option<bool> {
         let branch = match vcs.branch.as_deref().filter(|name| !name.is_empty()) {
             Some(wanted) => self.branch.as_ref().map(|found| found == wanted),
-            // Nothing promises that every provider sets this flag, so alone it holds no run.
+            // Nothing promises that every provider sets this flag, so the flag alone never blocks a run.
             None => self.on_default_branch.filter(|on| *on || is_outdated),
         };
         let repositories = self.identifier.as_ref().zip(vcs.repository.as_ref());

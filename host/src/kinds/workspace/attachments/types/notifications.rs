@@ -1,15 +1,13 @@
-//! Notifications. The server calls the URL at every save, so a needless one is seen outside.
+//! Notifications. The server calls the URL at every save, so the receiver notices a needless write.
 
 use serde_json::{Value, json};
 
-use super::{Feature, Rules, Source};
 use crate::api::workspace::{Notification, NotificationStatus};
-use crate::hcp::attachments::Write;
-use crate::hcp::attachments::{Found, Receipt, Wanted};
-use crate::hcp::client::Entry;
-use crate::hcp::client::Request;
+use crate::hcp::attachments::{Found, Receipt, Wanted, Write};
+use crate::hcp::client::{Entry, Request};
+use crate::kinds::workspace::attachments::definition::{AttachmentType, Rules, Source};
 
-pub const NOTIFICATIONS: Feature = Feature {
+pub const NOTIFICATIONS: AttachmentType = AttachmentType {
     name: "notifications",
     needs: "a token with admin access to the workspace",
     wanted: |spec, _| spec.notifications.iter().map(wanted).collect(),
@@ -29,7 +27,7 @@ pub const NOTIFICATIONS: Feature = Feature {
     rules: Rules {
         capacity: 20,
         reads_replies: true,
-        recall: |ledger| {
+        load: |records| {
             let receipt = |status: &NotificationStatus| {
                 let receipt = Receipt {
                     label: status.name.clone(),
@@ -39,17 +37,17 @@ pub const NOTIFICATIONS: Feature = Feature {
                 };
                 (status.name.clone(), receipt)
             };
-            ledger.notifications.iter().map(receipt).collect()
+            records.notifications.iter().map(receipt).collect()
         },
-        record: |ledger, receipts| {
+        store: |records, receipts| {
             let status = |receipt: Receipt| NotificationStatus {
                 name: receipt.label,
                 id: receipt.id,
                 value_id: receipt.digest,
             };
-            ledger.notifications = receipts.into_values().map(status).collect();
+            records.notifications = receipts.into_values().map(status).collect();
         },
-        ..Rules::USUAL
+        ..Rules::DEFAULT
     },
 };
 
@@ -85,7 +83,7 @@ fn found(entry: Entry) -> Found {
     let mut found = Found::resource(entry, name.clone(), name);
     found.fixed = Some(DESTINATION);
     found.attributes.insert("users".into(), users.into());
-    // These move whenever something is sent, and that is no edit.
+    // These change whenever a notification is sent, which is not an edit.
     for volatile in ["delivery-responses", "updated-at"] {
         found.attributes.remove(volatile);
     }

@@ -3,14 +3,15 @@
 use serde_json::json;
 
 use super::links::links;
-use super::{Feature, Holder, Rules, Source, Wholesale};
 use crate::api::workspace::{RunTask, TeamAccess};
-use crate::hcp::attachments::Write;
-use crate::hcp::attachments::{Found, Wanted};
+use crate::hcp::attachments::{Found, Wanted, Write};
 use crate::hcp::client::{Request, link};
 use crate::hcp::names::Catalog;
+use crate::kinds::workspace::attachments::definition::{
+    AttachmentType, OrganizationListing, Parent, Rules, Source,
+};
 
-pub const RUN_TRIGGERS: Feature = Feature {
+pub const RUN_TRIGGERS: AttachmentType = AttachmentType {
     name: "runTriggers",
     needs: "a token with admin access to this workspace and read access to the source",
     wanted: |spec, _| links(Catalog::Workspaces, &spec.run_triggers),
@@ -32,11 +33,11 @@ pub const RUN_TRIGGERS: Feature = Feature {
     },
     rules: Rules {
         capacity: 20,
-        ..Rules::USUAL
+        ..Rules::DEFAULT
     },
 };
 
-pub const RUN_TASKS: Feature = Feature {
+pub const RUN_TASKS: AttachmentType = AttachmentType {
     name: "runTasks",
     needs: "a plan that includes run tasks, which older Terraform Enterprise lacks, and a token that may manage the workspace's tasks",
     wanted: |spec, _| spec.run_tasks.iter().map(task).collect(),
@@ -57,24 +58,24 @@ pub const RUN_TASKS: Feature = Feature {
         Write::Remove(found) => Request::delete(&["workspaces", workspace, "tasks", &found.id]),
     },
     rules: Rules {
-        // A run must not slip past a check that the spec makes a condition of it.
-        holds_runs: |tasks| {
+        // A run must not start without a task that the spec makes mandatory.
+        blocks_runs: |tasks| {
             let mut levels = tasks.iter().flat_map(|task| task.attributes.get(LEVEL));
             levels.any(|level| level == "mandatory")
         },
-        wholesale: Some(Wholesale {
+        organization_listing: Some(OrganizationListing {
             request: |organization| {
                 Request::get(&["organizations", organization, "tasks"])
                     .query("include", "workspace_tasks")
             },
             relationship: "workspace-tasks",
-            holder: Holder::Other,
+            parent: Parent::Other,
         }),
-        ..Rules::USUAL
+        ..Rules::DEFAULT
     },
 };
 
-pub const TEAM_ACCESS: Feature = Feature {
+pub const TEAM_ACCESS: AttachmentType = AttachmentType {
     name: "teamAccess",
     needs: "a plan that includes teams, and a token with admin access to the workspace",
     wanted: |spec, _| spec.team_access.iter().map(grant).collect(),
@@ -99,7 +100,7 @@ pub const TEAM_ACCESS: Feature = Feature {
         }
         Write::Remove(found) => Request::delete(&["team-workspaces", &found.id]),
     },
-    rules: Rules::USUAL,
+    rules: Rules::DEFAULT,
 };
 
 const LEVEL: &str = "enforcement-level";

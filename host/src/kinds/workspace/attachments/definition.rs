@@ -1,36 +1,17 @@
-//! What sets each kind of attachment apart, as data. Nothing here sends a request.
+//! Describes a type of attachment: how to read it from the spec and the server, and how to write it.
 
-mod links;
-mod notifications;
-mod records;
-mod variables;
-
-pub use self::variables::VARIABLES;
-use super::ledger::Ledger;
+use super::records::Records;
 use crate::api::workspace::WorkspaceSpec;
 use crate::hcp::attachments::{Collection, Found, Pruning, Receipts, Wanted, Write};
 use crate::hcp::client::{Client, Entry, Error, Request};
 use crate::hcp::resources::Snapshot;
 use crate::kinds::workspace::inputs::Inputs;
 
-/// In the order of work. Team access is last, since changing it can cost the token its own rights.
-pub const ALL: [&Feature; 9] = [
-    &VARIABLES,
-    &links::VARIABLE_SETS,
-    &links::SSH_KEY,
-    &links::TAGS,
-    &links::STATE_CONSUMERS,
-    &records::RUN_TRIGGERS,
-    &records::RUN_TASKS,
-    &notifications::NOTIFICATIONS,
-    &records::TEAM_ACCESS,
-];
-
-/// One kind of attachment.
-pub struct Feature {
+/// One type of attachment.
+pub struct AttachmentType {
     /// Its field in the spec, and its name in messages, conditions and `status.synced`.
     pub name: &'static str,
-    /// What a 404 may be asking for, to follow "This needs".
+    /// What the server requires for its requests. It completes the sentence "This needs ...".
     pub needs: &'static str,
     pub wanted: fn(&WorkspaceSpec, &Inputs) -> Vec<Wanted>,
     pub source: Source,
@@ -39,11 +20,11 @@ pub struct Feature {
     pub rules: Rules,
 }
 
-/// Where to see what a workspace has.
+/// Where to read a workspace's attachments of this type.
 pub enum Source {
     /// In every poll, at no cost.
     Polled(fn(&Snapshot) -> Vec<Found>),
-    /// In a list of its own. Both get the workspace's id.
+    /// In a list of its own. Both functions are given the workspace's id.
     Listed {
         request: fn(&str) -> Request,
         /// `None` for an entry that is not the workspace's to change.
@@ -51,53 +32,53 @@ pub enum Source {
     },
 }
 
-/// A list of the organization's that sideloads a feature's entries for every workspace.
-pub struct Wholesale {
-    /// Gets the organization's name.
+/// A list in the organization that sideloads these attachments for every workspace.
+pub struct OrganizationListing {
+    /// It is given the organization's name.
     pub request: fn(&str) -> Request,
     /// Leads from each listed resource to the entries that it holds.
     pub relationship: &'static str,
-    pub holder: Holder,
+    pub parent: Parent,
 }
 
-/// What a [`Wholesale`] lists.
+/// What an [`OrganizationListing`] lists.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Holder {
+pub enum Parent {
     Workspace,
     /// Something else, whose entries each name their workspace.
     Other,
 }
 
-/// How a feature departs from [`Rules::USUAL`].
+/// How a type differs from [`Rules::DEFAULT`].
 pub struct Rules {
     pub pruning: Pruning,
     /// How many a workspace can have.
     pub capacity: usize,
     /// Whether a run must wait until these are written.
-    pub holds_runs: fn(&[Wanted]) -> bool,
+    pub blocks_runs: fn(&[Wanted]) -> bool,
     /// Whether its receipts need the id and version from the reply to a write.
     pub reads_replies: bool,
-    /// Where a census finds it.
-    pub wholesale: Option<Wholesale>,
-    /// Takes its receipts from the ledger.
-    pub recall: fn(&Ledger) -> Receipts,
-    /// Puts them back.
-    pub record: fn(&mut Ledger, Receipts),
+    /// How to read it for a whole organization at once.
+    pub organization_listing: Option<OrganizationListing>,
+    /// Loads its receipts from the records.
+    pub load: fn(&Records) -> Receipts,
+    /// Stores its receipts in the records.
+    pub store: fn(&mut Records, Receipts),
 }
 
 impl Rules {
-    const USUAL: Self = Self {
+    pub const DEFAULT: Self = Self {
         pruning: Pruning::All,
         capacity: usize::MAX,
-        holds_runs: |_| false,
+        blocks_runs: |_| false,
         reads_replies: false,
-        wholesale: None,
-        recall: |_| Receipts::new(),
-        record: |_, _| {},
+        organization_listing: None,
+        load: |_| Receipts::new(),
+        store: |_, _| {},
     };
 }
 
-impl Feature {
+impl AttachmentType {
     pub fn collection<'a>(&self, client: &'a Client, workspace: &'a str) -> Collection<'a> {
         Collection {
             client,
@@ -134,8 +115,8 @@ impl Feature {
         matches!(self.source, Source::Polled(_))
     }
 
-    /// Whether the spec gives any reason to look at it.
-    pub fn matters(&self, wanted: &[Wanted], receipts: &Receipts) -> bool {
+    /// Whether there can be anything to write or remove. If not, the type is never listed.
+    pub fn is_managed(&self, wanted: &[Wanted], receipts: &Receipts) -> bool {
         !wanted.is_empty() || self.rules.pruning.covers(wanted, !receipts.is_empty())
     }
 

@@ -6,12 +6,12 @@ use crate::api::workspace::{
     NotificationStatus, VariableSetStatus, VariableStatus, WorkspaceStatus,
 };
 
-/// In `synced` in place of a fingerprint: the feature must be listed, whatever the spec says.
+/// In `synced` in place of a fingerprint: the attachments must be listed, whatever the spec says.
 pub const PENDING: &str = "pending";
 
-/// Held in memory too, because a pass whose object is edited meanwhile stores no status.
-pub struct Ledger {
-    /// By feature, the fingerprint of the spec that is fully written. Absent for an empty one.
+/// They are cached too, because a reconcile stores no status if its object is edited meanwhile.
+pub struct Records {
+    /// By type of attachment, the fingerprint of the spec that is fully written. Absent for an empty one.
     pub synced: BTreeMap<String, String>,
     pub variables: Vec<VariableStatus>,
     pub variable_sets: Vec<VariableSetStatus>,
@@ -19,7 +19,7 @@ pub struct Ledger {
     pub ssh_key_id: Option<String>,
 }
 
-impl Ledger {
+impl Records {
     pub fn read(status: &WorkspaceStatus) -> Self {
         Self {
             synced: status.synced.clone(),
@@ -38,10 +38,10 @@ impl Ledger {
         status.ssh_key_id.clone_from(&self.ssh_key_id);
     }
 
-    pub fn set_synced(&mut self, feature: &str, fingerprint: Option<&str>) {
+    pub fn set_synced(&mut self, attachment: &str, fingerprint: Option<&str>) {
         match fingerprint {
-            Some(fingerprint) => self.synced.insert(feature.into(), fingerprint.into()),
-            None => self.synced.remove(feature),
+            Some(fingerprint) => self.synced.insert(attachment.into(), fingerprint.into()),
+            None => self.synced.remove(attachment),
         };
     }
 }

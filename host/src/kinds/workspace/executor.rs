@@ -1,0 +1,157 @@
+//! Implements the controller's traits for Workspaces.
+
+use std::time::Duration;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::api::ObjectMeta;
+
+use super::attachments::Resyncs;
+use super::cache::Cache;
+use super::context::Context;
+use super::owners::Owners;
+use super::retry::Periods;
+use super::sync::{Synced, sync};
+use super::{act, link, observe, status};
+use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
+use crate::cluster::{Error, Handle};
+use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
+use crate::hcp;
+use crate::lifecycle::{Condition, Effect, Failure, Health, Observation, Reason, backoff};
+
+/// The flags that apply only to Workspaces.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "HCP Terraform")]
+#[group(id = "workspace")]
+pub struct Options {
+    /// How often to check what polling cannot see, such as variables and team access
+    #[arg(long, default_value = "5m", value_name = "DURATION", value_parser = hcp::period)]
+    workspace_sync_period: Duration,
+}
+
+/// Serves Workspaces.
+pub struct Workspaces(Context);
+
+/// What one reconcile has found.
+#[derive(Default)]
+pub struct Findings {
+    /// `None` if the workspace does not exist, cannot be read, or belongs to another object.
+    synced: Option<Synced>,
+    /// The observation to report in that case.
+    otherwise: Observation,
+}
+
+impl Reconciler for Workspaces {
+    type Object = Workspace;
+    type Options = Options;
+    type Cache = Cache;
+
+    fn crds() -> Vec<CustomResourceDefinition> {
+        vec![crate::api::workspace::crd()]
+    }
+
+    async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {
+        let sessions = shared.hcp.sessions()?;
+        let (poll, sync) = (
+            sessions.options.poll_interval,
+            options.workspace_sync_period,
+        );
+        Ok(Self(Context {
+            sessions,
+            owners: Owners::new(shared.cluster.clone()),
+            resyncs: Resyncs::default(),
+            periods: Periods { poll, sync },
+            bounds: shared.bounds,
+        }))
+    }
+
+    fn serves(&self, object: &ObjectMeta) -> bool {
+        let mut finalizers = object.finalizers.iter().flatten();
+        !finalizers.any(|held| held == LEGACY_FINALIZER) && self.0.sessions.options.serves(object)
+    }
+
+    async fn watch(&self) {
+        self.0.owners.watch().await;
+    }
+
+    async fn reconcile(
+        &self,
+        shared: &Shared,
+        handle: &mut Handle<Workspace>,
+        cache: &mut Cache,
+    ) -> Result<Reconciled, Error> {
+        run_lifecycle(self, shared, handle, cache).await
+    }
+}
+
+impl Executor for Workspaces {
+    type Observed = Findings;
+
+    async fn sync(
+        &self,
+        handle: &mut Handle<Workspace>,
+        cache: &mut Cache,
+    ) -> Result<Findings, Error> {
+        let mut findings = Findings::default();
+        match sync(&self.0, handle, cache).await {
+            Ok(Some(synced)) => findings.synced = Some(synced),
+            Ok(None) => (cache.failures, findings.otherwise) = (0, Observation::absent()),
+            Err(hcp::Error::Cluster(error)) => return Err(error),
+            Err(hcp::Error::Condition(why)) if why.reason == Reason::AlreadyOwned => {
+                *cache = Cache::default();
+                if handle.is_deleting() {
+                    link::release_claim(handle).await?;
+                }
+                findings.otherwise = Observation::foreign(why);
+            }
+            Err(hcp::Error::Condition(why)) => findings.otherwise = self.failed(handle, cache, why),
+        }
+        Ok(findings)
+    }
+
+    async fn observe(
+        &self,
+        handle: &Handle<Workspace>,
+        cache: &mut Cache,
+        findings: &mut Findings,
+    ) -> Result<Observation, Error> {
+        let Some(mut synced) = findings.synced.take() else {
+            return Ok(std::mem::take(&mut findings.otherwise));
+        };
+        match observe::observe(&self.0, handle, cache, &mut synced).await {
+            Ok(seen) => {
+                (cache.failures, findings.synced) = (0, Some(synced));
+                Ok(seen)
+            }
+            Err(error) => Ok(self.failed(handle, cache, error.condition())),
+        }
+    }
+
+    fn report(&self, handle: &mut Handle<Workspace>, findings: &Findings) {
+        if let Some(synced) = &findings.synced {
+            status::report_runs(handle, &synced.observed);
+        }
+    }
+
+    async fn act(
+        &self,
+        handle: &mut Handle<Workspace>,
+        cache: &mut Cache,
+        findings: &Findings,
+        effect: &Effect,
+    ) -> Result<(), Failure> {
+        let observed = findings.synced.as_ref().map(|synced| &synced.observed);
+        act::act(handle, cache, observed, effect).await
+    }
+}
+
+impl Workspaces {
+    /// Reports that the workspace cannot be observed. Unless a person must act, it is tried again.
+    fn failed(&self, handle: &Handle<Workspace>, cache: &mut Cache, why: Condition) -> Observation {
+        if why.health != Health::Stalled {
+            let poll = self.0.periods.poll;
+            handle.requeue_after(backoff(poll, poll * 64, cache.failures));
+        }
+        cache.failures = cache.failures.saturating_add(1);
+        Observation::unknown(why)
+    }
+}
