@@ -1,7 +1,7 @@
 //! The decision of one reconcile: asks the steps that apply, in order, until one acts.
 
-use runwarden_sdk::Step;
 use runwarden_sdk::time::Timestamp;
+use runwarden_sdk::{DeletionPolicy, Phase, Step};
 
 use super::evaluation::{ASK_AGAIN, Evaluation, Report, Stop};
 use super::{Condition, Context, Decision, Effect, Health, Memory, Observation, PolicyChain};
@@ -35,6 +35,8 @@ pub fn decide(
     let is_active = subject.is_deleting() || seen.head.is_some();
     (memory.protections).update(subject, &policies.roster(), is_active, context.now);
     let mut decisions = Vec::new();
+    let unreadable =
+        (seen.state_unreadable.as_ref()).filter(|_| needs_count(subject, seen, &memory));
     // `attach` and `skip` change only the memory, so the steps run again on the same observation.
     // The loop ends, because each moves on to a later run or drops a wanted run.
     loop {
@@ -49,13 +51,30 @@ pub fn decide(
         decisions.append(&mut eval.decisions);
         match stop {
             Some(Stop::MemoryChanged) => memory = eval.memory,
-            Some(Stop::Effect(effect)) => return conclude(eval, Some(effect), decisions),
-            None => return conclude(eval, None, decisions),
+            Some(Stop::Effect(effect)) => {
+                return conclude(eval, Some(effect), decisions, unreadable);
+            }
+            None => return conclude(eval, None, decisions, unreadable),
         }
     }
 }
 
-fn conclude(mut eval: Evaluation, effect: Option<Effect>, decisions: Vec<Decision>) -> Outcome {
+/// Whether the object's deletion can go on only once the state is known to be empty.
+fn needs_count(subject: &Subject, seen: &Observation, memory: &Memory) -> bool {
+    let is_idle = seen.head.is_none() && memory.intent.is_none();
+    let mut runs = seen.runs.iter().chain(&memory.tracked);
+    let destroyed = runs.any(|run| run.is_full_destroy() && run.phase == Phase::Succeeded);
+    let policy = subject.object.deletion_policy;
+    let waits = policy == DeletionPolicy::Soft || policy == DeletionPolicy::Destroy && destroyed;
+    subject.is_deleting() && is_idle && waits
+}
+
+fn conclude(
+    mut eval: Evaluation,
+    effect: Option<Effect>,
+    decisions: Vec<Decision>,
+    unreadable: Option<&Condition>,
+) -> Outcome {
     if let Some(effect) = &effect {
         let report = Report {
             condition: eval.memory.effects.begin(effect, eval.context.now),
@@ -68,7 +87,7 @@ fn conclude(mut eval: Evaluation, effect: Option<Effect>, decisions: Vec<Decisio
         decided.retain(|step, _| eval.asked.contains(step));
     }
     eval.end_step();
-    report_outside_steps(&mut eval);
+    report_outside_steps(&mut eval, unreadable);
 
     // The least healthy condition wins. Of equals, the first wins.
     let reports = std::mem::take(&mut eval.reports).into_iter();
@@ -92,7 +111,7 @@ fn conclude(mut eval: Evaluation, effect: Option<Effect>, decisions: Vec<Decisio
 const NOTHING_TO_DO: &str = "Nothing is left to do.";
 
 /// Reports the conditions that hold whichever steps were asked.
-fn report_outside_steps(eval: &mut Evaluation) {
+fn report_outside_steps(eval: &mut Evaluation, unreadable: Option<&Condition>) {
     // A lock that blocks nothing does not make the object unready.
     if eval.runs.head.is_none() && !eval.subject.is_deleting() {
         for report in &mut eval.reports {
@@ -104,7 +123,7 @@ fn report_outside_steps(eval: &mut Evaluation) {
     if let Some(run) = eval.runs.head.as_ref().or(eval.runs.unfinished()) {
         eval.report(describe::unfinished_run(run));
     }
-    if let Some(blocked) = &eval.seen.hindrance {
+    if let Some(blocked) = eval.seen.hindrance.as_ref().or(unreadable) {
         eval.report(blocked.clone());
     }
     if eval.subject.is_deleting() {

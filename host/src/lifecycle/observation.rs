@@ -31,8 +31,15 @@ pub struct Observation {
     pub inputs: Option<InputDigests>,
     /// Whether the first inputs ever seen need a run. True for a Stack, and false for a Workspace.
     pub first_inputs_want_run: bool,
-    /// Why no run may start now, such as variables that are not yet written.
+    /// Why the executor cannot start any run now, as when it cannot fetch the source.
     pub not_startable: Option<Condition>,
+    /// Why the workspace lacks a part of the spec: the spec is invalid, a setting was refused, or a
+    /// variable has no value.
+    pub unwritten_spec: Option<Condition>,
+    /// Why a write of something that runs depend on has failed, such as a variable or a mandatory run task.
+    pub unwritten_attachments: Option<Condition>,
+    /// Why the state's resources cannot be counted, if waiting will not help.
+    pub state_unreadable: Option<Condition>,
     /// An error or unfinished work that keeps the object from being ready, and blocks nothing else.
     pub degraded: Option<Condition>,
     /// What blocks an unfinished run. Unlike `degraded`, it is also shown during deletion.

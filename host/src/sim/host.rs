@@ -7,7 +7,7 @@ use runwarden_sdk::{Action, Input};
 use super::environment::{Environment, Pace};
 use super::format::{Fault, Status};
 use super::object::Object;
-use super::observe::{observe, unreadable};
+use super::observe::observe;
 use crate::lifecycle::driver::{self, Decided, Host, HostError, Reconciled, Requeue};
 use crate::lifecycle::{
     self, Bounds, Condition, Context, Decision, Effect, Failure, Observation, Outcome, PolicyChain,
@@ -95,9 +95,6 @@ impl Host for SimulatedHost<'_, '_> {
             None => observe(&env.world, &object.memory, true),
         };
         object.complete(&mut seen);
-        if env.world.state.unreadable && seen.head.is_none() && object.awaits_an_empty_state() {
-            seen.hindrance = Some(unreadable());
-        }
         seen.successor = env.object.successor.clone().filter(|_| seen.is_known());
         Ok(seen)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use runwarden_sdk::time::{Duration, Timestamp};
-use runwarden_sdk::{DeletionPolicy, Dependency, Engine, Kind, Phase, Step, testing};
+use runwarden_sdk::{Dependency, Engine, Kind, Step, testing};
 
 use super::format::{Edit, Given};
 use crate::lifecycle::{DriftCheck, InputDigests, Memory, Observation, Remote, Subject};
@@ -77,18 +77,6 @@ impl Object {
 
     pub fn is_deleting(&self) -> bool {
         self.subject.deleting_since.is_some()
-    }
-
-    /// Whether its deletion can go on only once the state is known to be empty.
-    pub fn awaits_an_empty_state(&self) -> bool {
-        let mut tracked = self.memory.tracked.iter();
-        let destroyed = tracked.any(|run| run.is_full_destroy() && run.phase == Phase::Succeeded);
-        self.is_deleting()
-            && match self.subject.object.deletion_policy {
-                DeletionPolicy::Soft => true,
-                DeletionPolicy::Destroy => destroyed,
-                _ => false,
-            }
     }
 
     pub fn delete(&mut self, now: Timestamp) {

@@ -10,7 +10,7 @@ use crate::lifecycle::{
 /// How many runs an executor lists at once.
 const PAGE: usize = 25;
 
-pub fn unreadable() -> Condition {
+fn unreadable() -> Condition {
     Condition::stalled(Reason::StateUnreadable, "The state cannot be read.").with_exit()
 }
 
@@ -55,6 +55,7 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
         plan: waiting.map(|run| summarize(run.changes.clone())),
         tracked_vanished: followed.is_some_and(|run| run.seen.phase == Phase::Vanished),
         searched: fresh,
+        state_unreadable: world.state.unreadable.then(unreadable),
         ..Observation::default()
     };
     if !world.state.unreadable {

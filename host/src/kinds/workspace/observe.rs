@@ -24,10 +24,10 @@ pub async fn observe(
         inputs: synced.inputs.digests.clone(),
         successor: context.owners.successor(handle, &observed.snapshot),
         unwritten_spec: synced.unwritten_spec.take(),
-        unwritten_variables: synced.attachments.blocks_runs.take(),
+        unwritten_attachments: synced.attachments.blocks_runs.take(),
         ..Observation::default()
     };
-    let unwritten = (seen.unwritten_spec.clone()).or(seen.unwritten_variables.clone());
+    let unwritten = (seen.unwritten_spec.clone()).or(seen.unwritten_attachments.clone());
 
     runs::observe(handle, &mut cache.runs, observed, &mut seen).await?;
     if handle.memory().owes_a_run()

@@ -209,15 +209,7 @@ impl Reader<'_> {
             return Ok(StateSave::Unknown);
         };
         let rescued = Request::get(&["applies", &apply.id, "errored-state"]);
-        let engine_says_so = error.is_some_and(|text| {
-            [
-                "Failed to save state",
-                "Failed to persist state",
-                "errored.tfstate",
-            ]
-            .iter()
-            .any(|it| text.contains(it))
-        });
+        let engine_says_so = error.is_some_and(errors::says_state_is_unsaved);
         Ok(if engine_says_so || self.client.offers(rescued).await? {
             StateSave::Failed
         } else if self.observed.snapshot.may_read_state() == Some(true) {

@@ -31,6 +31,17 @@ pub fn describe(text: &str, secrets: &Redactor) -> RunError {
     of_class(class, Some(text))
 }
 
+/// Whether an error of Terraform or OpenTofu says that the state could not be saved.
+pub fn says_state_is_unsaved(text: &str) -> bool {
+    let phrases = [
+        "Failed to save state",
+        "Failed to persist state",
+        "Failed to serialize state",
+        "errored.tfstate",
+    ];
+    phrases.iter().any(|phrase| text.contains(phrase))
+}
+
 /// The error fact for a failure whose class is known. `text` must hold no secret.
 pub fn of_class(class: ErrorClass, text: Option<String>) -> RunError {
     let mut error = RunError::default();

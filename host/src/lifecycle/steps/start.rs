@@ -4,8 +4,8 @@ use runwarden_sdk::time::{Timestamp, hours};
 use runwarden_sdk::{Action, Mode, Operation, Phase, Step, Trigger};
 
 use crate::lifecycle::evaluation::{Evaluation, Flow, NEXT_STEP, Report, Stop};
-use crate::lifecycle::{Condition, Effect, Intent, ObservedRun, Reason, WantedRun};
-use crate::lifecycle::{describe, wanted};
+use crate::lifecycle::{Condition, Effect, Health, Intent, ObservedRun, Reason, WantedRun};
+use crate::lifecycle::{Observation, Subject, describe, wanted};
 
 /// The `retry` step. Returns the retry that is due now, if there is one.
 pub(super) fn retry(eval: &mut Evaluation) -> Option<WantedRun> {
@@ -58,7 +58,7 @@ pub(super) fn start(eval: &mut Evaluation, retry: Option<WantedRun>) -> Flow {
         report_missing_destroy(eval);
         return NEXT_STEP;
     };
-    if let Some(why) = &seen.not_startable {
+    if let Some(why) = why_not_startable(subject, seen) {
         eval.report(why.clone());
         return NEXT_STEP;
     }
@@ -75,6 +75,17 @@ pub(super) fn start(eval: &mut Evaluation, retry: Option<WantedRun>) -> Flow {
         Some(answer) => launch(eval, want, answer.mode),
         None => NEXT_STEP,
     }
+}
+
+/// A run waits until the whole spec is written. A destroy waits only for attachments that are still
+/// on their way, such as new credentials. A bad spec or a refused write must not block a deletion.
+fn why_not_startable<'a>(subject: &Subject, seen: &'a Observation) -> Option<&'a Condition> {
+    let attachments = seen.unwritten_attachments.as_ref();
+    let unwritten = match subject.is_deleting() {
+        true => attachments.filter(|why| why.health != Health::Stalled),
+        false => seen.unwritten_spec.as_ref().or(attachments),
+    };
+    unwritten.or(seen.not_startable.as_ref())
 }
 
 /// The run for drift, if one is due and no other run is under way or has failed.

@@ -2,7 +2,7 @@
 
 use runwarden_sdk::testing::given;
 use runwarden_sdk::time::{Timestamp, minutes, seconds};
-use runwarden_sdk::{Actor, Input, Lock, Operation, Phase, Step, Trigger};
+use runwarden_sdk::{Actor, DeletionPolicy, Input, Lock, Operation, Phase, Step, Trigger};
 
 use super::{Voting, answer};
 use crate::lifecycle::*;
@@ -322,4 +322,51 @@ fn a_stack_whose_run_was_superseded_and_got_no_successor_is_not_ready() {
         reverted.reconcile(&[]).1.condition.reason,
         Reason::NotApplied
     );
+}
+
+#[test]
+fn an_unreadable_state_is_reported_only_while_a_deletion_waits_for_its_count() {
+    use DeletionPolicy::{Destroy, Force, Soft};
+    let destroyed = idle().tracked(Phase::Succeeded).with(|it| {
+        let runs = it.seen.runs.iter_mut().chain(&mut it.memory.tracked);
+        runs.for_each(|run| run.operation = Operation::Destroy);
+    });
+    for (situation, policy, is_reported) in [
+        (idle(), Soft, false),
+        (idle().deleting(), Soft, true),
+        (idle().deleting().tracked(Phase::Applying), Soft, false),
+        (idle().deleting(), Destroy, false),
+        (destroyed.clone().deleting(), Destroy, true),
+        (destroyed.deleting(), Force, false),
+    ] {
+        let situation = situation.with(|it| {
+            it.subject.object.deletion_policy = policy;
+            it.seen.state.resources = None;
+            it.seen.state_unreadable = Some(Condition::stalled(Reason::StateUnreadable, "no"));
+        });
+        let reason = situation.reconcile(&[]).1.condition.reason;
+        assert_eq!(reason == Reason::StateUnreadable, is_reported, "{policy:?}");
+    }
+}
+
+#[test]
+fn a_destroy_waits_only_for_attachments_that_are_on_their_way() {
+    let busy = || Some(Condition::reconciling(Reason::BackendBusy, "busy"));
+    let refused = || Some(Condition::stalled(Reason::BackendRefused, "refused"));
+    for (spec, attachments, apply_starts, destroy_starts) in [
+        (None, None, true, true),
+        (busy(), None, false, true),
+        (refused(), None, false, true),
+        (None, refused(), false, true),
+        (None, busy(), false, false),
+    ] {
+        let unwritten = idle().with(|it| {
+            it.subject.object.deletion_policy = DeletionPolicy::Destroy;
+            (it.seen.unwritten_spec, it.seen.unwritten_attachments) = (spec, attachments);
+        });
+        let said = [(Step::Delete, "destroy")];
+        let asks_to_start = |it: Situation| it.reconcile(&said).0.contains(&Step::Start);
+        assert_eq!(asks_to_start(unwritten.clone().requested()), apply_starts);
+        assert_eq!(asks_to_start(unwritten.deleting()), destroy_starts);
+    }
 }

@@ -59,15 +59,6 @@ pub fn lock_is_gone(stderr: &str) -> bool {
     phrases.iter().any(|phrase| stderr.contains(phrase))
 }
 
-pub fn state_is_unsaved(stderr: &str) -> bool {
-    let phrases = [
-        "Failed to save state",
-        "Failed to persist state",
-        "Failed to serialize state",
-    ];
-    phrases.iter().any(|phrase| stderr.contains(phrase))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -19,6 +19,7 @@ use self::stream::Stream;
 use self::working_dir::{WorkingDir, failure, succeed};
 use super::plan_files::PlanFiles;
 use super::{Console, Engine, Error, Location, Planned, Request, Setup, State};
+use crate::lifecycle::errors;
 use crate::runner::folder;
 
 /// The file in which the engine leaves a state that it could not save.
@@ -101,7 +102,7 @@ impl Engine for Terraform {
         // Any exit code but 1 is a crash.
         error.state_unsaved = finished.status.code() != Some(1)
             || rescued.is_some()
-            || messages::state_is_unsaved(&(stream.text(&stream.errors) + &finished.stderr));
+            || errors::says_state_is_unsaved(&(stream.text(&stream.errors) + &finished.stderr));
         error.rescued_state = rescued;
         Err(error)
     }
