@@ -1,11 +1,12 @@
 //! `runwarden import`: prints Stacks for other operators' manifests.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 
-use crate::files::{self, yaml};
+use super::io;
+use crate::files::yaml;
 use crate::import::{Imported, import, other_kinds};
 use crate::lifecycle::errors::printable;
 
@@ -22,14 +23,13 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let mut documents = Vec::new();
         for file in &self.files {
-            documents.extend(read(file)?);
+            let (name, bytes) = io::read(file, yaml::MAX_SIZE)?;
+            documents.extend(yaml::manifests::<Value>(name, bytes)?);
         }
         let others = Vec::from_iter(other_kinds(&documents)).join(", ");
         if !others.is_empty() {
-            eprintln!(
-                "Passed over objects of other kinds: {}",
-                printable(&others, MAX_LINE)
-            );
+            let others = printable(&others, MAX_LINE);
+            eprintln!("Passed over objects of other kinds: {others}");
         }
         let objects = import(&documents);
         let names = Vec::from_iter(self.files.iter().map(|file| file.display().to_string()));
@@ -48,7 +48,7 @@ impl Args {
                 stacks.push(comments + &serde_saphyr::to_string(stack)?);
             }
         }
-        // A part of the Stacks could pass for all of them.
+        // Partial output could be mistaken for a complete import.
         let failed = objects.len() - stacks.len();
         ensure!(
             failed == 0,
@@ -59,27 +59,13 @@ impl Args {
     }
 }
 
-fn read(file: &Path) -> Result<Vec<Value>> {
-    if file == Path::new("-") {
-        return Ok(yaml::manifests(
-            "standard input",
-            files::read_stdin(yaml::MAX_SIZE)?,
-        )?);
-    }
-    let bytes = files::read(file, yaml::MAX_SIZE)?;
-    Ok(yaml::manifests(file.display(), bytes)?)
-}
-
 fn report(object: &Imported) -> Vec<String> {
-    let verdict = if object.stack.is_some() {
-        "Imported from"
-    } else {
-        "Cannot import"
+    let verdict = match object.stack {
+        Some(_) => "Imported from",
+        None => "Cannot import",
     };
     let heading = printable(&format!("{verdict} {}", object.origin), MAX_LINE);
-    let notes = object
-        .notes
-        .iter()
-        .map(|note| format!("  {}", printable(&note.to_string(), MAX_LINE)));
+    let notes = object.notes.iter().map(ToString::to_string);
+    let notes = notes.map(|note| format!("  {}", printable(&note, MAX_LINE)));
     std::iter::once(heading).chain(notes).collect()
 }

@@ -3,7 +3,9 @@
 mod completions;
 mod crds;
 mod exit;
+mod format;
 mod import;
+mod io;
 mod objects;
 mod policy;
 mod runner;

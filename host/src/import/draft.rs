@@ -1,9 +1,9 @@
-//! A Stack in the making, and the parts of it that both operators spell as Kubernetes does.
+//! The Stack that is being built, and readers for the Kubernetes fields that both operators use.
 
 use serde_json::Value;
 
-use super::Weight;
 use super::field::Field;
+use super::note::Weight::{Check, ToDo};
 use crate::api::stack::{EnvFrom, EnvVar, Git, KeyRef, NameRef, StackSpec, ValueFrom};
 
 pub struct Draft {
@@ -13,16 +13,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(name: &str, namespace: Option<&str>) -> Self {
-        let spec = StackSpec::default();
-        Self {
-            name: name.into(),
-            namespace: namespace.map(Into::into),
-            spec,
-        }
-    }
-
-    /// As in a container, the last of a name wins.
+    /// As in a container, the last variable with a name wins.
     pub fn set_env(&mut self, name: &str, value: Option<String>, value_from: Option<ValueFrom>) {
         self.spec.env.retain(|variable| variable.name != name);
         self.spec.env.push(EnvVar {
@@ -40,13 +31,11 @@ impl Draft {
         });
     }
 
-    /// The `env`, `envFrom`, `resources` and `volumeMounts` of something like a container.
+    /// Reads `env`, `envFrom`, `resources` and `volumeMounts`, as a container has them.
     pub fn container(&mut self, container: &Field) {
-        container
-            .get("env")
-            .items()
-            .iter()
-            .for_each(|variable| self.env(variable));
+        for variable in container.get("env").items() {
+            self.env(&variable);
+        }
         for from in container.get("envFrom").items() {
             let name = |path| from.get(path).text().map(|name| NameRef { name });
             self.spec.env_from.push(EnvFrom {
@@ -56,15 +45,12 @@ impl Draft {
             });
         }
         let pod = &mut self.spec.pod;
-        pod.resources = container
-            .get("resources")
-            .take()
-            .cloned()
-            .or(pod.resources.take());
+        let resources = container.get("resources").take().cloned();
+        pod.resources = resources.or(pod.resources.take());
         append(&mut pod.volume_mounts, &container.get("volumeMounts"));
     }
 
-    pub fn pod_marks(&mut self, labels: &Field, annotations: &Field) {
+    pub fn pod_metadata(&mut self, labels: &Field, annotations: &Field) {
         let pod = &mut self.spec.pod;
         pod.labels.append(&mut labels.parse().unwrap_or_default());
         pod.annotations
@@ -74,23 +60,21 @@ impl Draft {
     /// The name of a Secret, which must be in the Stack's namespace.
     pub fn secret_name(&self, reference: &Field) -> Option<String> {
         let namespace = reference.get("namespace");
-        if namespace
-            .text()
-            .is_some_and(|name| Some(name) != self.namespace)
-        {
+        let given = namespace.text();
+        if given.is_some() && given != self.namespace {
             namespace.note(
-                Weight::ToDo,
+                ToDo,
                 "a Stack reads Secrets of its own namespace only: copy it there",
             );
         }
         reference.get("name").required()
     }
 
-    /// Neither operator is told the server's keys.
+    /// A Stack also needs the git server's host keys, which neither operator's object has.
     pub fn use_ssh_key(&self, git: &mut Git, key: Option<ValueFrom>, field: &Field) {
         let name = format!("{}-known-hosts", self.name);
         field.note(
-            Weight::ToDo,
+            ToDo,
             format!("put the git server's public keys in the ConfigMap {name}, under known_hosts"),
         );
         git.known_hosts = key.is_some().then(|| config_map_key(name, "known_hosts"));
@@ -119,13 +103,13 @@ impl Draft {
             self.set_env(&name, None, Some(value_from));
         } else if from.is_given() {
             from.leave(
-                Weight::Check,
+                Check,
                 format!("{name} is left out: only Secrets and ConfigMaps can give a value"),
             );
         } else {
             let text = value.text();
             if text.as_ref().is_some_and(|text| text.contains("$(")) {
-                value.note(Weight::Check, "a Stack does not expand $(NAME)");
+                value.note(Check, "a Stack does not expand $(NAME)");
             }
             self.set_env(&name, text, None);
         }
@@ -133,21 +117,17 @@ impl Draft {
 }
 
 pub fn secret_key(name: String, key: impl Into<String>) -> ValueFrom {
+    let key = key.into();
     ValueFrom {
-        secret_key_ref: Some(KeyRef {
-            name,
-            key: key.into(),
-        }),
+        secret_key_ref: Some(KeyRef { name, key }),
         ..ValueFrom::default()
     }
 }
 
 pub fn config_map_key(name: String, key: impl Into<String>) -> ValueFrom {
+    let key = key.into();
     ValueFrom {
-        config_map_key_ref: Some(KeyRef {
-            name,
-            key: key.into(),
-        }),
+        config_map_key_ref: Some(KeyRef { name, key }),
         ..ValueFrom::default()
     }
 }

@@ -1,4 +1,4 @@
-//! Reads an object's fields, keeping account of which were taken.
+//! Reads an object's fields, and records which were read, so that the rest can be reported.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -6,15 +6,17 @@ use std::collections::BTreeSet;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Note, Weight};
+use super::note::{Note, Weight};
+use crate::api::stack::NameRef;
 
+/// The paths of the fields that were taken, and the notes so far.
 #[derive(Default)]
 pub struct Ledger {
     taken: RefCell<BTreeSet<Vec<String>>>,
     notes: RefCell<BTreeSet<Note>>,
 }
 
-/// A place in an object, which may hold nothing.
+/// A field of an object. It may be absent.
 #[derive(Clone)]
 pub struct Field<'a> {
     value: &'a Value,
@@ -30,7 +32,7 @@ impl Ledger {
 
     pub fn into_notes(self) -> Vec<Note> {
         let mut notes = Vec::from_iter(self.notes.into_inner());
-        // What is said of the whole spec sums up the rest.
+        // A note about the whole spec sums up the others, so it comes last.
         notes.sort_by_key(|note| (note.weight, note.field == "spec"));
         notes
     }
@@ -59,16 +61,12 @@ impl<'a> Field<'a> {
 
     pub fn items(&self) -> Vec<Self> {
         let items = self.value.as_array().into_iter().flatten().enumerate();
-        items
-            .map(|(index, item)| self.child(item, format!("[{index}]")))
-            .collect()
+        Vec::from_iter(items.map(|(index, item)| self.child(item, format!("[{index}]"))))
     }
 
     pub fn entries(&self) -> Vec<(&'a str, Self)> {
         let entries = self.value.as_object().into_iter().flatten();
-        entries
-            .map(|(key, value)| (key.as_str(), self.child(value, format!(".{key}"))))
-            .collect()
+        Vec::from_iter(entries.map(|(key, it)| (key.as_str(), self.child(it, format!(".{key}")))))
     }
 
     /// Looks at the value without taking it.
@@ -91,19 +89,17 @@ impl<'a> Field<'a> {
         Some(self.value).filter(|value| !value.is_null())
     }
 
-    /// A value of the wrong type stops the import: guessing could lose a safeguard.
+    /// A value of the wrong type stops the import, because guessing could lose a safeguard.
     pub fn parse<T: DeserializeOwned>(&self) -> Option<T> {
         let parsed = T::deserialize(self.take()?).ok();
         if parsed.is_none() {
-            let hint = if self.value.is_number() {
-                "; put it in quotes if it is text"
-            } else {
-                ""
-            };
-            self.note(
-                Weight::Unsupported,
-                format!("the value has the wrong type{hint}"),
+            let mut text = "the value has the wrong type".to_owned();
+            text.extend(
+                self.value
+                    .is_number()
+                    .then_some("; put it in quotes if it is text"),
             );
+            self.note(Weight::Unsupported, text);
         }
         parsed
     }
@@ -119,6 +115,11 @@ impl<'a> Field<'a> {
         self.text()
     }
 
+    /// The required field `name` within this one.
+    pub fn name_ref(&self) -> Option<NameRef> {
+        self.get("name").required().map(|name| NameRef { name })
+    }
+
     pub fn flag(&self) -> bool {
         self.parse().unwrap_or_default()
     }
@@ -132,7 +133,7 @@ impl<'a> Field<'a> {
         });
     }
 
-    /// Takes the field without carrying it over, and says so if it asked for anything.
+    /// Takes the field without carrying it over, and adds a note unless it is empty or false.
     pub fn leave(&self, weight: Weight, text: impl Into<String>) {
         if self.take().is_some_and(|value| *value != false) && self.is_given() {
             self.note(weight, text);
@@ -141,12 +142,12 @@ impl<'a> Field<'a> {
 
     /// [`Field::leave`] for several fields within this one.
     pub fn leave_all(&self, paths: &[&str], weight: Weight, text: &str) {
-        paths
-            .iter()
-            .for_each(|path| self.get(path).leave(weight, text));
+        for path in paths {
+            self.get(path).leave(weight, text);
+        }
     }
 
-    /// Takes fields that are no one's wish, such as those that the API server sets.
+    /// Takes fields that need no note, such as those that the API server sets.
     pub fn ignore(&self, paths: &[&str]) {
         paths.iter().for_each(|path| _ = self.get(path).take());
     }
@@ -154,16 +155,12 @@ impl<'a> Field<'a> {
     /// Notes each outermost field of which nothing was taken.
     pub fn report_leftovers(&self) {
         let taken = self.ledger.taken.borrow();
+        let has_members = self.value.is_array() || self.value.is_object();
         match taken.range(self.path.clone()..).next() {
             Some(next) if *next == self.path => {}
-            Some(next)
-                if next.starts_with(&self.path)
-                    && (self.value.is_array() || self.value.is_object()) =>
-            {
+            Some(next) if has_members && next.starts_with(&self.path) => {
                 let members = self.entries().into_iter().map(|(_, field)| field);
-                members
-                    .chain(self.items())
-                    .for_each(|field| field.report_leftovers());
+                (members.chain(self.items())).for_each(|field| field.report_leftovers());
             }
             _ if self.is_given() => self.note(Weight::Check, "not carried over"),
             _ => {}

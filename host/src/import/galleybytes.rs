@@ -1,21 +1,16 @@
-//! The `Terraform` of GalleyBytes' terraform-operator, in each spelling since its version 0.3.
+//! Imports the `Terraform` of GalleyBytes' terraform-operator, in each spelling since its version 0.3.
 
-use super::Weight::{Check, Note, ToDo, Unsupported};
 use super::draft::{Draft, append, is_http, secret_key};
 use super::field::Field;
-use crate::api::stack::{ApplyMethod, Backend, DeletionPolicy, Engine, Git, NameRef};
+use super::note::Weight::{Check, Note, ToDo, Unsupported};
+use crate::api::stack::{ApplyMethod, Backend, DeletionPolicy, Engine, Git};
 
 pub fn read(spec: &Field, draft: &mut Draft) {
     draft.spec.engine = Engine::Terraform;
     draft.spec.service_account_name = spec.get("serviceAccount").text();
     let version = spec.get("terraformVersion");
     draft.spec.version = version.required();
-    if draft
-        .spec
-        .version
-        .as_ref()
-        .is_some_and(|version| version.starts_with("0."))
-    {
+    if draft.spec.version.iter().any(|it| it.starts_with("0.")) {
         version.note(
             ToDo,
             "a Stack needs Terraform 1.0 or later: upgrade the module and its state first",
@@ -43,10 +38,8 @@ fn backend(field: &Field, draft: &mut Draft) {
         );
     }
     if squeezed.contains(r#"backend"kubernetes""#) {
-        let account = draft
-            .spec
-            .service_account_name
-            .get_or_insert_with(|| draft.name.clone());
+        let account = &mut draft.spec.service_account_name;
+        let account = account.get_or_insert_with(|| draft.name.clone());
         field.note(
             ToDo,
             format!("the service account {account} must exist, with rights of its own to the state's Secrets and Leases: those that the old operator gave go with its object"),
@@ -58,7 +51,7 @@ fn backend(field: &Field, draft: &mut Draft) {
     });
 }
 
-/// The old operator prefers inline code to a ConfigMap, and that to an address.
+/// The old operator prefers inline code to a ConfigMap, and a ConfigMap to an address.
 fn source(spec: &Field, draft: &mut Draft) {
     let inline = spec.any(&["terraformModule.inline", "terraformModuleInline"]);
     let config_map = spec.any(&[
@@ -73,10 +66,7 @@ fn source(spec: &Field, draft: &mut Draft) {
     if let Some(code) = inline.text() {
         draft.spec.source.inline = Some([("main.tf".into(), code)].into());
     } else if config_map.is_given() {
-        draft.spec.source.config_map = config_map
-            .get("name")
-            .required()
-            .map(|name| NameRef { name });
+        draft.spec.source.config_map = config_map.name_ref();
         config_map.get("key").leave(
             Check,
             "every key of the ConfigMap becomes a file of that name",
@@ -104,22 +94,14 @@ fn split_address(address: &str) -> Option<(String, Option<&str>, Option<&str>)> 
     let address = address.trim().trim_start_matches("git::");
     let (address, query) = address.split_once('?').unwrap_or((address, ""));
     let reference = query.split('&').find_map(|pair| pair.strip_prefix("ref="));
+    let is_scp = address.split_once(':').is_some_and(|it| it.0.contains('@'));
+    let is_on = |host| address.starts_with(host);
     let (scheme, rest) = match address.split_once("://") {
         Some(("https", rest)) => ("https://", rest),
         Some(("http", rest)) => ("http://", rest),
         Some(("ssh", rest)) => ("ssh://", rest),
-        None if address
-            .split_once(':')
-            .is_some_and(|(login, _)| login.contains('@')) =>
-        {
-            ("", address)
-        }
-        None if ["github.com/", "bitbucket.org/"]
-            .iter()
-            .any(|host| address.starts_with(host)) =>
-        {
-            ("https://", address)
-        }
+        None if is_scp => ("", address),
+        None if is_on("github.com/") || is_on("bitbucket.org/") => ("https://", address),
         _ => return None,
     };
     let (repository, path) = rest.split_once("//").unwrap_or((rest, ""));
@@ -127,7 +109,8 @@ fn split_address(address: &str) -> Option<(String, Option<&str>, Option<&str>)> 
     Some((format!("{scheme}{repository}"), path, reference))
 }
 
-/// An address does not say whether its reference is a branch or a tag. A wrong guess finds nothing.
+/// An address does not say whether its reference is a branch or a tag. A wrong guess is safe,
+/// because the fetch then fails.
 fn pin(address: &Field, git: &mut Git, reference: Option<&str>) {
     let is_commit = |name: &str| name.len() >= 7 && name.chars().all(|c| c.is_ascii_hexdigit());
     let is_version = |name: &str| {
@@ -150,19 +133,15 @@ fn pin(address: &Field, git: &mut Git, reference: Option<&str>) {
     }
 }
 
+/// The host of a URL, or of an address such as `git@host:repo`.
+fn host(url: &str) -> &str {
+    let url = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let url = url.split_once('@').map_or(url, |(_, rest)| rest);
+    url.split(['/', ':']).next().unwrap_or_default()
+}
+
 fn git_auth(methods: &Field, address: &Field, draft: &Draft, git: &mut Git) {
-    let after_scheme = git
-        .url
-        .split_once("://")
-        .map_or(git.url.as_str(), |(_, rest)| rest);
-    let after_login = after_scheme
-        .split_once('@')
-        .map_or(after_scheme, |(_, rest)| rest);
-    let host = after_login
-        .split(['/', ':'])
-        .next()
-        .unwrap_or_default()
-        .to_owned();
+    let host = host(&git.url).to_owned();
     let (kind, default_key) = match is_http(&git.url) {
         true => ("git.https.tokenSecretRef", "token"),
         false => ("git.ssh.sshKeySecretRef", "id_rsa"),
@@ -199,19 +178,14 @@ fn git_auth(methods: &Field, address: &Field, draft: &Draft, git: &mut Git) {
 fn credentials(spec: &Field, draft: &mut Draft) {
     for credential in spec.get("credentials").items() {
         let secret = credential.get("secretNameRef");
-        if let Some(name) = secret
-            .is_given()
-            .then(|| draft.secret_name(&secret))
-            .flatten()
+        if secret.is_given()
+            && let Some(name) = draft.secret_name(&secret)
         {
             draft.env_from_secret(name);
         }
         if let Some(role) = credential.get("aws.kiam").text() {
-            draft
-                .spec
-                .pod
-                .annotations
-                .insert("iam.amazonaws.com/role".into(), role);
+            let annotations = &mut draft.spec.pod.annotations;
+            annotations.insert("iam.amazonaws.com/role".into(), role);
         }
         // With another identity, such as the node's, a plan could look at another account.
         credential.leave_all(
@@ -224,7 +198,7 @@ fn credentials(spec: &Field, draft: &mut Draft) {
 
 fn tasks(spec: &Field, draft: &mut Draft) {
     draft.container(spec);
-    draft.pod_marks(&spec.get("runnerLabels"), &spec.get("runnerAnnotations"));
+    draft.pod_metadata(&spec.get("runnerLabels"), &spec.get("runnerAnnotations"));
     let rules = "give these rights to the Stack's service account";
     spec.get("runnerRules").leave(ToDo, rules);
     for options in spec.get("taskOptions").items() {
@@ -238,12 +212,10 @@ fn tasks(spec: &Field, draft: &mut Draft) {
             continue;
         }
         draft.container(&options);
-        draft.pod_marks(&options.get("labels"), &options.get("annotations"));
+        draft.pod_metadata(&options.get("labels"), &options.get("annotations"));
         append(&mut draft.spec.pod.volumes, &options.get("volumes"));
         options.get("policyRules").leave(ToDo, rules);
-        options
-            .get("restartPolicy")
-            .leave(Note, "policies decide on retries");
+        options.leave_all(&["restartPolicy"], Note, "policies decide on retries");
     }
     spec.leave_all(
         &["setup.resourceDownloads", "resourceDownloads", "sources"],

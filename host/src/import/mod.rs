@@ -1,10 +1,12 @@
-//! Turns other operators' objects into Stacks that point at the same state. It is pure.
+//! Turns other operators' objects into Stacks that point at the same state. It does no I/O.
 //!
-//! Every field is either taken or reported, so one that we have never heard of is reported too.
+//! Every field is either carried over or reported, including fields that this code does not know.
 
 mod draft;
 mod field;
 mod galleybytes;
+mod kind;
+mod note;
 mod pulumi;
 #[cfg(test)]
 mod tests;
@@ -18,14 +20,11 @@ use serde_json::Value;
 use crate::api::stack::{self, ApplyMethod, StackSpec};
 use draft::Draft;
 use field::{Field, Ledger};
+use kind::{OLD_TERRAFORM, PULUMI_PROGRAM, PULUMI_STACK, TERRAFORM, kind};
+pub use note::{Note, Weight};
 
-const PULUMI_STACK: (&str, &str) = ("pulumi.com", "Stack");
-const PULUMI_PROGRAM: (&str, &str) = ("pulumi.com", "Program");
-const TERRAFORM: (&str, &str) = ("tf.galleybytes.com", "Terraform");
-const OLD_TERRAFORM: (&str, &str) = ("tf.isaaguilar.com", "Terraform");
-
-/// Labels and annotations by which a tool owns an object. On a copy that it did not make, they
-/// would have it prune the copy.
+/// Labels and annotations that mark an object as belonging to a deployment tool. If they were
+/// copied, the tool would prune the new Stack.
 const TRACKING: [&str; 8] = [
     "app.kubernetes.io/instance",
     "app.kubernetes.io/managed-by",
@@ -37,14 +36,14 @@ const TRACKING: [&str; 8] = [
     "meta.helm.sh/",
 ];
 
-/// What came of one object.
+/// The result of importing one object.
 #[derive(Debug)]
 pub struct Imported {
     /// Its kind and name, as in `Terraform default/network`.
     pub origin: String,
     /// The Stack; `None` if a note is [`Weight::Unsupported`].
     pub stack: Option<Manifest>,
-    /// What the user should know, the gravest first.
+    /// What the user should know, the most serious first.
     pub notes: Vec<Note>,
 }
 
@@ -56,30 +55,6 @@ pub struct Manifest {
     kind: &'static str,
     metadata: Metadata,
     spec: StackSpec,
-}
-
-/// Something that did not carry over as it was. It quotes no value, which might be secret.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Note {
-    /// How much it matters.
-    pub weight: Weight,
-    /// The field of the old object.
-    pub field: String,
-    /// What became of it, and what to do.
-    pub text: String,
-}
-
-/// How much a note matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Weight {
-    /// No Stack can be made.
-    Unsupported,
-    /// The Stack may plan what the old object would not have, so a person approves its plans.
-    Check,
-    /// The Stack needs something before it can run.
-    ToDo,
-    /// Plans are as they were.
-    Note,
 }
 
 #[derive(Debug, Serialize)]
@@ -106,45 +81,20 @@ pub fn import(documents: &[Value]) -> Vec<Imported> {
     objects.iter().filter_map(import).collect()
 }
 
-/// The kinds of the objects that [`import`] passes over, so that a misspelt one is seen.
+/// The kinds of the objects that [`import`] skips. Showing them reveals a misspelt kind.
 pub fn other_kinds(documents: &[Value]) -> BTreeSet<&str> {
     let known = [PULUMI_STACK, PULUMI_PROGRAM, TERRAFORM, OLD_TERRAFORM];
-    let others = objects(documents)
-        .into_iter()
-        .map(kind)
-        .filter(|kind| !known.contains(kind));
-    others
-        .map(|(_, kind)| if kind.is_empty() { "(no kind)" } else { kind })
-        .collect()
-}
-
-impl std::fmt::Display for Note {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let weight = match self.weight {
-            Weight::Unsupported => "unsupported",
-            Weight::Check => "check",
-            Weight::ToDo => "to do",
-            Weight::Note => "note",
-        };
-        write!(f, "{weight}: {}: {}", self.field, self.text)
-    }
+    let kinds = objects(documents).into_iter().map(kind);
+    let others = kinds.filter(|kind| !known.contains(kind));
+    BTreeSet::from_iter(others.map(|(_, kind)| if kind.is_empty() { "(no kind)" } else { kind }))
 }
 
 fn objects(documents: &[Value]) -> Vec<&Value> {
-    let objects = documents
-        .iter()
-        .flat_map(|document| match &document["items"] {
-            Value::Array(items) => items.as_slice(),
-            _ => std::slice::from_ref(document),
-        });
+    let objects = documents.iter().flat_map(|it| match &it["items"] {
+        Value::Array(items) => items.as_slice(),
+        _ => std::slice::from_ref(it),
+    });
     objects.collect()
-}
-
-/// An object's API group and kind.
-fn kind(object: &Value) -> (&str, &str) {
-    let [version, kind] =
-        ["apiVersion", "kind"].map(|key| object[key].as_str().unwrap_or_default());
-    (version.split('/').next().unwrap_or_default(), kind)
 }
 
 fn convert(object: &Value, read: impl FnOnce(&Field, &mut Draft)) -> Imported {
@@ -152,7 +102,11 @@ fn convert(object: &Value, read: impl FnOnce(&Field, &mut Draft)) -> Imported {
     let root = Field::root(object, &ledger);
     root.ignore(&["apiVersion", "kind", "status"]);
     let metadata = metadata(&root.get("metadata"));
-    let mut draft = Draft::new(&metadata.name, metadata.namespace.as_deref());
+    let mut draft = Draft {
+        name: metadata.name.clone(),
+        namespace: metadata.namespace.clone(),
+        spec: StackSpec::default(),
+    };
     let spec = root.get("spec");
     read(&spec, &mut draft);
     root.report_leftovers();
@@ -177,16 +131,10 @@ fn convert(object: &Value, read: impl FnOnce(&Field, &mut Draft)) -> Imported {
             "applyMethod is manual because of the checks above; once the first plan is as you expect, set it to auto",
         );
     }
-    let namespace = metadata
-        .namespace
-        .iter()
-        .map(|namespace| format!("{namespace}/"));
-    let origin = format!(
-        "{} {}{}",
-        kind(object).1,
-        String::from_iter(namespace),
-        metadata.name
-    );
+    let origin = match &metadata.namespace {
+        Some(namespace) => format!("{} {namespace}/{}", kind(object).1, metadata.name),
+        None => format!("{} {}", kind(object).1, metadata.name),
+    };
     let manifest = Manifest {
         api_version: "runwarden.io/v1alpha1",
         kind: "Stack",
@@ -203,6 +151,7 @@ fn convert(object: &Value, read: impl FnOnce(&Field, &mut Draft)) -> Imported {
 fn metadata(metadata: &Field) -> Metadata {
     metadata.ignore(&[
         "creationTimestamp",
+        "deletionGracePeriodSeconds",
         "finalizers",
         "generation",
         "managedFields",
@@ -213,12 +162,11 @@ fn metadata(metadata: &Field) -> Metadata {
     metadata
         .get("ownerReferences")
         .leave(Weight::Note, "the Stack has no owner");
-    metadata.ignore(&["deletionGracePeriodSeconds"]);
     metadata.get("deletionTimestamp").leave(
         Weight::Check,
         "the old object is being deleted, and the Stack would create again what that destroys",
     );
-    let marks = |name| {
+    let carried = |name| {
         let mut kept = BTreeMap::new();
         for (key, field) in metadata.get(name).entries() {
             if key == "kubectl.kubernetes.io/last-applied-configuration" {
@@ -237,7 +185,7 @@ fn metadata(metadata: &Field) -> Metadata {
     Metadata {
         name: metadata.get("name").required().unwrap_or_default(),
         namespace: metadata.get("namespace").text(),
-        labels: marks("labels"),
-        annotations: marks("annotations"),
+        labels: carried("labels"),
+        annotations: carried("annotations"),
     }
 }

@@ -1,10 +1,11 @@
-//! The `Stack` of the Pulumi Kubernetes Operator, versions 1 and 2.
+//! Imports the `Stack` of the Pulumi Kubernetes Operator, versions 1 and 2.
 
 use serde_json::{Value, json};
 
-use super::Weight::{Check, Note, ToDo, Unsupported};
 use super::draft::{Draft, append, config_map_key, is_http, secret_key};
 use super::field::Field;
+use super::kind::{PULUMI_PROGRAM, kind};
+use super::note::Weight::{Check, Note, ToDo, Unsupported};
 use crate::api::stack::{
     ApplyMethod, Backend, DeletionPolicy, Engine, EnvFrom, Git, NameRef, Pulumi, ValueFrom,
     Variable,
@@ -77,28 +78,22 @@ fn source(spec: &Field, draft: &mut Draft, objects: &[&Value]) {
 }
 
 fn short_branch(name: &str) -> &str {
-    let prefixes = ["refs/heads/", "refs/remotes/origin/"];
-    prefixes
-        .iter()
-        .find_map(|prefix| name.strip_prefix(prefix))
-        .unwrap_or(name)
+    let remote = name.strip_prefix("refs/remotes/origin/");
+    name.strip_prefix("refs/heads/").or(remote).unwrap_or(name)
 }
 
 /// The project is named after the Program, and that name is part of every resource's URN.
 fn project(name: &str, draft: &Draft, objects: &[&Value]) -> Option<String> {
     let program = objects.iter().find(|object| {
-        let namespaces = object["metadata"]["namespace"]
-            .as_str()
-            .zip(draft.namespace.as_deref());
-        super::kind(object) == super::PULUMI_PROGRAM
+        let namespace = object["metadata"]["namespace"].as_str();
+        let namespaces = namespace.zip(draft.namespace.as_deref());
+        kind(object) == PULUMI_PROGRAM
             && object["metadata"]["name"] == name
             && namespaces.is_none_or(|(theirs, ours)| theirs == ours)
     })?;
     let mut project = program["program"].as_object()?.clone();
-    project.extend([
-        ("name".into(), json!(name)),
-        ("runtime".into(), json!("yaml")),
-    ]);
+    project.insert("name".into(), json!(name));
+    project.insert("runtime".into(), json!("yaml"));
     serde_saphyr::to_string(&project).ok()
 }
 
@@ -141,15 +136,13 @@ fn git_auth(spec: &Field, draft: &Draft, git: &mut Git) {
     );
 }
 
-/// A literal, or where to read the value.
+/// Reads a `ResourceRef`, as either a literal value or the place to read the value from.
 fn reference(field: &Field, draft: &Draft) -> (Option<String>, Option<ValueFrom>) {
     match field.get("type").peek().as_str() {
         Some("Literal") => {
             field.ignore(&["type"]);
-            (
-                Some(field.get("literal.value").text().unwrap_or_default()),
-                None,
-            )
+            let literal = field.get("literal.value").text().unwrap_or_default();
+            (Some(literal), None)
         }
         Some("Secret") => {
             field.ignore(&["type"]);
@@ -168,27 +161,18 @@ fn reference(field: &Field, draft: &Draft) -> (Option<String>, Option<ValueFrom>
 }
 
 fn environment(spec: &Field, draft: &mut Draft) {
-    for name in spec.get("envs").items().iter().filter_map(Field::text) {
+    let names = |key| spec.get(key).items().into_iter().filter_map(|it| it.text());
+    for name in names("envs") {
         let config_map_ref = Some(NameRef { name });
         draft.spec.env_from.push(EnvFrom {
             config_map_ref,
             ..EnvFrom::default()
         });
     }
-    for name in spec
-        .get("envSecrets")
-        .items()
-        .iter()
-        .filter_map(Field::text)
-    {
-        draft.env_from_secret(name);
-    }
+    names("envSecrets").for_each(|name| draft.env_from_secret(name));
     if let Some(name) = spec.get("accessTokenSecret").text() {
-        draft.set_env(
-            "PULUMI_ACCESS_TOKEN",
-            None,
-            Some(secret_key(name, "accessToken")),
-        );
+        let token = secret_key(name, "accessToken");
+        draft.set_env("PULUMI_ACCESS_TOKEN", None, Some(token));
     }
     for (name, field) in spec.get("envRefs").entries() {
         let (value, from) = reference(&field, draft);
@@ -218,11 +202,10 @@ fn configuration(spec: &Field, draft: &mut Draft) {
         }
     }
     for (name, field) in spec.get("configRef").entries() {
-        let from = field
-            .get("name")
-            .required()
-            .zip(field.get("key").required());
-        let value_from = from.map(|(name, key)| config_map_key(name, key));
+        let [config_map, key] = ["name", "key"].map(|key| field.get(key).required());
+        let value_from = config_map
+            .zip(key)
+            .map(|(name, key)| config_map_key(name, key));
         found.push(Variable {
             value_from,
             hcl: field.get("json").flag(),
@@ -238,13 +221,11 @@ fn configuration(spec: &Field, draft: &mut Draft) {
             ..named(name)
         });
     }
+    let variables = &mut draft.spec.variables;
     for variable in found {
         if variable.value.is_some() || variable.value_from.is_some() {
-            draft
-                .spec
-                .variables
-                .retain(|earlier| earlier.name != variable.name);
-            draft.spec.variables.push(variable);
+            variables.retain(|earlier| earlier.name != variable.name);
+            variables.push(variable);
         }
     }
 }
@@ -264,10 +245,8 @@ fn workspace(workspace: &Field, draft: &mut Draft) {
     }
 
     let template = workspace.get("podTemplate");
-    draft.pod_marks(
-        &template.get("metadata.labels"),
-        &template.get("metadata.annotations"),
-    );
+    let metadata = template.get("metadata");
+    draft.pod_metadata(&metadata.get("labels"), &metadata.get("annotations"));
     let old = template.get("spec");
     for container in old.get("containers").items() {
         if container.get("name").peek() == "pulumi" {
@@ -287,20 +266,12 @@ fn workspace(workspace: &Field, draft: &mut Draft) {
 
 fn behaviour(spec: &Field, draft: &mut Draft) {
     let new = &mut draft.spec;
-    new.service_account_name = spec
-        .get("serviceAccountName")
-        .text()
-        .or(new.service_account_name.take());
+    let account = spec.get("serviceAccountName").text();
+    new.service_account_name = account.or(new.service_account_name.take());
     for prerequisite in spec.get("prerequisites").items() {
-        new.depends_on.extend(
-            prerequisite
-                .get("name")
-                .required()
-                .map(|name| NameRef { name }),
-        );
-        prerequisite
-            .get("requirement")
-            .leave(Note, "the other Stack need only be ready");
+        new.depends_on.extend(prerequisite.name_ref());
+        let requirement = prerequisite.get("requirement");
+        requirement.leave(Note, "the other Stack need only be ready");
     }
 
     let (preview, destroy) = (spec.get("preview"), spec.get("destroyOnFinalize").flag());
@@ -311,10 +282,9 @@ fn behaviour(spec: &Field, draft: &mut Draft) {
         );
     } else {
         new.apply_method = ApplyMethod::Auto;
-        new.deletion_policy = if destroy {
-            DeletionPolicy::Destroy
-        } else {
-            DeletionPolicy::Retain
+        new.deletion_policy = match destroy {
+            true => DeletionPolicy::Destroy,
+            false => DeletionPolicy::Retain,
         };
     }
     let refresh = spec.get("refresh");
@@ -325,10 +295,8 @@ fn behaviour(spec: &Field, draft: &mut Draft) {
         );
     }
 
-    let seconds = spec
-        .get("resyncFrequencySeconds")
-        .parse::<u64>()
-        .filter(|seconds| *seconds > 0);
+    let seconds = spec.get("resyncFrequencySeconds").parse::<u64>();
+    let seconds = seconds.filter(|seconds| *seconds > 0);
     let interval = format!("{}s", seconds.unwrap_or_default().max(60));
     if let Some(git) = new.source.git.as_mut().filter(|git| git.commit.is_none()) {
         git.interval = seconds.map(|_| interval.clone());

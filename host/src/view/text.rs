@@ -38,6 +38,15 @@ pub fn count(number: impl Display, noun: &str) -> String {
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
 }
 
+/// Joins alternatives: `a`, `a or b`, `a, b or c`.
+pub fn alternatives(words: impl Iterator<Item = impl Display>) -> String {
+    let words = Vec::from_iter(words.map(|word| word.to_string()));
+    match words.split_last() {
+        Some((last, rest @ [_, ..])) => format!("{} or {last}", rest.join(", ")),
+        _ => words.concat(),
+    }
+}
+
 /// Quotes a word, if necessary, so that it can be pasted into a shell.
 pub fn quoted(word: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@=,".contains(c);
@@ -69,6 +78,12 @@ mod tests {
         clean(&mut document);
         assert_eq!(document["changes"][0]["address"], "a.b + create c.d");
         assert_eq!(document["error"]["text"], "one\ntwo");
+    }
+
+    #[test]
+    fn alternatives_have_one_or() {
+        let joined = [1, 2, 3].map(|count| alternatives(["a", "b", "c"].iter().take(count)));
+        assert_eq!(joined, ["a", "a or b", "a, b or c"]);
     }
 
     #[test]

@@ -8,11 +8,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use runwarden_sdk::Phase;
 
-use super::format::print_json;
 use super::render;
 use super::session::{Kinds, Session, Target};
 use super::wait::{Goal, Wait};
 use crate::cli::exit::Failed;
+use crate::cli::format::print_json;
 use crate::cli::terminal::{RED, confirm, paint, print, tell, warn, wrap};
 use crate::lifecycle::Reason;
 use crate::lifecycle::annotations::{ACKNOWLEDGE, APPROVE, CANCEL, DISCARD, UNLOCK};
@@ -39,20 +39,20 @@ pub struct Args {
 pub struct RunArgs {
     /// Act only on the run with this id
     #[arg(long, value_name = "ID")]
-    run: Option<String>,
+    pub run: Option<String>,
 
     #[command(flatten)]
-    args: Args,
+    pub args: Args,
 }
 
 #[derive(clap::Args)]
 pub struct LockArgs {
     /// Act only on the lock with this id
     #[arg(long, value_name = "ID")]
-    lock: Option<String>,
+    pub lock: Option<String>,
 
     #[command(flatten)]
-    args: Args,
+    pub args: Args,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,23 +74,13 @@ struct Subject {
     caution: Option<String>,
 }
 
-impl RunArgs {
-    pub async fn run(self, verb: Verb) -> Result<()> {
-        self.args.run(verb, self.run.as_deref()).await
-    }
-}
-
-impl LockArgs {
-    pub async fn run(self) -> Result<()> {
-        self.args.run(Verb::Unlock, self.lock.as_deref()).await
-    }
-}
-
 impl Args {
-    pub async fn run(self, verb: Verb, wanted: Option<&str>) -> Result<()> {
+    /// `wanted` is the id of the only run or lock that the command may act on.
+    pub async fn run(self, verb: Verb, wanted: Option<String>) -> Result<()> {
         let (session, mut object) = self.target.find(Kinds::WithRuns).await?;
         let (label, format) = (session.label(&object), self.target.format);
-        let Subject { id, name, caution } = verb.subject(&object, wanted).map_err(|why| {
+        let subject = verb.subject(&object, wanted.as_deref());
+        let Subject { id, name, caution } = subject.map_err(|why| {
             let explain = session.command(&object, &format!("explain {object}"));
             Failed(format!("{label} {why}; see `{explain}`"))
         })?;
@@ -156,13 +146,7 @@ impl Verb {
         let overridable = object.head().filter(|run| run.is(Phase::AwaitingOverride));
         let (runs, state) = match self {
             Self::Unlock => return lock(object, wanted),
-            Self::Acknowledge if object.reason() == Some(Reason::AdoptionPending) => {
-                return adoption(object, wanted);
-            }
-            Self::Acknowledge if object.reason() == Some(Reason::PolicyMissing) => {
-                return missing_policies(object, wanted);
-            }
-            Self::Acknowledge => return lost_or_suspect(object, wanted),
+            Self::Acknowledge => return acknowledgement(object, wanted),
             Self::Approve => ([object.awaiting(), None], "that awaits confirmation"),
             Self::Discard => ([object.awaiting(), overridable], "that awaits confirmation"),
             Self::Cancel => ([object.head(), object.unfinished()], "under way"),
@@ -220,67 +204,42 @@ fn lock(object: &Object, wanted: Option<&str>) -> Result<Subject> {
     })
 }
 
-/// The consent value is tied to the exact list that the message gives.
-fn adoption(object: &Object, wanted: Option<&str>) -> Result<Subject> {
-    let consent = object.status.common.consent.as_deref();
-    let consent = consent.context("names no consent to give")?;
-    ensure!(
-        wanted.is_none_or(|it| it == consent),
-        "would now lose something else"
-    );
-    Ok(Subject {
-        id: consent.to_owned(),
-        name: "the adoption".to_owned(),
-        caution: Some(object.short_message().to_owned()),
-    })
-}
-
-fn missing_policies(object: &Object, wanted: Option<&str>) -> Result<Subject> {
-    let protections = &object.status.memory.protections;
-    let consent = protections.consent(&object.uid);
-    let consent = consent.context("has nothing to acknowledge")?;
-    ensure!(
-        wanted.is_none_or(|it| it == consent),
-        "now has something else to acknowledge"
-    );
-    let names = protections.missing().join(", ");
-    Ok(Subject {
-        id: consent,
-        name: format!("the loss of the protection {names}"),
-        caution: Some(
-            "A platform policy guarded this object and has gone, perhaps by mistake. Whatever it held back, such as a destroy or an apply, will go ahead at once.".to_owned(),
-        ),
-    })
-}
-
-fn lost_or_suspect(object: &Object, wanted: Option<&str>) -> Result<Subject> {
-    let lost = matches!(
-        object.reason(),
-        Some(Reason::WorkspaceLost | Reason::WorkspaceNotFound)
-    );
+/// Each id stands for exactly what the user is shown, so a different id needs a new confirmation.
+fn acknowledgement(object: &Object, wanted: Option<&str>) -> Result<Subject> {
+    let (status, reason) = (&object.status, object.reason());
+    let lost = [Some(Reason::WorkspaceLost), Some(Reason::WorkspaceNotFound)].contains(&reason);
     let workspace = object.field("/status/workspaceID").filter(|_| lost);
-    let (id, name, caution) = match (workspace, object.status.memory.suspect_run()) {
-        (Some(id), _) => (
-            id,
+    let (suspect, protections) = (status.memory.suspect_run(), &status.memory.protections);
+    let (id, name, caution) = if reason == Some(Reason::AdoptionPending) {
+        let consent = status.common.consent.clone();
+        (consent, "the adoption".to_owned(), object.short_message())
+    } else if let Some(id) = workspace {
+        (
+            Some(id.to_owned()),
             format!("the loss of the workspace {id}"),
             "The operator will treat the workspace as gone. A new workspace begins with an empty state, so its first apply builds everything again.",
-        ),
-        (None, Some(id)) => (
-            id,
+        )
+    } else if let Some(id) = suspect.filter(|_| reason != Some(Reason::PolicyMissing)) {
+        (
+            Some(id.to_owned()),
             format!("the interrupted run {id}"),
-            "The run may have made resources that the state does not record. A run would make them again, and a destroy would leave them behind.",
-        ),
-        (None, None) => return missing_policies(object, wanted),
+            "The run may have made resources that the state does not record. A new run would make them again, and a destroy would leave them behind.",
+        )
+    } else {
+        let names = protections.missing().join(", ");
+        (
+            protections.consent(&object.uid),
+            format!("the loss of the protection {names}"),
+            "A platform policy guarded this object and has gone, perhaps by mistake. Whatever it held back, such as a destroy or an apply, will go ahead at once.",
+        )
     };
+    let id = id.context("has nothing to acknowledge")?;
     ensure!(
         wanted.is_none_or(|wanted| wanted == id),
-        "now has {name} to acknowledge"
+        "now has something else to acknowledge"
     );
-    Ok(Subject {
-        id: id.to_owned(),
-        name,
-        caution: Some(caution.to_owned()),
-    })
+    let caution = Some(caution.to_owned());
+    Ok(Subject { id, name, caution })
 }
 
 async fn show_plan(session: &Session, object: &Object, run: &str) {

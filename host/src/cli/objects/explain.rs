@@ -5,9 +5,9 @@ use anyhow::Result;
 use runwarden_sdk::Action;
 use serde_json::json;
 
-use super::format::print_json;
 use super::render;
 use super::session::{Kinds, Target};
+use crate::cli::format::print_json;
 use crate::cli::terminal::{BOLD, DIM, PLAIN, RED, YELLOW, paint, show, warn, wrap};
 use crate::lifecycle::{Decision, Verdict, Vote};
 use crate::view::Object;

@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::format::print_json;
 use super::session::{Kinds, Session, Target};
 use crate::api::run::Run;
 use crate::cli::exit::Failed;
+use crate::cli::format::print_json;
 use crate::cli::terminal::{DIM, output_is_closed, paint, print, tell};
 use crate::lifecycle::errors::printable;
 use crate::view::Object;

@@ -5,7 +5,6 @@
 
 mod act;
 mod explain;
-mod format;
 mod logs;
 mod plan;
 mod render;
@@ -52,10 +51,10 @@ impl Command {
             Self::Run(args) => args.run().await,
             Self::Plan(args) => args.run().await,
             Self::Logs(args) => args.run().await,
-            Self::Approve(args) => args.run(Verb::Approve).await,
-            Self::Discard(args) => args.run(Verb::Discard).await,
-            Self::Cancel(args) => args.run(Verb::Cancel).await,
-            Self::Unlock(args) => args.run().await,
+            Self::Approve(it) => it.args.run(Verb::Approve, it.run).await,
+            Self::Discard(it) => it.args.run(Verb::Discard, it.run).await,
+            Self::Cancel(it) => it.args.run(Verb::Cancel, it.run).await,
+            Self::Unlock(it) => it.args.run(Verb::Unlock, it.lock).await,
             Self::Acknowledge(args) => args.run(Verb::Acknowledge, None).await,
         }
     }

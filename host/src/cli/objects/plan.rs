@@ -7,10 +7,10 @@ use anyhow::{Result, bail};
 use runwarden_sdk::Phase;
 use serde_json::json;
 
-use super::format::print_json;
 use super::render;
 use super::session::{Kinds, Target};
 use crate::cli::exit::Failed;
+use crate::cli::format::print_json;
 use crate::cli::terminal::{print, show, warn};
 use crate::lifecycle::errors::strip_escapes;
 use crate::view::History;

@@ -3,11 +3,11 @@
 use anyhow::{Result, bail, ensure};
 use clap::ValueEnum;
 
-use super::format::{Format, print_json};
 use super::selection::Selection;
 use super::session::{Kinds, Scope, Session};
 use super::wait::{Goal, Wait};
 use crate::cli::exit::Failed;
+use crate::cli::format::{Format, print_json};
 use crate::cli::terminal::{RED, confirm, paint, print, tell, warn};
 use crate::lifecycle::annotations::RUN_REQUEST;
 use crate::view::Object;

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::view::text::is_name;
+use crate::view::text::{alternatives, is_name};
 use crate::view::{Kind, Object, State};
 
 /// Any number of objects, by name, label or status.
@@ -68,8 +68,8 @@ fn parse_kind(typed: &str) -> Result<&'static Kind, String> {
     let word = if word == "ws" { "workspace" } else { &word };
     let is_named = |kind: &&Kind| word == kind.singular() || word == kind.resource.plural;
     Kind::all().iter().find(is_named).ok_or_else(|| {
-        let kinds = Vec::from_iter(Kind::all().iter().map(Kind::singular)).join("` or `");
-        format!("`{typed}` is not `{kinds}`; for a namespace, write -n {typed}")
+        let kinds = alternatives(Kind::all().iter().map(|it| format!("`{}`", it.singular())));
+        format!("`{typed}` is not {kinds}; for a namespace, write -n {typed}")
     })
 }
 

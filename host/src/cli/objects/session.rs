@@ -9,13 +9,14 @@ use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config};
 use serde_json::json;
 
-use super::format::Format;
 use super::selection::{Name, Selection};
+use crate::cli::format::Format;
+use crate::cli::io;
 use crate::cli::terminal::{program, warn};
 use crate::cluster::{Error, status_code};
 use crate::files::yaml::suggest;
 use crate::view::remedy::{Command, Remedy};
-use crate::view::text::{is_name, quoted};
+use crate::view::text::{alternatives, is_name, quoted};
 use crate::view::{History, Kind, Object};
 
 const PAGE: u32 = 500;
@@ -90,21 +91,7 @@ impl Target {
 
 impl Scope {
     pub async fn connect(&self, kinds: Kinds) -> Result<Session> {
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        let config: Result<Config> = async {
-            Ok(match (&self.kubeconfig, &self.context) {
-                (Some(file), _) => {
-                    Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
-                }
-                (None, Some(_)) => Config::from_kubeconfig(&options).await?,
-                (None, None) => Config::infer().await?,
-            })
-        }
-        .await;
-        let mut config = config.map_err(|error| {
+        let mut config = self.config().await.map_err(|error| {
             anyhow!("cannot find a cluster: {error}; check KUBECONFIG, --kubeconfig and --context")
         })?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -118,6 +105,20 @@ impl Scope {
             client: Client::try_from(config).context("cannot use the kubeconfig")?,
             kinds,
             scope: self.clone(),
+        })
+    }
+
+    async fn config(&self) -> Result<Config> {
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
+        Ok(match (&self.kubeconfig, &self.context) {
+            (Some(file), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(file)?, &options).await?
+            }
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => Config::infer().await?,
         })
     }
 }
@@ -250,7 +251,7 @@ impl Session {
     /// Such as `Workspace or Stack`.
     fn kind_names(&self) -> String {
         let kinds = Kind::all().iter().filter(|kind| self.covers(kind));
-        Vec::from_iter(kinds.map(Kind::name)).join(" or ")
+        alternatives(kinds.map(Kind::name))
     }
 
     /// `in namespace x`, or `in any namespace`.
@@ -292,15 +293,7 @@ impl Session {
 
     async fn pages(&self, kind: &Kind, params: ListParams) -> kube::Result<Vec<DynamicObject>> {
         let api = self.api(kind, self.namespace.as_deref());
-        let (mut params, mut objects) = (params.limit(PAGE), Vec::new());
-        loop {
-            let page = api.list(&params).await?;
-            objects.extend(page.items);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(objects);
-            }
-        }
+        io::list(&api, params.limit(PAGE)).await
     }
 
     async fn not_found(&self, name: &Name) -> anyhow::Error {

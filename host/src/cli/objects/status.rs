@@ -6,11 +6,11 @@ use anyhow::Result;
 use kube::runtime::watcher;
 use serde_json::Value;
 
-use super::format::{Format, print_json};
 use super::render::style;
 use super::selection::Selection;
 use super::session::{Kinds, Scope, Session};
 use super::watch::Watch;
+use crate::cli::format::{Format, print_json};
 use crate::cli::terminal::{self, DIM, PLAIN, RED, Table, paint, print, show, warn};
 use crate::lifecycle::Reason;
 use crate::view::text::{age, count};

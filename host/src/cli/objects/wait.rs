@@ -6,11 +6,11 @@ use anstyle::Style;
 use anyhow::{Result, bail};
 use runwarden_sdk::{Action, Phase};
 
-use super::format::{Format, print_json};
 use super::render;
 use super::session::Session;
 use super::watch::Watch;
 use crate::cli::exit::Failed;
+use crate::cli::format::{Format, print_json};
 use crate::cli::terminal::{DIM, GREEN, PLAIN, RED, paint, show, warn, wrap};
 use crate::lifecycle::Reason;
 use crate::lifecycle::annotations::RUN_REQUEST;
@@ -25,7 +25,7 @@ pub struct Wait {
     #[arg(short, long)]
     pub wait: bool,
 
-    /// Stop waiting after this long, such as 30m. The run itself continues
+    /// Stop waiting after this long, such as 30m. That does not withdraw the request
     #[arg(long, value_name = "DURATION", requires = "wait")]
     timeout: Option<runwarden_sdk::time::Duration>,
 }
@@ -114,11 +114,13 @@ impl Wait {
 impl Request {
     fn new((start, goal): (Object, Goal)) -> Self {
         // Do not repeat the earlier message, unless it says why the request is not being served.
-        let shown = match (start.state(), start.reason()) {
-            (State::Ready, _) | (_, Some(Reason::RunFailed | Reason::DestroyNeeded)) => true,
-            _ => !matches!(goal, Goal::Requested | Goal::Planned),
-        };
-        let shown = if shown { start.message() } else { "" }.to_owned();
+        let is_old = start.state() == State::Ready
+            || matches!(
+                start.reason(),
+                Some(Reason::RunFailed | Reason::DestroyNeeded)
+            )
+            || !matches!(goal, Goal::Requested | Goal::Planned);
+        let shown = if is_old { start.message() } else { "" }.to_owned();
         Self { start, goal, shown }
     }
 
@@ -131,50 +133,36 @@ impl Request {
         };
         let is_open = |id: &str| (now.head().iter().chain(&now.unfinished())).any(|it| it.id == id);
         match &self.goal {
+            Goal::Requested | Goal::Planned if !is_served(now) => None,
             Goal::Requested => self.requested(now),
             Goal::Planned => self.planned(session, now).await,
             Goal::Applied(id) => (!is_open(id)).then(|| applied(now, id)),
             Goal::Ended(id) => (!is_open(id)).then(|| Ok(format!("Run {id} is over."))),
             Goal::Unlocked(id) => (now.status.locks.iter().all(|lock| lock.id != *id))
                 .then(|| Ok(format!("Lock {id} is released."))),
-            Goal::Acknowledged => (now.status.memory.suspect_run().is_none()
-                && now.status.memory.protections.missing().is_empty()
-                && !matches!(
-                    now.reason(),
-                    Some(
-                        Reason::WorkspaceLost | Reason::WorkspaceNotFound | Reason::AdoptionPending
-                    )
-                ))
-            .then(|| Ok("The operator carries on.".to_owned())),
+            Goal::Acknowledged => {
+                (!needs_acknowledgement(now)).then(|| Ok("The operator carries on.".to_owned()))
+            }
         }
     }
 
     fn requested(&self, now: &Object) -> Option<Outcome> {
-        if !is_served(now) {
-            return None;
-        }
         if now.followed_run() == self.start.followed_run() {
             return skipped(now);
         }
         let run = now.status.memory.tracked.as_ref()?;
+        let stall = (now.state() == State::Stalled).then(|| Err(now.short_message().to_owned()));
         match run.phase {
-            _ if run.phase.has_ended() && now.has_failed() || run.phase.is_unsuccessful() => {
-                (now.state() == State::Stalled).then(|| Err(now.short_message().to_owned()))
-            }
+            _ if run.phase.has_ended() && now.has_failed() || run.phase.is_unsuccessful() => stall,
             // Only the object's removal shows that a destroy left nothing behind.
             Phase::Succeeded if now.deleting_since.is_none() => Some(applied(now, &run.id)),
-            Phase::Succeeded if now.state() == State::Stalled => {
-                Some(Err(now.short_message().to_owned()))
-            }
+            Phase::Succeeded => stall,
             _ => None,
         }
     }
 
     async fn planned(&self, session: &Session, now: &Object) -> Option<Outcome> {
         let id = now.status.memory.speculative.as_ref();
-        if !is_served(now) {
-            return None;
-        }
         let Some(id) = id.filter(|&id| Some(id) != self.start.status.memory.speculative.as_ref())
         else {
             return skipped(now);
@@ -197,6 +185,17 @@ impl Request {
     }
 }
 
+fn needs_acknowledgement(object: &Object) -> bool {
+    use Reason::{AdoptionPending, WorkspaceLost, WorkspaceNotFound};
+    let (memory, reason) = (&object.status.memory, object.reason());
+    memory.suspect_run().is_some()
+        || !memory.protections.missing().is_empty()
+        || matches!(
+            reason,
+            Some(WorkspaceLost | WorkspaceNotFound | AdoptionPending)
+        )
+}
+
 /// Whether the operator has taken up the request, and any run that it asked for has been seen.
 fn is_served(object: &Object) -> bool {
     let request = object.annotation(RUN_REQUEST);
@@ -206,18 +205,16 @@ fn is_served(object: &Object) -> bool {
 
 fn skipped(object: &Object) -> Option<Outcome> {
     // No run is owed after a policy skips the request. A run is still owed if starting it failed.
-    (!object.status.memory.owes_a_run()).then(|| {
-        let last = object.status.last_decision.as_ref();
-        Err(
-            match last.filter(|decision| decision.action == Action::Skip.to_string()) {
-                Some(skip) => {
-                    let why = skip.reason.as_deref().unwrap_or("it gave no reason");
-                    format!("Policy {} skipped the run: {why}.", skip.policy)
-                }
-                None => "The request was withdrawn, or a policy skipped it.".to_owned(),
-            },
-        )
-    })
+    if object.status.memory.owes_a_run() {
+        return None;
+    }
+    Some(Err(match &object.status.last_decision {
+        Some(last) if last.action == Action::Skip.to_string() => {
+            let why = last.reason.as_deref().unwrap_or("it gave no reason");
+            format!("Policy {} skipped the run: {why}.", last.policy)
+        }
+        _ => "The request was withdrawn, or a policy skipped it.".to_owned(),
+    }))
 }
 
 fn applied(object: &Object, id: &str) -> Outcome {
@@ -286,11 +283,7 @@ impl Reporter<'_> {
             false => format!("{}: {text}", self.session.label(object)),
         };
         let lines = wrap(&clock, &text).split_off(clock.len());
-        show(format_args!(
-            "{}{}\n",
-            paint(DIM, clock),
-            paint(style, lines)
-        ))
+        show(format!("{}{}\n", paint(DIM, clock), paint(style, lines)))
     }
 
     async fn advise(&self, object: &Object) -> Result<()> {

@@ -1,4 +1,4 @@
-//! `runwarden policy build`: compile a project, and check that the operator would load it.
+//! `runwarden policy build`: compiles a project, and checks that the operator would load it.
 
 use std::path::PathBuf;
 
@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 impl Args {
-    /// Standard output is the module's path and no more, for scripts.
+    /// Prints only the module's path on standard output, so that scripts can use it.
     pub fn run(self) -> Result<()> {
         let project = Project::open(&self.project)?;
         let path = project.build()?;

@@ -1,14 +1,15 @@
-//! `runwarden policy eval`: one input in, one answer out.
+//! `runwarden policy eval`: prints a policy's answer to one input.
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
-use super::lineup::{load_for, put_under_test};
+use super::finder::{load_for, put_under_test};
 use crate::cli::exit::Failed;
 use crate::cli::terminal::print;
 use crate::files::{self, yaml};
 use crate::lifecycle;
+use crate::lifecycle::errors::printable;
 use crate::policy::resolve::{self, Found};
 use crate::policy::{self, Code, Limits, Sandbox};
 use crate::sim::Policies;
@@ -17,6 +18,8 @@ use crate::size::Size;
 
 const FILE: &str = "standard input";
 const MAX_INPUT: Size = Size::mib(32);
+/// The most characters of a fault that are shown.
+const MAX_FAULT: usize = 600;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -57,11 +60,12 @@ impl Args {
         let mut alone = vec![found.clone()];
         let settings = Some(input.settings.take()).filter(|settings| !settings.is_null());
         put_under_test(&mut alone, settings.as_ref())?;
-        let loaded = load_for(input.step, alone).map_err(blame_the_policy)?;
+        let loaded = load_for(input.step, alone).map_err(as_policy_failure)?;
 
         let mut policies = Policies::new(loaded);
         let mut votes = lifecycle::consult(&mut policies, &mut input).votes;
-        for receipt in policies.take_receipts() {
+        let mut receipts = policies.take_receipts();
+        for receipt in &receipts {
             receipt.log.lines().for_each(|line| eprintln!("{line}"));
             match found.code {
                 Code::Wasm(_) if self.usage => eprintln!("{}", receipt.usage),
@@ -73,16 +77,17 @@ impl Args {
         let own = votes.extract_if(.., |vote| !vote.is_fallback()).next();
         let vote = own.unwrap_or_default();
         if let Some(why) = vote.answer.reason.as_ref().filter(|_| vote.fault) {
-            let what = why.strip_prefix("it ").map(String::from);
-            let what = what.unwrap_or_else(|| format!("answered nonsense: {why}"));
-            return Err(Failed(format!("policy {} {what}", found.name)).into());
+            let fault = receipts.pop().and_then(|receipt| receipt.fault);
+            let what = fault.map_or(format!("answered nonsense: {why}"), |it| it.to_string());
+            let what = printable(&what, MAX_FAULT);
+            bail!(Failed(format!("policy {} {what}", found.name)));
         }
         print(format_args!("{}\n", serde_json::to_string(&vote.answer)?))
     }
 }
 
-/// A policy that cannot be loaded has failed, and the input is not to blame.
-fn blame_the_policy(error: anyhow::Error) -> anyhow::Error {
+/// A policy that cannot be loaded is a failure of the policy, and not bad input.
+fn as_policy_failure(error: anyhow::Error) -> anyhow::Error {
     if error.is::<policy::Error>() {
         Failed(format!("{error:#}")).into()
     } else {
@@ -90,7 +95,7 @@ fn blame_the_policy(error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// JSON is YAML too, but a large plan is beyond the limits of the YAML reader.
+/// Tries JSON first, because a large plan exceeds the YAML reader's limits.
 fn read(bytes: &[u8]) -> Result<Question> {
     match serde_json::from_slice(bytes) {
         Ok(question) => Ok(question),

@@ -1,4 +1,4 @@
-//! `runwarden policy inspect`: what a policy is made of.
+//! `runwarden policy inspect`: shows a policy's digest, size, imports and steps.
 
 use std::fmt;
 use std::path::Path;
@@ -7,6 +7,7 @@ use anyhow::Result;
 use runwarden_sdk::Step;
 use serde::Serialize;
 
+use crate::cli::format::Format;
 use crate::cli::terminal::print;
 use crate::policy::resolve::{self, Found};
 use crate::policy::{Code, Limits, Mode, Sandbox};
@@ -18,9 +19,8 @@ pub struct Args {
     #[arg(default_value = ".")]
     module: String,
 
-    /// Print a line of JSON for each policy
-    #[arg(short, long, value_name = "FORMAT", value_parser = ["json"])]
-    output: Option<String>,
+    #[command(flatten)]
+    format: Format,
 
     #[command(flatten)]
     limits: Limits,
@@ -41,14 +41,11 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let sandbox = Sandbox::new(self.limits)?;
         let policies = resolve::find(&sandbox, Path::new(""), &self.module)?;
-        let reports = policies.iter().map(Report::of).map(|report| {
-            Ok(match self.output {
-                Some(_) => serde_json::to_string(&report)?,
-                None => report.to_string(),
-            })
-        });
-        let gap = if self.output.is_some() { "\n" } else { "\n\n" };
-        print(reports.collect::<Result<Vec<_>>>()?.join(gap) + "\n")
+        let mut reports = policies.iter().map(Report::of);
+        match self.format.is_json() {
+            true => reports.try_for_each(|it| print(serde_json::to_string(&it)? + "\n")),
+            false => print(Vec::from_iter(reports.map(|it| format!("{it}\n"))).join("\n")),
+        }
     }
 }
 

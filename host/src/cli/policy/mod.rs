@@ -1,9 +1,9 @@
-//! `runwarden policy`: everything that a policy's author needs, with no cluster.
+//! `runwarden policy`: the commands for writing, testing and packaging policies.
 
 mod build;
 mod eval;
+mod finder;
 mod inspect;
-mod lineup;
 mod list;
 mod new;
 mod pack;
@@ -24,7 +24,7 @@ pub enum Command {
     Test(Box<test::Args>),
     /// Search random lifecycles for one that a policy gets wrong, and save it as a scenario
     Simulate(Box<simulate::Args>),
-    /// Put recorded decisions to a new policy, and show which would change
+    /// Replay recorded decisions through a new policy, and show which would change
     Replay(Box<replay::Args>),
     /// Print a policy's ConfigMap, for `kubectl apply`
     Pack(pack::Args),

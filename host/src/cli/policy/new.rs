@@ -1,13 +1,14 @@
-//! `runwarden policy new`: a Rust project that builds anywhere and passes its tests.
+//! `runwarden policy new`: creates a Rust project that builds anywhere and passes its tests.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use runwarden_sdk::sources;
 
 use super::schema::Schema;
+use crate::cli::io::write;
 use crate::cli::terminal::print;
 
 const TEMPLATES: [(&str, &str); 6] = [
@@ -19,7 +20,7 @@ const TEMPLATES: [(&str, &str); 6] = [
     ("tests/retry.yaml", include_str!("scaffold/retry.yaml")),
 ];
 
-/// A crate of the same name as one that it depends on does not build.
+/// A crate does not build if it has the same name as one of its dependencies.
 const RESERVED: [&str; 6] = ["alloc", "core", "runwarden-sdk", "serde", "std", "test"];
 
 #[derive(clap::Args)]
@@ -57,7 +58,7 @@ impl Args {
     }
 }
 
-/// The name must do for a crate and for a ConfigMap.
+/// The name must be valid for both a crate and a ConfigMap.
 fn check(name: &str) -> Result<()> {
     ensure!(
         super::pack::is_label(name) && name.starts_with(|c: char| c.is_ascii_lowercase()),
@@ -69,10 +70,4 @@ fn check(name: &str) -> Result<()> {
         "`{name}` is the name of a crate that Rust or the SDK needs; try {name}-policy"
     );
     Ok(())
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-    let written = folder.and_then(|()| fs::write(path, text));
-    written.with_context(|| format!("cannot write {}", path.display()))
 }

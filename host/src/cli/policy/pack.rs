@@ -1,5 +1,6 @@
-//! `runwarden policy pack`: validate a policy and print its ConfigMap.
+//! `runwarden policy pack`: validates a policy and prints its ConfigMap.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -38,17 +39,10 @@ pub struct Args {
     limits: Limits,
 }
 
-/// What goes into the ConfigMap.
-struct Parts {
-    name: String,
-    config: Option<String>,
-    module: Option<Vec<u8>>,
-}
-
 impl Args {
     pub fn run(self) -> Result<()> {
-        let parts = self.gather()?;
-        let name = self.name.unwrap_or(parts.name);
+        let (name, config, module) = self.gather()?;
+        let name = self.name.unwrap_or(name);
         ensure!(
             name.len() <= 253 && name.split('.').all(is_label),
             "`{name}` cannot name a ConfigMap; give --name, with lower-case letters, digits and `-`"
@@ -60,12 +54,10 @@ impl Args {
         let mut source = Source {
             namespace: self.namespace.unwrap_or_default(),
             name,
+            data: BTreeMap::from_iter(config.map(|text| (CONFIG_KEY.into(), text))),
             ..Source::default()
         };
-        source
-            .data
-            .extend(parts.config.map(|text| (CONFIG_KEY.into(), text)));
-        if let Some(module) = parts.module {
+        if let Some(module) = module {
             let wasm = sandbox::unpack(&module, &self.limits).context(self.module)?;
             add_module(&mut source, &wasm)?;
         }
@@ -87,36 +79,26 @@ impl Args {
         print(manifest::render(&source)?)
     }
 
-    fn gather(&self) -> Result<Parts> {
+    /// The policy's default name, its policy.yaml and its module.
+    fn gather(&self) -> Result<(String, Option<String>, Option<Vec<u8>>)> {
         let config = self.config.as_deref().map(read_config).transpose()?;
         let path = Path::new(&self.module);
         Ok(if let Some(name) = self.module.strip_prefix("builtin:") {
             Code::builtin(name)?;
-            Parts {
-                name: name.to_owned(),
-                config: Some(with_builtin(name, &config.unwrap_or_default())?),
-                module: None,
-            }
+            let config = with_builtin(name, &config.unwrap_or_default())?;
+            (name.to_owned(), Some(config), None)
         } else if path.is_dir() {
             let project = Project::open(path)?;
-            Parts {
-                module: project.module(&self.limits)?,
-                name: project.name,
-                config: config.or(project.config_text),
-            }
+            let module = project.module(&self.limits)?;
+            (project.name, config.or(project.config_text), module)
         } else {
             let (name, module) = resolve::read_module(path, &self.limits)?;
-            let module = Some(module);
-            Parts {
-                name,
-                config,
-                module,
-            }
+            (name, config, Some(module))
         })
     }
 }
 
-/// Whether `name` is a DNS label, as Kubernetes wants names to be.
+/// Whether `name` is a DNS label, as Kubernetes requires of names.
 pub fn is_label(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     (1..=63).contains(&name.len()) && name.chars().all(allowed) && name.trim_matches('-') == name
@@ -128,7 +110,7 @@ fn read_config(path: &Path) -> Result<String> {
     Ok(yaml::text(path.display(), &bytes)?)
 }
 
-/// `config`, naming the stock policy `name`.
+/// Adds `builtin: NAME` to `config`, unless it is there already.
 fn with_builtin(name: &str, config: &str) -> Result<String> {
     match Config::parse(CONFIG_KEY, config.as_bytes())?.builtin {
         Some(other) if other != name => bail!("--config says `builtin: {other}`, not {name}"),
@@ -142,7 +124,7 @@ fn with_builtin(name: &str, config: &str) -> Result<String> {
     }
 }
 
-/// Gzips the module only if plain `kubectl apply` could not take it as it is.
+/// Gzips the module only if plain `kubectl apply` could not take it uncompressed.
 fn add_module(source: &mut Source, wasm: &[u8]) -> Result<()> {
     source.binary_data = [(MODULE_KEY.into(), wasm.to_vec())].into();
     if manifest::fit(source) != Fit::ClientSide {

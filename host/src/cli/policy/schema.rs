@@ -1,4 +1,4 @@
-//! `runwarden policy schema`: JSON Schemas, generated from the types that read the documents.
+//! `runwarden policy schema`: prints JSON Schemas, generated from the types that read the documents.
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -20,7 +20,7 @@ pub struct Args {
 pub enum Schema {
     /// What a policy reads
     Input,
-    /// What it writes
+    /// What a policy answers
     Answer,
     /// policy.yaml
     Policy,
@@ -35,7 +35,7 @@ impl Args {
 }
 
 impl Schema {
-    /// Where a project, and this repository, keep it.
+    /// The schema's path in a project, and in this repository.
     pub fn path(self) -> String {
         format!("schemas/{self:?}.json").to_lowercase()
     }
@@ -44,11 +44,10 @@ impl Schema {
         // The newest draft that every editor's YAML support reads.
         let settings = SchemaSettings::draft07();
         let reading = settings.clone().into_generator();
+        let writing = settings.for_serialize().into_generator();
         let schema = match self {
-            // As written, so that code generated from it knows that every fact is present.
-            Self::Input => {
-                (settings.for_serialize().into_generator()).into_root_schema_for::<Input>()
-            }
+            // Describes the input as the operator writes it, so generated code knows every fact is present.
+            Self::Input => writing.into_root_schema_for::<Input>(),
             Self::Answer => reading.into_root_schema_for::<Answer>(),
             Self::Policy => reading.into_root_schema_for::<Config>(),
             Self::Test => reading.into_root_schema_for::<TestFile>(),

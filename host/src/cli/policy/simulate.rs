@@ -5,21 +5,24 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use runwarden_sdk::time::Duration;
 use serde_json::{Value, json};
 
-use super::lineup::{Lineup, Output, counted, put_under_test, yaml_value};
+use super::finder::{Finder, put_under_test, yaml_value};
 use super::test::explain;
 use crate::cli::exit::Failed;
+use crate::cli::format::Output;
+use crate::cli::io;
 use crate::cli::terminal::print;
 use crate::policy::resolve::Found;
 use crate::policy::{CONFIG_KEY, Config, Limits};
 use crate::sim::Policies;
 use crate::sim::format::{Given, write};
 use crate::sim::search::{Coverage, Finding, Search, Situation};
+use crate::view::text::count;
 
-/// How many lines say what a search did not reach.
+/// The most lines that list what a search did not reach.
 const MAX_UNREACHED: usize = 12;
 
 #[derive(clap::Args)]
@@ -33,7 +36,7 @@ pub struct Args {
     #[arg(long, value_name = "YAML", value_parser = yaml_value::<Value>)]
     settings: Option<Value>,
 
-    /// What is fixed about the object, as a scenario's `given`: '{labels: {env: prod}}'
+    /// Facts about the object that the search keeps fixed, as a scenario's `given`: '{labels: {env: prod}}'
     #[arg(long, value_name = "YAML", value_parser = yaml_value::<Given>)]
     given: Option<Given>,
 
@@ -46,11 +49,11 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     lifecycles: u32,
 
-    /// How long a deletion may take once nothing goes wrong any more
+    /// How long a deletion may take after the last injected fault
     #[arg(long, value_name = "DURATION", default_value_t = Search::default().patience)]
     patience: Duration,
 
-    /// How many runs in a row, with no success and no person's doing, are not yet endless
+    /// How many unsuccessful runs in a row, with no action by a person, are allowed before they count as endless
     #[arg(long, value_name = "COUNT", default_value_t = Search::default().max_attempts)]
     max_attempts: u32,
 
@@ -69,9 +72,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let mut policies = Lineup::new(self.limits.clone())?.named(&self.policies)?;
+        let mut policies = Finder::new(self.limits.clone())?.named(&self.policies)?;
         put_under_test(&mut policies, self.settings.as_ref())?;
-        let given = chosen(self.given.clone().unwrap_or_default(), &policies[0].config)?;
+        let given =
+            with_selected_labels(self.given.clone().unwrap_or_default(), &policies[0].config)?;
         let steps = BTreeSet::from_iter(policies.iter().flat_map(|it| it.config.steps()));
         let policies = policies.into_iter().map(Found::load);
         let mut coverage = Coverage::new(Policies::new(policies.collect::<Result<Vec<_>>>()?));
@@ -96,7 +100,8 @@ impl Args {
         let situations = unreached.len();
         unreached.retain(|situation| !coverage.has_reached(situation));
 
-        let tried_so = format!("{} from seed {}", counted(tried, "lifecycle"), self.seed);
+        let notes = coverage.policies.notes();
+        let searched = format!("{} from seed {}", count(tried, "lifecycle"), self.seed);
         print(match (self.output, &found) {
             (Output::Json, _) => {
                 let finding = (found.as_ref()).map(|(finding, file)| {
@@ -113,18 +118,12 @@ impl Args {
                 format!("{result:#}\n")
             }
             (_, None) => format!(
-                "No flaw in {tried_so} ({rate} a second).\n{}{}",
-                reach(situations, &unreached),
-                String::from_iter(
-                    coverage
-                        .policies
-                        .notes()
-                        .iter()
-                        .map(|it| format!("Note: {it}.\n"))
-                ),
+                "No flaw in {searched} ({rate} a second).\n{}{}",
+                describe_coverage(situations, &unreached),
+                String::from_iter(notes.iter().map(|note| format!("Note: {note}.\n"))),
             ),
             (_, Some((finding, file))) => format!(
-                "Found a flaw in {tried_so}: {}.\n\n{}\nSaved as {}. \
+                "Found a flaw in {searched}: {}.\n\n{}\nSaved as {}. \
                  `runwarden policy test` fails on it until the flaw is fixed.\n",
                 finding.flaw,
                 explain(&finding.report),
@@ -132,7 +131,7 @@ impl Args {
             ),
         })?;
         found.map_or(Ok(()), |(finding, _)| {
-            Err(Failed(finding.flaw.to_string()).into())
+            bail!(Failed(finding.flaw.to_string()))
         })
     }
 
@@ -147,16 +146,13 @@ impl Args {
         text += &write::scenario(&scenario);
 
         let path = (self.save.clone()).unwrap_or_else(|| unused_path(finding.flaw.name(), &text));
-        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-        let written = folder.and_then(|()| fs::write(&path, text));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(path)
+        io::write(&path, &text).map(|()| path)
     }
 }
 
-/// `given` with the labels that the selectors ask for, since an unbound policy shows no flaw.
-fn chosen(mut given: Given, config: &Config) -> Result<Given> {
-    // Labels that a person gives are the object's, and adding to them would hide a typo.
+/// Adds the labels that the policy's selectors require, because an unbound policy shows no flaw.
+fn with_selected_labels(mut given: Given, config: &Config) -> Result<Given> {
+    // Labels from the user are left as they are, because adding to them would hide a typo.
     for (selector, labels) in [
         (&config.selector, &mut given.labels),
         (&config.namespace_selector, &mut given.namespace_labels),
@@ -165,12 +161,13 @@ fn chosen(mut given: Given, config: &Config) -> Result<Given> {
             selector.supply(labels);
         }
     }
+    let of_namespace = given.all_namespace_labels();
     for (key, selector, labels) in [
         ("selector", &config.selector, &given.labels),
         (
             "namespaceSelector",
             &config.namespace_selector,
-            &given.all_namespace_labels(),
+            &of_namespace,
         ),
     ] {
         ensure!(
@@ -182,7 +179,7 @@ fn chosen(mut given: Given, config: &Config) -> Result<Given> {
     Ok(given)
 }
 
-fn reach(situations: usize, unreached: &[Situation]) -> String {
+fn describe_coverage(situations: usize, unreached: &[Situation]) -> String {
     if unreached.is_empty() {
         return format!(
             "It reached all {situations} combinations of step, starter, operation and error class.\n"
@@ -201,7 +198,7 @@ fn reach(situations: usize, unreached: &[Situation]) -> String {
     )
 }
 
-/// A path at which `text` overwrites nothing but itself.
+/// A path that does not exist, or that already holds exactly `text`.
 fn unused_path(name: &str, text: &str) -> PathBuf {
     let in_project = Path::new(CONFIG_KEY).exists();
     let folder = Path::new(if in_project { "tests" } else { "" });

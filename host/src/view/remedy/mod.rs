@@ -54,10 +54,7 @@ pub fn remedies(object: &Object, history: &History) -> Vec<Remedy> {
         list: Vec::new(),
     };
     match object.reason() {
-        Some(reason) if object.kind.has_runs() => {
-            remedies.for_kind_with_runs(reason);
-            remedies.unlock();
-        }
+        Some(reason) if object.kind.has_runs() => remedies.for_kind_with_runs(reason),
         Some(reason) => remedies.for_any_kind(reason),
         None if object.state() == State::Unknown => remedies
             .say("Check that the operator runs, and that it serves this namespace and kind."),
@@ -104,12 +101,18 @@ impl Remedies<'_> {
             (Reason::PolicyHold, None) if label.is_some() => {}
             _ => self.for_reason(reason),
         }
+        self.unlock();
+        if reason == Reason::Settled {
+            self.warn_of_policies();
+        }
     }
 
     fn for_reason(&mut self, reason: Reason) {
         let object = self.object;
         match reason {
-            Reason::Settled => self.settled(),
+            Reason::Settled if object.is_drifted() => {
+                self.runwarden("Repair the drift", "run", "--wait")
+            }
             Reason::AdoptionPending => {
                 self.acknowledge("If what the message lists may be removed, say so")
             }
@@ -158,12 +161,9 @@ impl Remedies<'_> {
         }
     }
 
-    /// An idle object is ready even if it has drifted, or if a broken policy would hold its next run.
-    fn settled(&mut self) {
+    /// An idle object is ready, even if a broken policy would hold its next run or its deletion.
+    fn warn_of_policies(&mut self) {
         let status = &self.object.status;
-        if self.object.is_drifted() {
-            self.runwarden("Repair the drift", "run", "--wait");
-        }
         if let Some(unusable) = status.common.condition("PoliciesUsable") {
             self.say(&unusable.message);
         }

@@ -187,6 +187,19 @@ fn an_invalid_policy_can_be_unbound_when_status_names_no_namespace() {
 }
 
 #[test]
+fn only_an_object_without_runs_or_conditions_is_another_operators() {
+    let is_foreign = |case: Case| {
+        let stored = serde_json::from_value(case.manifest).unwrap();
+        Object::new(case.kind, stored).is_foreign()
+    };
+    let ready = || Case::new(State::Ready, Reason::Settled);
+    let unreported = || ready().with("status", "conditions", json!([]));
+    assert!(is_foreign(unreported().without_runs()));
+    assert!(!is_foreign(ready().without_runs()));
+    assert!(!is_foreign(unreported()));
+}
+
+#[test]
 fn a_kind_without_runs_is_offered_no_command_about_runs() {
     for &reason in Reason::ALL {
         let commands = Case::new(State::Stalled, reason).without_runs().commands();

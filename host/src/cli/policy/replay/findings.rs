@@ -1,4 +1,4 @@
-//! What a replay shows, and what it cannot show.
+//! The report of a replay: what would change, and what could not be judged.
 
 use std::collections::BTreeSet;
 
@@ -6,15 +6,15 @@ use runwarden_sdk::Step;
 use serde_json::{Value, json};
 
 use super::records::Record;
-use crate::cli::policy::lineup::counted;
 use crate::lifecycle::Verdict;
 use crate::sim::Replayed;
+use crate::view::text::count;
 
 pub struct Findings<'a> {
     policy: &'a str,
     /// Whether the policy took the place of a recorded one.
     replaces: bool,
-    /// The policy's steps at which no recorded decision was put to it.
+    /// The policy's steps for which no recorded decision could be replayed.
     unjudged: Vec<Step>,
     results: Vec<(&'a Record, Replayed)>,
 }
@@ -27,7 +27,7 @@ impl<'a> Findings<'a> {
         steps: &[Step],
         results: Vec<(&'a Record, Replayed)>,
     ) -> Self {
-        // Where it was not asked and its namesake was, the change is known all the same.
+        // If only the policy that it replaces was asked, the change is still known.
         let judged = results.iter().filter(|(_, now)| now.asked || now.changed);
         let judged: BTreeSet<_> = judged.map(|(it, _)| it.decision.input.step).collect();
         let unjudged = steps.iter().filter(|step| !judged.contains(step));
@@ -41,16 +41,14 @@ impl<'a> Findings<'a> {
 
     /// Why the command fails, if it does.
     pub fn failure(&self, check: bool) -> Option<String> {
-        let faults = self.count(|now| now.fault.is_some());
+        let (policy, faults) = (self.policy, self.count(|now| now.fault.is_some()));
         if faults > 0 {
-            let decisions = counted(faults, "decision");
-            Some(format!("{} failed on {decisions}", self.policy))
+            Some(format!("{policy} failed on {}", count(faults, "decision")))
         } else if check && self.count(|now| now.changed) > 0 {
             Some(self.verdict())
         } else if check && !self.gaps().is_empty() {
             Some(format!(
-                "the records cannot show all that {} would change",
-                self.policy
+                "the records cannot show all that {policy} would change"
             ))
         } else {
             None
@@ -62,22 +60,18 @@ impl<'a> Findings<'a> {
             verbose || now.changed || now.cut || now.fault.is_some() || now.overruled.is_some()
         };
         let shown = self.results.iter().filter(|(_, now)| shown(now));
-        let text: String = shown
-            .map(|(record, now)| self.describe(record, now))
-            .collect();
-        let mut lines = vec![format!("{}.", self.verdict())];
+        let text = String::from_iter(shown.map(|(record, now)| self.describe(record, now)));
+        let (policy, mut lines) = (self.policy, vec![format!("{}.", self.verdict())]);
         if let overruled @ 1.. = self.count(|now| now.overruled.is_some()) {
-            let decisions = counted(overruled, "decision");
+            let decisions = count(overruled, "decision");
             lines.push(format!(
-                "In {decisions}, {} answers differently and another policy's answer counts.",
-                self.policy
+                "In {decisions}, {policy} answers differently and another policy's answer counts."
             ));
         }
         lines.extend(self.rivals().iter().map(|rival| {
             format!(
-                "{} was asked beside {rival}. To compare the two, replay it in that place with \
-                 --as {rival}.",
-                self.policy
+                "{policy} was asked beside {rival}. To compare the two, replay it in that place with \
+                 --as {rival}."
             )
         }));
         lines.extend(self.gaps());
@@ -115,17 +109,14 @@ impl<'a> Findings<'a> {
     }
 
     fn verdict(&self) -> String {
-        let all = counted(self.results.len(), "decision");
+        let all = count(self.results.len(), "decision");
         format!("{} of {all} would change", self.count(|now| now.changed))
     }
 
-    /// The recorded policies of which a policy that replaces none could be a new version.
+    /// If the policy replaces none: the recorded policies that it might be a new version of.
     fn rivals(&self) -> BTreeSet<&str> {
-        let beside = self
-            .results
-            .iter()
-            .filter(|(_, now)| now.asked && !self.replaces);
-        let votes = beside.flat_map(|(record, now)| {
+        let asked = self.results.iter().filter(|(_, now)| now.asked);
+        let votes = asked.filter(|_| !self.replaces).flat_map(|(record, now)| {
             let votes = record.decision.votes.iter();
             votes.filter(|vote| !vote.is_fallback() && vote.policy == now.policy)
         });
@@ -134,7 +125,7 @@ impl<'a> Findings<'a> {
 
     /// A sentence for each thing that the replay could not judge.
     fn gaps(&self) -> Vec<String> {
-        let mut gaps = Vec::new();
+        let (policy, mut gaps) = (self.policy, Vec::new());
         for step in &self.unjudged {
             let mut recorded = self.results.iter().map(|(it, _)| it.decision.input.step);
             let why = match step {
@@ -152,12 +143,11 @@ impl<'a> Findings<'a> {
             );
         } else if self.count(|now| now.asked || now.changed) == 0 {
             gaps.push(format!(
-                "Could not judge anything: {} was never asked.",
-                self.policy
+                "Could not judge anything: {policy} was never asked."
             ));
         }
         if let cut @ 1.. = self.count(|now| now.cut) {
-            let plans = counted(cut, "plan");
+            let plans = count(cut, "plan");
             gaps.push(format!(
                 "Could not judge {plans}: the record holds only part of each."
             ));
@@ -181,10 +171,8 @@ impl<'a> Findings<'a> {
             text += &line("now", &now.policy, &now.answer, &now.guard);
         }
         if let Some(answer) = &now.overruled {
-            text += &format!(
-                "  new  {}: {answer}; loses to {}\n",
-                self.policy, now.policy
-            );
+            let (policy, winner) = (self.policy, &now.policy);
+            text += &format!("  new  {policy}: {answer}; loses to {winner}\n");
         }
         if now.cut {
             text += "  not judged: the record holds only part of the plan\n";

@@ -1,4 +1,4 @@
-//! `runwarden policy replay`: recorded decisions through a new policy, to see which would change.
+//! `runwarden policy replay`: shows which recorded decisions a new policy would change.
 
 mod findings;
 mod records;
@@ -15,8 +15,9 @@ use serde_json::Value;
 
 use self::findings::Findings;
 use self::records::Record;
-use super::lineup::{Lineup, Output, is_bare, put_under_test, yaml_value};
+use super::finder::{Finder, is_bare, put_under_test, yaml_value};
 use crate::cli::exit::Failed;
+use crate::cli::format::Output;
 use crate::cli::runtime::block_on;
 use crate::cli::terminal::print;
 use crate::files::word::{Word, unknown};
@@ -38,7 +39,7 @@ pub struct Args {
     #[arg(short, long)]
     policy: Option<String>,
 
-    /// The recorded policy whose place it takes [default: the one of the same name]
+    /// The recorded policy that it replaces [default: the one of the same name]
     #[arg(long = "as", value_name = "NAME")]
     name: Option<String>,
 
@@ -70,11 +71,11 @@ pub struct Args {
     #[arg(long, value_name = "STEP", value_delimiter = ',', value_parser = yaml_value::<Word<Step>>)]
     steps: Vec<Word<Step>>,
 
-    /// Replay nothing, and print the decision with this id, or the `last`, as a test file
+    /// Instead of replaying, print the decision with this id, or `last`, as a test file
     #[arg(long, value_name = "ID")]
     case: Option<String>,
 
-    /// Exit with 1 if any decision would change, or the records cannot tell
+    /// Exit with 1 if any decision would change, or if the records are not enough to tell
     #[arg(long)]
     check: bool,
 
@@ -109,7 +110,7 @@ impl Args {
             bail!("--as: {}", unknown("recorded policy", &policy.name, names));
         }
         let bare = named.first().is_some_and(|reference| is_bare(reference));
-        // Code alone goes into the ConfigMap of the policy that it replaces, and keeps its steps.
+        // Code without a policy.yaml inherits the steps of the policy that it replaces.
         let inherits = bare && replaces;
         let due = |step: &Step| match &policy.code {
             _ if !self.steps.is_empty() => self.steps.contains(&Word(*step)),
@@ -127,9 +128,8 @@ impl Args {
             Output::Json => format!("{:#}\n", findings.to_json()),
             Output::Text => strip_escapes(&findings.to_text(self.verbose)),
         })?;
-        findings
-            .failure(self.check)
-            .map_or(Ok(()), |why| Err(Failed(why).into()))
+        let failure = findings.failure(self.check);
+        failure.map_or(Ok(()), |why| bail!(Failed(why)))
     }
 
     fn records(&self) -> Result<Vec<Record>> {
@@ -172,7 +172,7 @@ impl Args {
     }
 
     fn load(&self, named: &[String]) -> Result<Policy> {
-        let mut policies = Lineup::new(self.limits.clone())?.named(named)?;
+        let mut policies = Finder::new(self.limits.clone())?.named(named)?;
         put_under_test(&mut policies, self.settings.as_ref())?;
         let Ok([mut found]) = <[Found; 1]>::try_from(policies) else {
             bail!("give one policy; the others answer as they were recorded");

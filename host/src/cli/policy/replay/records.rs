@@ -1,34 +1,34 @@
 //! Reads decision records: from files as `kubectl get` prints them, or from the cluster.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use serde_json::Value;
 
+use crate::cli::io;
 use crate::cluster::decisions;
-use crate::files::{self, yaml};
+use crate::files::yaml;
 use crate::lifecycle::Decision;
 use crate::size::Size;
 
-/// The largest file of JSON. YAML has the lower limit that it has everywhere.
+/// The largest file of JSON. YAML keeps its usual, lower limit.
 const MAX_JSON: Size = Size::mib(256);
 /// How many records are fetched at once. Each can be 256 KiB.
 const PAGE: u32 = 50;
 
-/// A decision, and what it is called on the command line.
+/// A decision, and its id on the command line.
 pub struct Record {
-    /// `namespace/ConfigMap/number`, or for a bare one its place among those read.
+    /// `namespace/ConfigMap/number`, or for a decision outside a ConfigMap its position in the input.
     pub id: String,
     pub decision: Decision,
 }
 
 /// Adds the records in a file, or with `-` on standard input.
 pub fn read(path: &str, records: &mut Vec<Record>) -> Result<()> {
-    let (file, bytes) = match path {
-        "-" => ("standard input", files::read_stdin(MAX_JSON)?),
-        _ => (path, files::read(path, MAX_JSON)?),
-    };
+    let (file, bytes) = io::read(Path::new(path), MAX_JSON)?;
     let json = serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>();
     let documents = match json.collect() {
         Ok(documents) => documents,
@@ -36,31 +36,24 @@ pub fn read(path: &str, records: &mut Vec<Record>) -> Result<()> {
             "{file} is not JSON ({error}), and is over the limit of {} for YAML; use -o json",
             yaml::MAX_SIZE
         ),
-        Err(_) => yaml::documents(file, &bytes)?,
+        Err(_) => yaml::documents(&file, &bytes)?,
     };
-    collect(Value::Array(documents), records).context(file.to_owned())
+    collect(Value::Array(documents), records).context(file)
 }
 
 /// The records that `api` lists.
 pub async fn fetch(api: Api<ConfigMap>) -> Result<Vec<Record>> {
-    let mut params = ListParams::default().labels(decisions::LABEL).limit(PAGE);
-    let mut records = Vec::new();
-    loop {
-        let page = api.list(&params).await;
-        let page = page.context("cannot list the ConfigMaps of decisions")?;
-        (page.items.iter()).try_for_each(|config_map| unpack(config_map, &mut records))?;
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(records);
-        }
+    let params = ListParams::default().labels(decisions::LABEL).limit(PAGE);
+    let (listed, mut records) = (io::list(&api, params).await, Vec::new());
+    for config_map in listed.context("cannot list the ConfigMaps of decisions")? {
+        unpack(&config_map, &mut records)?;
     }
+    Ok(records)
 }
 
 fn collect(mut value: Value, records: &mut Vec<Record>) -> Result<()> {
     if let Value::Array(items) = value {
-        items
-            .into_iter()
-            .try_for_each(|item| collect(item, records))
+        items.into_iter().try_for_each(|it| collect(it, records))
     } else if let Some(items) = value.get_mut("items") {
         collect(items.take(), records)
     } else if value.get("input").is_some() {

@@ -1,6 +1,7 @@
-//! Test results as JUnit XML, with one suite to a file.
+//! Test results as JUnit XML, with one suite for each file.
 
-use super::{Tested, text};
+use super::result::Tested;
+use super::text;
 
 pub(super) fn render(results: &[Tested]) -> String {
     let mut xml = String::from("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
@@ -34,15 +35,10 @@ fn case(file: &str, test: &Tested) -> String {
     format!("{tag}>\n      <failure message=\"{message}\">{details}</failure>\n    </testcase>\n")
 }
 
-/// XML has no way to spell most control characters, so they are left out.
+/// XML cannot represent most control characters, so they are left out.
 fn escape(text: &str) -> String {
     let legal = |c: &char| matches!(c, '\n' | '\t' | ' '..='\u{fffd}' | '\u{10000}'..);
     let text: String = text.chars().filter(legal).collect();
-    let entities = [
-        ("&", "&amp;"),
-        ("<", "&lt;"),
-        (">", "&gt;"),
-        ("\"", "&quot;"),
-    ];
-    (entities.iter()).fold(text, |text, (plain, entity)| text.replace(plain, entity))
+    let text = text.replace('&', "&amp;").replace('"', "&quot;");
+    text.replace('<', "&lt;").replace('>', "&gt;")
 }

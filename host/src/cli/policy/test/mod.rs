@@ -1,6 +1,7 @@
-//! `runwarden policy test`: cases and scenarios, through the operator's own sandbox and lifecycle.
+//! `runwarden policy test`: runs cases and scenarios in the operator's own sandbox and lifecycle.
 
 mod junit;
+mod result;
 mod suite;
 mod text;
 
@@ -9,18 +10,20 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
 use serde_json::json;
 
+use self::result::{Cost, Tested};
 use self::suite::{Suite, Test};
 pub use self::text::explain;
-use super::lineup::{Lineup, Output, counted, is_bare, load_for};
+use super::finder::{Finder, is_bare, load_for};
 use crate::cli::exit::Failed;
+use crate::cli::format::Output;
 use crate::cli::terminal::print;
 use crate::policy::Limits;
 use crate::policy::resolve::Found;
 use crate::sim::format::Mismatch;
 use crate::sim::{self, Policies, Report};
+use crate::view::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +32,7 @@ pub struct Args {
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
 
-    /// Test this in place of the files' own policy: a module, a project's folder, a ConfigMap
+    /// Test this policy instead of the files' own policy: a module, a project's folder, a ConfigMap
     /// manifest or builtin:NAME. Repeat it to bind more policies after the first
     #[arg(short, long = "policy", value_name = "POLICY")]
     policies: Vec<String>,
@@ -38,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     filter: Option<String>,
 
-    /// Show the timelines and logs of tests that pass, too, and with -o json each decision
+    /// Also show the timelines and logs of tests that pass. With -o json, include each decision
     #[arg(short, long)]
     verbose: bool,
 
@@ -54,80 +57,38 @@ pub struct Args {
     limits: Limits,
 }
 
-/// A test that has run.
-#[derive(Serialize)]
-struct Tested {
-    file: String,
-    line: u64,
-    name: String,
-    passed: bool,
-    #[serde(flatten)]
-    report: Report,
-    /// What each module cost.
-    usage: BTreeMap<String, Cost>,
-    /// Which policies were left out by their selectors.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    notes: Vec<String>,
-    /// What the last call that logged anything wrote.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    log: String,
-}
-
-/// How often a module was called, and the most that one call used.
-#[derive(Clone, Copy, Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Cost {
-    calls: usize,
-    fuel: u64,
-    fuel_limit: u64,
-    memory_bytes: usize,
-}
-
 impl Args {
     pub fn run(self) -> Result<()> {
         let (mut named, paths): (Vec<_>, Vec<_>) = self.paths.into_iter().partition(|p| is_bare(p));
         named.extend(self.policies);
         let suites = suite::read(&paths)?;
-        let mut lineup = Lineup::new(self.limits)?;
+        let mut finder = Finder::new(self.limits)?;
 
-        let mut results = Vec::new();
+        let (filter, mut results) = (self.filter.unwrap_or_default(), Vec::new());
         for suite in &suites {
-            let wanted = |test: &Test| {
-                test.name()
-                    .text
-                    .contains(self.filter.as_deref().unwrap_or(""))
-            };
-            for test in suite.tests().filter(wanted) {
+            for test in suite.tests().filter(|it| it.name().text.contains(&filter)) {
                 let place = || format!("{}:{}", suite.file.display(), test.name().line);
-                let policies = suite.policies(test, &named, &mut lineup);
+                let policies = suite.policies(test, &named, &mut finder);
                 let (policies, name) = policies.with_context(place)?;
                 let mut tested = run(suite, test, policies, name);
                 tested.report.decisions.retain(|_| self.verbose);
                 results.push(tested);
             }
         }
-        ensure!(
-            !results.is_empty(),
-            "no test's name contains `{}`",
-            self.filter.unwrap_or_default()
-        );
+        ensure!(!results.is_empty(), "no test's name contains `{filter}`");
 
         if let Some(path) = &self.junit {
             let written = fs::write(path, junit::render(&results));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
         let failed = results.iter().filter(|test| !test.passed).count();
-        let passed = results.len() - failed;
+        let report =
+            || json!({"passed": results.len() - failed, "failed": failed, "tests": results});
         print(match self.output {
             Output::Text => text::render(&results, self.verbose),
-            Output::Json => {
-                format!(
-                    "{:#}\n",
-                    json!({"passed": passed, "failed": failed, "tests": results})
-                )
-            }
+            Output::Json => format!("{:#}\n", report()),
         })?;
-        let total = counted(results.len(), "test");
+        let total = count(results.len(), "test");
         ensure!(failed == 0, Failed(format!("{failed} of {total} failed")));
         Ok(())
     }
@@ -177,13 +138,4 @@ fn ask(test: Test, found: Vec<Found>, tested: String) -> Result<(Report, Policie
         Test::Scenario(scenario) => sim::play(scenario, &mut policies),
     };
     Ok((report, policies))
-}
-
-impl Cost {
-    fn add(&mut self, other: Self) {
-        self.calls += other.calls;
-        (self.fuel, self.fuel_limit) =
-            (self.fuel, self.fuel_limit).max((other.fuel, other.fuel_limit));
-        self.memory_bytes = self.memory_bytes.max(other.memory_bytes);
-    }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::cli::policy::lineup::{Lineup, is_bare, put_under_test};
+use crate::cli::policy::finder::{Finder, is_bare, put_under_test};
 use crate::files::{self, Folder, yaml};
 use crate::policy::project::Project;
 use crate::policy::resolve::Found;
@@ -14,8 +14,11 @@ use crate::sim::format::{Case, Either, Link, Name, SELF, Scenario, TestFile};
 
 /// Where a project keeps its test files.
 const TESTS: &str = "tests";
-/// How far below a folder tests are looked for, which also ends a loop of links.
+/// How many levels of folders are searched for tests. This also ends a loop of symbolic links.
 const MAX_DEPTH: usize = 8;
+
+const NO_POLICY: &str =
+    "this file is in no policy project; name a policy with --policy, or with `policy:` in the file";
 
 type Links = [Either<String, Link>];
 
@@ -31,7 +34,7 @@ pub enum Test<'a> {
     Scenario(&'a Scenario),
 }
 
-/// Reads every test file that `paths` lead to. It is an error for any of them to lead to no test.
+/// Reads every test file that `paths` lead to. Each path must lead to at least one test.
 pub fn read(paths: &[String]) -> Result<Vec<Suite>> {
     let here = [".".to_owned()];
     if paths.is_empty() {
@@ -65,7 +68,7 @@ impl Suite {
         &self,
         test: Test,
         named: &[String],
-        lineup: &mut Lineup,
+        finder: &mut Finder,
     ) -> Result<(Vec<Found>, String)> {
         let alone = [Either::Short(SELF.to_owned())];
         let (settings, chain) = test.overrides();
@@ -80,8 +83,8 @@ impl Suite {
         let (mut all, mut tested) = (Vec::new(), String::new());
         for link in links {
             let mut found = match link.policy.as_str() {
-                SELF => self.under_test(named, settings, lineup)?,
-                other => lineup.find(self.folder(), other)?,
+                SELF => self.under_test(named, settings, finder)?,
+                other => finder.find(self.folder(), other)?,
             };
             if let Some(first) = found.first().filter(|_| link.policy == SELF) {
                 tested.clone_from(&first.name);
@@ -99,25 +102,19 @@ impl Suite {
         &self,
         named: &[String],
         settings: Option<&Value>,
-        lineup: &mut Lineup,
+        finder: &mut Finder,
     ) -> Result<Vec<Found>> {
         let own = self.own_policy();
         let mut found = match named {
-            [] => lineup.find(
-                self.folder(),
-                own.as_deref().context(
-                    "this file is in no policy project; name a policy with --policy, \
-                     or with `policy:` in the file",
-                )?,
-            )?,
-            _ => lineup.named(named)?,
+            [] => finder.find(self.folder(), own.as_deref().context(NO_POLICY)?)?,
+            _ => finder.named(named)?,
         };
-        // A twin stands in under the same name, and with the same policy.yaml if it brings none.
-        if let (Some(reference), Some(twin), Some(own)) = (named.first(), found.first_mut(), own) {
+        // A replacement takes the name of the file's own policy, and its policy.yaml if it has none.
+        if let (Some(reference), Some(other), Some(own)) = (named.first(), found.first_mut(), own) {
             let config;
-            (twin.name, config) = self.identity(&own, lineup)?;
+            (other.name, config) = self.identity(&own, finder)?;
             if is_bare(reference) {
-                twin.config = config;
+                other.config = config;
             }
         }
         put_under_test(&mut found, settings)?;
@@ -134,12 +131,12 @@ impl Suite {
     }
 
     /// A policy's name and configuration. A project is not built for this.
-    fn identity(&self, reference: &str, lineup: &mut Lineup) -> Result<(String, Config)> {
+    fn identity(&self, reference: &str, finder: &mut Finder) -> Result<(String, Config)> {
         let path = self.folder().join(reference);
         if path.is_dir() {
             return Project::open(&path).map(|project| (project.name, project.config));
         }
-        let first = lineup.find(self.folder(), reference)?.into_iter().next();
+        let first = finder.find(self.folder(), reference)?.into_iter().next();
         let first = first.with_context(|| format!("{reference} holds no policy"))?;
         Ok((first.name, first.config))
     }
@@ -166,7 +163,7 @@ impl<'a> Test<'a> {
     }
 }
 
-/// In a project only its tests are test files. Anywhere else, every YAML file is.
+/// In a project, only the folder `tests` is searched. Elsewhere, every YAML file is a test file.
 fn search(root: &Folder, folder: &Path, suites: &mut Vec<Suite>) -> Result<()> {
     let is_project = root.contains(folder.join(CONFIG_KEY));
     for entry in root.list(folder)? {

@@ -1,25 +1,24 @@
-//! Test results for people.
+//! Test results as text.
 
 use std::collections::BTreeMap;
 
-use super::{Cost, Tested};
-use crate::cli::policy::lineup::counted;
+use super::result::{Cost, Tested};
 use crate::policy::Usage;
 use crate::sim::format::Mismatch;
 use crate::sim::{Entry, Report};
 use crate::size::Size;
+use crate::view::text::count;
 
-/// Of a longer timeline, this many lines are shown from each end.
+/// How many lines are shown from each end of a long timeline.
 const TIMELINE_END: usize = 40;
 
 pub(super) fn render(results: &[Tested], verbose: bool) -> String {
     let mut lines = Vec::new();
     for file in results.chunk_by(|a, b| a.file == b.file) {
         lines.push(file[0].file.clone());
-        lines.extend(
-            file.iter()
-                .map(|test| format!("  {:4}  {}", word(test), test.name)),
-        );
+        for test in file {
+            lines.push(format!("  {:4}  {}", word(test), test.name));
+        }
     }
     for test in results.iter().filter(|test| verbose || !test.passed) {
         let heading = format!("{} {}:{}: {}", word(test), test.file, test.line, test.name);
@@ -28,14 +27,12 @@ pub(super) fn render(results: &[Tested], verbose: bool) -> String {
     lines.push(String::new());
     lines.extend(costs(results));
     let failed = results.iter().filter(|test| !test.passed).count();
-    lines.push(format!(
-        "{} passed, {failed} failed\n",
-        results.len() - failed
-    ));
+    let passed = results.len() - failed;
+    lines.push(format!("{passed} passed, {failed} failed\n"));
     lines.join("\n")
 }
 
-/// What was expected beside what happened, and how it came to that.
+/// The expected and actual values, and the timeline that led to them.
 pub fn explain(report: &Report) -> String {
     let mut parts = vec![table(&report.failures), timeline(&report.timeline)];
     parts.extend((report.answer.iter()).map(|answer| format!("  answer: {answer}\n")));
@@ -64,10 +61,8 @@ fn table(failures: &[Mismatch]) -> String {
     };
     let (first, second) = (width(|row| &row.what), width(|row| &row.expected));
     let line = |row: &Mismatch| {
-        format!(
-            "  {:first$}  {:second$}  {}\n",
-            row.what, row.expected, row.actual
-        )
+        let (what, expected, actual) = (&row.what, &row.expected, &row.actual);
+        format!("  {what:first$}  {expected:second$}  {actual}\n")
     };
     rows().map(line).collect()
 }
@@ -76,10 +71,7 @@ fn timeline(entries: &[Entry]) -> String {
     let line = |entry: &Entry| format!("  {:>9}  {}\n", entry.at.to_string(), entry.text);
     let mut lines: Vec<_> = entries.iter().map(line).collect();
     if let Some(excess @ 2..) = lines.len().checked_sub(2 * TIMELINE_END) {
-        let gap = format!(
-            "  {:>9}  {excess} more lines; -o json has them all\n",
-            "..."
-        );
+        let gap = format!("        ...  {excess} more lines; -o json has them all\n");
         lines.splice(TIMELINE_END..TIMELINE_END + excess, [gap]);
     }
     lines.concat()
@@ -96,6 +88,6 @@ fn costs(results: &[Tested]) -> impl Iterator<Item = String> {
             fuel_limit: cost.fuel_limit,
             memory: Size(cost.memory_bytes),
         };
-        format!("{policy}: {}, at most {most}", counted(cost.calls, "call"))
+        format!("{policy}: {}, at most {most}", count(cost.calls, "call"))
     })
 }

@@ -1,4 +1,4 @@
-//! Which policies the offline commands ask, and what they share on the command line.
+//! Finds and prepares the policies that the offline commands ask.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,23 +11,13 @@ use crate::files::yaml;
 use crate::policy::resolve::{self, Found};
 use crate::policy::{Limits, Mode, Policy, Sandbox};
 
-/// How a command prints its result.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Output {
-    /// For people
-    #[default]
-    Text,
-    /// For scripts
-    Json,
-}
-
 /// Finds policies, and builds and compiles each only once.
-pub struct Lineup {
+pub struct Finder {
     sandbox: Sandbox,
     found: BTreeMap<PathBuf, Vec<Found>>,
 }
 
-impl Lineup {
+impl Finder {
     pub fn new(limits: Limits) -> Result<Self> {
         Ok(Self {
             sandbox: Sandbox::new(limits)?,
@@ -47,15 +37,12 @@ impl Lineup {
         Ok(found)
     }
 
-    /// The policies that the command line names, in order, or else the project here.
+    /// The policies that the command line names, in order, or else the project in this folder.
     /// The first is the one under test.
     pub fn named(&mut self, references: &[String]) -> Result<Vec<Found>> {
-        let here = [".".to_owned()];
-        let references = if references.is_empty() {
-            &here
-        } else {
-            references
-        };
+        if references.is_empty() {
+            return self.find(Path::new(""), ".");
+        }
         let mut all = Vec::new();
         for reference in references {
             all.extend(self.find(Path::new(""), reference)?);
@@ -64,14 +51,14 @@ impl Lineup {
     }
 }
 
-/// Whether an argument names code alone, with no policy.yaml.
+/// Whether an argument names only code, with no policy.yaml.
 pub fn is_bare(reference: &str) -> bool {
     reference.starts_with("builtin:")
         || reference.ends_with(".wasm")
         || reference.ends_with(".wasm.gz")
 }
 
-/// Readies the first policy for a test. It is enforced: a test of a shadow would test nothing.
+/// Prepares the first policy for a test. It is always enforced, because a shadow decides nothing.
 pub fn put_under_test(policies: &mut [Found], settings: Option<&Value>) -> Result<()> {
     let first = policies.first_mut().context("there is no policy to test")?;
     first.config.mode = Mode::Enforce;
@@ -81,9 +68,9 @@ pub fn put_under_test(policies: &mut [Found], settings: Option<&Value>) -> Resul
     Ok(())
 }
 
-/// Loads the policies for one question, which one of them must be asked.
+/// Loads the policies for one step. At least one of them must list that step.
 pub fn load_for(step: Step, policies: Vec<Found>) -> Result<Vec<Policy>> {
-    // Otherwise a case that expects `pass` would pass without a question being asked.
+    // Otherwise a case that expects `pass` would pass although no policy was asked.
     ensure!(
         policies.iter().any(|policy| policy.config.asks(step)),
         "no policy is asked the {step} step; add it to `steps` in policy.yaml"
@@ -98,9 +85,4 @@ pub fn load_for(step: Step, policies: Vec<Found>) -> Result<Vec<Policy>> {
 /// Reads a flag's value as YAML.
 pub fn yaml_value<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, String> {
     yaml::one("", text).map_err(|error| error.message)
-}
-
-/// `1 test`, `2 tests`.
-pub fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
