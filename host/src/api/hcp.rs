@@ -11,6 +11,8 @@ use super::Managed;
 pub const PAUSED: &str = "app.terraform.io/paused";
 /// The annotation that, set to `"true"`, makes [`PAUSED`] apply to HashiCorp's operator only.
 pub const TAKE_OVER: &str = "runwarden.io/take-over";
+/// The annotation that gives the id of something that exists, to manage it instead of creating one.
+pub const ADOPT: &str = "runwarden.io/adopt";
 
 /// A kind whose objects each name an organization and an API token.
 pub trait HcpObject: Managed {
@@ -42,6 +44,24 @@ pub struct KeyRef {
     /// Accepted and ignored: the key must exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub optional: Option<bool>,
+}
+
+/// A server and one of its organizations.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub struct Location {
+    /// The server's host name, with its port if that is not the default.
+    pub host: String,
+    /// The organization's name.
+    pub organization: String,
+}
+
+/// A request to create something, which may or may not have arrived.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+pub struct Creating {
+    /// The name that was asked for.
+    pub name: String,
+    /// The request cannot arrive after this time.
+    pub deadline: jiff::Timestamp,
 }
 
 /// Names something in the organization, by id or by name.

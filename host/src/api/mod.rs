@@ -3,6 +3,7 @@
 pub mod hcp;
 mod lifecycle_status;
 mod managed;
+mod rules;
 pub mod run;
 pub mod stack;
 mod status;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::Patch;
 use kube::{Api, ResourceExt};
 use runwarden_sdk::time::Timestamp;
@@ -91,6 +92,17 @@ impl<K: Managed> Handle<K> {
     pub fn deleting_since(&self) -> Option<Timestamp> {
         let began = self.object.meta().deletion_timestamp.as_ref();
         began.map(|time| super::timestamp(time.0))
+    }
+
+    /// Whether the object's CRD is being deleted, which deletes every object of the kind.
+    ///
+    /// This asks the API server, because a watch could report the object's deletion before the CRD's.
+    pub async fn crd_is_deleting(&self) -> Result<bool, Error> {
+        let name = format!("{}.{}", K::plural(&()), K::group(&()));
+        let crds = Api::<CustomResourceDefinition>::all(self.cluster.client.clone());
+        let attempt = Error::attempting(format!("check that the CRD {name} is not being deleted"));
+        let crd = crds.get_metadata(&name).await.map_err(attempt)?;
+        Ok(crd.metadata.deletion_timestamp.is_some())
     }
 
     /// The part of the draft status that every kind has.
@@ -238,7 +250,7 @@ impl<K: Managed> Handle<K> {
         };
         let secret = self.secret(name).await?.filter(|it| it.data.is_some());
         let data = secret.map(|secret| Content::from(&*secret).data);
-        Ok(data.filter(|data| kept::name_for(&self.key.namespace, data) == *name))
+        Ok(data.filter(|data| kept::name_for(&self.key, data) == *name))
     }
 
     /// Releases the copies that the stored status no longer names, so that they can be deleted.

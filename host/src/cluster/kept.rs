@@ -3,6 +3,9 @@
 //! A copy's name is a digest of its content. Objects in one namespace therefore share equal copies,
 //! and replaced content is detected. A finalizer keeps a copy readable until no object's
 //! `status.kept` names it.
+//!
+//! The name also says which kinds may use the copy. An operator that may not list one kind can
+//! therefore still delete the copies of the others.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -26,6 +29,9 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// The shortest time between sweeps. A sweep lists objects, so a burst of deletions shares one.
 const SWEEP_GAP: Duration = Duration::from_secs(1);
 
+/// The kinds that share copies, whose stored names have no kind in them.
+const SHARING_KINDS: [&str; 2] = ["Workspace", "Stack"];
+
 /// The content of a copy.
 pub type Data = BTreeMap<String, Vec<u8>>;
 
@@ -43,6 +49,11 @@ impl Keeper {
             finalizer: K::FINALIZER,
         }
     }
+
+    fn may_use(&self, copy: &str) -> bool {
+        let digest = copy.strip_prefix(&prefix_for(&self.resource.kind));
+        digest.is_some_and(|digest| !digest.contains('-'))
+    }
 }
 
 /// Creates a copy for the object `user`, unless an equal copy exists. Returns the copy's name.
@@ -53,7 +64,7 @@ pub async fn create(
     data: Data,
 ) -> Result<String, Error> {
     let (namespace, versions) = (&user.namespace, &cluster.secret_versions);
-    let name = name_for(namespace, &data);
+    let name = name_for(user, &data);
     cluster.kept.add_used(user, &name);
 
     let existing = versions
@@ -72,11 +83,18 @@ pub async fn create(
     }
 }
 
-/// The name of the copy that has this content.
-pub fn name_for(namespace: &str, data: &Data) -> String {
+/// The name of the copy that has this content, for the object `user`.
+pub fn name_for(user: &Key, data: &Data) -> String {
     let content = data.iter().flat_map(|(key, value)| [key.as_bytes(), value]);
-    let digest = digest([namespace.as_bytes()].into_iter().chain(content));
-    format!("{PREFIX}{}", &digest[..32])
+    let digest = digest([user.namespace.as_bytes()].into_iter().chain(content));
+    format!("{}{}", prefix_for(user.kind), &digest[..32])
+}
+
+fn prefix_for(kind: &str) -> String {
+    match SHARING_KINDS.contains(&kind) {
+        true => PREFIX.to_owned(),
+        false => format!("{PREFIX}{}-", kind.to_lowercase()),
+    }
 }
 
 fn secret(name: &str, data: Data) -> Secret {
@@ -122,13 +140,19 @@ async fn sweep_namespace(
     namespace: &str,
 ) -> Result<(), Error> {
     let mut unused = cluster.kept.unused(namespace);
+    // Only a later release can tell whether the copy of an unknown kind is in use.
+    unused.retain(|copy| keepers.iter().any(|keeper| keeper.may_use(copy)));
+    let mut listed = Ok(());
     for keeper in keepers {
-        exclude_used(cluster, keeper, namespace, &mut unused).await?;
+        if let Err(error) = exclude_used(cluster, keeper, namespace, &mut unused).await {
+            unused.retain(|copy| !keeper.may_use(copy));
+            listed = Err(error);
+        }
     }
     for name in unused.intersection(&cluster.kept.unused(namespace)) {
         delete(&cluster.api(namespace), name).await?;
     }
-    Ok(())
+    listed
 }
 
 /// Only the fields of a list that show which copies are used. A fully parsed page takes megabytes.
@@ -160,7 +184,7 @@ struct UserStatus {
 /// Removes from `unused` the copies that any object of this kind names in its status.
 ///
 /// This asks the API server, because the index omits objects that are paused, in another shard, of
-/// a kind that is not served, or not read yet. If the list fails, no copy is deleted.
+/// a kind that is not served, or not read yet.
 async fn exclude_used(
     cluster: &Cluster,
     keeper: &Keeper,
@@ -171,7 +195,7 @@ async fn exclude_used(
     let objects = Request::new(DynamicObject::url_path(resource, Some(namespace)));
     let attempt = || Error::attempting(format!("list {}", resource.plural));
     let mut params = ListParams::default().limit(100);
-    while !unused.is_empty() {
+    while unused.iter().any(|copy| keeper.may_use(copy)) {
         let request = objects.list(&params).map_err(kube::Error::BuildRequest);
         let page = client.request::<Page>(request.map_err(attempt())?).await;
         let page = match page.as_ref().err().and_then(status_code) {

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{DeletionPolicy, Object};
 
 use super::{Executor, Reconciled, Shared, events, policies};
-use crate::api::{Managed, Runnable};
+use crate::api::Runnable;
 use crate::cluster::{self, Cause, Error, Handle, decisions};
 use crate::lifecycle::driver::{self, Decided, Host, Requeue};
 use crate::lifecycle::{
@@ -181,21 +180,8 @@ async fn subject<K: Runnable>(handle: &Handle<K>) -> Result<Subject, Error> {
             .map(|time| cluster::timestamp(time.0))
             .unwrap_or_default(),
         deleting_since: handle.deleting_since(),
-        crd_deleting: may_destroy && crd_is_deleting(handle).await?,
+        crd_deleting: may_destroy && handle.crd_is_deleting().await?,
     })
-}
-
-/// Read afresh: a watch could tell of the object's deletion before it told of the CRD's.
-async fn crd_is_deleting<K: Managed>(handle: &Handle<K>) -> Result<bool, Error> {
-    let name = format!("{}.{}", K::plural(&()), K::group(&()));
-    let crds = Api::<CustomResourceDefinition>::all(handle.cluster.client.clone());
-    let crd = crds
-        .get_metadata(&name)
-        .await
-        .map_err(Error::attempting(format!(
-            "check that the CRD {name} is not being deleted"
-        )))?;
-    Ok(crd.metadata.deletion_timestamp.is_some())
 }
 
 fn nonce() -> String {

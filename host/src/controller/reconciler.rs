@@ -42,6 +42,14 @@ pub trait Reconciler: Sized + Send + Sync + 'static {
     /// The kind's CRD, then those of any objects that belong to it.
     fn crds() -> Vec<CustomResourceDefinition>;
 
+    /// Why the kind must not be served unless `--kinds` names it, for the log. It is asked once, at
+    /// start-up, and only if the kind's CRD is installed.
+    fn why_not_by_default(
+        _shared: &Shared,
+    ) -> impl Future<Output = anyhow::Result<Option<String>>> {
+        async { Ok(None) }
+    }
+
     /// Checks the options and prepares to serve the kind.
     fn start(
         options: &Self::Options,

@@ -10,6 +10,7 @@
 //! | [`client`] | JSON:API requests within a token's budget |
 //! | [`resources`] | workspaces, runs and logs, as the API describes them |
 //! | [`poller`] | one poller for each token and organization |
+//! | [`link`] | the annotation that links an object to what it manages |
 //! | [`names`] | the ids of teams, projects and the like, by name |
 //! | [`attachments`] | one diff for variables, team access and whatever else is attached to something |
 
@@ -17,6 +18,7 @@ pub mod attachments;
 pub mod client;
 mod error;
 mod ignored_flags;
+pub mod link;
 pub mod names;
 mod options;
 pub mod poller;

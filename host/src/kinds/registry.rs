@@ -18,9 +18,12 @@ macro_rules! register {
         #[derive(Clone, Debug, clap::Args)]
         #[group(id = "kind-options")]
         pub struct Options {
-            /// Serve only these kinds [default: each one whose CRD is installed]
+            /// Serve only these kinds [default: each one whose CRD is installed, unless another operator may be serving it]
             #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = [$(stringify!($name)),+], help_heading = None)]
             kinds: Vec<String>,
+            /// In addition to --kinds, serve each of these kinds if it would be served by default
+            #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = [$(stringify!($name)),+], help_heading = None)]
+            auto_kinds: Vec<String>,
             $(#[command(flatten)] $name: <$reconciler as Reconciler>::Options,)+
         }
 
@@ -44,7 +47,7 @@ macro_rules! register {
             options: &Options,
             shared: &std::sync::Arc<Shared>,
         ) -> anyhow::Result<Vec<std::sync::Arc<dyn AnyController>>> {
-            let started = [$(registry::start::<$reconciler>(&options.kinds, &options.$name, shared).await?),+];
+            let started = [$(registry::start::<$reconciler>(&options.kinds, &options.auto_kinds, &options.$name, shared).await?),+];
             registry::at_least_one(started.into_iter().flatten().collect())
         }
     };
@@ -54,32 +57,42 @@ pub(super) use register;
 pub type Crd =
     k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-/// Starts the kind if `--kinds` names it, or if `--kinds` is not given and its CRD is installed.
+/// Starts the kind if `--kinds` names it, or if the choice is left open and nothing speaks against it.
 pub async fn start<R: Reconciler>(
-    asked: &[String],
+    kinds: &[String],
+    auto_kinds: &[String],
     options: &R::Options,
     shared: &Arc<Shared>,
 ) -> Result<Option<Arc<dyn AnyController>>> {
     let kind = R::Object::KIND;
-    let is_served = match asked {
-        [] => is_installed(
-            &shared.cluster.client,
-            &ApiResource::erase::<R::Object>(&()),
-        )
-        .await
-        .with_context(|| format!("cannot tell whether the {kind} CRD is installed"))?,
-        _ => asked.iter().any(|name| name.eq_ignore_ascii_case(kind)),
-    };
-    if !is_served {
-        return Ok(None);
+    let is_in = |list: &[String]| list.iter().any(|name| name.eq_ignore_ascii_case(kind));
+    if !is_in(kinds) {
+        if !kinds.is_empty() && !is_in(auto_kinds) {
+            return Ok(None);
+        }
+        let why_not = why_not_by_default::<R>(shared).await;
+        if let Some(why) =
+            why_not.with_context(|| format!("cannot tell whether to serve {kind}s"))?
+        {
+            tracing::info!("not serving {kind}s: {why}; --kinds chooses what is served");
+            return Ok(None);
+        }
     }
     Controller::<R>::start(options, shared).await.map(Some)
+}
+
+async fn why_not_by_default<R: Reconciler>(shared: &Shared) -> Result<Option<String>> {
+    let resource = ApiResource::erase::<R::Object>(&());
+    if !is_installed(&shared.cluster.client, &resource).await? {
+        return Ok(Some("their CRD is not installed".to_owned()));
+    }
+    R::why_not_by_default(shared).await
 }
 
 pub fn at_least_one<T>(controllers: Vec<T>) -> Result<Vec<T>> {
     ensure!(
         !controllers.is_empty(),
-        "neither the Workspace nor the Stack CRD is installed: run `runwarden crds | kubectl apply --server-side -f -`"
+        "there is no kind to serve, and the log says why for each. To install the CRDs, run `runwarden crds | kubectl apply --server-side -f -`"
     );
     Ok(controllers)
 }

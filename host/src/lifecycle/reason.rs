@@ -64,12 +64,13 @@ reasons! {
     VariableMissing: "The Secret, ConfigMap or key that a variable is read from is missing.", "Create it, or correct the variable's `valueFrom`.";
     ReferenceNotFound: "A name or id in the spec matches nothing in the organization, or more than one thing.", "Create what is missing, correct the name or give the id. The operator keeps looking it up.";
     FeatureUnavailable: "The organization's plan, the server or the token does not allow one part of the spec.", "Provide what the message names, or remove that field from the spec.";
-    NameTaken: "A workspace with this name exists, and does not belong to this object.", "Change `spec.name`, or set the annotation `runwarden.io/adopt` to that workspace's id.";
-    AdoptionRefused: "The workspace that `runwarden.io/adopt` names cannot be adopted.", "Correct or remove the annotation `runwarden.io/adopt`.";
-    AdoptionPending: "Adopting the workspace would remove things that the spec does not list.", "Add them to the spec, or set the annotation `runwarden.io/acknowledge` to the value in the message.";
+    NameTaken: "A workspace or project with this name exists, and does not belong to this object.", "Change `spec.name`, or set the annotation `runwarden.io/adopt` to its id.";
+    AdoptionRefused: "The workspace or project that `runwarden.io/adopt` names cannot be adopted.", "Correct or remove the annotation `runwarden.io/adopt`.";
+    AdoptionPending: "Adopting the workspace or project would remove things that the spec does not list.", "Add them to the spec, or set the annotation `runwarden.io/acknowledge` to the value in the message.";
     WorkspaceNotFound: "The workspace cannot be read, and nothing proves that it is gone.", "Use a token that can see the workspace. If the workspace is gone, set the annotation `runwarden.io/acknowledge` to its id. During deletion, `runwarden.io/abandon: \"true\"` releases the object.";
+    NotFound: "What the object manages on the server, such as a project, cannot be read, and nothing proves that it is gone.", "Use a token that can see it. If it is gone, set the annotation `runwarden.io/acknowledge` to its id. During deletion, `runwarden.io/abandon: \"true\"` releases the object.";
     WorkspaceLost: "Someone else deleted the workspace while it may have held resources.", "Check for resources left behind. To create a new workspace, set the annotation `runwarden.io/acknowledge` to the old one's id.";
-    LocationChanged: "The server or the organization is not the one that holds the workspace.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server was renamed, set the annotation `runwarden.io/acknowledge` to its new name.";
+    LocationChanged: "The server or the organization is not the one that holds the workspace or project.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server was renamed, set the annotation `runwarden.io/acknowledge` to its new name.";
     Suspended: "The Stack is suspended, so no Job starts and nothing is decided.", "Set `spec.suspend` to false.";
     SourceUnavailable: "The ConfigMap or git reference that holds a Stack's code cannot be read.", "Restore it, or correct `spec.source`.";
     FindingCommit: "A Job is asking the git server which commit to run.", "Wait for the Job to finish.";
@@ -80,8 +81,8 @@ reasons! {
     RunnerUnreachable: "The node of a Job's Pod does not answer, so the engine may still be running.", "Wait for the node. If you are sure that it is down, delete its Node object.";
     StateLost: "A state that held resources is missing, unreadable, replaced or rolled back.", "Restore the state, or set the annotation `runwarden.io/accept-state` as the message says.";
     StateUnreadable: "The state cannot be read, so nothing proves that it is empty.", "Fix the cause, and the operator reads the state again. To leave its resources behind, set the annotation `runwarden.io/abandon` to `\"true\"`.";
-    AlreadyOwned: "Another object already manages this workspace or state.", "Point this object at its own workspace or state, or delete it, which touches nothing else. To hand over, delete the first object under `deletionPolicy: retain`.";
-    SuccessorWaiting: "A second object names the same workspace or state, as after a rename, so this one's deletion destroys nothing.", "To hand over, set `deletionPolicy` to `retain`. To go on with the deletion, delete the second object or point it elsewhere.";
+    AlreadyOwned: "Another object already manages this workspace, project or state.", "Point this object at one of its own, or delete it, which touches nothing else. To hand over, delete the first object under `deletionPolicy: retain`.";
+    SuccessorWaiting: "A second object names the same workspace, project or state, as after a rename, so this one's deletion destroys nothing.", "To hand over, set `deletionPolicy` to `retain`. To go on with the deletion, delete the second object or point it elsewhere.";
     NotApplied: "The last run left part of the spec unapplied.", "Give the annotation `runwarden.io/run` a new value to plan the rest.";
     StateNamespaceTaken: "Nothing proves that the operator created the state namespace, for example after a reinstall.", "Ask an administrator to check who created the namespace, and then to run the command in the message.";
     NamespaceTerminating: "The Stack's namespace is being deleted, so its destroy needs a service account in another namespace.", "Ask an administrator to create the service account that the message names, or set the annotation `runwarden.io/abandon` to `\"true\"`.";

@@ -6,8 +6,6 @@ pub const RUN_NEW: &str = "workspace.app.terraform.io/run-new";
 pub const RUN_TYPE: &str = "workspace.app.terraform.io/run-type";
 /// The Terraform version of a plan-only run.
 pub const RUN_TERRAFORM_VERSION: &str = "workspace.app.terraform.io/run-terraform-version";
-/// The id of an existing workspace to manage, in place of creating one.
-pub const ADOPT: &str = "runwarden.io/adopt";
 /// `<host>/<organization>/<id> for <installation>/<namespace>/<name>`,
 /// written by the operator. It restores the link to the workspace if status is lost.
 pub const WORKSPACE: &str = "runwarden.io/workspace";

@@ -1,41 +1,19 @@
-//! The Workspace CRD, with the rules that let `kubectl apply` refuse a spec that could never work.
-//!
-//! HashiCorp's CRD stored such specs. Those objects must still be editable and deletable, so each
-//! rule accepts a value that was already wrong.
+//! The Workspace CRD and its validation rules.
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceDefinition, JSONSchemaProps, ValidationRule,
-};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
 use super::Workspace;
+use crate::api::rules::{Rule, with_rules};
 
 /// The CRD as it is installed.
 pub fn crd() -> CustomResourceDefinition {
-    let mut crd = Workspace::crd();
-    let roots = crd
-        .spec
-        .versions
-        .iter_mut()
-        .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut());
-    for root in roots {
-        for &(paths, rule, message) in RULES {
-            for path in paths {
-                if let Some(schema) = path.split('.').try_fold(&mut *root, property) {
-                    schema
-                        .x_kubernetes_validations
-                        .get_or_insert_default()
-                        .push(lenient(rule, message));
-                }
-            }
-        }
-    }
-    crd
+    with_rules(Workspace::crd(), RULES)
 }
 
-/// The fields, the CEL rule and the message. The controller checks for names that are listed twice:
+/// The controller checks for names that are listed twice:
 /// comparing every pair of an unbounded list is more than the API server allows a rule to cost.
-const RULES: &[(&[&str], &str, &str)] = &[
+const RULES: &[Rule] = &[
     (
         &["spec"],
         "self.deletionPolicy != 'destroy' || self.allowDestroyPlan",
@@ -107,25 +85,6 @@ const RULES: &[(&[&str], &str, &str)] = &[
         "type email needs emailAddresses or emailUsers, and no other type takes them",
     ),
 ];
-
-fn property<'a>(schema: &'a mut JSONSchemaProps, name: &str) -> Option<&'a mut JSONSchemaProps> {
-    schema.properties.as_mut()?.get_mut(name)
-}
-
-fn lenient(rule: &str, message: &str) -> ValidationRule {
-    // Checking both the old and the new list would cost too much, so only an unchanged list is excused.
-    let excused = if rule.starts_with("self.all(") {
-        "self == oldSelf.value()".to_owned()
-    } else {
-        format!("!({})", rule.replace("self", "oldSelf.value()"))
-    };
-    ValidationRule {
-        rule: format!("({rule}) || oldSelf.hasValue() && {excused}"),
-        message: Some(message.to_owned()),
-        optional_old_self: Some(true),
-        ..ValidationRule::default()
-    }
-}
 
 #[cfg(test)]
 mod tests {

@@ -15,8 +15,7 @@ pub use attachments::{
 pub use crd::crd;
 pub use spec::{DeletionPolicy, VersionControl, Workspace, WorkspaceSpec};
 pub use status::{
-    Creating, Location, NotificationStatus, PlanStatus, RunStatus, VariableSetStatus,
-    VariableStatus, WorkspaceStatus,
+    NotificationStatus, PlanStatus, RunStatus, VariableSetStatus, VariableStatus, WorkspaceStatus,
 };
 pub use validation::problems;
 

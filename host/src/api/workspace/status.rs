@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::api::LifecycleStatus;
+use crate::api::hcp::{Creating, Location};
 
 /// What was last seen of the workspace, and what is being done about it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
@@ -78,24 +79,6 @@ impl AsMut<LifecycleStatus> for WorkspaceStatus {
     fn as_mut(&mut self) -> &mut LifecycleStatus {
         &mut self.lifecycle
     }
-}
-
-/// A server and one of its organizations.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
-pub struct Location {
-    /// The server's host name, with its port if that is not the usual one.
-    pub host: String,
-    /// The organization's name.
-    pub organization: String,
-}
-
-/// A request to create a workspace, which may or may not have arrived.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
-pub struct Creating {
-    /// The name that was asked for.
-    pub name: String,
-    /// No such request is under way after this time.
-    pub deadline: jiff::Timestamp,
 }
 
 /// A run, in the API's own words.

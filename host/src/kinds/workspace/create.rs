@@ -7,16 +7,16 @@ use jiff::Timestamp;
 
 use super::cache::Cache;
 use super::context::Context;
-use super::identity::Identity;
 use super::not_found::{self, Search};
 use super::owners::Ownership;
 use super::placement::Placement;
 use super::settings::{self, Settings};
-use super::{adoption, attachments};
-use crate::api::workspace::annotations::ADOPT;
-use crate::api::workspace::{Creating, Location, Workspace};
+use super::{adoption, attachments, marker};
+use crate::api::hcp::{ADOPT, Creating, Location};
+use crate::api::workspace::Workspace;
 use crate::cluster::{Handle, Severity};
 use crate::hcp::client::{Request, Resource};
+use crate::hcp::link::Identity;
 use crate::hcp::poller::{Freshness, Subscription};
 use crate::hcp::resources::Attributes;
 use crate::hcp::{Error, Session};
@@ -77,9 +77,7 @@ impl Creator<'_> {
         settings::validate(self.handle)?;
         let placement = self.placement().await?;
         let settings = Settings::new(&self.handle.object().spec, &placement, None);
-        let body = settings
-            .creation(&Identity::of(self.handle).marker())
-            .body();
+        let body = settings.creation(&marker::source_url(self.handle)).body();
 
         let deadline = Timestamp::now() + Duration::from(self.context.bounds.request_deadline);
         let (location, status) = (self.location(), &mut self.handle.status);
@@ -130,7 +128,7 @@ impl Creator<'_> {
             owners.check_taking(self.handle, id, Some(&own)).await?;
             return self.store(id, "WorkspaceFound", "Found").await;
         }
-        let marked = Identity::marked_on(&found.attributes);
+        let marked = marker::created_for(&found.attributes);
         let whose = match (owners.holder(self.handle, id), marked) {
             (Some(holder), _) => format!("is managed by {holder}"),
             (_, Some(creator)) => format!("was created for {}", creator.object()),
@@ -156,7 +154,7 @@ impl Creator<'_> {
             return refuse(&format!("is not in organization {wanted}"));
         }
         // A marker cannot be changed, so the same object in a new cluster must be able to adopt.
-        let (id, marked) = (&found.id, Identity::marked_on(&found.attributes));
+        let (id, marked) = (&found.id, marker::created_for(&found.attributes));
         if let Some(creator) = marked.as_ref().filter(|it| it.key != self.handle.key) {
             let which = match owners.ownership(self.handle, creator, id).await? {
                 Ownership::Released => None,
@@ -240,7 +238,7 @@ impl Creator<'_> {
     }
 
     fn is_marked(&self, found: &Resource<Attributes>) -> bool {
-        found.attributes.source_url == Some(Identity::of(self.handle).marker())
+        found.attributes.source_url == Some(marker::source_url(self.handle))
     }
 
     fn location(&self) -> Location {

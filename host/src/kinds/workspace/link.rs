@@ -1,10 +1,11 @@
 //! The link between an object and its workspace. It is kept in status and in an annotation.
 
-use super::identity::{Identity, Link};
+use crate::api::hcp::Location;
 use crate::api::workspace::annotations::{SERVED, WORKSPACE};
-use crate::api::workspace::{Location, Workspace, WorkspaceStatus};
+use crate::api::workspace::{Workspace, WorkspaceStatus};
 use crate::cluster::{self, Handle};
 use crate::hcp::Error;
+use crate::hcp::link::{Identity, Link};
 use crate::hcp::resources::Snapshot;
 use crate::lifecycle::Reason;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
@@ -17,7 +18,8 @@ pub fn was_never_created(handle: &Handle<Workspace>) -> bool {
 /// Restores a lost status from the annotation, unless that was copied from another object or cluster.
 /// Returns whether the object has a link of its own.
 pub fn restore(handle: &mut Handle<Workspace>) -> bool {
-    let Some(link) = Link::of(handle).filter(|link| link.owner == Identity::of(handle)) else {
+    let Some(link) = Link::of(handle, WORKSPACE).filter(|link| link.owner == Identity::of(handle))
+    else {
         return false;
     };
     if handle.status.workspace_id.is_empty() {

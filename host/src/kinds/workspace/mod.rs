@@ -4,7 +4,7 @@
 //!
 //! | Stage | Job | Uses |
 //! |---|---|---|
-//! | `sync` | finds or creates the workspace | `owners`, `create`, `adoption`, `link`, `identity`, `not_found` |
+//! | `sync` | finds or creates the workspace | `owners`, `create`, `adoption`, `link`, `marker`, `not_found` |
 //! | | makes it match the spec | `settings`, `placement`, `attachments`, `inputs` |
 //! | | updates the annotations, and publishes outputs | `served_requests`, `run_new`, `outputs` |
 //! | `observe` | reads the runs and the state | `runs`, `run_details`, `secrets`, `state`, `configuration_version` |
@@ -19,9 +19,9 @@ mod configuration_version;
 mod context;
 mod create;
 mod executor;
-mod identity;
 mod inputs;
 mod link;
+mod marker;
 mod not_found;
 mod observe;
 mod observed;

@@ -6,10 +6,11 @@ use kube::{Resource, ResourceExt};
 use serde::Deserialize;
 
 use crate::api::Managed;
+use crate::api::hcp::ADOPT;
 use crate::api::workspace::Workspace;
-use crate::api::workspace::annotations::{ADOPT, WORKSPACE};
+use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::Key;
-use crate::kinds::workspace::identity::Link;
+use crate::hcp::link::Link;
 use crate::lifecycle::annotations;
 
 /// One object's claim to a workspace.
@@ -82,7 +83,7 @@ impl Claimant {
     pub fn claim(&self, installation: &str) -> Option<Claim> {
         let key = Key::of("Workspace", &self.metadata);
         let annotation = |name| annotations::value(self.annotations(), name);
-        let linked = (annotation(WORKSPACE).and_then(Link::parse))
+        let linked = (annotation(WORKSPACE).and_then(|text| Link::parse(key.kind, text)))
             .filter(|link| link.owner.installation == installation && link.owner.key == key)
             .map(|link| link.id);
         let held = Some(self.status.workspace_id.clone()).filter(|id| !id.is_empty());

@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 use self::claim::{Basis, Claim, Claimant, full_name};
 use self::index::Index;
-use super::identity::{Identity, Link};
+use super::marker;
 use crate::api::workspace::Workspace;
+use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::{self, Cluster, Handle, Key, status_code};
 use crate::hcp::client::Request;
+use crate::hcp::link::{Identity, Link};
 use crate::hcp::resources::Snapshot;
 use crate::hcp::{Error, Sessions};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
@@ -75,7 +77,9 @@ impl Owners {
 
         // A copied object names its original, which may be in a namespace that another operator serves.
         let original = match own.basis {
-            Basis::Status => Link::of(handle).and_then(|it| (it.id == id).then_some(it.owner)),
+            Basis::Status => {
+                Link::of(handle, WORKSPACE).and_then(|it| (it.id == id).then_some(it.owner))
+            }
             Basis::Link => marked,
             _ => None,
         };
@@ -199,7 +203,7 @@ async fn read_marker(
 ) -> Result<Option<Identity>, Error> {
     let client = &sessions.open(handle).await?.client;
     let found = client.optional(Request::get(&["workspaces", id])).await?;
-    Ok(found.and_then(|found| Identity::marked_on(&found.attributes)))
+    Ok(found.and_then(|found| marker::created_for(&found.attributes)))
 }
 
 fn is_served(handle: &Handle<Workspace>, key: &Key) -> bool {

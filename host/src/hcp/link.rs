@@ -1,0 +1,89 @@
+//! The annotation that links an object to what it manages on the server, for when status is lost.
+
+use std::fmt;
+
+use crate::api::Managed;
+use crate::api::hcp::Location;
+use crate::cluster::{Handle, Key};
+use crate::lifecycle::errors::printable;
+
+/// An object in one installation of the operator. Its text is `<installation>/<namespace>/<name>`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    /// The installation's id.
+    pub installation: String,
+    /// The object.
+    pub key: Key,
+}
+
+/// The annotation's content. Its text is `<host>/<organization>/<id> for <identity>`.
+pub struct Link {
+    /// Where the managed thing is.
+    pub location: Location,
+    /// The managed thing's id.
+    pub id: String,
+    /// The object that the annotation was written for. It differs in a copied manifest.
+    pub owner: Identity,
+}
+
+impl Identity {
+    /// The identity of the object that is being reconciled.
+    pub fn of<K: Managed>(handle: &Handle<K>) -> Self {
+        Self {
+            installation: handle.cluster.installation.clone(),
+            key: handle.key.clone(),
+        }
+    }
+
+    /// Reads the identity of an object of this kind.
+    pub fn parse(kind: &'static str, text: &str) -> Option<Self> {
+        let (rest, name) = text.rsplit_once('/')?;
+        let (installation, namespace) = rest.rsplit_once('/')?;
+        Some(Self {
+            installation: installation.to_owned(),
+            key: Key::new(kind, namespace, name),
+        })
+    }
+
+    /// `namespace/name`, safe to put in a message.
+    pub fn object(&self) -> String {
+        printable(&format!("{}/{}", self.key.namespace, self.key.name), 320)
+    }
+}
+
+impl Link {
+    /// Reads the annotation `name` of the object that is being reconciled.
+    pub fn of<K: Managed>(handle: &Handle<K>, name: &str) -> Option<Self> {
+        Self::parse(K::KIND, handle.annotation(name)?)
+    }
+
+    /// Reads the annotation of an object of this kind.
+    pub fn parse(kind: &'static str, text: &str) -> Option<Self> {
+        let (place, owner) = text.trim().split_once(" for ")?;
+        let [host, organization, id] = place.split('/').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Self {
+            location: Location {
+                host: host.to_owned(),
+                organization: organization.to_owned(),
+            },
+            id: id.to_owned(),
+            owner: Identity::parse(kind, owner)?,
+        })
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { installation, key } = self;
+        write!(f, "{installation}/{}/{}", key.namespace, key.name)
+    }
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Location { host, organization } = &self.location;
+        write!(f, "{host}/{organization}/{} for {}", self.id, self.owner)
+    }
+}
