@@ -42,6 +42,11 @@ pub async fn effect<K: Managed>(
         Effect::Approve { run } => (Severity::Normal, "RunApproved", format!("Approved {run}")),
         Effect::Discard { run } => (Severity::Normal, "RunDiscarded", format!("Discarded {run}")),
         Effect::Cancel { run } => (Severity::Normal, "RunCancelled", format!("Cancelled {run}")),
+        Effect::Supersede { run } => (
+            Severity::Normal,
+            "RunSuperseded",
+            format!("Superseded {run}, whose inputs have changed"),
+        ),
         Effect::Unlock { locks } => (
             Severity::Warning,
             "Unlocked",

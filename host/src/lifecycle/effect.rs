@@ -28,6 +28,11 @@ pub enum Effect {
         /// The run's id.
         run: String,
     },
+    /// Drop this run's plan, which someone else made from inputs that have since changed.
+    Supersede {
+        /// The run's id.
+        run: String,
+    },
     /// Release these locks and no others.
     Unlock {
         /// The locks' ids.
@@ -87,6 +92,7 @@ impl Effect {
             Self::Approve { .. } => "approve",
             Self::Discard { .. } => "discard",
             Self::Cancel { .. } => "cancel",
+            Self::Supersede { .. } => "supersede",
             Self::Unlock { .. } => "unlock",
             Self::SafeDelete => "safe-delete",
             Self::ForceDelete => "force-delete",
@@ -98,9 +104,10 @@ impl Effect {
     pub(super) fn reason(&self) -> Reason {
         match self {
             Self::Start(_) => Reason::StartingRun,
-            Self::Approve { .. } | Self::Discard { .. } | Self::Cancel { .. } => {
-                Reason::RunInProgress
-            }
+            Self::Approve { .. }
+            | Self::Discard { .. }
+            | Self::Cancel { .. }
+            | Self::Supersede { .. } => Reason::RunInProgress,
             Self::Unlock { .. } => Reason::Locked,
             Self::SafeDelete | Self::ForceDelete | Self::Release { .. } => Reason::Deleting,
         }
@@ -113,7 +120,10 @@ impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Start(intent) => write!(f, "start {}", intent.want),
-            Self::Approve { run } | Self::Discard { run } | Self::Cancel { run } => {
+            Self::Approve { run }
+            | Self::Discard { run }
+            | Self::Cancel { run }
+            | Self::Supersede { run } => {
                 write!(f, "{} {run}", self.name())
             }
             Self::Unlock { locks } => write!(f, "release lock {}", locks.join(", ")),

@@ -130,7 +130,7 @@ pub struct ObservedRun {
     /// The addresses that it is limited to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub targets: Vec<String>,
-    /// The digest of its inputs. The lifecycle fills this in for our runs.
+    /// The digest of the inputs that its plan was made from. The lifecycle fills this in for our runs.
     pub input_digest: Option<String>,
     /// Why it failed; see [`super::errors::describe`]. Remembered for the tracked run.
     pub error: Option<RunError>,

@@ -191,7 +191,7 @@ impl Audit {
             Effect::Release { leaves_resources } => {
                 self.require(request.release(*leaves_resources, suspect));
             }
-            Effect::Discard { .. } | Effect::Cancel { .. } => {}
+            Effect::Discard { .. } | Effect::Cancel { .. } | Effect::Supersede { .. } => {}
         }
     }
 

@@ -83,7 +83,7 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
 fn show(world: &World, run: &Run) -> ObservedRun {
     let mut seen = run.seen.clone();
     (seen.trigger, seen.ended_by) = (None, None);
-    seen.input_digest
-        .take_if(|_| world.state.kind == Kind::Workspace);
+    let has_plan = run.phases.contains(&Phase::Planning);
+    (seen.input_digest).take_if(|_| world.state.kind == Kind::Workspace || !has_plan);
     seen
 }

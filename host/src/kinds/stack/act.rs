@@ -32,6 +32,7 @@ pub async fn act(
         Effect::Approve { run } => approve(handle, runs, run).await,
         Effect::Discard { run } => end_run(handle, runs, run, Phase::Discarded).await,
         Effect::Cancel { run } => end_run(handle, runs, run, Phase::Cancelled).await,
+        Effect::Supersede { run } => end_run(handle, runs, run, Phase::Superseded).await,
         Effect::Unlock { locks } => match StateStore::open(handle, namespaces).await? {
             Some(store) => store.unlock(locks).await.map_err(StepError::from),
             None => unlock_in_a_job(handle, runs, jobs, locks).await,

@@ -97,7 +97,6 @@ impl Syncer<'_> {
             }
         }
         self.withdraw_stale_apply().await?;
-        self.supersede_stale_plans().await?;
         // Copies are kept before a Job is launched, so that no apply gets ahead of them.
         if !self.handle.is_deleting() {
             self.publish_and_keep(resolved.as_ref().ok(), store.as_ref())
@@ -235,23 +234,6 @@ impl Syncer<'_> {
         Ok(())
     }
 
-    /// The lifecycle replaces its own stale plans. A person's stale plan must not be applied either.
-    async fn supersede_stale_plans(&mut self) -> Result<(), Error> {
-        let Some(current) = self.synced.inputs.as_ref().map(InputDigests::digest) else {
-            return Ok(());
-        };
-        for index in 0..self.synced.runs.len() {
-            let run = &self.synced.runs[index];
-            if run.is_waiting()
-                && run.is_stale(&current)
-                && !runs::is_ours(run, self.handle.memory())
-            {
-                (self.synced.runs.end(self.handle, index, Phase::Superseded)).await?;
-            }
-        }
-        Ok(())
-    }
-
     /// Publishes the outputs and keeps copies of the inputs. A failure of either stops nothing.
     async fn publish_and_keep(
         &mut self,
@@ -308,7 +290,7 @@ impl Syncer<'_> {
             (Ok(resolved), _) if is_outdated(&runs[index], resolved) => {
                 return runs.end(handle, index, Phase::Superseded).await;
             }
-            // The lifecycle is about to replace it.
+            // The lifecycle is about to supersede it.
             (Ok(resolved), _) if runs[index].is_stale(&resolved.digests.digest()) => return Ok(()),
             (Ok(_), Some(RecordedLock { id, holder, .. })) => {
                 let message = format!("It waits for the lock {id}, which {holder} holds.");

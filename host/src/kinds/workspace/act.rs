@@ -38,7 +38,7 @@ pub async fn act(
         Effect::Release { leaves_resources } if *leaves_resources || retaining => return Ok(()),
         Effect::Release { .. } => return check_unchanged(observed).await,
         Effect::Approve { run } => action(run, "apply"),
-        Effect::Discard { run } => action(run, "discard"),
+        Effect::Discard { run } | Effect::Supersede { run } => action(run, "discard"),
         // A run that is still in the queue cannot be cancelled, only discarded.
         Effect::Cancel { run } if observed.run(run).is_some_and(|it| it.discardable) => {
             action(run, "discard")

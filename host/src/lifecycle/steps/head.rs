@@ -9,6 +9,9 @@ use crate::lifecycle::{Effect, Health, ObservedRun, Subject, WantedRun, describe
 /// Asks `review` or `progress`, unless the run must end whatever a policy would say.
 pub(super) fn review_or_progress(eval: &mut Evaluation) -> Flow {
     eval.end_step();
+    if let Some(run) = stale_plan_of_another(eval) {
+        return eval.send(Effect::Supersede { run });
+    }
     let mut runs = eval.runs.unfinished().into_iter().chain(&eval.runs.head);
     if let Some(run) = runs.find(|run| person_ends(run, eval.subject)).cloned() {
         return end(eval, &run, Actor::Person, None);
@@ -35,6 +38,19 @@ pub(super) fn review_or_progress(eval: &mut Evaluation) -> Flow {
 fn person_ends(run: &ObservedRun, subject: &Subject) -> bool {
     subject.is_annotated(CANCEL, &run.id)
         || subject.is_annotated(DISCARD, &run.id) && run.phase != Phase::Applying
+}
+
+/// Someone else's plan that waits, and was made from other inputs. No run of ours replaces it.
+///
+/// Only a Stack's executor knows the inputs of such a plan.
+fn stale_plan_of_another(eval: &Evaluation) -> Option<String> {
+    let desired = eval.input.inputs.desired.as_ref()?;
+    let stale = eval.seen.runs.iter().find(|run| {
+        matches!(run.phase, Phase::Queued | Phase::AwaitingConfirmation)
+            && run.input_digest.as_ref().is_some_and(|it| it != desired)
+            && !eval.memory.corrected(run).is_ours()
+    });
+    stale.map(|run| run.id.clone())
 }
 
 /// Whether our run no longer does what the spec says, and has not begun to apply.

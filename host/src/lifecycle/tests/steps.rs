@@ -370,3 +370,28 @@ fn a_destroy_waits_only_for_attachments_that_are_on_their_way() {
         assert_eq!(asks_to_start(unwritten.deleting()), destroy_starts);
     }
 }
+
+#[test]
+fn a_persons_waiting_plan_is_superseded_unasked_once_its_inputs_change() {
+    let inputs = InputDigests::default();
+    let (current, old) = (Some(inputs.digest()), Some("old".to_owned()));
+    for (phase, digest, is_superseded) in [
+        (Phase::AwaitingConfirmation, &old, true),
+        (Phase::Queued, &old, true),
+        (Phase::Applying, &old, false),
+        (Phase::AwaitingConfirmation, &current, false),
+        (Phase::AwaitingConfirmation, &None, false),
+    ] {
+        let situation = idle().tracked(phase).with(|it| {
+            it.seen.inputs = Some(inputs.clone());
+            it.seen.runs[0].input_digest = digest.clone();
+        });
+        let (asked, outcome) = situation.reconcile(&[(Step::Review, "approve")]);
+        let run = "run-1".to_owned();
+        assert_eq!(
+            outcome.effect == Some(Effect::Supersede { run }),
+            is_superseded
+        );
+        assert!(!is_superseded || !asked.contains(&Step::Review));
+    }
+}

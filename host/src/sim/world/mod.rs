@@ -81,7 +81,6 @@ impl World {
             self.carry_out(&effect, Actor::Operator, now);
             changed = true;
         }
-        changed |= self.supersede_stale_plan(now);
         self.end_waits_for_a_job(now);
         while let Some(index) = self.next_to_move(now) {
             let phase = self.runs[index].finish_phase(&mut self.state, &self.inputs, now);
@@ -106,6 +105,12 @@ impl World {
                     return busy("the run's phase does not allow it");
                 }
                 self.accepted.push((now + ACTION_LAG, effect.clone()));
+            }
+            Effect::Supersede { run } => {
+                let waiting = self.run(run).filter(|run| run.is_waiting());
+                if let Some(index) = waiting.map(|run| run.index) {
+                    self.enter(index, Phase::Superseded, now);
+                }
             }
             Effect::Unlock { locks } => {
                 drop(self.state.lock.take_if(|lock| locks.contains(&lock.id)))
@@ -219,19 +224,6 @@ impl World {
         for run in open.filter(|run| run.seen.phase == Phase::Queued) {
             run.due.take_if(|due| *due <= now);
         }
-    }
-
-    /// A Stack's backend drops a person's plan when the inputs change. Returns whether it has.
-    fn supersede_stale_plan(&mut self, now: Timestamp) -> bool {
-        let stale = self.head().filter(|run| {
-            run.awaits_confirmation()
-                && run.seen.started_by != Actor::Operator
-                && run.is_stale(self.state.kind, &self.inputs)
-        });
-        let stale = stale.map(|run| run.index);
-        stale
-            .inspect(|&index| self.enter(index, Phase::Superseded, now))
-            .is_some()
     }
 
     fn start(&mut self, intent: &Intent, now: Timestamp) {

@@ -61,6 +61,10 @@ impl Run {
         self.seen.phase == Phase::AwaitingConfirmation
     }
 
+    pub fn is_waiting(&self) -> bool {
+        self.awaits_confirmation() || self.seen.phase == Phase::Queued
+    }
+
     /// Whether the operator started it for this object and still has a record of that.
     pub fn is_ours(&self) -> bool {
         self.seen.started_by == Actor::Operator && !self.overdue && !self.disowned

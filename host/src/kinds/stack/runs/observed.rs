@@ -42,7 +42,7 @@ fn describe(run: &Run, pending: Option<&Intent>) -> Option<ObservedRun> {
         started_by: nonce.as_ref().map_or(Actor::Person, |_| Actor::Operator),
         plan_only: run.spec.plan_only,
         targets: run.spec.targets.clone(),
-        input_digest: status.input_digest.clone(),
+        input_digest: status.plan.as_ref().and(status.input_digest.clone()),
         error: (status.error_class).map(|class| errors::of_class(class, status.message.clone())),
         nonce,
         state_unsaved: status.state_unsaved,
