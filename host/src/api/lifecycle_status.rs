@@ -43,6 +43,12 @@ pub struct LifecycleStatus {
     /// Under the reason PolicyFault, the namespace of the policy's ConfigMap, if it cannot be loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy_namespace: Option<String>,
+    /// The key of the label that protects the object, while `deletion-protection` holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protecting_label: Option<String>,
+    /// Whether `runwarden.io/ignore-window` can end the wait for a `change-window`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub can_ignore_window: bool,
 }
 
 /// A run, described in the same terms as in a policy's input.

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use kube::ResourceExt;
+use runwarden_policies::{ChangeWindow, DeletionProtection};
 use runwarden_sdk::DeletionPolicy;
 
 use super::compilers::blocking;
 use super::loader::Loader;
-use crate::api::Runnable;
+use crate::api::{LifecycleStatus, Runnable};
 use crate::cluster::{Error, Handle};
 use crate::lifecycle::driver::Decided;
 use crate::lifecycle::{self, Condition, Context, Observation, Outcome, Reason, Subject};
@@ -92,10 +93,29 @@ pub async fn decide<K: Runnable>(
     }
     let status = handle.status.as_mut();
     status.conclude(&seen, &outcome, now);
-    let is_fault = outcome.condition.reason == Reason::PolicyFault;
-    let faulty = outcome.policy.as_deref().filter(|_| is_fault);
-    status.policy_namespace = faulty.and_then(|name| chain.namespace_if_invalid(name));
+    report_ways_out(status, &subject, &outcome, &chain);
     Ok(Decided::Outcome(Box::new(outcome)))
+}
+
+/// Stores what `explain` needs to know of the policy that keeps the object waiting. The record of
+/// decisions would not do, because deleting a namespace deletes it first.
+fn report_ways_out(
+    status: &mut LifecycleStatus,
+    subject: &Subject,
+    outcome: &Outcome,
+    chain: &Chain,
+) {
+    let policy = |reasons: &[Reason]| {
+        (outcome.policy.as_deref()).filter(|_| reasons.contains(&outcome.condition.reason))
+    };
+    status.policy_namespace =
+        policy(&[Reason::PolicyFault]).and_then(|name| chain.namespace_if_invalid(name));
+    status.protecting_label = policy(&[Reason::PolicyHold])
+        .and_then(|name| chain.builtin::<DeletionProtection>(name, DeletionProtection::NAME))
+        .and_then(|protection| protection.protecting_label(&subject.object.labels));
+    status.can_ignore_window = policy(&[Reason::AwaitingApproval, Reason::DeletionWaiting])
+        .and_then(|name| chain.builtin::<ChangeWindow>(name, ChangeWindow::NAME))
+        .is_some_and(|window| window.allows_override());
 }
 
 /// What is wrong with the object's policies, whether or not it blocks a step yet.

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 
 use runwarden_sdk::time::seconds;
 use runwarden_sdk::{Action, Answer, Input, Step};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::concurrency::{Limiter, POLICY_CALLS, Permit};
 use super::{Code, Config, Fault, Mode, Outcome, Policy, Usage};
@@ -46,8 +48,8 @@ pub(super) struct Member {
     /// If the `policy.yaml` is invalid, this has the keys that could be read.
     pub config: Arc<Config>,
     pub readiness: Readiness,
-    /// The namespace of the policy's ConfigMap, if it has one.
-    pub namespace: Option<Arc<str>>,
+    /// The namespace of the policy's ConfigMap, if that is invalid.
+    pub invalid_in: Option<String>,
     /// Shared by every chain that contains this version of the policy.
     pub limiter: Arc<Limiter>,
     /// Shared by all the policies of a tenant's namespace.
@@ -105,9 +107,20 @@ impl Chain {
 
     /// The namespace of this policy's ConfigMap, if the ConfigMap exists and cannot be loaded.
     pub fn namespace_if_invalid(&self, name: &str) -> Option<String> {
-        let is_invalid = |member: &&Member| matches!(member.readiness, Readiness::Unusable(_));
         let mut named = self.members.iter().filter(|member| *member.name == *name);
-        Some(named.find(is_invalid)?.namespace.as_deref()?.to_owned())
+        named.find_map(|member| member.invalid_in.clone())
+    }
+
+    /// The policy `name` with its settings, if it is the built-in policy `builtin`, of type `P`.
+    pub fn builtin<P: DeserializeOwned + Default>(&self, name: &str, builtin: &str) -> Option<P> {
+        let mut named = self.members.iter().filter(|member| *member.name == *name);
+        let settings = named.find_map(|member| match &member.readiness {
+            Readiness::Ready(it) if it.config.builtin.as_deref() == Some(builtin) => {
+                Some(&it.config.settings)
+            }
+            _ => None,
+        })?;
+        Some(Option::<P>::deserialize(settings).ok()?.unwrap_or_default())
     }
 
     pub(super) fn from_members(members: Vec<Member>, roster: Roster) -> Self {
@@ -141,7 +154,7 @@ impl Member {
             name: name.into(),
             config,
             readiness,
-            namespace: None,
+            invalid_in: None,
             limiter: Limiter::new(POLICY_CALLS),
             namespace_limiter: None,
             awaited_until: None,

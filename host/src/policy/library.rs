@@ -75,6 +75,8 @@ impl Library {
         let mut index = self.index.lock();
         if let Some(entry) = index.current(ticket) {
             entry.member.readiness = readiness(source, &loaded);
+            let is_invalid = matches!(entry.member.readiness, Readiness::Unusable(_));
+            entry.member.invalid_in = is_invalid.then(|| source.namespace.clone());
             entry.previous = None;
             (entry.footprint).measure(loaded.as_ref().ok().map(|policy| &policy.code));
             index.enforce_budget(&ticket.namespace, &ticket.name);
@@ -219,8 +221,7 @@ impl Library {
             (config.selector, config.namespace_selector) = (None, None);
         }
         (config.builtin).take_if(|name| runwarden_policies::find(name).is_none());
-        let mut member = Member::new(&source.name, Arc::new(config), Readiness::Loading);
-        member.namespace = Some(source.namespace.as_str().into());
+        let member = Member::new(&source.name, Arc::new(config), Readiness::Loading);
         (member, footprint)
     }
 }

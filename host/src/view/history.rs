@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt};
-use runwarden_sdk::{Plan, Step};
+use runwarden_sdk::Plan;
 
 use super::object::Object;
 use super::text::clean;
 use crate::cluster::{Error, OWNER_UID, decisions};
-use crate::lifecycle::{Decision, Reason};
+use crate::lifecycle::Decision;
 
 /// An object's recorded decisions, oldest first.
 #[derive(Debug, Default)]
@@ -17,11 +17,11 @@ pub struct History(pub Vec<Decision>);
 
 impl History {
     /// Reads the object's record. The operator writes status a moment before the record, so this
-    /// waits for up to two seconds if the record lacks something that status refers to.
+    /// waits for up to two seconds if the record lacks the plan that awaits confirmation.
     pub async fn read(client: &Client, object: &Object) -> Result<Self, Error> {
         for _ in 0..10 {
             let history = Self::read_once(client, object).await?;
-            if history.is_current(object) {
+            if (object.awaiting()).is_none_or(|run| history.plan(run.id).is_some()) {
                 return Ok(history);
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
@@ -35,11 +35,6 @@ impl History {
             let head = decision.input.runs.head.as_ref()?;
             decision.input.plan.as_ref().filter(|_| head.id == run)
         })
-    }
-
-    /// The latest decision at this step.
-    pub fn latest(&self, step: Step) -> Option<&Decision> {
-        self.0.iter().rfind(|decision| decision.input.step == step)
     }
 
     /// Leaves out any decision that this release cannot parse.
@@ -56,22 +51,5 @@ impl History {
             serde_json::from_value(decision).ok()
         });
         Ok(Self(cleaned.collect()))
-    }
-
-    /// Whether it has the plan that awaits confirmation, and the decision that keeps the object waiting.
-    fn is_current(&self, object: &Object) -> bool {
-        let waits = [
-            Reason::AwaitingApproval,
-            Reason::DeletionWaiting,
-            Reason::PolicyHold,
-        ];
-        let is_waiting = object.reason().is_some_and(|it| waits.contains(&it));
-        let mut last = object.status.last_decision.iter().filter(|_| is_waiting);
-        (object.awaiting()).is_none_or(|run| self.plan(run.id).is_some())
-            && last.all(|last| {
-                let by_policy = self.0.iter().filter(|it| it.policy == last.policy);
-                (by_policy.map(|it| &it.input))
-                    .any(|it| it.step.as_str() == last.step && it.now.to_string() == last.time)
-            })
     }
 }

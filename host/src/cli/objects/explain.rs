@@ -41,7 +41,7 @@ impl Args {
             events = read.inspect_err(|error| warn(error)).unwrap_or_default();
             json["events"] = json!(events);
         }
-        let remedies = remedies(&object, &history);
+        let remedies = remedies(&object);
         if self.target.format.is_json() {
             json["decisions"] = json!(history.0);
             json["next"] = (remedies.iter())

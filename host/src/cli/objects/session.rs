@@ -280,7 +280,8 @@ impl Session {
         for kind in Kind::all().iter().filter(|kind| self.covers(kind)) {
             found.add(kind, self.pages(kind, params.clone()).await, false)?;
         }
-        match (found.kinds.is_empty(), found.forbidden.take()) {
+        let is_blind = found.objects.is_empty() && !found.kinds.iter().any(|kind| kind.has_runs());
+        match (is_blind, found.forbidden.take()) {
             (true, Some(forbidden)) => return Err(forbidden.into()),
             (true, None) => bail!(
                 "this cluster has neither Workspaces nor Stacks: install Runwarden, or choose another with --context"
@@ -334,6 +335,7 @@ impl Found {
                 self.forbidden = Some(failure(error))
             }
             Err((Some(403 | 404), _)) => {}
+            Err((Some(_), error)) if !kind.has_runs() && !is_named => warn(failure(error)),
             Err((Some(_), error)) => return Err(failure(error).into()),
             Err((None, error)) => {
                 bail!("cannot reach the cluster: {}", anyhow!(error).root_cause())

@@ -17,7 +17,7 @@ use crate::lifecycle::annotations::RUN_REQUEST;
 use crate::view::remedy::remedies;
 use crate::view::runs::plan_only_phase;
 use crate::view::text::count;
-use crate::view::{History, Object, State};
+use crate::view::{Object, State};
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Wait {
@@ -254,7 +254,7 @@ impl Reporter<'_> {
         if !now.needs_a_person() {
             return Ok(());
         }
-        self.advise(now).await
+        self.advise(now)
     }
 
     async fn outcome(&self, start: &Object, now: Option<&Object>, outcome: &Outcome) -> Result<()> {
@@ -270,7 +270,7 @@ impl Reporter<'_> {
         let style = if outcome.is_ok() { GREEN } else { RED };
         self.line(start, text, style)?;
         match now {
-            Some(now) if outcome.is_err() => self.advise(now).await,
+            Some(now) if outcome.is_err() => self.advise(now),
             _ => Ok(()),
         }
     }
@@ -286,13 +286,10 @@ impl Reporter<'_> {
         show(format!("{}{}\n", paint(DIM, clock), paint(style, lines)))
     }
 
-    async fn advise(&self, object: &Object) -> Result<()> {
+    fn advise(&self, object: &Object) -> Result<()> {
         if !self.alone {
             return Ok(());
         }
-        // Waiting needs no right to read decisions. Without them some remedies are less specific.
-        let history = History::read(&self.session.client, object).await;
-        let remedies = remedies(object, &history.unwrap_or_default());
-        show(render::remedies(self.session, object, &remedies))
+        show(render::remedies(self.session, object, &remedies(object)))
     }
 }

@@ -1,18 +1,14 @@
 //! What a person can do to end an object's wait.
 //!
-//! Remedies are chosen from typed facts: the reason, the rest of status, the spec and the recorded
-//! decisions. They never depend on the wording of a message or of a policy's reason.
+//! Remedies are chosen from typed facts: the reason, the rest of status and the spec.
+//! They never depend on the wording of a message or of a policy's reason.
 
 #[cfg(test)]
 mod tests;
 
-use runwarden_policies::{ChangeWindow, DeletionProtection};
-use runwarden_sdk::{Action, Phase, Step};
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use runwarden_policies::ChangeWindow;
+use runwarden_sdk::Phase;
 
-use super::explanation::has_won;
-use super::history::History;
 use super::object::{Object, OpenRun, State};
 use super::text::quoted;
 use crate::api::hcp::PAUSED;
@@ -42,15 +38,13 @@ pub enum Command {
 
 struct Remedies<'a> {
     object: &'a Object,
-    history: &'a History,
     list: Vec<Remedy>,
 }
 
-/// The remedies for an object, the likeliest first. With an empty history some are less specific.
-pub fn remedies(object: &Object, history: &History) -> Vec<Remedy> {
+/// The remedies for an object, the likeliest first.
+pub fn remedies(object: &Object) -> Vec<Remedy> {
     let mut remedies = Remedies {
         object,
-        history,
         list: Vec::new(),
     };
     match object.reason() {
@@ -90,9 +84,11 @@ impl Remedies<'_> {
 
     fn for_kind_with_runs(&mut self, reason: Reason) {
         let object = self.object;
-        let label = self.protecting_label();
-        let label = label.filter(|_| reason == Reason::PolicyHold);
-        if let Some(key) = &label {
+        // Any other plan needs only an approval.
+        let destroys = object.awaiting().is_some_and(|run| run.is_destroy());
+        let label = (object.status.protecting_label.as_deref())
+            .filter(|_| destroys || object.deleting_since.is_some());
+        if let Some(key) = label {
             let to = "If you are sure, remove the label that the policy names";
             self.kubectl(to, "label", &format!("{key}-"));
         }
@@ -138,7 +134,7 @@ impl Remedies<'_> {
                 "If the workspace is gone, deal with any resources that it left, then say so",
             ),
             Reason::Locked => self.say("It ends when the holder releases the lock."),
-            Reason::DeletionWaiting if self.can_override_window(Step::Delete) => {
+            Reason::DeletionWaiting if object.status.can_ignore_window => {
                 self.for_any_kind(reason);
                 let to = "In an emergency, let the state be deleted now";
                 self.annotate(to, ChangeWindow::OVERRIDE, ChangeWindow::DELETION);
@@ -174,7 +170,7 @@ impl Remedies<'_> {
 
     fn review(&mut self, run: OpenRun<'_>) {
         let is_approved = self.object.annotation(APPROVE) == Some(run.id);
-        if self.can_override_window(Step::Review) {
+        if self.object.status.can_ignore_window {
             self.say("Nothing is applied until the window opens.");
             let to = "In an emergency, let this run through";
             self.annotate(to, ChangeWindow::OVERRIDE, run.id);
@@ -255,43 +251,6 @@ impl Remedies<'_> {
         if policy.is_some_and(|policy| policy != "retain") {
             self.patch_spec(to, r#"{"deletionPolicy":"retain"}"#);
         }
-    }
-
-    /// The key of the label for which `deletion-protection` holds a destroy or the deletion.
-    fn protecting_label(&self) -> Option<String> {
-        let object = self.object;
-        let destroy = object.awaiting().filter(|run| run.is_destroy());
-        let steps = [
-            destroy.map(|_| Step::Review),
-            object.deleting_since.map(|_| Step::Delete),
-        ];
-        let holder = |step| self.stock_policy(DeletionProtection::NAME, step, Action::Hold);
-        let policy: DeletionProtection = steps.into_iter().flatten().find_map(holder)?;
-        policy.protecting_label(&object.labels)
-    }
-
-    /// Whether a closed `change-window` keeps this step waiting, and allows an override.
-    fn can_override_window(&self, step: Step) -> bool {
-        let window = self.stock_policy::<ChangeWindow>(ChangeWindow::NAME, step, Action::Wait);
-        window.is_some_and(|window| window.allows_override())
-    }
-
-    /// The stock policy `name` with its recorded settings, if it is the policy that status names
-    /// and its answer `action` won the latest decision at `step`.
-    fn stock_policy<P: DeserializeOwned + Default>(
-        &self,
-        name: &str,
-        step: Step,
-        action: Action,
-    ) -> Option<P> {
-        let (decision, policy) = (self.history.latest(step)?, &self.object.status.policy);
-        let vote = decision.votes.iter().find(|vote| has_won(decision, vote))?;
-        let builtin = vote.digest.as_ref()?.strip_prefix("builtin:")?;
-        let is_cause = builtin.split('@').next() == Some(name)
-            && policy.as_ref() == Some(&vote.policy)
-            && vote.answer.action == action;
-        let settings = Option::<P>::deserialize(&vote.settings).ok()?;
-        is_cause.then(|| settings.unwrap_or_default())
     }
 
     /// Offers to set the annotation `key` to the value that status asks for, if it asks for one.

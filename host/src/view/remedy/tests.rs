@@ -1,13 +1,11 @@
-//! Each test words the message and the policy's reason in several ways, and expects the same remedies.
+//! Each test words the message in several ways, and expects the same remedies.
 
 use kube::api::{ApiResource, GroupVersionKind};
-use runwarden_sdk::testing::{Step, given};
-use runwarden_sdk::{Action, Answer, Input};
 use serde_json::{Value, json};
 
 use super::{Command, remedies};
-use crate::lifecycle::{Decision, Reason, Verdict, Vote};
-use crate::view::{History, Kind, Object, State};
+use crate::lifecycle::Reason;
+use crate::view::{Kind, Object, State};
 
 /// The last wording names a label, an annotation and a ConfigMap that no remedy may pick up.
 const WORDINGS: [&str; 3] = [
@@ -22,7 +20,6 @@ const DISCARD: &str = "runwarden discard workspace/demo --run run-1";
 struct Case {
     kind: &'static Kind,
     manifest: Value,
-    decisions: Vec<Decision>,
 }
 
 impl Case {
@@ -38,7 +35,6 @@ impl Case {
                 "spec": {"deletionPolicy": "destroy"},
                 "status": {"conditions": [condition], "policy": "p"},
             }),
-            decisions: Vec::new(),
         }
     }
 
@@ -63,35 +59,13 @@ impl Case {
         self.with("status", "blockingRun", run)
     }
 
-    /// Records that `p`, with this code and these settings, won a decision.
-    fn decided(mut self, step: Step, action: Action, digest: &str, settings: Value) -> Self {
-        let vote = Vote {
-            digest: Some(digest.into()),
-            settings,
-            ..Vote::new("p", Ok(Answer::new(action)))
-        };
-        self.decisions.push(Decision {
-            input: Input::clone(&given(step)),
-            policy: vote.policy.clone(),
-            answer: vote.answer.clone(),
-            votes: vec![vote],
-            guard: Verdict::Allowed,
-        });
-        self
-    }
-
     /// The commands that are offered, which must be the same under every wording.
     #[track_caller]
     fn commands(mut self) -> Vec<String> {
         let [first, second, third] = WORDINGS.map(|wording| {
             self.manifest["status"]["conditions"][0]["message"] = wording.into();
-            for decision in &mut self.decisions {
-                decision.answer.reason = Some(wording.into());
-                decision.votes[0].answer = decision.answer.clone();
-            }
             let stored = serde_json::from_value(self.manifest.clone()).unwrap();
-            let history = History(self.decisions.clone());
-            remedies(&Object::new(self.kind, stored), &history)
+            remedies(&Object::new(self.kind, stored))
         });
         assert_eq!(first, second);
         assert_eq!(first, third);
@@ -117,29 +91,19 @@ fn no_reason_has_a_remedy_that_depends_on_the_message() {
 }
 
 #[test]
-fn the_protecting_label_comes_from_the_recorded_settings() {
-    let held = |digest, settings| {
-        let case = Case::new(State::Stalled, Reason::PolicyHold).deleting();
-        case.decided(Step::Delete, Action::Hold, digest, settings)
-    };
-    let stock = "builtin:deletion-protection@0.1.0";
-    let remove = |key| format!("kubectl label workspace.app.terraform.io/demo {key}-");
-
-    let by_default = held(stock, Value::Null).commands();
-    assert_eq!(by_default, [&remove("runwarden.io/protected"), RETAIN]);
-    let by_team = held(stock, json!({"labels": ["team=db"]})).commands();
-    assert_eq!(by_team, [&remove("team"), RETAIN]);
-    assert_eq!(held("sha256:00", Value::Null).commands(), [RETAIN]);
-    let by_another = held(stock, Value::Null).with("status", "policy", json!("other"));
-    assert_eq!(by_another.commands(), [RETAIN]);
+fn a_protected_deletion_is_offered_the_removal_of_the_label_that_status_names() {
+    let held = || Case::new(State::Stalled, Reason::PolicyHold).deleting();
+    let by_team = held().with("status", "protectingLabel", json!("team"));
+    let remove = "kubectl label workspace.app.terraform.io/demo team-";
+    assert_eq!(by_team.commands(), [remove, RETAIN]);
+    assert_eq!(held().commands(), [RETAIN]);
 }
 
 #[test]
 fn a_protected_plan_needs_its_label_removed_only_if_it_is_a_destroy() {
     let held = |operation| {
         let case = Case::new(State::Stalled, Reason::PolicyHold).awaiting(operation);
-        let stock = "builtin:deletion-protection@0.1.0";
-        (case.decided(Step::Review, Action::Hold, stock, json!({}))).commands()
+        (case.with("status", "protectingLabel", json!("runwarden.io/protected"))).commands()
     };
     let remove = "kubectl label workspace.app.terraform.io/demo runwarden.io/protected-";
     assert_eq!(held("apply"), [APPROVE, DISCARD]);
@@ -148,25 +112,22 @@ fn a_protected_plan_needs_its_label_removed_only_if_it_is_a_destroy() {
 
 #[test]
 fn a_closed_window_offers_its_override_only_if_the_settings_allow_it() {
-    let closed = |case: Case, step, allowed: bool| {
-        let (stock, settings) = (
-            "builtin:change-window@0.1.0",
-            json!({"allowOverride": allowed}),
-        );
-        case.decided(step, Action::Wait, stock, settings).commands()
+    let closed = |case: Case, allowed: bool| {
+        case.with("status", "canIgnoreWindow", json!(allowed))
+            .commands()
     };
     let annotate = "kubectl annotate --overwrite workspace.app.terraform.io/demo";
     let ignore = |word| format!("{annotate} runwarden.io/ignore-window={word}");
 
     let plan = || Case::new(State::Reconciling, Reason::AwaitingApproval).awaiting("apply");
-    let offered = closed(plan(), Step::Review, true);
+    let offered = closed(plan(), true);
     assert_eq!(offered, [&ignore("run-1"), APPROVE, DISCARD]);
-    assert_eq!(closed(plan(), Step::Review, false), [APPROVE, DISCARD]);
+    assert_eq!(closed(plan(), false), [APPROVE, DISCARD]);
 
     let deletion = || Case::new(State::Reconciling, Reason::DeletionWaiting).deleting();
-    let offered = closed(deletion(), Step::Delete, true);
+    let offered = closed(deletion(), true);
     assert_eq!(offered, [&ignore("deletion"), RETAIN]);
-    assert_eq!(closed(deletion(), Step::Delete, false), [RETAIN]);
+    assert_eq!(closed(deletion(), false), [RETAIN]);
 }
 
 #[test]
