@@ -13,6 +13,7 @@ use runwarden_sdk::time::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
+use super::reference::is_name;
 use super::requests::{Namespaced, patch_error, patch_params, remove_finalizer};
 use super::{Cause, Cluster, Content, Data, Error, Holder, Key, Severity, kept};
 use crate::api::{CommonStatus, Managed, Runnable, Status};
@@ -123,12 +124,18 @@ impl<K: Managed> Handle<K> {
 
     /// A Secret in the object's namespace. The object is requeued when the Secret changes.
     pub async fn secret(&self, name: &str) -> Result<Option<Arc<Secret>>, Error> {
+        if !is_name(name) {
+            return Ok(None);
+        }
         let (cache, since) = (&self.cluster.secrets, self.not_before());
         cache.get(&self.api(), name, &self.key, since).await
     }
 
     /// A ConfigMap in the object's namespace. The object is requeued when the ConfigMap changes.
     pub async fn config_map(&self, name: &str) -> Result<Option<Arc<ConfigMap>>, Error> {
+        if !is_name(name) {
+            return Ok(None);
+        }
         let (cache, since) = (&self.cluster.config_maps, self.not_before());
         cache.get(&self.api(), name, &self.key, since).await
     }
@@ -137,7 +144,6 @@ impl<K: Managed> Handle<K> {
     /// the content changes.
     pub async fn lookup(&self, holder: Holder, name: &str) -> Result<Option<Content>, Error> {
         Ok(match holder {
-            _ if !super::reference::is_name(name) => None,
             Holder::Secret => self.secret(name).await?.as_deref().map(Content::from),
             Holder::ConfigMap => self.config_map(name).await?.as_deref().map(Content::from),
         })

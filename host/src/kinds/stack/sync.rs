@@ -193,13 +193,10 @@ impl Syncer<'_> {
             return Ok(());
         }
         let request = Request::new(Work::Poll(remote), resolved, None);
-        match unless_blocked(self.jobs.launch(handle, runs, request).await)? {
-            Ok(failure) => {
-                poller.begin(handle, next.as_ref());
-                if let Some(why) = failure {
-                    poller.record(handle, &reference, Err(why));
-                }
-            }
+        let begin = |handle: &Handle<Stack>| poller.begin(handle, next.as_ref());
+        match unless_blocked(self.jobs.launch_with(handle, runs, request, begin).await)? {
+            Ok(None) => {}
+            Ok(Some(why)) => poller.record(handle, &reference, Err(why)),
             // Waiting for a slot in which to poll does not make the Stack unready.
             Err(why) => self.degrade(Some(why).filter(|_| !self.jobs.waits_for_slot)),
         }

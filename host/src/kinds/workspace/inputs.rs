@@ -1,5 +1,6 @@
 //! A run's inputs: the spec's variables with their values, and the digests that tell when they change.
 
+use kube::ResourceExt;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::api::hcp::KeyRef;
@@ -115,19 +116,17 @@ async fn value(
         let salted = |value| (value, handle.uid().to_owned());
         return Ok(variable.value.clone().map(salted));
     };
-    let (holder, from) = match (&from.secret_key_ref, &from.config_map_key_ref) {
-        (Some(from), _) => (Holder::Secret, from),
-        (_, Some(from)) => (Holder::ConfigMap, from),
-        _ => return Ok(None),
+    if let Some(from) = &from.secret_key_ref {
+        let secret = handle.lookup(Holder::Secret, &from.name).await?;
+        return Ok(secret.and_then(|secret| {
+            let text = str::from_utf8(secret.data.get(&from.key)?).ok()?;
+            Some((text.trim().to_owned(), secret.uid))
+        }));
+    }
+    let Some(from) = &from.config_map_key_ref else {
+        return Ok(None);
     };
-    let content = handle.lookup(holder, &from.name).await?;
-    Ok(content.and_then(|content| {
-        let text = str::from_utf8(content.data.get(&from.key)?).ok()?;
-        let text = if holder == Holder::Secret {
-            text.trim()
-        } else {
-            text
-        };
-        Some((text.to_owned(), content.uid))
-    }))
+    // As in a Pod's `configMapKeyRef`, a key under `binaryData` does not count.
+    let map = handle.config_map(&from.name).await?;
+    Ok(map.and_then(|map| Some((map.data.as_ref()?.get(&from.key)?.clone(), map.uid()?))))
 }

@@ -209,7 +209,9 @@ impl Reader<'_> {
             return Ok(StateSave::Unknown);
         };
         let rescued = Request::get(&["applies", &apply.id, "errored-state"]);
-        let engine_says_so = error.is_some_and(errors::says_state_is_unsaved);
+        let engine_says_so = error.is_some_and(|text| {
+            errors::says_state_is_unsaved(text) || text.contains("errored.tfstate")
+        });
         Ok(if engine_says_so || self.client.offers(rescued).await? {
             StateSave::Failed
         } else if self.observed.snapshot.may_read_state() == Some(true) {

@@ -37,7 +37,6 @@ pub fn says_state_is_unsaved(text: &str) -> bool {
         "Failed to save state",
         "Failed to persist state",
         "Failed to serialize state",
-        "errored.tfstate",
     ];
     phrases.iter().any(|phrase| text.contains(phrase))
 }

@@ -139,6 +139,17 @@ impl<'a> Jobs<'a> {
         runs: &mut RunQueue,
         request: Request<'_>,
     ) -> Result<Option<String>, StepError> {
+        self.launch_with(handle, runs, request, |_| {}).await
+    }
+
+    /// Like [`Self::launch`]. Calls `on_begin` once there is room, and before any Pod can run.
+    pub async fn launch_with(
+        &mut self,
+        handle: &mut Handle<Stack>,
+        runs: &mut RunQueue,
+        request: Request<'_>,
+        on_begin: impl FnOnce(&Handle<Stack>),
+    ) -> Result<Option<String>, StepError> {
         self.cache.quota.check(handle)?;
         let (cluster, teardown) = (handle.cluster.clone(), self.namespaces.teardown);
         let new = NewJob::new(handle, runs, &request, teardown, self.options);
@@ -159,6 +170,7 @@ impl<'a> Jobs<'a> {
             written => written,
         };
 
+        on_begin(handle);
         handle.status.job = Some(new.job.clone());
         handle.save().await?;
         if let Some(index) = request.run {
