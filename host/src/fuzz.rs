@@ -42,7 +42,8 @@ pub fn fuzz_text(sample: &str, mut check: impl FnMut(&str) -> bool) {
     fuzz(sample, |bytes| check(&String::from_utf8_lossy(bytes)));
 }
 
-/// Edits of whole words and values mostly keep the syntax, and so reach what lies behind it.
+/// Edits whole words and values. That usually keeps the syntax valid, so the input reaches the code
+/// behind the parser.
 fn mutate(sample: &[u8], rng: &mut Rng) -> Vec<u8> {
     let mut bytes = sample.to_vec();
     for _ in 0..rng.usize(1..=3) {

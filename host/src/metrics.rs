@@ -240,7 +240,8 @@ impl Metrics {
             fleet: Mutex::default(),
             registry,
         };
-        // `increase` misses the first step of a series that appears with it, and alerts watch these.
+        // Start the series that alerts use at zero. PromQL's `increase` misses the first increment
+        // of a series that did not exist before it.
         for step in Step::ALL {
             let series = fault_labels(*step, false);
             metrics.policy_faults.get_or_create(&series).inc_by(0);

@@ -1,8 +1,8 @@
 //! What hangs on a workspace: each field's life, failures that stay local, and adoption.
 
 mod adoption;
-mod census;
 mod failures;
+mod organization_listing;
 mod stages;
 mod upstream;
 mod variables;

@@ -374,6 +374,24 @@ fn a_protected_deletion_goes_on_after_the_offered_command() {
 }
 
 #[test]
+fn the_protecting_label_is_named_after_the_record_of_decisions_is_gone() {
+    let world = World::start();
+    (world.platform).apply(Policy::builtin("guarded", "deletion-protection"));
+    let manifest = automatic("demo", "destroy").with_label("runwarden.io/protected", "true");
+    let demo = provisioned(&world, manifest);
+    demo.delete();
+    demo.wait_stalled("PolicyHold");
+    world.settle();
+
+    let record = world.object("ConfigMap", "demo-workspace-decisions");
+    record.delete();
+    record.wait_gone();
+
+    let advice = cli(&world, "explain demo").success();
+    assert_says(&advice, "runwarden.io/protected- -n");
+}
+
+#[test]
 fn a_closed_window_keeps_an_approved_plan_until_the_offered_override() {
     let world = World::start();
     let freezes = json!([{"from": "2020-01-01", "through": "2999-12-31"}]);

@@ -8,7 +8,7 @@ use crate::common::*;
 const CREATE: &str = "/organizations/*/workspaces";
 
 #[derive(Clone, Copy)]
-enum Trouble {
+enum Outage {
     InvalidToken,
     /// A valid token of another organization: everything is 404.
     ForeignToken,
@@ -19,17 +19,17 @@ enum Trouble {
 }
 
 variants! {
-    an_invalid_token_changes_nothing: changes_nothing(Trouble::InvalidToken);
-    another_organizations_token_changes_nothing: changes_nothing(Trouble::ForeignToken);
-    a_token_that_cannot_see_the_workspace_changes_nothing: changes_nothing(Trouble::NarrowToken);
-    a_404_for_everything_changes_nothing: changes_nothing(Trouble::Status(404));
-    a_500_changes_nothing: changes_nothing(Trouble::Status(500));
-    a_503_changes_nothing: changes_nothing(Trouble::Status(503));
-    hcp_being_down_changes_nothing: changes_nothing(Trouble::Down);
+    an_invalid_token_changes_nothing: changes_nothing(Outage::InvalidToken);
+    another_organizations_token_changes_nothing: changes_nothing(Outage::ForeignToken);
+    a_token_that_cannot_see_the_workspace_changes_nothing: changes_nothing(Outage::NarrowToken);
+    a_404_for_everything_changes_nothing: changes_nothing(Outage::Status(404));
+    a_500_changes_nothing: changes_nothing(Outage::Status(500));
+    a_503_changes_nothing: changes_nothing(Outage::Status(503));
+    hcp_being_down_changes_nothing: changes_nothing(Outage::Down);
 
-    a_workspace_is_made_once_the_token_is_valid: is_made_afterwards(Trouble::InvalidToken);
-    a_workspace_is_made_once_the_404s_end: is_made_afterwards(Trouble::Status(404));
-    a_workspace_is_made_once_hcp_is_up: is_made_afterwards(Trouble::Down);
+    a_workspace_is_made_once_the_token_is_valid: is_made_afterwards(Outage::InvalidToken);
+    a_workspace_is_made_once_the_404s_end: is_made_afterwards(Outage::Status(404));
+    a_workspace_is_made_once_hcp_is_up: is_made_afterwards(Outage::Down);
 
     a_404_from_safe_delete_is_not_a_deletion: is_not_deleted_by("soft", "POST", 404);
     a_500_from_safe_delete_is_not_a_deletion: is_not_deleted_by("soft", "POST", 500);
@@ -37,7 +37,7 @@ variants! {
     a_403_from_force_delete_is_not_a_deletion: is_not_deleted_by("force", "DELETE", 403);
 }
 
-impl Trouble {
+impl Outage {
     fn begin(self, world: &World) {
         let hcp = &world.hcp;
         match self {
@@ -57,15 +57,15 @@ impl Trouble {
 
 /// Waits until the object says that something is wrong with HCP.
 #[track_caller]
-fn reports_trouble(object: &Object) {
+fn reports_error(object: &Object) {
     let healthy = ["Settled", "Deleting", "StartingRun", "DeletionWaiting", ""];
-    object.wait_for("reports the trouble", |seen| {
+    object.wait_for("reports the outage", |seen| {
         (seen.is("Stalled") || seen.is("Reconciling")) && !healthy.contains(&&*seen.reason("Ready"))
     });
 }
 
 /// Covers an object that lives on and one for each deletion policy that needs HCP.
-fn changes_nothing(trouble: Trouble) -> Result<()> {
+fn changes_nothing(outage: Outage) -> Result<()> {
     let world = World::start();
     let living = provisioned(&world, workspace("living"));
     let id = living.get().text("/status/workspaceID").to_owned();
@@ -74,8 +74,8 @@ fn changes_nothing(trouble: Trouble) -> Result<()> {
     let force = provisioned(&world, automatic("force", "force"));
     let retain = ready(&world, workspace("retain"));
 
-    trouble.begin(&world);
-    reports_trouble(&living);
+    outage.begin(&world);
+    reports_error(&living);
     for object in [&soft, &destroy, &force, &retain] {
         object.delete();
     }
@@ -85,7 +85,7 @@ fn changes_nothing(trouble: Trouble) -> Result<()> {
         world.hcp.clear_requests();
         living.patch_spec(json!({"description": world.operator.process().id().to_string()}));
         for object in [&living, &soft, &destroy, &force] {
-            reports_trouble(object);
+            reports_error(object);
             assert!(object.get().finalizers().contains(&FINALIZER));
         }
         assert_eq!(world.hcp.count("POST", CREATE), 0);
@@ -93,7 +93,7 @@ fn changes_nothing(trouble: Trouble) -> Result<()> {
     }
     assert_eq!(world.hcp.workspaces().len(), 5);
 
-    Trouble::end(&world);
+    Outage::end(&world);
     assert_eq!(living.wait_ready()["status"]["workspaceID"], id);
     ends_safely(&world, &soft);
     ends_safely(&world, &destroy);
@@ -103,13 +103,13 @@ fn changes_nothing(trouble: Trouble) -> Result<()> {
     Ok(())
 }
 
-fn is_made_afterwards(trouble: Trouble) -> Result<()> {
+fn is_made_afterwards(outage: Outage) -> Result<()> {
     let world = World::start();
-    trouble.begin(&world);
+    outage.begin(&world);
     let demo = world.apply(workspace("demo"));
-    reports_trouble(&demo);
+    reports_error(&demo);
 
-    Trouble::end(&world);
+    Outage::end(&world);
     // A refused create is otherwise tried again only once a minute.
     demo.annotate("example.com/poke", "1");
 

@@ -29,7 +29,7 @@ impl Args {
         let others = Vec::from_iter(other_kinds(&documents)).join(", ");
         if !others.is_empty() {
             let others = printable(&others, MAX_LINE);
-            eprintln!("Passed over objects of other kinds: {others}");
+            eprintln!("Skipped objects of other kinds: {others}");
         }
         let objects = import(&documents);
         let names = Vec::from_iter(self.files.iter().map(|file| file.display().to_string()));

@@ -13,7 +13,7 @@ pub fn run_on<T>(mut threads: Builder, command: impl Future<Output = Result<T>>)
     let runtime = threads.enable_all().build();
     let runtime = runtime.context("cannot start the async runtime")?;
     let result = runtime.block_on(command);
-    // A policy that is still compiling is no reason to keep the process alive.
+    // Exit without waiting for a policy that is still compiling.
     runtime.shutdown_background();
     result
 }

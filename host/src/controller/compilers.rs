@@ -76,7 +76,8 @@ mod tests {
 
     use super::*;
 
-    /// How long a module of `next` waits behind endless ones of these tenants.
+    /// How long tenant `next` waits to compile, behind one endless compilation for each tenant in
+    /// `endless`.
     async fn wait_behind(endless: &[&str], next: &str) -> Option<Duration> {
         let (compilers, began) = (Compilers::new(), Instant::now());
         let endless = (endless.iter()).map(|tenant| compilers.run(Some(tenant), pending::<()>()));

@@ -161,7 +161,8 @@ async fn condition_changes<K: Managed>(
     }
 }
 
-/// Raises an Event when a policy breaks, goes or is given up, although the object may still be ready.
+/// Raises an Event when a policy breaks or goes missing, or when a person chooses to go on without
+/// it. The object may still be ready in each case.
 async fn policies<K: Runnable>(handle: &Handle<K>, before: &LifecycleStatus) {
     let (after, lost) = (handle.status.as_ref(), &before.memory.protections);
     let said = handle.annotation(ACKNOWLEDGE);

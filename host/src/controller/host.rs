@@ -167,7 +167,8 @@ async fn subject<K: Runnable>(handle: &Handle<K>) -> Result<Subject, Error> {
     object.namespace_labels = handle.namespace_labels().await;
     object.deletion_policy = stored.deletion_policy();
     object.apply_method = stored.apply_method();
-    // The lifecycle fills in the true age. Binding comes first, and uses kept policies only in a deletion.
+    // The lifecycle fills in the real age later. Policy binding runs before that, and must know of
+    // a deletion, because it uses kept copies of policies only then.
     object.deleting_seconds = handle.is_deleting().then_some(0);
 
     let may_destroy = handle.is_deleting() && object.deletion_policy != DeletionPolicy::Retain;

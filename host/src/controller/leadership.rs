@@ -39,7 +39,7 @@ enum Bid {
 }
 
 impl Leadership {
-    /// For the only replica.
+    /// Leadership without an election, for an operator with a single replica.
     pub fn uncontested() -> Self {
         Self {
             election: None,
@@ -47,7 +47,7 @@ impl Leadership {
         }
     }
 
-    /// For one of several replicas. The Lease is in the client's own namespace.
+    /// Leadership by election among several replicas. The Lease is in the client's own namespace.
     pub fn contested(client: Client, name: String, duration: Duration) -> Self {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "runwarden".to_owned());
         let identity = format!("{host}_{:08x}", fastrand::u32(..));

@@ -101,7 +101,7 @@ impl Loader {
                 && let Some(miss) = policy::near_miss(config_map.labels(), config_map.annotations())
             {
                 let message = format!(
-                    "This ConfigMap is no policy, because {miss}. Give it the label {LABEL}=true."
+                    "This ConfigMap is not a policy, because {miss}. Give it the label {LABEL}=true."
                 );
                 self.warn(config_map.object_ref(&()), "PolicyLabelInvalid", message);
             }
@@ -160,8 +160,8 @@ impl Loader {
         tracing::info!(namespace, name, "a policy was removed");
         if self.library.remove(namespace, name) {
             let message = format!(
-                "The platform policy {name} has gone, so the objects that it guarded do nothing \
-                 that cannot be undone. Restore it or, to end its protection, give a ConfigMap \
+                "The platform policy {name} has gone, so the objects that it guarded take no \
+                 irreversible action. Restore it or, to end its protection, give a ConfigMap \
                  {namespace}/{name} the label {LABEL}={RETIRED}."
             );
             self.warn(reference(namespace, name), "PolicyRemoved", message);
@@ -173,7 +173,11 @@ impl Loader {
         let (source, about) = (source(config_map), config_map.object_ref(&()));
         let Some(ticket) = self.library.mark_loading(&source) else {
             let (namespace, name) = (&source.namespace, &source.name);
-            tracing::info!(namespace, name, "a policy waits to be named, or for room");
+            tracing::info!(
+                namespace,
+                name,
+                "a policy is not loaded until an object names it and its budget has room"
+            );
             if let Err(error) = self.library.check(&source) {
                 self.report_invalid(about, &source, &error);
             }

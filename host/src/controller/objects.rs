@@ -129,7 +129,7 @@ impl<R: Reconciler> Controller<R> {
         reconciled
     }
 
-    /// Notes the object's latest edit. Returns whether it is a new one.
+    /// Records the object's latest edit. Returns whether it is a new one.
     fn notice(&self, key: &Key, metadata: &ObjectMeta) -> bool {
         let (edit, mut members) = (edit_hash(&self.hasher, metadata), self.members.lock());
         let is_new = members.get(key).is_none_or(|known| known.edit != edit);

@@ -133,7 +133,8 @@ fn problems(subject: &Subject, outcome: &Outcome, chain: &Chain) -> Vec<Conditio
         .collect()
 }
 
-/// The kept copies of the named policies that are gone, each of them loaded or loading.
+/// Returns the kept copies of policies that the object names but that no longer exist. Each copy is
+/// loaded, or has begun to load.
 async fn recall_named<K: Runnable>(
     loader: &Arc<Loader>,
     handle: &Handle<K>,

@@ -152,7 +152,7 @@ impl<'a> Field<'a> {
         paths.iter().for_each(|path| _ = self.get(path).take());
     }
 
-    /// Notes each outermost field of which nothing was taken.
+    /// Adds a note for each outermost field from which nothing was imported.
     pub fn report_leftovers(&self) {
         let taken = self.ledger.taken.borrow();
         let has_members = self.value.is_array() || self.value.is_object();

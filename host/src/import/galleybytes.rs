@@ -246,7 +246,8 @@ fn behaviour(spec: &Field, draft: &mut Draft) {
         draft.spec.deletion_policy = DeletionPolicy::Destroy;
     }
 
-    // Where these flags exist they default to false, which means "ask", and never "keep".
+    // In the versions that have these flags, they default to false. False means "ask for approval",
+    // never "keep the resources".
     let flags = ["applyOnCreate", "applyOnUpdate", "applyOnDelete"].map(|name| spec.get(name));
     let has_flags =
         flags.iter().any(Field::is_given) || spec.get("terraformModule.address").is_given();

@@ -1,4 +1,4 @@
-//! What carries over, and what is said of the rest.
+//! Tests which fields are imported, and the notes about those that are not.
 
 use serde_json::{Value, json};
 

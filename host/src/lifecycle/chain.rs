@@ -159,7 +159,7 @@ pub fn check(step: Step, answer: &Answer) -> Result<(), String> {
             .map(Action::to_string)
             .collect();
         return Err(format!(
-            "`{action}` is no answer to the {step} step, which takes {}",
+            "`{action}` is not a valid answer to the {step} step, which takes {}",
             allowed.join(", ")
         ));
     }

@@ -219,7 +219,7 @@ fn safe_delete(input: &Input, circumstances: Circumstances) -> Check {
             "the state still holds {count} resources"
         ))),
         None => Err(Verdict::Deferred(
-            "the backend has not yet counted the state's resources".to_owned(),
+            "the state's resources have not been counted yet".to_owned(),
         )),
     }
 }

@@ -64,12 +64,12 @@ pub enum Work {
     },
     /// Read the state, and change nothing.
     Read {
-        /// What names the backend.
+        /// The inputs, which say where the state is.
         inputs: Inputs,
     },
     /// Release locks.
     Unlock {
-        /// What names the backend.
+        /// The inputs, which say where the state is.
         inputs: Inputs,
         /// The locks' ids.
         locks: Vec<String>,

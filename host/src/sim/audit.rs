@@ -87,7 +87,8 @@ impl Audit {
             let refreshes = decision.answer.mode == Some(Mode::RefreshOnly);
             self.skipped |= decision.answer.action == Action::Skip
                 || refreshes && input.inputs.trigger != Some(Trigger::InputsChanged);
-            // No policy is told of a copy or of a policy that has gone, so none is to blame for them.
+            // Policies are not told about a copy of the object or about a missing policy. So a
+            // refusal for either reason does not count against them.
             let could_know = object.subject.crd_deleting
                 || matches!(
                     lifecycle::judge(&decision.answer, input),
@@ -195,7 +196,8 @@ impl Audit {
         }
     }
 
-    /// What a suspect state, a copy and a removed policy each rule out.
+    /// Checks the effect against three rules: those for a suspect state, for a copy of the object,
+    /// and for a removed policy.
     fn mistakes_permit(
         &self,
         effect: &Effect,
@@ -246,14 +248,14 @@ impl Audit {
         }
     }
 
-    /// Whether a full apply has succeeded since the last that the operator set out to make.
+    /// Whether a full apply has succeeded since the last one that the operator attempted.
     fn is_all_applied(&self, world: &World) -> bool {
         let wanted = |run: &Run| {
             let asked = matches!(
                 run.seen.trigger,
                 Some(Trigger::Requested | Trigger::InputsChanged)
             );
-            // A policy may skip the run that takes the place of one that was replaced or lost.
+            // A policy may skip the run that would replace a superseded or lost one.
             let replaced = run.seen.phase != Phase::Failed;
             run.is_ours() && asked && !(replaced && self.skipped)
         };

@@ -29,7 +29,7 @@ pub struct Environment<'a> {
     pub policy_removed: bool,
     pub pace: Pace,
     pub log: Vec<Entry>,
-    /// Kept only with the log.
+    /// The decisions made so far. They are recorded only when the log is kept.
     pub decisions: Vec<Decision>,
 }
 

@@ -39,7 +39,7 @@ enum Error {
     ApiServer,
 }
 
-/// Passes questions on, and notes the earliest time until which a policy says to wait.
+/// Forwards questions to the policies, and records the earliest time until which one says to wait.
 struct Listening<'a> {
     policies: &'a mut dyn PolicyChain,
     awaited: &'a mut Option<Timestamp>,

@@ -219,7 +219,8 @@ fn reason(env: &Environment<'_>) -> Option<Reason> {
     (!env.operator.released).then_some(condition.reason)
 }
 
-/// The value for `runwarden.io/acknowledge`: a suspect run's id comes before a missing policy's word.
+/// The value for `runwarden.io/acknowledge`: a suspect run's id if there is one, and otherwise the
+/// value that acknowledges a missing policy.
 fn to_acknowledge(env: &Environment<'_>) -> Option<String> {
     let (memory, world) = (&env.object.memory, &env.world);
     let run = world

@@ -92,7 +92,8 @@ impl PolicyChain for Policies {
                 continue;
             }
             match member.config.chooses(&input.object) {
-                // A policy is loaded before any object is looked at.
+                // `validate` ignores selectors, because it is asked when a policy loads, before
+                // there is any object.
                 chosen if chosen == Some(true) || step == Step::Validate => {
                     votes.extend(member.chain.ask(input));
                     self.receipts.extend(member.chain.take_receipts());

@@ -105,7 +105,8 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
         overruled: new.filter(is_news).map(|vote| vote.answer.clone()),
         cut: new.is_some() && is_cut(&input),
         policy: ruling.chosen.policy,
-        // The record's verdict also rests on what policies are not told.
+        // Keep the recorded verdict for an unchanged answer: the guard also used facts that
+        // policies are not given.
         guard: if changed {
             lifecycle::judge(&answer, &input)
         } else {

@@ -61,7 +61,7 @@ fn state(spec: &StackSpec) -> Check {
     backend.map(own_backend).transpose()?;
     require(
         backend.is_none() || spec.state_name.is_none(),
-        "stateName is for the default backend: remove it or backend",
+        "stateName is for the default backend: remove either stateName or backend",
     )?;
     if spec.engine == Engine::Pulumi {
         require(spec.pulumi.is_some(), "engine pulumi needs pulumi.stack")?;

@@ -19,7 +19,7 @@ use crate::lifecycle::annotations::{ACKNOWLEDGE, APPROVE, CANCEL, DISCARD, UNLOC
 use crate::view::text::quoted;
 use crate::view::{Object, OpenRun};
 
-/// How long the operator gets to forget an earlier request to unlock.
+/// How long to wait for the operator to clear an earlier unlock request from its status.
 const FORGET_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]

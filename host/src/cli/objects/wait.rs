@@ -196,7 +196,7 @@ fn needs_acknowledgement(object: &Object) -> bool {
         )
 }
 
-/// Whether the operator has taken up the request, and any run that it asked for has been seen.
+/// Whether the operator has handled the request, and has seen the run that it started, if any.
 fn is_served(object: &Object) -> bool {
     let request = object.annotation(RUN_REQUEST);
     request.is_none_or(|token| object.status.memory.has_served(RUN_REQUEST, token))

@@ -105,7 +105,8 @@ impl Watch {
 
     fn apply(&mut self, kind: &'static Kind, event: Event<DynamicObject>) {
         match event {
-            // This comes before the request, so it proves nothing about the connection.
+            // `Init` is emitted before the list request is sent, so it does not show that the
+            // connection works.
             Event::Init => return drop(self.listed.remove(kind.name())),
             Event::InitApply(object) | Event::Apply(object) => {
                 let object = Object::new(kind, object);

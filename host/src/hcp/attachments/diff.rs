@@ -66,15 +66,16 @@ pub type Receipts = BTreeMap<String, Receipt>;
 /// Which attachments are removed when the spec does not list them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pruning {
-    /// All, whoever made them.
+    /// Remove all of them, whoever created them.
     All,
-    /// Only those that have a receipt.
+    /// Remove only those that have a receipt.
     Recorded,
-    /// All if the spec lists any, and otherwise none.
+    /// Remove all of them if the spec lists any entry, and otherwise none.
     IfAnyWanted,
-    /// All if the spec lists none. There is room for only one, so writing a new one replaces the old.
+    /// Remove all of them if the spec lists no entry. A workspace can have only one, so writing a
+    /// new one replaces the old.
     IfNoneWanted,
-    /// None.
+    /// Remove nothing.
     Never,
 }
 

@@ -105,7 +105,7 @@ impl Budget {
             let Some(waiter) = state.next_waiter() else {
                 return;
             };
-            // A waiter that has just left drops the slot, which then frees itself.
+            // If the waiter has just given up, the send fails and drops the slot, which frees it.
             let _ = waiter.send(self.take(&mut state));
         }
     }

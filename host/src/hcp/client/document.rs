@@ -73,7 +73,8 @@ impl<A> Resource<A> {
         self.linkage(name)
     }
 
-    /// Whether the reply says that a relationship has no target. Leaving it out does not say so.
+    /// Whether the reply says explicitly that a relationship has no target. False if the reply
+    /// omits the relationship.
     pub fn has_none(&self, name: &str) -> bool {
         let data = self.relationships.get(name).and_then(|it| it.data.as_ref());
         data.is_some_and(|data| data.get() == "null")

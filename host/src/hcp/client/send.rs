@@ -107,7 +107,7 @@ impl Client {
             match next {
                 None => return Ok(all),
                 Some(next) if next == number + 1 && next <= MOST_PAGES => number = next,
-                Some(_) => return broken("its pages do not follow one another to an end"),
+                Some(_) => return broken("its pagination is inconsistent or never ends"),
             }
         }
     }

@@ -36,7 +36,7 @@ const BATCHES: usize = 5;
 /// No organization is this large. The limit stops a faulty server from causing endless paging.
 const MOST_PAGES: u32 = 5_000;
 
-/// Whether workspaces came or went during a listing, which moves others from one page to the next.
+/// Whether workspaces were created or deleted during a listing, which shifts others between pages.
 pub(super) enum Listed {
     Steady,
     Shifting,

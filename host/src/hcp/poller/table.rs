@@ -23,7 +23,8 @@ pub struct Table {
     pub entries: BTreeMap<String, Entry>,
     /// How many pages the organization's list had when it was last read.
     pub pages: Option<u32>,
-    /// When an object last subscribed. While more are arriving, listings are kept whole for them.
+    /// When an object last subscribed. While objects keep subscribing, a listing also keeps the
+    /// workspaces that have no subscriber yet.
     pub last_joined: Option<Instant>,
     pub polling: bool,
     pub next_subscriber: u64,
@@ -107,7 +108,7 @@ impl Table {
 }
 
 impl Entry {
-    /// The reading, if it was asked for after both `earliest` and our last write.
+    /// The stored reading, if its request was sent after both `earliest` and our last write.
     pub fn since(&self, earliest: Instant) -> Option<&Reading> {
         let earliest = earliest.max(self.written.unwrap_or(earliest));
         self.reading

@@ -14,7 +14,7 @@ pub fn errors(log: &[u8]) -> Option<String> {
     {
         match serde_json::from_str::<Entry>(line) {
             Ok(entry) => structured.extend(entry.error()),
-            // Other JSON lines, or the cut end of one, may hold values.
+            // Skip any other JSON line, or the tail of a truncated one: it may hold values.
             Err(_) if line.contains("\"@") || line.starts_with('{') => {}
             Err(_) => plain.push(strip_escapes(line)),
         }
@@ -40,7 +40,7 @@ pub fn warnings(log: &[u8]) -> Vec<String> {
             }
         } else if let Some(summary) = line.strip_prefix("│ Warning: ") {
             let framed = lines.by_ref().map_while(|line| line.strip_prefix('│'));
-            // What is indented is quoted code.
+            // Indented lines are quoted source code.
             let detail: Vec<_> = framed.filter(|line| !line.starts_with("  ")).collect();
             found.push(join(summary, &detail.concat()));
         }
@@ -82,7 +82,8 @@ impl Entry {
     }
 }
 
-/// The boxes stay, since they tell where each error ends.
+/// The log from its first error on. Box-drawing characters are kept, because they show where each
+/// error ends.
 fn from_first_error(lines: &[String]) -> Option<String> {
     let is_error = |line: &String| line.trim_start_matches(BOX).trim().starts_with("Error:");
     let first = lines.iter().position(is_error)?;
@@ -90,7 +91,7 @@ fn from_first_error(lines: &[String]) -> Option<String> {
     Some(lines[first - usize::from(boxed)..].join("\n"))
 }
 
-/// In a log with no error, what is in a box is a warning.
+/// The last lines of a log that has no error. Any boxed text in such a log is a warning.
 fn last_lines(lines: &[String]) -> String {
     let lines = lines.iter().map(|line| line.trim());
     let lines = Vec::from_iter(lines.filter(|line| !line.is_empty() && !line.starts_with(BOX)));

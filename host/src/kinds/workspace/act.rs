@@ -90,7 +90,8 @@ async fn start(
     observed: &Observed,
     intent: &Intent,
 ) -> Result<(), Failure> {
-    // After an edit the workspace has just been read, and the new run only plans until it is approved.
+    // Only a polled snapshot needs this check. After an edit the workspace has just been read, and
+    // the new run only plans until it is approved.
     if !intent.want.plan_only && observed.freshness == Freshness::Polled {
         check_unchanged(observed).await?;
     }

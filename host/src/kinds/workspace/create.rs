@@ -153,7 +153,8 @@ impl Creator<'_> {
         if actual.is_some_and(|actual| !actual.eq_ignore_ascii_case(wanted)) {
             return refuse(&format!("is not in organization {wanted}"));
         }
-        // A marker cannot be changed, so the same object in a new cluster must be able to adopt.
+        // A workspace's marker cannot be changed. So an object with the creator's namespace and
+        // name must be able to adopt it, even from a new cluster.
         let (id, marked) = (&found.id, marker::created_for(&found.attributes));
         if let Some(creator) = marked.as_ref().filter(|it| it.key != self.handle.key) {
             let which = match owners.ownership(self.handle, creator, id).await? {

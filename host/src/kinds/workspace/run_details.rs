@@ -14,7 +14,7 @@ use crate::hcp::client::{Client, Document, Error, Request, Resource};
 use crate::hcp::resources::log;
 use crate::lifecycle::{Observation, ObservedRun, add_warnings, errors, terraform_plan};
 
-/// What has been read, for as long as it is needed.
+/// The plans and run details that have been read, kept for as long as they are needed.
 #[derive(Default)]
 pub struct Cache {
     /// By run id. The plan is `None` if this token cannot read it.

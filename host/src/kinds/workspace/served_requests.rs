@@ -44,7 +44,7 @@ async fn restore(handle: &mut Handle<Workspace>, was_linked: bool) {
         (handle.memory_mut().served).insert(key.to_owned(), token.to_owned());
         if record.is_none() {
             let message = format!(
-                "The object has lost its status, so `{key}` is taken as served. Give it a new value to start a run."
+                "The object has lost its status, so `{key}` is treated as already handled. Give it a new value to start a run."
             );
             handle
                 .event(Severity::Warning, "RequestNotRepeated", &message)

@@ -61,7 +61,8 @@ impl Cache {
             ended.map(|run| run.id.clone()).or(self.latest.1.clone()),
         );
         let changed = std::mem::replace(&mut self.latest, latest.clone()) != latest;
-        // A destroy that the refusal led to would be discarded if the state looked empty again.
+        // Remember a refused safe-delete while a run is active. If the state looked empty again,
+        // the destroy that the refusal led to would be discarded.
         let memory = handle.memory();
         let idle = run == ended
             && memory.intent.is_none()
@@ -221,7 +222,8 @@ async fn with_processing(observed: &Observed, cache: &mut Cache) -> Result<Arc<S
     if cache.processed.as_ref() != Some(&state.id) {
         match StateVersion::fetch(&observed.session.client, current(&snapshot)).await {
             Ok((current, _)) if current.processed == Some(true) => {
-                // The count in hand was read before the state was known to be processed.
+                // Read again: the snapshot's count was read before the state was known to be
+                // processed.
                 observed.subscription.written();
                 snapshot = observed.read_again().await?;
                 cache.processed = Some(current.id);

@@ -80,7 +80,8 @@ impl Message {
         let mut rest = self.words.as_str();
         phrase.split(" * ").all(|part| {
             let found = rest.split_once(&format!(" {part} "));
-            // The space after one part is the space before the next.
+            // Keep the space after this part, because the next part must match it as its leading
+            // space.
             let end = found.map(|(before, _)| before.len() + part.len() + 1);
             end.inspect(|end| rest = &rest[*end..]).is_some()
         })

@@ -134,11 +134,13 @@ impl Block<'_> {
         let after_blank = self.lines.last().is_some_and(|line| line.is_empty());
         let unindented = line.starts_with(|c: char| !c.is_whitespace());
         match (self.kind, next) {
-            // The engines leave a blank line before each, and a provisioner's output may hold anything.
+            // The engines print a blank line before each error. Require it, because a provisioner's
+            // output may contain anything.
             (Kind::Engine, Kind::Engine) => after_blank || !self.has_blank,
             (Kind::Engine, Kind::Warning) => after_blank && line.starts_with('W'),
             (Kind::Engine, _) => line.starts_with("urn:pulumi:") && next == Kind::Tool,
-            // A program's exception, in the error of the resource that ran it.
+            // Under a URN, `Error:` is a program's exception, and is part of the error of the
+            // resource that ran the program.
             (Kind::Tool, Kind::Engine) => after_blank && !self.label.starts_with("urn:"),
             // The warnings of ssh, git and Pulumi take one line.
             (Kind::Warning, Kind::Other) => {
@@ -225,7 +227,7 @@ fn continues(line: &str, next: &str) -> bool {
         && (length <= *FILLED.end() || !line.contains(' '));
     let in_mid_sentence = line.ends_with(|c: char| c.is_alphanumeric() || c == ',')
         && word.starts_with(char::is_lowercase);
-    // Redaction has changed the line's length.
+    // Redaction changes a line's length, so the length no longer shows whether it was wrapped.
     let was_longer = line.contains(REDACTED) || word.contains(REDACTED);
     is_prose(line) && is_prose(next) && (is_full || in_mid_sentence || was_longer)
 }

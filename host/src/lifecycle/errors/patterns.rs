@@ -194,7 +194,7 @@ pub const PATTERNS: &[(Cause, Part, &str)] = &[
     (Timeout, Status, "408"),
     (Conflict, Status, "409, 412"),
     (Network, Status, "500, 502, 503, 504"),
-    // `configuration` ends the retries, so it must not be given to an error that asks for one.
+    // The class `configuration` stops retries, so an error that says to try again must not get it.
     (Unknown, Phrase, "try again later, retry later, please retry, please wait, is not ready, not yet"),
     (Configuration, Code, "InvalidParameter*, InvalidArgument, InvalidInput, Invalid, Validation, \
         *ValidationError, *ValidationFailed, InvalidConfiguration*, \

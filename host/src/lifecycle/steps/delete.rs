@@ -5,7 +5,8 @@ use runwarden_sdk::{Action, Kind, Phase, Step};
 use crate::lifecycle::evaluation::{Evaluation, Flow};
 use crate::lifecycle::{Condition, Effect, Reason, Remote, describe, guard};
 
-/// Continues with whether the answer was `destroy`.
+/// Asks the `delete` step. If the evaluation continues, the value says whether the answer was
+/// `destroy`.
 pub(super) fn delete(eval: &mut Evaluation) -> Flow<bool> {
     if !eval.subject.is_deleting() {
         return Flow::Continue(false);

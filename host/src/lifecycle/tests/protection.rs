@@ -1,4 +1,4 @@
-//! What waits when a policy has gone, and what ends the wait.
+//! Tests which actions are held when a platform policy goes missing, and what releases them.
 
 use runwarden_sdk::testing::given;
 use runwarden_sdk::time::{Timestamp, minutes};

@@ -261,7 +261,7 @@ fn a_hold_and_a_refusal_stall_and_say_why() {
         (
             "approve",
             Reason::PolicyFault,
-            "no answer to the delete step",
+            "not a valid answer to the delete step",
         ),
     ] {
         let (_, outcome) = idle().deleting().reconcile(&[(Step::Delete, said)]);

@@ -14,7 +14,7 @@ pub trait Engine: Send + Sync {
     /// Where the state is; `None` for a backend whose arguments are not understood.
     fn location(&self) -> Option<Location>;
 
-    /// The variables whose values reach neither plan nor state.
+    /// The variables whose values are stored in neither the plan nor the state.
     fn ephemeral_variables(&self) -> Vec<String> {
         Vec::new()
     }

@@ -132,7 +132,7 @@ impl ExpectedRun {
 }
 
 impl Mismatch {
-    /// Notes that `what` is `actual`.
+    /// A mismatch in which `what` should be `expected` and is `actual`.
     pub fn new(what: impl ToString, expected: impl ToString, actual: impl ToString) -> Self {
         Self {
             what: what.to_string(),

@@ -214,7 +214,7 @@ impl Shape {
         self.is("null") || self.alternatives().any(|shape| shape.is("null"))
     }
 
-    /// The shape of an optional value that is there.
+    /// For an optional value, the shape that it has when it is not null.
     fn present(self) -> Self {
         let inner = self.0["anyOf"].get(0).filter(|_| self.is_optional());
         inner.map_or(self, Self)

@@ -123,7 +123,8 @@ impl Search {
         self.conclude(&mut self.rehearse(scenario, policies, pace)?, scenario)
     }
 
-    /// The whole hours from the last event to the flaw, so that its test need not run for days.
+    /// The time from the last event until the flaw shows, rounded up to whole hours. The saved test
+    /// stops there instead of running for days.
     fn time_to_show(&self, scenario: &Scenario, policies: &mut dyn Bindable) -> Option<Duration> {
         let mut simulation = self.rehearse(scenario, policies, Pace::Exact)?;
         let last_event = simulation.env.now;

@@ -10,7 +10,7 @@ pub fn shrink(mut scenario: Scenario, mut fails: impl FnMut(&Scenario) -> bool) 
     scenario
 }
 
-/// Every scenario that has one thing less, the greatest savings first.
+/// Every variant of the scenario with one thing removed, largest reduction first.
 fn smaller(scenario: &Scenario) -> Vec<Scenario> {
     let mut all = Vec::new();
     let mut with = |change: &dyn Fn(&mut Scenario)| {

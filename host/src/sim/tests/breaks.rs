@@ -1,5 +1,5 @@
-//! Breaks every step: each lifecycle, with each fault at each of its writes in turn, must end as it
-//! does undisturbed, and then stay quiet.
+//! Runs each lifecycle with each fault injected at each of its writes in turn. It must end as it
+//! does without faults, and then write nothing more.
 
 use runwarden_sdk::Kind;
 use runwarden_sdk::time::hours;
@@ -110,7 +110,7 @@ fn break_every_step(kind: Kind) {
     println!("{tried} broken lifecycles of a {kind}");
 }
 
-/// Before each event there is time for any fault to pass, so that people always meet the same world.
+/// Waits before each event until any fault is over, so that the event always finds the same state.
 fn of_kind(kind: Kind, mut lifecycle: Scenario) -> Scenario {
     lifecycle.given.kind = Some(Word(kind));
     if kind == Kind::Workspace {

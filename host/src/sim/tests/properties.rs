@@ -18,7 +18,7 @@ fn lifecycles() -> Range<u32> {
     0..std::env::var("SIM_LIFECYCLES").map_or(500, |count| count.parse().unwrap())
 }
 
-/// Any answer at all, though mostly one that gets something done.
+/// A random answer, biased towards those that make progress.
 fn whim(generator: &mut Generator, input: &Input) -> Result<Answer, String> {
     let other = generator.pick(Step::ALL);
     let action = match generator.below(20) {
@@ -39,8 +39,8 @@ fn whim(generator: &mut Generator, input: &Input) -> Result<Answer, String> {
     Ok(answer)
 }
 
-/// Plays a random lifecycle with `edit` made to its events, and has `check` look at its end.
-/// Until help comes, a policy answers at whim.
+/// Plays a random lifecycle with `edit` applied to its events, and calls `check` at its end. The
+/// policy answers at random until the `help` event.
 fn at_whim(
     seed: u64,
     edit: fn(&mut Generator, &mut Vec<Event>),
@@ -56,7 +56,8 @@ fn at_whim(
 
         let (helped, hot) = (Cell::new(false), Cell::new(0));
         let mut policy = Answering(|input: &Input| {
-            // An answer that changes at every asking would be a hot loop of the policy's own making.
+            // Pass now and then: a policy whose answer changed on every call would itself cause a
+            // hot loop.
             hot.set(hot.get() + 1);
             let calm = helped.get() || hot.get() % 64 >= 48;
             if calm {

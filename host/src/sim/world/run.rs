@@ -160,7 +160,8 @@ impl Run {
     fn kill(&mut self, state: &mut State, now: Timestamp) -> Phase {
         let (seen, is_stack) = (&mut self.seen, state.kind == Kind::Stack);
         let held_lock = seen.phase != Phase::Queued && !seen.plan_only;
-        // A Stack's destroy that stops short leaves the state recording too much, never too little.
+        // An interrupted destroy of a Stack does not make the state suspect: the state may list
+        // resources that are gone, but never omits one that exists.
         let harmless = is_stack && seen.operation == Operation::Destroy;
         if seen.phase == Phase::Applying && !harmless {
             seen.state_unsaved = true;

@@ -70,10 +70,15 @@ impl Remedies<'_> {
     fn for_any_kind(&mut self, reason: Reason) {
         match reason {
             Reason::Settled => {}
-            Reason::DeletionWaiting => self.say("It ends when what the message names is over."),
+            Reason::DeletionWaiting => {
+                self.say("It continues once the cause in the message is gone.")
+            }
             Reason::AlreadyOwned => {
                 self.say(reason.exit());
-                self.consent("Or, if the two states are separate, say so", ACKNOWLEDGE);
+                self.consent(
+                    "Or, if the two states are separate, acknowledge it",
+                    ACKNOWLEDGE,
+                );
             }
             Reason::Paused => self.kubectl("Resume it", "annotate", &format!("{PAUSED}-")),
             Reason::InvalidSpec | Reason::InvalidRequest => self.kubectl(reason.exit(), "edit", ""),
@@ -110,7 +115,7 @@ impl Remedies<'_> {
                 self.runwarden("Repair the drift", "run", "--wait")
             }
             Reason::AdoptionPending => {
-                self.acknowledge("If what the message lists may be removed, say so")
+                self.acknowledge("If what the message lists may be removed, acknowledge it")
             }
             Reason::RunInProgress => {
                 self.say("It ends by itself.");
@@ -128,10 +133,10 @@ impl Remedies<'_> {
             Reason::StateSuspect => {
                 let run = object.status.memory.suspect_run();
                 self.on_run("See what the run did", "logs", run);
-                self.acknowledge("Import or remove whatever the state does not record, then say so")
+                self.acknowledge("Import or remove whatever the state does not record, then acknowledge it")
             }
             Reason::WorkspaceLost | Reason::WorkspaceNotFound => self.acknowledge(
-                "If the workspace is gone, deal with any resources that it left, then say so",
+                "If the workspace is gone, deal with any resources that it left, then acknowledge it",
             ),
             Reason::Locked => self.say("It ends when the holder releases the lock."),
             Reason::DeletionWaiting if object.status.can_ignore_window => {

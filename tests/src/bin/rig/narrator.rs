@@ -49,7 +49,7 @@ pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool)
         let seen = object.find()?;
         let line = seen
             .as_ref()
-            .map_or_else(|| format!("{object} is gone."), standing);
+            .map_or_else(|| format!("{object} is gone."), condition);
         if !line.is_empty() && LAST.replace(line.clone()) != line {
             say(&line);
         }
@@ -58,7 +58,7 @@ pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool)
     });
 }
 
-fn standing(object: &Json) -> String {
+fn condition(object: &Json) -> String {
     let reason = object.reason("Ready");
     // A request to the backend is over before anyone could read of it.
     if reason.is_empty() || object.message("Ready").starts_with("Sent a request") {

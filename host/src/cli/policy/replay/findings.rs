@@ -130,7 +130,7 @@ impl<'a> Findings<'a> {
             let mut recorded = self.results.iter().map(|(it, _)| it.decision.input.step);
             let why = match step {
                 _ if recorded.any(|it| it == *step) => "its selectors choose none of the objects",
-                Step::Progress => "it is recorded only while a policy is asked it",
+                Step::Progress => "it is recorded only while a policy is bound to that step",
                 _ => "the records hold no such decision",
             };
             gaps.push(format!("Could not judge the {step} step: {why}."));

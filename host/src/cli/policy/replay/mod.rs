@@ -179,7 +179,8 @@ impl Args {
         };
         found.name = self.name.clone().unwrap_or(found.name);
         match found {
-            // Each decision brings its own settings, so there are none to validate here.
+            // Each decision supplies its recorded settings, so there are no settings to validate
+            // here.
             Found { name, config, code } if config.settings.is_null() => {
                 Ok(Policy { name, config, code })
             }

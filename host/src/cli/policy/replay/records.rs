@@ -64,7 +64,7 @@ fn collect(mut value: Value, records: &mut Vec<Record>) -> Result<()> {
     } else if value["metadata"]["labels"].get(decisions::LABEL).is_some() {
         unpack(&serde_json::from_value(value)?, records)
     } else if value.get("kind").is_some() {
-        // `kubectl get configmaps` lists others too.
+        // `kubectl get configmaps` also lists ConfigMaps that are not decision records.
         Ok(())
     } else {
         bail!("expected a decision, a ConfigMap of decisions, or a list of either")

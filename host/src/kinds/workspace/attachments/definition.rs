@@ -22,9 +22,9 @@ pub struct AttachmentType {
 
 /// Where to read a workspace's attachments of this type.
 pub enum Source {
-    /// In every poll, at no cost.
+    /// Read from the poller's snapshot, with no extra request.
     Polled(fn(&Snapshot) -> Vec<Found>),
-    /// In a list of its own. Both functions are given the workspace's id.
+    /// Read with a list request of its own. Both functions are given the workspace's id.
     Listed {
         request: fn(&str) -> Request,
         /// `None` for an entry that is not the workspace's to change.
@@ -45,7 +45,8 @@ pub struct OrganizationListing {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parent {
     Workspace,
-    /// Something else, whose entries each name their workspace.
+    /// A resource other than a workspace. Each of its entries names the workspace that it belongs
+    /// to.
     Other,
 }
 

@@ -16,7 +16,8 @@ use super::types;
 use crate::hcp::Session;
 use crate::hcp::client::{Document, Entry, Error, Priority, Resource};
 
-/// A page takes the server about as long as this many listings of one workspace.
+/// One page of the organization listing takes the server about as long as this many listings of a
+/// single workspace.
 const LISTINGS_PER_PAGE: usize = 10;
 
 /// The workspaces that are resynced with one token and organization, by id.

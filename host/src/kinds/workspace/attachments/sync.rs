@@ -199,7 +199,8 @@ impl Syncer<'_> {
         // A run keeps the values that it starts with, so it cannot wait for the resync.
         let before_run = self.run_requested && attachment.name == VARIABLES.name && in_spec;
         let edited = self.records.synced.get(attachment.name) != desired.fingerprint.as_ref();
-        // HashiCorp's operator leaves receipts, but no fingerprint.
+        // Check the receipts too: HashiCorp's operator leaves receipts in status, but no
+        // fingerprint.
         let emptied = !in_spec && !(attachment.rules.load)(&self.records).is_empty();
         attachment.is_polled() || edited || emptied || before_run
     }

@@ -29,11 +29,11 @@ pub struct Claim {
 /// The evidence for a claim, strongest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Basis {
-    /// Status has the id, and so has the link, which the operator writes only for an owner.
+    /// Both the status and the link hold the id. The operator writes the link only for an owner.
     Confirmed,
     /// Only status has the id, as after a takeover or a patch.
     Status,
-    /// Only the link has it, as after a restore.
+    /// Only the link holds the id, as after a restore.
     Link,
     /// The object is about to take the workspace.
     Adoption,

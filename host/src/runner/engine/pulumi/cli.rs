@@ -24,7 +24,8 @@ impl Cli {
         // This adds `--event-log`, on which Pulumi's own Automation API relies.
         program.set("PULUMI_DEBUG_COMMANDS", "true");
         program.set_default("PULUMI_SKIP_UPDATE_CHECK", "true");
-        // Pulumi takes its home from `/etc/passwd` before `HOME`, and that one may be read-only.
+        // Pulumi prefers the home directory in `/etc/passwd` to `HOME`, and that directory may be
+        // read-only.
         program.set_default("PULUMI_HOME", program.home().join(".pulumi"));
         // A lock records the user's name, and a Pod's user may have none.
         program.set_default("USER", "runwarden");

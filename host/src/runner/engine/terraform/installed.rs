@@ -28,7 +28,7 @@ pub fn exist(directory: &Path) -> bool {
     directory.join(MODULES).join("modules.json").exists()
 }
 
-/// Refuses a module that the engine would read none of, or only a part.
+/// Refuses a module if the engine would read none of its files, or only some of them.
 pub fn check(module: &Module, folder: &str, setup: &Setup) -> Result<(), Error> {
     configuration::check(setup.engine, folder, &module.files).map_err(Error::misconfigured)?;
     if module.text.trim().is_empty() {

@@ -128,7 +128,7 @@ fn needs_person(dir: &WorkingDir, plan: &Plan, only_marks: bool) -> Option<Strin
             "{folder} declares no resource, and the plan deletes everything"
         ));
     }
-    // To `replace_triggered_by` and `depends_on`, a new mark is a change like any other.
+    // `replace_triggered_by` and `depends_on` treat a new `sensitive` mark like any other change.
     (counts.replace > 0 && only_marks).then(|| {
         "the plan replaces a resource, perhaps only because a value from a Secret is newly marked sensitive".to_owned()
     })

@@ -42,7 +42,7 @@ fn assignment(variable: &Variable, root: &Module) -> Result<String, Error> {
     let value = if variable.hcl {
         value.trim().to_owned()
     } else if variable.json && !root.is_string(name) && is_json() {
-        // JSON is HCL too, once no brace can start a template.
+        // JSON is valid HCL once the sequences that start a template are escaped.
         without_templates(value)
     } else {
         quote(value)

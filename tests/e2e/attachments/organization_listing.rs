@@ -5,7 +5,7 @@ use super::*;
 const FLEET: usize = 10;
 const OWN_LISTS: [&str; 2] = ["/workspaces/*/vars", "/workspaces/*/tasks"];
 
-/// `demo`, with a variable and the run task `wanted`, among enough others to make a census pay.
+/// `demo`, with a variable and the run task `wanted`, among enough others to make listing the organization worthwhile.
 fn fleet() -> World {
     let world = World::builder().flag("--workspace-sync-period=3s").start();
     world.hcp.add_run_task("wanted");
@@ -48,7 +48,7 @@ fn edit_by_hand_and_wait_undone(world: &World) -> Result<()> {
 #[test]
 fn a_quiet_fleet_lists_neither_by_workspace_and_outside_edits_are_still_undone() -> Result<()> {
     let world = fleet();
-    eventually("a census has been taken", || {
+    eventually("the organization has been listed", || {
         world.hcp.count("GET", "/organizations/acme/tasks") >= 3
     });
     wait_whole_round(&world);
@@ -61,7 +61,7 @@ fn a_quiet_fleet_lists_neither_by_workspace_and_outside_edits_are_still_undone()
 }
 
 #[test]
-fn each_workspace_is_checked_by_itself_once_the_server_refuses_a_census() -> Result<()> {
+fn each_workspace_is_checked_by_itself_once_the_server_refuses_the_listing() -> Result<()> {
     let world = fleet();
     wait_whole_round(&world);
 
