@@ -5,7 +5,7 @@ WORKDIR /src
 COPY . .
 RUN deploy/build-static.sh /runwarden --release
 
-# The binary is also copied into each engine's image to run Stacks, so it depends on nothing.
+# The binary is also copied into each engine's image to run Stacks, so it is statically linked.
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /runwarden /runwarden

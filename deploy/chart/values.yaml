@@ -1,5 +1,5 @@
 image:
-  # Build it from deploy/Dockerfile and push it where your nodes can pull it.
+  # Build the image from deploy/Dockerfile and push it where your nodes can pull it.
   repository: runwarden
   # Default: the chart's appVersion. A digest, if given, is used in its place.
   tag: ""
@@ -7,7 +7,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The namespaces to serve. None means all. With a list, the operator gets rights in those alone.
+# The namespaces to serve. Empty means all. With a list, the operator gets rights only in those.
 namespaces: []
 
 # Marks the HCP workspaces that this installation creates. Default: the UID of kube-system.
@@ -44,7 +44,7 @@ retiredPolicies: []
 customCA: ""
 
 crds:
-  # They are upgraded with the chart, and stay when it is uninstalled.
+  # Install the CRDs. They are upgraded with the chart, and stay when it is uninstalled.
   install: true
 
 rbac:
@@ -57,12 +57,12 @@ rbac:
 serviceAccount:
   annotations: {}
 
-# One Deployment for each entry, serving the objects that match its selector. None means one for all.
+# One Deployment for each entry, serving the objects that match its selector. Empty means one Deployment for all objects.
 shards: []
 #  - {name: a, selector: shard=a}
 #  - {name: rest, selector: shard!=a}
 
-# Of each Deployment. One leads and the others stand by.
+# The replicas of each Deployment. One leads and the others stand by.
 replicas: 2
 resources:
   requests: {cpu: 100m, memory: 256Mi}
@@ -76,12 +76,12 @@ log:
 otlpEndpoint: ""
 
 monitoring:
-  # These two need the Prometheus operator's CRDs.
+  # The ServiceMonitor and the alerts need the Prometheus operator's CRDs.
   serviceMonitor: false
   alerts: false
   # A ConfigMap that Grafana's sidecar picks up.
   dashboard: false
-  # Put on all three, for your Prometheus to select them by.
+  # Labels for the ServiceMonitor, the alerts and the dashboard, so that your Prometheus can select them.
   labels: {}
 
 extraArgs: []

@@ -1,4 +1,4 @@
-# What the Stack made from terraform.yaml needs to reach state in the `kubernetes` backend.
+# The rights that the Stack imported from terraform.yaml needs to reach state in the `kubernetes` backend.
 # That backend lists the namespace's Secrets, so these rights cannot be narrowed to one.
 apiVersion: v1
 kind: ServiceAccount

@@ -14,7 +14,7 @@ patches:
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: "--runner-image=registry.example.com/runwarden:0.1.0"}
 
 generatorOptions:
-  # Policies reload by themselves, and a suffix would leave each old version bound.
+  # The operator reloads a changed policy. A hash suffix would leave each old version bound too.
   disableNameSuffixHash: true
   labels: {runwarden.io/policy: "true"}
 

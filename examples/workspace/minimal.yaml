@@ -1,4 +1,4 @@
-# The least that a Workspace needs. Its token comes from a Secret in the same namespace:
+# A minimal Workspace. Its token comes from a Secret in the same namespace:
 #
 #   kubectl create secret generic tfc --from-literal=token="$TFE_TOKEN"
 #

@@ -2,7 +2,7 @@
 {{ ternary .Release.Name (printf "%s-runwarden" .Release.Name) (contains "runwarden" .Release.Name) | trunc 46 | trimSuffix "-" }}
 {{- end }}
 
-{{/* For what has no namespace, so that releases of one name in two namespaces do not meet. */}}
+{{/* The name of cluster-scoped objects. It includes the namespace, so that releases of one name in two namespaces do not collide. */}}
 {{- define "runwarden.clusterName" -}}
 {{ include "runwarden.name" . }}:{{ .Release.Namespace }}
 {{- end }}
@@ -25,7 +25,7 @@ labels:
 {{- end }}
 {{- end }}
 
-{{/* Neither Helm nor Argo CD may delete what this is put on. */}}
+{{/* Annotations that stop Helm and Argo CD from deleting an object. */}}
 {{- define "runwarden.keep" -}}
 helm.sh/resource-policy: keep
 argocd.argoproj.io/sync-options: Prune=false,Delete=false

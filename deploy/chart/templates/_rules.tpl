@@ -1,4 +1,4 @@
-{{/* What the operator does in a namespace that it serves. */}}
+{{/* The operator's RBAC rules in a namespace that it serves. */}}
 {{- define "runwarden.tenantRules" -}}
 # Inputs, outputs, policies, decision records and the copies that deletion needs.
 - apiGroups: [""]
@@ -96,7 +96,7 @@ rules:
 {{- end }}
 {{- end }}
 
-{{/* What the operator does outside any namespace. */}}
+{{/* The operator's cluster-scoped RBAC rules. */}}
 {{- define "runwarden.clusterRules" -}}
 # Nothing destructive runs while a CRD is being deleted.
 - apiGroups: [apiextensions.k8s.io]
@@ -127,7 +127,7 @@ rules:
 {{- end }}
 {{- end }}
 
-{{/* What the operator does in its own namespace. */}}
+{{/* The operator's RBAC rules in its own namespace. */}}
 {{- define "runwarden.ownRules" -}}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -1,4 +1,4 @@
-{{- /* Templates, not a crds/ folder: Helm never upgrades those. Deleting a CRD deletes its objects, so they are kept. */}}
+{{- /* The CRDs are templates, because Helm never upgrades a crds/ folder. They are kept on uninstall, because deleting a CRD deletes its objects. */}}
 {{- if .Values.crds.install }}
 {{- $served := dict "app.terraform.io" .Values.workspaces.enabled "runwarden.io" .Values.stacks.enabled }}
 {{- range regexSplit "(?m)^---$" (.Files.Get "files/crds.yaml") -1 }}

@@ -24,7 +24,7 @@ binaryData:
   policy.wasm{{ if hasPrefix "H4sI" $encoded }}.gz{{ end }}: {{ $encoded }}
 {{- end }}
 {{- end }}
-{{- /* After the policies, so that a renamed one is in force before its old name is retired. */}}
+{{- /* These come after the policies, so that a renamed policy is in force before its old name is retired. */}}
 {{- range .Values.retiredPolicies }}
 {{- if hasKey $.Values.policies . }}
 {{- fail (printf "%s is in both policies and retiredPolicies; take it out of one" .) }}

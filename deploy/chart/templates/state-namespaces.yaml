@@ -1,4 +1,4 @@
-{{- /* An operator that serves all namespaces makes these itself. One that serves a few may not. */}}
+{{- /* An operator that serves all namespaces creates the state namespaces itself. One that serves a list of namespaces has no right to, so the chart does. */}}
 {{- if .Values.stacks.enabled }}
 {{- range .Values.namespaces }}
 {{- $name := include "runwarden.stateNamespace" . }}

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../../../schemas/test.json
-# The Go and AssemblyScript twins are held to the files in this folder too.
+# The Go and AssemblyScript versions of this policy must pass the tests in this folder too.
 shared:
   - &throttled {error: {class: throttled}}
 
