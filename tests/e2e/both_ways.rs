@@ -37,7 +37,8 @@ trait Backend {
     /// Creates the object from these fields, with its state and its scripted runs.
     fn create(&self, fields: Value, scenario: &Json) -> Result<Object>;
 
-    /// Does what a person does in the backend, or to a part of the spec that only this kind has.
+    /// Does what a person does directly to the runs or the state, or to a part of the spec that
+    /// only this kind has.
     fn perform(&self, object: &Object, name: &str, value: &Value, token: &str) -> Result<()>;
 
     /// The id of a run that awaits confirmation.

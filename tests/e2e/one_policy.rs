@@ -1,4 +1,4 @@
-//! One wasm retry policy, with one configuration, steers the same deletion on every backend.
+//! One wasm retry policy, with one configuration, steers the same deletion on every executor.
 
 use std::fs;
 

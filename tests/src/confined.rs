@@ -1,4 +1,5 @@
-//! A network namespace that has nothing but loopback, where every port is free and nothing calls out.
+//! A network namespace with only a loopback interface. Every port in it is free, and nothing can
+//! reach the outside.
 
 use std::process::Command;
 use std::{env, thread};

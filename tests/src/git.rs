@@ -98,7 +98,7 @@ impl GitServer {
         *lock(&self.shared.old_protocol) = true;
     }
 
-    /// While it is silent, requests wait for their answer.
+    /// Stops or resumes answering. While the server is silent, requests hang.
     pub fn set_silent(&self, silent: bool) {
         self.shared.silent.send_replace(silent);
     }

@@ -62,7 +62,7 @@ impl Operator {
         process.wait()
     }
 
-    /// Stops it in its tracks, as a paused virtual machine would.
+    /// Suspends the process, as pausing its virtual machine would.
     pub fn freeze(&self) {
         self.process().signal(Signal::STOP);
     }

@@ -38,7 +38,7 @@ impl Scope {
             .tempdir()
             .expect("make a temporary folder")
             .keep();
-        // The leader only keeps the group in being while its other members come and go.
+        // The leader's only job is to keep the process group alive while other members come and go.
         let leader = detached(Command::new("cat").current_dir("/"));
         let sweep = r#"read -r _; kill -s KILL -- "-$1"; rm -rf "$2" || { sleep 1; chmod -R u+w "$2"; rm -rf "$2"; }"#;
         let janitor = detached(

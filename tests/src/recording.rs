@@ -143,7 +143,8 @@ impl Stage {
         self.world.node().claim(TENANT, "state")
     }
 
-    /// The rest of the operator's own namespace is the chart's, which an upgrade replaces.
+    /// The objects to record. The chart's own objects in the operator's namespace are left out,
+    /// because an upgrade replaces them.
     fn objects(&self) -> Vec<Json> {
         let World {
             cluster,

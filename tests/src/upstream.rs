@@ -28,7 +28,8 @@ const OTHER_KINDS: [&str; 5] = [
     "RunsCollector",
 ];
 
-/// The right to start it, which only exists where nothing but loopback does.
+/// A handle that can start HashiCorp's operator. It exists only inside a loopback-only network
+/// namespace.
 pub struct Upstream(PathBuf);
 
 impl Upstream {
@@ -39,7 +40,7 @@ impl Upstream {
         confined::test(|| test(Self(required(BINARY))))
     }
 
-    /// The right, if this process is [`confined`] and the binary is named.
+    /// Returns the handle if this process is [`confined`] and the binary is named.
     pub fn inside() -> Option<Self> {
         path_from(BINARY)
             .filter(|_| confined::is_inside())

@@ -110,7 +110,8 @@ fn nothing_is_pruned_from_a_listing_whose_second_page_fails() -> Result<()> {
         let team = world.hcp.add_team(&format!("team-{number}"));
         world.hcp.grant("demo", &team, "read")?;
     }
-    // 503 is not repeated within a pass, so the next request after it is another pass's first.
+    // A 503 is not retried within a reconcile, so the next request is the first of another
+    // reconcile.
     let list = || Fault::on("GET", "/team-workspaces");
     let next_try = world.hcp.inject(list().nth(3).gate_before());
     world.hcp.inject(list().nth(2).status(503));

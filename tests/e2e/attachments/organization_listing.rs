@@ -5,7 +5,8 @@ use super::*;
 const FLEET: usize = 10;
 const OWN_LISTS: [&str; 2] = ["/workspaces/*/vars", "/workspaces/*/tasks"];
 
-/// `demo`, with a variable and the run task `wanted`, among enough others to make listing the organization worthwhile.
+/// `demo`, with a variable and the run task `wanted`, among enough other Workspaces to make an
+/// organization listing worthwhile.
 fn fleet() -> World {
     let world = World::builder().flag("--workspace-sync-period=3s").start();
     world.hcp.add_run_task("wanted");

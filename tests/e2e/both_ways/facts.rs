@@ -63,7 +63,7 @@ pub fn compare(real: &[Json], simulated: &[Json]) -> Result<()> {
     Ok(())
 }
 
-/// Whether two polls of the same backend could differ so.
+/// Whether this difference could come from when the runs and the state were polled.
 fn depends_on_timing(decision: &str, fact: &str, values: [Option<&Value>; 2]) -> bool {
     // HCP counts a new state some time after the run that wrote it has ended.
     let uncounted = fact == "/state/resources"
@@ -119,7 +119,7 @@ fn flatten(
 ) {
     let key = path.rsplit('/').next().unwrap_or_default();
     match value {
-        // The operator keeps notes of its own there, and the two sides ask for a run differently.
+        // The operator writes annotations of its own, and the two sides ask for a run differently.
         _ if key == "annotations" => {}
         // The stand-in makes up resources of its own.
         _ if path.starts_with("/plan/changes/")

@@ -148,7 +148,7 @@ fn come_to_rest(
     name: &str,
     is_right: impl Fn(&Value) -> Result<()>,
 ) -> Value {
-    // `stay_quiet` brings passes about, so things must come right before it, and by themselves.
+    // `stay_quiet` triggers reconciles, so first check that the object recovers without them.
     eventually(&format!("{name} ends as it should"), || {
         is_right(&end::observe(world, demo))
     });
@@ -159,11 +159,12 @@ fn come_to_rest(
     })
 }
 
-/// Succeeds if nothing is written over some time and, while the object exists, over whole passes.
+/// Succeeds if nothing is written for some time and, while the object exists, during whole
+/// reconciles.
 fn stay_quiet(world: &World, demo: &Object) -> Result<()> {
     let (began, proxy) = (Instant::now(), world.proxy());
     let before = proxy.writes().len();
-    // One object's passes never overlap, so the second's beginning shows the first's end.
+    // An object's reconciles never overlap, so when the second begins, the first has ended.
     for _ in 0..if demo.exists() { 2 } else { 0 } {
         let passes = proxy.passes();
         demo.annotate("example.com/nudge", &*passes.to_string());

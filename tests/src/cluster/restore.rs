@@ -14,7 +14,8 @@ impl ControlPlane {
     /// Only their `resourceVersion` is new. Only for a private control plane.
     pub fn restore(&self, objects: &[Json]) -> Result<()> {
         let mut ordered: Vec<_> = objects.iter().collect();
-        // The garbage collector deletes an object that comes before its owner.
+        // Restore owners first: the garbage collector deletes an object whose owner does not exist
+        // yet.
         ordered.sort_by_cached_key(|object| owners_above(object, objects));
         let (http, url) = (http_client(), self.etcd_address() + "/v3/kv/put");
         for object in ordered {

@@ -27,7 +27,7 @@ pub(super) fn set_up(machine: &Machine, pod: &Pod, seen: &Json) -> Result<()> {
 }
 
 pub(super) fn tear_down(pod: &Pod) {
-    // Whatever stays goes with the node's folder.
+    // Anything that cannot be removed now is removed with the node's folder.
     let _ = fs::remove_dir_all(root(pod));
 }
 
@@ -132,7 +132,8 @@ fn token(cluster: &Cluster, pod: &Json, settings: &Json) -> Result<Vec<u8>> {
     Ok(reply.text("/status/token").into())
 }
 
-/// Lays files out as a kubelet does, behind symbolic links, which code that walks a volume meets.
+/// Writes files behind symbolic links, as a kubelet does, so that code that walks a volume meets
+/// the same layout.
 fn write(folder: &Path, files: &Files, default_mode: u64) -> Result<()> {
     let version = "..2000_01_01_00_00_00.0000000000";
     fs::create_dir(folder.join(version))?;

@@ -1,4 +1,4 @@
-//! What the proxy has seen, and what it makes of the next request.
+//! Records the requests that the proxy has seen, and decides which fault the next one gets.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
@@ -31,7 +31,7 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    /// Counts a request, and says what befalls it.
+    /// Counts a request, and returns the fault to inject into it, if any.
     pub fn admit(&mut self, server: Server, method: &Method, uri: &Uri) -> Option<Mishap> {
         if method == Method::GET {
             self.passes += usize::from(server == Server::Kubernetes && is_our_object(uri));
@@ -48,7 +48,8 @@ impl Ledger {
         (server == Server::Kubernetes).then(|| self.burst.pop_front())?
     }
 
-    /// The API server reads from a quorum, so a stale object is already more than it would do.
+    /// Stores a reply to serve stale later. Of Kubernetes reads, only Workspaces and Stacks are
+    /// stored: the API server reads from a quorum, so even that is staler than a real one gets.
     pub fn remember(&mut self, server: Server, uri: &Uri, reply: &Reply) {
         if self.strikes == 0 && (server == Server::Hcp || is_our_object(uri)) {
             self.latest.insert(uri.to_string(), reply.clone());
@@ -60,7 +61,7 @@ impl Ledger {
         self.stale_until = Some(Instant::now() + time);
     }
 
-    /// How much longer the past shows through.
+    /// How much longer reads stay stale.
     pub fn lag(&self) -> Option<Duration> {
         self.stale_until?.checked_duration_since(Instant::now())
     }
@@ -78,7 +79,8 @@ fn is_our_object(uri: &Uri) -> bool {
     )
 }
 
-/// Kinds and names take turns in a path, and the names differ from run to run.
+/// Names a write by the resource types in its path. A path alternates types and object names, and
+/// the names are dropped because they differ between test runs.
 fn kind_of_write(server: Server, method: &Method, uri: &Uri) -> String {
     let path = resource(server, uri);
     let says_what = |index: &usize| {

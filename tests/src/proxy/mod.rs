@@ -29,8 +29,8 @@ pub enum Mishap {
     SlowReply(Duration),
     /// It is carried out, and never answered.
     NoReply,
-    /// It succeeds, and for this long the past shows through: watches say nothing, and the next
-    /// read of a Workspace, a Stack or anything in HCP gets the answer that the last one got.
+    /// It succeeds, and then reads are stale for this long: watches deliver nothing, and the next
+    /// read of a Workspace, a Stack or anything in HCP gets the same reply as the previous read.
     StaleReads(Duration),
 }
 
@@ -59,23 +59,25 @@ impl Proxy {
         lock(&self.shared.ledger).writes.clear();
     }
 
-    /// How often a Workspace or a Stack has been read by name, as it is when a pass begins.
+    /// How often a Workspace or a Stack has been read by name, which happens when a reconcile
+    /// begins.
     pub fn passes(&self) -> usize {
         lock(&self.shared.ledger).passes
     }
 
-    /// Has a mishap befall the write of this name.
+    /// Injects a fault into the write with this name.
     pub fn break_write(&self, write: &str, mishap: Mishap) {
         lock(&self.shared.ledger).planned = Some((write.to_owned(), mishap));
     }
 
-    /// Has a mishap befall each of the next requests to the API server.
+    /// Injects a fault into each of the next `requests` requests to the API server.
     pub fn break_next(&self, requests: usize, mishap: Mishap) {
         let burst = std::iter::repeat_n(mishap, requests);
         lock(&self.shared.ledger).burst.extend(burst);
     }
 
-    /// How many mishaps have struck. A request that was to be carried out has been by then.
+    /// How many faults have been injected. If a fault lets its request through, it is counted only
+    /// after the request is carried out.
     pub fn strikes(&self) -> usize {
         lock(&self.shared.ledger).strikes
     }

@@ -1,4 +1,4 @@
-//! A request's way to its server and back.
+//! Forwards a request to its server, and the reply back.
 
 use std::io;
 use std::sync::Arc;

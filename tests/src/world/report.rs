@@ -84,7 +84,7 @@ fn runs(world: &World) -> String {
     lines(runs.map(|run| format!("{}  {run}", run.workspace)))
 }
 
-/// Without reads that repeat what came shortly before, which is nearly all of them.
+/// The requests to HCP. Reads that repeat a recent one, which is nearly all reads, are left out.
 fn requests(world: &World) -> String {
     let mut shown: Vec<String> = Vec::new();
     for request in world.hcp.requests() {

@@ -1,4 +1,4 @@
-//! How the demo speaks: headings, commands, and an object's status as it changes.
+//! Prints the demo's output: headings, commands, and an object's status as it changes.
 
 use std::cell::Cell;
 use std::io::IsTerminal;
@@ -43,7 +43,8 @@ pub fn runwarden(world: &World, arguments: &str) {
 /// Prints each change of an object's `Ready` condition until `done`, which gets `None` once the
 /// object is gone.
 pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool) {
-    // Kept between calls, so that one part of the story does not open with the end of the last.
+    // Kept between calls, so that a section does not begin by repeating the last line of the one
+    // before.
     thread_local!(static LAST: Cell<String> = const { Cell::new(String::new()) });
     eventually(what, || {
         let seen = object.find()?;
@@ -60,7 +61,7 @@ pub fn follow(object: &Object, what: &str, done: impl Fn(Option<&Json>) -> bool)
 
 fn condition(object: &Json) -> String {
     let reason = object.reason("Ready");
-    // A request to the backend is over before anyone could read of it.
+    // Skip "Sent a request": that status is gone before anyone could read it.
     if reason.is_empty() || object.message("Ready").starts_with("Sent a request") {
         return String::new();
     }

@@ -1,4 +1,4 @@
-//! `./dev record`: has a release work on a set of objects, and saves what it stored.
+//! `./dev record`: runs a release against a set of objects, and saves what it stored.
 
 use std::path::Path;
 

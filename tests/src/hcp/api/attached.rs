@@ -1,4 +1,4 @@
-//! Listing, creating, changing and deleting the records that hang on a workspace.
+//! Listing, creating, changing and deleting the records that are attached to a workspace.
 
 use serde_json::json;
 

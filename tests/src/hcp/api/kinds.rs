@@ -1,4 +1,4 @@
-//! The rules of each kind of record that hangs on a workspace.
+//! The rules of each kind of record that is attached to a workspace.
 
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ pub struct Kind {
     pub may_read: fn(Rights) -> bool,
     pub may_write: fn(Rights) -> bool,
     pub defaults: fn() -> Value,
-    /// Validates a record that the sent attributes were laid over, and fills in the rest.
+    /// Validates a record after the request's attributes are merged into it, and fills in the rest.
     pub complete: fn(&Draft, &mut Record) -> Outcome<()>,
 }
 

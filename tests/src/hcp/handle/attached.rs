@@ -1,4 +1,4 @@
-//! Editing what hangs on a workspace from outside, as a person in the UI would.
+//! Editing a workspace's attachments from outside, as a person in the UI would.
 //!
 //! For other edits, find the record in [`crate::hcp::Workspace::attached`] and use [`Hcp::call`].
 

@@ -37,7 +37,8 @@ fn describe(world: &World, workspace: &Workspace) -> Value {
                     .filter_map(|user| organization.member(user));
                 attributes["users"] = members.map(|member| member.text("email")).collect();
             }
-            // HCP allows two notifications of one name, and a controller that makes them must show.
+            // HCP allows two notifications with one name. Keep both, so that a controller that
+            // creates duplicates is caught.
             let mut key = key(record);
             while entries.contains_key(&key) {
                 key += " (again)";

@@ -18,7 +18,7 @@ pub struct Organization {
     pub runs: Vec<String>,
 }
 
-/// Whom a token speaks for.
+/// The identity behind a token.
 #[derive(Clone, Debug)]
 pub struct Caller {
     /// Rate limits are counted by this.

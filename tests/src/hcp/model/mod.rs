@@ -42,7 +42,7 @@ pub struct World {
     pub workspaces: BTreeMap<String, Workspace>,
     pub runs: BTreeMap<String, Run>,
     pub states: BTreeMap<String, StateVersion>,
-    /// The workspace that each attached record hangs on.
+    /// The id of each attached record's workspace, by record id.
     pub homes: BTreeMap<String, String>,
     /// Notification URLs that fail verification.
     pub dead_urls: BTreeSet<String>,
@@ -127,7 +127,7 @@ impl World {
     }
 }
 
-/// The id of a thing that shares its life with another, such as a run's plan.
+/// Derives an id from that of its parent, such as a plan's id from its run's.
 pub fn sibling_id(prefix: &str, id: &str) -> String {
     format!(
         "{prefix}-{}",

@@ -43,7 +43,7 @@ pub struct Run {
     pub(in crate::hcp) script: Script,
     pub(in crate::hcp) planned: bool,
     pub(in crate::hcp) has_changes: bool,
-    /// Its phase's time is up, and only a hold keeps it there.
+    /// Whether its phase has run its time, and only a hold keeps it in that phase.
     pub(in crate::hcp) held: bool,
     pub(in crate::hcp) force_cancel_at: Option<Timestamp>,
     pub(in crate::hcp) errored_state: Option<Configuration>,

@@ -1,4 +1,4 @@
-//! A workspace, and its coming and going.
+//! A workspace, and how it is stored and erased.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;

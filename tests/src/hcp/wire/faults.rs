@@ -78,12 +78,12 @@ impl Fault {
         }
     }
 
-    /// Strikes this many matches in a row.
+    /// Applies the fault to this many matching requests in a row.
     pub fn times(self, times: usize) -> Self {
         Self { times, ..self }
     }
 
-    /// Strikes every match until released.
+    /// Applies the fault to every matching request until it is released.
     pub fn always(self) -> Self {
         self.times(usize::MAX)
     }
@@ -129,18 +129,19 @@ impl Fault {
 }
 
 impl Injected {
-    /// Waits until the fault has struck. For faults that do the work first, it is done by then.
+    /// Waits until the fault has hit a request. If the fault does the work first, that work is done
+    /// when this returns.
     pub fn arrived(&self) -> anyhow::Result<()> {
         self.struck(1)
     }
 
-    /// Waits until the fault has struck this many times.
+    /// Waits until the fault has hit this many requests.
     pub fn struck(&self, times: usize) -> anyhow::Result<()> {
         wait(|| (self.hits() >= times).then_some(()))
             .with_context(|| format!("the fault struck {} of {times} times", self.hits()))
     }
 
-    /// How many requests it has struck.
+    /// How many requests the fault has hit.
     pub fn hits(&self) -> usize {
         self.0.borrow().hits
     }

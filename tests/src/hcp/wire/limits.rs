@@ -15,7 +15,7 @@ pub struct Limiter {
     windows: BTreeMap<(String, Duration), VecDeque<Timestamp>>,
 }
 
-/// How a request stands against the limit that matters most for it.
+/// Whether a request is admitted, and what is left of the limit that matters most for it.
 pub struct Allowance {
     pub admitted: bool,
     limit: usize,

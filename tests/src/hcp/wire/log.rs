@@ -1,4 +1,4 @@
-//! What clients have asked.
+//! The log of clients' requests.
 
 use std::collections::BTreeMap;
 

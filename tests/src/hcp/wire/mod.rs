@@ -1,4 +1,4 @@
-//! What lies between a client and the routes.
+//! The layers between a client and the routes: sockets, rate limits, faults and the request log.
 
 mod faults;
 mod limits;
@@ -44,7 +44,7 @@ impl Shared {
         }
     }
 
-    /// The state, brought up to the present.
+    /// Locks the state, after playing the events that have come due.
     pub fn lock(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         state

@@ -194,7 +194,8 @@ fn answer(shared: &Shared, request: &Request, form: Outcome<()>) -> Reply {
         .and_then(|token| world.tokens.get(token))
         .cloned();
     let user = caller.as_ref().map_or("anonymous", |caller| &caller.user);
-    // By arrival, so that time spent waiting in here is not held against the client.
+    // Count the request at its arrival time, so that waiting in this server does not count against
+    // the client.
     let allowance = (world.options.rate_limits).map(|limits| {
         state
             .limiter

@@ -27,7 +27,7 @@ const LATENCY: Latency = Latency {
     full_page: Duration::from_millis(500),
 };
 const RATE_WINDOW: Duration = Duration::from_secs(1);
-/// Enough for HashiCorp's operator to use up a token.
+/// Enough workers for HashiCorp's operator to reach a token's rate limit.
 const RAISED_WORKERS: &str = "--workspace-workers=8";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,7 +125,7 @@ impl Fleet {
         })
     }
 
-    /// Waits until Runwarden has had every object pass as ready since it started.
+    /// Waits until Runwarden has reconciled every object and found it ready since it started.
     pub fn wait_ready(&self) {
         eventually_within(PATIENCE, "every Workspace is ready", || {
             let metrics = self.world.operator.http_get("/metrics");

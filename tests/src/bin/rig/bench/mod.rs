@@ -107,7 +107,8 @@ pub fn run_trial(trial: &str) -> Result<()> {
 }
 
 impl Scenario {
-    /// Those that mostly wait share the machine. Those that keep it busy have it to themselves.
+    /// The scenarios that run together. Those that mostly wait share a round, and those that keep
+    /// the machine busy run alone.
     const ROUNDS: [&[Self]; 4] = [
         &[Self::Fleet, Self::Follow, Self::Large],
         &[Self::Secrets, Self::Modules],

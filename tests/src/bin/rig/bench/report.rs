@@ -1,4 +1,4 @@
-//! Holds the figures against their targets.
+//! Compares the measured figures with their targets.
 
 use std::fmt::Write;
 
@@ -27,7 +27,8 @@ pub struct Figures {
     pub most_pods: usize,
 }
 
-/// Create the run, read its plan, confirm it, delete the workspace.
+/// The requests that one deletion needs: create the run, read its plan, confirm it, and delete the
+/// workspace.
 const NEEDED_TO_DELETE: f64 = 4.0;
 const REQUESTS_PER_SECOND: f64 = 30.0;
 const RUN_LISTS_PER_SECOND: f64 = 0.5;
@@ -42,7 +43,7 @@ struct Row {
 enum Target {
     None,
     AtMost(f64),
-    /// At most what this works out from the same trial.
+    /// At most the value that this function computes from the same trial.
     Derived(fn(&Figures) -> f64),
     /// At most the better of the peer's figures, divided by this.
     OfPeer(f64),

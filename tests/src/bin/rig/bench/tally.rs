@@ -1,4 +1,4 @@
-//! Folds the changes to one kind into a value, so that nothing is listed again and again.
+//! Watches one kind and folds its changes into a value, which avoids listing it repeatedly.
 
 use std::sync::{Arc, Mutex, PoisonError};
 

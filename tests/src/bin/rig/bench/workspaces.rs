@@ -1,4 +1,4 @@
-//! The scenarios with Workspaces. A sleep here is a stretch of time that is being measured.
+//! The scenarios with Workspaces. Each sleep in this file is a measurement period.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::thread::sleep;
@@ -209,7 +209,7 @@ fn wait_shown_in<'r>(
     });
 }
 
-/// By nearest rank.
+/// The 99th percentile, by the nearest-rank method.
 fn p99(mut samples: Vec<f64>) -> f64 {
     samples.sort_by(f64::total_cmp);
     samples[(samples.len() * 99).div_ceil(100) - 1]
