@@ -704,52 +704,53 @@ spec:
             nullable: true
             properties:
               blockingRun:
-                description: >-
-                  The unfinished run at the head of the queue, when that is not the one that is
-                  followed.
+                description: The unfinished run at the head of the queue, if it is not the tracked run.
                 nullable: true
                 properties:
                   id:
-                    description: The backend's name for it.
+                    description: The run's ID.
                     type: string
                   operation:
                     description: apply, destroy or refresh.
                     type: string
                   phase:
-                    description: How far it has come.
+                    description: The run's phase.
                     type: string
                 required:
                 - id
                 - operation
                 - phase
                 type: object
+              canIgnoreWindow:
+                description: Whether `runwarden.io/ignore-window` can end the wait for a `change-window`.
+                type: boolean
               conditions:
-                description: >-
-                  Exactly one of Ready, Reconciling and Stalled is true. Others report on single
-                  features.
+                description: |-
+                  Exactly one of Ready, Reconciling and Stalled is true. Each other condition reports on one
+                  feature.
                 items:
-                  description: One aspect of how an object stands.
+                  description: One condition of an object.
                   properties:
                     lastTransitionTime:
                       description: When the status last changed.
                       nullable: true
                       type: string
                     message:
-                      description: Why, in sentences.
+                      description: A human-readable explanation of the status.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that it describes.
+                      description: The generation of the spec that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: Why, in a word.
+                      description: A machine-readable reason for the status.
                       type: string
                     status:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's type, such as Ready.
                       type: string
                   required:
                   - status
@@ -760,9 +761,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               consent:
-                description: >-
-                  Under the reasons StateLost and AdoptionPending, the value to give the
-                  annotation that the message names.
+                description: |-
+                  With the reason StateLost or AdoptionPending: the value to set on the annotation that the
+                  condition's message names.
                 nullable: true
                 type: string
               creating:
@@ -770,7 +771,7 @@ spec:
                 nullable: true
                 properties:
                   deadline:
-                    description: No such request is under way after this time.
+                    description: The request cannot arrive after this time.
                     format: date-time
                     type: string
                   name:
@@ -792,28 +793,28 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  The Secrets that hold copies of what deletion will need, by what each is a copy
-                  of.
+                  The Secrets that hold copies of what deletion will need. Each key says what was
+                  copied.
                 type: object
               lastDecision:
-                description: The last decision that acted or changed.
+                description: The last decision that led to an action or differed from the one before.
                 nullable: true
                 properties:
                   action:
-                    description: Its answer.
+                    description: The action that the policy answered.
                     type: string
                   policy:
-                    description: The policy.
+                    description: The policy's name.
                     type: string
                   reason:
-                    description: Its reason.
+                    description: The reason that the policy gave.
                     nullable: true
                     type: string
                   step:
-                    description: The step that it was asked.
+                    description: The lifecycle step that the policy was asked.
                     type: string
                   time:
-                    description: When.
+                    description: When the decision was made.
                     type: string
                 required:
                 - action
@@ -822,7 +823,7 @@ spec:
                 - time
                 type: object
               lifecycle:
-                description: The operator's own memory. Do not edit it or depend on its fields.
+                description: Internal state of the operator. Do not edit it or depend on its fields.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               location:
@@ -832,7 +833,7 @@ spec:
                 nullable: true
                 properties:
                   host:
-                    description: The server's host name, with its port if that is not the usual one.
+                    description: The server's host name, with its port if that is not the default.
                     type: string
                   organization:
                     description: The organization's name.
@@ -842,19 +843,21 @@ spec:
                 - organization
                 type: object
               locks:
-                description: Who has the state locked.
+                description: The locks on the state.
                 items:
                   description: A lock on the state.
                   properties:
                     alive:
-                      description: Whether the holder lives. Absent when that cannot be proven either way.
+                      description: Whether the holder is still running. Absent if the operator cannot tell.
                       nullable: true
                       type: boolean
                     holder:
-                      description: Who holds it.
+                      description: Who holds the lock.
                       type: string
                     id:
-                      description: What the annotation runwarden.io/unlock must name to release it.
+                      description: >-
+                        The lock's ID. To release the lock, set the annotation runwarden.io/unlock to
+                        this value.
                       type: string
                   required:
                   - holder
@@ -910,9 +913,9 @@ spec:
                     type: string
                 type: object
               policy:
-                description: >-
-                  The policy whose answer the conditions come from, or else the last to decide
-                  anything.
+                description: |-
+                  The policy whose answer produced the conditions. If there is none, the last policy that made
+                  a decision.
                 nullable: true
                 type: string
               policyNamespace:
@@ -921,13 +924,19 @@ spec:
                   cannot be loaded.
                 nullable: true
                 type: string
+              protectingLabel:
+                description: >-
+                  The key of the label that protects the object, while `deletion-protection`
+                  holds it.
+                nullable: true
+                type: string
               resources:
-                description: How many resources the state holds. Absent while that is not known.
+                description: The number of resources in the state. Absent while the number is unknown.
                 format: int64
                 nullable: true
                 type: integer
               run:
-                description: The run that the operator follows.
+                description: The run that the operator is tracking.
                 nullable: true
                 properties:
                   attempts:
@@ -937,23 +946,23 @@ spec:
                     format: int64
                     type: integer
                   errorClass:
-                    description: The kind of error that ended it.
+                    description: The class of the error that ended the run.
                     nullable: true
                     type: string
                   id:
-                    description: The backend's name for it.
+                    description: The run's ID.
                     type: string
                   operation:
                     description: apply, destroy or refresh.
                     type: string
                   phase:
-                    description: How far it has come.
+                    description: The run's phase.
                     type: string
                   startedBy:
-                    description: Who started it.
+                    description: Who started the run.
                     type: string
                   trigger:
-                    description: Why the operator started it.
+                    description: Why the operator started the run.
                     nullable: true
                     type: string
                 required:
@@ -985,7 +994,7 @@ spec:
                     type: string
                 type: object
               runToken:
-                description: The last value of the annotation runwarden.io/run that was acted on.
+                description: The last value of the annotation runwarden.io/run that the operator acted on.
                 nullable: true
                 type: string
               secretOutputs:
@@ -1120,7 +1129,7 @@ spec:
         description: OpenTofu, Terraform or Pulumi code that runs in Kubernetes Jobs.
         properties:
           spec:
-            description: The code, its inputs, and how the Jobs that run it are made.
+            description: The code, its inputs, and the settings of the Jobs that run it.
             properties:
               applyMethod:
                 default: manual
@@ -1131,8 +1140,8 @@ spec:
                 type: string
               backend:
                 description: >-
-                  Where the state is kept. Left out, OpenTofu and Terraform keep it in a Secret
-                  that the operator looks after.
+                  Where the state is kept. By default, OpenTofu and Terraform keep it in a Secret
+                  that the operator manages.
                 nullable: true
                 properties:
                   config:
@@ -1185,8 +1194,8 @@ spec:
                 type: array
               driftInterval:
                 description: >-
-                  How long after the last run to plan again and look for drift, such as 6h. Left
-                  out, it is never looked for.
+                  How long after the last run to plan again and look for drift, such as 6h. By
+                  default there is no drift check.
                 nullable: true
                 type: string
               engine:
@@ -1198,7 +1207,7 @@ spec:
                 - pulumi
                 type: string
               env:
-                description: The engine's environment. It wins over envFrom.
+                description: The engine's environment. It overrides envFrom.
                 items:
                   description: An environment variable. Give at most one of value and valueFrom.
                   properties:
@@ -1268,7 +1277,7 @@ spec:
                 - name
                 x-kubernetes-list-type: map
               envFrom:
-                description: Secrets and ConfigMaps whose every key joins the engine's environment.
+                description: Secrets and ConfigMaps whose keys are all added to the engine's environment.
                 items:
                   description: A set of environment variables. Give one of secretRef and configMapRef.
                   properties:
@@ -1284,7 +1293,7 @@ spec:
                       - name
                       type: object
                     prefix:
-                      description: What to put before each key.
+                      description: A prefix for each variable's name.
                       nullable: true
                       type: string
                     secretRef:
@@ -1396,7 +1405,7 @@ spec:
                     type: array
                 type: object
               pulumi:
-                description: What only Pulumi needs.
+                description: Settings for Pulumi.
                 nullable: true
                 properties:
                   secretsProvider:
@@ -1413,7 +1422,7 @@ spec:
                 type: object
               serviceAccountName:
                 description: >-
-                  The service account of the Pods. Left out, the Stack gets one of its own with
+                  The service account of the Pods. By default the Stack gets its own, which has
                   no other rights.
                 nullable: true
                 type: string
@@ -1421,7 +1430,7 @@ spec:
                 description: Where the code comes from.
                 properties:
                   configMap:
-                    description: A ConfigMap whose every key is a file.
+                    description: A ConfigMap in which each key is a file.
                     nullable: true
                     properties:
                       name:
@@ -1445,8 +1454,8 @@ spec:
                         type: string
                       interval:
                         description: >-
-                          How often to look for a new commit. The default is 1m over HTTP, and 10m where
-                          that takes a Job.
+                          How often to poll for a new commit. The default is 1m over HTTP, and 10m when a
+                          Job has to poll.
                         nullable: true
                         type: string
                       knownHosts:
@@ -1607,7 +1616,7 @@ spec:
                         description: An https, http or ssh URL, or user@host:path.
                         type: string
                       username:
-                        description: The user name that goes with the token, where the server cares.
+                        description: The user name that goes with the token, if the server needs one.
                         nullable: true
                         type: string
                     required:
@@ -1621,19 +1630,23 @@ spec:
                     type: object
                   path:
                     description: >-
-                      The folder of the root module or project within the source. The default is its
-                      top.
+                      The folder of the root module or project within the source. The default is the
+                      top folder.
                     nullable: true
                     type: string
                 type: object
               stateName:
-                description: "Under the default backend, the name that the state is kept under: by default the Stack's. A renamed Stack gives its old name."
+                description: >-
+                  The name that the default backend keeps the state under. The default is the
+                  Stack's name. After renaming a Stack, set this to the old name.
                 maxLength: 253
                 nullable: true
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
                 type: string
               suspend:
-                description: Starts no Job and decides nothing. A Job that is running goes on to its end.
+                description: >-
+                  Stops the operator from starting Jobs and asking policies. A Job that is
+                  running continues to its end.
                 type: boolean
               variables:
                 description: Input variables, or Pulumi configuration.
@@ -1654,7 +1667,7 @@ spec:
                     sensitive:
                       description: >-
                         Keep the value out of logs, and under Pulumi encrypt it. A value from a Secret
-                        always is.
+                        is always sensitive.
                       type: boolean
                     value:
                       description: A string, number, boolean, list or map.
@@ -1731,7 +1744,7 @@ spec:
             - source
             type: object
           status:
-            description: How the Stack stands.
+            description: The Stack's status.
             nullable: true
             properties:
               acceptedLosses:
@@ -1739,52 +1752,53 @@ spec:
                 format: int64
                 type: integer
               blockingRun:
-                description: >-
-                  The unfinished run at the head of the queue, when that is not the one that is
-                  followed.
+                description: The unfinished run at the head of the queue, if it is not the tracked run.
                 nullable: true
                 properties:
                   id:
-                    description: The backend's name for it.
+                    description: The run's ID.
                     type: string
                   operation:
                     description: apply, destroy or refresh.
                     type: string
                   phase:
-                    description: How far it has come.
+                    description: The run's phase.
                     type: string
                 required:
                 - id
                 - operation
                 - phase
                 type: object
+              canIgnoreWindow:
+                description: Whether `runwarden.io/ignore-window` can end the wait for a `change-window`.
+                type: boolean
               conditions:
-                description: >-
-                  Exactly one of Ready, Reconciling and Stalled is true. Others report on single
-                  features.
+                description: |-
+                  Exactly one of Ready, Reconciling and Stalled is true. Each other condition reports on one
+                  feature.
                 items:
-                  description: One aspect of how an object stands.
+                  description: One condition of an object.
                   properties:
                     lastTransitionTime:
                       description: When the status last changed.
                       nullable: true
                       type: string
                     message:
-                      description: Why, in sentences.
+                      description: A human-readable explanation of the status.
                       type: string
                     observedGeneration:
-                      description: The generation of the spec that it describes.
+                      description: The generation of the spec that this condition describes.
                       format: int64
                       nullable: true
                       type: integer
                     reason:
-                      description: Why, in a word.
+                      description: A machine-readable reason for the status.
                       type: string
                     status:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's type, such as Ready.
                       type: string
                   required:
                   - status
@@ -1795,9 +1809,9 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               consent:
-                description: >-
-                  Under the reasons StateLost and AdoptionPending, the value to give the
-                  annotation that the message names.
+                description: |-
+                  With the reason StateLost or AdoptionPending: the value to set on the annotation that the
+                  condition's message names.
                 nullable: true
                 type: string
               inputs:
@@ -1806,12 +1820,12 @@ spec:
                   ephemeral:
                     additionalProperties:
                       type: string
-                    description: Ephemeral variables, which keep these digests however their values rotate.
+                    description: The digests of ephemeral variables. They stay the same when the values rotate.
                     type: object
                   first:
                     additionalProperties:
                       type: string
-                    description: Inputs that count only once they differ from what they first were.
+                    description: The first digests of inputs that start a run only after they have changed.
                     type: object
                   hidesKeys:
                     description: >-
@@ -1870,14 +1884,16 @@ spec:
                         description: A digest of the backend, or of the git reference, that it was given.
                         type: string
                       teardown:
-                        description: Whether it is in the state namespace, because the Stack's own is being deleted.
+                        description: >-
+                          Whether it is in the state namespace, because the Stack's namespace is being
+                          deleted.
                         type: boolean
                     required:
                     - name
                     - step
                     type: object
                   stateUnsaved:
-                    description: Whether it may have made resources that the state does not record.
+                    description: Whether it may have created resources that the state does not record.
                     type: boolean
                   stopped:
                     description: Whether its engine is proven to have stopped.
@@ -1886,7 +1902,7 @@ spec:
                 - job
                 type: object
               job:
-                description: The Job that is at work. A Stack has one at a time.
+                description: The Job that is running. A Stack has one at a time.
                 nullable: true
                 properties:
                   destroys:
@@ -1933,7 +1949,9 @@ spec:
                     description: A digest of the backend, or of the git reference, that it was given.
                     type: string
                   teardown:
-                    description: Whether it is in the state namespace, because the Stack's own is being deleted.
+                    description: >-
+                      Whether it is in the state namespace, because the Stack's namespace is being
+                      deleted.
                     type: boolean
                 required:
                 - name
@@ -1943,28 +1961,28 @@ spec:
                 additionalProperties:
                   type: string
                 description: >-
-                  The Secrets that hold copies of what deletion will need, by what each is a copy
-                  of.
+                  The Secrets that hold copies of what deletion will need. Each key says what was
+                  copied.
                 type: object
               lastDecision:
-                description: The last decision that acted or changed.
+                description: The last decision that led to an action or differed from the one before.
                 nullable: true
                 properties:
                   action:
-                    description: Its answer.
+                    description: The action that the policy answered.
                     type: string
                   policy:
-                    description: The policy.
+                    description: The policy's name.
                     type: string
                   reason:
-                    description: Its reason.
+                    description: The reason that the policy gave.
                     nullable: true
                     type: string
                   step:
-                    description: The step that it was asked.
+                    description: The lifecycle step that the policy was asked.
                     type: string
                   time:
-                    description: When.
+                    description: When the decision was made.
                     type: string
                 required:
                 - action
@@ -1973,23 +1991,25 @@ spec:
                 - time
                 type: object
               lifecycle:
-                description: The operator's own memory. Do not edit it or depend on its fields.
+                description: Internal state of the operator. Do not edit it or depend on its fields.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               locks:
-                description: Who has the state locked.
+                description: The locks on the state.
                 items:
                   description: A lock on the state.
                   properties:
                     alive:
-                      description: Whether the holder lives. Absent when that cannot be proven either way.
+                      description: Whether the holder is still running. Absent if the operator cannot tell.
                       nullable: true
                       type: boolean
                     holder:
-                      description: Who holds it.
+                      description: Who holds the lock.
                       type: string
                     id:
-                      description: What the annotation runwarden.io/unlock must name to release it.
+                      description: >-
+                        The lock's ID. To release the lock, set the annotation runwarden.io/unlock to
+                        this value.
                       type: string
                   required:
                   - holder
@@ -2008,7 +2028,7 @@ spec:
                 nullable: true
                 properties:
                   digest:
-                    description: The digest of what it handed in. Anything else found there later is refused.
+                    description: The digest of the Job's result. A result that has changed since is refused.
                     nullable: true
                     type: string
                   image:
@@ -2020,7 +2040,7 @@ spec:
                     description: The name of the Job, and of the Secret that keeps its log and plan.
                     type: string
                   pod:
-                    description: The Pod that claimed the work. No other ever does it.
+                    description: The Pod that claimed the work. No other Pod ever does that work.
                     nullable: true
                     properties:
                       name:
@@ -2041,9 +2061,9 @@ spec:
                     type: boolean
                 type: object
               policy:
-                description: >-
-                  The policy whose answer the conditions come from, or else the last to decide
-                  anything.
+                description: |-
+                  The policy whose answer produced the conditions. If there is none, the last policy that made
+                  a decision.
                 nullable: true
                 type: string
               policyNamespace:
@@ -2052,13 +2072,19 @@ spec:
                   cannot be loaded.
                 nullable: true
                 type: string
+              protectingLabel:
+                description: >-
+                  The key of the label that protects the object, while `deletion-protection`
+                  holds it.
+                nullable: true
+                type: string
               resources:
-                description: How many resources the state holds. Absent while that is not known.
+                description: The number of resources in the state. Absent while the number is unknown.
                 format: int64
                 nullable: true
                 type: integer
               run:
-                description: The run that the operator follows.
+                description: The run that the operator is tracking.
                 nullable: true
                 properties:
                   attempts:
@@ -2068,23 +2094,23 @@ spec:
                     format: int64
                     type: integer
                   errorClass:
-                    description: The kind of error that ended it.
+                    description: The class of the error that ended the run.
                     nullable: true
                     type: string
                   id:
-                    description: The backend's name for it.
+                    description: The run's ID.
                     type: string
                   operation:
                     description: apply, destroy or refresh.
                     type: string
                   phase:
-                    description: How far it has come.
+                    description: The run's phase.
                     type: string
                   startedBy:
-                    description: Who started it.
+                    description: Who started the run.
                     type: string
                   trigger:
-                    description: Why the operator started it.
+                    description: Why the operator started the run.
                     nullable: true
                     type: string
                 required:
@@ -2095,7 +2121,7 @@ spec:
                 - startedBy
                 type: object
               runToken:
-                description: The last value of the annotation runwarden.io/run that was acted on.
+                description: The last value of the annotation runwarden.io/run that the operator acted on.
                 nullable: true
                 type: string
               source:
@@ -2116,8 +2142,8 @@ spec:
                 type: object
               state:
                 description: >-
-                  The state as it was last seen. One with another lineage or a lower serial is
-                  not believed.
+                  The state as it was last seen. A state with another lineage or a lower serial
+                  counts as lost.
                 nullable: true
                 properties:
                   backend:
@@ -2125,7 +2151,7 @@ spec:
                     description: A digest of the backend and workspace that held it.
                     type: string
                   lineage:
-                    description: What no other state has.
+                    description: The state's unique id.
                     nullable: true
                     type: string
                   location:
@@ -2153,7 +2179,7 @@ spec:
                       type: object
                     type: array
                   mismatch:
-                    description: Why the last Job did not believe the state that it found.
+                    description: Why the last Job rejected the state that it found.
                     nullable: true
                     type: string
                   ownedBy:
@@ -2162,8 +2188,8 @@ spec:
                     type: string
                   pendingOperations:
                     description: >-
-                      What an interrupted run left half done, each as the operation, a space and the
-                      address.
+                      The operations that an interrupted run left pending. Each is the operation, a
+                      space and the address.
                     items:
                       type: string
                     type: array
@@ -2182,16 +2208,18 @@ spec:
                     nullable: true
                     type: string
                   separateFrom:
-                    description: A Stack whose state only resembles it, as a person has acknowledged.
+                    description: >-
+                      A Stack whose state looks like this one, and that a person has declared
+                      separate.
                     nullable: true
                     type: string
                   serial:
-                    description: A number that never falls within a lineage.
+                    description: The state's version, which never decreases within a lineage.
                     format: int64
                     nullable: true
                     type: integer
                   since:
-                    description: Since when the Stack has named it. Absent, that is since the Stack's creation.
+                    description: When the Stack first named it. If absent, that is the Stack's creation time.
                     nullable: true
                     type: string
                 type: object
@@ -2292,7 +2320,7 @@ spec:
                 nullable: true
                 properties:
                   digest:
-                    description: The digest of what it handed in. Anything else found there later is refused.
+                    description: The digest of the Job's result. A result that has changed since is refused.
                     nullable: true
                     type: string
                   image:
@@ -2304,7 +2332,7 @@ spec:
                     description: The name of the Job, and of the Secret that keeps its log and plan.
                     type: string
                   pod:
-                    description: The Pod that claimed the work. No other ever does it.
+                    description: The Pod that claimed the work. No other Pod ever does that work.
                     nullable: true
                     properties:
                       name:
@@ -2370,7 +2398,7 @@ spec:
                 nullable: true
                 properties:
                   digest:
-                    description: The digest of what it handed in. Anything else found there later is refused.
+                    description: The digest of the Job's result. A result that has changed since is refused.
                     nullable: true
                     type: string
                   image:
@@ -2382,7 +2410,7 @@ spec:
                     description: The name of the Job, and of the Secret that keeps its log and plan.
                     type: string
                   pod:
-                    description: The Pod that claimed the work. No other ever does it.
+                    description: The Pod that claimed the work. No other Pod ever does that work.
                     nullable: true
                     properties:
                       name:
@@ -2410,7 +2438,7 @@ spec:
                 type: string
               stackUID:
                 default: ""
-                description: The UID of the Stack that took the Run into its queue.
+                description: The UID of the Stack that admitted the Run to its queue.
                 type: string
               stateUnsaved:
                 description: Whether the apply was killed, or could not save its state.
