@@ -2,6 +2,7 @@
 
 use runwarden_tests::hcp::TOKEN;
 use runwarden_tests::prelude::*;
+use runwarden_tests::tools::{isolated, run, runwarden_bin};
 
 use crate::common::*;
 
@@ -108,6 +109,17 @@ fn the_token_shows_nowhere_but_in_secrets() {
     assert!(!format!("{objects:?}").contains(TOKEN));
     assert!(!world.operator.log().contains(TOKEN));
     assert_eq!(world.hcp.traffic().leaked_tokens, 0);
+}
+
+#[test]
+fn crds_prints_only_the_kinds_that_are_named() {
+    let crds = |kind| run(isolated(runwarden_bin()).args(["crds", kind]));
+
+    let printed = Json::from_yaml(&crds("Stack").success());
+
+    let kinds = Vec::from_iter(printed.iter().map(|crd| crd.text("/spec/names/kind")));
+    assert_eq!(kinds, ["Stack", "Run"]);
+    assert_says(&crds("stak").stderr, "a similar value exists: 'stack'");
 }
 
 #[test]

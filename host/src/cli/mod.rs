@@ -40,7 +40,7 @@ enum Command {
     #[command(args_override_self = true)]
     Operator(Box<crate::operator::Options>),
     /// Print the CustomResourceDefinitions
-    Crds,
+    Crds(crds::Args),
     /// Print Stacks for the manifests of the Pulumi operator or GalleyBytes' terraform-operator
     Import(import::Args),
     /// Write, test and package policies
@@ -66,7 +66,7 @@ pub fn main() -> ExitCode {
             Builder::new_current_thread(),
             crate::operator::run(*options),
         ),
-        Command::Crds => crds::run(),
+        Command::Crds(args) => args.run(),
         Command::Import(args) => args.run(),
         Command::Policy(command) => command.run(),
         Command::Runner(command) => command.run(),

@@ -9,11 +9,11 @@ pub enum Error {
     /// The object was changed or deleted after it was read. The reconcile starts again.
     #[error("the object changed while it was being reconciled")]
     Stale,
-    /// The installed CRD would prune status fields that the operator must store.
+    /// This kind's installed CRD would prune status fields that the operator must store.
     #[error(
-        "the installed CRD lacks Runwarden's status fields, so nothing is done: run `runwarden crds | kubectl apply --server-side --force-conflicts -f -`"
+        "the installed CRD lacks Runwarden's status fields, so nothing is done: run `runwarden crds {0} | kubectl apply --server-side --force-conflicts -f -`"
     )]
-    OutdatedCrd,
+    OutdatedCrd(&'static str),
     /// The operator needs a name that belongs to an object that it did not create.
     #[error("{0} exists and was not made by Runwarden for this object: rename or delete it")]
     Foreign(String),
@@ -40,7 +40,7 @@ impl Error {
     pub fn is_lasting(&self) -> bool {
         match self {
             Self::Stale => false,
-            Self::OutdatedCrd | Self::Foreign(_) => true,
+            Self::OutdatedCrd(_) | Self::Foreign(_) => true,
             Self::Request { cause, .. } => {
                 matches!(status_code(cause), Some(400 | 403 | 413 | 422))
             }

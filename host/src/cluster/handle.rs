@@ -287,8 +287,12 @@ impl<K: Managed> Handle<K> {
         let (api, params) = (self.api(), patch_params().validation_strict());
         let (key, patch) = (&self.key, Patch::Merge(body));
         let written = api.patch_status(&key.name, &params, &patch).await;
-        self.object =
-            written.map_err(|it| patch_error(it, format!("write the status of {key}")))?;
+        self.object = written.map_err(|error| match &error {
+            kube::Error::Api(it) if it.message.contains("unknown field") => {
+                Error::OutdatedCrd(K::KIND)
+            }
+            _ => patch_error(error, format!("write the status of {key}")),
+        })?;
         Ok(())
     }
 

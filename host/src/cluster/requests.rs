@@ -80,9 +80,8 @@ pub fn patch_params() -> PatchParams {
 
 /// Classifies the failure of a patch that had a `resourceVersion` precondition.
 pub fn patch_error(error: kube::Error, attempt: String) -> Error {
-    match &error {
-        _ if matches!(status_code(&error), Some(404 | 409)) => Error::Stale,
-        kube::Error::Api(status) if status.message.contains("unknown field") => Error::OutdatedCrd,
+    match status_code(&error) {
+        Some(404 | 409) => Error::Stale,
         _ => Error::attempting(attempt)(error),
     }
 }

@@ -105,7 +105,7 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
             None => handle.save().await?,
             Some(effect) => match handle.save_as_precondition().await {
                 // Removing the finalizer has a precondition of its own.
-                Err(Error::OutdatedCrd) if matches!(effect, Effect::Release { .. }) => {}
+                Err(Error::OutdatedCrd(_)) if matches!(effect, Effect::Release { .. }) => {}
                 stored => stored?,
             },
         }

@@ -19,17 +19,20 @@ macro_rules! register {
         #[group(id = "kind-options")]
         pub struct Options {
             /// Serve only these kinds [default: each one whose CRD is installed, unless another operator may be serving it]
-            #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = [$(stringify!($name)),+], help_heading = None)]
+            #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = NAMES.to_vec(), help_heading = None)]
             kinds: Vec<String>,
             /// In addition to --kinds, serve each of these kinds if it would be served by default
-            #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = [$(stringify!($name)),+], help_heading = None)]
+            #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = NAMES.to_vec(), help_heading = None)]
             auto_kinds: Vec<String>,
             $(#[command(flatten)] $name: <$reconciler as Reconciler>::Options,)+
         }
 
-        /// The CRDs of every kind.
-        pub fn crds() -> Vec<registry::Crd> {
-            [$(<$reconciler>::crds()),+].concat()
+        /// The name of every kind, in lower case.
+        pub const NAMES: &[&str] = &[$(stringify!($name)),+];
+
+        /// Each kind's name, with its CRDs.
+        pub fn crds() -> Vec<(&'static str, Vec<registry::Crd>)> {
+            vec![$((stringify!($name), <$reconciler>::crds())),+]
         }
 
         /// The group, version and names of every kind.

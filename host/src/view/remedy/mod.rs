@@ -80,6 +80,10 @@ impl Remedies<'_> {
                     ACKNOWLEDGE,
                 );
             }
+            Reason::AdoptionPending | Reason::NotFound => {
+                self.say(reason.exit());
+                self.consent("Once you have checked, acknowledge it", ACKNOWLEDGE);
+            }
             Reason::Paused => self.kubectl("Resume it", "annotate", &format!("{PAUSED}-")),
             Reason::InvalidSpec | Reason::InvalidRequest => self.kubectl(reason.exit(), "edit", ""),
             Reason::TokenMissing | Reason::TokenRejected => self.token(reason),
