@@ -19,6 +19,8 @@ use crate::policy::{self, Guards, LABEL, Library, RETIRED, Source, Ticket};
 
 /// How long start-up waits for a policy. One that takes longer delays only the steps that it is bound to.
 const FIRST_LOAD: Duration = Duration::from_secs(5);
+/// How long objects keep their status while such a policy loads, so that a restart changes no condition.
+const FIRST_LOAD_GRACE: Duration = Duration::from_secs(20);
 /// The backoff after a transient error.
 const RETRY: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_secs(1))
@@ -187,8 +189,12 @@ impl Loader {
         if self.library.is_platform(&source.namespace) {
             self.requeue_users(&source.namespace, false);
         }
+        let is_first = !self.first_loads.is_closed();
+        if is_first {
+            self.library.postpone_during_load(&ticket, FIRST_LOAD_GRACE);
+        }
         let load = tokio::spawn(self.clone().load(ticket, source, about));
-        if !self.first_loads.is_closed() {
+        if is_first {
             self.first_loads.spawn(timeout(FIRST_LOAD, load));
         }
     }

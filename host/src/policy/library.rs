@@ -60,6 +60,14 @@ impl Library {
         index.put(&source.namespace, &source.name, member, footprint)
     }
 
+    /// For up to `grace`, reconciles that need this policy are postponed with no change of status,
+    /// where they would otherwise report that it is loading.
+    pub fn postpone_during_load(&self, ticket: &Ticket, grace: Duration) {
+        if let Some(entry) = self.index.lock().current(ticket) {
+            entry.member.awaited_until = Some(Instant::now() + grace);
+        }
+    }
+
     /// Loads the policy that `ticket` was issued for, unless it has changed again. Blocks while the
     /// module compiles.
     ///
@@ -129,7 +137,7 @@ impl Library {
     pub fn reload(&self, namespace: &str, name: &str) -> Option<Ticket> {
         let mut index = self.index.lock();
         let ticket = index.begin_load(namespace, name);
-        postpone_during_load(&mut index, ticket?)
+        with_reload_grace(&mut index, ticket?)
     }
 
     /// Like [`Library::reload`], for a kept copy of a named policy. The copy stays until no object
@@ -142,7 +150,7 @@ impl Library {
         let (member, footprint) = self.describe(copy);
         let mut index = self.index.lock();
         let ticket = index.put(namespace, name, member, footprint);
-        postpone_during_load(&mut index, ticket?)
+        with_reload_grace(&mut index, ticket?)
     }
 
     /// Whether the policy exists, whatever its readiness.
@@ -226,7 +234,7 @@ impl Library {
     }
 }
 
-fn postpone_during_load(index: &mut Index, ticket: Ticket) -> Option<Ticket> {
+fn with_reload_grace(index: &mut Index, ticket: Ticket) -> Option<Ticket> {
     index.current(&ticket)?.member.awaited_until = Some(Instant::now() + RELOAD_GRACE);
     Some(ticket)
 }

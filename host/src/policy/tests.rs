@@ -313,6 +313,20 @@ fn large(namespace: &str, name: &str) -> Source {
 }
 
 #[test]
+fn a_loading_policy_postpones_reconciles_only_during_its_grace() {
+    let (library, source) = (library(), large(TENANT, "p"));
+    library.update_references(TENANT, &[], &["p".to_owned()]);
+    let ticket = library.mark_loading(&source).unwrap();
+    for (grace, is_postponed) in [(3600, true), (0, false)] {
+        library.postpone_during_load(&ticket, std::time::Duration::from_secs(grace));
+        let mut input = naming(Step::Retry, "p");
+        let mut chain = library.chain(&input.object, &[]);
+        assert_eq!(chain.ask(&mut input)[0].answer.action, Action::Wait);
+        assert_eq!(chain.postponed().is_some(), is_postponed);
+    }
+}
+
+#[test]
 fn a_large_module_is_in_memory_only_while_an_object_names_it() {
     let (library, source, names) = (library(), large(TENANT, "p"), ["p".to_owned()]);
     assert_eq!(library.mark_loading(&source), None);
