@@ -215,7 +215,11 @@ impl Poller<'_> {
                 requeue(&cluster, [key]);
             }
         });
-        let wait = is_urgent.then_some(URGENT_WAIT).unwrap_or_default();
+        let wait = if is_urgent {
+            URGENT_WAIT
+        } else {
+            Duration::ZERO
+        };
         if let Ok(Ok(found)) = tokio::time::timeout(wait, &mut answer).await {
             self.record(handle, &reference, found);
         } else if let Some(poll) = self.last {
