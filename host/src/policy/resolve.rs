@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use runwarden_sdk::Step;
 
 use super::project::Project;
 use super::{CONFIG_KEY, Code, Config, Limits, Policy, Sandbox, manifest};
@@ -81,6 +82,14 @@ impl Found {
     pub fn load(self) -> Result<Policy> {
         let Self { name, config, code } = self;
         Policy::new(&name, config, code).with_context(|| format!("policy {name}"))
+    }
+
+    /// The steps that the policy is asked, without those that a built-in policy always passes.
+    pub fn answered_steps(&self) -> impl Iterator<Item = Step> {
+        self.config.steps().filter(|step| match self.code {
+            Code::Builtin(builtin) => builtin.steps.contains(step),
+            Code::Wasm(_) => true,
+        })
     }
 
     fn bare(name: &str, code: Code) -> Self {

@@ -207,6 +207,14 @@ fn every_seed_finds_the_retry_of_a_persons_destroy() -> Result<()> {
 }
 
 #[test]
+fn a_stock_policy_misses_nothing_at_steps_that_it_always_passes() -> Result<()> {
+    let arguments = ["simulate", "builtin:approve-harmless", "--lifecycles=1"];
+    let text = policy(tempdir()?.path(), &arguments).success();
+    assert_says(&text, " of 9 combinations");
+    Ok(())
+}
+
+#[test]
 fn the_default_search_reaches_every_situation_and_a_lesser_one_says_what_it_missed() -> Result<()> {
     let dir = tempdir()?;
     let search = |args: &[&str]| policy(&dir, &[&["simulate", "builtin:standard"], args].concat());

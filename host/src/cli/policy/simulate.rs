@@ -76,7 +76,7 @@ impl Args {
         put_under_test(&mut policies, self.settings.as_ref())?;
         let given =
             with_selected_labels(self.given.clone().unwrap_or_default(), &policies[0].config)?;
-        let steps = BTreeSet::from_iter(policies.iter().flat_map(|it| it.config.steps()));
+        let steps = BTreeSet::from_iter(policies.iter().flat_map(Found::answered_steps));
         let policies = policies.into_iter().map(Found::load);
         let mut coverage = Coverage::new(Policies::new(policies.collect::<Result<Vec<_>>>()?));
         let search = Search {
