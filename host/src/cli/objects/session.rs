@@ -305,10 +305,15 @@ impl Session {
         let others = self.list(None).await.unwrap_or_default().objects;
         let mut names: Vec<_> = others.iter().map(|other| other.name.as_str()).collect();
         names.sort_by_key(|other| strsim::levenshtein(other, &name.name));
+        let more = if names.len() > 5 {
+            " (`runwarden status` lists them all)"
+        } else {
+            ""
+        };
         names.truncate(5);
         match others.iter().find(|other| other.name == name.name) {
             Some(other) => anyhow!("{missing}; did you mean {other}?"),
-            None if !names.is_empty() => anyhow!("{missing}; {}", suggest(&name.name, names)),
+            None if !names.is_empty() => anyhow!("{missing}; {}{more}", suggest(&name.name, names)),
             None if self.namespace.is_some() => anyhow!("{missing}; -A looks in every namespace"),
             None => anyhow!(missing),
         }

@@ -12,7 +12,8 @@ pub(super) fn delete(eval: &mut Evaluation) -> Flow<bool> {
         return Flow::Continue(false);
     }
     let situation = match eval.input.state.resources {
-        Some(count @ 1..) => format!("The state holds {count} resources."),
+        Some(1) => "The state holds 1 resource.".to_owned(),
+        Some(count @ 2..) => format!("The state holds {count} resources."),
         _ => String::new(),
     };
     let Some(answer) = eval.ask(Step::Delete, None, &situation) else {

@@ -148,6 +148,11 @@ impl Remedies<'_> {
                 let to = "In an emergency, let the state be deleted now";
                 self.annotate(to, ChangeWindow::OVERRIDE, ChangeWindow::DELETION);
             }
+            Reason::DeletionWaiting if object.field("/spec/deletionPolicy") == Some("soft") => {
+                self.for_any_kind(reason);
+                let to = "If the resources should be destroyed, change the deletion policy";
+                self.patch_spec(to, r#"{"deletionPolicy":"destroy"}"#);
+            }
             Reason::GuardRefused | Reason::PolicyFault => {
                 self.say(reason.exit());
                 self.edit_policy();

@@ -131,6 +131,15 @@ fn a_closed_window_offers_its_override_only_if_the_settings_allow_it() {
 }
 
 #[test]
+fn a_soft_deletion_is_offered_both_other_deletion_policies() {
+    let case = Case::new(State::Reconciling, Reason::DeletionWaiting).deleting();
+    let offered = case
+        .with("spec", "deletionPolicy", json!("soft"))
+        .commands();
+    assert_eq!(offered, [&RETAIN.replace("retain", "destroy"), RETAIN]);
+}
+
+#[test]
 fn an_invalid_policy_is_edited_in_the_namespace_that_status_names() {
     let case = Case::new(State::Stalled, Reason::PolicyFault);
     let case = case.with("status", "policyNamespace", json!("platform"));
