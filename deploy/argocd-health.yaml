@@ -1,4 +1,4 @@
-# Teaches Argo CD how a Workspace or a Stack stands:
+# Teaches Argo CD the health of a Workspace, a Project or a Stack:
 #
 #   kubectl patch configmap argocd-cm -n argocd --patch-file deploy/argocd-health.yaml
 data:
@@ -7,6 +7,9 @@ data:
     local annotations = obj.metadata.annotations or {}
     if annotations["app.terraform.io/paused"] == "true" and annotations["runwarden.io/take-over"] ~= "true" then
       return {status = "Suspended", message = "Paused"}
+    end
+    if obj.kind == "Project" and (status.id or "") ~= "" and not status.conditions then
+      return {status = "Healthy", message = "Served by HashiCorp's operator"}
     end
     if status.observedGeneration == obj.metadata.generation then
       local health = {Ready = "Healthy", Reconciling = "Progressing", Stalled = "Degraded"}
@@ -20,3 +23,4 @@ data:
     end
     return {status = "Progressing", message = "Waiting for Runwarden"}
   resource.customizations.health.runwarden.io_Stack: *health
+  resource.customizations.health.app.terraform.io_Project: *health

@@ -10,7 +10,7 @@ imagePullSecrets: []
 # The namespaces to serve. Empty means all. With a list, the operator gets rights only in those.
 namespaces: []
 
-# Marks the HCP workspaces that this installation creates. Default: the UID of kube-system.
+# Marks the HCP workspaces and projects that this installation creates. Default: the UID of kube-system.
 installationId: ""
 
 workspaces:
@@ -19,8 +19,15 @@ workspaces:
   address: ""
   pollInterval: 10s
   syncPeriod: 5m
-  # Serve only the Workspaces that were handed over from HashiCorp's operator, which keeps running.
+  # Serve only the objects that were handed over from HashiCorp's operator, which keeps running.
   besideHcpOperator: false
+
+# Projects use the address, pollInterval and besideHcpOperator under `workspaces`.
+projects:
+  # true, false or auto. `auto` serves Projects if Workspaces are enabled and the cluster has no trace
+  # of HashiCorp's operator, and never takes over a Project CRD that something else installed.
+  enabled: auto
+  syncPeriod: 5m
 
 stacks:
   enabled: true
@@ -48,10 +55,10 @@ crds:
   install: true
 
 rbac:
-  # Lets whoever has the `edit` or `admin` role in a namespace manage its Workspaces and Stacks.
+  # Lets whoever has the `edit` or `admin` role in a namespace manage its objects of the enabled kinds.
   aggregateToEdit: true
   # With `namespaces`, grants the operator's rights in every namespace all the same. Deleting a namespace removes
-  # the Roles in it at once, so without this its Workspaces and Stacks must be deleted first.
+  # the Roles in it at once, so without this its Workspaces, Projects and Stacks must be deleted first.
   clusterWide: false
 
 serviceAccount:

@@ -40,7 +40,7 @@ rules:
   # Nothing destructive runs while a CRD is being deleted.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [workspaces.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
+    resourceNames: [workspaces.app.terraform.io, projects.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
     verbs: [get]
   # Policies select by a namespace's labels, and kube-system's UID names the installation.
   - apiGroups: [""]
@@ -79,6 +79,12 @@ rules:
   - apiGroups: [app.terraform.io]
     resources: [workspaces/finalizers]
     verbs: [update]
+  - apiGroups: [app.terraform.io]
+    resources: [projects]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [app.terraform.io]
+    resources: [projects/status]
+    verbs: [patch]
   - apiGroups: [runwarden.io]
     resources: [stacks]
     verbs: [get, list, watch, patch]
@@ -241,6 +247,7 @@ spec:
           args:
             - operator
             - --kinds=workspace,stack
+            - --auto-kinds=project
             - --policy-namespace=runwarden-system
             - --leader-elect
             - --lease-name=runwarden
@@ -248,6 +255,7 @@ spec:
             - --log-format=json
             - --poll-interval=10s
             - --workspace-sync-period=5m
+            - --project-sync-period=5m
             - --runner-image=runwarden:0.1.0
             - --max-jobs=20
           ports:

@@ -29,6 +29,7 @@ mod outages;
 mod outputs;
 #[cfg(target_os = "linux")]
 mod policy_budget;
+mod projects;
 mod protections;
 #[cfg(target_os = "linux")]
 mod pulumi;

@@ -228,6 +228,11 @@ fn an_invalid_spec_that_was_already_stored_can_still_be_edited_and_deleted() {
 #[test]
 #[ignore = "needs HashiCorp's source: ./dev test upstream -- --ignored"]
 fn the_crd_keeps_every_field_default_and_rule_of_upstreams() -> Result<()> {
+    assert_superset_of_upstreams("workspaces")
+}
+
+/// Compares the CRD of this plural with that of HashiCorp's operator.
+pub fn assert_superset_of_upstreams(plural: &str) -> Result<()> {
     fn compare(path: &str, theirs: &Value, ours: &Value) {
         let sorted = |list: &Value| {
             let mut list = list.as_array().cloned().unwrap_or_default();
@@ -260,7 +265,7 @@ fn the_crd_keeps_every_field_default_and_rule_of_upstreams() -> Result<()> {
             compare(&format!("{path}[]"), &theirs["items"], &ours["items"]);
         }
     }
-    let file = upstream::source("config/crd/bases/app.terraform.io_workspaces.yaml");
+    let file = upstream::source(format!("config/crd/bases/app.terraform.io_{plural}.yaml"));
     let theirs = Json::from_yaml(&std::fs::read_to_string(file)?).remove(0);
     let ours = crds()
         .into_iter()

@@ -23,7 +23,7 @@ mod world;
 pub use cluster::{Json, Object};
 pub use policy::Policy;
 pub use wait::{Outcome, block_on, eventually, eventually_within};
-pub use world::{Builder, TOKEN_SECRET, World, config_map, secret, workspace};
+pub use world::{Builder, TOKEN_SECRET, World, config_map, project, secret, workspace};
 
 /// What nearly every end-to-end test needs.
 pub mod prelude {
@@ -31,5 +31,7 @@ pub mod prelude {
     pub use serde_json::json;
 
     pub use crate::hcp::{Configuration, Fault, NewRun, Phase, RunStatus, Script};
-    pub use crate::{Json, Object, Policy, World, config_map, eventually, secret, workspace};
+    pub use crate::{
+        Json, Object, Policy, World, config_map, eventually, project, secret, workspace,
+    };
 }

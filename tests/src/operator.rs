@@ -216,7 +216,8 @@ impl Launch {
         self
     }
 
-    fn remove_flag(&mut self, name: &str) {
+    /// Removes every flag of this name.
+    pub fn remove_flag(&mut self, name: &str) {
         self.flags
             .retain(|flag| flag.split('=').next() != Some(name));
     }

@@ -19,14 +19,8 @@ pub const BINARY: &str = "RUNWARDEN_UPSTREAM_OPERATOR";
 /// Names a checkout of its source.
 pub const SOURCE: &str = "RUNWARDEN_UPSTREAM_SOURCE";
 
-/// The kinds without whose CRDs it does not start.
-const OTHER_KINDS: [&str; 5] = [
-    "AgentPool",
-    "AgentToken",
-    "Module",
-    "Project",
-    "RunsCollector",
-];
+/// The kinds that only it defines. It does not start without their CRDs.
+const OTHER_KINDS: [&str; 4] = ["AgentPool", "AgentToken", "Module", "RunsCollector"];
 
 /// A handle that can start HashiCorp's operator. It exists only inside a loopback-only network
 /// namespace.
@@ -89,7 +83,8 @@ fn path_from(variable: &str) -> Option<PathBuf> {
     )
 }
 
-fn any_fields(kind: &str) -> Json {
+/// A CRD for one of its kinds that accepts any fields.
+pub fn any_fields(kind: &str) -> Json {
     let plural = format!("{}s", kind.to_lowercase());
     let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
     Json(json!({

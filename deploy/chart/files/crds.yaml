@@ -2452,3 +2452,319 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: projects.app.terraform.io
+spec:
+  group: app.terraform.io
+  names:
+    kind: Project
+    plural: projects
+    singular: project
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.name
+      name: Project Name
+      type: string
+    - jsonPath: .status.id
+      name: Project ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: A project in HCP Terraform or Terraform Enterprise.
+        properties:
+          spec:
+            description: The project that should exist, and the teams that should have access to it.
+            properties:
+              deletionPolicy:
+                default: retain
+                description: >-
+                  What deleting this object does. `retain` leaves the project. `soft` deletes the
+                  project once it is empty.
+                enum:
+                - retain
+                - soft
+                type: string
+              name:
+                description: >-
+                  The project's name. Changing it renames the project. The server accepts 3 to 40
+                  letters, digits, inner spaces, `-` and `_`.
+                minLength: 1
+                type: string
+              organization:
+                description: The organization that holds the project. A project cannot move to another.
+                minLength: 1
+                type: string
+              teamAccess:
+                description: >-
+                  The teams that have access. Other teams lose theirs, except the owners and the
+                  token's own team.
+                items:
+                  description: What one team may do in the project and its workspaces.
+                  properties:
+                    access:
+                      description: A fixed set of permissions, or `custom` for the permissions under `custom`.
+                      enum:
+                      - read
+                      - write
+                      - maintain
+                      - admin
+                      - custom
+                      type: string
+                    custom:
+                      description: "Single permissions. Give them with `access: custom`, and only then."
+                      nullable: true
+                      properties:
+                        createWorkspace:
+                          default: false
+                          description: Whether the team may create workspaces in the project.
+                          type: boolean
+                        deleteWorkspace:
+                          default: false
+                          description: Whether the team may delete the project's workspaces.
+                          type: boolean
+                        lockWorkspace:
+                          default: false
+                          description: Whether the team may lock and unlock the project's workspaces.
+                          type: boolean
+                        moveWorkspace:
+                          default: false
+                          description: Whether the team may move workspaces into and out of the project.
+                          type: boolean
+                        projectAccess:
+                          default: read
+                          description: What the team may do to the project itself.
+                          enum:
+                          - read
+                          - update
+                          - delete
+                          type: string
+                        runTasks:
+                          description: Whether the team may manage the workspaces' run tasks. Unset means false.
+                          nullable: true
+                          type: boolean
+                        runs:
+                          default: read
+                          description: What the team may do with runs.
+                          enum:
+                          - read
+                          - plan
+                          - apply
+                          type: string
+                        sentinelMocks:
+                          default: none
+                          description: What the team may do with Sentinel mocks.
+                          enum:
+                          - none
+                          - read
+                          type: string
+                        stateVersions:
+                          default: none
+                          description: What the team may do with state.
+                          enum:
+                          - none
+                          - read-outputs
+                          - read
+                          - write
+                          type: string
+                        teamManagement:
+                          default: none
+                          description: What the team may do to other teams' access.
+                          enum:
+                          - none
+                          - read
+                          - manage
+                          type: string
+                        variables:
+                          default: none
+                          description: What the team may do with variables.
+                          enum:
+                          - none
+                          - read
+                          - write
+                          type: string
+                      type: object
+                    team:
+                      description: The team.
+                      properties:
+                        id:
+                          description: Its id. Give this or `name`.
+                          pattern: ^team-[a-zA-Z0-9]+$
+                          type: string
+                        name:
+                          description: Its name. Give this or `id`.
+                          minLength: 1
+                          type: string
+                      type: object
+                  required:
+                  - access
+                  - team
+                  type: object
+                minItems: 1
+                type: array
+                x-kubernetes-validations:
+                - message: give each team exactly one of id and name
+                  optionalOldSelf: true
+                  rule: >-
+                    (self.all(x, has(x.team.id) != has(x.team.name))) || oldSelf.hasValue() && self
+                    == oldSelf.value()
+                - message: "give custom with access: custom, and only then"
+                  optionalOldSelf: true
+                  rule: >-
+                    (self.all(x, has(x.custom) == (x.access == 'custom'))) || oldSelf.hasValue() &&
+                    self == oldSelf.value()
+              token:
+                description: Where to find the API token.
+                properties:
+                  secretKeyRef:
+                    description: A key of a Secret in this namespace. Surrounding white space is ignored.
+                    properties:
+                      key:
+                        description: The key within it.
+                        type: string
+                      name:
+                        default: ""
+                        description: The name of the Secret or ConfigMap.
+                        type: string
+                      optional:
+                        description: "Accepted and ignored: the key must exist."
+                        nullable: true
+                        type: boolean
+                    required:
+                    - key
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - secretKeyRef
+                type: object
+            required:
+            - name
+            - organization
+            - token
+            type: object
+          status:
+            description: The project as it was last seen.
+            nullable: true
+            properties:
+              conditions:
+                description: |-
+                  Exactly one of Ready, Reconciling and Stalled is true. Each other condition reports on one
+                  feature.
+                items:
+                  description: One condition of an object.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: A human-readable explanation of the status.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason for the status.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              consent:
+                description: |-
+                  With the reason StateLost or AdoptionPending: the value to set on the annotation that the
+                  condition's message names.
+                nullable: true
+                type: string
+              creating:
+                description: The record of a request to create the project, until its id is known.
+                nullable: true
+                properties:
+                  deadline:
+                    description: The request cannot arrive after this time.
+                    format: date-time
+                    type: string
+                  name:
+                    description: The name that was asked for.
+                    type: string
+                required:
+                - deadline
+                - name
+                type: object
+              deleting:
+                description: Whether a request to delete the project may have arrived.
+                type: boolean
+              id:
+                default: ""
+                description: The project's id. It is empty until the project exists.
+                type: string
+              kept:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The Secrets that hold copies of what deletion will need. Each key says what was
+                  copied.
+                type: object
+              location:
+                description: >-
+                  The server and organization that hold the project. The operator looks for it
+                  nowhere else.
+                nullable: true
+                properties:
+                  host:
+                    description: The server's host name, with its port if that is not the default.
+                    type: string
+                  organization:
+                    description: The organization's name.
+                    type: string
+                required:
+                - host
+                - organization
+                type: object
+              name:
+                default: ""
+                description: The project's name on the server.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Project
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -26,6 +26,19 @@
   resources: [workspaces]
   verbs: [list]
 {{- end }}
+{{- if include "runwarden.projects" . }}
+- apiGroups: [app.terraform.io]
+  resources: [projects]
+  verbs: [get, list, watch, patch]
+- apiGroups: [app.terraform.io]
+  resources: [projects/status]
+  verbs: [patch]
+{{- else }}
+# Objects of a kind that is not served may still need their kept copies.
+- apiGroups: [app.terraform.io]
+  resources: [projects]
+  verbs: [list]
+{{- end }}
 {{- if .Values.stacks.enabled }}
 - apiGroups: [runwarden.io]
   resources: [stacks]
@@ -101,7 +114,7 @@ rules:
 # Nothing destructive runs while a CRD is being deleted.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [workspaces.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
+  resourceNames: [workspaces.app.terraform.io, projects.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
   verbs: [get]
 # Policies select by a namespace's labels, and kube-system's UID names the installation.
 - apiGroups: [""]

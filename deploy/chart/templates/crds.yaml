@@ -1,9 +1,17 @@
 {{- /* The CRDs are templates, because Helm never upgrades a crds/ folder. They are kept on uninstall, because deleting a CRD deletes its objects. */}}
 {{- if .Values.crds.install }}
-{{- $served := dict "app.terraform.io" .Values.workspaces.enabled "runwarden.io" .Values.stacks.enabled }}
+{{- $projects := include "runwarden.ownsProjects" . }}
+{{- if eq (include "runwarden.projects" .) "auto" }}
+{{- /* A Project CRD that exists is upgraded if this release installed it, and otherwise left alone. */}}
+{{- with lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "projects.app.terraform.io" }}
+{{- $by := .metadata.annotations | default dict }}
+{{- $projects = and (eq (get $by "meta.helm.sh/release-name") $.Release.Name) (eq (get $by "meta.helm.sh/release-namespace") $.Release.Namespace) }}
+{{- end }}
+{{- end }}
+{{- $served := dict "Workspace" .Values.workspaces.enabled "Project" $projects "Stack" .Values.stacks.enabled "Run" .Values.stacks.enabled }}
 {{- range regexSplit "(?m)^---$" (.Files.Get "files/crds.yaml") -1 }}
 {{- $crd := fromYaml . }}
-{{- if get $served (dig "spec" "group" "" $crd) }}
+{{- if get $served (dig "spec" "names" "kind" "" $crd) }}
 ---
 {{ merge $crd (dict "metadata" (dict "annotations" (include "runwarden.keep" $ | fromYaml))) | toYaml }}
 {{- end }}

@@ -1,6 +1,7 @@
 {{- range $shard := .Values.shards | default (list (dict)) }}
 {{- $name := list (include "runwarden.name" $) $shard.name | compact | join "-" }}
 {{- $labels := printf "%s\nrunwarden.io/shard: %q" (include "runwarden.labels" $) ($shard.name | default "all") }}
+{{- $projects := include "runwarden.projects" $ }}
 {{- with $.Values }}
 ---
 apiVersion: apps/v1
@@ -35,6 +36,9 @@ spec:
           args:
             - operator
             - --kinds={{ include "runwarden.kinds" $ }}
+            {{- if eq $projects "auto" }}
+            - --auto-kinds=project
+            {{- end }}
             {{- range .namespaces }}
             - --namespace={{ . }}
             {{- end }}
@@ -55,12 +59,15 @@ spec:
             {{- with .otlpEndpoint }}
             - --otlp-endpoint={{ . }}
             {{- end }}
-            {{- if .workspaces.enabled }}
+            {{- if or .workspaces.enabled $projects }}
             {{- with .workspaces.address }}
             - --tfe-address={{ . }}
             {{- end }}
             - --poll-interval={{ .workspaces.pollInterval }}
             - --workspace-sync-period={{ .workspaces.syncPeriod }}
+            {{- with and $projects (.projects).syncPeriod }}
+            - --project-sync-period={{ . }}
+            {{- end }}
             {{- if .workspaces.besideHcpOperator }}
             - --beside-hcp-operator
             {{- end }}

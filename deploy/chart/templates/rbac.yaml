@@ -32,6 +32,11 @@ rules:
     resources: [workspaces]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   {{- end }}
+  {{- if include "runwarden.ownsProjects" . }}
+  - apiGroups: [app.terraform.io]
+    resources: [projects]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  {{- end }}
   {{- if .Values.stacks.enabled }}
   - apiGroups: [runwarden.io]
     resources: [stacks, runs]

@@ -3,6 +3,7 @@
 pub mod hcp;
 mod lifecycle_status;
 mod managed;
+pub mod project;
 mod rules;
 pub mod run;
 pub mod stack;

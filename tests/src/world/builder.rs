@@ -19,6 +19,7 @@ pub struct Builder {
     names: Option<(String, String)>,
     hcp: hcp::Options,
     launch: Launch,
+    omitted_flags: Vec<&'static str>,
     all_namespaces: bool,
     cluster_wide_rights: bool,
     stacks: bool,
@@ -89,6 +90,12 @@ impl Builder {
         self
     }
 
+    /// Leaves out a flag that the chart would pass, such as `--kinds`.
+    pub fn without_flag(mut self, name: &'static str) -> Self {
+        self.omitted_flags.push(name);
+        self
+    }
+
     /// Sets a variable in the operator's environment.
     pub fn env(mut self, name: &str, value: impl Into<String>) -> Self {
         self.launch.env.push((name.into(), value.into()));
@@ -143,6 +150,9 @@ impl Builder {
         if let Some(proxy) = &proxy {
             launch = launch.through(proxy, &cluster, &scope);
         }
+        for name in self.omitted_flags {
+            launch.remove_flag(name);
+        }
         let launch = launch.overridden_by(self.launch);
         let operator = Operator::new("operator".into(), launch, scope.clone());
         if !self.stopped {
@@ -171,6 +181,7 @@ impl Builder {
                 ..hcp::Options::default()
             },
             launch: Launch::default(),
+            omitted_flags: Vec::new(),
             all_namespaces: false,
             cluster_wide_rights: false,
             stacks: false,

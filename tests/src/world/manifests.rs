@@ -25,6 +25,11 @@ pub fn workspace(name: &str) -> Json {
     }))
 }
 
+/// A Project with only its required fields. The HCP project has the same name.
+pub fn project(name: &str) -> Json {
+    workspace(name).with(json!({"kind": "Project"}))
+}
+
 /// A Secret with these keys and values.
 pub fn secret(name: &str, entries: &[(&str, &str)]) -> Json {
     let encode = |&(key, value): &(&str, &str)| (key.to_owned(), ByteString(value.into()));

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex};
 use jiff::Timestamp;
 
 pub use builder::Builder;
-pub use manifests::{TOKEN_SECRET, config_map, secret, workspace};
+pub use manifests::{TOKEN_SECRET, config_map, project, secret, workspace};
 
 use crate::cluster::{Cluster, ControlPlane, Json, Namespace, Object};
 use crate::hcp::Hcp;

@@ -51,7 +51,7 @@ impl fmt::Display for Run {
 }
 
 fn objects(world: &World) -> String {
-    let all = ["Workspace", "Stack", "Run"]
+    let all = ["Workspace", "Project", "Stack", "Run"]
         .into_iter()
         .flat_map(|kind| list(world, kind));
     lines(all.map(|object| {

@@ -40,6 +40,7 @@ pub fn show(world: &World, call: &Call, name: &str, organization: &Organization)
         "can-update": owner,
         "can-destroy": owner,
         "can-create-team": owner,
+        "can-create-project": world.manages_projects(&call.caller),
         "can-create-workspace": world.manages_workspaces(&call.caller),
         "can-traverse": true,
     });

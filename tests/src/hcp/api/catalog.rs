@@ -3,17 +3,16 @@
 use serde_json::json;
 
 use super::document::{Call, Outcome, Resource, found, permit};
-use super::organization;
+use super::{organization, projects};
 use crate::hcp::model::{Organization, Record, Role, World, links};
 
 pub fn list(world: &World, call: &Call, name: &str, kind: &str) -> Outcome {
     let organization = organization(world, call, name)?;
     check_access(organization, call, kind)?;
-    let page = call.page(
-        organization
-            .all(kind)
-            .filter(|record| matches(call, record)),
-    );
+    let page =
+        call.page(organization.all(kind).filter(|record| {
+            matches(call, record) && is_visible(world, call, organization, record)
+        }));
     let users = page
         .items
         .iter()
@@ -46,6 +45,7 @@ pub fn read(world: &World, call: &Call, kind: &str, id: &str) -> Outcome {
     let (organization, record) =
         found(own.find_map(|(_, organization)| Some((organization, organization.get(kind, id)?))))?;
     check_access(organization, call, kind)?;
+    permit(is_visible(world, call, organization, record))?;
     Ok(show(world, organization, record).reply(200))
 }
 
@@ -59,6 +59,9 @@ pub fn list_set_variables(world: &World, call: &Call, set: &str) -> Outcome {
 }
 
 pub fn show(world: &World, organization: &Organization, record: &Record) -> Resource {
+    if record.kind == "projects" {
+        return projects::show(world, organization, record);
+    }
     let mut record = record.clone();
     if record.kind == "varsets" {
         let users = organization
@@ -97,6 +100,10 @@ fn check_access(organization: &Organization, call: &Call, kind: &str) -> Outcome
         "ssh-keys" => call.caller.role != Role::Organization,
         _ => false,
     })
+}
+
+fn is_visible(world: &World, call: &Call, organization: &Organization, record: &Record) -> bool {
+    record.kind != "projects" || projects::is_visible(world, call, organization, &record.id)
 }
 
 fn matches(call: &Call, record: &Record) -> bool {

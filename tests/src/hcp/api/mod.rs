@@ -6,6 +6,7 @@ pub mod blobs;
 mod catalog;
 pub mod document;
 mod kinds;
+mod projects;
 mod relationships;
 mod runs;
 mod settings;
@@ -39,6 +40,7 @@ pub fn route(world: &mut World, method: &str, path: &str, call: &Call) -> Outcom
             .clone();
             route_workspace(world, method, &id, rest, call)
         }
+        ("POST", ["organizations", name, "projects"]) => projects::create(world, call, name),
         ("GET", ["organizations", name, kind]) => catalog::list(world, call, name, kind),
         (_, ["workspaces", id, rest @ ..]) => route_workspace(world, method, id, rest, call),
         ("POST", ["runs"]) => runs::create(world, call),
@@ -71,6 +73,13 @@ pub fn ping(world: &World) -> Reply {
 
 fn route_record(world: &mut World, method: &str, path: &[&str], call: &Call) -> Outcome {
     match (method, path) {
+        ("PATCH", ["projects", id]) => projects::update(world, call, id),
+        ("DELETE", ["projects", id]) => projects::delete(world, call, id),
+        ("GET", ["team-projects"]) => projects::list_grants(world, call),
+        ("POST", ["team-projects"]) => projects::create_grant(world, call),
+        ("PATCH" | "DELETE", ["team-projects", id]) => {
+            projects::change_grant(world, method, call, id)
+        }
         ("GET", ["team-workspaces"]) => attached::list_team_access(world, call),
         ("POST", ["team-workspaces"]) => {
             attached::create(world, call, &TEAM_ACCESS, found(call.related("workspace"))?)

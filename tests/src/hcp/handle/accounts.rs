@@ -56,7 +56,8 @@ impl Hcp {
 
     /// Adds a project.
     pub fn add_project(&self, name: &str) -> String {
-        self.offer("projects", "prj", json!({"name": name}), json!({}))
+        let attributes = json!({"name": name, "description": null});
+        self.offer("projects", "prj", attributes, json!({}))
     }
 
     /// Adds an agent pool.

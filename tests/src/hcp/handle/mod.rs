@@ -3,6 +3,7 @@
 mod accounts;
 mod attached;
 mod person;
+mod projects;
 mod snapshot;
 
 use std::sync::Arc;

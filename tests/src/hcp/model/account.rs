@@ -123,11 +123,20 @@ impl World {
 
     /// Whether the caller sees and administers every workspace of its organization.
     pub fn manages_workspaces(&self, caller: &Caller) -> bool {
+        self.has_organization_access(caller, "manage-workspaces")
+    }
+
+    /// Whether the caller creates projects, and administers every project of its organization.
+    pub fn manages_projects(&self, caller: &Caller) -> bool {
+        self.has_organization_access(caller, "manage-projects")
+    }
+
+    fn has_organization_access(&self, caller: &Caller, permission: &str) -> bool {
         let Role::Team(team) = &caller.role else {
             return true;
         };
         let team = self.organizations[&caller.organization].get("teams", team);
-        team.is_some_and(|team| team.attributes["organization-access"]["manage-workspaces"] == true)
+        team.is_some_and(|team| team.attributes["organization-access"][permission] == true)
     }
 
     /// `None` when the workspace is hidden from the caller.
