@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::Policy;
 use super::budget::{Budget, Footprint, UNNAMED};
@@ -85,6 +86,13 @@ impl Index {
     pub fn current(&mut self, ticket: &Ticket) -> Option<&mut Entry> {
         let entry = self.get_mut(&ticket.namespace, &ticket.name);
         entry.filter(|entry| entry.ticket == Some(ticket.number))
+    }
+
+    /// For up to `grace`, postpones the reconciles that find this policy loading.
+    pub fn postpone(&mut self, ticket: &Ticket, grace: Duration) {
+        if let Some(entry) = self.current(ticket) {
+            entry.member.awaited_until = Some(Instant::now() + grace);
+        }
     }
 
     /// Adds a new version of a policy. Returns a ticket to load it with, if the budget has room.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use runwarden_sdk::Object;
@@ -63,9 +63,7 @@ impl Library {
     /// For up to `grace`, reconciles that need this policy are postponed with no change of status,
     /// where they would otherwise report that it is loading.
     pub fn postpone_during_load(&self, ticket: &Ticket, grace: Duration) {
-        if let Some(entry) = self.index.lock().current(ticket) {
-            entry.member.awaited_until = Some(Instant::now() + grace);
-        }
+        self.index.lock().postpone(ticket, grace);
     }
 
     /// Loads the policy that `ticket` was issued for, unless it has changed again. Blocks while the
@@ -137,7 +135,7 @@ impl Library {
     pub fn reload(&self, namespace: &str, name: &str) -> Option<Ticket> {
         let mut index = self.index.lock();
         let ticket = index.begin_load(namespace, name);
-        with_reload_grace(&mut index, ticket?)
+        ticket.inspect(|ticket| index.postpone(ticket, RELOAD_GRACE))
     }
 
     /// Like [`Library::reload`], for a kept copy of a named policy. The copy stays until no object
@@ -150,7 +148,7 @@ impl Library {
         let (member, footprint) = self.describe(copy);
         let mut index = self.index.lock();
         let ticket = index.put(namespace, name, member, footprint);
-        with_reload_grace(&mut index, ticket?)
+        ticket.inspect(|ticket| index.postpone(ticket, RELOAD_GRACE))
     }
 
     /// Whether the policy exists, whatever its readiness.
@@ -232,11 +230,6 @@ impl Library {
         let member = Member::new(&source.name, Arc::new(config), Readiness::Loading);
         (member, footprint)
     }
-}
-
-fn with_reload_grace(index: &mut Index, ticket: Ticket) -> Option<Ticket> {
-    index.current(&ticket)?.member.awaited_until = Some(Instant::now() + RELOAD_GRACE);
-    Some(ticket)
 }
 
 /// The name of a kept copy in the index.
