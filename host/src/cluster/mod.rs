@@ -26,6 +26,6 @@ pub use key::Key;
 pub use labels::{MANAGED_BY, MANAGER, OWNER_UID, labels_for};
 pub use queue::{Cause, Queue};
 pub use reference::{Content, Holder};
-pub use requests::{get, is_installed, same_uid};
+pub use requests::{Namespaced, Readable, get, is_installed, same_uid};
 pub use time::{now, timestamp};
 pub use watch::{Change, watch, watch_in_pages};

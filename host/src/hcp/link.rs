@@ -5,6 +5,8 @@ use std::fmt;
 use crate::api::Managed;
 use crate::api::hcp::Location;
 use crate::cluster::{Handle, Key};
+use crate::hcp::Error;
+use crate::lifecycle::Reason;
 use crate::lifecycle::errors::printable;
 
 /// An object in one installation of the operator. Its text is `<installation>/<namespace>/<name>`.
@@ -72,6 +74,18 @@ impl Link {
             owner: Identity::parse(kind, owner)?,
         })
     }
+}
+
+/// Fails unless the `noun` that was `last` seen in one server and organization is still wanted there.
+pub fn check_location(noun: &str, last: &Location, wanted: &Location) -> Result<(), Error> {
+    if last.host == wanted.host && last.organization.eq_ignore_ascii_case(&wanted.organization) {
+        return Ok(());
+    }
+    let message = format!(
+        "The {noun} is in {}/{}, not in {}/{}.",
+        last.host, last.organization, wanted.host, wanted.organization
+    );
+    Err(Error::stalled(Reason::LocationChanged, message))
 }
 
 impl fmt::Display for Identity {

@@ -11,10 +11,12 @@
 //! | [`resources`] | workspaces, runs and logs, as the API describes them |
 //! | [`poller`] | one poller for each token and organization |
 //! | [`link`] | the annotation that links an object to what it manages |
+//! | [`claims`] | which objects claim each workspace or project |
 //! | [`names`] | the ids of teams, projects and the like, by name |
 //! | [`attachments`] | one diff for variables, team access and whatever else is attached to something |
 
 pub mod attachments;
+pub mod claims;
 pub mod client;
 mod error;
 mod ignored_flags;

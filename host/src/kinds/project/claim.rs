@@ -1,84 +1,44 @@
-//! Which project an object says is its own, and which of several claims wins. It sends no request.
+//! Which project an object says is its own. It sends no request.
 
-use jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::api::Managed;
 use crate::api::hcp::ADOPT;
 use crate::api::project::{LINK, Project};
 use crate::cluster::Key;
+use crate::hcp::claims::{Basis, Claim, Claiming, full_name};
 use crate::hcp::link::Link;
 use crate::lifecycle::annotations;
 
-/// One object's claim to a project.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Claim {
-    pub key: Key,
-    pub basis: Basis,
-    /// The project's id, unless the object knows the project only by name.
-    pub id: Option<String>,
-    /// The organization and the name in the spec, in lower case.
-    pub name: (String, String),
-    pub deleting: bool,
-    created_at: Option<Timestamp>,
-}
+impl Claiming for Project {
+    const KIND_NAME: &'static str = Self::KIND;
 
-/// What a claim rests on, strongest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Basis {
-    /// Status has the id, and so has the link annotation, which the operator writes only for an owner.
-    Confirmed,
-    /// Only status has the id, as after a takeover.
-    Status,
-    /// Only the link annotation has the id, as after a restore.
-    Link,
-    /// The object does not have the project. It asks to adopt it, names it, or copies its owner.
-    Request,
-}
-
-impl Claim {
-    /// `None` for an object whose deletion is done.
-    pub fn of(object: &Project, installation: &str) -> Option<Self> {
-        let (key, spec) = (Key::of(Project::KIND, &object.metadata), &object.spec);
-        let linked = own_link(object, installation).map(|link| link.id);
-        let (basis, id) = match (status_id(object), linked) {
-            (Some(held), _) if original(object, &held).is_some() => (Basis::Request, Some(held)),
+    /// An object that adopts a project, names it or copies its owner makes the same claim: a request.
+    fn claim(&self, installation: &str) -> Option<Claim> {
+        let linked = own_link(self, installation).map(|link| link.id);
+        let (basis, id) = match (status_id(self), linked) {
+            (Some(held), _) if original(self, &held).is_some() => (Basis::Request, Some(held)),
             (Some(held), Some(linked)) if held == linked => (Basis::Confirmed, Some(held)),
             (Some(held), _) => (Basis::Status, Some(held)),
             (None, Some(linked)) => (Basis::Link, Some(linked)),
             (None, None) => {
-                let adopted = annotations::value(object.annotations(), ADOPT);
+                let adopted = annotations::value(self.annotations(), ADOPT);
                 (Basis::Request, adopted.map(str::to_owned))
             }
         };
-        let deleting = object.metadata.deletion_timestamp.is_some();
-        let has_finalizer = (object.finalizers().iter()).any(|it| it == Project::FINALIZER);
-        (has_finalizer || !deleting).then(|| Self {
-            key,
-            basis,
-            id,
-            name: (spec.organization.to_lowercase(), spec.name.to_lowercase()),
-            deleting,
-            created_at: object.metadata.creation_timestamp.as_ref().map(|at| at.0),
-        })
+        let deleting = self.metadata.deletion_timestamp.is_some();
+        let has_finalizer = (self.finalizers().iter()).any(|it| it == Project::FINALIZER);
+        let name = full_name(&self.spec.organization, &self.spec.name);
+        (has_finalizer || !deleting)
+            .then(|| Claim::new(Self::KIND, &self.metadata, basis, id, name))
     }
+}
 
-    /// Whether the object has the project with this id.
-    pub fn holds(&self, id: &str) -> bool {
-        self.basis < Basis::Request && self.id.as_deref() == Some(id)
-    }
-
-    /// Whether two claims may be to the same project.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        match (&self.id, &other.id) {
-            (Some(own), Some(other)) => own == other,
-            _ => self.name == other.name,
-        }
-    }
-
-    /// Of two claims to one project, the lower rank wins.
-    pub fn rank(&self) -> impl Ord + use<'_> {
-        (self.basis, self.created_at, &self.key)
+/// Whether two claims may be to the same project.
+pub fn overlap(one: &Claim, other: &Claim) -> bool {
+    match (&one.id, &other.id) {
+        (Some(one), Some(other)) => one == other,
+        _ => one.name == other.name,
     }
 }
 
@@ -123,7 +83,7 @@ mod tests {
             "spec": {"name": "demo", "organization": "acme", "token": {"secretKeyRef": {"key": "k"}}},
             "status": {"id": status},
         }));
-        Claim::of(&object.unwrap(), "here").unwrap()
+        Project::claim(&object.unwrap(), "here").unwrap()
     }
 
     #[test]
@@ -135,7 +95,7 @@ mod tests {
             claim("d", 2019, "", "here/team/d"),
         ];
         assert!(in_order.iter().all(|claim| claim.holds("prj-1")));
-        assert!(in_order.is_sorted_by(|a, b| a.rank() < b.rank()));
+        assert!(in_order.is_sorted_by(|a, b| a.rank(None) < b.rank(None)));
     }
 
     #[test]

@@ -6,7 +6,7 @@ use crate::api::hcp::Location;
 use crate::api::project::{LINK, Project, ProjectStatus};
 use crate::cluster::{self, Handle, Severity};
 use crate::hcp::Error;
-use crate::hcp::link::{Identity, Link};
+use crate::hcp::link::{Identity, Link, check_location};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Condition, Reason};
 
@@ -49,7 +49,7 @@ pub async fn read(
         false => None,
     };
     let Some(project) = found else {
-        require_same(&pinned, &here)?;
+        check_location("project", &pinned, &here)?;
         if !id.is_empty() {
             prove_gone(handle, remote).await?;
             forget(handle).await?;
@@ -62,19 +62,8 @@ pub async fn read(
         organization: organization.unwrap_or(pinned.organization),
     };
     handle.status.name.clone_from(&project.attributes.name);
-    require_same(handle.status.location.insert(actual), &here)?;
+    check_location("project", handle.status.location.insert(actual), &here)?;
     Ok(Some(project))
-}
-
-fn require_same(pinned: &Location, here: &Location) -> Result<(), Error> {
-    if pinned.host == here.host && pinned.organization.eq_ignore_ascii_case(&here.organization) {
-        return Ok(());
-    }
-    let message = format!(
-        "The project is in {}/{}, not in {}/{}.",
-        pinned.host, pinned.organization, here.host, here.organization
-    );
-    Err(Error::stalled(Reason::LocationChanged, message))
 }
 
 /// Succeeds only with evidence that the project is gone. A hidden project answers 404 too.

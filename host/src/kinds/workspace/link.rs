@@ -5,9 +5,8 @@ use crate::api::workspace::annotations::{SERVED, WORKSPACE};
 use crate::api::workspace::{Workspace, WorkspaceStatus};
 use crate::cluster::{self, Handle};
 use crate::hcp::Error;
-use crate::hcp::link::{Identity, Link};
+use crate::hcp::link::{self, Identity, Link};
 use crate::hcp::resources::Snapshot;
-use crate::lifecycle::Reason;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 
 /// Whether the object has no workspace, and no request to create one can have arrived.
@@ -39,17 +38,14 @@ pub async fn release_claim(handle: &mut Handle<Workspace>) -> Result<(), cluster
 
 /// Fails if the workspace was last seen in another server or organization than the object now names.
 pub fn check_location(handle: &Handle<Workspace>, host: &str) -> Result<(), Error> {
-    let organization = &handle.object().spec.organization;
-    match &handle.status.location {
-        Some(last)
-            if last.host != host || !last.organization.eq_ignore_ascii_case(organization) =>
-        {
-            let last = format!("{}/{}", last.host, last.organization);
-            let message = format!("The workspace is in {last}, not in {host}/{organization}.");
-            Err(Error::stalled(Reason::LocationChanged, message))
-        }
-        _ => Ok(()),
-    }
+    let wanted = Location {
+        host: host.to_owned(),
+        organization: handle.object().spec.organization.clone(),
+    };
+    let last = handle.status.location.as_ref();
+    last.map_or(Ok(()), |last| {
+        link::check_location("workspace", last, &wanted)
+    })
 }
 
 /// Whether to look for the workspace by id even if its location differs. An organization can be

@@ -1,6 +1,5 @@
-//! An object's claim to a workspace, and how competing claims are ranked.
+//! Which workspace an object says is its own.
 
-use jiff::Timestamp;
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use serde::Deserialize;
@@ -10,36 +9,9 @@ use crate::api::hcp::ADOPT;
 use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::Key;
+use crate::hcp::claims::{Basis, Claim, Claiming, full_name};
 use crate::hcp::link::Link;
 use crate::lifecycle::annotations;
-
-/// One object's claim to a workspace.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Claim {
-    pub key: Key,
-    pub basis: Basis,
-    /// The workspace's id, unless the object knows it only by name.
-    pub id: Option<String>,
-    /// See [`full_name`].
-    pub name: String,
-    pub deleting: bool,
-    created_at: Option<Timestamp>,
-}
-
-/// The evidence for a claim, strongest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Basis {
-    /// Both the status and the link hold the id. The operator writes the link only for an owner.
-    Confirmed,
-    /// Only status has the id, as after a takeover or a patch.
-    Status,
-    /// Only the link holds the id, as after a restore.
-    Link,
-    /// The object is about to take the workspace.
-    Adoption,
-    /// The object has no workspace, and its spec gives this one's name.
-    Name,
-}
 
 /// The fields of a Workspace that its claim is made from.
 #[derive(Clone, Debug, Default, Deserialize, Resource)]
@@ -65,22 +37,10 @@ struct Status {
     workspace_id: String,
 }
 
-impl Claim {
-    /// Of two claims to one workspace, the lesser wins. `marked` is the object that the
-    /// workspace was created for.
-    pub fn rank(&self, marked: Option<&Key>) -> impl Ord + use<'_> {
-        (
-            self.basis,
-            marked != Some(&self.key),
-            self.created_at,
-            &self.key,
-        )
-    }
-}
+impl Claiming for Claimant {
+    const KIND_NAME: &'static str = Workspace::KIND;
 
-impl Claimant {
-    /// `None` for an object that is being deleted and no longer needs a workspace.
-    pub fn claim(&self, installation: &str) -> Option<Claim> {
+    fn claim(&self, installation: &str) -> Option<Claim> {
         let key = Key::of("Workspace", &self.metadata);
         let annotation = |name| annotations::value(self.annotations(), name);
         let linked = (annotation(WORKSPACE).and_then(|text| Link::parse(key.kind, text)))
@@ -91,20 +51,14 @@ impl Claimant {
             (Some(held), Some(linked), _) if held == linked => (Basis::Confirmed, Some(held)),
             (Some(held), ..) => (Basis::Status, Some(held)),
             (_, Some(linked), _) => (Basis::Link, Some(linked)),
-            (.., Some(adopted)) => (Basis::Adoption, Some(adopted.to_owned())),
+            (.., Some(adopted)) => (Basis::Request, Some(adopted.to_owned())),
             _ => (Basis::Name, None),
         };
         let deleting = self.metadata.deletion_timestamp.is_some();
         let released = !(self.finalizers().iter()).any(|held| held == Workspace::FINALIZER);
-        let leaving = deleting && (released || basis >= Basis::Adoption);
-        (!leaving).then(|| Claim {
-            key,
-            basis,
-            id,
-            name: full_name(&self.spec.organization, &self.spec.name),
-            deleting,
-            created_at: self.metadata.creation_timestamp.as_ref().map(|at| at.0),
-        })
+        let leaving = deleting && (released || basis >= Basis::Request);
+        let name = full_name(&self.spec.organization, &self.spec.name);
+        (!leaving).then(|| Claim::new(key.kind, &self.metadata, basis, id, name))
     }
 }
 
@@ -125,11 +79,6 @@ impl From<&Workspace> for Claimant {
             },
         }
     }
-}
-
-/// `organization/name` in lower case, which cannot be mistaken for an id.
-pub fn full_name(organization: &str, name: &str) -> String {
-    format!("{organization}/{name}").to_lowercase()
 }
 
 #[cfg(test)]

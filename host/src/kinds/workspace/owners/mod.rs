@@ -3,16 +3,15 @@
 //! Every operator ranks the same claims in the same way, so no lock is needed.
 
 mod claim;
-mod index;
 
 use std::sync::Arc;
 
-use self::claim::{Basis, Claim, Claimant, full_name};
-use self::index::Index;
+use self::claim::Claimant;
 use super::marker;
 use crate::api::workspace::Workspace;
 use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::{self, Cluster, Handle, Key, status_code};
+use crate::hcp::claims::{Basis, Claim, Claiming, Index, full_name};
 use crate::hcp::client::Request;
 use crate::hcp::link::{Identity, Link};
 use crate::hcp::resources::Snapshot;
@@ -22,7 +21,7 @@ use crate::lifecycle::{Condition, Reason};
 
 /// Knows which object has which workspace.
 pub struct Owners {
-    index: Index,
+    index: Index<Claimant>,
 }
 
 /// Whether an object that once had a workspace still has it.
@@ -57,7 +56,7 @@ impl Owners {
         if let Some(condition) = was_refused.filter(|_| handle.is_deleting()) {
             return Err(Condition::stalled(Reason::AlreadyOwned, &condition.message).into());
         }
-        let own = self.index.catch_up(handle).await?;
+        let own = self.index.catch_up(&handle.object().into()).await?;
         let Some((own, id)) = (own.as_ref())
             .filter(|own| own.basis <= Basis::Link)
             .and_then(|own| Some((own, own.id.as_deref()?)))
@@ -101,9 +100,9 @@ impl Owners {
         marked: Option<&Identity>,
     ) -> Result<(), Error> {
         let rivals = self.index.others(id, &handle.key);
-        match self.index.catch_up(handle).await? {
+        match self.index.catch_up(&handle.object().into()).await? {
             Some(mut own) => {
-                own.basis = Basis::Adoption;
+                own.basis = Basis::Request;
                 check_rank(&own, &rivals, id, marked)
             }
             None => (self.holder(handle, id)).map_or(Ok(()), |holder| Err(owned(id, &holder))),
@@ -123,7 +122,7 @@ impl Owners {
         let name = full_name(organization, &workspace.attributes.name);
         let by_name = self.index.others(&name, &handle.key).into_iter();
         (self.index.others(&workspace.id, &handle.key).into_iter())
-            .chain(by_name.filter(|claim| claim.basis >= Basis::Adoption))
+            .chain(by_name.filter(|claim| claim.basis >= Basis::Request))
             .find(|claim| !claim.deleting)
             .map(|claim| claim.key.to_string())
     }
