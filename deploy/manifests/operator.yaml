@@ -45,7 +45,7 @@ rules:
   # Policies select by a namespace's labels, and kube-system's UID names the installation.
   - apiGroups: [""]
     resources: [namespaces]
-    verbs: [get, list, watch, create]
+    verbs: [get, list, watch, create, delete]
   # A Pod on an unreachable node is not known to be dead.
   - apiGroups: [""]
     resources: [nodes]
@@ -109,14 +109,18 @@ rules:
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [get, list, create, delete]
+  # Each Job has service accounts of its own, which outlast the deletion of its Pod's.
+  - apiGroups: [""]
+    resources: [serviceaccounts/token]
+    verbs: [create]
   # Each runner's rights. Without `escalate` or `bind`, the operator can grant only what it has.
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [roles, rolebindings]
     verbs: [list, create, delete]
-  # The state store's locks.
+  # The locks of states that have yet to be migrated.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update, delete]
+    verbs: [get, list, watch, update, delete]
 ---
 # Source: runwarden/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -18,4 +18,5 @@ pub mod policy;
 pub mod runner;
 pub mod sim;
 pub mod size;
+pub mod state;
 pub mod view;

@@ -306,6 +306,27 @@ fn a_lost_state_does_not_pass_for_an_empty_one() -> Result<()> {
 
 #[test]
 #[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
+fn a_state_that_was_rolled_back_is_noticed() -> Result<()> {
+    let world = world();
+    let demo = applied(&world, stack("demo", PROGRAM));
+    let checkpoint = state(&world, "stacks/demo/dev.json");
+    let earlier = fs::read(&checkpoint)?;
+    demo.patch_spec(stack_common::v("b"));
+    run_is(&world, 2, "succeeded");
+
+    fs::write(checkpoint, earlier)?;
+    request_run(&demo, "again");
+
+    assert_says(
+        &demo.wait_stalled("StateLost").message("Stalled"),
+        "rolled back",
+    );
+    assert_eq!(run_is(&world, 3, "failed")["status"]["apply"], json!(null));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs Pulumi: ./dev test pulumi -- --ignored"]
 fn state_on_a_volume_that_goes_with_the_pod_is_refused() {
     let world = world();
     let volumes = json!([{"name": "state", "emptyDir": {}}]);

@@ -84,9 +84,28 @@ pub fn home(world: &World) -> runwarden_tests::cluster::Namespace {
         .namespace(&format!("runwarden-state-{}", world.tenant.name()))
 }
 
-/// The Secret that holds a Stack's state under the default backend.
+/// The Secret that lists the versions of a Stack's state in the state store.
 pub fn state_of(world: &World, stack: &str) -> Object {
-    home(world).object("Secret", &format!("tfstate-default-{stack}-state"))
+    home(world).object("Secret", &format!("state-{stack}"))
+}
+
+/// The versions and the lock of a Stack's state.
+pub fn history_of(world: &World, stack: &str) -> Json {
+    let history = state_of(world, stack).get().secret("history");
+    serde_json::from_str(&history.unwrap()).unwrap()
+}
+
+/// Deletes a Stack's state for good, in spite of its finalizers.
+pub fn lose_state(world: &World, stack: &str) {
+    world.operator.kill();
+    for secret in home(world).list("Secret") {
+        if secret["metadata"]["labels"]["runwarden.io/state"] == stack {
+            let secret = home(world).object("Secret", secret.name());
+            secret.patch(json!({"metadata": {"finalizers": null}}));
+            secret.delete();
+        }
+    }
+    world.operator.restart();
 }
 
 /// Waits until the Stack follows a run, other than `other`, in this phase. Returns that run's name.

@@ -146,12 +146,11 @@ fn a_pod_on_an_unreachable_node_is_unknown_and_a_deleted_job_frees_its_slot() {
 fn a_deleted_or_rolled_back_state_holds_everything_until_it_is_restored_or_accepted() {
     let world = with_node(World::builder());
     let thing = Thing::named(&world, "demo");
-    thing.hold("create");
     let (demo, state) = (world.apply(stack("demo")), state_of(&world, "demo"));
-    thing.wait_for("create a");
+    let first = applied(&demo, "");
     let old = state.get()["data"].clone();
-    thing.allow("create");
-    run_in(&demo, "succeeded", "");
+    demo.patch_spec(v("b"));
+    applied(&demo, &first);
     let new = state.get()["data"].clone();
 
     state.patch(json!({"data": old}));
@@ -162,42 +161,49 @@ fn a_deleted_or_rolled_back_state_holds_everything_until_it_is_restored_or_accep
     state.patch(json!({"data": new}));
     demo.wait_ready();
 
-    state.delete();
+    lose_state(&world, "demo");
     demo.delete();
     let lost = demo.wait_for("holds its deletion", |seen| {
         seen.text("/status/lastDecision/step") == "delete"
     });
     assert_eq!(lost.reason("Stalled"), "StateLost");
-    assert_eq!(world.tenant.list("Run").len(), 1);
+    assert_eq!(world.tenant.list("Run").len(), 2);
 
     demo.annotate(
         "runwarden.io/accept-state",
         lost.message("Stalled").split('"').nth(1),
     );
     leaves_nothing(&world, &demo);
-    assert_eq!(thing.log(), ["create a"]);
+    assert_eq!(thing.log(), ["create a", "destroy a", "create b"]);
 }
 
 #[test]
 fn accepting_one_loss_of_the_state_does_not_accept_the_next() {
     let world = with_node(World::builder());
-    let (demo, state) = (world.apply(stack("demo")), state_of(&world, "demo"));
+    let demo = world.apply(stack("demo"));
     run_in(&demo, "succeeded", "");
-    let saved = state.get()["data"].clone();
+    let saved = world.dir().join("saved.tfstate");
+    std::fs::write(
+        &saved,
+        world.runwarden(&["state", "pull", "demo"]).success(),
+    )
+    .unwrap();
     let holds = |count: u32| {
         demo.wait_for(&format!("holds {count} resources"), |seen| {
             seen.is("Ready") && seen["status"]["resources"] == count
         })
     };
 
-    state.patch(json!({"data": null}));
+    lose_state(&world, "demo");
     let message = demo.wait_stalled("StateLost").message("Stalled");
     demo.annotate("runwarden.io/accept-state", message.split('"').nth(1));
     holds(0);
-    state.patch(json!({"data": saved}));
+    world
+        .runwarden(&["state", "push", "demo", saved.to_str().unwrap(), "--yes"])
+        .success();
     holds(1);
 
-    state.patch(json!({"data": null}));
+    lose_state(&world, "demo");
     let seen = demo.wait_for("has seen that", |seen| {
         !seen.is("Ready") || seen["status"]["resources"] == 0
     });
@@ -248,7 +254,7 @@ fn a_backend_of_ones_own_is_unlocked_by_a_job_and_pinned_like_the_default_one() 
 
 #[test]
 fn a_plan_of_several_secrets_is_applied_and_state_too_large_to_save_is_refused_or_rescued() {
-    let world = with_node(World::builder());
+    let world = with_node(World::builder().flag("--max-state-size=1Mi"));
     let noise: String = std::iter::repeat_with(noise_maker())
         .take(2 << 20)
         .collect();
@@ -263,7 +269,7 @@ fn a_plan_of_several_secrets_is_applied_and_state_too_large_to_save_is_refused_o
     let refused = world.object("Run", &run_in(&foreseen, "failed", "")).get();
     assert_says(
         refused.text("/status/message"),
-        "the default backend holds 1024 KiB",
+        "the state store holds 1 MiB",
     );
     assert_eq!(refused["status"]["apply"], json!(null));
 
@@ -276,12 +282,19 @@ fn a_plan_of_several_secrets_is_applied_and_state_too_large_to_save_is_refused_o
     }));
     let large = run_in(&foreseen, "succeeded", "");
     assert!(
-        report(&world, &large, "plan", "parts")
+        report(&world, &large, "plan", "attached")
             .parse::<u32>()
             .unwrap()
             > 1
     );
     assert_eq!(foreseen.get()["status"]["resources"], 2);
+    eventually("the saved plan has gone with the end of its Run", || {
+        !world
+            .tenant
+            .list("Secret")
+            .iter()
+            .any(|it| it.name().contains("-attachment"))
+    });
 
     let unforeseen = source(r#"file("/cloud/noise${substr(terraform_data.first.id, 0, 0)}")"#);
     let demo = world.apply(stack("demo").with_spec(unforeseen));

@@ -7,7 +7,7 @@ use crate::common::{assert_says, ready};
 use crate::stack_common::*;
 
 #[test]
-fn a_pods_token_reaches_only_its_own_report_and_state_and_only_while_its_job_works() {
+fn a_jobs_accounts_reach_only_its_own_report_and_state_and_only_while_it_works() {
     let world = with_node(World::builder());
     let thing = Thing::named(&world, "demo");
     thing.hold("create");
@@ -16,17 +16,29 @@ fn a_pods_token_reaches_only_its_own_report_and_state_and_only_while_its_job_wor
     let pod = pod_of(&world, &demo);
     let run = world.object("Run", &run_in(&demo, "applying", "")).get();
     let (tenant, home) = (world.tenant.name(), home(&world));
-    let account = pod.manifest().text("/spec/serviceAccountName");
-    let user = format!("--as=system:serviceaccount:{tenant}:{account}");
-    let may = |namespace: &str, what: &str| {
+    let job = run.text("/status/apply/name");
+    let pods = format!(
+        "{tenant}:{}",
+        pod.manifest().text("/spec/serviceAccountName")
+    );
+    let accounts = [
+        format!("{tenant}:{job}"),
+        format!("{}:{job}-state", home.name()),
+        pods,
+    ];
+    let account_may = |account: &str, namespace: &str, what: &str| {
+        let user = format!("--as=system:serviceaccount:{account}");
         let mut command = vec!["auth", "can-i", &user, "-n", namespace];
         command.extend(what.split(' '));
         world.kubectl(&command).stdout.trim() == "yes"
     };
+    let may =
+        |namespace: &str, what: &str| accounts.iter().any(|it| account_may(it, namespace, what));
 
     let own_report = format!("update secret/{}", run.text("/status/apply/name"));
-    let own_state = "update secret/tfstate-default-demo-state";
+    let own_state = "update secret/state-demo";
     assert!(may(tenant, &own_report) && may(home.name(), own_state));
+    assert!(!account_may(&accounts[2], tenant, &own_report));
     for (namespace, what) in [
         (
             tenant,
@@ -37,7 +49,8 @@ fn a_pods_token_reaches_only_its_own_report_and_state_and_only_while_its_job_wor
         (tenant, "patch stack/demo"),
         (tenant, "create runs"),
         (tenant, "update runs --subresource=status"),
-        (home.name(), "update secret/tfstate-default-other-state"),
+        (home.name(), "get secret/state-other"),
+        (home.name(), "list secrets"),
         (home.name(), "create secrets"),
         ("runwarden-state-other", "list secrets"),
     ] {
@@ -72,7 +85,7 @@ fn a_pods_token_reaches_only_its_own_report_and_state_and_only_while_its_job_wor
 }
 
 #[test]
-fn a_jobs_rights_to_the_default_state_end_although_the_backend_has_changed() {
+fn a_jobs_rights_to_the_state_store_end_although_the_backend_has_changed() {
     let world = World::builder().stacks().start();
     let demo = world.apply(stack("demo"));
     let run = run_in(&demo, "planning", "");

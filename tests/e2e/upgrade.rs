@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use flate2::read::GzDecoder;
+use k8s_openapi::ByteString;
 use runwarden_tests::prelude::*;
 use runwarden_tests::recording::Stage;
 use runwarden_tests::{TOKEN_SECRET, confined};
@@ -75,8 +77,17 @@ fn nothing_has_changed(world: &World, stored: &[Json]) {
                     assert_eq!(now[field], before[field], "{kind} {name}: {now}");
                 }
             }
-        } else if name.ends_with("-outputs") || name.starts_with("tfstate-") {
+        } else if name.ends_with("-outputs") {
             assert_eq!(now()["data"], before["data"], "{kind} {name}");
+        } else if name.starts_with("tfstate-") {
+            let stack = before["metadata"]["labels"]["runwarden.io/stack"]
+                .as_str()
+                .unwrap();
+            let packed: ByteString =
+                serde_json::from_value(before["data"]["tfstate"].clone()).unwrap();
+            let stored = std::io::read_to_string(GzDecoder::new(&packed.0[..])).unwrap();
+            assert_eq!(world.runwarden(&["state", "pull", stack]).success(), stored);
+            assert!(!namespace.object(kind, name).exists(), "{name} is left");
         }
     }
 }

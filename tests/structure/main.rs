@@ -13,7 +13,7 @@ use self::imports::{Crate, Import};
 const LAYERS: [&[&str]; 7] = [
     &["lifecycle"],
     &[
-        "api", "cluster", "files", "http", "metrics", "policy", "runner", "sim", "size",
+        "api", "cluster", "files", "http", "metrics", "policy", "runner", "sim", "size", "state",
     ],
     &["hcp"],
     &["controller"],

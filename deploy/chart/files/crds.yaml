@@ -1140,8 +1140,8 @@ spec:
                 type: string
               backend:
                 description: >-
-                  Where the state is kept. By default, OpenTofu and Terraform keep it in a Secret
-                  that the operator manages.
+                  Where the state is kept. By default, OpenTofu and Terraform keep it in the
+                  operator's state store.
                 nullable: true
                 properties:
                   config:
@@ -1404,6 +1404,40 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                     type: array
                 type: object
+              previousBackend:
+                description: >-
+                  Where the state was before backend changed. A Job copies it from there, once.
+                  {} stands for the state store.
+                nullable: true
+                properties:
+                  config:
+                    description: The arguments of that backend. Credentials belong in env.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  fromSource:
+                    description: Use the backend that the source names.
+                    type: boolean
+                  hcl:
+                    description: >-
+                      A whole terraform block with a backend block in it. It is merged into a backend
+                      of the same type in the source, and replaces any other.
+                    nullable: true
+                    type: string
+                  type:
+                    description: >-
+                      The type of an OpenTofu or Terraform backend, such as s3. It is merged into a
+                      backend of the same type in the source, and replaces any other.
+                    nullable: true
+                    type: string
+                  url:
+                    description: The URL of a Pulumi backend.
+                    nullable: true
+                    type: string
+                  workspace:
+                    description: The workspace within that backend.
+                    nullable: true
+                    type: string
+                type: object
               pulumi:
                 description: Settings for Pulumi.
                 nullable: true
@@ -1637,8 +1671,8 @@ spec:
                 type: object
               stateName:
                 description: >-
-                  The name that the default backend keeps the state under. The default is the
-                  Stack's name. After renaming a Stack, set this to the old name.
+                  The name that the state store keeps the state under. The default is the Stack's
+                  name. After renaming a Stack, set this to the old name.
                 maxLength: 253
                 nullable: true
                 pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
@@ -1871,6 +1905,10 @@ spec:
                         description: The Run that it serves.
                         nullable: true
                         type: string
+                      state:
+                        description: The name of the state in the state store that it may use.
+                        nullable: true
+                        type: string
                       step:
                         description: What it does.
                         enum:
@@ -1879,6 +1917,7 @@ spec:
                         - unlock
                         - poll
                         - read
+                        - move
                         type: string
                       subject:
                         description: A digest of the backend, or of the git reference, that it was given.
@@ -1936,6 +1975,10 @@ spec:
                     description: The Run that it serves.
                     nullable: true
                     type: string
+                  state:
+                    description: The name of the state in the state store that it may use.
+                    nullable: true
+                    type: string
                   step:
                     description: What it does.
                     enum:
@@ -1944,6 +1987,7 @@ spec:
                     - unlock
                     - poll
                     - read
+                    - move
                     type: string
                   subject:
                     description: A digest of the backend, or of the git reference, that it was given.
@@ -2182,6 +2226,13 @@ spec:
                     description: Why the last Job rejected the state that it found.
                     nullable: true
                     type: string
+                  movedIn:
+                    description: Whether a Job has brought it here from previousBackend.
+                    type: boolean
+                  notice:
+                    description: Something that has happened to its Secrets since that version was written.
+                    nullable: true
+                    type: string
                   ownedBy:
                     description: The Stack that named it first, if that is another, as namespace/name.
                     nullable: true
@@ -2204,7 +2255,9 @@ spec:
                     nullable: true
                     type: integer
                   secret:
-                    description: The namespace and name of its Secret, under the default backend.
+                    description: >-
+                      In the state store, the namespace and name of the Secret that lists its
+                      versions.
                     nullable: true
                     type: string
                   separateFrom:
@@ -2214,7 +2267,9 @@ spec:
                     nullable: true
                     type: string
                   serial:
-                    description: The state's version, which never decreases within a lineage.
+                    description: >-
+                      A number that never decreases within a lineage. Under Pulumi it is the time of
+                      the last write, in milliseconds.
                     format: int64
                     nullable: true
                     type: integer
@@ -2222,6 +2277,11 @@ spec:
                     description: When the Stack first named it. If absent, that is the Stack's creation time.
                     nullable: true
                     type: string
+                  version:
+                    description: In the state store, the number of its current version.
+                    format: int64
+                    nullable: true
+                    type: integer
                 type: object
             type: object
         required:
@@ -2432,8 +2492,8 @@ spec:
                 type: object
               rescuedState:
                 description: >-
-                  The Secret that holds the state which the apply could not save. The operator
-                  never deletes it.
+                  The Secret that holds the state which the apply could not save. It stays until
+                  that state is in the state store.
                 nullable: true
                 type: string
               stackUID:
@@ -2443,6 +2503,13 @@ spec:
               stateUnsaved:
                 description: Whether the apply was killed, or could not save its state.
                 type: boolean
+              stateVersion:
+                description: >-
+                  The version in the state store that it was planned from, or 0 if there was none
+                  yet.
+                format: int64
+                nullable: true
+                type: integer
             type: object
         required:
         - spec

@@ -64,14 +64,18 @@
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [get, list, create, delete]
+# Each Job has service accounts of its own, which outlast the deletion of its Pod's.
+- apiGroups: [""]
+  resources: [serviceaccounts/token]
+  verbs: [create]
 # Each runner's rights. Without `escalate` or `bind`, the operator can grant only what it has.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
   verbs: [list, create, delete]
-# The state store's locks.
+# The locks of states that have yet to be migrated.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [get, list, watch, create, update, delete]
+  verbs: [get, list, watch, update, delete]
 {{- else }}
 # Objects of a kind that is not served may still need their kept copies.
 - apiGroups: [runwarden.io]
@@ -130,7 +134,7 @@ rules:
     {{- end }}
   verbs: [get]
 {{- else }}
-  verbs: [get, list, watch{{ if .Values.stacks.enabled }}, create{{ end }}]
+  verbs: [get, list, watch{{ if .Values.stacks.enabled }}, create, delete{{ end }}]
 {{- end }}
 {{- if .Values.stacks.enabled }}
 # A Pod on an unreachable node is not known to be dead.

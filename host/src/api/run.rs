@@ -95,6 +95,9 @@ pub struct RunStatus {
     /// The digest of the inputs that it was planned from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input_digest: Option<String>,
+    /// The version in the state store that it was planned from, or 0 if there was none yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_version: Option<i64>,
     /// The commit that it was planned from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
@@ -116,7 +119,7 @@ pub struct RunStatus {
     /// Whether the apply was killed, or could not save its state.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub state_unsaved: bool,
-    /// The Secret that holds the state which the apply could not save. The operator never deletes it.
+    /// The Secret that holds the state which the apply could not save. It stays until that state is in the state store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rescued_state: Option<String>,
 }

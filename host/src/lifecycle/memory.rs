@@ -113,6 +113,13 @@ impl Memory {
         (!suspect.acknowledged).then_some(&suspect.run)
     }
 
+    /// Ends the suspicion of this run, because the state that it could not save is now in place.
+    pub fn state_was_recovered(&mut self, run: &str) {
+        if let Some(suspect) = self.suspect.as_mut().filter(|it| it.run == run) {
+            suspect.acknowledged = true;
+        }
+    }
+
     /// Whether a run has been started, or skipped, with this content of one input.
     pub fn has_handled(&self, name: &str, content: &str) -> bool {
         let mut input = InputDigests::default();

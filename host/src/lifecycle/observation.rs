@@ -70,6 +70,8 @@ pub struct Observation {
     /// A second object that names the same workspace or state, and waits for this one to release
     /// it.
     pub successor: Option<String>,
+    /// The runs that were planned from a state that a person has since replaced.
+    pub outdated_plans: Vec<String>,
     /// The Secret that holds the state that the latest run could not save.
     pub rescued_state: Option<String>,
     /// Whether the state is in the user's own backend, from which the operator deletes nothing.

@@ -79,12 +79,15 @@ reasons! {
     ServiceAccountMissing: "The service account that a Stack names does not exist.", "Create it, or correct `spec.serviceAccountName`.";
     RunnerBlocked: "A Job's Pod cannot start.", "Fix the cause, or the run fails after `--job-start-timeout`.";
     RunnerUnreachable: "The node of a Job's Pod does not answer, so the engine may still be running.", "Wait for the node. If you are sure that it is down, delete its Node object.";
-    StateLost: "A state that held resources is missing, unreadable, replaced or rolled back.", "Restore the state, or set the annotation `runwarden.io/accept-state` as the message says.";
+    StateLost: "A state that held resources is missing, unreadable, replaced or rolled back.", "Restore the state, as with `runwarden state restore`, or set the annotation `runwarden.io/accept-state` as the message says.";
+    MovingState: "A Job is copying the state from `spec.previousBackend`.", "Wait for the Job to finish.";
+    StateMoveFailed: "The state cannot be copied from `spec.previousBackend`.", "Fix the cause, or remove `previousBackend`. The operator tries again every 5 minutes, and whenever you edit the Stack.";
+    StateNamespaceTerminating: "Someone has deleted the state namespace. The states that hold resources keep it from going.", "Ask an administrator to put it back, as the manual's page on backups describes.";
     StateUnreadable: "The state cannot be read, so nothing proves that it is empty.", "Fix the cause, and the operator reads the state again. To leave its resources behind, set the annotation `runwarden.io/abandon` to `\"true\"`.";
     AlreadyOwned: "Another object already manages this workspace, project or state.", "Point this object at one of its own, or delete it, which touches nothing else. To hand over, delete the first object under `deletionPolicy: retain`.";
     SuccessorWaiting: "A second object names the same workspace, project or state, as after a rename, so this one's deletion destroys nothing.", "To hand over, set `deletionPolicy` to `retain`. To go on with the deletion, delete the second object or point it elsewhere.";
     NotApplied: "The last run left part of the spec unapplied.", "Give the annotation `runwarden.io/run` a new value to plan the rest.";
-    StateNamespaceTaken: "Nothing proves that the operator created the state namespace, for example after a reinstall.", "Ask an administrator to check who created the namespace, and then to run the command in the message.";
+    StateNamespaceTaken: "Nothing proves that the operator created the state namespace for this namespace, as after a reinstall or when a namespace's name is used again.", "Ask an administrator to check whose states those are, and then to run the command in the message.";
     NamespaceTerminating: "The Stack's namespace is being deleted, so its destroy needs a service account in another namespace.", "Ask an administrator to create the service account that the message names, or set the annotation `runwarden.io/abandon` to `\"true\"`.";
     OutputsPending: "The latest state's outputs are not published yet.", "Wait for the server to process the state.";
     KubernetesError: "A request to the Kubernetes API failed.", "The operator tries again. If the error persists, check the operator's RBAC.";

@@ -10,6 +10,7 @@ use k8s_openapi::ByteString;
 use runwarden_sdk::{Engine, PendingOperation, Plan, RunError};
 use serde::{Deserialize, Serialize};
 
+use super::backend::{Endpoint, Grant};
 use super::engine::{self, Backend, HeldLock, Output, Request, Variable};
 use super::git::{Auth, Reference, Repository};
 use crate::lifecycle::digest;
@@ -37,8 +38,8 @@ pub struct JobInput {
     pub hides_keys: bool,
     /// The state that the Job must find. On any other, it fails before it changes anything.
     pub pin: Option<Pin>,
-    /// How many gzipped bytes of state the backend can hold.
-    pub state_limit: Option<u64>,
+    /// What the Job may do in the state store, if it uses that.
+    pub store: Option<Grant>,
 }
 
 /// What a Job does.
@@ -66,6 +67,15 @@ pub enum Work {
     Read {
         /// The inputs, which say where the state is.
         inputs: Inputs,
+    },
+    /// Copy the state from another backend, and read it.
+    Move {
+        /// The inputs, which say where the state belongs.
+        inputs: Inputs,
+        /// Where it is.
+        from: Backend,
+        /// The workspace there.
+        workspace: Option<String>,
     },
     /// Release locks.
     Unlock {
@@ -127,7 +137,7 @@ pub struct Remote {
 pub struct Pin {
     /// Its lineage.
     pub lineage: String,
-    /// Its serial. Pulumi has none.
+    /// Its serial.
     pub serial: Option<u64>,
 }
 
@@ -183,6 +193,10 @@ pub struct Bundle {
     pub request: Request,
     /// The engine's saved plan.
     pub plan: Option<ByteString>,
+    /// Where that plan expects the state store.
+    pub endpoint: Option<Endpoint>,
+    /// About how many gzipped bytes the state will take after the apply.
+    pub state_size: u64,
     /// The plan's summary, for policies.
     pub summary: Option<Plan>,
     /// The plan's text, for people.
@@ -191,6 +205,9 @@ pub struct Bundle {
     pub outputs: Option<BTreeMap<String, Output>>,
     /// The state that an apply could not save.
     pub rescued_state: Option<ByteString>,
+    /// The digest of the report's attachment: a large plan, or a large rescued state, gzipped. It
+    /// is kept apart, so that reading the rest does not cost several times a state's size.
+    pub attachment: Option<String>,
 }
 
 impl Remote {

@@ -1,6 +1,8 @@
 //! The process in a Job's Pod. It reads the Job input, fetches the source, runs an engine and
 //! writes the report.
 
+pub mod account;
+pub mod backend;
 pub mod engine;
 pub mod folder;
 pub mod git;
@@ -8,4 +10,5 @@ pub mod input;
 pub mod pod;
 mod report;
 pub mod store;
+mod transfer;
 mod work;

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use kube::{Api, Client, Config};
+use kube::Api;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::engine::Console;
 use super::input::{Bundle, JobInput, Outcome};
 use super::report::Report;
-use super::{store, work};
+use super::{account, store, work};
 use crate::api::run::Claim;
 use crate::lifecycle::{Redactor, errors};
 
@@ -26,8 +26,14 @@ pub fn install(destination: &Path) -> Result<()> {
 /// succeeded.
 pub async fn run(job: &str, pod: &Claim, folder: &Path) -> Result<bool> {
     let mut terminate = signal(SignalKind::terminate()).context("cannot listen for SIGTERM")?;
-    let config = Config::incluster().context("the runner works only in a Pod")?;
-    let secrets = Api::default_namespaced(Client::try_from(config)?);
+    let account = std::fs::read(Path::new(account::MOUNT).join(account::KEY));
+    let account =
+        account.with_context(|| format!("the Secret {} is gone", store::input_name(job)))?;
+    let client = account::connect(
+        &serde_json::from_slice(&account)?,
+        &folder.join(work::SCRATCH),
+    )?;
+    let secrets = Api::default_namespaced(client);
     let report = tokio::select! {
         report = Report::claim(secrets, job, pod) => Some(report?),
         _ = terminate.recv() => None,

@@ -1,29 +1,23 @@
 //! How a Pod claims its Job's work and writes the result to the Job's report.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
-use backon::{ExponentialBuilder, Retryable};
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::PostParams;
 use serde::de::DeserializeOwned;
 
 use super::input::{Bundle, Outcome};
-use super::store::{self, BEGAN, CLAIM, DATA, LOG, OUTCOME, PART_SIZE, PARTS, PLAN};
+use super::store::{
+    self, ATTACHED, BEGAN, CLAIM, DATA, LOG, MAX_ATTACHED, OUTCOME, PART_SIZE, PARTS, PLAN,
+};
 use crate::api::run::Claim;
-use crate::cluster::status_code;
+use crate::cluster::{Patience, status_code};
 use crate::lifecycle::{Redactor, digest, errors};
+use crate::state::gzip;
 
-/// How long to wait for the API server, or for the operator to create more parts.
-const RETRY_PERIOD: Duration = Duration::from_secs(15 * 60);
-/// A new Role takes a moment to reach every API server.
-const RBAC_RETRY_PERIOD: Duration = Duration::from_secs(20);
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(100))
-    .with_max_delay(Duration::from_secs(5))
-    .without_max_times();
 /// How much of the plan's text is kept where `kubectl` can read it.
 const MAX_PLAN_TEXT: usize = 200 << 10;
 
@@ -52,7 +46,7 @@ impl Report {
             store::set(secret, CLAIM, pod);
             Ok(())
         };
-        let claimed = report.update(0, claim).await;
+        let claimed = report.update(job, claim).await;
         claimed.with_context(|| format!("cannot claim the work of the Job {job}"))?;
         Ok(report)
     }
@@ -63,76 +57,100 @@ impl Report {
         name: &str,
         digest: Option<&str>,
     ) -> Result<T, store::Error> {
-        let began = Instant::now();
-        let is_transient = |error: &store::Error| match error {
-            store::Error::Request(_, cause) => began.elapsed() < retry_period(cause, false),
-            _ => false,
-        };
-        let read = || store::read(&self.api, name, digest);
-        read.retry(BACKOFF).when(is_transient).await
+        patiently(name, || store::read(&self.api, name, digest)).await
+    }
+
+    /// Reads the attachment of another Job's report.
+    pub async fn read_attachment(&self, job: &str, digest: &str) -> Result<Vec<u8>, store::Error> {
+        let name = store::attachment_name(job);
+        patiently(&name, || store::read_bytes(&self.api, &name, Some(digest))).await
     }
 
     /// Records that the infrastructure may change from now on.
     pub async fn begin(&self) -> Result<()> {
-        self.write(0, |secret| store::set(secret, BEGAN, &true))
+        self.write(&self.name, |secret| store::set(secret, BEGAN, &true))
             .await
     }
 
     /// Writes the result, and makes the report immutable.
     pub async fn submit(&self, outcome: &mut Outcome, mut bundle: Bundle, log: &str) -> Result<()> {
-        let packed = store::pack(&bundle).or_else(|error| {
+        let packed = detach(&mut bundle).and_then(|large| Ok((large, store::pack(&bundle)?)));
+        let (attachment, packed) = packed.or_else(|error| {
             let text = format!("The result cannot be stored: {error}. Split the Stack.");
             outcome.error = Some(errors::describe(&text, &Redactor::default()));
             bundle = Bundle::default();
-            store::pack(&bundle)
+            store::pack(&bundle).map(|packed| (None, packed))
         })?;
         outcome.digest = digest([&packed]);
 
-        let parts: Vec<_> = packed.chunks(PART_SIZE).collect();
-        if parts.len() > 1 {
-            self.write(0, |secret| store::set(secret, PARTS, &parts.len()))
-                .await?;
+        let count = |bytes: &[u8]| bytes.len().div_ceil(PART_SIZE);
+        let (parts, attached) = (count(&packed), attachment.as_deref().map_or(0, count));
+        if parts + attached > 1 {
+            let request = |secret: &mut Secret| {
+                store::set(secret, PARTS, &parts);
+                store::set(secret, ATTACHED, &attached);
+            };
+            self.write(&self.name, request).await?;
         }
-        for (index, part) in parts.iter().enumerate().rev() {
+        if let Some(attachment) = &attachment {
+            let name = store::attachment_name(&self.name);
+            self.fill(&name, attachment, |first| {
+                store::set(first, PARTS, &attached)
+            })
+            .await?;
+        }
+        let finish = |first: &mut Secret| {
+            store::set(first, OUTCOME, outcome);
+            store::set_bytes(first, LOG, log);
+            if let Some(text) = &bundle.text {
+                store::set_bytes(first, PLAN, truncated(text));
+            }
+        };
+        self.fill(&self.name, &packed, finish).await
+    }
+
+    /// Writes bytes to the parts of `name`. The first part is written last, with `finish` applied.
+    async fn fill(&self, name: &str, bytes: &[u8], finish: impl Fn(&mut Secret)) -> Result<()> {
+        for (index, part) in bytes.chunks(PART_SIZE).enumerate().rev() {
             let fill = |secret: &mut Secret| {
-                store::set_bytes(secret, DATA, *part);
+                store::set_bytes(secret, DATA, part);
                 secret.immutable = Some(true);
                 if index == 0 {
-                    store::set(secret, OUTCOME, outcome);
-                    store::set_bytes(secret, LOG, log);
-                    if let Some(text) = &bundle.text {
-                        store::set_bytes(secret, PLAN, truncated(text));
-                    }
+                    finish(secret);
                 }
             };
-            self.write(index, fill).await?;
+            self.write(&store::part_name(name, index), fill).await?;
         }
         Ok(())
     }
 
-    async fn write(&self, part: usize, change: impl Fn(&mut Secret)) -> Result<()> {
+    async fn write(&self, name: &str, change: impl Fn(&mut Secret)) -> Result<()> {
         let change = |secret: &mut Secret| {
             change(secret);
             Ok(())
         };
-        self.update(part, change).await
+        self.update(name, change).await
     }
 
     /// Reads, changes and writes one part. Starts again after a conflict or a transient error.
-    async fn update(&self, part: usize, change: impl Fn(&mut Secret) -> Result<()>) -> Result<()> {
-        let (name, params) = (store::part_name(&self.name, part), PostParams::default());
+    async fn update(&self, name: &str, change: impl Fn(&mut Secret) -> Result<()>) -> Result<()> {
+        let params = PostParams::default();
         // The outer error is the API server's. The inner one is from `change`, and is never retried.
         let attempt = || async {
-            let mut secret = self.api.get(&name).await?;
+            let mut secret = self.api.get(name).await?;
             let changed = change(&mut secret);
             if changed.is_ok() {
-                self.api.replace(&name, &params, &secret).await?;
+                self.api.replace(name, &params, &secret).await?;
             }
             Ok(changed)
         };
-        let began = Instant::now();
-        let is_transient = |error: &kube::Error| began.elapsed() < retry_period(error, part > 0);
-        match attempt.retry(BACKOFF).when(is_transient).await {
+        // The operator creates a further part only when it is asked to.
+        let expected: &[u16] = if name == self.name {
+            &[409]
+        } else {
+            &[404, 409]
+        };
+        match Patience::JOB.retry(expected, attempt).await {
             Ok(changed) => changed,
             Err(error) if status_code(&error) == Some(422) => {
                 bail!("the operator has closed the Secret {name}")
@@ -142,15 +160,34 @@ impl Report {
     }
 }
 
-/// How long to keep retrying after this error. `awaited` is for a Secret that the operator has yet
-/// to create.
-fn retry_period(error: &kube::Error, awaited: bool) -> Duration {
-    match status_code(error) {
-        None | Some(409 | 429 | 500..) => RETRY_PERIOD,
-        Some(404) if awaited => RETRY_PERIOD,
-        Some(403) => RBAC_RETRY_PERIOD,
-        Some(_) => Duration::ZERO,
+/// Takes a large plan or rescued state out of the bundle.
+fn detach(bundle: &mut Bundle) -> Result<Option<Vec<u8>>, store::Error> {
+    let take =
+        |field: &mut Option<ByteString>| field.take_if(|it| it.0.len() > PART_SIZE).map(|it| it.0);
+    let attachment =
+        take(&mut bundle.plan).or_else(|| take(&mut bundle.rescued_state).map(|json| gzip(&json)));
+    bundle.attachment = attachment.as_ref().map(|bytes| digest([bytes]));
+    match attachment {
+        Some(bytes) if bytes.len() > MAX_ATTACHED * PART_SIZE => {
+            Err(store::Error::TooLarge(MAX_ATTACHED))
+        }
+        attachment => Ok(attachment),
     }
+}
+
+/// Repeats a read while its request fails for a reason that may pass.
+async fn patiently<T, F: Future<Output = Result<T, store::Error>>>(
+    name: &str,
+    read: impl Fn() -> F,
+) -> Result<T, store::Error> {
+    let attempt = || async {
+        match read().await {
+            Err(store::Error::Request(_, cause)) => Err(*cause),
+            other => Ok(other),
+        }
+    };
+    let read = Patience::JOB.retry(&[], attempt).await;
+    read.map_err(|cause| store::Error::Request(name.to_owned(), Box::new(cause)))?
 }
 
 fn truncated(text: &str) -> String {

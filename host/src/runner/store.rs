@@ -6,11 +6,6 @@
 //! creates these Secrets, because a Pod that could create a Secret could request the token of any
 //! service account in its namespace.
 
-use std::io::{BufReader, Read, Write};
-
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
@@ -18,7 +13,9 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::cluster::secret_key;
 use crate::lifecycle::digest;
+use crate::state::{MAX_PLAIN, gunzip, gzip};
 
 /// The Pod that does the work, as a [`crate::api::run::Claim`].
 pub const CLAIM: &str = "claim";
@@ -32,15 +29,17 @@ pub const LOG: &str = "log";
 pub const PLAN: &str = "plan";
 /// The number of parts. A Job writes this key to ask the operator to create their Secrets.
 pub const PARTS: &str = "parts";
+/// Like [`PARTS`], for the report's attachment.
+pub const ATTACHED: &str = "attached";
 /// One part.
 pub const DATA: &str = "data";
 
 /// How many parts a value may have.
 pub const MAX_PARTS: usize = 64;
+/// How many parts an attachment may have. A plan holds its state up to four times.
+pub const MAX_ATTACHED: usize = 288;
 /// Leaves room in a Secret's 1 MiB for the other keys.
 pub const PART_SIZE: usize = 700 << 10;
-/// A tenant's code can write its own report, so reading one must be bounded.
-const MAX_UNPACKED: u64 = 128 << 20;
 
 /// Why a value could not be stored or read.
 #[derive(Debug, thiserror::Error)]
@@ -52,8 +51,8 @@ pub enum Error {
     #[error("the Secret {0} has been altered since it was written")]
     Altered(String),
     /// The value is over the size limit.
-    #[error("it takes more than {} MiB once compressed", (MAX_PARTS * PART_SIZE) >> 20)]
-    TooLarge,
+    #[error("it takes more than {} MiB once compressed", (.0 * PART_SIZE) >> 20)]
+    TooLarge(usize),
     /// The API server did not answer.
     #[error("cannot read the Secret {0}: {1}")]
     Request(String, Box<kube::Error>),
@@ -62,6 +61,11 @@ pub enum Error {
 /// The name of the Secret that holds a Job's input. Other releases read it by this name.
 pub fn input_name(job: &str) -> String {
     format!("{job}-order")
+}
+
+/// The name of the first Secret of a report's attachment.
+pub fn attachment_name(job: &str) -> String {
+    format!("{job}-attachment")
 }
 
 /// The name of the Secret that holds one part.
@@ -75,11 +79,11 @@ pub fn part_name(name: &str, index: usize) -> String {
 /// Serializes and gzips a value.
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     let json = serde_json::to_vec(value).ok();
-    let json = json.filter(|json| json.len() as u64 <= MAX_UNPACKED);
-    let packed = json.and_then(|json| gzip(&json));
+    let json = json.filter(|json| json.len() <= MAX_PLAIN.bytes());
+    let packed = json.map(|json| gzip(&json));
     packed
         .filter(|packed| packed.len() <= MAX_PARTS * PART_SIZE)
-        .ok_or(Error::TooLarge)
+        .ok_or(Error::TooLarge(MAX_PARTS))
 }
 
 /// Splits packed bytes into immutable Secrets. `metadata` is called with each Secret's name.
@@ -97,52 +101,49 @@ pub fn secrets(name: &str, packed: &[u8], metadata: impl Fn(&str) -> ObjectMeta)
     packed.chunks(PART_SIZE).enumerate().map(secret).collect()
 }
 
-/// These bytes, gzipped.
-pub fn gzip(bytes: &[u8]) -> Option<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
-    encoder.write_all(bytes).ok()?;
-    encoder.finish().ok()
-}
-
-/// Decompresses gzipped bytes, up to a limit.
-pub fn gunzip(packed: &[u8]) -> impl Read {
-    BufReader::new(GzDecoder::new(packed).take(MAX_UNPACKED))
-}
-
 /// Reads a value. If `expected` is given, content with any other digest is refused.
 pub async fn read<T: DeserializeOwned + Send + 'static>(
     api: &Api<Secret>,
     name: &str,
     expected: Option<&str>,
 ) -> Result<T, Error> {
-    let first = fetch(api, name).await?;
-    let mut packed = bytes(&first, DATA).unwrap_or_default().to_vec();
-    for index in 1..parts(&first) {
-        let part = fetch(api, &part_name(name, index)).await?;
-        packed.extend(bytes(&part, DATA).unwrap_or_default());
-    }
-    let expected = expected.map(str::to_owned);
-    let unpack = move || {
-        let intact = expected.is_none_or(|expected| expected == digest([&packed]));
-        intact.then(|| serde_json::from_reader(gunzip(&packed)).ok())?
-    };
+    let packed = join(api, name, expected, MAX_PARTS).await?;
+    let unpack = move || serde_json::from_reader(gunzip(&packed)).ok();
     let value = tokio::task::spawn_blocking(unpack).await.ok().flatten();
     value.ok_or_else(|| Error::Altered(name.to_owned()))
 }
 
-/// How many parts the value that begins in this Secret has.
-pub fn parts(first: &Secret) -> usize {
-    get(first, PARTS).unwrap_or(1).min(MAX_PARTS)
+/// Like [`read`], for the bytes of an attachment or of a rescued state.
+pub async fn read_bytes(
+    api: &Api<Secret>,
+    name: &str,
+    expected: Option<&str>,
+) -> Result<Vec<u8>, Error> {
+    join(api, name, expected, MAX_ATTACHED).await
 }
 
-/// The content of one key.
-pub fn bytes<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
-    Some(&secret.data.as_ref()?.get(key)?.0)
+/// A tenant's code can write its own report, so no more than `most` parts are read.
+async fn join(
+    api: &Api<Secret>,
+    name: &str,
+    expected: Option<&str>,
+    most: usize,
+) -> Result<Vec<u8>, Error> {
+    let first = fetch(api, name).await?;
+    let mut packed = secret_key(&first, DATA).unwrap_or_default().to_vec();
+    for index in 1..get(&first, PARTS).unwrap_or(1).min(most) {
+        let part = fetch(api, &part_name(name, index)).await?;
+        packed.extend(secret_key(&part, DATA).unwrap_or_default());
+    }
+    let is_intact = expected.is_none_or(|expected| expected == digest([&packed]));
+    is_intact
+        .then_some(packed)
+        .ok_or_else(|| Error::Altered(name.to_owned()))
 }
 
 /// The JSON under one key.
 pub fn get<T: DeserializeOwned>(secret: &Secret, key: &str) -> Option<T> {
-    serde_json::from_slice(bytes(secret, key)?).ok()
+    serde_json::from_slice(secret_key(secret, key)?).ok()
 }
 
 /// Sets one key.

@@ -10,7 +10,7 @@ use runwarden_sdk::Phase;
 use super::object::Object;
 use super::text::is_name;
 use crate::api::run::{Run, RunJob, RunStatus};
-use crate::cluster::{Error, status_code};
+use crate::cluster::{Error, secret_key, status_code};
 use crate::hcp::resources::phase;
 use crate::lifecycle::errors::strip_escapes;
 use crate::runner::input::Bundle;
@@ -136,7 +136,7 @@ impl<'a> Runs<'a> {
             "read the log of Job {}",
             job.name
         )))?;
-        let Some(log) = secret.as_ref().and_then(|it| store::bytes(it, store::LOG)) else {
+        let Some(log) = secret.as_ref().and_then(|it| secret_key(it, store::LOG)) else {
             return Ok(false);
         };
         let log = strip_escapes(&String::from_utf8_lossy(log));

@@ -322,7 +322,7 @@ fn a_plan_keeps_to_its_targets_and_foresees_a_large_state() {
         "v",
         &String::from_iter((0..200_000).map(|_| fastrand::alphanumeric())),
     );
-    assert!(bench.changes(Apply).state_size > Some(140_000));
+    assert!(bench.changes(Apply).state_size.packed.bytes() > 140_000);
 
     let targets = vec!["terraform_data.small".into()];
     let small = bench.plan_for(&Request {
@@ -332,5 +332,5 @@ fn a_plan_keeps_to_its_targets_and_foresees_a_large_state() {
     });
     let small = small.unwrap().unwrap();
     assert_eq!(listed(&small), ["create terraform_data.small"]);
-    assert!(small.state_size < Some(1000));
+    assert!(small.state_size.packed.bytes() < 1000);
 }

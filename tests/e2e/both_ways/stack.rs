@@ -5,7 +5,7 @@ use runwarden_tests::prelude::*;
 use serde_json::Value;
 
 use super::{Backend, NAME};
-use crate::stack_common::{home, stack, state_of};
+use crate::stack_common::{history_of, stack, state_of};
 
 /// Three resources, as in the simulator. A change of `size` updates one of them.
 const MODULE: &str = r#"variable "size" { default = "0" }
@@ -60,13 +60,11 @@ impl Backend for Stack<'_> {
                 object.patch_spec(json!({"variables": [{"name": "size", "value": token}]}));
             }
             ("lock", Some("user")) => {
-                let info = json!({"Who": "ada@laptop", "Created": "2027-01-04T12:00:00Z"});
-                self.lease().patch(json!({
-                    "metadata": {"annotations": {"app.terraform.io/lock-info": info.to_string()}},
-                    "spec": {"holderIdentity": "theirs"},
-                }));
+                self.set_lock(
+                    json!({"ID": "theirs", "Who": "ada@laptop", "Created": "2027-01-04T12:00:00Z"}),
+                );
             }
-            ("unlock", _) => drop(self.lease().patch_spec(json!({"holderIdentity": null}))),
+            ("unlock", _) => self.set_lock(Value::Null),
             _ => bail!("the event `{name}` cannot be performed on a Stack here"),
         }
         Ok(())
@@ -98,10 +96,9 @@ impl Backend for Stack<'_> {
                     "phase": run["status"]["phase"],
                 })
             };
-            let held = |lease: Json| !lease.text("/spec/holderIdentity").is_empty();
             end["runs"] = self.runs().iter().map(describe).collect();
             end["resources"] = stack["status"]["state"]["resources"].clone();
-            end["locked"] = self.lease().find()?.is_some_and(held).into();
+            end["locked"] = (kept && history_of(self.0, NAME)["lock"].is_object()).into();
         }
         Ok(end)
     }
@@ -115,8 +112,8 @@ impl Stack<'_> {
         runs
     }
 
-    fn lease(&self) -> Object {
-        let name = format!("lock-{}", state_of(self.0, NAME).name());
-        home(self.0).object("Lease", &name)
+    fn set_lock(&self, lock: Value) {
+        let history = history_of(self.0, NAME).with(json!({"lock": lock}));
+        state_of(self.0, NAME).patch(json!({"stringData": {"history": history.0.to_string()}}));
     }
 }

@@ -93,7 +93,7 @@ fn left_in_the_cluster(world: &World) -> Vec<String> {
                 let manager = &object["metadata"]["labels"]["app.kubernetes.io/managed-by"];
                 if !object.finalizers().is_empty() {
                     left.push(format!("{kind} {} has a finalizer", object.name()));
-                } else if manager == "runwarden" {
+                } else if manager == "runwarden" && object.name() != "runwarden-owner" {
                     left.push(format!("{kind} {} is left", object.name()));
                 }
             }

@@ -1,6 +1,7 @@
 //! `Stack`: infrastructure code that runs in Kubernetes Jobs.
 
 mod inputs;
+pub mod names;
 mod pod;
 mod schema;
 mod source;
@@ -12,7 +13,10 @@ mod values;
 pub use inputs::InputsStatus;
 pub use pod::PodOverrides;
 pub use source::{Git, Source};
-pub use spec::{ApplyMethod, Backend, DeletionPolicy, Engine, Pulumi, Stack, StackSpec};
+pub use spec::{
+    ApplyMethod, Backend, DeletionPolicy, Engine, LINEAGE, PreviousBackend, Pulumi, Stack,
+    StackSpec,
+};
 pub use status::{
     ActiveJob, InterruptedJob, JobStep, RecordedLock, SourceStatus, StackStatus, StateStatus,
 };

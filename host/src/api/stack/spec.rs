@@ -10,6 +10,10 @@ use serde_json::{Map, Value};
 
 use super::schema::{any_object, is_default};
 use super::{EnvFrom, EnvVar, NameRef, PodOverrides, Source, StackStatus, Variable};
+use crate::lifecycle::digest;
+
+/// The annotation that says that a Stack has a state with resources. Unlike status, it survives a restore.
+pub const LINEAGE: &str = "runwarden.io/lineage";
 
 /// The code, its inputs, and the settings of the Jobs that run it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,10 +76,13 @@ pub struct StackSpec {
     /// Secrets and ConfigMaps whose keys are all added to the engine's environment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub env_from: Vec<EnvFrom>,
-    /// Where the state is kept. By default, OpenTofu and Terraform keep it in a Secret that the operator manages.
+    /// Where the state is kept. By default, OpenTofu and Terraform keep it in the operator's state store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backend: Option<Backend>,
-    /// The name that the default backend keeps the state under. The default is the Stack's name. After renaming a Stack, set this to the old name.
+    /// Where the state was before backend changed. A Job copies it from there, once. {} stands for the state store.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous_backend: Option<PreviousBackend>,
+    /// The name that the state store keeps the state under. The default is the Stack's name. After renaming a Stack, set this to the old name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 253), pattern(r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"))]
     pub state_name: Option<String>,
@@ -173,6 +180,17 @@ pub struct Backend {
     pub from_source: bool,
 }
 
+/// A backend to move the state from. With none of type, hcl and fromSource, it is the state store.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PreviousBackend {
+    /// The fields of a backend.
+    #[serde(flatten)]
+    pub backend: Backend,
+    /// The workspace within that backend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+}
+
 /// Settings for Pulumi.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -189,9 +207,45 @@ impl Stack {
     pub fn state_name(&self) -> String {
         (self.spec.state_name.clone()).unwrap_or_else(|| self.name_any())
     }
+
+    /// A digest of where the spec says that the state is.
+    pub fn backend_digest(&self) -> String {
+        let spec = &self.spec;
+        let stack = spec.pulumi.as_ref().map(|pulumi| &pulumi.stack);
+        let renamed = (spec.state_name.as_ref()).filter(|name| **name != self.name_any());
+        let place = serde_json::json!([spec.backend, spec.workspace, stack.or(renamed)]);
+        digest([place.to_string()])[..24].to_owned()
+    }
+
+    /// The value of [`LINEAGE`] for a state of this lineage.
+    pub fn lineage_annotation(&self, lineage: &str) -> String {
+        let owner = digest([self.name_any(), self.backend_digest()]);
+        format!("{owner:.8}/{lineage}")
+    }
+
+    /// The lineage in [`LINEAGE`], unless that was copied from a Stack with another name or backend.
+    pub fn annotated_lineage(&self) -> Option<&str> {
+        self.annotations()
+            .get(LINEAGE)?
+            .strip_prefix(&self.lineage_annotation(""))
+    }
+}
+
+impl PreviousBackend {
+    /// The backend, unless it is the state store.
+    pub fn own(&self) -> Option<&Backend> {
+        Some(&self.backend).filter(|backend| !is_default(*backend))
+    }
 }
 
 impl StackSpec {
+    /// Whether `previousBackend` names the state store.
+    pub fn leaves_store(&self) -> bool {
+        self.previous_backend
+            .as_ref()
+            .is_some_and(|it| it.own().is_none())
+    }
+
     /// The Stacks that it names in `dependsOn` or takes an output from.
     pub fn dependencies(&self) -> BTreeSet<String> {
         let variables = self.variables.iter().map(|variable| &variable.value_from);

@@ -66,6 +66,9 @@ pub struct ActiveJob {
     /// A digest of the backend, or of the git reference, that it was given.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub subject: String,
+    /// The name of the state in the state store that it may use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<String>,
 }
 
 /// A Job that ended with no result, or with no Run left to record it.
@@ -96,6 +99,8 @@ pub enum JobStep {
     Poll,
     /// Reads the state.
     Read,
+    /// Copies the state from the previous backend.
+    Move,
 }
 
 /// A state as it was last seen.
@@ -105,9 +110,18 @@ pub struct StateStatus {
     /// A digest of the backend and workspace that held it.
     #[serde(default)]
     pub backend: String,
-    /// The namespace and name of its Secret, under the default backend.
+    /// In the state store, the namespace and name of the Secret that lists its versions.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret: Option<String>,
+    /// In the state store, the number of its current version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<i64>,
+    /// Something that has happened to its Secrets since that version was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub notice: Option<String>,
+    /// Whether a Job has brought it here from previousBackend.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved_in: bool,
     /// A digest of where it is, which is the same for every Stack that names it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,
@@ -126,7 +140,7 @@ pub struct StateStatus {
     /// The state's unique id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lineage: Option<String>,
-    /// The state's version, which never decreases within a lineage.
+    /// A number that never decreases within a lineage. Under Pulumi it is the time of the last write, in milliseconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub serial: Option<i64>,
     /// How many resources it held. Absent after a Job that may have changed it and could not tell.
@@ -197,6 +211,7 @@ impl fmt::Display for JobStep {
             Self::Unlock => "unlock",
             Self::Poll => "poll",
             Self::Read => "read",
+            Self::Move => "move",
         })
     }
 }

@@ -58,10 +58,11 @@ fn values(spec: &StackSpec) -> Check {
 
 fn state(spec: &StackSpec) -> Check {
     let backend = spec.backend.as_ref();
-    backend.map(own_backend).transpose()?;
+    backend.map(|it| own_backend("backend", it)).transpose()?;
+    previous_backend(spec)?;
     require(
-        backend.is_none() || spec.state_name.is_none(),
-        "stateName is for the default backend: remove either stateName or backend",
+        backend.is_none() || spec.state_name.is_none() || spec.leaves_store(),
+        "stateName is for the state store: remove either stateName or backend",
     )?;
     if spec.engine == Engine::Pulumi {
         require(spec.pulumi.is_some(), "engine pulumi needs pulumi.stack")?;
@@ -80,25 +81,49 @@ fn state(spec: &StackSpec) -> Check {
     )?;
     require(
         backend.is_some() || spec.workspace.is_none(),
-        "workspace needs a backend: under the default one, each Stack has a state of its own",
+        "workspace needs a backend: in the state store, each Stack has a state of its own",
     )
 }
 
-fn own_backend(backend: &Backend) -> Check {
+fn previous_backend(spec: &StackSpec) -> Check {
+    let Some(previous) = &spec.previous_backend else {
+        return Ok(());
+    };
+    require(
+        spec.engine != Engine::Pulumi && previous.backend.url.is_none(),
+        "previousBackend is for OpenTofu and Terraform: move a Pulumi state with `pulumi stack export` and `import`",
+    )?;
+    previous
+        .own()
+        .map(|it| own_backend("previousBackend", it))
+        .transpose()?;
+    require(
+        previous.own().is_some() || previous.workspace.is_none(),
+        "previousBackend names the state store, which has no workspaces: remove previousBackend.workspace",
+    )?;
+    require(
+        (previous.own(), &previous.workspace) != (spec.backend.as_ref(), &spec.workspace),
+        "previousBackend and backend name the same place: change backend, or remove previousBackend",
+    )
+}
+
+fn own_backend(field: &str, backend: &Backend) -> Check {
     let given = [
         backend.r#type.is_some(),
         backend.hcl.is_some(),
         backend.url.is_some(),
         backend.from_source,
     ];
-    exactly_one("backend", "type, hcl, url and fromSource", &given)?;
+    exactly_one(field, "type, hcl, url and fromSource", &given)?;
     require(
         backend.config.is_empty() || backend.r#type.is_some(),
-        "backend.config needs backend.type",
+        format!("{field}.config needs {field}.type"),
     )?;
     require(
         backend.r#type.as_deref() != Some("local"),
-        "backend.type local would lose the state with the Pod: remove backend to use the default one",
+        format!(
+            "{field}.type local would lose the state with the Pod: remove {field} to use the state store"
+        ),
     )
 }
 
@@ -283,6 +308,11 @@ mod tests {
             (
                 json!({"backend": {"type": "local"}}),
                 "would lose the state",
+            ),
+            (json!({"previousBackend": {}}), "the same place"),
+            (
+                json!({"previousBackend": {"config": {"key": "a"}}}),
+                "previousBackend needs exactly one",
             ),
             (json!({"workspace": "prod"}), "workspace needs a backend"),
             (

@@ -1,7 +1,8 @@
 //! The day-to-day commands. `status` and `explain` cover every kind, and the rest need a kind with runs.
 //!
-//! They talk only to Kubernetes, with the caller's own rights. They act only by setting annotations
-//! that a person could set by hand. [`crate::view`] works out what to say, and these files render it.
+//! They talk only to Kubernetes, with the caller's own rights. Except for `state`, they act only by
+//! setting annotations that a person could set by hand. [`crate::view`] works out what to say, and
+//! these files render it.
 
 mod act;
 mod explain;
@@ -11,6 +12,7 @@ mod render;
 mod run;
 mod selection;
 mod session;
+mod state;
 mod status;
 mod wait;
 mod watch;
@@ -41,6 +43,9 @@ pub enum Command {
     Unlock(act::LockArgs),
     /// Confirm that you have checked a suspect or lost state, or what an adoption removes
     Acknowledge(act::Args),
+    /// List, read, restore and move the versions of a Stack's state
+    #[command(subcommand)]
+    State(state::Command),
 }
 
 impl Command {
@@ -56,6 +61,7 @@ impl Command {
             Self::Cancel(it) => it.args.run(Verb::Cancel, it.run).await,
             Self::Unlock(it) => it.args.run(Verb::Unlock, it.lock).await,
             Self::Acknowledge(args) => args.run(Verb::Acknowledge, None).await,
+            Self::State(command) => command.run().await,
         }
     }
 }

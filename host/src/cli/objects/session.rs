@@ -125,7 +125,7 @@ impl Scope {
 
 impl Session {
     /// The one object with this name.
-    async fn find(&self, name: &Name) -> Result<Object> {
+    pub async fn find(&self, name: &Name) -> Result<Object> {
         let mut found = Found::default();
         for kind in name.kind.map_or(Kind::all(), std::slice::from_ref) {
             let objects = match &self.namespace {

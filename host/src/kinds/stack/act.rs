@@ -8,7 +8,7 @@ use super::jobs::{self, Jobs, Request, cleanup};
 use super::namespaces::Namespaces;
 use super::requests::create_once;
 use super::runs::{self, RunQueue};
-use super::state::{self, StateStore};
+use super::state::{self, StateCache, StateStore};
 use crate::api::run::RunStatus;
 use crate::api::stack::{JobStep, Stack};
 use crate::cluster::{self, Error, Handle};
@@ -20,6 +20,7 @@ pub async fn act(
     handle: &mut Handle<Stack>,
     namespaces: &Namespaces,
     jobs: Jobs<'_>,
+    cache: &mut StateCache,
     effect: &Effect,
 ) -> Result<(), Failure> {
     let runs = &mut match effect {
@@ -33,12 +34,12 @@ pub async fn act(
         Effect::Discard { run } => end_run(handle, runs, run, Phase::Discarded).await,
         Effect::Cancel { run } => end_run(handle, runs, run, Phase::Cancelled).await,
         Effect::Supersede { run } => end_run(handle, runs, run, Phase::Superseded).await,
-        Effect::Unlock { locks } => match StateStore::open(handle, namespaces).await? {
-            Some(store) => store.unlock(locks).await.map_err(StepError::from),
+        Effect::Unlock { locks } => match state::open(handle, namespaces, cache).await? {
+            Some(store) => unlock(handle, namespaces, &store, locks).await,
             None => unlock_in_a_job(handle, runs, jobs, locks).await,
         },
-        Effect::SafeDelete => delete_state(handle, namespaces, true).await,
-        Effect::ForceDelete => delete_state(handle, namespaces, false).await,
+        Effect::SafeDelete => delete_state(handle, namespaces, cache, true).await,
+        Effect::ForceDelete => delete_state(handle, namespaces, cache, false).await,
         Effect::Release { .. } => release(handle, namespaces).await,
     }?)
 }
@@ -92,6 +93,25 @@ async fn end_run(
     Ok(())
 }
 
+async fn unlock(
+    handle: &Handle<Stack>,
+    namespaces: &Namespaces,
+    state: &StateStore,
+    locks: &[String],
+) -> Result<(), StepError> {
+    if state.is_unmigrated {
+        return Ok(state::unlock_unmigrated(handle, namespaces, locks).await?);
+    }
+    // The id in status may have been cut short.
+    if state.lock().is_some_and(|lock| locks.contains(&lock.id)) {
+        state
+            .store
+            .update_from(&state.history, |it| it.lock = None)
+            .await?;
+    }
+    Ok(())
+}
+
 async fn unlock_in_a_job(
     handle: &mut Handle<Stack>,
     runs: &mut RunQueue,
@@ -117,12 +137,17 @@ async fn unlock_in_a_job(
 async fn delete_state(
     handle: &mut Handle<Stack>,
     namespaces: &Namespaces,
+    cache: &mut StateCache,
     only_if_empty: bool,
 ) -> Result<(), StepError> {
     wait_for_apply(handle)?;
-    let Some(store) = state::refresh(handle, namespaces).await? else {
+    let Some(store) = state::open(handle, namespaces, cache).await? else {
         return Ok(());
     };
+    if store.is_unmigrated {
+        return Err(busy("it is locked or in use, and has yet to be migrated"));
+    }
+    state::refresh(handle, &store)?;
     if let Some(lock) = store.lock().filter(|_| only_if_empty) {
         return Err(busy(&format!("{} holds its lock", lock.holder)));
     }
@@ -131,7 +156,7 @@ async fn delete_state(
     }
     // The pin is removed first. After a crash or a lost reply, it would report our deletion as a loss.
     if state::pin(&handle.status).is_some() {
-        handle.status.state = None;
+        state::forget(handle).await?;
         handle.save().await?;
     }
     store.delete().await?;
@@ -152,7 +177,9 @@ async fn release(handle: &Handle<Stack>, namespaces: &Namespaces) -> Result<(), 
 /// An apply that lost its rights or its state could not record what it has created.
 fn wait_for_apply(handle: &Handle<Stack>) -> Result<(), StepError> {
     match &handle.status.job {
-        Some(job) if job.step == JobStep::Apply => Err(still_running(&job.name)),
+        Some(job) if matches!(job.step, JobStep::Apply | JobStep::Move) => {
+            Err(still_running(&job.name))
+        }
         _ => Ok(()),
     }
 }

@@ -1,7 +1,8 @@
 //! Why a step of a Stack's reconcile could not be done.
 
 use crate::cluster::Error;
-use crate::lifecycle::{Condition, Failure, Health};
+use crate::lifecycle::{Condition, Failure, Health, Reason};
+use crate::state;
 
 /// Why a step cannot be done now.
 pub enum StepError {
@@ -23,6 +24,16 @@ pub fn unless_blocked<T>(result: Result<T, StepError>) -> Result<Result<T, Condi
 impl From<Error> for StepError {
     fn from(error: Error) -> Self {
         Self::Cluster(error)
+    }
+}
+
+impl From<state::Error> for StepError {
+    fn from(error: state::Error) -> Self {
+        match error {
+            state::Error::Cluster(error) => Self::Cluster(error),
+            state::Error::Damaged(why) => Condition::stalled(Reason::StateLost, why).into(),
+            state::Error::Refused(why) => Condition::reconciling(Reason::BackendBusy, why).into(),
+        }
     }
 }
 

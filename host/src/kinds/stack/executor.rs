@@ -15,6 +15,7 @@ use super::namespaces::Namespaces;
 use super::observe::{CachedPlan, observe};
 use super::options::Options;
 use super::requests::requeue;
+use super::state::{self, StateCache};
 use super::sync::{Synced, Syncer};
 use super::watch::Watched;
 use crate::api::run::Run;
@@ -43,6 +44,7 @@ pub struct Cache {
     jobs: JobCache,
     plan: CachedPlan,
     outputs: Receipt,
+    state: StateCache,
     /// The UID of the state namespace, once it has proved to be ours.
     state_namespace: Option<String>,
 }
@@ -77,7 +79,10 @@ impl Reconciler for Stacks {
     }
 
     async fn watch(&self) {
-        self.watched.follow(&self.cluster).await;
+        tokio::join!(
+            self.watched.follow(&self.cluster),
+            state::sweep(&self.cluster)
+        );
     }
 
     async fn reconcile(
@@ -92,6 +97,7 @@ impl Reconciler for Stacks {
     fn forget(&self, key: &Key) {
         self.watched.owners.lock().forget(key);
         self.watched.commits.lock().forget(key);
+        self.watched.state_changed.lock().remove(key);
         self.stop_waiting_for_slot(key);
         // A Stack that still exists has moved to another shard.
         if !self.watched.graph.lock().contains(key) {
@@ -113,8 +119,13 @@ impl Executor for Stacks {
         }
         let namespaces = Namespaces::read(handle, &mut cache.state_namespace).await;
         let namespaces = &namespaces.inspect_err(|_| self.stop_waiting_for_slot(&handle.key))?;
+        if self.watched.state_changed.lock().remove(&handle.key) {
+            cache.state.checked = None;
+        }
         let mut syncer = Syncer {
             handle,
+            options: &self.options,
+            state: &mut cache.state,
             watched: &self.watched,
             namespaces,
             jobs: self.jobs(namespaces, &mut cache.jobs),
@@ -157,6 +168,6 @@ impl Executor for Stacks {
             read => read.map_err(StepError::from)?,
         };
         let jobs = self.jobs(&namespaces, &mut cache.jobs);
-        act::act(handle, &namespaces, jobs, effect).await
+        act::act(handle, &namespaces, jobs, &mut cache.state, effect).await
     }
 }

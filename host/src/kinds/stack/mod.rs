@@ -10,7 +10,7 @@
 //! | Part | Owns |
 //! |---|---|
 //! | `runs` | The queue of Runs |
-//! | `state` | The state store, `status.state`, and which Stack owns a state |
+//! | `state` | The state store's upkeep, `status.state`, and which Stack owns a state |
 //! | `dependencies` | Which Stacks wait for which |
 //! | `inputs` | Reading what the spec refers to, polling git, and the copies kept for a destroy |
 //! | `jobs` | Creating, following and deleting Jobs |
@@ -18,7 +18,7 @@
 //! | In the Stack's namespace | Lasts |
 //! |---|---|
 //! | Runs, their Jobs, and each Job's report | until the history limit, or the Stack's deletion |
-//! | a Job's input, Role and RoleBinding | while that Job runs |
+//! | a Job's input, ServiceAccount, Role and RoleBinding | while that Job runs |
 //! | a ServiceAccount | as long as the Stack |
 //!
 //! None of these has an ownerReference, so a cascading delete cannot interrupt an apply.

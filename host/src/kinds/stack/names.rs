@@ -2,7 +2,7 @@
 
 use kube::api::ObjectMeta;
 
-use crate::api::run::STACK_LABEL;
+use crate::api::stack::names::{FOR, random, state_namespace, unowned_metadata};
 use crate::api::stack::{ActiveJob, JobStep, Stack};
 use crate::cluster::{Handle, Key, labels_for};
 use crate::lifecycle::digest;
@@ -11,20 +11,8 @@ use crate::lifecycle::digest;
 pub const JOB: &str = "runwarden.io/job";
 /// The label of a Secret that holds a Job's input.
 pub const JOB_INPUT: &str = "runwarden.io/order";
-/// The annotation that holds the Stack's `namespace/name`. It is used only to requeue that Stack.
-const FOR: &str = "runwarden.io/for";
-/// How the name of each state namespace begins.
-pub const STATE_NAMESPACE_PREFIX: &str = "runwarden-state-";
-
-const LONGEST_LABEL: usize = 63;
-
-/// The namespace that keeps the default state of a namespace's Stacks.
-pub fn state_namespace(namespace: &str) -> String {
-    format!(
-        "{STATE_NAMESPACE_PREFIX}{}",
-        fit(namespace, LONGEST_LABEL - STATE_NAMESPACE_PREFIX.len())
-    )
-}
+/// The label of a Secret that holds a part of a report's attachment.
+pub const JOB_ATTACHMENT: &str = "runwarden.io/attachment";
 
 /// The namespace of a Job, its Pod and its Secrets.
 pub fn job_namespace(stack: &Key, job: &ActiveJob) -> String {
@@ -52,19 +40,10 @@ pub fn job(stack: &str, step: JobStep) -> String {
     format!("{}-{step}-{}", stem(stack, 39), random(10))
 }
 
-/// Unpredictable lower-case letters and digits.
-pub fn random(length: usize) -> String {
-    let mut seed = [0; 32];
-    if getrandom::fill(&mut seed).is_err() {
-        fastrand::fill(&mut seed);
-    }
-    digest([seed]).chars().take(length).collect()
-}
-
 /// The metadata of an object created for this Stack. The Stack's own labels are not copied: a GitOps
 /// tool would take the copy for something to prune.
 pub fn metadata(handle: &Handle<Stack>, name: &str) -> ObjectMeta {
-    let mut metadata = unowned_metadata(&handle.key, name);
+    let mut metadata = unowned_metadata(&handle.key.namespace, &handle.key.name, name);
     let labels = metadata.labels.get_or_insert_default();
     labels.extend(labels_for(handle.uid()));
     metadata
@@ -76,16 +55,6 @@ pub fn job_metadata(handle: &Handle<Stack>, job: &str, name: &str) -> ObjectMeta
     let labels = metadata.labels.get_or_insert_default();
     labels.insert(JOB.to_owned(), job.to_owned());
     metadata
-}
-
-/// The metadata of an object that outlives the Stack. A change to the object requeues the Stack.
-pub fn unowned_metadata(stack: &Key, name: &str) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name.to_owned()),
-        labels: Some([(STACK_LABEL.to_owned(), fit(&stack.name, LONGEST_LABEL))].into()),
-        annotations: Some([(FOR.to_owned(), qualified(stack))].into()),
-        ..ObjectMeta::default()
-    }
 }
 
 /// A Stack's `namespace/name`, as annotations, status and messages give it.
@@ -101,17 +70,6 @@ pub fn stack_of(metadata: &ObjectMeta) -> Option<Key> {
         .then(|| Key::new("Stack", namespace, name))
 }
 
-/// The name itself if it is shorter than `limit`. Otherwise a name of exactly that length which ends
-/// in a digest, so that two names never give the same result.
-pub fn fit(name: &str, limit: usize) -> String {
-    const DIGEST: usize = 16;
-    if name.len() < limit {
-        return name.to_owned();
-    }
-    let kept: String = name.chars().take(limit - DIGEST - 1).collect();
-    format!("{}-{}", kept.replace('.', "-"), &digest([name])[..DIGEST])
-}
-
 /// The beginning of a name. The caller adds a suffix that makes it unique.
 fn stem(name: &str, limit: usize) -> String {
     name.replace('.', "-").chars().take(limit).collect()
@@ -120,18 +78,6 @@ fn stem(name: &str, limit: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn no_namespace_can_be_named_so_as_to_share_the_state_namespace_of_another() {
-        let long = "a".repeat(63);
-        let its_own = state_namespace(&long);
-        let lookalike = &its_own[STATE_NAMESPACE_PREFIX.len()..];
-
-        assert_eq!(state_namespace("team-a"), "runwarden-state-team-a");
-        assert_eq!(its_own.len(), 63);
-        assert_ne!(state_namespace(lookalike), its_own);
-        assert_ne!(state_namespace(&long[1..]), its_own);
-    }
 
     #[test]
     fn the_longest_stack_name_gives_pod_names_that_are_whole_host_names() {

@@ -3,22 +3,33 @@
 //! The state namespace keeps the default state, holds no credentials, and outlives the Stack's own
 //! namespace. Anyone can predict its name and copy its labels, so neither proves who created it. The
 //! proof is a random claim, which is written to the operator's namespace first.
+//!
+//! A namespace's name can be given to another team, so the state namespace also records its
+//! *owner*: the UID of the namespace whose states it keeps.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
-use kube::api::{ObjectMeta, PartialObjectMeta, PostParams};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use kube::api::{ListParams, ObjectMeta, PartialObjectMeta, PostParams};
 use kube::{Api, Client, ResourceExt};
 
 use super::error::StepError;
-use super::names;
-use super::requests::{Namespaced, create, get};
-use crate::api::stack::Stack;
+use super::requests::{Namespaced, create, get, listed};
+use crate::api::stack::{Stack, names};
 use crate::cluster::{Error, Handle, MANAGED_BY, MANAGER, status_code};
 use crate::lifecycle::{Condition, Reason};
 
 /// The annotation of a state namespace that must equal the key `claim` of its ConfigMap.
 const CLAIM: &str = "runwarden.io/claim";
 /// The label of a state namespace that names the namespace whose state it keeps.
-const STATE_FOR: &str = "runwarden.io/state-for";
+pub const STATE_FOR: &str = "runwarden.io/state-for";
+/// The ConfigMap in a state namespace whose key `uid` is its owner's.
+const OWNER: &str = "runwarden-owner";
+/// What an administrator does about a state namespace requeues no Stack.
+const WHILE_UNUSABLE: Duration = Duration::from_secs(10);
+
+/// A namespace without its spec and status.
+pub type Metadata = PartialObjectMeta<Namespace>;
 
 /// A Stack's namespaces, as they were when the reconcile began.
 pub struct Namespaces {
@@ -35,7 +46,11 @@ pub struct Namespaces {
 enum Found {
     Missing,
     Ours,
+    /// Someone else may have created it.
     Foreign,
+    /// It keeps the states of an earlier namespace with the same name.
+    Inherited,
+    Terminating,
 }
 
 impl Namespaces {
@@ -58,7 +73,7 @@ impl Namespaces {
             this.teardown = own.is_some_and(|own| own.metadata.deletion_timestamp.is_some());
         }
         // A Stack with its own backend needs this too: an earlier Job may have left a Role there.
-        this.found = this.find_state(trusted).await?;
+        this.found = this.find_state(handle, trusted).await?;
         Ok(this)
     }
 
@@ -82,14 +97,14 @@ impl Namespaces {
         Api::namespaced(self.client.clone(), &self.state)
     }
 
-    /// Whether the state namespace exists. Fails if someone else may have created it.
-    pub fn has_state_namespace(&self) -> Result<bool, Condition> {
-        self.trust(self.found)
+    /// Whether the state namespace exists. Fails if it must not be used.
+    pub fn has_state_namespace(&self, handle: &Handle<Stack>) -> Result<bool, Condition> {
+        self.trust(handle, self.found)
     }
 
-    /// Creates the state namespace if it is missing. Fails if someone else may have created it.
-    pub async fn ensure_state_namespace(&self) -> Result<(), StepError> {
-        if self.has_state_namespace()? {
+    /// Creates the state namespace if it is missing. Fails if it must not be used.
+    pub async fn ensure_state_namespace(&self, handle: &Handle<Stack>) -> Result<(), StepError> {
+        if self.has_state_namespace(handle)? {
             return Ok(());
         }
         let mut record = ConfigMap {
@@ -97,13 +112,15 @@ impl Namespaces {
             ..ConfigMap::default()
         };
         record.data = Some([("claim".to_owned(), names::random(32))].into());
-        create(&self.claims(), &record).await?;
+        create(&claims(&self.client), &record).await?;
 
         let mut namespace = Namespace {
             metadata: managed(&self.state),
             ..Namespace::default()
         };
-        let claim = self.claim().await?.ok_or(Error::Stale)?;
+        let claim = entry(&claims(&self.client), &self.state, "claim")
+            .await?
+            .ok_or(Error::Stale)?;
         namespace.annotations_mut().insert(CLAIM.into(), claim);
         let labels = namespace.labels_mut();
         labels.insert(STATE_FOR.into(), self.own.clone());
@@ -118,53 +135,123 @@ impl Namespaces {
             let attempt = format!("create the namespace {}", self.state);
             return Err(Error::attempting(attempt)(error).into());
         }
-        self.trust(self.find_state(&mut None).await?)?;
+        self.trust(handle, self.find_state(handle, &mut None).await?)?;
         Ok(())
     }
 
-    fn trust(&self, found: Found) -> Result<bool, Condition> {
-        if found != Found::Foreign {
-            return Ok(found == Found::Ours);
-        }
-        let (name, own) = (&self.state, self.client.default_namespace());
-        let uid = format!("$(kubectl get namespace {name} -o jsonpath={{.metadata.uid}})");
-        let message = format!(
-            "Nothing proves that this operator made the namespace {name}, so no state is read from it or put in it. \
-             Its annotation {CLAIM} must equal the key `claim` of the ConfigMap {own}/{name}, which a reinstall loses. \
-             An administrator who has checked who can write to that namespace vouches for it with \
-             `kubectl -n {own} create configmap {name} --from-literal=claim={uid} --dry-run=client -o yaml | kubectl apply -f - \
-             && kubectl annotate --overwrite namespace {name} {CLAIM}={uid}`."
-        );
-        Err(Condition::stalled(Reason::StateNamespaceTaken, message))
+    fn trust(&self, handle: &Handle<Stack>, found: Found) -> Result<bool, Condition> {
+        let (name, own, operators) = (&self.state, &self.own, self.client.default_namespace());
+        let uid =
+            |name: &str| format!("$(kubectl get namespace {name} -o jsonpath={{.metadata.uid}})");
+        let set = |namespace: &str, map: &str, entry: String| {
+            format!(
+                "kubectl -n {namespace} create configmap {map} --from-literal={entry} --dry-run=client -o yaml | kubectl apply -f -"
+            )
+        };
+        let (reason, message) = match found {
+            Found::Missing | Found::Ours => return Ok(found == Found::Ours),
+            Found::Foreign => (
+                Reason::StateNamespaceTaken,
+                format!(
+                    "Nothing proves that this operator made the namespace {name}, so no state is read from it or put in it. \
+                 Its annotation {CLAIM} must equal the key `claim` of the ConfigMap {operators}/{name}, which a reinstall loses. \
+                 An administrator who has checked who can write to that namespace vouches for it with \
+                 `{} && kubectl annotate --overwrite namespace {name} {CLAIM}={}`.",
+                    set(operators, name, format!("claim={}", uid(name))),
+                    uid(name),
+                ),
+            ),
+            Found::Inherited => (
+                Reason::StateNamespaceTaken,
+                format!(
+                    "The namespace {name} keeps the states of an earlier namespace called {own}, so no state is read from it or put in it. \
+                 An administrator who has checked that those states are this team's hands them over with `{}`.",
+                    set(name, OWNER, format!("uid={}", uid(own))),
+                ),
+            ),
+            Found::Terminating => (
+                Reason::StateNamespaceTerminating,
+                format!(
+                    "The state namespace {name} has been deleted. Each state that holds resources is still there, and keeps it from going. \
+                 No run starts until an administrator has put it back, as docs/guides/backup.md describes."
+                ),
+            ),
+        };
+        handle.requeue_after(WHILE_UNUSABLE);
+        Err(Condition::stalled(reason, message))
     }
 
-    async fn find_state(&self, trusted: &mut Option<String>) -> Result<Found, Error> {
-        let Some(found) = self.metadata(&self.state).await? else {
+    async fn find_state(
+        &self,
+        handle: &Handle<Stack>,
+        trusted: &mut Option<String>,
+    ) -> Result<Found, Error> {
+        let Some(state) = self.metadata(&self.state).await? else {
             return Ok(Found::Missing);
         };
-        if *trusted != found.uid() {
-            let claim = self.claim().await?;
-            if claim.is_none() || claim.as_ref() != found.annotations().get(CLAIM) {
+        if state.metadata.deletion_timestamp.is_some() {
+            return Ok(Found::Terminating);
+        }
+        if *trusted != state.uid() {
+            if !is_claimed(&self.client, &state).await? {
                 return Ok(Found::Foreign);
             }
-            *trusted = found.uid();
+            if !self.is_owner(handle, &state).await? {
+                return Ok(Found::Inherited);
+            }
+            *trusted = state.uid();
         }
         Ok(Found::Ours)
     }
 
-    async fn claim(&self) -> Result<Option<String>, Error> {
-        let found = get(&self.claims(), &self.state).await?;
-        Ok(found.and_then(|found| found.data?.remove("claim")))
+    /// Whether the Stack's namespace is the state namespace's owner. It becomes that if there is
+    /// none, unless it may have come after the states.
+    async fn is_owner(&self, handle: &Handle<Stack>, state: &Metadata) -> Result<bool, Error> {
+        let own = self.metadata(&self.own).await?.ok_or(Error::Stale)?;
+        if let Some(owner) = owner(&self.client, &self.state).await? {
+            return Ok(own.uid() == Some(owner));
+        }
+        let came_first = own.creation_timestamp() <= state.creation_timestamp();
+        let has_used =
+            (handle.status.state.iter()).any(|it| it.secret.is_some() && it.serial.is_some());
+        let (secrets, any) = (self.state_api::<Secret>(), ListParams::default().limit(1));
+        if !came_first && !has_used && !listed(secrets.list_metadata(&any).await)?.is_empty() {
+            return Ok(false);
+        }
+        let record = ConfigMap {
+            metadata: managed(OWNER),
+            data: Some([("uid".to_owned(), own.uid().unwrap_or_default())].into()),
+            ..ConfigMap::default()
+        };
+        create(&self.state_api(), &record).await.map(|()| true)
     }
 
-    async fn metadata(&self, name: &str) -> Result<Option<PartialObjectMeta<Namespace>>, Error> {
+    async fn metadata(&self, name: &str) -> Result<Option<Metadata>, Error> {
         let found = Api::all(self.client.clone()).get_metadata_opt(name).await;
         found.map_err(Error::attempting(format!("read the namespace {name}")))
     }
+}
 
-    fn claims(&self) -> Api<ConfigMap> {
-        Api::default_namespaced(self.client.clone())
-    }
+/// Whether this operator has created the state namespace, or an administrator has vouched for it.
+pub async fn is_claimed(client: &Client, state: &Metadata) -> Result<bool, Error> {
+    let claim = entry(&claims(client), &state.name_any(), "claim").await?;
+    Ok(claim.is_some() && claim.as_ref() == state.annotations().get(CLAIM))
+}
+
+/// The UID of the namespace whose states this state namespace keeps, if that is recorded.
+pub async fn owner(client: &Client, state: &str) -> Result<Option<String>, Error> {
+    entry(&Api::namespaced(client.clone(), state), OWNER, "uid").await
+}
+
+/// The ConfigMaps that hold the claims. Each has the name of its state namespace.
+pub fn claims(client: &Client) -> Api<ConfigMap> {
+    Api::default_namespaced(client.clone())
+}
+
+async fn entry(api: &Api<ConfigMap>, name: &str, key: &str) -> Result<Option<String>, Error> {
+    Ok(get(api, name)
+        .await?
+        .and_then(|found| found.data?.remove(key)))
 }
 
 fn managed(name: &str) -> ObjectMeta {

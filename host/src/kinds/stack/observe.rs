@@ -56,6 +56,7 @@ pub async fn observe(
         dependents,
         dependencies: synced.dependencies.clone(),
         successor: synced.successor.clone(),
+        outdated_plans: synced.outdated_plans.clone(),
         rescued_state: unsaved.and_then(|run| run.status.as_ref()?.rescued_state.clone()),
         state_stays: spec.backend.is_some(),
         ..base

@@ -5,6 +5,8 @@ use std::num::{NonZeroU16, NonZeroUsize};
 use runwarden_sdk::time::Duration;
 
 use crate::api::stack::{Engine, StackSpec};
+use crate::size::Size;
+use crate::state::{MAX_PACKED, Retention};
 
 /// How Jobs are created, and how many run at once.
 #[derive(Clone, Debug, clap::Args)]
@@ -51,6 +53,18 @@ pub struct Options {
     #[arg(long, value_name = "COUNT", default_value = "10")]
     pub run_history: NonZeroU16,
 
+    /// How many versions of each state the state store keeps. It always keeps the newest two
+    #[arg(long, value_name = "COUNT", default_value = "10")]
+    pub state_history: usize,
+
+    /// How much those versions may take together, gzipped
+    #[arg(long, value_name = "SIZE", default_value = "64Mi")]
+    pub state_history_size: Size,
+
+    /// The largest state that an apply may save in the state store, gzipped
+    #[arg(long, value_name = "SIZE", default_value = "48Mi", value_parser = state_size)]
+    pub max_state_size: Size,
+
     /// Poll git only from Jobs, so that the operator never calls a server that a Stack names
     #[arg(long)]
     pub poll_git_in_jobs: bool,
@@ -65,6 +79,14 @@ pub struct Options {
 }
 
 impl Options {
+    /// How much of each state's history is kept.
+    pub(super) fn retention(&self) -> Retention {
+        Retention {
+            versions: self.state_history,
+            size: self.state_history_size,
+        }
+    }
+
     /// The image that a Stack's engine runs in.
     pub(super) fn image(&self, spec: &StackSpec) -> String {
         let default = match spec.engine {
@@ -78,6 +100,11 @@ impl Options {
             (None, None) => default.clone(),
         }
     }
+}
+
+fn state_size(text: &str) -> Result<Size, String> {
+    let size = Some(text.parse::<Size>()?).filter(|size| *size <= MAX_PACKED);
+    size.ok_or(format!("the state store holds at most {MAX_PACKED}"))
 }
 
 /// An image's name without its tag or digest.

@@ -120,7 +120,12 @@ pub async fn read_bundle(
     job: &str,
     digest: &str,
 ) -> Result<Option<Bundle>, Error> {
-    match store::read(&cluster.api(namespace), job, Some(digest)).await {
+    unless_lost(store::read(&cluster.api(namespace), job, Some(digest)).await)
+}
+
+/// What was read from a report's Secrets, or `None` if one of them is gone or altered.
+pub fn unless_lost<T>(read: Result<T, store::Error>) -> Result<Option<T>, Error> {
+    match read {
         Err(store::Error::Request(name, cause)) => {
             Err(Error::attempting(format!("read Secret {name}"))(*cause))
         }

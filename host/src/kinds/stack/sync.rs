@@ -8,8 +8,9 @@ use super::error::{StepError, unless_blocked};
 use super::inputs::{self, NextJob, Poller, Resolved, kept};
 use super::jobs::{Jobs, Request, is_quota_exceeded};
 use super::namespaces::Namespaces;
+use super::options::Options;
 use super::runs::{self, RunQueue};
-use super::state::{self, StateStore};
+use super::state::{self, StateCache, StateStore};
 use super::watch::Watched;
 use super::{deletion, dependencies, outputs};
 use crate::api::Runnable;
@@ -35,6 +36,8 @@ pub struct Synced {
     pub hindrance: Option<Condition>,
     /// The state store's lock.
     pub lock: Option<RecordedLock>,
+    /// The Runs that were planned from a version that a person has since replaced.
+    pub outdated_plans: Vec<String>,
     /// A second Stack that waits for the state.
     pub successor: Option<String>,
     pub dependencies: Vec<Dependency>,
@@ -43,6 +46,8 @@ pub struct Synced {
 /// One sync of one Stack. It calls the parts in the order that keeps the guarantees.
 pub struct Syncer<'a> {
     pub handle: &'a mut Handle<Stack>,
+    pub options: &'a Options,
+    pub state: &'a mut StateCache,
     pub watched: &'a Watched,
     pub namespaces: &'a Namespaces,
     pub jobs: Jobs<'a>,
@@ -51,7 +56,7 @@ pub struct Syncer<'a> {
     pub synced: Synced,
 }
 
-type Store<'a> = Option<&'a StateStore<'a>>;
+type Store<'a> = Option<&'a StateStore>;
 
 impl Syncer<'_> {
     /// Syncs the Stack, and fills in [`Syncer::synced`].
@@ -66,15 +71,30 @@ impl Syncer<'_> {
 
     async fn sync(&mut self) -> Result<Remote, Error> {
         self.record_progress().await?;
+        // A suspended Stack's store is opened too, so that a person can push a state to it.
+        let store = unless_blocked(state::attach(self.handle, self.namespaces, self.state).await)?;
         if self.handle.object().spec.suspend {
             self.poller.invalidate();
             let suspended = Condition::stalled(Reason::Suspended, "The Stack is suspended.");
             return Ok(Remote::Unknown(suspended.with_exit()));
         }
-        let store = match unless_blocked(state::refresh(self.handle, self.namespaces).await)? {
+        let mut store = match store {
             Ok(store) => store,
             Err(why) => return Ok(Remote::Unknown(why)),
         };
+        if state::needs_move(self.handle) {
+            return self.move_state(store.as_ref()).await.map(Remote::Unknown);
+        }
+        if let Some(store) = &store {
+            if let Some(moved) = state::has_left(self.handle, store).await? {
+                self.watched.owners.lock().forget(&self.handle.key);
+                return self.wait_for_owner(moved).await.map(Remote::Foreign);
+            }
+            if let Err(why) = state::refresh(self.handle, store) {
+                self.state.checked = None;
+                return Ok(Remote::Unknown(why));
+            }
+        }
         self.synced.lock = store.as_ref().and_then(StateStore::lock);
         if let Some(lost) = state::mismatch(&self.handle.status) {
             self.synced.degraded = Some(lost);
@@ -85,6 +105,16 @@ impl Syncer<'_> {
             Err(why) => return self.wait_for_owner(why).await.map(Remote::Foreign),
         };
         self.synced.runs.has_successor = self.synced.successor.is_some();
+        if let Some(store) = &mut store {
+            let runs = &mut self.synced.runs;
+            let kept = state::look_after(self.handle, runs, store, self.state, self.options).await;
+            match unless_blocked(kept) {
+                Ok(kept) => self.degrade(kept.err()),
+                Err(error) => self.tolerate(Err(error)).await?,
+            }
+            self.synced.outdated_plans = store.outdated_plans(&self.synced.runs);
+        }
+        state::annotate(self.handle).await?;
 
         let resolved = unless_blocked(self.resolve().await)?;
         if deletion::needs_read(self.handle) {
@@ -161,6 +191,32 @@ impl Syncer<'_> {
         Ok(obstacle.or(unreadable).unwrap_or(reading))
     }
 
+    /// Has a Job bring the state from `previousBackend`. Returns the condition to report.
+    async fn move_state(&mut self, store: Store<'_>) -> Result<Condition, Error> {
+        let resolved = unless_blocked(self.resolve().await)?;
+        let lock = store.and_then(|store| store.history.lock.as_ref());
+        let obstacle = match lock {
+            Some(lock) => Some(Condition::reconciling(
+                Reason::Locked,
+                format!("The state's move waits for {lock}."),
+            )),
+            None => self.read_state(resolved.as_ref(), store).await?,
+        };
+        let failure = self
+            .jobs
+            .read_failure()
+            .filter(|_| self.handle.status.job.is_none())
+            .map(|why| {
+                let message = format!("The state cannot be moved from previousBackend: {why}");
+                Condition::stalled(Reason::StateMoveFailed, message)
+            });
+        let moving = Condition::reconciling(Reason::MovingState, "A Job is moving the state.");
+        Ok(obstacle
+            .or(self.synced.hindrance.take())
+            .or(failure)
+            .unwrap_or(moving))
+    }
+
     /// Resolves the inputs, with a git source as the commit or the checkout to run.
     async fn resolve(&mut self) -> Result<Resolved, StepError> {
         dependencies::refuse_cycle(self.handle, &self.watched.graph.lock())?;
@@ -211,6 +267,7 @@ impl Syncer<'_> {
     ) -> Result<Option<Condition>, Error> {
         let (handle, runs) = (&mut *self.handle, &mut self.synced.runs);
         match resolved {
+            Ok(_) if store.is_some_and(|store| store.is_unmigrated) => Ok(None),
             Ok(resolved) => self.jobs.read_state(handle, runs, resolved, store).await,
             Err(why) => Ok(Some(why.clone())),
         }
@@ -289,6 +346,7 @@ impl Syncer<'_> {
             }
             // The lifecycle is about to supersede it.
             (Ok(resolved), _) if runs[index].is_stale(&resolved.digests.digest()) => return Ok(()),
+            _ if self.synced.outdated_plans.contains(&runs[index].name_any()) => return Ok(()),
             (Ok(_), Some(RecordedLock { id, holder, .. })) => {
                 let message = format!("It waits for the lock {id}, which {holder} holds.");
                 Condition::reconciling(Reason::Locked, message)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 use kube::api::PartialObjectMeta;
@@ -13,9 +14,10 @@ use super::dependencies::{Commits, Graph, Node};
 use super::jobs::{JobId, Slots, cleanup, has_finished};
 use super::names;
 use super::requests::{Namespaced, requeue};
-use super::state::{Claim, Owners, WatchedLock};
+use super::state::{Claim, Owners};
 use crate::api::run::{Run, STACK_LABEL};
 use crate::api::stack::Stack;
+use crate::api::stack::names::state_namespace;
 use crate::cluster::{Change, Cluster, Key, OWNER_UID, watch};
 
 /// The watches of Stacks, Runs and Jobs, which must have listed before any reconcile trusts them.
@@ -27,6 +29,8 @@ pub struct Watched {
     pub owners: Mutex<Owners>,
     pub commits: Mutex<Commits>,
     pub slots: Mutex<Slots>,
+    /// The Stacks whose Secrets in the state namespace have changed since their last sync began.
+    pub state_changed: Mutex<BTreeSet<Key>>,
     /// Each Stack's Runs by name, with the UID that each is labelled with.
     runs: Mutex<BTreeMap<Key, BTreeMap<String, Option<String>>>>,
     listings: tokio::sync::watch::Sender<usize>,
@@ -39,6 +43,7 @@ impl Watched {
             owners: Mutex::default(),
             commits: Mutex::default(),
             slots: Mutex::new(Slots::new(cap)),
+            state_changed: Mutex::default(),
             runs: Mutex::default(),
             listings: tokio::sync::watch::Sender::new(0),
         }
@@ -100,13 +105,21 @@ impl Watched {
         };
         let owner = |job: &Job| names::stack_of(&job.metadata);
         let jobs = watch_owned(cluster, Some(names::JOB), owner, listed, on_job);
+        let on_secret =
+            |stack: &Key, (namespace, _): &JobId, _: Option<&PartialObjectMeta<Secret>>| {
+                if *namespace != *stack.namespace {
+                    self.state_changed.lock().insert(stack.clone());
+                }
+            };
+        let owner = |secret: &PartialObjectMeta<Secret>| names::stack_of(&secret.metadata);
         tokio::join!(
             stacks,
             runs,
             jobs,
             requeue_on::<Pod>(cluster),
-            requeue_on::<Secret>(cluster),
-            requeue_on::<WatchedLock>(cluster),
+            watch_owned(cluster, Some(STACK_LABEL), owner, || (), on_secret),
+            // The lock of a state that has yet to be migrated.
+            requeue_on::<Lease>(cluster),
         );
     }
 
@@ -162,7 +175,7 @@ async fn watch_owned<K: Namespaced + Send + 'static>(
     });
     // A state namespace may not exist yet, or grant us nothing, so nothing waits for its listing.
     let state_namespaces: Vec<_> = (cluster.namespaces.iter())
-        .map(|namespace| cluster.api::<K>(&names::state_namespace(namespace)))
+        .map(|namespace| cluster.api::<K>(&state_namespace(namespace)))
         .collect();
     tokio::join!(
         own,

@@ -44,19 +44,27 @@ fn person_ends(run: &ObservedRun, subject: &Subject) -> bool {
 ///
 /// Only a Stack's executor knows the inputs of such a plan.
 fn stale_plan_of_another(eval: &Evaluation) -> Option<String> {
-    let desired = eval.input.inputs.desired.as_ref()?;
     let stale = eval.seen.runs.iter().find(|run| {
         matches!(run.phase, Phase::Queued | Phase::AwaitingConfirmation)
-            && run.input_digest.as_ref().is_some_and(|it| it != desired)
+            && is_stale(eval, run)
             && !eval.memory.corrected(run).is_ours()
     });
     stale.map(|run| run.id.clone())
 }
 
+/// Whether the inputs or the state have changed since the run was planned.
+fn is_stale(eval: &Evaluation, run: &ObservedRun) -> bool {
+    let digests = run
+        .input_digest
+        .as_ref()
+        .zip(eval.input.inputs.desired.as_ref());
+    digests.is_some_and(|(planned, desired)| planned != desired)
+        || eval.seen.outdated_plans.contains(&run.id)
+}
+
 /// Whether our run no longer does what the spec says, and has not begun to apply.
 fn is_superseded(eval: &Evaluation, run: &ObservedRun) -> bool {
-    let desired = &eval.input.inputs.desired;
-    let stale = run.input_digest.is_some() && desired.is_some() && run.input_digest != *desired;
+    let stale = is_stale(eval, run);
     let forbidden = run.operation == Operation::Destroy
         && eval.input.object.deletion_policy != DeletionPolicy::Destroy;
     run.is_ours()

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::plan_files::PlanFiles;
 use super::{Console, Error, Location, State};
 use crate::lifecycle::digest;
+use crate::size::Size;
 
 /// An engine that is ready to work on one state.
 #[async_trait]
@@ -34,6 +35,16 @@ pub trait Engine: Send + Sync {
     /// Reads the state; `None` if there is none. It works after an interrupt, and under a lock.
     async fn state(&self) -> Result<Option<State>, Error>;
 
+    /// The state as a file, decrypted.
+    async fn pull(&self) -> Result<Vec<u8>, Error> {
+        Err(Error::internal("this engine has no state file"))
+    }
+
+    /// Replaces the state with what [`Self::pull`] gave, whatever its lineage and serial.
+    async fn push(&self, _json: &[u8]) -> Result<(), Error> {
+        Err(Error::internal("this engine has no state file"))
+    }
+
     /// Releases the locks with these ids and no others. A lock that is already gone is not an
     /// error.
     async fn unlock(&self, ids: &[String]) -> Result<(), Error>;
@@ -59,8 +70,17 @@ pub struct Planned {
     pub summary: Plan,
     /// The text that people review, with known secrets redacted.
     pub text: String,
-    /// About how many bytes the state will take after the apply, once gzipped.
-    pub state_size: Option<u64>,
+    /// About how large the state will be after the apply.
+    pub state_size: StateSize,
+}
+
+/// The size of a state's known values. Those that are known only after the apply add to it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct StateSize {
+    /// As JSON.
+    pub plain: Size,
+    /// Once gzipped.
+    pub packed: Size,
 }
 
 impl Planned {
@@ -77,7 +97,7 @@ impl Planned {
             saved,
             summary,
             text,
-            state_size: None,
+            state_size: StateSize::default(),
         })
     }
 }

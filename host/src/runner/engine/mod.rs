@@ -23,7 +23,7 @@ use runwarden_sdk::Engine as Kind;
 
 pub use console::Console;
 pub use error::Error;
-pub use interface::{Engine, Planned, Request};
+pub use interface::{Engine, Planned, Request, StateSize};
 pub use location::Location;
 pub use setup::{Backend, Setup, Variable, without_templates};
 pub use state::{HeldLock, Output, State};

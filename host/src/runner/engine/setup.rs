@@ -41,6 +41,11 @@ pub struct Setup {
     /// Whether the process will only destroy, read state or unlock. Pulumi then continues even if
     /// its dependencies fail to install.
     pub state_only: bool,
+    /// Whether the source and the environment may have been written for another backend, as when a
+    /// state is moved. [`Backend::Default`] then overrides them.
+    pub is_previous: bool,
+    /// Whether the saved plan names another backend than the one that its state is in now.
+    pub retargets_plan: bool,
 }
 
 /// An input variable, or a key of Pulumi configuration.
@@ -82,6 +87,8 @@ pub enum Backend {
         /// Its arguments.
         config: BTreeMap<String, Value>,
     },
+    /// The state store. The runner serves it, and gives the engine a [`Self::Default`] that reaches it.
+    Store,
     /// A `terraform` block that holds a backend, in place of any that the source names.
     Hcl(String),
     /// A Pulumi backend's URL.

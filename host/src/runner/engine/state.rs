@@ -16,7 +16,7 @@ pub struct State {
     pub resources: u64,
     /// The id that is unique to this state. Pulumi has none until its first update.
     pub lineage: Option<String>,
-    /// A number that never decreases within a lineage. Pulumi has none.
+    /// A number that never decreases within a lineage. For Pulumi it is the time of the last write.
     pub serial: Option<u64>,
     /// What an interrupted run began and did not finish.
     pub pending_operations: Vec<PendingOperation>,

@@ -8,4 +8,4 @@ mod source;
 mod variables;
 
 pub use poller::{NextJob, Poll, Poller};
-pub use resolve::{Resolved, resolve};
+pub use resolve::{Resolved, backend, resolve};

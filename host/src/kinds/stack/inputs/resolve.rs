@@ -8,11 +8,9 @@ use super::reader::{Reader, Use, Used};
 use super::source::{code, invalid};
 use super::variables::{environment, is_an_output, purpose, variable};
 use crate::api::Runnable;
-use crate::api::stack::{self, Stack, StackSpec};
+use crate::api::stack::{self, Stack, StackSpec, names};
 use crate::cluster::Handle;
 use crate::kinds::stack::error::StepError;
-use crate::kinds::stack::names;
-use crate::kinds::stack::state::{self, StateStore};
 use crate::lifecycle::InputDigests;
 use crate::runner::engine::{Backend, without_templates};
 use crate::runner::input::{Code, Inputs};
@@ -39,7 +37,7 @@ pub async fn resolve(handle: &mut Handle<Stack>) -> Result<Resolved, StepError> 
     let (mut digests, mut once_changed) = (InputDigests::default(), InputDigests::default());
     let engine = json!([spec.engine, spec.version, spec.image]);
     digests.insert("engine", [engine.to_string()]);
-    digests.insert("backend", [state::backend_digest(handle)]);
+    digests.insert("backend", [stack.backend_digest()]);
     once_changed.insert("identity", [identity(spec).to_string()]);
 
     let code = code(stack, &mut reader).await?;
@@ -92,7 +90,7 @@ pub async fn resolve(handle: &mut Handle<Stack>) -> Result<Resolved, StepError> 
         code,
         path,
         variables,
-        backend: own_backend.map_or_else(|| StateStore::backend(handle), backend),
+        backend: backend(own_backend),
         workspace: pulumi.map(|it| it.stack.clone()).or(spec.workspace.clone()),
         secrets_provider: pulumi.and_then(|it| it.secrets_provider.clone()),
     };
@@ -129,7 +127,11 @@ fn identity(spec: &StackSpec) -> serde_json::Value {
     ])
 }
 
-fn backend(given: &stack::Backend) -> Backend {
+/// A backend of the spec as a Job takes it. `None` is the state store.
+pub fn backend(given: Option<&stack::Backend>) -> Backend {
+    let Some(given) = given else {
+        return Backend::Store;
+    };
     match (&given.r#type, &given.hcl, &given.url) {
         (Some(kind), ..) => Backend::Terraform {
             kind: kind.clone(),

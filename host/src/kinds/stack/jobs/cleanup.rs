@@ -10,9 +10,9 @@ use kube::{Api, ResourceExt};
 
 use crate::api::Managed;
 use crate::api::run::Run;
-use crate::api::stack::{Stack, StackStatus};
+use crate::api::stack::{Stack, StackStatus, names};
 use crate::cluster::{Cluster, Error, Key, OWNER_UID};
-use crate::kinds::stack::names::{self, JOB, JOB_INPUT};
+use crate::kinds::stack::names::{JOB, JOB_ATTACHMENT, JOB_INPUT};
 use crate::kinds::stack::requests::{Namespaced, delete, listed};
 
 /// The Jobs whose objects a cleanup leaves alone.
@@ -22,6 +22,8 @@ pub struct Spared {
     active: BTreeSet<String>,
     /// A Job in the history keeps only itself and its report.
     recorded: BTreeSet<String>,
+    /// A Job whose Run has not ended also keeps its report's attachment.
+    unfinished: BTreeSet<String>,
 }
 
 impl Spared {
@@ -29,7 +31,12 @@ impl Spared {
         // A Job that no Pod claimed has nothing to show, and must not hold a slot.
         let claimed = (runs.iter().flat_map(Run::jobs)).filter(|job| job.pod.is_some());
         let recorded = claimed.chain(&status.outputs_from);
+        let unfinished = runs.iter().filter(|run| !run.phase().has_ended());
         Self {
+            unfinished: unfinished
+                .flat_map(Run::jobs)
+                .map(|job| job.name.clone())
+                .collect(),
             active: status.job.iter().map(|job| job.name.clone()).collect(),
             recorded: recorded.map(|job| job.name.clone()).collect(),
         }
@@ -46,7 +53,15 @@ pub async fn delete_jobs(
     let (active, either) = (&spared.active, &spared.active | &spared.recorded);
     remove::<RoleBinding>(cluster.api(namespace), uid, JOB, active).await?;
     remove::<Role>(cluster.api(namespace), uid, JOB, active).await?;
+    remove::<ServiceAccount>(cluster.api(namespace), uid, JOB, active).await?;
     remove::<Secret>(cluster.api(namespace), uid, JOB_INPUT, active).await?;
+    remove::<Secret>(
+        cluster.api(namespace),
+        uid,
+        JOB_ATTACHMENT,
+        &(active | &spared.unfinished),
+    )
+    .await?;
     remove::<Job>(cluster.api(namespace), uid, JOB, &either).await?;
     remove::<Secret>(cluster.api(namespace), uid, JOB, &either).await
 }

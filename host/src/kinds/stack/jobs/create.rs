@@ -5,16 +5,19 @@ use runwarden_sdk::Phase;
 
 use super::{manifest, rbac, report};
 use crate::api::run::{Operation, Run, RunJob, RunStatus};
+use crate::api::stack::names::state_namespace;
 use crate::api::stack::{ActiveJob, JobStep, PodOverrides, Stack};
 use crate::cluster::{Error, Handle};
+use crate::kinds::stack::error::StepError;
 use crate::kinds::stack::inputs::Resolved;
 use crate::kinds::stack::names;
 use crate::kinds::stack::options::Options;
 use crate::kinds::stack::requests::{create, job_api, rule};
 use crate::kinds::stack::state::{self, StateStore};
-use crate::runner::engine;
+use crate::runner::backend::Grant;
 use crate::runner::input::{JobInput, Work};
-use crate::runner::store::{self, MAX_PARTS};
+use crate::runner::store::{self, MAX_ATTACHED, MAX_PARTS};
+use crate::runner::{account, engine};
 
 /// Work that needs a Job.
 pub struct Request<'a> {
@@ -23,14 +26,14 @@ pub struct Request<'a> {
     /// The index of the Run that the Job serves.
     pub run: Option<usize>,
     /// The state store, if the Job uses it.
-    pub store: Option<&'a StateStore<'a>>,
+    pub store: Option<&'a StateStore>,
 }
 
 /// A Job that is about to be created.
 pub struct NewJob<'a> {
     pub job: ActiveJob,
     resolved: &'a Resolved,
-    store: Option<&'a StateStore<'a>>,
+    store: Option<&'a StateStore>,
     image: String,
     overrides: PodOverrides,
 }
@@ -48,7 +51,7 @@ pub enum CreateError {
 
 impl<'a> Request<'a> {
     /// Work that serves no Run.
-    pub fn new(work: Work, resolved: &'a Resolved, store: Option<&'a StateStore<'a>>) -> Self {
+    pub fn new(work: Work, resolved: &'a Resolved, store: Option<&'a StateStore>) -> Self {
         Self {
             work,
             resolved,
@@ -62,7 +65,7 @@ impl<'a> Request<'a> {
         runs: &[Run],
         index: usize,
         resolved: &'a Resolved,
-        store: Option<&'a StateStore<'a>>,
+        store: Option<&'a StateStore>,
     ) -> Self {
         let run = &runs[index];
         let approved = run.status.as_ref().filter(|status| status.approved);
@@ -97,12 +100,13 @@ impl<'a> NewJob<'a> {
         teardown: bool,
         options: &Options,
     ) -> Self {
-        let (spec, backend) = (&handle.object().spec, state::backend_digest(handle));
+        let (spec, backend) = (&handle.object().spec, handle.object().backend_digest());
         let (step, subject) = match &request.work {
             Work::Plan { .. } => (JobStep::Plan, backend),
             Work::Apply { .. } => (JobStep::Apply, backend),
             Work::Unlock { .. } => (JobStep::Unlock, backend),
             Work::Read { .. } => (JobStep::Read, backend),
+            Work::Move { .. } => (JobStep::Move, backend),
             Work::Poll(remote) => (JobStep::Poll, remote.digest()),
         };
         let (name, run) = (
@@ -110,6 +114,7 @@ impl<'a> NewJob<'a> {
             request.run.map(|index| &runs[index]),
         );
         let mut job = describe(handle, name, step, run, subject);
+        job.state = request.store.map(|_| handle.object().state_name());
         job.teardown |= teardown && run.is_none();
         let planned_with = run.and_then(|run| run.jobs().next()?.image.clone());
         Self {
@@ -125,12 +130,37 @@ impl<'a> NewJob<'a> {
         }
     }
 
-    /// Writes the empty report and the input. Returns the names of the Secrets that the Job must read.
+    /// Lends the Job its state, if it uses the store.
+    pub async fn lend_state(
+        &self,
+        handle: &Handle<Stack>,
+        options: &Options,
+    ) -> Result<Option<Grant>, StepError> {
+        let (job, Some(store)) = (&self.job, self.store) else {
+            return Ok(None);
+        };
+        let rules = store.prepare(handle, job).await?;
+        let (namespace, name) = (
+            state_namespace(&handle.key.namespace),
+            format!("{}-state", job.name),
+        );
+        Ok(Some(Grant {
+            account: rbac::grant(handle, job, &namespace, &name, rules).await?,
+            state: handle.object().state_name(),
+            version: store.history.number(),
+            writer: state::writes(handle, job).then(|| job.name.clone()),
+            run: job.run.clone(),
+            limit: options.max_state_size.bytes(),
+        }))
+    }
+
+    /// Writes the empty report and the input, and creates the account that may use them.
     pub async fn write_input(
         &self,
         handle: &Handle<Stack>,
         work: Work,
-    ) -> Result<Vec<String>, CreateError> {
+        store: Option<Grant>,
+    ) -> Result<(), CreateError> {
         let mut readable = match &work {
             Work::Apply { planned_by, .. } => all_parts(planned_by),
             _ => Vec::new(),
@@ -144,17 +174,27 @@ impl<'a> NewJob<'a> {
             volumes,
             namespace: handle.key.namespace.to_string(),
             hides_keys: handle.status.inputs.hides_keys,
-            pin: state::pin(&handle.status).filter(|_| self.store.is_none()),
-            state_limit: self.store.map(|_| StateStore::SIZE_LIMIT),
+            // The operator itself checks a state that is in the store and stays there.
+            pin: state::pin(&handle.status)
+                .filter(|_| store.is_none() || job.step == JobStep::Move),
+            store,
         })?;
-        report::create_part(handle, job, &job.name).await?;
         let metadata = |name: &str| names::job_metadata(handle, &job.name, name);
-        for mut part in store::secrets(&store::input_name(&job.name), &packed, metadata) {
+        let mut parts = store::secrets(&store::input_name(&job.name), &packed, metadata);
+        readable.extend(parts.iter().map(ResourceExt::name_any));
+        let rules = vec![
+            rule("", "secrets", &["get"], readable),
+            rule("", "secrets", &["get", "update"], all_parts(&job.name)),
+        ];
+        report::create_part(handle, job, &job.name, None).await?;
+        let namespace = names::job_namespace(&handle.key, job);
+        let account = rbac::grant(handle, job, &namespace, &job.name, rules).await?;
+        store::set(&mut parts[0], account::KEY, &account);
+        for mut part in parts {
             (part.labels_mut()).insert(names::JOB_INPUT.into(), "true".into());
             create(&job_api(handle, job), &part).await?;
-            readable.push(part.name_any());
         }
-        Ok(readable)
+        Ok(())
     }
 
     /// Records in a Run's status that this Job plans or applies it.
@@ -168,30 +208,21 @@ impl<'a> NewJob<'a> {
         (status.phase, status.message) = (Phase::Applying, None);
         if !applies {
             status.phase = Phase::Planning;
+            status.state_version = self.store.map(StateStore::version);
             status.input_digest = Some(self.resolved.digests.digest());
         }
     }
 
-    /// Creates the Job, which may read the `readable` Secrets, write its report and use the store.
+    /// Creates the Job, whose Pod runs as `account`.
     pub async fn create(
         &self,
         handle: &Handle<Stack>,
         account: &str,
-        readable: Vec<String>,
         options: &Options,
     ) -> Result<(), CreateError> {
-        let (job, namespace) = (&self.job, names::job_namespace(&handle.key, &self.job));
+        let job = &self.job;
         let metadata = names::job_metadata(handle, &job.name, &job.name);
         let manifest = manifest::job(metadata, &self.image, &self.overrides, account, options)?;
-        let rules = vec![
-            rule("", "secrets", &["get"], readable),
-            rule("", "secrets", &["get", "update"], all_parts(&job.name)),
-        ];
-        rbac::grant(handle, job, account, &job.name, (&namespace, rules)).await?;
-        if let Some(store) = self.store {
-            let name = format!("{}-state", job.name);
-            rbac::grant(handle, job, account, &name, store.access()).await?;
-        }
         Ok(create(&job_api(handle, job), &manifest).await?)
     }
 }
@@ -213,10 +244,15 @@ pub fn describe(
         pod: None,
         teardown: run.is_some_and(|run| run.namespace_name() != &*handle.key.namespace),
         subject,
+        state: None,
     }
 }
 
 /// The names of all the Secrets that a Job's report may take up.
 fn all_parts(job: &str) -> Vec<String> {
-    Vec::from_iter((0..MAX_PARTS).map(|index| store::part_name(job, index)))
+    let attachment = store::attachment_name(job);
+    let parts = |name, count| (0..count).map(move |index| store::part_name(name, index));
+    parts(job, MAX_PARTS)
+        .chain(parts(&attachment, MAX_ATTACHED))
+        .collect()
 }

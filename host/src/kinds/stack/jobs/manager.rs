@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 
 use super::cleanup::{self, Spared};
@@ -15,7 +16,7 @@ use crate::api::run::RunStatus;
 use crate::api::stack::{ActiveJob, JobStep, Stack};
 use crate::cluster::{Cause, Cluster, Error, Handle};
 use crate::kinds::stack::error::{StepError, unless_blocked};
-use crate::kinds::stack::inputs::{Poller, Resolved};
+use crate::kinds::stack::inputs::{Poller, Resolved, backend};
 use crate::kinds::stack::names;
 use crate::kinds::stack::namespaces::Namespaces;
 use crate::kinds::stack::options::Options;
@@ -113,8 +114,9 @@ impl<'a> Jobs<'a> {
                 match monitor::check(handle, &job, report.is_some(), is_wanted, timeout).await? {
                     Progress::Ended(result) => result,
                     Progress::Running(stuck) => {
-                        let parts = report.as_ref().map_or(1, store::parts);
-                        return assist(handle, runs, &job, parts).await.map(|()| stuck);
+                        return assist(handle, runs, &job, report.as_ref())
+                            .await
+                            .map(|()| stuck);
                     }
                 };
             report::close(handle, &job, report).await?;
@@ -159,14 +161,19 @@ impl<'a> Jobs<'a> {
             cluster: &cluster,
         };
         let account = self.account(handle, new.job.teardown).await?;
-        if let Some(store) = request.store {
-            store.prepare().await?;
-        }
         self.cache.spared = None;
-        let written = match new.write_input(handle, request.work).await {
+        let grant = match new.lend_state(handle, self.options).await {
+            Err(StepError::Cluster(refusal)) if refusal.is_lasting() => {
+                return Err(refusal.condition().into());
+            }
+            lent => lent?,
+        };
+        let written = match new.write_input(handle, request.work, grant).await {
             Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
                 return Err(self.make_room(handle, &refusal).await?.into());
             }
+            // No Run has begun, so the next reconcile can try again.
+            Err(CreateError::Request(error)) if !error.is_lasting() => return Err(error.into()),
             written => written,
         };
 
@@ -176,7 +183,10 @@ impl<'a> Jobs<'a> {
         if let Some(index) = request.run {
             runs.update(handle, index, |it| new.begin(it)).await?;
         }
-        let created = async { new.create(handle, &account, written?, self.options).await };
+        let created = async {
+            written?;
+            new.create(handle, &account, self.options).await
+        };
         match created.await {
             Ok(()) => slot.job = None,
             Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
@@ -215,14 +225,14 @@ impl<'a> Jobs<'a> {
         (self.abort(handle, runs, job, &JobResult::Withdrawn).await).map(drop)
     }
 
-    /// Launches a Job that reads the state, unless one has done so recently. Returns what keeps the
-    /// Job from starting.
+    /// Launches a Job that reads the state, unless one has done so recently. If the state has yet
+    /// to be moved, the Job does that first. Returns what keeps the Job from starting.
     pub async fn read_state(
         &mut self,
         handle: &mut Handle<Stack>,
         runs: &mut RunQueue,
         resolved: &Resolved,
-        store: Option<&StateStore<'_>>,
+        store: Option<&StateStore>,
     ) -> Result<Option<Condition>, Error> {
         let inputs = resolved.digests.digest();
         if let Some(last) = &mut self.cache.last_read {
@@ -244,7 +254,16 @@ impl<'a> Jobs<'a> {
             failure: self.read_failure(),
         });
         let inputs = resolved.inputs.clone();
-        let request = Request::new(Work::Read { inputs }, resolved, store);
+        let previous = handle.object().spec.previous_backend.as_ref();
+        let work = match previous.filter(|_| state::needs_move(handle)) {
+            Some(previous) => Work::Move {
+                inputs,
+                from: backend(previous.own()),
+                workspace: previous.workspace.clone(),
+            },
+            None => Work::Read { inputs },
+        };
+        let request = Request::new(work, resolved, store);
         let launched = self.launch(handle, runs, request).await;
         if let (Err(_), Some(last)) = (&launched, &mut self.cache.last_read) {
             last.inputs.clear();
@@ -337,7 +356,10 @@ impl<'a> Jobs<'a> {
             (JobStep::Unlock, Some(why), _) => {
                 self.cache.unlock_failure = Some((Instant::now(), printable(&why, 400)));
             }
-            (JobStep::Read, why, Some(last)) => last.failure = why.map(|why| printable(&why, 600)),
+            (JobStep::Move, None, last) => *last = None,
+            (JobStep::Read | JobStep::Move, why, Some(last)) => {
+                last.failure = why.map(|why| printable(&why, 600))
+            }
             _ => {}
         }
         result.record(handle, runs, job, began).await
@@ -352,15 +374,23 @@ impl Drop for Reservation<'_> {
     }
 }
 
-/// Creates the report's further parts for a running Job, and records its Pod in its Run.
+/// Creates the further Secrets that a running Job has asked for, and records its Pod in its Run.
 async fn assist(
     handle: &Handle<Stack>,
     runs: &mut RunQueue,
     job: &ActiveJob,
-    parts: usize,
+    report: Option<&Secret>,
 ) -> Result<(), Error> {
     handle.requeue_after(CHECK_EVERY);
-    report::extend(handle, job, parts).await?;
+    if let Some(report) = report {
+        report::extend(handle, job, report).await?;
+    }
+    // Without its chunks the Job rescues the state, and its report must still be followed for that.
+    if let Err(StepError::Cluster(error)) = state::supply(handle, job).await
+        && !error.is_lasting()
+    {
+        return Err(error);
+    }
     let Some(index) = runs.waiting_for(job) else {
         return Ok(());
     };
@@ -377,8 +407,9 @@ fn recover(handle: &Handle<Stack>, runs: &RunQueue) -> Option<ActiveJob> {
     let run = runs.head().filter(|run| run.phase().is_executing())?;
     let (status, record) = (run.status.as_ref()?, run.jobs().next_back()?);
     let step = (status.apply.as_ref()).map_or(JobStep::Plan, |_| JobStep::Apply);
-    let backend = state::backend_digest(handle);
+    let backend = handle.object().backend_digest();
     let mut job = create::describe(handle, record.name.clone(), step, Some(run), backend);
     job.pod.clone_from(&record.pod);
+    job.state = status.state_version.map(|_| handle.object().state_name());
     Some(job)
 }

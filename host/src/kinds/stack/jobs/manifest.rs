@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use crate::api::stack::PodOverrides;
 use crate::kinds::stack::options::Options;
+use crate::runner::account::{KEY, MOUNT};
+use crate::runner::store::input_name;
 
 const PROGRAM: &str = "/runwarden/bin/runwarden";
 const WORK: &str = "/runwarden/work";
@@ -39,6 +41,9 @@ pub fn job(
     let volumes = ["runwarden-bin", "runwarden-work", "runwarden-tmp"]
         .map(|name| json!({"name": name, "emptyDir": {}}));
     let name = metadata.name.clone().unwrap_or_default();
+    // It is optional, so that a Pod whose input is gone fails at once and says so.
+    let input = json!({"secretName": input_name(&name), "optional": true, "items": [{"key": KEY, "path": KEY}]});
+    let own_account = [json!({"name": "runwarden-account", "secret": input})];
     serde_json::from_value(json!({
         "metadata": metadata,
         "spec": {
@@ -64,7 +69,7 @@ pub fn job(
                     "priorityClassName": pod.priority_class_name,
                     "runtimeClassName": pod.runtime_class_name,
                     "imagePullSecrets": pod.image_pull_secrets,
-                    "volumes": ([&volumes[..], &pod.volumes].concat()),
+                    "volumes": ([&volumes[..], &own_account, &pod.volumes].concat()),
                     "initContainers": [installer(&options.runner_image)],
                     "containers": [runner(&name, image, pod)],
                 },
@@ -126,6 +131,7 @@ fn runner(job: &str, image: &str, pod: &PodOverrides) -> Value {
     let mut mounts = vec![
         json!({"name": "runwarden-bin", "mountPath": "/runwarden/bin", "readOnly": true}),
         json!({"name": "runwarden-work", "mountPath": WORK}),
+        json!({"name": "runwarden-account", "mountPath": MOUNT, "readOnly": true}),
     ];
     if !pod.volume_mounts.iter().any(|it| it["mountPath"] == "/tmp") {
         mounts.push(json!({"name": "runwarden-tmp", "mountPath": "/tmp"}));

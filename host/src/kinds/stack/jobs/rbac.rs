@@ -1,7 +1,8 @@
-//! The service account of a Job's Pod, and the rights that it gets.
+//! The service account of a Job's Pod, and the Job's own accounts, which have its rights.
 //!
-//! The Stack's own code holds the same token. So the rights are the fewest that work, and they are
-//! removed when the Job ends.
+//! The Stack's own code can read their tokens. So the rights are the fewest that work, and they are
+//! removed when the Job ends. A Job has an account in each namespace in which it writes. If either
+//! namespace is deleted during an apply, the state can then still be saved or rescued in the other.
 
 use std::time::Duration;
 
@@ -15,8 +16,9 @@ use crate::kinds::stack::error::StepError;
 use crate::kinds::stack::names;
 use crate::kinds::stack::namespaces::Namespaces;
 use crate::kinds::stack::options::Options;
-use crate::kinds::stack::requests::{create, get};
+use crate::kinds::stack::requests::{create, get, rule};
 use crate::lifecycle::{Condition, Reason};
+use crate::runner::account::{Account, request_token};
 
 /// The service account of Jobs in the Stack's namespace. It is created unless the spec names one.
 pub async fn account(handle: &Handle<Stack>) -> Result<String, StepError> {
@@ -48,7 +50,7 @@ pub async fn teardown_account(
     namespaces: &Namespaces,
     options: &Options,
 ) -> Result<String, StepError> {
-    namespaces.ensure_state_namespace().await?;
+    namespaces.ensure_state_namespace(handle).await?;
     let (api, state) = (namespaces.state_api(), &namespaces.state);
     let name = options.teardown_service_account.clone();
     if get(&api, &name).await?.is_some() {
@@ -69,18 +71,28 @@ pub async fn teardown_account(
     Err(Condition::stalled(Reason::NamespaceTerminating, message).into())
 }
 
-/// Grants a Job's service account some rules in a namespace, by a Role and RoleBinding called `name`.
+/// Creates a service account for a Job, with a Role and a RoleBinding of the same name.
 pub async fn grant(
     handle: &Handle<Stack>,
     job: &ActiveJob,
-    account: &str,
+    namespace: &str,
     name: &str,
-    (namespace, rules): (&str, Vec<PolicyRule>),
-) -> Result<(), Error> {
+    rules: Vec<PolicyRule>,
+) -> Result<Account, Error> {
     let metadata = names::job_metadata(handle, &job.name, name);
+    let account = ServiceAccount {
+        metadata: metadata.clone(),
+        ..ServiceAccount::default()
+    };
+    let renew = rule(
+        "",
+        "serviceaccounts/token",
+        &["create"],
+        vec![name.to_owned()],
+    );
     let role = Role {
         metadata: metadata.clone(),
-        rules: Some(rules),
+        rules: Some([rules, vec![renew]].concat()),
     };
     let binding = RoleBinding {
         metadata,
@@ -91,11 +103,21 @@ pub async fn grant(
         },
         subjects: Some(vec![Subject {
             kind: "ServiceAccount".to_owned(),
-            name: account.to_owned(),
-            namespace: Some(names::job_namespace(&handle.key, job)),
+            name: name.to_owned(),
+            namespace: Some(namespace.to_owned()),
             api_group: None,
         }]),
     };
+    let accounts = handle.cluster.api(namespace);
+    create(&accounts, &account).await?;
     create(&handle.cluster.api(namespace), &role).await?;
-    create(&handle.cluster.api(namespace), &binding).await
+    create(&handle.cluster.api(namespace), &binding).await?;
+    let token = request_token(&accounts, name).await;
+    Ok(Account {
+        token: token.map_err(Error::attempting(format!(
+            "get a token of ServiceAccount {name}"
+        )))?,
+        namespace: namespace.to_owned(),
+        name: name.to_owned(),
+    })
 }

@@ -7,6 +7,7 @@ use super::report;
 use crate::api::run::{RunJob, RunStatus};
 use crate::api::stack::{ActiveJob, InterruptedJob, JobStep, Stack};
 use crate::cluster::{Error, Handle};
+use crate::kinds::stack::error::unless_blocked;
 use crate::kinds::stack::runs::{self, RunQueue};
 use crate::kinds::stack::state;
 use crate::lifecycle::errors::{self, printable};
@@ -63,6 +64,10 @@ impl JobResult {
             }
         }
         let has_failed = self.error().is_some();
+        if job.step == JobStep::Move && outcome.is_some() && !has_failed {
+            // A store that is damaged is no reason to stay in it.
+            let _ = unless_blocked(state::leave(handle, &job).await)?;
+        }
         if !(job.step == JobStep::Poll || (job.step == JobStep::Unlock && has_failed)) {
             state::record_job(handle, &job, outcome, changed);
         }

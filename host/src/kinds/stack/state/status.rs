@@ -2,35 +2,35 @@
 //!
 //! The state store is read on every reconcile. Any other backend is known only from the last Job.
 
+use std::time::Duration;
+
 use runwarden_sdk::{PendingOperation, State};
 
-use super::store::{Content, StateStore};
+use super::store::StateStore;
 use crate::api::stack::{
-    ACCEPT_STATE, ActiveJob, JobStep, RecordedLock, Stack, StackStatus, StateStatus,
+    ACCEPT_STATE, ActiveJob, JobStep, LINEAGE, RecordedLock, Stack, StackStatus, StateStatus,
 };
-use crate::cluster::Handle;
-use crate::kinds::stack::error::StepError;
-use crate::kinds::stack::namespaces::Namespaces;
+use crate::cluster::{Error, Handle};
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Condition, Reason, digest};
+use crate::lifecycle::{Condition, Reason};
 use crate::runner::engine::{HeldLock, Location};
 use crate::runner::input::{Outcome, Pin, StateFacts};
+use crate::state::Moved;
 
+/// How often a lost state is looked for. A backup may lack the labels that would requeue the Stack.
+pub const WHILE_LOST: Duration = Duration::from_secs(10);
 /// How many of the locks that a Job ran into are recorded.
 const MAX_LOCKS: usize = 20;
 
-/// A digest of where the spec says that the state is.
-pub fn backend_digest(handle: &Handle<Stack>) -> String {
-    let spec = &handle.object().spec;
-    let stack = spec.pulumi.as_ref().map(|pulumi| &pulumi.stack);
-    let renamed = (spec.state_name.as_ref()).filter(|name| **name != *handle.key.name);
-    let place = serde_json::json!([spec.backend, spec.workspace, stack.or(renamed)]);
-    digest([place.to_string()])[..24].to_owned()
-}
-
 /// `status.state`, if it describes the backend that the spec now names.
 pub fn current(handle: &Handle<Stack>) -> Option<&StateStatus> {
-    (handle.status.state.as_ref()).filter(|known| known.backend == backend_digest(handle))
+    (handle.status.state.as_ref()).filter(|known| known.backend == handle.object().backend_digest())
+}
+
+/// Whether the state has yet to be brought from `previousBackend`.
+pub fn needs_move(handle: &Handle<Stack>) -> bool {
+    handle.object().spec.previous_backend.is_some()
+        && !current(handle).is_some_and(|known| known.moved_in)
 }
 
 /// The lineage and serial that the state must still have.
@@ -45,36 +45,89 @@ pub fn pin(status: &StackStatus) -> Option<Pin> {
     })
 }
 
-/// Updates `status.state` from the state store, and returns the store if the Stack uses it.
-///
-/// Fails if the stored state does not match the pin, unless a person has accepted that loss.
-pub async fn refresh<'a>(
-    handle: &mut Handle<Stack>,
-    namespaces: &'a Namespaces,
-) -> Result<Option<StateStore<'a>>, StepError> {
+/// Settles which state the Stack must find: none if a person has accepted its loss, or else the one
+/// in status, or else the one in the annotation.
+pub async fn recall(handle: &mut Handle<Stack>) -> Result<(), Error> {
     let accepted = handle.annotation(ACCEPT_STATE);
     if accepted.is_some() && accepted == consent(&handle.status).as_deref() {
         handle.status.accepted_losses = handle.status.accepted_losses.saturating_add(1);
-        handle.status.state = None;
+        return forget(handle).await;
     }
-    let Some(store) = StateStore::open(handle, namespaces).await? else {
-        return Ok(None);
+    let stack = handle.object();
+    if let (None, Some(lineage)) = (&handle.status.state, stack.annotated_lineage()) {
+        let lineage = Some(printable(lineage, 100));
+        handle.status.state = Some(StateStatus {
+            lineage,
+            ..first_seen(&stack.backend_digest())
+        });
+    }
+    Ok(())
+}
+
+/// Drops all that is known of the state.
+pub async fn forget(handle: &mut Handle<Stack>) -> Result<(), Error> {
+    handle.status.state = None;
+    handle.annotate(&[(LINEAGE, None)]).await
+}
+
+/// Copies the pin's lineage to the annotation.
+pub async fn annotate(handle: &mut Handle<Stack>) -> Result<(), Error> {
+    // Until a Job has read a new backend, the annotation of the old one stays.
+    if handle.status.state.is_some() && current(handle).is_none() {
+        return Ok(());
+    }
+    let value = pin(&handle.status).map(|pin| handle.object().lineage_annotation(&pin.lineage));
+    handle.annotate(&[(LINEAGE, value.as_deref())]).await
+}
+
+/// Shows where the state belongs in the store. The commands write only to an address that status
+/// shows, since only the operator can tell that the state namespace is to be trusted.
+pub fn show_address(handle: &mut Handle<Stack>, address: Option<String>) {
+    if address.is_some() && handle.status.state.is_none() {
+        handle.status.state = Some(first_seen(&handle.object().backend_digest()));
+    }
+    if let Some(known) = &mut handle.status.state {
+        known.secret = address;
+    }
+}
+
+/// Updates `status.state` from the state store. Fails if the state does not match the pin.
+pub fn refresh(handle: &mut Handle<Stack>, state: &StateStore) -> Result<(), Condition> {
+    let (history, secrets) = (&state.history, &state.store.secrets);
+    if state.is_unmigrated {
+        return Ok(());
+    }
+    if history.moved == Some(Moved::Backend) {
+        let message = format!(
+            "This state was moved to another backend. Name that in spec.backend, or in spec.previousBackend to move the state back. \
+             To begin a new state, delete the Secrets with the label {} in its state namespace.",
+            secrets.selector()
+        );
+        return Err(Condition::stalled(Reason::StateLost, message));
+    }
+    let version = history.current();
+    let facts = StateFacts {
+        lineage: version.map(|it| printable(&it.lineage, 100)),
+        serial: version.map(|it| it.serial),
+        ..StateFacts::default()
     };
-    let Content { facts, encrypted } = store.content().await?;
-    if let Some(Err(why)) = pin(&handle.status).map(|pin| pin.check(&facts)) {
-        return Err(lost(&handle.status, &why).into());
+    let seen = handle.status.state.as_ref().and_then(|known| known.version);
+    let is_replaced = history.replaced.cast_signed() > seen.unwrap_or(0);
+    if let Some(Err(why)) = pin(&handle.status)
+        .filter(|_| !is_replaced)
+        .map(|pin| pin.check(&facts))
+    {
+        handle.requeue_after(WHILE_LOST);
+        return Err(lost(&handle.status, &why));
     }
-    let backend = backend_digest(handle);
+    let backend = handle.object().backend_digest();
     let known = (handle.status.state).get_or_insert_with(|| first_seen(""));
-    let before = known.clone();
-    let location = Location::Remote(vec![store.address()]).digest("", &Default::default());
-    (known.secret, known.locks) = (Some(store.address()), Vec::new());
+    let location = Location::Remote(vec![secrets.address()]).digest("", &Default::default());
     record(known, &backend, &facts, Some(&location));
-    if encrypted {
-        let same = (&before.lineage, before.serial) == (&known.lineage, known.serial);
-        known.resources = before.resources.filter(|_| same);
-    }
-    Ok(Some(store))
+    known.resources = version.map_or(Some(0), |it| it.resources?.try_into().ok());
+    (known.version, known.locks) = (version.map(|_| state.version()), Vec::new());
+    known.notice.take_if(|_| known.version != seen);
+    Ok(())
 }
 
 /// The condition to report if the last Job found a state that does not match the pin.
@@ -117,13 +170,15 @@ pub fn record_job(
     let (is_deleting, pin) = (handle.is_deleting(), pin(&handle.status));
     let known = (handle.status.state).get_or_insert_with(|| first_seen(&job.subject));
     let facts = outcome.and_then(|outcome| outcome.state.as_ref());
+    let has_moved = job.step == JobStep::Move && facts.is_some();
     if uses_store {
-        // `refresh` overwrites this, except for the count of an encrypted state.
+        // `refresh` overwrites this. It pins a state that is lost before the operator has seen it.
         let believed =
             |facts: &&StateFacts| pin.as_ref().is_none_or(|pin| pin.check(facts).is_ok());
-        if let Some(facts) = facts.filter(believed) {
+        if let Some(facts) = facts.filter(believed).filter(|_| changed || has_moved) {
             record(known, &job.subject, facts, None);
         }
+        known.moved_in |= has_moved;
         return;
     }
     match facts {
@@ -131,6 +186,7 @@ pub fn record_job(
             let location = outcome.and_then(|outcome| outcome.location.as_deref());
             record(known, &job.subject, facts, location);
             known.read_in_deletion = is_deleting;
+            known.moved_in |= has_moved;
         }
         None if changed => known.resources = None,
         None => {}
@@ -180,6 +236,9 @@ fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts, location: 
         || (has_moved && (lineage.is_none() || known.lineage != lineage))
     {
         known.since = Some(now());
+    }
+    if known.backend != backend {
+        (known.version, known.moved_in) = (None, false);
     }
     known.location = location.or(known.location.take().filter(|_| !has_moved));
     backend.clone_into(&mut known.backend);

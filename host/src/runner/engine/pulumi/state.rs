@@ -25,6 +25,9 @@ pub fn parse(json: &[u8]) -> serde_json::Result<(State, String)> {
         lineage: deployment
             .secrets_providers
             .map(|key| digest([key.to_string()])[..16].to_owned()),
+        // Each write stamps the state, so an earlier time means that it has been rolled back.
+        serial: (deployment.manifest.time)
+            .map(|time| time.as_millisecond().try_into().unwrap_or(0)),
         ..State::default()
     };
     for raw in &deployment.resources {
@@ -95,11 +98,17 @@ struct Export<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Deployment<'a> {
+    manifest: Manifest,
     secrets_providers: Option<Value>,
     #[serde(borrow)]
     resources: Vec<&'a RawValue>,
     #[serde(borrow)]
     pending_operations: Vec<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+struct Manifest {
+    time: Option<jiff::Timestamp>,
 }
 
 #[derive(Default, Deserialize)]

@@ -7,6 +7,7 @@ use hcl_edit::structure::{Body, Structure};
 use serde_json::{Value, json};
 
 use super::module::Module;
+use crate::runner::engine::process::Program;
 use crate::runner::engine::{Backend, Console, Error, Location, Setup};
 use crate::runner::folder;
 
@@ -63,9 +64,13 @@ pub fn configure(setup: &Setup, root: &Module) -> Result<Option<String>, Error> 
             return Ok(Some(format!("-backend-config={}", file.display())));
         }
         Backend::Terraform { kind, config } => (OVERRIDE_JSON, block(setup, kind, config)),
+        Backend::Default { kind, config } if setup.is_previous => {
+            (OVERRIDE_JSON, block(setup, kind, config))
+        }
         // This is not an override file, so `init` fails if the source has a backend too.
         Backend::Default { kind, config } => (ADDITION, block(setup, kind, config)),
         Backend::Hcl(text) => (OVERRIDE_HCL, merged(text, root) + "\n"),
+        Backend::Store => return Err(Error::internal("the state store is not being served")),
         Backend::Pulumi(_) => {
             return Err(Error::misconfigured(
                 "a backend URL is for Pulumi; give the backend's type and arguments instead",
@@ -76,12 +81,42 @@ pub fn configure(setup: &Setup, root: &Module) -> Result<Option<String>, Error> 
     Ok(None)
 }
 
+/// Keeps the environment from sending the default backend's requests anywhere else.
+pub fn shield(setup: &Setup, console: &Console, program: &mut Program) -> Result<(), Error> {
+    if !matches!(setup.backend, Backend::Default { .. }) {
+        return Ok(());
+    }
+    let is_set = |name: &str, test: fn(&str) -> bool| console.var(name).is_some_and(test);
+    let selects = is_set("TF_WORKSPACE", |name| !matches!(name, "" | "default"));
+    let configures = |name: &&str| is_set(name, |flags| flags.contains("-backend-config"));
+    let flags = ["TF_CLI_ARGS", "TF_CLI_ARGS_init"]
+        .into_iter()
+        .filter(configures);
+    for name in flags.chain(selects.then_some("TF_WORKSPACE")) {
+        if !setup.is_previous {
+            return Err(Error::misconfigured(format!(
+                "{name} selects a state, but in the state store each Stack has one state and no workspaces: \
+                 remove that from the environment, or set spec.backend"
+            )));
+        }
+        program.unset(name);
+    }
+    program.set("TF_WORKSPACE", "default");
+    Ok(())
+}
+
+/// The backend's `type` and `config`, as `init` recorded them.
+pub fn recorded(setup: &Setup) -> Value {
+    let record = std::fs::read(setup.directory.join(DATA_DIR).join("terraform.tfstate"));
+    let record: Value = serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default();
+    record["backend"].clone()
+}
+
 /// Where the state is, according to what `init` recorded. Refuses a state that would be lost with
 /// the Pod.
 pub fn locate(setup: &Setup, console: &Console) -> Result<Option<Location>, Error> {
-    let record = std::fs::read(setup.directory.join(DATA_DIR).join("terraform.tfstate"));
-    let record: Value = serde_json::from_slice(&record.unwrap_or_default()).unwrap_or_default();
-    let (kind, found) = (&record["backend"]["type"], &record["backend"]["config"]);
+    let record = recorded(setup);
+    let (kind, found) = (&record["type"], &record["config"]);
     // An override file in the source replaces the default backend without any error from `init`.
     if let Backend::Default { kind: ours, config } = &setup.backend {
         let mut texts = config.iter().filter(|(_, value)| value.is_string());

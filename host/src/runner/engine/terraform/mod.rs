@@ -7,6 +7,7 @@ mod installed;
 mod messages;
 mod module;
 mod plan;
+mod retarget;
 mod sensitive;
 mod state;
 mod stream;
@@ -16,9 +17,9 @@ mod working_dir;
 use async_trait::async_trait;
 
 use self::stream::Stream;
-use self::working_dir::{WorkingDir, failure, succeed};
+use self::working_dir::{PLAN, WorkingDir, failure, succeed};
 use super::plan_files::PlanFiles;
-use super::{Console, Engine, Error, Location, Planned, Request, Setup, State};
+use super::{Backend, Console, Engine, Error, Location, Planned, Request, Setup, State};
 use crate::lifecycle::errors;
 use crate::runner::folder;
 
@@ -49,8 +50,16 @@ pub async fn prepare(
     if let Some(saved) = &saved {
         flags.extend(plan::restore(&dir, saved)?);
     }
+    let location = dir.init(flags).await?;
+    if dir.setup.retargets_plan {
+        let plan = retarget::retarget(
+            &folder::read(&dir.plan_file())?,
+            &backend::recorded(&dir.setup),
+        )?;
+        folder::write_file(&dir.setup.scratch, PLAN, plan)?;
+    }
     Ok(Terraform {
-        location: dir.init(flags).await?,
+        location,
         dir,
         has_plan: saved.is_some(),
     })
@@ -108,12 +117,27 @@ impl Engine for Terraform {
     }
 
     async fn state(&self) -> Result<Option<State>, Error> {
-        let call = self.dir.program.call(&["state", "pull", "-no-color"]);
-        let state = parse_state(&succeed(call.captured().despite_interrupt()).await?)?;
+        let state = parse_state(&self.pull().await?)?;
         Ok(state.inspect(|state| {
             self.dir.console.hide(&state.secrets);
             self.dir.console.guard(&state.copied);
         }))
+    }
+
+    async fn pull(&self) -> Result<Vec<u8>, Error> {
+        let call = self.dir.program.call(&["state", "pull", "-no-color"]);
+        succeed(call.captured().despite_interrupt()).await
+    }
+
+    async fn push(&self, json: &[u8]) -> Result<(), Error> {
+        // The state store lets only this Job write, and a lock that a kill left would hold up the next.
+        let locks = !matches!(self.dir.setup.backend, Backend::Default { .. });
+        let call = self
+            .dir
+            .program
+            .call(&["state", "push", "-no-color", "-force"]);
+        let call = call.args([format!("-lock={locks}"), "-".to_owned()]);
+        succeed(call.input(json)).await.map(drop)
     }
 
     async fn unlock(&self, ids: &[String]) -> Result<(), Error> {

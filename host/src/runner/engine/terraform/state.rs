@@ -7,8 +7,9 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::runner::engine::state::strings;
-use crate::runner::engine::{Output, State};
-use crate::runner::store::gzip;
+use crate::runner::engine::{Output, State, StateSize};
+use crate::size::Size;
+use crate::state::gzip;
 
 pub fn parse(json: &[u8]) -> serde_json::Result<Option<State>> {
     if json.trim_ascii().is_empty() {
@@ -49,8 +50,7 @@ pub fn parse(json: &[u8]) -> serde_json::Result<Option<State>> {
 /// What a plan says about the state after its apply.
 #[derive(Default)]
 pub struct PlannedState {
-    /// The gzipped size of the known values. Values that are known only after the apply add to it.
-    pub size: Option<u64>,
+    pub size: StateSize,
     /// Each address that a resource has or will have.
     pub addresses: Vec<String>,
     /// The values that it marks as sensitive.
@@ -68,9 +68,12 @@ pub fn planned(json: &[u8]) -> serde_json::Result<PlannedState> {
         resource_changes: Option<Vec<&'a RawValue>>,
     }
     let plan: Plan = serde_json::from_slice(json)?;
-    let packed = plan.planned_values.and_then(|it| gzip(it.get().as_bytes()));
+    let values = plan.planned_values.map_or("", RawValue::get).as_bytes();
     let mut planned = PlannedState {
-        size: packed.map(|packed| packed.len() as u64),
+        size: StateSize {
+            plain: Size(values.len()),
+            packed: Size(gzip(values).len()),
+        },
         ..PlannedState::default()
     };
     for resource in plan.resource_changes.unwrap_or_default() {

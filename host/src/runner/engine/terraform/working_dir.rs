@@ -44,6 +44,7 @@ impl WorkingDir {
         if setup.workspace.is_some() {
             program.unset("TF_WORKSPACE");
         }
+        backend::shield(&setup, console, &mut program)?;
 
         let root = Module::read(&setup.directory, setup.engine)?;
         for now in std::mem::take(&mut setup.current) {

@@ -1,0 +1,7 @@
+//! Serves the state store to the engine, as an `http` backend on loopback.
+
+mod server;
+mod session;
+
+pub use server::{Endpoint, serve};
+pub use session::{Grant, Session};

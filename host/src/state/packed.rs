@@ -1,0 +1,99 @@
+//! A state as it is stored: gzipped, within the limits, and cut into chunks.
+
+use std::io::{BufReader, Read, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use sha2::{Digest, Sha256};
+
+use super::file::{self, Facts};
+use crate::lifecycle::hex;
+use crate::size::Size;
+
+/// Leaves room in a Secret's 1 MiB for the version's entry.
+const CHUNK: Size = Size::kib(768);
+/// How many chunks a version may have.
+pub const MAX_CHUNKS: usize = 64;
+/// The largest state, once gzipped.
+pub const MAX_PACKED: Size = Size(MAX_CHUNKS * CHUNK.0);
+/// The largest state.
+pub const MAX_PLAIN: Size = Size::mib(128);
+
+/// A gzipped state that is known to be one.
+pub struct Packed {
+    bytes: Vec<u8>,
+    /// What it holds.
+    pub facts: Facts,
+}
+
+impl Packed {
+    /// Packs a state file. The error is a clause that says why it cannot be stored.
+    pub fn new(json: &[u8], limit: Size) -> Result<Self, String> {
+        if json.len() > MAX_PLAIN.bytes() {
+            return Err(format!(
+                "it takes {}, and the limit is {MAX_PLAIN}",
+                Size(json.len())
+            ));
+        }
+        let facts = file::facts(json)?;
+        let bytes = gzip(json);
+        fits(&bytes, limit)?;
+        Ok(Self { bytes, facts })
+    }
+
+    /// Like [`Self::new`], for a state that is gzipped already. It is never unpacked whole.
+    pub fn from_gzip(bytes: Vec<u8>, limit: Size) -> Result<Self, String> {
+        fits(&bytes, limit)?;
+        let facts = file::facts(gunzip(&bytes))?;
+        Ok(Self { bytes, facts })
+    }
+
+    /// Its chunks, in order.
+    pub fn chunks(&self) -> std::slice::Chunks<'_, u8> {
+        self.bytes.chunks(CHUNK.bytes())
+    }
+}
+
+/// How many chunks to have ready for a state that may grow a little beyond this gzipped size.
+pub fn chunks_for(bytes: u64) -> usize {
+    let room = bytes
+        .saturating_add(bytes / 4)
+        .min(MAX_PACKED.bytes() as u64);
+    (room as usize).div_ceil(CHUNK.bytes()).max(1)
+}
+
+/// The SHA-256 of a chunk, as `sha256sum` prints it.
+pub(super) fn checksum(chunk: &[u8]) -> String {
+    hex(&Sha256::digest(chunk))
+}
+
+/// These bytes, gzipped.
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    let written = encoder.write_all(bytes).and_then(|()| encoder.finish());
+    written.expect("writing to memory does not fail")
+}
+
+/// Decompresses gzipped bytes, up to [`MAX_PLAIN`].
+pub fn gunzip(packed: &[u8]) -> impl Read {
+    BufReader::new(GzDecoder::new(packed).take(MAX_PLAIN.bytes() as u64))
+}
+
+/// Decompresses gzipped bytes. A rescued state may be larger than [`MAX_PLAIN`].
+pub fn unpack(packed: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut json = Vec::new();
+    let whole = GzDecoder::new(packed)
+        .take(8 * MAX_PLAIN.bytes() as u64)
+        .read_to_end(&mut json);
+    whole.map(|_| json)
+}
+
+fn fits(packed: &[u8], limit: Size) -> Result<(), String> {
+    match Size(packed.len()) {
+        size if size > limit => Err(format!(
+            "it takes {size} once gzipped, and the limit is {limit}"
+        )),
+        _ => Ok(()),
+    }
+}
