@@ -89,12 +89,6 @@ pub fn state_of(world: &World, stack: &str) -> Object {
     home(world).object("Secret", &format!("state-{stack}"))
 }
 
-/// The versions and the lock of a Stack's state.
-pub fn history_of(world: &World, stack: &str) -> Json {
-    let history = state_of(world, stack).get().secret("history");
-    serde_json::from_str(&history.unwrap()).unwrap()
-}
-
 /// Deletes a Stack's state for good, in spite of its finalizers.
 pub fn lose_state(world: &World, stack: &str) {
     world.operator.kill();

@@ -2226,9 +2226,6 @@ spec:
                     description: Why the last Job rejected the state that it found.
                     nullable: true
                     type: string
-                  movedIn:
-                    description: Whether a Job has brought it here from previousBackend.
-                    type: boolean
                   notice:
                     description: Something that has happened to its Secrets since that version was written.
                     nullable: true
@@ -2283,6 +2280,10 @@ spec:
                     nullable: true
                     type: integer
                 type: object
+              stateMovedTo:
+                description: A digest of the backend to which a Job has moved the state from previousBackend.
+                nullable: true
+                type: string
             type: object
         required:
         - spec

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use crate::cluster::secret_key;
 use crate::lifecycle::digest;
-use crate::state::{MAX_PLAIN, gunzip, gzip};
+use crate::state::{MAX_UNPACKED, gunzip, gzip};
 
 /// The Pod that does the work, as a [`crate::api::run::Claim`].
 pub const CLAIM: &str = "claim";
@@ -79,7 +79,7 @@ pub fn part_name(name: &str, index: usize) -> String {
 /// Serializes and gzips a value.
 pub fn pack(value: &impl Serialize) -> Result<Vec<u8>, Error> {
     let json = serde_json::to_vec(value).ok();
-    let json = json.filter(|json| json.len() <= MAX_PLAIN.bytes());
+    let json = json.filter(|json| json.len() <= MAX_UNPACKED.bytes());
     let packed = json.map(|json| gzip(&json));
     packed
         .filter(|packed| packed.len() <= MAX_PARTS * PART_SIZE)

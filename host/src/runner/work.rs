@@ -296,7 +296,7 @@ impl Worker<'_> {
         match sizes.into_iter().find(|(size, limit, _)| size > limit) {
             Some((size, limit, how)) => Err(Error::misconfigured(format!(
                 "The state would take {size}{how}, and the state store holds {limit}. \
-                 Set spec.backend, or split the Stack."
+                 Set spec.backend, split the Stack, or raise --max-state-size if it was lowered."
             ))),
             None => Ok(()),
         }

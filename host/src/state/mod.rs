@@ -16,6 +16,8 @@ mod store;
 
 pub use error::Error;
 pub use history::{Draft, History, Lock, Moved, Origin, Retention, Version};
-pub use packed::{MAX_CHUNKS, MAX_PACKED, MAX_PLAIN, Packed, chunks_for, gunzip, gzip, unpack};
+pub use packed::{
+    MAX_CHUNKS, MAX_PACKED, MAX_PLAIN, MAX_UNPACKED, Packed, chunks_for, gunzip, gzip, unpack,
+};
 pub use secrets::{LABEL, Listed, Secrets};
 pub use store::Store;

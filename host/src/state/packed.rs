@@ -17,8 +17,10 @@ const CHUNK: Size = Size::kib(768);
 pub const MAX_CHUNKS: usize = 64;
 /// The largest state, once gzipped.
 pub const MAX_PACKED: Size = Size(MAX_CHUNKS * CHUNK.0);
-/// The largest state.
-pub const MAX_PLAIN: Size = Size::mib(128);
+/// The largest state. The JSON of its plan is about four times as large, and the runner reads that whole.
+pub const MAX_PLAIN: Size = Size::mib(100);
+/// The most that the operator unpacks of anything that a tenant's code could have written.
+pub const MAX_UNPACKED: Size = Size::mib(128);
 
 /// A gzipped state that is known to be one.
 pub struct Packed {
@@ -75,16 +77,16 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     written.expect("writing to memory does not fail")
 }
 
-/// Decompresses gzipped bytes, up to [`MAX_PLAIN`].
+/// Decompresses gzipped bytes, up to [`MAX_UNPACKED`].
 pub fn gunzip(packed: &[u8]) -> impl Read {
-    BufReader::new(GzDecoder::new(packed).take(MAX_PLAIN.bytes() as u64))
+    BufReader::new(GzDecoder::new(packed).take(MAX_UNPACKED.bytes() as u64))
 }
 
-/// Decompresses gzipped bytes. A rescued state may be larger than [`MAX_PLAIN`].
+/// Decompresses gzipped bytes. It allows for a rescued state that is far past the store's limit.
 pub fn unpack(packed: &[u8]) -> std::io::Result<Vec<u8>> {
     let mut json = Vec::new();
     let whole = GzDecoder::new(packed)
-        .take(8 * MAX_PLAIN.bytes() as u64)
+        .take(8 * MAX_UNPACKED.bytes() as u64)
         .read_to_end(&mut json);
     whole.map(|_| json)
 }

@@ -5,7 +5,7 @@ use runwarden_tests::prelude::*;
 use serde_json::Value;
 
 use super::{Backend, NAME};
-use crate::stack_common::{history_of, stack, state_of};
+use crate::stack_common::{stack, state_of};
 
 /// Three resources, as in the simulator. A change of `size` updates one of them.
 const MODULE: &str = r#"variable "size" { default = "0" }
@@ -83,8 +83,8 @@ impl Backend for Stack<'_> {
     }
 
     fn end(&self, object: &Object) -> Result<Value> {
-        let kept = state_of(self.0, NAME).exists();
-        let mut end = json!({"state": if kept { "kept" } else { "deleted" }});
+        let kept = state_of(self.0, NAME).find()?;
+        let mut end = json!({"state": if kept.is_some() { "kept" } else { "deleted" }});
         // The Runs go with their Stack. The decisions about them are still compared.
         if let Some(stack) = object.find()? {
             let describe = |run: &Json| {
@@ -98,7 +98,9 @@ impl Backend for Stack<'_> {
             };
             end["runs"] = self.runs().iter().map(describe).collect();
             end["resources"] = stack["status"]["state"]["resources"].clone();
-            end["locked"] = (kept && history_of(self.0, NAME)["lock"].is_object()).into();
+            end["locked"] = kept
+                .is_some_and(|it| history(&it)["lock"].is_object())
+                .into();
         }
         Ok(end)
     }
@@ -113,7 +115,12 @@ impl Stack<'_> {
     }
 
     fn set_lock(&self, lock: Value) {
-        let history = history_of(self.0, NAME).with(json!({"lock": lock}));
-        state_of(self.0, NAME).patch(json!({"stringData": {"history": history.0.to_string()}}));
+        let state = state_of(self.0, NAME);
+        let history = history(&state.get()).with(json!({"lock": lock}));
+        state.patch(json!({"stringData": {"history": history.0.to_string()}}));
     }
+}
+
+fn history(state: &Json) -> Json {
+    serde_json::from_str(&state.secret("history").unwrap()).unwrap()
 }

@@ -26,6 +26,9 @@ pub struct StackStatus {
     /// The state as it was last seen. A state with another lineage or a lower serial counts as lost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<StateStatus>,
+    /// A digest of the backend to which a Job has moved the state from previousBackend.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state_moved_to: Option<String>,
     /// How many times a person has accepted a lost state. Each acceptance counts once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub accepted_losses: i64,
@@ -119,9 +122,6 @@ pub struct StateStatus {
     /// Something that has happened to its Secrets since that version was written.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub notice: Option<String>,
-    /// Whether a Job has brought it here from previousBackend.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub moved_in: bool,
     /// A digest of where it is, which is the same for every Stack that names it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub location: Option<String>,

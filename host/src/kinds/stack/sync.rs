@@ -17,6 +17,7 @@ use crate::api::Runnable;
 use crate::api::stack::{JobStep, RecordedLock, Stack};
 use crate::cluster::outputs::Receipt;
 use crate::cluster::{Error, Handle};
+use crate::lifecycle::annotations::ABANDON;
 use crate::lifecycle::{Condition, InputDigests, Reason, Remote};
 use crate::runner::input::Work;
 
@@ -193,6 +194,12 @@ impl Syncer<'_> {
 
     /// Has a Job bring the state from `previousBackend`. Returns the condition to report.
     async fn move_state(&mut self, store: Store<'_>) -> Result<Condition, Error> {
+        let moving = Condition::reconciling(Reason::MovingState, "A Job is moving the state.");
+        let leaves_state = self.handle.object().deletion_policy() == DeletionPolicy::Retain
+            || self.handle.annotation(ABANDON) == Some("true");
+        if self.handle.is_deleting() && leaves_state {
+            return Ok(moving);
+        }
         let resolved = unless_blocked(self.resolve().await)?;
         let lock = store.and_then(|store| store.history.lock.as_ref());
         let obstacle = match lock {
@@ -210,7 +217,6 @@ impl Syncer<'_> {
                 let message = format!("The state cannot be moved from previousBackend: {why}");
                 Condition::stalled(Reason::StateMoveFailed, message)
             });
-        let moving = Condition::reconciling(Reason::MovingState, "A Job is moving the state.");
         Ok(obstacle
             .or(self.synced.hindrance.take())
             .or(failure)

@@ -48,9 +48,17 @@ fn report_before_steps(eval: &mut Evaluation) {
     }
     if let Some(run) = eval.memory.suspect_run() {
         let message = match &seen.rescued_state {
-            Some(secret) => format!(
-                "Run {run} could not save its state, which was rescued to the Secret {secret}. Push that state to the backend first."
-            ),
+            Some(secret) => {
+                let (name, namespace) = (&subject.object.name, &subject.object.namespace);
+                let (to, verb) = if seen.state_stays {
+                    ("Push to the backend what this prints", "pull")
+                } else {
+                    ("Put it in place", "push")
+                };
+                format!(
+                    "Run {run} could not save its state, which was rescued to the Secret {secret}. {to}: `runwarden state {verb} {name} --rescued -n {namespace}`."
+                )
+            }
             None => format!("Nothing proves that run {run} saved its state."),
         };
         eval.report(Condition::stalled(Reason::StateSuspect, message).with_exit());

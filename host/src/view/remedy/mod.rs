@@ -164,6 +164,9 @@ impl Remedies<'_> {
             }
             Reason::StateLost => {
                 self.say("Restore the state, or the backend that held it.");
+                if object.field("/status/state/secret").is_some() {
+                    self.runwarden("See which versions the state store has", "state history", "");
+                }
                 self.consent("Or continue with the state as it is now", ACCEPT_STATE);
             }
             Reason::Suspended => self.patch_spec("Resume it", r#"{"suspend":false}"#),

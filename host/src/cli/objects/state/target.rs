@@ -91,12 +91,17 @@ impl State {
 
     /// The history. If that is lost, it is rebuilt from the chunks.
     pub async fn history(&self) -> Result<History> {
-        ensure!(
-            self.stack.iter().all(|stack| stack.spec.backend.is_none()),
-            "stack/{} has a backend of its own: use the engine's commands on that",
-            self.name
-        );
-        match self.store.history().await {
+        let stored = self.store.history().await;
+        // What a move has left behind can be read, but must not pass for the Stack's state.
+        if matches!(&stored, Ok(Some(history)) if history.moved.is_some()) {
+            warn(format!(
+                "the state of stack/{} has been moved; these are the versions from before that",
+                self.name
+            ));
+        } else {
+            self.check_uses_store()?;
+        }
+        match stored {
             Ok(Some(history)) => return Ok(history),
             Ok(None) => {}
             Err(Error::Damaged(why)) => {
@@ -109,6 +114,7 @@ impl State {
 
     /// Fails unless the operator has vouched for the state namespace, and no Job is at work.
     pub async fn check_writable(&mut self) -> Result<()> {
+        self.check_uses_store()?;
         let (name, address) = (self.name.clone(), self.store.secrets.address());
         ensure!(
             self.stack.is_some(),
@@ -156,6 +162,15 @@ impl State {
             ),
             None => Ok(()),
         }
+    }
+
+    fn check_uses_store(&self) -> Result<()> {
+        ensure!(
+            self.stack.iter().all(|stack| stack.spec.backend.is_none()),
+            "stack/{} has a backend of its own: use the engine's commands on that",
+            self.name
+        );
+        Ok(())
     }
 
     /// The name of the last Run that could not save its state, and that state.

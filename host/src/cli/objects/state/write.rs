@@ -105,7 +105,7 @@ impl PushArgs {
             name,
             json,
             facts,
-            origin: Origin::Push,
+            origin: run.as_ref().map_or(Origin::Push, |_| Origin::Rescue),
         };
         replace(&mut state, &history, new, &self.consent).await?;
         if let Some(run) = run {

@@ -29,8 +29,9 @@ pub fn current(handle: &Handle<Stack>) -> Option<&StateStatus> {
 
 /// Whether the state has yet to be brought from `previousBackend`.
 pub fn needs_move(handle: &Handle<Stack>) -> bool {
-    handle.object().spec.previous_backend.is_some()
-        && !current(handle).is_some_and(|known| known.moved_in)
+    let stack = handle.object();
+    stack.spec.previous_backend.is_some()
+        && handle.status.state_moved_to != Some(stack.backend_digest())
 }
 
 /// The lineage and serial that the state must still have.
@@ -53,12 +54,14 @@ pub async fn recall(handle: &mut Handle<Stack>) -> Result<(), Error> {
         handle.status.accepted_losses = handle.status.accepted_losses.saturating_add(1);
         return forget(handle).await;
     }
+    let backend = handle.object().backend_digest();
+    handle.status.state_moved_to.take_if(|it| *it != backend);
     let stack = handle.object();
     if let (None, Some(lineage)) = (&handle.status.state, stack.annotated_lineage()) {
         let lineage = Some(printable(lineage, 100));
         handle.status.state = Some(StateStatus {
             lineage,
-            ..first_seen(&stack.backend_digest())
+            ..first_seen(&backend)
         });
     }
     Ok(())
@@ -171,6 +174,9 @@ pub fn record_job(
     let known = (handle.status.state).get_or_insert_with(|| first_seen(&job.subject));
     let facts = outcome.and_then(|outcome| outcome.state.as_ref());
     let has_moved = job.step == JobStep::Move && facts.is_some();
+    if has_moved {
+        handle.status.state_moved_to = Some(job.subject.clone());
+    }
     if uses_store {
         // `refresh` overwrites this. It pins a state that is lost before the operator has seen it.
         let believed =
@@ -178,7 +184,6 @@ pub fn record_job(
         if let Some(facts) = facts.filter(believed).filter(|_| changed || has_moved) {
             record(known, &job.subject, facts, None);
         }
-        known.moved_in |= has_moved;
         return;
     }
     match facts {
@@ -186,7 +191,6 @@ pub fn record_job(
             let location = outcome.and_then(|outcome| outcome.location.as_deref());
             record(known, &job.subject, facts, location);
             known.read_in_deletion = is_deleting;
-            known.moved_in |= has_moved;
         }
         None if changed => known.resources = None,
         None => {}
@@ -237,9 +241,7 @@ fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts, location: 
     {
         known.since = Some(now());
     }
-    if known.backend != backend {
-        (known.version, known.moved_in) = (None, false);
-    }
+    known.version.take_if(|_| known.backend != backend);
     known.location = location.or(known.location.take().filter(|_| !has_moved));
     backend.clone_into(&mut known.backend);
     known.lineage = lineage;
