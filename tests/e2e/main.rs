@@ -56,6 +56,8 @@ mod stack_limits;
 #[cfg(target_os = "linux")]
 mod stack_runs;
 mod stand_in;
+#[cfg(target_os = "linux")]
+mod state;
 mod stock;
 mod takeover;
 mod tutorial;

@@ -1,0 +1,12 @@
+//! The state store: what it survives, whom it keeps out, and the commands that read and write it.
+
+mod commands;
+mod damage;
+mod drill;
+mod history;
+mod isolation;
+mod migration;
+mod moves;
+mod protection;
+mod saving;
+mod steps;

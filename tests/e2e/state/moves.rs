@@ -1,0 +1,128 @@
+//! A state moves between backends and namespaces with no change planned, and leaves nothing empty behind.
+
+use runwarden_tests::prelude::*;
+
+use super::steps::*;
+use crate::common::assert_says;
+use crate::stack_common::*;
+
+#[test]
+fn a_state_moves_to_a_backend_of_ones_own_and_back_under_both_engines() {
+    let world = with_node(World::builder());
+    let volume = world.node().claim(world.tenant.name(), "state");
+    let read = |file: &str| std::fs::read_to_string(volume.join(file)).unwrap();
+    let anothers = state_file("anothers", 1).to_string();
+    let stacks = ENGINES.map(|engine| world.apply(stack_on(engine)));
+    let change = |stack: &Object, spec: Json| {
+        let patch = json!({"spec": spec}).to_string();
+        let arguments = ["patch", "stack", stack.name(), "--type=merge", "-p", &patch];
+        world.kubectl(&arguments).success();
+    };
+    let out_to = |file: &str| Json(on_a_volume(file)).with(json!({"previousBackend": {}}));
+
+    for stack in &stacks {
+        applied(stack, "");
+        change(stack, out_to(stack.name()));
+    }
+    for stack in &stacks {
+        assert_ready(&at_rest(stack));
+        assert_eq!(plan(&world.tenant, stack.name()), "none");
+        assert_says(&read(stack.name()), "terraform_data");
+        assert_eq!(versions(&world, stack.name()), [1]);
+        stack.patch_spec(json!({"previousBackend": null}));
+        stack.patch_spec(v("b"));
+    }
+
+    // The copy that stayed in the store is out of date by the time the state comes back.
+    for stack in &stacks {
+        Thing::named(&world, stack.name()).wait_for("create b");
+        let own = stack.wait_ready()["spec"]["backend"].clone();
+        change(
+            stack,
+            Json(json!({"backend": null, "previousBackend": own})),
+        );
+    }
+    for stack in &stacks {
+        assert_ready(&at_rest(stack));
+        assert_eq!(plan(&world.tenant, stack.name()), "none");
+        assert_eq!(pull(&world, stack.name())["outputs"]["o"]["value"], "b");
+        let taken = format!("{}-taken", stack.name());
+        std::fs::write(volume.join(&taken), &anothers).unwrap();
+        stack.patch_spec(json!({"previousBackend": null}));
+        change(stack, out_to(&taken));
+    }
+
+    for stack in &stacks {
+        stack.wait_stalled("StateMoveFailed");
+        assert_eq!(read(&format!("{}-taken", stack.name())), anothers);
+        let log = Thing::named(&world, stack.name()).log();
+        assert_eq!(log, ["create a", "destroy a", "create b"]);
+    }
+}
+
+#[test]
+fn a_state_moves_to_another_namespace_and_the_stack_that_it_left_destroys_nothing() {
+    let world = with_node(World::builder().all_namespaces());
+    let thing = Thing::named(&world, "network");
+    let old = world.apply(stack("network"));
+    let first = applied(&old, "");
+    old.patch_spec(v("b"));
+    applied(&old, &first);
+    let before = pull(&world, "network");
+    let other = world.cluster.create_namespace("team-b");
+
+    state(&world, "move network --to team-b/vpc").success();
+
+    let new = other.object("Stack", "vpc");
+    assert_eq!(new.wait_ready()["spec"], old.get()["spec"]);
+    assert_eq!(plan(&other, "vpc"), "none");
+    assert_eq!(pull(&world, "vpc -n team-b"), before);
+    let oldest = pull(&world, "vpc -n team-b --version 1");
+    assert_eq!(oldest["outputs"]["o"]["value"], "a");
+    let message = old.wait_stalled("AlreadyOwned").message("Stalled");
+    assert_says(&message, "team-b/vpc");
+
+    let moved = versions(&world, "vpc -n team-b");
+    state(&world, "move network --to team-b/vpc").success();
+    assert_eq!(versions(&world, "vpc -n team-b"), moved);
+
+    old.delete();
+    leaves_nothing(&world, &old);
+    assert_eq!(thing.log(), ["create a", "destroy a", "create b"]);
+    new.delete();
+    new.wait_gone();
+    assert_eq!(thing.content(), None);
+}
+
+#[test]
+fn a_state_namespace_goes_after_its_tenant_unless_it_holds_resources() {
+    let world = with_node(World::builder().all_namespaces());
+    let home_of = |tenant: &str| {
+        let name = format!("runwarden-state-{tenant}");
+        world.cluster.object("Namespace", &name)
+    };
+    let [retained, destroyed, planned] =
+        ["retained", "destroyed", "planned"].map(|name| world.cluster.create_namespace(name));
+    let holding = retained.apply(stack("retained").with_spec(retain()));
+    let waiting = planned.apply(stack("planned").with_spec(retain()).with_spec(manual()));
+    let emptied = [&destroyed, &world.tenant].map(|tenant| tenant.apply(stack(tenant.name())));
+    applied(&holding, "");
+    run_in(&waiting, "awaiting-confirmation", "");
+    for stack in &emptied {
+        applied(stack, "");
+        stack.delete();
+    }
+    emptied.iter().for_each(Object::wait_gone);
+
+    retained.itself().delete();
+    retained.itself().wait_gone();
+    destroyed.itself().delete();
+    planned.itself().delete();
+
+    home_of("destroyed").wait_gone();
+    home_of("planned").wait_gone();
+    for tenant in ["retained", world.tenant.name()] {
+        assert_eq!(home_of(tenant).get().text("/status/phase"), "Active");
+    }
+    assert_eq!(history(&world, "retained -n retained")[0]["resources"], 1);
+}
