@@ -10,14 +10,13 @@ use crate::stack_common::*;
 fn a_corrupt_chunk_a_missing_chunk_and_a_lost_history_each_end_in_a_restore() {
     let world = with_node(World::builder());
     let home = home(&world);
-    let index = home.object("Secret", "state-demo");
+    let index = state_of(&world, "demo");
     let demo = world.apply(stack("demo"));
     let first = applied(&demo, "");
     demo.patch_spec(v("b"));
     applied(&demo, &first);
     let current_chunk = || {
-        let history: Json = serde_json::from_str(&index.get().secret("history").unwrap()).unwrap();
-        let current = history.items("/versions").pop().unwrap();
+        let current = history_of(&world, "demo").items("/versions").pop().unwrap();
         home.object("Secret", &format!("chunk-{}-0-demo", current.text("/id")))
     };
     let restore = |version: u64| {

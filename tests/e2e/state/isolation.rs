@@ -83,6 +83,24 @@ fn a_new_namespace_with_an_old_name_gets_the_old_states_only_from_an_administrat
     assert_eq!(world.tenant.list("Run"), []);
     assert!(!world.object("ConfigMap", "demo-outputs").exists());
 
+    // Neither a move nor a forced deletion gets at the state.
+    let reaching = json!({"stateName": "demo", "deletionPolicy": "force"});
+    let [moving, forced] = [
+        stack("moving")
+            .with_spec(on_a_volume("copy"))
+            .with_spec(json!({"previousBackend": {}})),
+        stack("forced"),
+    ]
+    .map(|manifest| world.apply(manifest.with_spec(reaching.clone())));
+    for stack in [&moving, &forced] {
+        assert_eq!(
+            after_its_run(stack).reason("Stalled"),
+            "StateNamespaceTaken"
+        );
+        stack.delete();
+        stack.wait_gone();
+    }
+
     world.apply(stack("demo"));
     let message = demo.wait_stalled("StateNamespaceTaken").message("Stalled");
     shell(&world, world.dir(), message.rsplit('`').nth(1).unwrap());
@@ -142,18 +160,16 @@ fn nothing_in_a_stacks_environment_sends_its_state_elsewhere() {
     }
 
     let arguments = format!("-backend-config=address={url} -backend-config=lock_address={url}");
-    let [configured, workspace] = [
-        stack("configured").with_spec(env(&[("TF_CLI_ARGS_init", &arguments)])),
-        stack("workspace").with_spec(env(&[("TF_WORKSPACE", "x")])),
-    ]
-    .map(|manifest| world.apply(manifest));
-    after_a_run_unheard(&configured);
-    assert_ready(&at_rest(&configured));
-    assert_eq!(history(&world, "configured")[0]["resources"], 1);
-    let seen = after_a_run_unheard(&workspace);
-    let failed = world.object("Run", seen.text("/status/run/id")).get();
-    assert_says(failed.text("/status/message"), "TF_WORKSPACE");
-    assert_eq!(Thing::named(&world, "workspace").log(), [""; 0]);
+    for (name, variable, value) in [
+        ("configured", "TF_CLI_ARGS_init", &*arguments),
+        ("workspace", "TF_WORKSPACE", "x"),
+    ] {
+        let refused = world.apply(stack(name).with_spec(env(&[(variable, value)])));
+        let seen = after_a_run_unheard(&refused);
+        let failed = world.object("Run", seen.text("/status/run/id")).get();
+        assert_says(failed.text("/status/message"), variable);
+        assert_eq!(Thing::named(&world, name).log(), [""; 0]);
+    }
 }
 
 fn env(variables: &[(&str, &str)]) -> serde_json::Value {

@@ -30,11 +30,7 @@ fn a_backup_that_is_put_back_without_labels_is_not_overwritten_by_terraform() {
     assert_ready(&after_its_run(&demo));
     assert_eq!(Thing::named(&world, "demo").log(), [""; 0]);
 
-    world.operator.kill();
-    for secret in secrets_of(&world, "demo") {
-        erase(&home(&world).object("Secret", secret.name()));
-    }
-    world.operator.restart();
+    lose_state(&world, "demo");
     demo.wait_stalled("StateLost");
     put_back();
 

@@ -28,7 +28,7 @@ fn a_state_moves_to_a_backend_of_ones_own_and_back_under_both_engines() {
         assert_ready(&at_rest(stack));
         assert_eq!(plan(&world.tenant, stack.name()), "none");
         assert_says(&read(stack.name()), "terraform_data");
-        assert_eq!(versions(&world, stack.name()), [1]);
+        assert_eq!(history_of(&world, stack.name()).items("/versions").len(), 1);
         stack.patch_spec(json!({"previousBackend": null}));
         stack.patch_spec(v("b"));
     }
@@ -71,7 +71,7 @@ fn a_state_moves_to_another_namespace_and_the_stack_that_it_left_destroys_nothin
     let before = pull(&world, "network");
     let other = world.cluster.create_namespace("team-b");
 
-    state(&world, "move network --to team-b/vpc").success();
+    state(&world, "move network --to team-b/vpc --yes").success();
 
     let new = other.object("Stack", "vpc");
     assert_eq!(new.wait_ready()["spec"], old.get()["spec"]);
@@ -83,7 +83,7 @@ fn a_state_moves_to_another_namespace_and_the_stack_that_it_left_destroys_nothin
     assert_says(&message, "team-b/vpc");
 
     let moved = versions(&world, "vpc -n team-b");
-    state(&world, "move network --to team-b/vpc").success();
+    state(&world, "move network --to team-b/vpc --yes").success();
     assert_eq!(versions(&world, "vpc -n team-b"), moved);
 
     old.delete();

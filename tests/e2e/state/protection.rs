@@ -103,7 +103,8 @@ fn a_stack_that_is_restored_without_its_status_finds_its_state_or_waits_for_it()
     assert_says(&seen.message("Stalled"), "runwarden.io/accept-state");
 
     for secret in &secrets {
-        home(&world).apply(as_restored(secret));
+        let kind = json!({"apiVersion": "v1", "kind": "Secret"});
+        home(&world).apply(as_restored(secret).with(kind));
     }
     for stack in &stacks {
         applied(stack, "");

@@ -97,12 +97,14 @@ fn a_state_past_the_limit_is_refused_beforehand_or_rescued_and_then_put_in_place
         ["pushed", "recovered"].map(|name| world.apply(stack(name).with_spec(large.clone())));
 
     let refused = world.object("Run", &run_in(&foreseen, "failed", "")).get();
-    assert_says(refused.text("/status/message"), "--max-state-size");
+    assert_says(
+        refused.text("/status/message"),
+        "the state store holds 1 MiB",
+    );
     assert_eq!(refused["status"]["apply"], json!(null));
     foreseen.patch_spec(json!({"suspend": true}));
 
     let message = pushed.wait_stalled("StateSuspect").message("Stalled");
-    assert_says(&message, "--rescued");
     let rescued = pull(&world, "pushed --rescued");
     assert_eq!(rescued.items("/resources").len(), 2);
     state(&world, "push pushed --rescued --yes").success();
@@ -120,4 +122,5 @@ fn a_state_past_the_limit_is_refused_beforehand_or_rescued_and_then_put_in_place
     for name in ["pushed", "recovered"] {
         assert_eq!(plan(&world.tenant, name), "none");
     }
+    assert_says(&message, "runwarden state push pushed --rescued");
 }
