@@ -36,6 +36,7 @@ fn no_account_of_a_job_reads_a_neighbours_state_even_if_the_stacks_share_one() {
             let secrets = within.list("Secret");
             let names = secrets.iter().map(Json::name);
             let names: Vec<_> = names.filter(|name| name.contains("neighbour")).collect();
+            assert!(!names.is_empty());
             let read = ask(within, &format!("get secrets -o name {}", names.join(" ")));
             let refusals = read.stderr.matches("(Forbidden)").count();
             assert_eq!(refusals, names.len(), "{account} reads {}", read.stdout);
@@ -98,6 +99,8 @@ fn a_new_namespace_with_an_old_name_gets_the_old_states_only_from_an_administrat
             "StateNamespaceTaken"
         );
         stack.delete();
+        stack.wait_stalled("StateNamespaceTaken");
+        stack.patch_spec(retain());
         stack.wait_gone();
     }
 

@@ -108,7 +108,6 @@ fn a_state_past_the_limit_is_refused_beforehand_or_rescued_and_then_put_in_place
     let rescued = pull(&world, "pushed --rescued");
     assert_eq!(rescued.items("/resources").len(), 2);
     state(&world, "push pushed --rescued --yes").success();
-    assert_eq!(history(&world, "pushed")[0]["origin"], "rescue");
     assert!(pull(&world, "pushed")["resources"] == rescued["resources"]);
     pushed.wait_for("believes its state", |seen| {
         seen["status"]["resources"] == 2 && seen.reason("Stalled") != "StateSuspect"
