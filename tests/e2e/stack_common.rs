@@ -89,6 +89,11 @@ pub fn state_of(world: &World, stack: &str) -> Object {
     home(world).object("Secret", &format!("state-{stack}"))
 }
 
+/// The versions and the lock in that Secret.
+pub fn history_in(state: &Json) -> Json {
+    serde_json::from_str(&state.secret("history").unwrap()).unwrap()
+}
+
 /// Deletes a Stack's state for good, in spite of its finalizers.
 pub fn lose_state(world: &World, stack: &str) {
     world.operator.kill();

@@ -3,8 +3,10 @@
 mod commands;
 mod damage;
 mod drill;
+mod encryption;
 mod history;
 mod isolation;
+mod midway;
 mod migration;
 mod moves;
 mod protection;

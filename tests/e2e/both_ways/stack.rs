@@ -5,7 +5,7 @@ use runwarden_tests::prelude::*;
 use serde_json::Value;
 
 use super::{Backend, NAME};
-use crate::stack_common::{stack, state_of};
+use crate::stack_common::{history_in, stack, state_of};
 
 /// Three resources, as in the simulator. A change of `size` updates one of them.
 const MODULE: &str = r#"variable "size" { default = "0" }
@@ -99,7 +99,7 @@ impl Backend for Stack<'_> {
             end["runs"] = self.runs().iter().map(describe).collect();
             end["resources"] = stack["status"]["state"]["resources"].clone();
             end["locked"] = kept
-                .is_some_and(|it| history(&it)["lock"].is_object())
+                .is_some_and(|it| history_in(&it)["lock"].is_object())
                 .into();
         }
         Ok(end)
@@ -116,11 +116,7 @@ impl Stack<'_> {
 
     fn set_lock(&self, lock: Value) {
         let state = state_of(self.0, NAME);
-        let history = history(&state.get()).with(json!({"lock": lock}));
+        let history = history_in(&state.get()).with(json!({"lock": lock}));
         state.patch(json!({"stringData": {"history": history.0.to_string()}}));
     }
-}
-
-fn history(state: &Json) -> Json {
-    serde_json::from_str(&state.secret("history").unwrap()).unwrap()
 }

@@ -23,6 +23,7 @@ fn a_push_takes_only_a_newer_state_of_the_same_lineage_unless_it_is_forced() {
     for (content, reason) in [
         (&*file("ours", 4), "serial"),
         (&file("theirs", 9), "lineage"),
+        (&file("ours", 5).replace("\"x\"", "\"y\""), "other content"),
         (&file("ours", 9)[..200], &last_good),
         (r#"{"format_version": "1.0", "values": {}}"#, &last_good),
         ("resource \"terraform_data\" \"x\" {}", &last_good),

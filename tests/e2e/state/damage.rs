@@ -16,7 +16,10 @@ fn a_corrupt_chunk_a_missing_chunk_and_a_lost_history_each_end_in_a_restore() {
     demo.patch_spec(v("b"));
     applied(&demo, &first);
     let current_chunk = || {
-        let current = history_of(&world, "demo").items("/versions").pop().unwrap();
+        let current = history_in(&state_of(&world, "demo").get())
+            .items("/versions")
+            .pop()
+            .unwrap();
         home.object("Secret", &format!("chunk-{}-0-demo", current.text("/id")))
     };
     let restore = |version: u64| {

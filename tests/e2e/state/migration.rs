@@ -1,38 +1,22 @@
 //! A state in the Secrets of the engines' `kubernetes` backend moves into the store by itself.
 
-use std::io::Write;
-
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use runwarden_tests::prelude::*;
 
 use super::steps::*;
 use crate::stack_common::*;
 
-const OLD_SECRET: &str = "tfstate-default-demo-state";
-
 #[test]
 fn a_backup_that_is_put_back_without_labels_is_not_overwritten_by_terraform() {
     let world = with_node(World::builder());
     let backup = state_file("backed-up", 3);
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(backup.to_string().as_bytes()).unwrap();
-    let file = world.dir().join("backup.gz");
-    std::fs::write(&file, gzip.finish().unwrap()).unwrap();
-    let put_back = || {
-        let from = format!("--from-file=tfstate={}", file.display());
-        let create = ["create", "secret", "generic", OLD_SECRET, &from];
-        home(&world).kubectl(&create).success();
-    };
-
-    put_back();
+    put_old_secret(&world, &backup);
     let demo = world.apply(stack("demo").with_spec(json!({"engine": "terraform"})));
     assert_ready(&after_its_run(&demo));
     assert_eq!(Thing::named(&world, "demo").log(), [""; 0]);
 
     lose_state(&world, "demo");
     demo.wait_stalled("StateLost");
-    put_back();
+    put_old_secret(&world, &backup);
 
     demo.wait_ready();
     assert_eq!(plan(&world.tenant, "demo"), "none");

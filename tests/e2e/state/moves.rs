@@ -28,7 +28,7 @@ fn a_state_moves_to_a_backend_of_ones_own_and_back_under_both_engines() {
         assert_ready(&at_rest(stack));
         assert_eq!(plan(&world.tenant, stack.name()), "none");
         assert_says(&read(stack.name()), "terraform_data");
-        assert_eq!(history_of(&world, stack.name()).items("/versions").len(), 1);
+        assert_eq!(versions(&world, stack.name()), [1]);
         stack.patch_spec(json!({"previousBackend": null}));
         stack.patch_spec(v("b"));
     }
@@ -58,6 +58,49 @@ fn a_state_moves_to_a_backend_of_ones_own_and_back_under_both_engines() {
         let log = Thing::named(&world, stack.name()).log();
         assert_eq!(log, ["create a", "destroy a", "create b"]);
     }
+}
+
+#[test]
+fn only_its_owner_moves_a_state_and_a_lock_that_holds_the_move_up_can_be_released() {
+    let world = with_node(World::builder());
+    let demo = world.apply(stack("demo"));
+    let first = applied(&demo, "");
+    let moves = Json(in_own_secrets(&world, "own"))
+        .with(json!({"previousBackend": {}}))
+        .0;
+
+    let copy = world.apply(
+        stack("copy")
+            .with_spec(moves.clone())
+            .with_spec(json!({"stateName": "demo"}))
+            .with_spec(retain()),
+    );
+    assert_says(
+        &copy.wait_stalled("AlreadyOwned").message("Stalled"),
+        "not moved",
+    );
+    copy.delete();
+    copy.wait_gone();
+
+    let head = state_of(&world, "demo");
+    let locked =
+        history_in(&head.get()).with(json!({"lock": {"ID": "theirs", "Who": "ada@laptop"}}));
+    head.patch(json!({"stringData": {"history": locked.0.to_string()}}));
+    demo.patch_spec(moves);
+    demo.wait_reason("Locked");
+    demo.annotate("runwarden.io/unlock", "theirs");
+
+    // This backend gives a new lineage to the first state that is pushed to it.
+    let run = world.object("Run", &applied(&demo, &first)).get();
+    assert_eq!(run.text("/status/changes"), "none");
+    assert_eq!(
+        demo.get()["status"]["state"]["lineage"],
+        pull(&world, "demo")["lineage"]
+    );
+    assert_says(
+        &state(&world, "restore demo --version 1 --yes").stderr,
+        "was moved",
+    );
 }
 
 #[test]

@@ -127,3 +127,43 @@ fn wait_until_protected(world: &World) {
         Ok(())
     });
 }
+
+#[test]
+fn neither_a_mistyped_state_name_nor_an_old_backend_passes_for_the_stacks_state() {
+    let world = with_node(World::builder());
+    let other = world.apply(stack("other").with_spec(json!({"suspend": true})));
+    for serial in [1, 2] {
+        push(
+            &world,
+            "other --yes",
+            state_file("another", serial).to_string(),
+        )
+        .success();
+    }
+    erase(&other);
+    let old = on_a_volume("old");
+    let volume = world.node().claim(world.tenant.name(), "state");
+    std::fs::write(volume.join("old"), state_file("ours", 1).to_string()).unwrap();
+    let moves_in = json!({"pod": old["pod"], "previousBackend": old["backend"]});
+    let demo = world.apply(stack("demo").with_spec(moves_in));
+    applied(&demo, "");
+    let backup = as_restored(&demo.get());
+
+    demo.patch_spec(json!({"stateName": "other", "previousBackend": null}));
+    assert_says(
+        &demo.wait_stalled("StateLost").message("Stalled"),
+        "replaced by another",
+    );
+
+    world.operator.kill();
+    erase(&demo);
+    lose_state(&world, "demo");
+    assert_says(
+        &world
+            .apply(backup)
+            .wait_stalled("StateLost")
+            .message("Stalled"),
+        "is gone",
+    );
+    assert_eq!(Thing::named(&world, "demo").log(), [""; 0]);
+}

@@ -1,8 +1,12 @@
 //! Steps and checks that the tests of the state store share.
 
+use std::io::Write;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
 use runwarden_tests::cluster::Namespace;
 use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{Output, isolated, repo_path, run};
@@ -10,6 +14,8 @@ use runwarden_tests::tools::{Output, isolated, repo_path, run};
 use crate::stack_common::*;
 
 pub const ENGINES: [&str; 2] = ["opentofu", "terraform"];
+/// Where the engines' `kubernetes` backend kept the state of the Stack `demo`.
+pub const OLD_SECRET: &str = "tfstate-default-demo-state";
 
 /// A [`stack`] that is named after the engine that runs it.
 pub fn stack_on(engine: &str) -> Json {
@@ -75,6 +81,14 @@ pub fn state_file(lineage: &str, serial: u64) -> Json {
             "instances": [{"schema_version": 0, "attributes": attributes}],
         }],
     }))
+}
+
+/// Creates [`OLD_SECRET`] as a person would from a backup, with no labels.
+pub fn put_old_secret(world: &World, state: &Json) -> Object {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(state.to_string().as_bytes()).unwrap();
+    let data = json!({"tfstate": ByteString(gzip.finish().unwrap())});
+    home(world).apply(secret(OLD_SECRET, &[]).with(json!({"data": data})))
 }
 
 /// Letters and digits, which gzip shrinks to three quarters.

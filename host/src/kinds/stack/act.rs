@@ -144,8 +144,8 @@ async fn delete_state(
     let Some(store) = state::open(handle, namespaces, cache).await? else {
         return Ok(());
     };
-    if store.is_unmigrated {
-        return Err(busy("it is locked or in use, and has yet to be migrated"));
+    if store.is_unmigrated || state::needs_move(handle) {
+        return Err(busy("it has yet to be moved"));
     }
     state::refresh(handle, &store)?;
     if let Some(lock) = store.lock().filter(|_| only_if_empty) {

@@ -74,6 +74,15 @@ impl Syncer<'_> {
         self.record_progress().await?;
         // A suspended Stack's store is opened too, so that a person can push a state to it.
         let store = unless_blocked(state::attach(self.handle, self.namespaces, self.state).await)?;
+        if let Ok(Some(store)) = &store
+            && let Some(moved) = state::has_left(self.handle, store).await?
+        {
+            self.watched.owners.lock().forget(&self.handle.key);
+            return self
+                .supersede_plans()
+                .await
+                .map(|()| Remote::Foreign(moved));
+        }
         if self.handle.object().spec.suspend {
             self.poller.invalidate();
             let suspended = Condition::stalled(Reason::Suspended, "The Stack is suspended.");
@@ -83,20 +92,17 @@ impl Syncer<'_> {
             Ok(store) => store,
             Err(why) => return Ok(Remote::Unknown(why)),
         };
-        if state::needs_move(self.handle) {
-            return self.move_state(store.as_ref()).await.map(Remote::Unknown);
-        }
-        if let Some(store) = &store {
-            if let Some(moved) = state::has_left(self.handle, store).await? {
-                self.watched.owners.lock().forget(&self.handle.key);
-                return self.wait_for_owner(moved).await.map(Remote::Foreign);
-            }
-            if let Err(why) = state::refresh(self.handle, store) {
-                self.state.checked = None;
-                return Ok(Remote::Unknown(why));
-            }
-        }
         self.synced.lock = store.as_ref().and_then(StateStore::lock);
+        if state::needs_move(self.handle) {
+            return self.move_state(store.as_ref()).await;
+        }
+        if let Some(Err(why)) = store
+            .as_ref()
+            .map(|store| state::refresh(self.handle, store))
+        {
+            self.state.checked = None;
+            return Ok(Remote::Unknown(why));
+        }
         if let Some(lost) = state::mismatch(&self.handle.status) {
             self.synced.degraded = Some(lost);
         }
@@ -105,6 +111,9 @@ impl Syncer<'_> {
             Ok(successor) => successor,
             Err(why) => return self.wait_for_owner(why).await.map(Remote::Foreign),
         };
+        if state::needs_move(self.handle) {
+            return self.move_state(store.as_ref()).await;
+        }
         self.synced.runs.has_successor = self.synced.successor.is_some();
         if let Some(store) = &mut store {
             let runs = &mut self.synced.runs;
@@ -167,14 +176,7 @@ impl Syncer<'_> {
     /// A Stack whose state is another's launches no Run. If its backend has changed, a Job reads the
     /// new one. Returns the condition to report.
     async fn wait_for_owner(&mut self, owned: Condition) -> Result<Condition, Error> {
-        for index in 0..self.synced.runs.len() {
-            let run = &self.synced.runs[index];
-            let is_planned =
-                run.jobs().next().is_some() || runs::is_ours(run, self.handle.memory());
-            if is_planned && run.is_waiting() {
-                (self.synced.runs.end(self.handle, index, Phase::Superseded)).await?;
-            }
-        }
+        self.supersede_plans().await?;
         if self.handle.object().spec.backend.is_none() || self.handle.is_deleting() {
             return Ok(owned);
         }
@@ -192,35 +194,52 @@ impl Syncer<'_> {
         Ok(obstacle.or(unreadable).unwrap_or(reading))
     }
 
-    /// Has a Job bring the state from `previousBackend`. Returns the condition to report.
-    async fn move_state(&mut self, store: Store<'_>) -> Result<Condition, Error> {
+    /// Ends the waiting Runs of a Stack that has no state to apply them to.
+    async fn supersede_plans(&mut self) -> Result<(), Error> {
+        for index in 0..self.synced.runs.len() {
+            let run = &self.synced.runs[index];
+            let is_planned =
+                run.jobs().next().is_some() || runs::is_ours(run, self.handle.memory());
+            if is_planned && run.is_waiting() {
+                (self.synced.runs.end(self.handle, index, Phase::Superseded)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has a Job bring the state from `previousBackend`.
+    async fn move_state(&mut self, store: Store<'_>) -> Result<Remote, Error> {
         let moving = Condition::reconciling(Reason::MovingState, "A Job is moving the state.");
         let leaves_state = self.handle.object().deletion_policy() == DeletionPolicy::Retain
             || self.handle.annotation(ABANDON) == Some("true");
         if self.handle.is_deleting() && leaves_state {
-            return Ok(moving);
+            return Ok(Remote::Unknown(moving));
+        }
+        let is_unshared =
+            |store| state::check_unshared(self.handle, store, &self.watched.owners.lock());
+        if let Some(Err(why)) = store.map(is_unshared) {
+            return Ok(Remote::Unknown(why));
         }
         let resolved = unless_blocked(self.resolve().await)?;
-        let lock = store.and_then(|store| store.history.lock.as_ref());
-        let obstacle = match lock {
-            Some(lock) => Some(Condition::reconciling(
-                Reason::Locked,
-                format!("The state's move waits for {lock}."),
-            )),
-            None => self.read_state(resolved.as_ref(), store).await?,
-        };
+        if let Some(lock) = store.and_then(|store| store.history.lock.as_ref()) {
+            // The lifecycle must see the lock to release it.
+            let message = format!("The state's move waits for {lock}.");
+            self.synced.not_startable = Some(Condition::reconciling(Reason::Locked, message));
+            return Ok(Remote::Present);
+        }
+        let obstacle = self.read_state(resolved.as_ref(), store).await?;
         let failure = self
             .jobs
             .read_failure()
-            .filter(|_| self.handle.status.job.is_none())
-            .map(|why| {
-                let message = format!("The state cannot be moved from previousBackend: {why}");
-                Condition::stalled(Reason::StateMoveFailed, message)
-            });
-        Ok(obstacle
-            .or(self.synced.hindrance.take())
-            .or(failure)
-            .unwrap_or(moving))
+            .filter(|_| self.handle.status.job.is_none());
+        let failure = failure.map(|why| {
+            let message = format!("The state cannot be moved from previousBackend: {why}");
+            Condition::stalled(Reason::StateMoveFailed, message)
+        });
+        let hindrance = self.synced.hindrance.take();
+        Ok(Remote::Unknown(
+            obstacle.or(hindrance).or(failure).unwrap_or(moving),
+        ))
     }
 
     /// Resolves the inputs, with a git source as the commit or the checkout to run.

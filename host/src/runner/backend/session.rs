@@ -33,8 +33,9 @@ pub struct Grant {
 pub struct Session {
     store: Store,
     grant: Grant,
-    /// An engine reads its state several times, so the last version that was read is kept.
-    loaded: tokio::sync::Mutex<Option<(Vec<String>, Bytes)>>,
+    /// The state as it was first read, or last saved. Nobody else may change it under the Job, and
+    /// an engine that cannot read it leaves a rescued state without a lineage.
+    loaded: tokio::sync::Mutex<Option<Option<Bytes>>>,
     /// Why the last request failed. The engine prints only the status code.
     failure: Mutex<Option<String>>,
 }
@@ -54,18 +55,15 @@ impl Session {
 
     /// The current version, if there is one.
     pub async fn get(&self) -> Result<Option<Bytes>, Error> {
-        let (mut loaded, history) = (self.loaded.lock().await, self.history().await?);
-        let Some(version) = history.current() else {
-            return Ok(None);
-        };
-        if loaded
-            .as_ref()
-            .is_none_or(|(chunks, _)| *chunks != version.chunks)
-        {
-            let json = self.store.load(&history, version).await?;
-            *loaded = Some((version.chunks.clone(), json.into()));
+        let mut loaded = self.loaded.lock().await;
+        if loaded.is_none() {
+            let history = self.store.update(|history| self.check(history)).await?;
+            *loaded = Some(match history.current() {
+                Some(version) => Some(self.store.load(&history, version).await?.into()),
+                None => None,
+            });
         }
-        Ok(loaded.as_ref().map(|(_, json)| json.clone()))
+        Ok(loaded.clone().flatten())
     }
 
     /// Takes the lock, or returns the one that someone else holds.
@@ -126,7 +124,7 @@ impl Session {
         self.store.fill(&version, &packed).await?;
         let commit = |history: &mut History| check(history).map(|()| history.add(&version));
         self.store.update(commit).await?;
-        *loaded = Some((version.chunks, json));
+        *loaded = Some(Some(json));
         Ok(())
     }
 
@@ -166,10 +164,6 @@ impl Session {
         self.failure.lock().clone()
     }
 
-    async fn history(&self) -> Result<History, Error> {
-        self.store.update(|history| self.check(history)).await
-    }
-
     async fn request_chunks(&self, chunks: usize) -> Result<History, Error> {
         let request = |history: &mut History| {
             self.draft(history)?;
@@ -184,6 +178,11 @@ impl Session {
 
     /// Fails if anyone else has changed the state since the operator launched the Job.
     fn check(&self, history: &History) -> Result<(), Error> {
+        if history.moved.is_some() && self.grant.run.is_some() {
+            return Err(Error::Refused(
+                "The state has been moved away since the Job began.".to_owned(),
+            ));
+        }
         let is_own =
             self.grant.writer.is_some() && self.draft(history).map(|_| history.is_drafted())?;
         match history.number() {

@@ -14,7 +14,7 @@ use crate::files;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
 use crate::state::file::{self, Difference, Facts};
-use crate::state::{Error, History, MAX_PACKED, MAX_PLAIN, Origin, Packed, Version};
+use crate::state::{Error, History, MAX_PACKED, MAX_PLAIN, Moved, Origin, Packed, Version};
 use crate::view::text::count;
 
 /// How many changed addresses are listed.
@@ -97,7 +97,7 @@ impl PushArgs {
             ),
         };
         if !self.force
-            && let Err(why) = check_successor(&state, &history, &facts)
+            && let Err(why) = check_successor(&state, &history, &facts, &json).await
         {
             bail!("{name} was not pushed. {why} To push it all the same, add --force.");
         }
@@ -139,8 +139,26 @@ impl RestoreArgs {
     }
 }
 
-/// If every version is lost, status still knows which state the Stack had.
-fn check_successor(state: &State, history: &History, facts: &Facts) -> Result<(), Error> {
+/// Fails unless the file continues the Stack's state.
+async fn check_successor(
+    state: &State,
+    history: &History,
+    facts: &Facts,
+    json: &[u8],
+) -> Result<(), Error> {
+    if let Some(current) = history
+        .current()
+        .filter(|it| it.serial == facts.serial && it.lineage == facts.lineage)
+        && let Ok(stored) = state.store.load(history, current).await
+        && stored != json
+        && file::differences(Some(&stored), json) != Some(Vec::new())
+    {
+        return Err(Error::Refused(format!(
+            "It has the serial of version {} and other content, so an apply may have come after it was pulled.",
+            current.number
+        )));
+    }
+    // If every version is lost, status still knows which state the Stack had.
     let lost = state
         .known()
         .filter(|known| history.versions.is_empty() && known.resources != Some(0));
@@ -162,7 +180,15 @@ async fn replace(
     new: Replacement,
     consent: &Consent,
 ) -> Result<()> {
-    consent.check(history)?;
+    match &history.moved {
+        Some(Moved::Stack(to)) => {
+            bail!("this state now belongs to the Stack {to}: run the command on that")
+        }
+        Some(Moved::Backend) => bail!(
+            "this state was moved to another backend: move it back with previousBackend first"
+        ),
+        None => consent.check(history)?,
+    }
     state.check_writable().await?;
     show_changes(state, history, &new).await?;
 

@@ -164,7 +164,7 @@ impl<'a> Jobs<'a> {
         self.cache.spared = None;
         let grant = match new.lend_state(handle, self.options).await {
             Err(StepError::Cluster(refusal)) if refusal.is_lasting() => {
-                return Err(refusal.condition().into());
+                return Err(self.cache.quota.pause(handle, &refusal).into());
             }
             lent => lent?,
         };

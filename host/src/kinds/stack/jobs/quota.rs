@@ -45,6 +45,11 @@ impl Quota {
         Ok(())
     }
 
+    /// Holds the Stack's Jobs back for a while, after a refusal that deleting history cannot end.
+    pub fn pause(&mut self, handle: &Handle<Stack>, refusal: &Error) -> Condition {
+        self.hold(handle, WHILE_FULL, refusal.condition())
+    }
+
     /// Deletes the older half of the whole namespace's history, since any Stack may have filled the quota.
     pub async fn make_room(
         &mut self,
@@ -69,9 +74,13 @@ impl Quota {
             let why = Condition::reconciling(Reason::RunInProgress, message);
             (AFTER_PRUNING, why)
         };
+        Ok(self.hold(handle, pause, why))
+    }
+
+    fn hold(&mut self, handle: &Handle<Stack>, pause: Duration, why: Condition) -> Condition {
         self.0 = Some((Instant::now() + pause, why.clone()));
         handle.requeue_after(pause);
-        Ok(why)
+        why
     }
 }
 

@@ -6,6 +6,7 @@ mod claim;
 mod migration;
 mod open;
 mod owners;
+mod pin;
 mod rescue;
 mod status;
 mod steps;
@@ -13,13 +14,12 @@ mod store;
 mod sweep;
 mod upkeep;
 
-pub use claim::claim;
+pub use claim::{check_unshared, claim};
 pub use migration::unlock as unlock_unmigrated;
 pub use open::{StateCache, open};
 pub use owners::{Claim, Owners};
-pub use status::{
-    annotate, current, describe, forget, mismatch, needs_move, pin, record_job, refresh,
-};
+pub use pin::{annotate, current, forget, mismatch, needs_move, pin};
+pub use status::{describe, record_job, refresh};
 pub use steps::{attach, has_left, look_after};
 pub use store::{StateStore, leave, supply, writes};
 pub use sweep::sweep;

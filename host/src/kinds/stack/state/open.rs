@@ -3,7 +3,8 @@
 use kube::ResourceExt;
 
 use super::migration::{self, Migration};
-use super::status::{WHILE_LOST, needs_move};
+use super::pin::needs_move;
+use super::status::WHILE_LOST;
 use super::store::{self, StateStore};
 use super::upkeep;
 use crate::api::stack::Stack;
@@ -60,7 +61,10 @@ pub async fn open(
             history.lock = lock;
             return Ok((history, true));
         }
-        Ok((check(store, cache).await?, false))
+        Ok((
+            check(store, handle.status.job.is_some(), cache).await?,
+            false,
+        ))
     };
     (opened.history, opened.is_unmigrated) = match read.await {
         Err(Error::Damaged(why)) => return Err(damaged(handle, &why).into()),
@@ -70,13 +74,15 @@ pub async fn open(
     Ok(Some(opened))
 }
 
-async fn check(store: &Store, cache: &mut StateCache) -> Result<History, Error> {
+async fn check(store: &Store, has_job: bool, cache: &mut StateCache) -> Result<History, Error> {
     let mut listed = store.secrets.list().await?;
     if upkeep::finish_recreating(&store.secrets, &listed).await? {
         listed = store.secrets.list().await?;
     }
     let is_chunk = |secret: &Listed| store.secrets.parse_chunk(&secret.name_any()).is_some();
     let why = match store.history().await {
+        // The Job may be writing to these chunks, and has the only use for them.
+        Ok(Some(history)) if has_job && history.is_drafted() => return Ok(history),
         Ok(Some(history)) => {
             return verify(store, &history, &listed, cache)
                 .await
@@ -101,11 +107,7 @@ async fn verify(
     listed: &[Listed],
     cache: &mut StateCache,
 ) -> Result<(), Error> {
-    // A Job may be writing to a draft's chunks, and has the only use for them.
-    let Some(version) = history
-        .current()
-        .filter(|_| !history.is_drafted() && history.moved.is_none())
-    else {
+    let Some(version) = history.current().filter(|_| history.moved.is_none()) else {
         return Ok(());
     };
     let stamp = |(name, checksum): (String, &String)| {
@@ -139,7 +141,7 @@ fn damaged(handle: &Handle<Stack>, why: &str) -> Condition {
     let (name, namespace) = (&handle.key.name, &handle.key.namespace);
     let message = format!(
         "{why} Put a version back with `runwarden state restore {name} -n {namespace} --version N`, \
-         or a backup with `runwarden state push`."
+         or a backup with `runwarden state push`. To give the state up, delete its Secrets as docs/guides/state.md describes."
     );
     Condition::stalled(Reason::StateLost, message)
 }

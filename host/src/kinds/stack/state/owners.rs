@@ -136,6 +136,15 @@ impl Owners {
         self.sharing(key, claim).find(waits).map(|(other, _)| other)
     }
 
+    /// Another Stack whose state is at this location.
+    pub fn user_of(&self, location: String, key: &Key) -> Option<&Key> {
+        let there = Claim {
+            location: Some(location),
+            ..Claim::default()
+        };
+        self.sharing(key, &there).map(|(other, _)| other).next()
+    }
+
     fn sharing<'a>(
         &'a self,
         key: &Key,

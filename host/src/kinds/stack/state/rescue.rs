@@ -36,6 +36,10 @@ pub async fn recover(
     let Some(bytes) = unless_lost(store::read_bytes(&api, &secret, None).await)? else {
         return Ok(());
     };
+    // A history that is missing may be about to be put back.
+    if state.store.history().await?.is_none() {
+        return Ok(());
+    }
     let parts = bytes.len().div_ceil(PART_SIZE);
     let packed = tokio::task::spawn_blocking(move || Packed::from_gzip(bytes, limit)).await;
     let packed = packed.ok().and_then(Result::ok);
@@ -55,7 +59,6 @@ pub async fn recover(
             run: Some(name.clone()),
             ..version
         };
-        state.store.initialize(&state.history).await?;
         state.store.create(&version, &packed).await?;
         state.history = state
             .store

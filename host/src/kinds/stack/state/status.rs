@@ -1,4 +1,4 @@
-//! Keeps `status.state`: what is known of the state, and the pin that tells lost state from empty.
+//! Keeps `status.state`: what is known of the state.
 //!
 //! The state store is read on every reconcile. Any other backend is known only from the last Job.
 
@@ -6,82 +6,20 @@ use std::time::Duration;
 
 use runwarden_sdk::{PendingOperation, State};
 
+use super::pin::{current, first_seen, lost, now, pin};
 use super::store::StateStore;
-use crate::api::stack::{
-    ACCEPT_STATE, ActiveJob, JobStep, LINEAGE, RecordedLock, Stack, StackStatus, StateStatus,
-};
-use crate::cluster::{Error, Handle};
+use crate::api::stack::{ActiveJob, JobStep, RecordedLock, Stack, StateStatus};
+use crate::cluster::Handle;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason};
-use crate::runner::engine::{HeldLock, Location};
-use crate::runner::input::{Outcome, Pin, StateFacts};
+use crate::runner::engine::HeldLock;
+use crate::runner::input::{Outcome, StateFacts};
 use crate::state::Moved;
 
 /// How often a lost state is looked for. A backup may lack the labels that would requeue the Stack.
 pub const WHILE_LOST: Duration = Duration::from_secs(10);
 /// How many of the locks that a Job ran into are recorded.
 const MAX_LOCKS: usize = 20;
-
-/// `status.state`, if it describes the backend that the spec now names.
-pub fn current(handle: &Handle<Stack>) -> Option<&StateStatus> {
-    (handle.status.state.as_ref()).filter(|known| known.backend == handle.object().backend_digest())
-}
-
-/// Whether the state has yet to be brought from `previousBackend`.
-pub fn needs_move(handle: &Handle<Stack>) -> bool {
-    let stack = handle.object();
-    stack.spec.previous_backend.is_some()
-        && handle.status.state_moved_to != Some(stack.backend_digest())
-}
-
-/// The lineage and serial that the state must still have.
-///
-/// A state that is empty or another Stack's is not pinned, because losing it loses nothing.
-pub fn pin(status: &StackStatus) -> Option<Pin> {
-    let known = status.state.as_ref()?;
-    let is_pinned = known.owned_by.is_none() && known.resources != Some(0);
-    Some(Pin {
-        lineage: known.lineage.clone().filter(|_| is_pinned)?,
-        serial: known.serial.and_then(|serial| serial.try_into().ok()),
-    })
-}
-
-/// Settles which state the Stack must find: none if a person has accepted its loss, or else the one
-/// in status, or else the one in the annotation.
-pub async fn recall(handle: &mut Handle<Stack>) -> Result<(), Error> {
-    let accepted = handle.annotation(ACCEPT_STATE);
-    if accepted.is_some() && accepted == consent(&handle.status).as_deref() {
-        handle.status.accepted_losses = handle.status.accepted_losses.saturating_add(1);
-        return forget(handle).await;
-    }
-    let backend = handle.object().backend_digest();
-    handle.status.state_moved_to.take_if(|it| *it != backend);
-    let stack = handle.object();
-    if let (None, Some(lineage)) = (&handle.status.state, stack.annotated_lineage()) {
-        let lineage = Some(printable(lineage, 100));
-        handle.status.state = Some(StateStatus {
-            lineage,
-            ..first_seen(&backend)
-        });
-    }
-    Ok(())
-}
-
-/// Drops all that is known of the state.
-pub async fn forget(handle: &mut Handle<Stack>) -> Result<(), Error> {
-    handle.status.state = None;
-    handle.annotate(&[(LINEAGE, None)]).await
-}
-
-/// Copies the pin's lineage to the annotation.
-pub async fn annotate(handle: &mut Handle<Stack>) -> Result<(), Error> {
-    // Until a Job has read a new backend, the annotation of the old one stays.
-    if handle.status.state.is_some() && current(handle).is_none() {
-        return Ok(());
-    }
-    let value = pin(&handle.status).map(|pin| handle.object().lineage_annotation(&pin.lineage));
-    handle.annotate(&[(LINEAGE, value.as_deref())]).await
-}
 
 /// Shows where the state belongs in the store. The commands write only to an address that status
 /// shows, since only the operator can tell that the state namespace is to be trusted.
@@ -115,7 +53,9 @@ pub fn refresh(handle: &mut Handle<Stack>, state: &StateStore) -> Result<(), Con
         ..StateFacts::default()
     };
     let seen = handle.status.state.as_ref().and_then(|known| known.version);
-    let is_replaced = history.replaced.cast_signed() > seen.unwrap_or(0);
+    // Version numbers mean nothing once the spec names another state.
+    let is_replaced =
+        current(handle).is_some() && history.replaced.cast_signed() > seen.unwrap_or(0);
     if let Some(Err(why)) = pin(&handle.status)
         .filter(|_| !is_replaced)
         .map(|pin| pin.check(&facts))
@@ -125,17 +65,11 @@ pub fn refresh(handle: &mut Handle<Stack>, state: &StateStore) -> Result<(), Con
     }
     let backend = handle.object().backend_digest();
     let known = (handle.status.state).get_or_insert_with(|| first_seen(""));
-    let location = Location::Remote(vec![secrets.address()]).digest("", &Default::default());
-    record(known, &backend, &facts, Some(&location));
+    record(known, &backend, &facts, Some(&state.location()));
     known.resources = version.map_or(Some(0), |it| it.resources?.try_into().ok());
     (known.version, known.locks) = (version.map(|_| state.version()), Vec::new());
     known.notice.take_if(|_| known.version != seen);
     Ok(())
-}
-
-/// The condition to report if the last Job found a state that does not match the pin.
-pub fn mismatch(status: &StackStatus) -> Option<Condition> {
-    Some(lost(status, status.state.as_ref()?.mismatch.as_ref()?))
 }
 
 /// Describes the state to the lifecycle. The locks that the last Job ran into are returned apart.
@@ -205,29 +139,6 @@ pub fn record_job(
     }
 }
 
-/// The annotation value that accepts a lost state. The same pin can recur, but the count cannot.
-fn consent(status: &StackStatus) -> Option<String> {
-    pin(status).map(|pin| format!("{pin}/{}", status.accepted_losses))
-}
-
-fn lost(status: &StackStatus, why: &str) -> Condition {
-    let consent = consent(status);
-    let word = consent.as_deref().unwrap_or_default();
-    let message = format!(
-        "{why} Restore it or the backend that held it, or to go on with the state as it is now, \
-             set the annotation {ACCEPT_STATE} to \"{word}\"."
-    );
-    Condition::stalled(Reason::StateLost, message).asking_for(consent)
-}
-
-fn first_seen(backend: &str) -> StateStatus {
-    StateStatus {
-        backend: backend.to_owned(),
-        since: Some(now()),
-        ..StateStatus::default()
-    }
-}
-
 /// A tenant's code can write what a Job reports, so every field is cut to a maximum length.
 fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts, location: Option<&str>) {
     let lineage = facts.lineage.as_ref().map(|it| printable(it, 100));
@@ -252,11 +163,6 @@ fn record(known: &mut StateStatus, backend: &str, facts: &StateFacts, location: 
         .map(|pending| printable(&format!("{} {}", pending.operation, pending.address), 500))
         .collect();
     known.mismatch = None;
-}
-
-/// The time, with fractions of a second, because two Stacks are often applied together.
-fn now() -> String {
-    jiff::Timestamp::now().to_string()
 }
 
 fn recorded(lock: &HeldLock) -> RecordedLock {

@@ -2,7 +2,7 @@
 
 use super::open::{StateCache, open};
 use super::store::{self, StateStore};
-use super::{rescue, status, upkeep};
+use super::{pin, rescue, status, upkeep};
 use crate::api::stack::Stack;
 use crate::api::stack::names::STATE_NAMESPACE_PREFIX;
 use crate::cluster::{Error, Handle, Severity, now};
@@ -20,15 +20,12 @@ pub async fn attach(
     namespaces: &Namespaces,
     cache: &mut StateCache,
 ) -> Result<Option<StateStore>, StepError> {
-    status::recall(handle).await?;
+    pin::recall(handle).await?;
     let mut address = None;
     if handle.object().spec.backend.is_none() && !namespaces.own.starts_with(STATE_NAMESPACE_PREFIX)
     {
         // A Stack that is being deleted has no use for a new, empty state namespace.
-        if !handle.is_deleting()
-            || status::pin(&handle.status).is_some()
-            || status::needs_move(handle)
-        {
+        if !handle.is_deleting() || pin::pin(&handle.status).is_some() || pin::needs_move(handle) {
             match namespaces.ensure_state_namespace(handle).await {
                 Err(StepError::Cluster(error)) if error.is_lasting() => {
                     return Err(uncreatable(handle, namespaces, &error).into());
@@ -54,8 +51,15 @@ pub async fn has_left(
     let Some(Moved::Stack(to)) = &state.history.moved else {
         return Ok(None);
     };
-    status::forget(handle).await?;
-    status::show_address(handle, Some(state.store.secrets.address()));
+    if handle
+        .status
+        .state
+        .iter()
+        .any(|known| known.lineage.is_some())
+    {
+        pin::forget(handle).await?;
+        status::show_address(handle, Some(state.store.secrets.address()));
+    }
     let message = format!(
         "This state was moved to the Stack {}. Delete this Stack, which touches nothing else. \
          To begin a new state under this name, delete the Secrets with the label {} in its state namespace.",
@@ -113,6 +117,6 @@ fn uncreatable(handle: &Handle<Stack>, namespaces: &Namespaces, error: &Error) -
         "The state namespace {} does not exist, and the operator {error}. If the chart created it, run `helm upgrade`.",
         namespaces.state
     );
-    let reason = status::pin(&handle.status).map_or(Reason::KubernetesError, |_| Reason::StateLost);
+    let reason = pin::pin(&handle.status).map_or(Reason::KubernetesError, |_| Reason::StateLost);
     Condition::stalled(reason, message)
 }

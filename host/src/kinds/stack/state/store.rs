@@ -10,6 +10,7 @@ use crate::cluster::{self, Handle, Patience};
 use crate::kinds::stack::error::StepError;
 use crate::kinds::stack::requests::rule;
 use crate::lifecycle::errors::printable;
+use crate::runner::engine::Location;
 use crate::state::{Draft, Error, History, Lock, MAX_CHUNKS, Moved, Secrets, Store, chunks_for};
 
 /// A Stack's state, as it was when this reconcile read it.
@@ -34,6 +35,11 @@ impl StateStore {
     /// The number of the current version, or 0, as status has it.
     pub fn version(&self) -> i64 {
         self.history.number().cast_signed()
+    }
+
+    /// A digest of where the state is, as Stacks claim it.
+    pub fn location(&self) -> String {
+        Location::Remote(vec![self.store.secrets.address()]).digest("", &Default::default())
     }
 
     /// The Runs that wait to apply a plan of a version that a person has since replaced.
