@@ -29,7 +29,7 @@ pub enum Migration {
 
 /// Migrates the Stack's state, if it is in the old Secrets and the store has nothing newer.
 pub async fn migrate(
-    handle: &Handle<Stack>,
+    handle: &mut Handle<Stack>,
     namespaces: &Namespaces,
     store: &Store,
 ) -> Result<Migration, Error> {
@@ -44,6 +44,17 @@ pub async fn migrate(
         (handle.status.job.iter()).any(|job| job.state.is_none() && job.step != JobStep::Poll);
     if is_in_use || lock.is_some() {
         return Ok(Migration::Waits(lock));
+    }
+
+    // Under an outdated CRD this write fails, so a half-done upgrade can still be taken back.
+    if let Some(known) = handle
+        .status
+        .state
+        .as_mut()
+        .filter(|it| it.version.is_none())
+    {
+        known.version = Some(0);
+        handle.save().await?;
     }
 
     // Terraform splits a state of more than 1 MiB.

@@ -27,7 +27,7 @@ pub struct StateCache {
 
 /// Reads the state, if the Stack keeps it in the store or moves it from there.
 pub async fn open(
-    handle: &Handle<Stack>,
+    handle: &mut Handle<Stack>,
     namespaces: &Namespaces,
     cache: &mut StateCache,
 ) -> Result<Option<StateStore>, StepError> {
