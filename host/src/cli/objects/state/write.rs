@@ -22,23 +22,23 @@ const MAX_LISTED: usize = 200;
 
 #[derive(clap::Args)]
 pub struct PushArgs {
-    #[command(flatten)]
-    target: Target,
-
     /// A state file, or - for standard input
-    #[arg(required_unless_present = "rescued", help_heading = "Arguments")]
+    #[arg(required_unless_present = "rescued", index = 2)]
     file: Option<PathBuf>,
 
     /// Push the state that the last apply could not save, and acknowledge its run
-    #[arg(long, conflicts_with = "file", help_heading = "Options")]
+    #[arg(long, conflicts_with = "file")]
     rescued: bool,
 
     /// Accept an older serial or another lineage
-    #[arg(long, help_heading = "Options")]
+    #[arg(long)]
     force: bool,
 
-    #[command(flatten, next_help_heading = "Options")]
+    #[command(flatten)]
     consent: Consent,
+
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(clap::Args)]
