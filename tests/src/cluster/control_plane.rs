@@ -110,6 +110,11 @@ impl ControlPlane {
             .collect()
     }
 
+    /// The key of the API server's certificate, as PEM.
+    pub(crate) fn key(&self) -> Vec<u8> {
+        std::fs::read(self.scope.dir().join("apiserver.key")).expect("read the API server's key")
+    }
+
     pub(super) fn etcd_address(&self) -> String {
         format!("http://127.0.0.1:{}", self.ports.etcd)
     }

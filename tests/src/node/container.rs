@@ -74,6 +74,12 @@ impl Sandbox {
         self.process.exit_status().is_none()
     }
 
+    /// The host's id of the main process, while that runs.
+    pub fn process_id(&self) -> Option<u32> {
+        let id = self.is_alive().then(|| self.reported("child-pid"))??;
+        id.try_into().ok()
+    }
+
     /// Signals the main process. When that ends, the kernel kills the others.
     pub fn signal(&self, signal: Signal) {
         while self.is_alive() {
@@ -153,7 +159,7 @@ fn command(
         "container has runAsNonRoot and image will run as root"
     );
     let mut variables = image.env(user);
-    variables.extend(env::of_container(&machine.cluster, seen, spec)?);
+    variables.extend(env::of_container(machine, seen, spec)?);
 
     let mut bwrap = tool("bwrap");
     bwrap

@@ -7,6 +7,7 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Machine;
 use crate::cluster::{Cluster, Json};
 
 pub(super) type Variables = BTreeMap<String, String>;
@@ -15,11 +16,12 @@ pub(super) type Variables = BTreeMap<String, String>;
 pub(super) type Data = BTreeMap<String, Vec<u8>>;
 
 /// The variables that the Pod gives the container `spec`.
-pub(super) fn of_container(cluster: &Cluster, pod: &Json, spec: &Json) -> Result<Variables> {
+pub(super) fn of_container(machine: &Machine, pod: &Json, spec: &Json) -> Result<Variables> {
+    let (cluster, port) = (&machine.cluster, machine.api_port);
     let mut variables = Variables::from([
         ("HOSTNAME".into(), hostname(pod).into()),
         ("KUBERNETES_SERVICE_HOST".into(), "127.0.0.1".into()),
-        ("KUBERNETES_SERVICE_PORT".into(), cluster.port().to_string()),
+        ("KUBERNETES_SERVICE_PORT".into(), port.to_string()),
     ]);
     for source in spec.items("/envFrom") {
         let data = match (source.get("secretRef"), source.get("configMapRef")) {

@@ -40,6 +40,8 @@ pub struct Node {
 struct Machine {
     name: String,
     cluster: Cluster,
+    /// Where on loopback its Pods find the API server.
+    api_port: u16,
     /// `None` stands for every namespace.
     namespaces: Mutex<Option<Vec<String>>>,
     pods: Mutex<Vec<Pod>>,
@@ -50,15 +52,22 @@ struct Machine {
 }
 
 impl Node {
-    /// Registers a node that runs the Pods of `namespaces`, or of all if that is `None`.
+    /// Registers a node that runs the Pods of `namespaces`, or of all if that is `None`. They
+    /// reach the API server at `api_port`.
     ///
     /// It also serves their companions: a namespace whose name contains one of these names, or
     /// that has one of them as the value of a label or annotation.
-    pub fn start(cluster: &Cluster, name: &str, namespaces: Option<Vec<String>>) -> Self {
+    pub fn start(
+        cluster: &Cluster,
+        name: &str,
+        namespaces: Option<Vec<String>>,
+        api_port: u16,
+    ) -> Self {
         container::check_sandbox();
         let machine = Arc::new(Machine {
             name: name.to_owned(),
             cluster: cluster.clone(),
+            api_port,
             namespaces: Mutex::new(namespaces),
             pods: Mutex::default(),
             workers: Mutex::default(),

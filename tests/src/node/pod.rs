@@ -43,6 +43,11 @@ impl Pod {
         sandboxes.any(|sandbox| sandbox.is_alive())
     }
 
+    /// The host's id of a container's main process, while that runs.
+    pub fn process_id(&self, container: &str) -> Option<u32> {
+        self.container(container)?.process_id()
+    }
+
     /// What its containers have printed, init containers first.
     pub fn logs(&self) -> String {
         let started = lock(&self.0.started);

@@ -1,27 +1,28 @@
 //! Records the requests that the proxy has seen, and decides which fault the next one gets.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
+use axum::http::request::Parts;
 use axum::http::{self, Method, Uri};
 
-use super::Mishap;
+use super::{Mishap, Route};
+use crate::cluster::Json;
+
+/// How the names of a state's Secrets begin: the store's two kinds, and those of release `b7ce974`.
+const PARTS_OF_A_STATE: [&str; 3] = ["state", "chunk", "tfstate"];
 
 /// A reply that has been read to its end.
 pub type Reply = http::Response<Bytes>;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Server {
-    Kubernetes,
-    Hcp,
-}
 
 #[derive(Default)]
 pub struct Ledger {
     pub writes: Vec<String>,
     pub passes: usize,
     pub strikes: usize,
+    pub reasons: BTreeSet<String>,
+    pub left_waiting: Option<Route>,
     pub planned: Option<(String, Mishap)>,
     pub burst: VecDeque<Mishap>,
     /// The last reply to each read that can be stale, by URL, until the first mishap.
@@ -32,11 +33,15 @@ pub struct Ledger {
 
 impl Ledger {
     /// Counts a request, and returns the fault to inject into it, if any.
-    pub fn admit(&mut self, server: Server, method: &Method, uri: &Uri) -> Option<Mishap> {
-        if method == Method::GET {
-            self.passes += usize::from(server == Server::Kubernetes && is_our_object(uri));
+    pub fn admit(&mut self, route: Route, head: &Parts, body: &[u8]) -> Option<Mishap> {
+        if head.method == Method::GET {
+            self.passes += usize::from(is_reconcile(route, &head.uri));
         } else {
-            let kind = format!("{}-", kind_of_write(server, method, uri));
+            let body: Json = serde_json::from_slice(body).unwrap_or_default();
+            for condition in body.items("/status/conditions") {
+                self.reasons.insert(condition.text("/reason").to_owned());
+            }
+            let kind = format!("{}-", kind_of_write(route, head, &body));
             let is_alike = |earlier: &&String| earlier.trim_end_matches(char::is_numeric) == kind;
             let name = format!("{kind}{}", self.writes.iter().filter(is_alike).count() + 1);
             let due = self.planned.take_if(|(write, _)| *write == name);
@@ -45,13 +50,13 @@ impl Ledger {
                 return Some(mishap);
             }
         }
-        (server == Server::Kubernetes).then(|| self.burst.pop_front())?
+        (route == Route::K8s).then(|| self.burst.pop_front())?
     }
 
     /// Stores a reply to serve stale later. Of Kubernetes reads, only Workspaces and Stacks are
     /// stored: the API server reads from a quorum, so even that is staler than a real one gets.
-    pub fn remember(&mut self, server: Server, uri: &Uri, reply: &Reply) {
-        if self.strikes == 0 && (server == Server::Hcp || is_our_object(uri)) {
+    pub fn remember(&mut self, route: Route, uri: &Uri, reply: &Reply) {
+        if self.strikes == 0 && can_be_stale(route, uri) {
             self.latest.insert(uri.to_string(), reply.clone());
         }
     }
@@ -66,40 +71,45 @@ impl Ledger {
         self.stale_until?.checked_duration_since(Instant::now())
     }
 
-    pub fn stale_reply(&mut self, uri: &Uri) -> Option<Reply> {
-        self.lag()?;
+    pub fn stale_reply(&mut self, route: Route, uri: &Uri) -> Option<Reply> {
+        self.lag().filter(|_| can_be_stale(route, uri))?;
         self.stale.remove(&uri.to_string())
     }
 }
 
-fn is_our_object(uri: &Uri) -> bool {
-    matches!(
-        resource(Server::Kubernetes, uri)[..],
-        ["workspaces" | "stacks", _]
-    )
+fn is_reconcile(route: Route, read: &Uri) -> bool {
+    route == Route::K8s && matches!(resource(route, read)[..], ["workspaces" | "stacks", _])
+}
+
+fn can_be_stale(route: Route, read: &Uri) -> bool {
+    route == Route::Hcp || is_reconcile(route, read)
 }
 
 /// Names a write by the resource types in its path. A path alternates types and object names, and
-/// the names are dropped because they differ between test runs.
-fn kind_of_write(server: Server, method: &Method, uri: &Uri) -> String {
-    let path = resource(server, uri);
+/// the names are dropped because they differ between test runs. A state's Secret keeps its first word.
+fn kind_of_write(route: Route, head: &Parts, body: &Json) -> String {
+    let path = resource(route, &head.uri);
     let says_what = |index: &usize| {
         index.is_multiple_of(2) || matches!(path[index - 1], "actions" | "relationships")
     };
-    let words: Vec<_> = (0..path.len()).filter(says_what).map(|i| path[i]).collect();
-    let server = match server {
-        Server::Kubernetes => "k8s",
-        Server::Hcp => "hcp",
-    };
-    format!("{server}-{method}-{}", words.join("-")).to_lowercase()
+    let mut words: Vec<_> = (0..path.len()).filter(says_what).map(|i| path[i]).collect();
+    if words == ["secrets"] {
+        let name = path.get(1).copied().unwrap_or(body.name());
+        words.extend(
+            name.split('-')
+                .next()
+                .filter(|word| PARTS_OF_A_STATE.contains(word)),
+        );
+    }
+    format!("{route:?}-{}-{}", head.method, words.join("-")).to_lowercase()
 }
 
 /// A path's segments after the API's version and the namespace.
-fn resource(server: Server, uri: &Uri) -> Vec<&str> {
+fn resource(route: Route, uri: &Uri) -> Vec<&str> {
     let segments: Vec<_> = uri.path().split('/').skip(1).collect();
     let (["apis", _, _, rest @ ..] | ["api", _, rest @ ..] | rest) = &segments[..];
     match rest {
-        ["namespaces", _, rest @ ..] if server == Server::Kubernetes && !rest.is_empty() => rest,
+        ["namespaces", _, rest @ ..] if route != Route::Hcp && !rest.is_empty() => rest,
         rest => rest,
     }
     .to_vec()

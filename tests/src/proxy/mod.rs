@@ -1,20 +1,40 @@
-//! A loopback proxy between one operator and its two servers, so that any request can go wrong.
+//! A loopback proxy in front of the API server and HCP, so that any request can go wrong.
 //!
-//! It names each write by its server, method, kind and turn: `k8s-patch-workspaces-status-3`,
-//! `hcp-post-runs-1`. Such a name means the same from one run of a test to the next.
+//! It names each write by its [`Route`], method, kind and turn: `k8s-patch-workspaces-status-3`,
+//! `hcp-post-runs-1`, `pod-put-secrets-chunk-2`. Such a name means the same from one run of a test
+//! to the next.
 
 mod ledger;
 mod relay;
+mod tls;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::serve::ListenerExt;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use self::ledger::{Ledger, Server};
-use crate::cluster::Cluster;
+use self::ledger::Ledger;
+use self::tls::TlsListener;
+use crate::cluster::ControlPlane;
+use crate::loopback::listen;
 use crate::process::lock;
+use crate::wait::runtime;
+
+/// Who sends a request, and to which server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// The operator, to the API server.
+    K8s,
+    /// The operator, to HCP.
+    Hcp,
+    /// A Pod, to the API server.
+    Pod,
+    /// A `runwarden` command, to the API server.
+    Cli,
+}
 
 /// What goes wrong with a request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,16 +49,25 @@ pub enum Mishap {
     SlowReply(Duration),
     /// It is carried out, and never answered.
     NoReply,
-    /// It succeeds, and then reads are stale for this long: watches deliver nothing, and the next
-    /// read of a Workspace, a Stack or anything in HCP gets the same reply as the previous read.
+    /// It succeeds, and then reads are stale for this long: watches deliver nothing, and the
+    /// operator's next read of a Workspace, a Stack or anything in HCP gets the previous reply.
     StaleReads(Duration),
 }
 
 /// A running proxy. It stops listening when dropped.
 pub struct Proxy {
     shared: Arc<Shared>,
-    kubernetes: (String, JoinHandle<()>),
-    hcp: (String, JoinHandle<()>),
+    kubernetes: Door,
+    hcp: Door,
+    pods: Door,
+    commands: Door,
+}
+
+/// Where the requests of one route come in.
+struct Door {
+    address: String,
+    port: u16,
+    serving: JoinHandle<()>,
 }
 
 #[derive(Default)]
@@ -59,10 +88,20 @@ impl Proxy {
         lock(&self.shared.ledger).writes.clear();
     }
 
-    /// How often a Workspace or a Stack has been read by name, which happens when a reconcile
-    /// begins.
+    /// How often the operator has read a Workspace or a Stack by name, which it does when a
+    /// reconcile begins.
     pub fn passes(&self) -> usize {
         lock(&self.shared.ledger).passes
+    }
+
+    /// The reason of every condition that has been written, however briefly it stood.
+    pub fn reasons(&self) -> BTreeSet<String> {
+        lock(&self.shared.ledger).reasons.clone()
+    }
+
+    /// Whose write has been carried out and will never be answered.
+    pub fn left_waiting(&self) -> Option<Route> {
+        lock(&self.shared.ledger).left_waiting
     }
 
     /// Injects a fault into the write with this name.
@@ -70,7 +109,7 @@ impl Proxy {
         lock(&self.shared.ledger).planned = Some((write.to_owned(), mishap));
     }
 
-    /// Injects a fault into each of the next `requests` requests to the API server.
+    /// Injects a fault into each of the operator's next `requests` requests to the API server.
     pub fn break_next(&self, requests: usize, mishap: Mishap) {
         let burst = std::iter::repeat_n(mishap, requests);
         lock(&self.shared.ledger).burst.extend(burst);
@@ -87,28 +126,56 @@ impl Proxy {
         self.shared.expiry.send_replace(());
     }
 
-    pub(crate) fn start(cluster: &Cluster, hcp: &str) -> Self {
-        let shared = Arc::<Shared>::default();
-        let serve = |server, url: &str| relay::serve(server, url, cluster.ca(), shared.clone());
+    pub(crate) fn start(control_plane: &ControlPlane, hcp: &str) -> Self {
+        let _inside = runtime().enter();
+        let (shared, cluster) = (Arc::<Shared>::default(), control_plane.cluster());
+        let open = |route, url: &str| {
+            let router = relay::router(route, url, cluster.ca(), shared.clone());
+            let (listener, address) = listen(0).expect("listen on loopback");
+            let port = listener.local_addr().expect("a bound port").port();
+            let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+            // A client in a Pod insists on TLS, and trusts only the cluster's authority.
+            let serving = if route == Route::Pod {
+                let listener = TlsListener::new(listener, cluster.ca(), &control_plane.key());
+                let listener = listener.expect("use the API server's certificate");
+                tokio::spawn(async { drop(axum::serve(listener, router).await) })
+            } else {
+                tokio::spawn(async { drop(axum::serve(listener, router).await) })
+            };
+            Door {
+                address,
+                port,
+                serving,
+            }
+        };
         Self {
-            kubernetes: serve(Server::Kubernetes, &cluster.address()),
-            hcp: serve(Server::Hcp, hcp),
+            kubernetes: open(Route::K8s, &cluster.address()),
+            hcp: open(Route::Hcp, hcp),
+            pods: open(Route::Pod, &cluster.address()),
+            commands: open(Route::Cli, &cluster.address()),
             shared,
         }
     }
 
     pub(crate) fn kubernetes_address(&self) -> &str {
-        &self.kubernetes.0
+        &self.kubernetes.address
     }
 
     pub(crate) fn hcp_address(&self) -> &str {
-        &self.hcp.0
+        &self.hcp.address
+    }
+
+    pub(crate) fn port_for_pods(&self) -> u16 {
+        self.pods.port
+    }
+
+    pub(crate) fn address_for_commands(&self) -> &str {
+        &self.commands.address
     }
 }
 
-impl Drop for Proxy {
+impl Drop for Door {
     fn drop(&mut self) {
-        self.kubernetes.1.abort();
-        self.hcp.1.abort();
+        self.serving.abort();
     }
 }

@@ -5,35 +5,26 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::{Body, Bytes};
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
-use super::ledger::{Reply, Server};
-use super::{Mishap, Shared};
-use crate::loopback::{hang_up, listen};
+use super::ledger::Reply;
+use super::{Mishap, Route, Shared};
+use crate::loopback::hang_up;
 use crate::process::lock;
-use crate::wait::runtime;
 
 struct Relay {
-    server: Server,
+    route: Route,
     url: String,
     client: reqwest::Client,
     shared: Arc<Shared>,
 }
 
-/// Relays to `url` from a free port of loopback. Returns that port's URL.
-pub fn serve(
-    server: Server,
-    url: &str,
-    ca: &[u8],
-    shared: Arc<Shared>,
-) -> (String, JoinHandle<()>) {
-    let _inside = runtime().enter();
+/// Relays every request to `url`.
+pub fn router(route: Route, url: &str, ca: &[u8], shared: Arc<Shared>) -> Router {
     let authorities = reqwest::Certificate::from_pem_bundle(ca).expect("read the cluster's CA");
     let client = reqwest::Client::builder()
         .no_proxy()
@@ -42,20 +33,17 @@ pub fn serve(
         .build()
         .expect("make an HTTP client");
     let relay = Relay {
-        server,
+        route,
         url: url.to_owned(),
         client,
         shared,
     };
     let router = Router::new().fallback(handle).with_state(Arc::new(relay));
-    let (listener, address) = listen(0).expect("listen on loopback");
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let serving = async { drop(axum::serve(listener, router).await) };
-    (address, tokio::spawn(serving))
+    router.layer(DefaultBodyLimit::disable())
 }
 
 async fn handle(State(relay): State<Arc<Relay>>, head: Parts, body: Bytes) -> Response {
-    let mishap = lock(&relay.shared.ledger).admit(relay.server, &head.method, &head.uri);
+    let mishap = lock(&relay.shared.ledger).admit(relay.route, &head, &body);
     if let Some(Mishap::StaleReads(time)) = mishap {
         lock(&relay.shared.ledger).fall_behind(time);
     }
@@ -67,7 +55,10 @@ async fn handle(State(relay): State<Arc<Relay>>, head: Parts, body: Bytes) -> Re
     lock(&relay.shared.ledger).strikes += usize::from(mishap.is_some());
     match mishap {
         Some(Mishap::LostReply) => return hang_up(),
-        Some(Mishap::NoReply) => std::future::pending().await,
+        Some(Mishap::NoReply) => {
+            lock(&relay.shared.ledger).left_waiting = Some(relay.route);
+            std::future::pending().await
+        }
         Some(Mishap::SlowReply(delay)) => tokio::time::sleep(delay).await,
         _ => {}
     }
@@ -78,7 +69,8 @@ impl Relay {
     /// `None` if the server does not answer.
     async fn exchange(&self, mut head: Parts, body: Bytes) -> Option<Response> {
         let is_read = head.method == Method::GET;
-        if is_read && let Some(reply) = lock(&self.shared.ledger).stale_reply(&head.uri) {
+        if is_read && let Some(reply) = lock(&self.shared.ledger).stale_reply(self.route, &head.uri)
+        {
             return Some(reply.map(Body::from));
         }
         head.headers.remove(header::HOST);
@@ -94,7 +86,7 @@ impl Relay {
         let mut reply = Reply::new(answer.bytes().await.ok()?);
         (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
         if is_read {
-            lock(&self.shared.ledger).remember(self.server, &head.uri, &reply);
+            lock(&self.shared.ledger).remember(self.route, &head.uri, &reply);
         }
         Some(reply.map(Body::from))
     }

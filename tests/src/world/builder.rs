@@ -72,7 +72,7 @@ impl Builder {
         self
     }
 
-    /// Puts a [`Proxy`] between the operator and its servers.
+    /// Puts a [`Proxy`] between the operator, the Pods and the commands, and their servers.
     pub fn proxied(mut self) -> Self {
         self.proxied = true;
         self
@@ -129,10 +129,15 @@ impl Builder {
         tenant.apply(secret(TOKEN_SECRET, &[("token", hcp::TOKEN)]));
 
         let hcp = Hcp::start_with(self.hcp).expect("start the HCP stand-in");
+        let proxy = self
+            .proxied
+            .then(|| Proxy::start(&control_plane, &hcp.address()));
         let node = self.node.then(|| {
             let own = vec![tenant.name().into(), platform.name().into()];
             let name = format!("node-{}", tenant.name());
-            Node::start(&cluster, &name, Some(own).filter(|_| !self.all_namespaces))
+            let served = Some(own).filter(|_| !self.all_namespaces);
+            let api_port = proxy.as_ref().map_or(cluster.port(), Proxy::port_for_pods);
+            Node::start(&cluster, &name, served, api_port)
         });
 
         let scope = Arc::new(Scope::new());
@@ -146,7 +151,6 @@ impl Builder {
             &[&stacks, &namespaces, &rights]
         };
         let mut launch = Launch::install(&platform, values, &hcp.address(), &scope);
-        let proxy = self.proxied.then(|| Proxy::start(&cluster, &hcp.address()));
         if let Some(proxy) = &proxy {
             launch = launch.through(proxy, &cluster, &scope);
         }

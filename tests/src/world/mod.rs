@@ -95,7 +95,10 @@ impl World {
     pub fn runwarden_command(&self) -> Command {
         let kubeconfig = self.dir().join("admin.kubeconfig");
         if !kubeconfig.exists() {
-            let text = self.cluster.admin_kubeconfig(self.tenant.name());
+            let mut text = self.cluster.admin_kubeconfig(self.tenant.name());
+            if let Some(proxy) = &self.proxy {
+                text = text.replace(&self.cluster.address(), proxy.address_for_commands());
+            }
             std::fs::write(&kubeconfig, text).expect("write a kubeconfig");
         }
         let mut command = isolated(runwarden_bin());
