@@ -4,6 +4,8 @@
 mod case;
 mod end;
 mod stacks;
+mod states;
+mod store;
 mod workspaces;
 
 use std::sync::Mutex;
@@ -22,7 +24,7 @@ use crate::common::{automatic, number_from, ready, seed};
 const REGRESSIONS: [&str; 3] = [
     "workspace/force/k8s-delete-configmaps-1/lost-request",
     "stack/create/k8s-post-jobs-1/lost-request",
-    "stack/force/k8s-delete-secrets-1/lost-reply",
+    "stack/force/k8s-delete-secrets-state-1/lost-reply",
 ];
 
 /// How much of one kind's matrix runs by default.
@@ -45,7 +47,7 @@ fn no_fault_at_any_write_changes_how_a_workspace_ends() {
 #[test]
 fn no_fault_at_any_write_changes_how_a_stack_ends() {
     let sample = Sample {
-        lifecycles: 3,
+        lifecycles: 5,
         cases: 5,
         at_once: 4,
     };
@@ -72,11 +74,11 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
     let asked = std::env::var("RUNWARDEN_BREAK").ok();
     let names_any =
         |asked: &str, lifecycles: &[Lifecycle]| lifecycles.iter().any(|it| overlap(asked, it.name));
-    let kinds = [&workspaces::LIFECYCLES, &stacks::LIFECYCLES];
+    let kinds = [&workspaces::LIFECYCLES[..], &stacks::LIFECYCLES];
     assert!(
         asked
             .as_ref()
-            .is_none_or(|asked| kinds.iter().any(|kind| names_any(asked, *kind))),
+            .is_none_or(|asked| kinds.iter().any(|kind| names_any(asked, kind))),
         "RUNWARDEN_BREAK names no lifecycle"
     );
     // A kind that is not asked for runs its sample, so that its test does not pass empty.
@@ -85,7 +87,7 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
     let limit = |sampled| if asked.is_some() { usize::MAX } else { sampled };
 
     let mut lifecycles: Vec<_> = lifecycles.iter().filter(|it| is_asked(it.name)).collect();
-    lifecycles.sort_by_cached_key(|lifecycle| rank(lifecycle.name));
+    lifecycles.sort_by_cached_key(|it| (!it.is_about_state(), rank(it.name)));
     lifecycles.truncate(limit(sample.lifecycles));
     let undisturbed: Vec<_> = each(&lifecycles, sample.at_once, |it| it.run_undisturbed())
         .into_iter()
@@ -97,10 +99,9 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
         .and_then(|name| Case::named(name, &undisturbed))
     {
         Some(case) => vec![case],
-        None => undisturbed.iter().flat_map(cases_of).collect(),
+        None => in_turns(undisturbed.iter().map(cases_of)),
     };
-    cases.retain(|case| is_asked(&case.to_string()));
-    cases.sort_by_cached_key(|case| rank(&case.to_string()));
+    cases.retain(|case| case.can_be_judged() && is_asked(&case.to_string()));
     let matrix = cases.len();
     let most = number_from("RUNWARDEN_BREAK_CASES");
     cases.truncate(most.map_or(limit(sample.cases), |most| most as usize));
@@ -124,9 +125,19 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
     assert!(held > 0, "no fault struck");
 }
 
-fn cases_of(undisturbed: &Undisturbed) -> impl Iterator<Item = Case<'_>> {
+fn cases_of(undisturbed: &Undisturbed) -> Vec<Case<'_>> {
     let writes = undisturbed.writes.iter();
-    writes.flat_map(move |write| FAULTS.map(|fault| Case::new(undisturbed, write, fault)))
+    let cases = writes.flat_map(|write| FAULTS.map(|fault| Case::new(undisturbed, write, fault)));
+    let mut cases: Vec<_> = cases.collect();
+    cases.sort_by_cached_key(|case| rank(&case.to_string()));
+    cases
+}
+
+/// The first item of each list, then the second of each, and so on.
+fn in_turns<T>(lists: impl Iterator<Item = Vec<T>>) -> Vec<T> {
+    let mut items: Vec<_> = lists.flat_map(|it| it.into_iter().enumerate()).collect();
+    items.sort_by_key(|(turn, _)| *turn);
+    items.into_iter().map(|(_, item)| item).collect()
 }
 
 /// Whether one of two paths, such as `stack` and `stack/retry`, leads to the other.
@@ -136,10 +147,12 @@ fn overlap(asked: &str, name: &str) -> bool {
 }
 
 /// A place in the seed's order. Unlike a shuffle, it does not move when timing adds a write.
+/// Regressions come first, and then the writes to a state's Secrets.
 fn rank(name: &str) -> impl Ord + use<> {
     let has_failed = REGRESSIONS.iter().any(|case| overlap(case, name));
     (
         !has_failed,
+        !["state-", "chunk-"].iter().any(|part| name.contains(part)),
         Sha256::digest(format!("{} {name}", seed())).to_vec(),
     )
 }

@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use runwarden_tests::eventually_within;
 use runwarden_tests::prelude::*;
-use runwarden_tests::proxy::Mishap;
+use runwarden_tests::proxy::{Mishap, Route};
 use serde_json::Value;
 
-use super::end;
+use super::store::Store;
+use super::{end, states};
 use crate::stack_common::with_node;
 
-/// The operator is killed while it waits for the reply that never comes. A crash just before a
+/// The writer is killed while it waits for the reply that never comes. A crash just before a
 /// write is a crash just after the one before it.
 pub const FAULTS: [(&str, Mishap); 4] = [
     ("crash", Mishap::NoReply),
@@ -41,6 +42,8 @@ pub struct Lifecycle {
 pub struct Undisturbed {
     lifecycle: &'static Lifecycle,
     pub writes: Vec<String>,
+    /// The current state before the play: see [`Store::describe`].
+    old_state: Value,
     end: Value,
 }
 
@@ -51,14 +54,26 @@ pub struct Case<'a> {
 }
 
 impl Lifecycle {
+    /// Whether it takes a state from an old version to a new one.
+    pub fn is_about_state(&self) -> bool {
+        [
+            states::SAVE.name,
+            states::RESTORE.name,
+            states::MIGRATE.name,
+        ]
+        .contains(&self.name)
+    }
+
     pub fn run_undisturbed(&'static self) -> Undisturbed {
         let (world, demo) = self.prepare();
+        let old_state = end::observe(&world, &demo)["state"]["current"].clone();
         (self.play)(&world, &demo).unwrap();
-        let is_right = |end: &Value| end::includes(end, &(self.ends)());
+        let is_right = |end: &Value| end::includes(end, &(self.ends)()).and(end::is_tidy(end));
         Undisturbed {
             lifecycle: self,
             end: come_to_rest(&world, &demo, self.name, is_right),
             writes: world.proxy().writes(),
+            old_state,
         }
     }
 
@@ -69,7 +84,7 @@ impl Lifecycle {
             .flag("--leader-elect=false")
             .flag("--request-deadline=10s");
         let (world, kind) = if self.name.starts_with("stack/") {
-            (with_node(builder), "Stack")
+            (with_node(builder.flag("--state-history=2")), "Stack")
         } else {
             (builder.start(), "Workspace")
         };
@@ -101,10 +116,16 @@ impl<'a> Case<'a> {
         Some(Self::new(undisturbed, write, fault))
     }
 
+    /// A killed Pod ends its run, so only a state's lifecycles can say what must follow from that.
+    pub fn can_be_judged(&self) -> bool {
+        let kills_pod = self.fault.1 == Mishap::NoReply && self.write.starts_with("pod-");
+        !kills_pod || self.undisturbed.lifecycle.is_about_state()
+    }
+
     /// Panics unless it ends well. Returns whether the fault struck: how often status is written
     /// depends on timing.
     pub fn run(&self) -> bool {
-        let Undisturbed { lifecycle, end, .. } = self.undisturbed;
+        let lifecycle = self.undisturbed.lifecycle;
         let (world, demo) = lifecycle.prepare();
         let (began, proxy) = (Instant::now(), world.proxy());
         proxy.break_write(&self.write, self.fault.1);
@@ -112,7 +133,7 @@ impl<'a> Case<'a> {
             let play = || {
                 (lifecycle.play)(&world, &demo).unwrap();
                 come_to_rest(&world, &demo, &self.to_string(), |seen| {
-                    end::equals(seen, end)
+                    self.judge(seen, proxy.left_waiting())
                 });
             };
             let player = thread::Builder::new().name(self.to_string());
@@ -120,10 +141,10 @@ impl<'a> Case<'a> {
             if self.fault.1 == Mishap::NoReply {
                 // The player's own waits bound this one.
                 eventually_within(Duration::MAX, "the write is made", || {
-                    proxy.strikes() > 0 || player.is_finished()
+                    proxy.left_waiting().is_some() || player.is_finished()
                 });
-                if proxy.strikes() > 0 {
-                    world.operator.restart();
+                if let Some(writer) = proxy.left_waiting() {
+                    self.crash(&world, writer);
                 }
             }
         });
@@ -131,6 +152,45 @@ impl<'a> Case<'a> {
         let verdict = if struck { "held" } else { "not reached" };
         println!("{self}: {verdict} ({:.0?})", began.elapsed());
         struck
+    }
+
+    fn crash(&self, world: &World, writer: Route) {
+        // Read before the kill, so that nothing has had time to mend it.
+        let left = Store::read(world);
+        match writer {
+            Route::K8s | Route::Hcp => world.operator.restart(),
+            Route::Pod => world.node().pods().iter().for_each(|pod| pod.kill()),
+            // The play that has started a command kills it.
+            Route::Cli => {}
+        }
+        self.assert_old_or_new(&left.describe());
+    }
+
+    /// Succeeds if this is a right end, given who was killed.
+    fn judge(&self, seen: &Value, killed: Option<Route>) -> Result<()> {
+        self.assert_old_or_new(&seen["state"]);
+        if matches!(killed, Some(Route::Pod | Route::Cli)) {
+            let at_rest = json!({"object": {"job": false}, "state": {"protected": true}});
+            end::includes(seen, &at_rest).and(end::is_tidy(seen))
+        } else {
+            end::equals(seen, &self.undisturbed.end)
+        }
+    }
+
+    /// This must hold at every moment, and not only in the end.
+    fn assert_old_or_new(&self, state: &Value) {
+        let Undisturbed {
+            lifecycle,
+            old_state,
+            end,
+            ..
+        } = self.undisturbed;
+        let is_whole = [old_state, &end["state"]["current"]].contains(&&state["current"])
+            && state["broken"] == json!([]);
+        assert!(
+            is_whole || !lifecycle.is_about_state(),
+            "the state is neither old nor new: {state}"
+        );
     }
 }
 
@@ -152,11 +212,14 @@ fn come_to_rest(
     eventually(&format!("{name} ends as it should"), || {
         is_right(&end::observe(world, demo))
     });
-    eventually(&format!("{name} stays quiet"), || {
+    let end = eventually(&format!("{name} stays quiet"), || {
         stay_quiet(world, demo)?;
         let end = end::observe(world, demo);
         is_right(&end).map(|()| end)
-    })
+    });
+    let was_lost = world.proxy().reasons().contains("StateLost");
+    assert!(!was_lost, "{name} has shown StateLost");
+    end
 }
 
 /// Succeeds if nothing is written for some time and, while the object exists, during whole

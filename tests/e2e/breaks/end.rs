@@ -5,6 +5,7 @@ use runwarden_tests::cluster::Namespace;
 use runwarden_tests::prelude::*;
 use serde_json::Value;
 
+use super::store::Store;
 use crate::common::runs_of;
 use crate::stack_common::{Thing, home};
 
@@ -33,6 +34,16 @@ pub fn observe(world: &World, demo: &Object) -> Value {
         "outputs": outputs.map(|found| found.unwrap().map(|it| it["data"].clone())),
     }));
     end.with(backend).0
+}
+
+/// Succeeds if the state, where there is one, has whole versions, no lock and nothing left over.
+pub fn is_tidy(end: &Value) -> Result<()> {
+    let tidy = json!({"state": {"broken": [], "stray": [], "locked": false}, "leases": 0});
+    if end["state"].is_object() {
+        includes(end, &tidy)
+    } else {
+        Ok(())
+    }
 }
 
 pub fn equals(seen: &Value, wanted: &Value) -> Result<()> {
@@ -71,6 +82,7 @@ fn describe(object: &Json) -> Value {
         "conditions": conditions.collect::<Value>(),
         "fields": keys(status),
         "kept": keys(&status["kept"]),
+        "job": !status["job"].is_null(),
         "intent": status["lifecycle"]["intent"],
         "resources": status["resources"],
         "run": status["run"]["phase"],
@@ -98,8 +110,9 @@ fn made(namespace: &Namespace, kind: &str, exists: bool) -> Vec<String> {
     made
 }
 
-const WORDS: [&str; 10] = [
+const WORDS: [&str; 11] = [
     "apply",
+    "chunk",
     "decisions",
     "demo",
     "kept",
@@ -142,11 +155,11 @@ fn jobs(world: &World) -> Value {
         )
     });
     let home = home(world);
-    let states = home.list("Secret").into_iter();
     json!({
         "runs": runs.collect::<Value>(),
         "engineDid": Thing::named(world, "demo").log(),
-        "states": states.map(|state| state.name().to_owned()).collect::<Value>(),
+        "state": Store::read(world).describe(),
+        "leases": home.list("Lease").len(),
         "madeBesideState": made(&home, "Stack", true),
     })
 }

@@ -4,14 +4,13 @@ use runwarden_tests::prelude::*;
 use serde_json::Value;
 
 use super::case::Lifecycle;
-use super::delete;
+use super::{delete, states};
 use crate::common::eager_retry;
 use crate::stack_common::*;
 
 const APPROVE: &str = "runwarden.io/approve";
-const STATE: &str = "tfstate-default-demo-state";
 
-pub static LIFECYCLES: [Lifecycle; 8] = [
+pub static LIFECYCLES: [Lifecycle; 11] = [
     Lifecycle {
         name: "stack/create",
         given: |_| Ok(()),
@@ -72,7 +71,7 @@ pub static LIFECYCLES: [Lifecycle; 8] = [
         name: "stack/retain",
         given: |world| in_use(world, "retain"),
         play: delete,
-        ends: || deleted(&["create a"], &[STATE]),
+        ends: || deleted(&["create a"], json!({"versions": [1], "protected": true})),
     },
     Lifecycle {
         name: "stack/soft",
@@ -84,20 +83,23 @@ pub static LIFECYCLES: [Lifecycle; 8] = [
             demo.annotate(APPROVE, "mine");
             Ok(())
         },
-        ends: || deleted(&["create a", "destroy a"], &[]),
+        ends: || deleted(&["create a", "destroy a"], json!("gone")),
     },
     Lifecycle {
         name: "stack/destroy",
         given: |world| in_use(world, "destroy"),
         play: delete,
-        ends: || deleted(&["create a", "destroy a"], &[]),
+        ends: || deleted(&["create a", "destroy a"], json!("gone")),
     },
     Lifecycle {
         name: "stack/force",
         given: |world| in_use(world, "force"),
         play: delete,
-        ends: || deleted(&["create a"], &[]),
+        ends: || deleted(&["create a"], json!("gone")),
     },
+    states::SAVE,
+    states::RESTORE,
+    states::MIGRATE,
 ];
 
 fn manual() -> Json {
@@ -115,10 +117,10 @@ fn applied(runs: &[&str], engine_did: &[&str]) -> Value {
         "object": {"ready": true, "run": "succeeded", "resources": 1},
         "runs": runs,
         "engineDid": engine_did,
-        "states": [STATE],
+        "state": {"protected": true},
     })
 }
 
-fn deleted(engine_did: &[&str], states: &[&str]) -> Value {
-    json!({"object": "gone", "made": [], "runs": [], "engineDid": engine_did, "states": states})
+fn deleted(engine_did: &[&str], state: Value) -> Value {
+    json!({"object": "gone", "made": [], "runs": [], "engineDid": engine_did, "state": state})
 }
