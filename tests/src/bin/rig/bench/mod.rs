@@ -7,6 +7,7 @@ mod fleet;
 mod modules;
 mod report;
 mod stacks;
+mod state;
 mod tally;
 mod workspaces;
 
@@ -31,7 +32,7 @@ pub struct Options {
     /// What to measure [default: all]
     #[arg(value_name = "SCENARIO")]
     scenarios: Vec<Scenario>,
-    /// Shrink every fleet to this share of its size, for a quick look. The targets are for 100
+    /// Shrink every fleet and state to this share of its size, for a quick look. The targets are for 100
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u8).range(1..=100))]
     percent: u8,
 }
@@ -52,6 +53,8 @@ enum Scenario {
     Delete,
     /// 200 Stacks at once, with real OpenTofu
     Stacks,
+    /// States of 5 MB and 50 MB: a push, a pull, and a run with real OpenTofu
+    State,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +104,7 @@ pub fn run_trial(trial: &str) -> Result<()> {
         Scenario::Modules => modules::run(trial, 100)?,
         Scenario::Delete => workspaces::delete(trial, 1_000)?,
         Scenario::Stacks => stacks::run(trial, 200)?,
+        Scenario::State => state::run(trial, [5_000_000, 50_000_000])?,
     };
     println!("{}", serde_json::to_string(&figures)?);
     Ok(())
@@ -109,11 +113,12 @@ pub fn run_trial(trial: &str) -> Result<()> {
 impl Scenario {
     /// The scenarios that run together. Those that mostly wait share a round, and those that keep
     /// the machine busy run alone.
-    const ROUNDS: [&[Self]; 4] = [
+    const ROUNDS: [&[Self]; 5] = [
         &[Self::Fleet, Self::Follow, Self::Large],
         &[Self::Secrets, Self::Modules],
         &[Self::Delete],
         &[Self::Stacks],
+        &[Self::State],
     ];
 }
 

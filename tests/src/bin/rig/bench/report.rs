@@ -25,6 +25,24 @@ pub struct Figures {
     pub rate_limited: usize,
     pub pods: usize,
     pub most_pods: usize,
+    /// For the small state and the large one.
+    pub states: [StateFigures; 2],
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StateFigures {
+    pub push: Cost,
+    pub pull: Cost,
+    pub run: Cost,
+    pub stored_megabytes: f64,
+    pub operator_megabytes: f64,
+}
+
+/// The time that some work takes, and its peak memory.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Cost {
+    pub seconds: f64,
+    pub megabytes: f64,
 }
 
 /// The requests that one deletion needs: create the run, read its plan, confirm it, and delete the
@@ -32,6 +50,8 @@ pub struct Figures {
 const NEEDED_TO_DELETE: f64 = 4.0;
 const REQUESTS_PER_SECOND: f64 = 30.0;
 const RUN_LISTS_PER_SECOND: f64 = 0.5;
+/// How many times as much a state of ten times the size may cost.
+const SCALING: f64 = 12.0;
 
 struct Row {
     scenario: Scenario,
@@ -52,8 +72,8 @@ enum Target {
 }
 
 #[rustfmt::skip]
-fn rows() -> [Row; 23] {
-    use Scenario::{Delete, Fleet, Follow, Large, Modules, Secrets, Stacks};
+fn rows() -> [Row; 39] {
+    use Scenario::{Delete, Fleet, Follow, Large, Modules, Secrets, Stacks, State};
     use Target::{AtMost, Derived, None, OfFleet, OfPeer};
     let row = |scenario, measure, figure, target| Row { scenario, measure, figure, target };
     let two_polls = 2.0 * POLL_INTERVAL.as_secs_f64();
@@ -83,6 +103,22 @@ fn rows() -> [Row; 23] {
         row(Stacks, "200 Stacks: most Pods at once", |f| f.most_pods as f64, AtMost(MAX_JOBS as f64)),
         row(Stacks, "200 Stacks: Pods in all", |f| f.pods as f64, Derived(|f| 2.0 * f.objects as f64)),
         row(Stacks, "200 Stacks: planned and applied in, s", |f| f.seconds, None),
+        row(State, "5 MB state: push, s", |f| f.states[0].push.seconds, None),
+        row(State, "50 MB state: push, s", |f| f.states[1].push.seconds, Derived(|f| SCALING * f.states[0].push.seconds)),
+        row(State, "5 MB state: push, peak memory, MB", |f| f.states[0].push.megabytes, None),
+        row(State, "50 MB state: push, peak memory, MB", |f| f.states[1].push.megabytes, Derived(|f| SCALING * f.states[0].push.megabytes)),
+        row(State, "5 MB state: pull, s", |f| f.states[0].pull.seconds, None),
+        row(State, "50 MB state: pull, s", |f| f.states[1].pull.seconds, Derived(|f| SCALING * f.states[0].pull.seconds)),
+        row(State, "5 MB state: pull, peak memory, MB", |f| f.states[0].pull.megabytes, None),
+        row(State, "50 MB state: pull, peak memory, MB", |f| f.states[1].pull.megabytes, Derived(|f| SCALING * f.states[0].pull.megabytes)),
+        row(State, "5 MB state: plan and apply, s", |f| f.states[0].run.seconds, None),
+        row(State, "50 MB state: plan and apply, s", |f| f.states[1].run.seconds, Derived(|f| SCALING * f.states[0].run.seconds)),
+        row(State, "5 MB state: the runner's peak memory, MB", |f| f.states[0].run.megabytes, None),
+        row(State, "50 MB state: the runner's peak memory, MB", |f| f.states[1].run.megabytes, Derived(|f| SCALING * f.states[0].run.megabytes)),
+        row(State, "5 MB state: stored, MB", |f| f.states[0].stored_megabytes, None),
+        row(State, "50 MB state: stored, MB", |f| f.states[1].stored_megabytes, Derived(|f| SCALING * f.states[0].stored_megabytes)),
+        row(State, "5 MB state: the operator grows by, MB", |f| f.states[0].operator_megabytes, None),
+        row(State, "50 MB state: the operator grows by, MB", |f| f.states[1].operator_megabytes, AtMost(10.0)),
     ]
 }
 
@@ -131,6 +167,7 @@ fn cell(figure: Option<f64>) -> String {
     match figure {
         None => String::new(),
         Some(figure) if figure.fract() == 0.0 || figure >= 100.0 => format!("{figure:.0}"),
+        Some(figure) if figure < 1.0 => format!("{figure:.2}"),
         Some(figure) => format!("{figure:.1}"),
     }
 }
