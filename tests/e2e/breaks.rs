@@ -94,6 +94,10 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
         .map(|run| run.expect("a lifecycle failed with no fault"))
         .collect();
 
+    if asked.is_some() {
+        undisturbed.iter().for_each(|run| println!("{run}"));
+    }
+
     let mut cases: Vec<_> = match asked
         .as_deref()
         .and_then(|name| Case::named(name, &undisturbed))

@@ -170,8 +170,7 @@ impl<'a> Case<'a> {
     fn judge(&self, seen: &Value, killed: Option<Route>) -> Result<()> {
         self.assert_old_or_new(&seen["state"]);
         if matches!(killed, Some(Route::Pod | Route::Cli)) {
-            let at_rest = json!({"object": {"job": false}, "state": {"protected": true}});
-            end::includes(seen, &at_rest).and(end::is_tidy(seen))
+            end::includes(seen, &json!({"state": {"protected": true}})).and(end::is_tidy(seen))
         } else {
             end::equals(seen, &self.undisturbed.end)
         }
@@ -194,6 +193,17 @@ impl<'a> Case<'a> {
     }
 }
 
+impl fmt::Display for Undisturbed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} writes: {}",
+            self.lifecycle.name,
+            self.writes.join(" ")
+        )
+    }
+}
+
 impl fmt::Display for Case<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lifecycle = self.undisturbed.lifecycle.name;
@@ -208,14 +218,17 @@ fn come_to_rest(
     name: &str,
     is_right: impl Fn(&Value) -> Result<()>,
 ) -> Value {
-    // `stay_quiet` triggers reconciles, so first check that the object recovers without them.
-    eventually(&format!("{name} ends as it should"), || {
-        is_right(&end::observe(world, demo))
-    });
-    let end = eventually(&format!("{name} stays quiet"), || {
-        stay_quiet(world, demo)?;
+    let look = || {
+        // This also saves reading a large state again and again.
+        let status = &demo.find()?.unwrap_or_default()["status"];
+        ensure!(status["job"].is_null(), "a Job is at work: {status}");
         let end = end::observe(world, demo);
         is_right(&end).map(|()| end)
+    };
+    // `stay_quiet` triggers reconciles, so first check that the object recovers without them.
+    eventually(&format!("{name} ends as it should"), look);
+    let end = eventually(&format!("{name} stays quiet"), || {
+        stay_quiet(world, demo).and_then(|()| look())
     });
     let was_lost = world.proxy().reasons().contains("StateLost");
     assert!(!was_lost, "{name} has shown StateLost");

@@ -23,13 +23,13 @@ const KINDS: [&str; 7] = [
 pub fn observe(world: &World, demo: &Object) -> Value {
     let object = demo.find().unwrap();
     let outputs = ["ConfigMap", "Secret"].map(|kind| world.object(kind, "demo-outputs").find());
-    let backend = if demo.kind() == "Stack" {
-        jobs(world)
+    let (backend, kinds) = if demo.kind() == "Stack" {
+        (jobs(world), &KINDS[..])
     } else {
-        hcp(world, demo)
+        (hcp(world, demo), &["ConfigMap", "Secret"][..])
     };
     let end = Json(json!({
-        "made": made(&world.tenant, demo.kind(), object.is_some()),
+        "made": made(&world.tenant, kinds, object.is_some()),
         "object": object.as_ref().map_or("gone".into(), describe),
         "outputs": outputs.map(|found| found.unwrap().map(|it| it["data"].clone())),
     }));
@@ -38,7 +38,8 @@ pub fn observe(world: &World, demo: &Object) -> Value {
 
 /// Succeeds if the state, where there is one, has whole versions, no lock and nothing left over.
 pub fn is_tidy(end: &Value) -> Result<()> {
-    let tidy = json!({"state": {"broken": [], "stray": [], "locked": false}, "leases": 0});
+    let tidy =
+        json!({"state": {"broken": [], "stray": [], "lent": false, "locked": false}, "leases": 0});
     if end["state"].is_object() {
         includes(end, &tidy)
     } else {
@@ -82,7 +83,6 @@ fn describe(object: &Json) -> Value {
         "conditions": conditions.collect::<Value>(),
         "fields": keys(status),
         "kept": keys(&status["kept"]),
-        "job": !status["job"].is_null(),
         "intent": status["lifecycle"]["intent"],
         "resources": status["resources"],
         "run": status["run"]["phase"],
@@ -90,9 +90,7 @@ fn describe(object: &Json) -> Value {
 }
 
 /// What the operator has made in a namespace, without the random parts of names.
-fn made(namespace: &Namespace, kind: &str, exists: bool) -> Vec<String> {
-    let kinds = KINDS.into_iter();
-    let kinds = kinds.filter(|other| kind == "Stack" || matches!(*other, "ConfigMap" | "Secret"));
+fn made(namespace: &Namespace, kinds: &[&str], exists: bool) -> Vec<String> {
     let mut made = Vec::new();
     for kind in kinds {
         for object in namespace.list(kind) {
@@ -110,9 +108,8 @@ fn made(namespace: &Namespace, kind: &str, exists: bool) -> Vec<String> {
     made
 }
 
-const WORDS: [&str; 11] = [
+const WORDS: [&str; 10] = [
     "apply",
-    "chunk",
     "decisions",
     "demo",
     "kept",
@@ -155,11 +152,12 @@ fn jobs(world: &World) -> Value {
         )
     });
     let home = home(world);
+    let but_secrets = Vec::from_iter(KINDS.into_iter().filter(|kind| *kind != "Secret"));
     json!({
         "runs": runs.collect::<Value>(),
         "engineDid": Thing::named(world, "demo").log(),
         "state": Store::read(world).describe(),
         "leases": home.list("Lease").len(),
-        "madeBesideState": made(&home, "Stack", true),
+        "madeBesideState": made(&home, &but_secrets, true),
     })
 }

@@ -1,5 +1,6 @@
 //! The lifecycles of a state that takes two chunks, in a store that keeps two versions.
 
+use base64::prelude::*;
 use k8s_openapi::ByteString;
 use runwarden_tests::prelude::*;
 use runwarden_tests::proxy::Route;
@@ -9,71 +10,84 @@ use super::case::Lifecycle;
 use super::store::{RELEASED, Store};
 use crate::stack_common::*;
 
-/// Adds a little over 1 MiB to a state, however it is compressed.
-const BALLAST: &str = r#"resource "terraform_data" "ballast" {
-  input = join("", flatten([for a in range(9) : [for b in range(1000) : base64sha512("${a} ${b}")]]))
+/// The most that the store puts in one Secret.
+const CHUNK: usize = 768 << 10;
+/// The most that Terraform puts in one Secret.
+const PART: usize = 1 << 20;
+
+/// Puts the [`ballast`] in the state. It is known only after the apply, which keeps the plan small.
+const LARGE: &str = r#"resource "terraform_data" "large" {
+  triggers_replace = file("/cloud/ballast${substr(terraform_data.x.id, 0, 0)}")
 }
 "#;
 
 pub const SAVE: Lifecycle = Lifecycle {
     name: "stack/save",
-    given: two_versions,
-    play: |_, demo| {
-        demo.patch_spec(v("b"));
+    given: |world| pushed(world, &["older", "old"], CHUNK),
+    play: |world, demo| {
+        std::fs::write(world.node().cloud().join("ballast"), ballast(CHUNK))?;
+        let files = inline(&[("main.tf", &module("demo")), ("large.tf", LARGE)]);
+        demo.patch_spec(Json(files).with(v("b")).0);
         Ok(())
     },
-    ends: || ready_with(&[2, 3], &["create a", "destroy a", "create b"]),
+    ends: || ready_with(&[3, 4], 2, &["create a", "destroy a", "create b"]),
 };
 
 pub const RESTORE: Lifecycle = Lifecycle {
     name: "stack/restore",
-    given: two_versions,
+    given: |world| pushed(world, &["older", "old"], CHUNK),
     play: |world, _| restore(world),
-    ends: || ready_with(&[2, 3], &["create a"]),
+    ends: || ready_with(&[3, 4], 1, &["create a"]),
 };
 
 pub const MIGRATE: Lifecycle = Lifecycle {
     name: "stack/migrate",
-    given: one_version,
+    given: |world| pushed(world, &["old"], PART),
     play: |world, demo| {
         world.operator.kill();
         store_as_released(world, demo)?;
         world.operator.restart();
         Ok(())
     },
-    ends: || ready_with(&[1], &["create a"]),
+    ends: || ready_with(&[1], 1, &["create a"]),
 };
 
-fn ready_with(versions: &[u64], engine_did: &[&str]) -> Value {
+fn ready_with(versions: &[u64], resources: usize, engine_did: &[&str]) -> Value {
     json!({
-        "object": {"ready": true, "run": "succeeded", "resources": 2},
+        "object": {"ready": true, "run": "succeeded", "resources": resources},
         "engineDid": engine_did,
-        "state": {"versions": versions, "chunks": vec![2; versions.len()]},
+        "state": {"versions": versions, "chunks": vec![2; versions.len()], "protected": true},
     })
 }
 
-fn one_version(world: &World) -> Result<()> {
-    let files = inline(&[("main.tf", &module("demo")), ("ballast.tf", BALLAST)]);
-    applied(&world.apply(stack("demo").with_spec(files)), "");
-    Ok(())
+/// Text that is still a little over this size when gzipped.
+fn ballast(bytes: usize) -> String {
+    let mut noise = vec![0; bytes];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    BASE64_STANDARD.encode(noise)
 }
 
-/// The second version is pushed, which costs less than an apply.
-fn two_versions(world: &World) -> Result<()> {
-    one_version(world)?;
-    let state = Store::read(world).current()?;
-    let serial = state["serial"].as_u64().map(|serial| serial + 1);
-    let edited = state.with(json!({"serial": serial, "outputs": {"o": {"value": "pushed"}}}));
+/// Applies a small state, and then pushes a large version with each of these outputs. That costs
+/// far less than to apply them. An engine ignores the key that makes them large.
+fn pushed(world: &World, outputs: &[&str], bytes: usize) -> Result<()> {
+    applied(&world.apply(stack("demo")), "");
+    let mut state = Store::read(world)
+        .current()?
+        .with(json!({"ballast": ballast(bytes)}));
     let file = world.dir().join("edited.tfstate").display().to_string();
-    std::fs::write(&file, edited.0.to_string())?;
-    (world.runwarden(&["state", "push", "demo", &file, "--yes"])).success();
+    for output in outputs {
+        let serial = state["serial"].as_u64().map(|serial| serial + 1);
+        state = state.with(json!({"serial": serial, "outputs": {"o": {"value": output}}}));
+        std::fs::write(&file, state.0.to_string())?;
+        (world.runwarden(&["state", "push", "demo", &file, "--yes"])).success();
+    }
     Ok(())
 }
 
 /// Kills the command if it is left waiting, and then releases its lock as a person would.
 fn restore(world: &World) -> Result<()> {
     let mut command = world.runwarden_command();
-    command.args(["state", "restore", "demo", "--version", "1", "--yes"]);
+    command.args(["state", "restore", "demo", "--version", "2", "--yes"]);
     let process = world.scope().spawn("restore", &mut command);
     process.allow_exit();
     eventually("the command ends or is left waiting", || {
@@ -122,7 +136,7 @@ fn store_as_released(world: &World, demo: &Object) -> Result<()> {
     let part = |name, bytes: &[u8]| {
         object("v1", "Secret", name).with(json!({"data": {"tfstate": ByteString(bytes.into())}}))
     };
-    let (first, second) = packed.split_at(1 << 20);
+    let (first, second) = packed.split_at(PART);
     home.apply(ours(part(RELEASED[0], first)));
     home.apply(part(RELEASED[1], second));
     let lease = format!("lock-{}", RELEASED[0]);

@@ -50,6 +50,7 @@ impl Store {
             "broken": Vec::from_iter(broken.map(|error| error.to_string())),
             "stray": Vec::from_iter(stray.into_iter().map(Json::name)),
             "protected": used.into_iter().all(is_safe),
+            "lent": !self.history()["draft"].is_null(),
             "locked": self.is_locked(),
         })
     }
@@ -110,11 +111,10 @@ fn chunks(version: &Json) -> Vec<(String, String)> {
     Vec::from_iter(checksums.map(|(index, checksum)| (name(index), checksum.text("").into())))
 }
 
-/// A state's output, and a digest of what its resources were given.
+/// A state's output, and a digest of its large values.
 fn sum_up(state: &Json) -> String {
-    let resources = state.items("/resources");
-    let inputs = (resources.iter()).map(|it| it.text("/instances/0/attributes/input/value"));
-    let digest = sha256(String::from_iter(inputs).as_bytes());
+    let applied = state.text("/resources/0/instances/0/attributes/triggers_replace/value");
+    let digest = sha256([state.text("/ballast"), applied].join(" ").as_bytes());
     format!("{} {digest:.8}", state.text("/outputs/o/value"))
 }
 

@@ -37,6 +37,12 @@ impl Ledger {
         if head.method == Method::GET {
             self.passes += usize::from(is_reconcile(route, &head.uri));
         } else {
+            // A PUT has its name in its path, and is often large.
+            let body = if head.method == Method::PUT {
+                &[]
+            } else {
+                body
+            };
             let body: Json = serde_json::from_slice(body).unwrap_or_default();
             for condition in body.items("/status/conditions") {
                 self.reasons.insert(condition.text("/reason").to_owned());
