@@ -151,6 +151,9 @@ impl<'a> Case<'a> {
         let struck = proxy.strikes() > 0;
         let verdict = if struck { "held" } else { "not reached" };
         println!("{self}: {verdict} ({:.0?})", began.elapsed());
+        // The control plane is shared, and hundreds of large states would fill its memory.
+        world.operator.kill();
+        Store::read(&world).delete(&world);
         struck
     }
 

@@ -111,11 +111,7 @@ fn restore(world: &World) -> Result<()> {
 /// Leaves the state and the Stack as release `b7ce974` would have, with Terraform as its engine.
 fn store_as_released(world: &World, demo: &Object) -> Result<()> {
     let (home, store) = (home(world), Store::read(world));
-    for secret in &store.0 {
-        let secret = home.object("Secret", secret.name());
-        secret.patch(json!({"metadata": {"finalizers": null}}));
-        secret.delete();
-    }
+    store.delete(world);
     let object = |version: &str, kind: &str, name: &str| {
         let labels = json!({
             "app.kubernetes.io/managed-by": "terraform",

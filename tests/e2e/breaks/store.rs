@@ -20,7 +20,7 @@ pub const RELEASED: [&str; 2] = [
 ];
 
 /// The Secrets of the state namespace at one moment.
-pub struct Store(pub Vec<Json>);
+pub struct Store(Vec<Json>);
 
 impl Store {
     pub fn read(world: &World) -> Self {
@@ -73,6 +73,15 @@ impl Store {
 
     pub fn is_locked(&self) -> bool {
         !self.history()["lock"].is_null()
+    }
+
+    /// Deletes the Secrets. The operator must be down, or it would put them back.
+    pub fn delete(&self, world: &World) {
+        for secret in &self.0 {
+            let secret = home(world).object("Secret", secret.name());
+            secret.patch(json!({"metadata": {"finalizers": null}}));
+            secret.delete();
+        }
     }
 
     fn history(&self) -> Json {
