@@ -89,10 +89,9 @@ pub fn state_of(world: &World, stack: &str) -> Object {
     home(world).object("Secret", &format!("state-{stack}"))
 }
 
-/// The versions and the lock of a Stack's state.
-pub fn history_of(world: &World, stack: &str) -> Json {
-    let history = state_of(world, stack).get().secret("history");
-    serde_json::from_str(&history.unwrap()).unwrap()
+/// The versions and the lock in that Secret.
+pub fn history_in(state: &Json) -> Json {
+    serde_json::from_str(&state.secret("history").unwrap()).unwrap()
 }
 
 /// Deletes a Stack's state for good, in spite of its finalizers.
