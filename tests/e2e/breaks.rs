@@ -47,8 +47,8 @@ fn no_fault_at_any_write_changes_how_a_workspace_ends() {
 #[test]
 fn no_fault_at_any_write_changes_how_a_stack_ends() {
     let sample = Sample {
-        lifecycles: 5,
-        cases: 5,
+        lifecycles: 6,
+        cases: 7,
         at_once: 4,
     };
     break_steps(&stacks::LIFECYCLES, &sample);

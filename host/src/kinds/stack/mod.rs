@@ -31,6 +31,7 @@ mod error;
 mod executor;
 mod inputs;
 mod jobs;
+mod moving;
 mod names;
 mod namespaces;
 mod observe;

@@ -12,12 +12,11 @@ use super::options::Options;
 use super::runs::{self, RunQueue};
 use super::state::{self, StateCache, StateStore};
 use super::watch::Watched;
-use super::{deletion, dependencies, outputs};
+use super::{deletion, dependencies, moving, outputs};
 use crate::api::Runnable;
 use crate::api::stack::{JobStep, RecordedLock, Stack};
 use crate::cluster::outputs::Receipt;
 use crate::cluster::{Error, Handle};
-use crate::lifecycle::annotations::ABANDON;
 use crate::lifecycle::{Condition, InputDigests, Reason, Remote};
 use crate::runner::input::Work;
 
@@ -209,11 +208,8 @@ impl Syncer<'_> {
 
     /// Has a Job bring the state from `previousBackend`.
     async fn move_state(&mut self, store: Store<'_>) -> Result<Remote, Error> {
-        let moving = Condition::reconciling(Reason::MovingState, "A Job is moving the state.");
-        let leaves_state = self.handle.object().deletion_policy() == DeletionPolicy::Retain
-            || self.handle.annotation(ABANDON) == Some("true");
-        if self.handle.is_deleting() && leaves_state {
-            return Ok(Remote::Unknown(moving));
+        if moving::is_pointless(self.handle) {
+            return Ok(Remote::Unknown(moving::waiting(None, None)));
         }
         let is_unshared =
             |store| state::check_unshared(self.handle, store, &self.watched.owners.lock());
@@ -223,23 +219,13 @@ impl Syncer<'_> {
         let resolved = unless_blocked(self.resolve().await)?;
         if let Some(lock) = store.and_then(|store| store.history.lock.as_ref()) {
             // The lifecycle must see the lock to release it.
-            let message = format!("The state's move waits for {lock}.");
-            self.synced.not_startable = Some(Condition::reconciling(Reason::Locked, message));
+            self.synced.not_startable = Some(moving::locked(lock));
             return Ok(Remote::Present);
         }
         let obstacle = self.read_state(resolved.as_ref(), store).await?;
-        let failure = self
-            .jobs
-            .read_failure()
-            .filter(|_| self.handle.status.job.is_none());
-        let failure = failure.map(|why| {
-            let message = format!("The state cannot be moved from previousBackend: {why}");
-            Condition::stalled(Reason::StateMoveFailed, message)
-        });
-        let hindrance = self.synced.hindrance.take();
-        Ok(Remote::Unknown(
-            obstacle.or(hindrance).or(failure).unwrap_or(moving),
-        ))
+        let obstacle = obstacle.or(self.synced.hindrance.take());
+        let failure = (self.jobs.read_failure()).filter(|_| self.handle.status.job.is_none());
+        Ok(Remote::Unknown(moving::waiting(obstacle, failure)))
     }
 
     /// Resolves the inputs, with a git source as the commit or the checkout to run.
