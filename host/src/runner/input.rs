@@ -210,6 +210,19 @@ pub struct Bundle {
     pub attachment: Option<String>,
 }
 
+/// The fields of a [`Bundle`] that the operator reads. A plan's text can be as large as its state,
+/// and is skipped without being held in memory.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the fields are those of Bundle")]
+pub struct BundleExcerpt {
+    pub inputs: Option<Inputs>,
+    pub summary: Option<Plan>,
+    pub outputs: Option<BTreeMap<String, Output>>,
+    pub rescued_state: Option<ByteString>,
+    pub attachment: Option<String>,
+}
+
 impl Remote {
     /// A digest of the URL and the reference, without the credentials.
     pub fn digest(&self) -> String {

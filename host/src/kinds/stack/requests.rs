@@ -15,7 +15,7 @@ use super::names;
 use crate::api::run::Run;
 use crate::api::stack::{ActiveJob, Stack};
 use crate::cluster::{Cause, Cluster, Error, Handle, Key, status_code};
-use crate::runner::input::Bundle;
+use crate::runner::input::BundleExcerpt;
 use crate::runner::store;
 
 /// The waits between the tries of [`create`].
@@ -112,14 +112,14 @@ pub fn conditional<T>(written: kube::Result<T>, attempt: String) -> Result<T, Er
     })
 }
 
-/// Reads the plan, outputs and files in a Job's report. Returns `None` if the report is gone, or no
+/// Reads the plan's summary, the outputs and files in a Job's report. Returns `None` if the report is gone, or no
 /// longer has this digest.
 pub async fn read_bundle(
     cluster: &Cluster,
     namespace: &str,
     job: &str,
     digest: &str,
-) -> Result<Option<Bundle>, Error> {
+) -> Result<Option<BundleExcerpt>, Error> {
     unless_lost(store::read(&cluster.api(namespace), job, Some(digest)).await)
 }
 
@@ -134,7 +134,7 @@ pub fn unless_lost<T>(read: Result<T, store::Error>) -> Result<Option<T>, Error>
 }
 
 /// Reads the bundle of a Run's plan Job, if that Job has reported one.
-pub async fn read_plan(cluster: &Cluster, run: &Run) -> Result<Option<Bundle>, Error> {
+pub async fn read_plan(cluster: &Cluster, run: &Run) -> Result<Option<BundleExcerpt>, Error> {
     match run.jobs().next().map(|job| (&job.name, &job.digest)) {
         Some((job, Some(digest))) => read_bundle(cluster, run.namespace_name(), job, digest).await,
         _ => Ok(None),
