@@ -290,6 +290,10 @@ fn state_that_would_not_outlive_the_process_is_refused() {
 #[test]
 fn each_workspace_has_its_own_state() {
     let mut bench = kubernetes(OpenTofu, FILE);
+    let Backend::Default { kind, config } = bench.setup.backend else {
+        unreachable!()
+    };
+    bench.setup.backend = Backend::Terraform { kind, config };
     bench.setup.workspace = Some("blue".into());
     bench.run(Apply);
     assert!(bench.plan(Apply).unwrap().is_none());

@@ -95,10 +95,10 @@ fn restore(world: &World) -> Result<()> {
     });
     if let Some(status) = process.exit_status() {
         anyhow::ensure!(status.success(), "{}", process.log());
-        return Ok(());
     }
+    let is_left_waiting = process.exit_status().is_none();
     process.kill();
-    if Store::read(world).is_locked() {
+    if is_left_waiting && Store::read(world).is_locked() {
         let demo = world.object("Stack", "demo");
         demo.wait_for("shows the lock", |seen| {
             !seen.items("/status/locks").is_empty()
