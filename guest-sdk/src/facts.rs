@@ -32,6 +32,8 @@ facts! {
         pub apply_method: ApplyMethod,
         /// Whether a person set `runwarden.io/abandon` to leave its resources behind.
         pub abandoned: bool,
+        /// Its `spec.allowExpiry`: whether a policy may answer `expire`.
+        pub allow_expiry: bool,
         /// Names of the objects that depend on it.
         pub dependents: Vec<String>,
         /// The objects that it depends on.

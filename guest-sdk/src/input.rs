@@ -1,7 +1,10 @@
 //! The document that a policy reads on stdin.
 
+use std::collections::BTreeMap;
+
 use crate::time::Timestamp;
 use crate::{Action, ErrorClass, Inputs, Object, Phase, Plan, Run, Runs, State};
+use crate::{Idleness, Zone};
 
 /// The version of the policy interface that this SDK implements.
 pub const ABI: u32 = 1;
@@ -30,6 +33,12 @@ facts! {
         pub runs: Runs,
         /// The plan that awaits confirmation. Given at the `review` step only.
         pub plan: Option<Plan>,
+        /// What the object last did. Given at the `idle` step only.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub idle: Option<Idleness>,
+        /// The time zones that `timeZones` in the policy's `policy.yaml` names.
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        pub zones: BTreeMap<String, Zone>,
     }
 }
 
@@ -55,6 +64,9 @@ words! {
         Start = "start",
         /// The policy is being loaded, and may reject its settings. The input has no other facts.
         Validate = "validate",
+        /// No other step applies. Decides whether to run or to expire the object. Only a policy
+        /// that lists it is asked.
+        Idle = "idle",
     }
 }
 
@@ -62,6 +74,16 @@ impl Input {
     /// The class of the tracked run's error, if it has one.
     pub fn error_class(&self) -> Option<ErrorClass> {
         Some(self.runs.tracked.as_ref()?.error.as_ref()?.class)
+    }
+
+    /// The time zone with this name.
+    ///
+    /// # Panics
+    /// If `timeZones` in `policy.yaml` does not list it. To check first, use `zones`.
+    #[track_caller]
+    pub fn zone(&self, name: &str) -> &Zone {
+        let zone = self.zones.get(name);
+        zone.unwrap_or_else(|| panic!("add {name} to `timeZones` in policy.yaml"))
     }
 
     /// Whether a policy can safely retry the tracked run.
@@ -93,6 +115,7 @@ impl Step {
             ],
             Self::Retry => &[Action::Retry],
             Self::Start => &[Action::Start, Action::Skip],
+            Self::Idle => &[Action::Run, Action::Expire, Action::Skip],
             Self::Validate => &[Action::Reject],
             Self::Unknown => &[],
         }

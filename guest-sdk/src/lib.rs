@@ -50,8 +50,10 @@ mod answer;
 #[cfg(any(target_family = "wasm", test))]
 mod arena;
 mod facts;
+mod finding;
 #[doc(hidden)]
 pub mod guest;
+mod idleness;
 mod input;
 mod plan;
 mod policy;
@@ -61,17 +63,21 @@ pub mod sources;
 mod steps;
 pub mod testing;
 pub mod time;
+mod zone;
 
-pub use answer::{Action, Answer, Mode};
+pub use answer::{Action, Answer, Mode, RunType};
 pub use facts::{
     ApplyMethod, DeletionPolicy, Dependency, Drift, Engine, Inputs, Kind, Lock, LockHolder, Object,
     PendingOperation, State,
 };
+pub use finding::{Finding, Severity};
+pub use idleness::{Idleness, ServedSlot};
 pub use input::{ABI, Input, Step};
 pub use plan::{Change, ChangeAction, ChangeDetail, Counts, Move, Plan};
 pub use policy::{Policy, decide, evaluate};
 pub use run::{Actor, Diagnostic, ErrorClass, Operation, Phase, Run, RunError, Runs, Trigger};
-pub use steps::{Delete, Locked, Progress, Reattach, Retry, Review, Start};
+pub use steps::{Delete, Idle, Locked, Progress, Reattach, Retry, Review, Start};
+pub use zone::{LocalTime, Offset, Weekday, Zone};
 
 /// Everything that a policy usually needs.
 pub mod prelude {
@@ -81,4 +87,5 @@ pub mod prelude {
         Locked, Mode, Operation, Phase, Policy, Progress, Reattach, Retry, Review, Start, Trigger,
         export,
     };
+    pub use crate::{Finding, Idle, RunType, Severity, Weekday};
 }

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::{
-    Action, Answer, Delete, Input, Locked, Progress, Reattach, Retry, Review, Start, Step,
+    Action, Answer, Delete, Idle, Input, Locked, Progress, Reattach, Retry, Review, Start, Step,
 };
 
 /// A pure function from facts to an answer. A step that is not implemented passes.
@@ -34,7 +34,8 @@ pub trait Policy {
 
     /// Decides whether to apply `input.plan`.
     ///
-    /// Asked when `input.runs.head` awaits confirmation, whoever started it.
+    /// Asked when `input.runs.head` awaits confirmation, whoever started it. Also asked once
+    /// about the plan of a plan-only run, where only findings have any effect.
     fn review(&self, input: &Input) -> Review {
         Review::pass()
     }
@@ -66,11 +67,18 @@ pub trait Policy {
     fn start(&self, input: &Input) -> Start {
         Start::pass()
     }
+
+    /// Decides whether to run or to expire an object that has nothing to do.
+    ///
+    /// Asked when no other step applies, and only if `steps` in `policy.yaml` lists `idle`.
+    fn idle(&self, input: &Input) -> Idle {
+        Idle::pass()
+    }
 }
 
 /// Asks a policy the step that `input` names.
 pub fn decide(policy: &impl Policy, input: &Input) -> Answer {
-    match input.step {
+    let mut answer = match input.step {
         Step::Reattach => policy.reattach(input).into(),
         Step::Lock => policy.lock(input).into(),
         Step::Review => policy.review(input).into(),
@@ -78,12 +86,15 @@ pub fn decide(policy: &impl Policy, input: &Input) -> Answer {
         Step::Delete => policy.delete(input).into(),
         Step::Retry => policy.retry(input).into(),
         Step::Start => policy.start(input).into(),
+        Step::Idle => policy.idle(input).into(),
         Step::Validate => match policy.validate() {
             Ok(()) => Answer::new(Action::Pass),
             Err(reason) => Answer::new(Action::Reject).because(reason),
         },
         Step::Unknown => Answer::new(Action::Pass),
-    }
+    };
+    answer.trim_findings();
+    answer
 }
 
 /// Builds a policy from `input.settings` and asks it, as its compiled module does.

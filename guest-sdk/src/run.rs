@@ -139,6 +139,8 @@ words! {
         Retry = "retry",
         /// A policy answered `destroy`.
         Destroy = "destroy",
+        /// A policy answered `run` at the `idle` step.
+        Scheduled = "scheduled",
     }
 }
 

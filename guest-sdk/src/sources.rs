@@ -9,7 +9,9 @@ pub const FILES: &[(&str, &str)] = files![
     "answer.rs",
     "arena.rs",
     "facts.rs",
+    "finding.rs",
     "guest.rs",
+    "idleness.rs",
     "input.rs",
     "lib.rs",
     "plan.rs",
@@ -20,6 +22,7 @@ pub const FILES: &[(&str, &str)] = files![
     "testing.rs",
     "time.rs",
     "vocabulary.rs",
+    "zone.rs",
 ];
 
 /// A `Cargo.toml` for those files that needs no workspace around it.

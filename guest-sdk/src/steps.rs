@@ -1,7 +1,7 @@
 //! One answer type for each step. Each can hold only the actions that its step accepts.
 
 use crate::time::Duration;
-use crate::{Action, Answer, Mode, Run};
+use crate::{Action, Answer, Finding, Mode, Run, RunType};
 
 /// Declares a step's answer type, with the three common actions and its own that take no argument.
 macro_rules! step_answer {
@@ -35,6 +35,12 @@ macro_rules! step_answer {
             /// Sets the reason, which is shown in the object's status.
             pub fn because(self, reason: impl Into<String>) -> Self {
                 Self(self.0.because(reason))
+            }
+
+            /// Adds findings. They are recorded and shown whichever answer wins, and decide
+            /// nothing. Add any number: those that do not fit are counted.
+            pub fn with_findings(self, findings: impl IntoIterator<Item = Finding>) -> Self {
+                Self(self.0.with_findings(findings))
             }
         }
 
@@ -119,6 +125,32 @@ step_answer! {
         now => Start,
         /// Drop this request for a run. The step is not asked about it again.
         skip => Skip,
+    }
+}
+
+step_answer! {
+    /// An answer to the `idle` step. Here `wait` only says when to ask again, and stops nothing.
+    Idle {
+        /// Warn, and delete the object an hour later. Needs `spec.allowExpiry`.
+        expire => Expire,
+        /// Let no other policy run or expire the object, which stays ready.
+        skip => Skip,
+    }
+}
+
+impl Idle {
+    /// Ask for one run for this occasion, such as a date. The same `slot` gets no second run.
+    pub fn run(r#type: RunType, slot: impl ToString) -> Self {
+        Self(Answer {
+            r#type: Some(r#type),
+            slot: Some(slot.to_string()),
+            ..Answer::new(Action::Run)
+        })
+    }
+
+    /// Warn, and delete the object this long afterwards. Needs `spec.allowExpiry`.
+    pub fn expire_after(warning: impl Into<Duration>) -> Self {
+        Self(Answer::new(Action::Expire).after(warning))
     }
 }
 

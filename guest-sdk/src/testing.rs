@@ -72,6 +72,7 @@ pub fn given(step: Step) -> Given {
         Step::Delete => given.deleting(),
         Step::Retry => given.failed(ErrorClass::Unknown),
         Step::Start => given.wanted(Trigger::Requested, Operation::Apply),
+        Step::Idle => given.with(|input| input.idle.get_or_insert_default().since = input.now),
         Step::Reattach | Step::Validate | Step::Unknown => given,
     }
 }
@@ -113,7 +114,18 @@ impl Given {
     #[track_caller]
     pub fn at(self, time: &str) -> Self {
         let now: Timestamp = time.parse().expect("a time in UTC");
-        self.with(|input| input.now = now)
+        self.with(|input| {
+            input.now = now;
+            (input.zones.values_mut()).for_each(|zone| zone.local = zone.at(now));
+        })
+    }
+
+    /// Supplies a time zone whose clocks are always this many minutes ahead of UTC. Test files get
+    /// the real zones.
+    pub fn time_zone(mut self, name: &str, minutes_ahead: i32) -> Self {
+        let zone = crate::Zone::new(self.now, [(Timestamp::default(), minutes_ahead * 60)]);
+        self.zones.insert(name.into(), zone);
+        self
     }
 
     /// Gives the object a label.
