@@ -13,9 +13,10 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::compilers::{Compilers, blocking};
+use super::reporter::Reporter;
 use crate::cluster::{Cause, Change, Cluster, Key, Severity, watch, watch_in_pages};
 use crate::metrics::METRICS;
-use crate::policy::{self, Guards, LABEL, Library, RETIRED, Source, Ticket};
+use crate::policy::{self, CANDIDATE, Guards, LABEL, Library, RETIRED, Role, Source, Ticket};
 
 /// How long start-up waits for a policy. One that takes longer delays only the steps that it is bound to.
 const FIRST_LOAD: Duration = Duration::from_secs(5);
@@ -40,6 +41,7 @@ pub struct Loader {
     /// The platform's policies as they were when idle objects were last requeued.
     guards: Mutex<Guards>,
     compilers: Compilers,
+    reporter: Reporter,
     /// The loads of the policies that existed at start-up. It closes once they are all listed.
     first_loads: TaskTracker,
 }
@@ -61,6 +63,7 @@ impl Loader {
             users: Mutex::default(),
             guards: Mutex::default(),
             compilers: Compilers::new(),
+            reporter: Reporter::default(),
             first_loads: TaskTracker::new(),
         })
     }
@@ -79,16 +82,21 @@ impl Loader {
     pub async fn follow(self: &Arc<Self>) {
         let mut apis = self.cluster.served::<ConfigMap>();
         apis.extend(self.unserved_platform().map(|name| self.cluster.api(name)));
-        let labels = format!("{LABEL} in (true,{RETIRED})");
+        let labels = format!("{LABEL} in (true,{CANDIDATE},{RETIRED})");
         watch_in_pages(apis, Some(&labels), PAGE_SIZE, |change| match change {
             Change::Applied(retired) if retired.labels().get(LABEL) == Some(&RETIRED.into()) => {
                 let (namespace, name) =
                     (retired.namespace().unwrap_or_default(), retired.name_any());
                 tracing::info!(namespace, name, "a policy was retired");
                 self.library.retire(&namespace, &name);
+                self.reporter.forget(&namespace, &name);
                 self.requeue_users(&namespace, true);
             }
-            Change::Applied(config_map) => self.begin_load(config_map),
+            Change::Applied(config_map) => {
+                if self.reporter.notice(config_map) {
+                    self.begin_load(config_map);
+                }
+            }
             Change::Deleted { namespace, name } => self.remove(namespace, name),
             Change::Listed => _ = self.first_loads.close(),
         })
@@ -115,6 +123,12 @@ impl Loader {
         );
     }
 
+    /// Says on each policy's ConfigMap whether it is loaded. `selector` is this shard's. Never
+    /// returns.
+    pub async fn report(&self, selector: Option<&str>) {
+        (self.reporter.run(&self.cluster, &self.library, selector)).await;
+    }
+
     /// Sets whether the object is requeued when a policy that could bind to it changes.
     pub fn set_asking(&self, key: &Key, asking: bool) {
         self.users.lock().entry(key.clone()).or_default().asking = asking;
@@ -126,8 +140,11 @@ impl Loader {
         let user = users.entry(key.clone()).or_default();
         self.library
             .update_references(&key.namespace, &user.named, names);
-        user.named = names.to_vec();
-        for name in names {
+        if std::mem::replace(&mut user.named, names.to_vec()) != names {
+            self.reporter.wake();
+        }
+        let others = (names.iter()).filter_map(|it| self.library.other_version(&key.namespace, it));
+        for name in names.iter().chain(&Vec::from_iter(others)) {
             if let Some(ticket) = self.library.reload(&key.namespace, name) {
                 let fetch = self
                     .clone()
@@ -160,6 +177,7 @@ impl Loader {
 
     fn remove(&self, namespace: &str, name: &str) {
         tracing::info!(namespace, name, "a policy was removed");
+        self.reporter.forget(namespace, name);
         if self.library.remove(namespace, name) {
             let message = format!(
                 "The platform policy {name} has gone, so the objects that it guarded take no \
@@ -173,7 +191,13 @@ impl Loader {
 
     fn begin_load(self: &Arc<Self>, config_map: &ConfigMap) {
         let (source, about) = (source(config_map), config_map.object_ref(&()));
-        let Some(ticket) = self.library.mark_loading(&source) else {
+        let role =
+            Role::of(config_map.labels(), config_map.annotations()).unwrap_or_else(|error| {
+                let message = format!("The policy answers without a candidate: {error}");
+                self.warn(about.clone(), "RolloutInvalid", message);
+                Role::Policy
+            });
+        let Some(ticket) = self.library.mark_loading_as(&source, role) else {
             let (namespace, name) = (&source.namespace, &source.name);
             tracing::info!(
                 namespace,
@@ -206,12 +230,18 @@ impl Loader {
             tracing::warn!(%namespace, name, %error, ?pause, "a policy will be read again");
         });
         let found = read.await.ok().flatten();
-        if let Some((source, about)) = found.map(|it| (source(&it), it.object_ref(&()))) {
+        let found = found.map(|it| (source(&it), it.object_ref(&())));
+        if let Some((source, about)) = found.filter(|it| self.library.is_for(&ticket, &it.0)) {
             self.load(ticket, source, about).await;
         }
     }
 
     async fn load(self: Arc<Self>, ticket: Ticket, source: Source, about: ObjectReference) {
+        if self.library.is_loaded(&ticket) {
+            let (namespace, name) = (&source.namespace, &source.name);
+            tracing::info!(namespace, name, "loaded a policy, which was in memory");
+            return self.requeue_users(namespace, false);
+        }
         let source = Arc::new(source);
         let (namespace, name) = (&source.namespace, &source.name);
         let tenant = Some(namespace.as_str()).filter(|it| !self.library.is_platform(it));
@@ -240,7 +270,7 @@ impl Loader {
     fn report_invalid(&self, about: ObjectReference, source: &Source, error: &policy::Error) {
         METRICS.policy_invalid();
         let message = format!(
-            "Policy {}/{} is invalid, and holds its steps unless it is a shadow: {error}",
+            "Policy {}/{} is invalid, and holds its steps unless it is a shadow or a candidate: {error}",
             source.namespace, source.name
         );
         self.warn(about, "PolicyInvalid", message);
@@ -257,6 +287,7 @@ impl Loader {
 
     /// Requeues idle objects too if the platform's policies have changed, so that each records which guard it.
     fn requeue_users(&self, namespace: &str, retired: bool) {
+        self.reporter.wake();
         let everywhere = self.library.is_platform(namespace);
         let idle_too = everywhere && {
             let (mut known, guards) = (self.guards.lock(), self.library.guards());

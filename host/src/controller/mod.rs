@@ -18,6 +18,7 @@ mod loader;
 mod objects;
 mod policies;
 mod reconciler;
+mod reporter;
 pub mod workers;
 
 pub use events::set_status;

@@ -143,7 +143,10 @@ async fn recall_named<K: Runnable>(
     for name in policy::named(handle.object().annotations()) {
         if !loader.library.contains(&handle.key.namespace, name) {
             let data = handle.recall(&format!("{PURPOSE}{name}")).await?;
-            copies.extend(data.and_then(|data| Source::from_bytes(data.get(COPY_KEY)?).ok()));
+            let copy = data.and_then(|data| Source::from_bytes(data.get(COPY_KEY)?).ok());
+            // A promoted version was copied under its candidate's name.
+            let name = name.to_owned();
+            copies.extend(copy.map(|copy| Source { name, ..copy }));
         }
     }
     copies.iter().for_each(|copy| loader.restore(copy));

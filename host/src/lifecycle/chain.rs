@@ -43,6 +43,12 @@ pub struct Vote {
     /// Its module's digest, or `builtin:NAME`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
+    /// The first digits of a digest of its ConfigMap's contents.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// The name of the ConfigMap that answered, if that is the policy's candidate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<String>,
     /// The settings that it was given.
     #[serde(skip_serializing_if = "serde_json::Value::is_null")]
     pub settings: serde_json::Value,

@@ -36,5 +36,9 @@ pub(super) fn fingerprint(input: &Input, ruling: &Ruling, guard: &Verdict) -> St
     };
     let said =
         serde_json::to_vec(&(input.seed, input.inputs.trigger, votes, guard)).unwrap_or_default();
-    digest([said])[..12].to_owned()
+    // A rollout's next stage can change which version counts, and nothing else.
+    let candidates = ruling.votes.iter().filter(|vote| vote.candidate.is_some());
+    let stages =
+        candidates.map(|it| serde_json::to_vec(&(&it.version, it.shadow)).unwrap_or_default());
+    digest([said].into_iter().chain(stages))[..12].to_owned()
 }

@@ -82,6 +82,7 @@ async fn lead(
     let watching = async {
         tokio::join!(
             shared.policies.follow_references(),
+            shared.policies.report(shared.selector.as_deref()),
             sweep_kept(cluster.clone(), kinds::keepers()),
             join_all(controllers.iter().map(|controller| controller.watch())),
         )

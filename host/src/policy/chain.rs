@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::concurrency::{Limiter, POLICY_CALLS, Permit};
-use super::{Code, Config, Fault, Mode, Outcome, Policy, Usage};
+use super::{Code, Config, Fault, Mode, Outcome, Policy, Role, Usage, short};
 use crate::lifecycle::{Binding, PolicyChain, Roster, Vote};
 
 /// The policies of one object, in the order that breaks ties. It is a snapshot, so later edits to a
@@ -56,6 +56,13 @@ pub(super) struct Member {
     pub namespace_limiter: Option<Arc<Limiter>>,
     /// Until this time, a reconcile that finds the policy loading is postponed.
     pub awaited_until: Option<Instant>,
+    pub role: Role,
+    /// The [version](super::Source::version) of its ConfigMap.
+    pub version: Option<Arc<str>>,
+    /// The name of its ConfigMap, if it is the candidate of the policy `name`.
+    pub candidate: Option<Arc<str>>,
+    /// Whether the policy's other version counts for this object, which makes this one a shadow.
+    pub is_standby: bool,
     /// Whether this chain has already called the policy.
     called: bool,
 }
@@ -107,19 +114,20 @@ impl Chain {
 
     /// The namespace of this policy's ConfigMap, if the ConfigMap exists and cannot be loaded.
     pub fn namespace_if_invalid(&self, name: &str) -> Option<String> {
-        let mut named = self.members.iter().filter(|member| *member.name == *name);
-        named.find_map(|member| member.invalid_in.clone())
+        self.named(name)
+            .find_map(|member| member.invalid_in.clone())
     }
 
     /// The policy `name` with its settings, if it is the built-in policy `builtin`, of type `P`.
     pub fn builtin<P: DeserializeOwned + Default>(&self, name: &str, builtin: &str) -> Option<P> {
-        let mut named = self.members.iter().filter(|member| *member.name == *name);
-        let settings = named.find_map(|member| match &member.readiness {
-            Readiness::Ready(it) if it.config.builtin.as_deref() == Some(builtin) => {
-                Some(&it.config.settings)
-            }
-            _ => None,
-        })?;
+        let settings = self
+            .named(name)
+            .find_map(|member| match &member.readiness {
+                Readiness::Ready(it) if it.config.builtin.as_deref() == Some(builtin) => {
+                    Some(&it.config.settings)
+                }
+                _ => None,
+            })?;
         Some(Option::<P>::deserialize(settings).ok()?.unwrap_or_default())
     }
 
@@ -129,6 +137,16 @@ impl Chain {
             roster,
             ..Self::default()
         }
+    }
+
+    /// The same chain, which postpones its reconcile if `time` has yet to come.
+    pub(super) fn postponed_until(mut self, time: Option<Instant>) -> Self {
+        self.postponed = time.and_then(|time| time.checked_duration_since(Instant::now()));
+        self
+    }
+
+    fn named(&self, name: &str) -> impl Iterator<Item = &Member> {
+        (self.members.iter()).filter(move |member| *member.name == *name && !member.is_standby)
     }
 }
 
@@ -158,6 +176,10 @@ impl Member {
             limiter: Limiter::new(POLICY_CALLS),
             namespace_limiter: None,
             awaited_until: None,
+            role: Role::Policy,
+            version: None,
+            candidate: None,
+            is_standby: false,
             called: false,
         }
     }
@@ -185,7 +207,7 @@ impl Member {
     }
 
     fn is_shadow(&self) -> bool {
-        self.config.mode == Mode::Shadow
+        self.is_standby || self.config.mode == Mode::Shadow
     }
 
     fn vote(
@@ -216,6 +238,9 @@ impl Member {
             Readiness::Unusable(why) => Vote::new(&*self.name, Err(why.clone())),
         };
         Vote {
+            policy: self.name.to_string(),
+            version: self.version.as_deref().map(|it| short(it).to_owned()),
+            candidate: self.candidate.as_deref().map(str::to_owned),
             shadow: self.is_shadow(),
             ..vote
         }

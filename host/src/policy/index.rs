@@ -2,15 +2,18 @@
 //!
 //! An unloaded policy keeps only its name and binding. Its ConfigMap is read again when an object
 //! names it and the budget has room.
+//!
+//! A version is known by its contents. One that is in memory under any name of its namespace is
+//! ready at once under any other, which makes a promotion and a rollback a single switch.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Policy;
 use super::budget::{Budget, Footprint, UNNAMED};
 use super::chain::{Member, Readiness};
 use super::concurrency::{Limiter, NAMESPACE_CALLS};
+use super::{Policy, Role};
 
 /// Identifies one load of one version of a policy, so that a slow load cannot overwrite a later edit.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +23,10 @@ pub struct Ticket {
     number: u64,
 }
 
-/// Every known policy, by namespace and name. A kept copy is listed as `NAME/DIGEST`.
+/// Every known policy and candidate, by namespace and name.
+///
+/// A kept copy is listed as `NAME/DIGEST`. The version that last left a policy's rollout is listed
+/// as `NAME/spare`, because the watch may report that before the edit which brings it back.
 pub(super) struct Index {
     /// The names of the platform policies that an administrator has retired.
     pub retired: BTreeSet<String>,
@@ -37,6 +43,7 @@ struct Namespace {
     limiter: Arc<Limiter>,
 }
 
+#[derive(Clone)]
 pub(super) struct Entry {
     pub member: Member,
     pub copy: Option<Arc<[u8]>>,
@@ -49,9 +56,33 @@ pub(super) struct Entry {
     ticket: Option<u64>,
 }
 
+/// Who gets the room in a budget, first to last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Priority {
+    Policy,
+    Candidate,
+    Spare,
+}
+
 impl Entry {
     pub fn is_unloaded(&self) -> bool {
         self.ticket.is_none()
+    }
+
+    pub fn is_ready(&self) -> bool {
+        matches!(self.member.readiness, Readiness::Ready(_))
+    }
+
+    fn is_candidate(&self) -> bool {
+        self.member.role == Role::Candidate
+    }
+
+    fn priority(&self, name: &str) -> Priority {
+        match (self.is_candidate(), name.contains('/')) {
+            (false, _) => Priority::Policy,
+            (true, false) => Priority::Candidate,
+            (true, true) => Priority::Spare,
+        }
     }
 }
 
@@ -74,11 +105,32 @@ impl Index {
         self.namespaces.get(namespace)?.entries.get(name)
     }
 
-    /// The platform policies, sorted by name, without kept copies.
+    /// The policy of this name. A candidate is not one.
+    pub fn policy(&self, namespace: &str, name: &str) -> Option<&Entry> {
+        self.get(namespace, name).filter(|it| !it.is_candidate())
+    }
+
+    /// The second version that this policy's rollout names, if it exists and is labelled as one.
+    pub fn other_version(&self, namespace: &str, policy: &Member) -> Option<&Entry> {
+        let entry = self.get(namespace, policy.role.rollout()?.other());
+        entry.filter(|entry| entry.is_candidate())
+    }
+
+    /// Whether an object names this policy, or a policy whose rollout names this candidate.
+    pub fn is_named(&self, namespace: &str, name: &str) -> bool {
+        (self.namespaces.get(namespace)).is_some_and(|policies| policies.is_named(name))
+    }
+
+    /// The platform's policy namespace. It is empty if there is none.
+    pub fn platform(&self) -> &str {
+        self.platform.as_deref().unwrap_or_default()
+    }
+
+    /// The platform policies, sorted by name, without candidates and kept copies.
     pub fn platform_members(&self) -> impl Iterator<Item = &Member> {
         let platform = (self.platform.as_ref()).and_then(|name| self.namespaces.get(name));
         let entries = platform.into_iter().flat_map(|it| &it.entries);
-        let live = entries.filter(|(name, _)| !name.contains('/'));
+        let live = entries.filter(|(name, it)| !name.contains('/') && !it.is_candidate());
         live.map(|(_, entry)| &entry.member)
     }
 
@@ -106,7 +158,14 @@ impl Index {
         let is_tenant = !self.is_platform(namespace);
         let policies = self.namespace(namespace);
         member.namespace_limiter = is_tenant.then(|| policies.limiter.clone());
+        let twin = policies.twin_of(&member);
         let before = policies.entries.remove(name);
+        if let Some(before) = before
+            .as_ref()
+            .filter(|it| it.member.version != member.version)
+        {
+            policies.keep_spare(name, before, member.role.rollout().is_some());
+        }
         let previous = before.and_then(|before| match before.member.readiness {
             Readiness::Ready(policy) => Some(policy),
             _ => before.previous,
@@ -119,42 +178,31 @@ impl Index {
             ticket: None,
         };
         policies.entries.insert(name.to_owned(), entry);
-        self.begin_load(namespace, name)
+        self.admit(namespace, name, twin)
     }
 
     /// A ticket to load a policy with, if the policy is unloaded and the budget has room.
     pub fn begin_load(&mut self, namespace: &str, name: &str) -> Option<Ticket> {
-        if !self.get(namespace, name)?.is_unloaded() || !self.enforce_budget(namespace, name) {
-            return None;
-        }
-        self.last_ticket += 1;
-        let (number, entry) = (self.last_ticket, self.get_mut(namespace, name)?);
-        (entry.ticket, entry.member.readiness) = (Some(number), Readiness::Loading);
-        Some(Ticket {
-            namespace: namespace.to_owned(),
-            name: name.to_owned(),
-            number,
-        })
+        let entry = self.get(namespace, name).filter(|it| it.is_unloaded())?;
+        let twin = self.namespaces.get(namespace)?.twin_of(&entry.member);
+        self.admit(namespace, name, twin)
     }
 
-    /// Unloads a policy if the budget has no room for it. Returns whether there is room.
-    pub fn enforce_budget(&mut self, namespace: &str, name: &str) -> bool {
-        let Err(why) = self.check_budget(namespace, name) else {
-            return true;
-        };
-        let is_named = self.namespace(namespace).is_named(name);
-        if let Some(entry) = self.get_mut(namespace, name) {
-            (entry.ticket, entry.copy, entry.previous) = (None, None, None);
-            entry.member.readiness = match is_named {
-                true => Readiness::Unusable(format!("it is not loaded, because {why}")),
-                false => Readiness::Loading,
-            };
-        }
-        false
+    /// Unloads a policy if the budget has no room for it, and then any candidate for which it
+    /// leaves no room.
+    pub fn enforce_budget(&mut self, namespace: &str, name: &str) {
+        self.fits(namespace, name);
+        self.shed_candidates(namespace);
     }
 
     pub fn remove(&mut self, namespace: &str, name: &str) -> Option<Entry> {
-        let entry = self.namespace(namespace).entries.remove(name);
+        let policies = self.namespace(namespace);
+        let entry = policies.entries.remove(name);
+        policies.entries.remove(&spare_name(name));
+        if let Some(candidate) = entry.as_ref().filter(|it| it.is_candidate()) {
+            policies.keep_spare(name, candidate, false);
+        }
+        self.shed_candidates(namespace);
         self.drop_if_empty(namespace);
         entry
     }
@@ -183,7 +231,57 @@ impl Index {
         self.drop_if_empty(namespace);
     }
 
-    /// Named and unnamed policies have separate budgets. Platform policies have none.
+    /// Gives an unloaded policy a ticket if the budget has room. With a `twin`, it is ready at once.
+    fn admit(&mut self, namespace: &str, name: &str, twin: Option<Entry>) -> Option<Ticket> {
+        if let Some(twin) = &twin {
+            self.get_mut(namespace, name)?.footprint = twin.footprint.clone();
+        }
+        let ticket = self.fits(namespace, name).then(|| {
+            self.last_ticket += 1;
+            Ticket {
+                namespace: namespace.to_owned(),
+                name: name.to_owned(),
+                number: self.last_ticket,
+            }
+        });
+        if let Some((ticket, entry)) = ticket.as_ref().zip(self.get_mut(namespace, name)) {
+            (entry.ticket, entry.member.readiness) = (Some(ticket.number), Readiness::Loading);
+            if let Some(twin) = twin {
+                (entry.copy, entry.previous) = (twin.copy, None);
+                entry.member.readiness = twin.member.readiness;
+            }
+        }
+        self.shed_candidates(namespace);
+        ticket
+    }
+
+    /// Whether the budget has room for a policy. If not, the policy is unloaded.
+    fn fits(&mut self, namespace: &str, name: &str) -> bool {
+        let Err(why) = self.check_budget(namespace, name) else {
+            return true;
+        };
+        let is_named = self.is_named(namespace, name);
+        if let Some(entry) = self.get_mut(namespace, name) {
+            (entry.ticket, entry.copy, entry.previous) = (None, None, None);
+            entry.member.readiness = match is_named {
+                true => Readiness::Unusable(format!("it is not loaded, because {why}")),
+                false => Readiness::Loading,
+            };
+        }
+        false
+    }
+
+    fn shed_candidates(&mut self, namespace: &str) {
+        let entries = self.namespaces.get(namespace).into_iter();
+        let entries = entries.flat_map(|policies| &policies.entries);
+        let loaded = entries.filter(|(_, it)| it.is_candidate() && !it.is_unloaded());
+        for name in Vec::from_iter(loaded.map(|(name, _)| name.clone())) {
+            self.fits(namespace, &name);
+        }
+    }
+
+    /// Named and unnamed policies have separate budgets. Platform policies have none. A namespace's
+    /// candidates take no room from its policies, whichever were loaded first.
     fn check_budget(&self, namespace: &str, name: &str) -> Result<(), String> {
         let tenant = self.namespaces.get(namespace);
         let tenant = tenant.filter(|_| !self.is_platform(namespace));
@@ -191,11 +289,11 @@ impl Index {
             return Ok(());
         };
         let is_named = tenant.is_named(name);
-        let mut own: Vec<_> = tenant.footprints(is_named).collect();
+        let mut own: Vec<_> = tenant.footprints(is_named, entry.priority(name)).collect();
         own.extend(entry.is_unloaded().then_some(&entry.footprint));
         let others = (self.namespaces.iter())
             .filter(|(other, _)| *other != namespace && !self.is_platform(other))
-            .flat_map(|(_, policies)| policies.footprints(is_named));
+            .flat_map(|(_, policies)| policies.footprints(is_named, Priority::Spare));
         let budget = if is_named { self.budget } else { UNNAMED };
         budget.admit(&own, &others.collect::<Vec<_>>())
     }
@@ -224,13 +322,53 @@ impl Index {
 impl Namespace {
     fn is_named(&self, name: &str) -> bool {
         let policy = name.split_once('/').map_or(name, |(policy, _)| policy);
-        self.references.contains_key(policy)
+        let is_candidate = (self.entries.get(name)).is_some_and(Entry::is_candidate);
+        match is_candidate && policy == name {
+            true => (self.owners_of(name)).any(|owner| self.references.contains_key(owner)),
+            false => self.references.contains_key(policy),
+        }
     }
 
-    /// The footprints of the policies in memory: either the named ones or the unnamed ones.
-    fn footprints(&self, named: bool) -> impl Iterator<Item = &Footprint> {
+    /// The policies whose rollouts name this ConfigMap.
+    fn owners_of(&self, name: &str) -> impl Iterator<Item = &String> {
+        let names =
+            move |it: &Entry| (it.member.role.rollout()).is_some_and(|it| it.other() == name);
+        let owners = self.entries.iter().filter(move |(_, entry)| names(entry));
+        owners.map(|(owner, _)| owner)
+    }
+
+    /// A loaded version with the same contents as `member`.
+    fn twin_of(&self, member: &Member) -> Option<Entry> {
+        let version = Some(member.version.as_ref()?);
+        let mut loaded = self.entries.values().filter(|entry| entry.is_ready());
+        (loaded.find(|entry| entry.member.version.as_ref() == version)).cloned()
+    }
+
+    /// Keeps the version that is `leaving` the ConfigMap `name`, for each rollout that it was part
+    /// of. `has_rollout` is whether that ConfigMap has a rollout from now on.
+    fn keep_spare(&mut self, name: &str, leaving: &Entry, has_rollout: bool) {
+        let spares = match leaving.member.role {
+            Role::Candidate => Vec::from_iter(self.owners_of(name).map(|it| spare_name(it))),
+            Role::Policy if !has_rollout => return drop(self.entries.remove(&spare_name(name))),
+            Role::Policy | Role::Stable(_) => vec![spare_name(name)],
+        };
+        for spare in spares.into_iter().filter(|_| leaving.is_ready()) {
+            let mut entry = leaving.clone();
+            entry.member.role = Role::Candidate;
+            self.entries.insert(spare, entry);
+        }
+    }
+
+    /// The footprints of the policies in memory: either the named ones or the unnamed ones, down to
+    /// the priority `lowest`.
+    fn footprints(&self, named: bool, lowest: Priority) -> impl Iterator<Item = &Footprint> {
         (self.entries.iter())
+            .filter(move |(name, entry)| entry.priority(name) <= lowest)
             .filter(move |(name, entry)| !entry.is_unloaded() && self.is_named(name) == named)
             .map(|(_, entry)| &entry.footprint)
     }
+}
+
+fn spare_name(policy: &str) -> String {
+    format!("{policy}/spare")
 }

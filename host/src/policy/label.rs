@@ -8,6 +8,8 @@ use crate::lifecycle::annotations::{POLICIES, is_near};
 pub const LABEL: &str = "runwarden.io/policy";
 /// The value of [`LABEL`] that an administrator sets to end a platform policy's protection.
 pub const RETIRED: &str = "retired";
+/// The value of [`LABEL`] for a version that answers only while a policy's rollout names it.
+pub const CANDIDATE: &str = "candidate";
 
 /// Describes the mistake, if this metadata suggests that the ConfigMap was meant to be a policy but
 /// is not one.
@@ -17,7 +19,7 @@ pub fn near_miss(
 ) -> Option<String> {
     let is_similar = |key: &&String| is_near(key, LABEL) || is_near(key, POLICIES);
     match labels.get(LABEL).map(String::as_str) {
-        Some("true" | "false" | RETIRED) => None,
+        Some("true" | "false" | RETIRED | CANDIDATE) => None,
         Some(value) => Some(format!("its label {LABEL} is `{value}`")),
         None => match labels.keys().find(is_similar) {
             Some(key) => Some(format!("its label is spelled {key}")),
@@ -43,7 +45,7 @@ mod tests {
         }
         assert!(near_miss(&BTreeMap::new(), &one(LABEL, "true")).is_some());
 
-        for value in ["true", "false", RETIRED] {
+        for value in ["true", "false", RETIRED, CANDIDATE] {
             assert!(!is_miss(LABEL, value), "{value}");
         }
         for key in ["runwarden.io/decisions", "kyverno.io/policy", "policy"] {

@@ -9,15 +9,20 @@ use runwarden_sdk::Object;
 
 use super::budget::{Budget, Footprint};
 use super::chain::{Chain, Member, Readiness};
-use super::index::{Index, Ticket};
+use super::index::{Entry, Index, Ticket};
 use super::partial_config::partial_config;
-use super::{Config, Error, Policy, Sandbox, Source};
+use super::report::{Load, Report, State};
+use super::versions::Versions;
+use super::{Config, Error, Policy, Role, Rollout, Sandbox, Source, short};
 use crate::lifecycle::annotations::{self, POLICIES};
+use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Binding, Roster, digest};
 
 /// How long reconciles are postponed, with no change of status, while an unloaded policy is
 /// reloaded.
 const RELOAD_GRACE: Duration = Duration::from_secs(10);
+/// A report shares the limit on annotations with the copy that `kubectl apply` stores there.
+const MAX_REPORTED_REASON: usize = 400;
 
 /// The policies of all namespaces. It can be shared between threads, and holds no lock while a
 /// module compiles.
@@ -26,9 +31,9 @@ pub struct Library {
     index: Mutex<Index>,
 }
 
-/// The platform policies that guard any step, without their settings and code. When this changes,
-/// every object must be requeued. Other changes do not concern idle objects.
-pub type Guards = Vec<(Arc<str>, Binding, Arc<Config>)>;
+/// The platform policies and candidates that guard any step, without their settings and code. When
+/// this changes, every object must be requeued. Other changes do not concern idle objects.
+pub type Guards = Vec<(Arc<str>, Binding, Arc<Config>, Option<Arc<Rollout>>)>;
 
 /// The policies that an object with these annotations names, in order and each once.
 pub fn named(annotations: &BTreeMap<String, String>) -> Vec<&str> {
@@ -50,14 +55,31 @@ impl Library {
     ///
     /// The old version is not used meanwhile, because a user who tightens a policy and then deletes
     /// an object expects the new rule to apply. Only the steps and objects that the new version
-    /// binds to wait.
+    /// binds to wait. Nothing waits if the same contents are [loaded](Library::is_loaded) already.
     pub fn mark_loading(&self, source: &Source) -> Option<Ticket> {
-        let (member, footprint) = self.describe(source);
+        self.mark_loading_as(source, Role::Policy)
+    }
+
+    /// Like [`Library::mark_loading`], for a ConfigMap in any role.
+    pub fn mark_loading_as(&self, source: &Source, role: Role) -> Option<Ticket> {
+        let (mut member, footprint) = self.describe(source);
+        member.role = role;
         let mut index = self.index.lock();
         if index.is_platform(&source.namespace) {
             index.retired.remove(&source.name);
         }
         index.put(&source.namespace, &source.name, member, footprint)
+    }
+
+    /// Whether the version that `ticket` was issued for is ready, so that nothing is left to load.
+    pub fn is_loaded(&self, ticket: &Ticket) -> bool {
+        (self.index.lock().current(ticket)).is_some_and(|entry| entry.is_ready())
+    }
+
+    /// Whether `ticket` was issued for these contents, and is still current.
+    pub fn is_for(&self, ticket: &Ticket, source: &Source) -> bool {
+        let version = Some(source.version().into());
+        (self.index.lock().current(ticket)).is_some_and(|entry| entry.member.version == version)
     }
 
     /// For up to `grace`, reconciles that need this policy are postponed with no change of status,
@@ -108,7 +130,8 @@ impl Library {
         if is_platform {
             index.retired.remove(name);
         }
-        is_platform && entry.is_some_and(|entry| entry.member.binding().guards())
+        let policy = entry.filter(|entry| entry.member.role != Role::Candidate);
+        is_platform && policy.is_some_and(|entry| entry.member.binding().guards())
     }
 
     /// Removes a policy that an administrator retired. No object reports it as missing.
@@ -138,6 +161,13 @@ impl Library {
         ticket.inspect(|ticket| index.postpone(ticket, RELOAD_GRACE))
     }
 
+    /// The name of the second version that this policy's rollout names, if that exists.
+    pub fn other_version(&self, namespace: &str, name: &str) -> Option<String> {
+        let index = self.index.lock();
+        let other = index.other_version(namespace, &index.get(namespace, name)?.member)?;
+        Some(other.member.name.to_string())
+    }
+
     /// Like [`Library::reload`], for a kept copy of a named policy. The copy stays until no object
     /// names the policy.
     pub fn reload_copy(&self, copy: &Source) -> Option<Ticket> {
@@ -153,17 +183,33 @@ impl Library {
 
     /// Whether the policy exists, whatever its readiness.
     pub fn contains(&self, namespace: &str, name: &str) -> bool {
-        self.index.lock().get(namespace, name).is_some()
+        self.index.lock().policy(namespace, name).is_some()
     }
 
     /// Whether the policy exists but is not in memory.
     pub fn is_unloaded(&self, namespace: &str, name: &str) -> bool {
-        (self.index.lock().get(namespace, name)).is_some_and(|entry| entry.is_unloaded())
+        (self.index.lock().policy(namespace, name)).is_some_and(|entry| entry.is_unloaded())
     }
 
-    /// The source that the policy was last loaded from, in the format of [`Source::to_bytes`].
+    /// The source that the policy was last loaded from, in the format of [`Source::to_bytes`]. It
+    /// may bear the name of another ConfigMap with the same contents.
     pub fn copy(&self, namespace: &str, name: &str) -> Option<Arc<[u8]>> {
-        self.index.lock().get(namespace, name)?.copy.clone()
+        self.index.lock().policy(namespace, name)?.copy.clone()
+    }
+
+    /// What there is to say of a policy or a candidate, without its ConfigMap's UID.
+    pub fn report(&self, namespace: &str, name: &str) -> Option<Report> {
+        let index = self.index.lock();
+        let load = |entry: &Entry| load(entry, index.is_named(namespace, &entry.member.name));
+        let entry = index.get(namespace, name)?;
+        let other = index.other_version(namespace, &entry.member).map(load);
+        Some(Report {
+            uid: String::new(),
+            load: load(entry),
+            platform: index.is_platform(namespace),
+            rollout: entry.member.role.rollout().map(|rollout| rollout.id()),
+            other: other.map(|it| Load { reason: None, ..it }),
+        })
     }
 
     /// Whether policies in this namespace bind by their selectors.
@@ -174,13 +220,24 @@ impl Library {
     /// See [`Guards`].
     pub fn guards(&self) -> Guards {
         let index = self.index.lock();
-        let members = index.platform_members();
-        let all =
-            members.map(|member| (member.name.clone(), member.binding(), member.config.clone()));
-        all.filter(|(_, binding, _)| binding.guards()).collect()
+        let all = index.platform_members().flat_map(|policy| {
+            let rollout = policy.role.rollout();
+            let other = index.other_version(index.platform(), policy);
+            let versions = [policy].into_iter().chain(other.map(|it| &it.member));
+            versions.map(move |it| {
+                (
+                    it.name.clone(),
+                    it.binding(),
+                    it.config.clone(),
+                    rollout.cloned(),
+                )
+            })
+        });
+        all.filter(|(_, binding, ..)| binding.guards()).collect()
     }
 
     /// The policies that bind to `object`: the platform policies by name, then those that it names.
+    /// A policy in a rollout has both its versions there, the one that counts first.
     ///
     /// While the object is being deleted, one of `copies` replaces a named policy that no longer
     /// exists. The copy must have been [reloaded](Library::reload_copy).
@@ -190,23 +247,35 @@ impl Library {
         let index = self.index.lock();
         let retired = index.retired.iter();
         let mut roster: Roster = retired.map(|it| (it.clone(), Binding::default())).collect();
-        let mut members = Vec::new();
+        let (mut members, mut awaited_until) = (Vec::new(), None);
+        let mut versions = |namespace: &str, policy: &Member| {
+            let other = index.other_version(namespace, policy);
+            let versions = Versions::choose(policy, other.map(|it| &it.member), object);
+            awaited_until = awaited_until.max(versions.awaited_until);
+            (versions.counting, versions.standby)
+        };
         for member in index.platform_members() {
-            let selected = select(member, object);
+            let (counting, standby) = versions(index.platform(), member);
+            let selected = select(counting, object);
             let binding = selected.as_ref().map(Member::binding).unwrap_or_default();
             roster.insert(member.name.to_string(), binding);
             members.extend(selected);
+            members.extend(standby.and_then(|standby| select(standby, object)));
         }
         let (namespace, in_platform) = (&object.namespace, index.is_platform(&object.namespace));
         for name in named(&object.annotations) {
-            if in_platform && members.iter().any(|member| *member.name == *name) {
+            if in_platform && members.iter().any(|it| *it.name == *name && !it.is_standby) {
                 continue;
             }
             let copy = || index.get(namespace, copies.get(name)?);
-            let entry = index.get(namespace, name).or_else(copy);
-            members.push(entry.map_or_else(|| missing(namespace, name), |it| it.member.clone()));
+            let (counting, standby) = match index.policy(namespace, name).or_else(copy) {
+                Some(entry) => versions(namespace, &entry.member),
+                None => (missing(namespace, name), None),
+            };
+            members.push(counting);
+            members.extend(standby);
         }
-        Chain::from_members(members, roster)
+        Chain::from_members(members, roster).postponed_until(awaited_until)
     }
 
     fn load(&self, source: &Source) -> Result<Arc<Policy>, Error> {
@@ -227,7 +296,8 @@ impl Library {
             (config.selector, config.namespace_selector) = (None, None);
         }
         (config.builtin).take_if(|name| runwarden_policies::find(name).is_none());
-        let member = Member::new(&source.name, Arc::new(config), Readiness::Loading);
+        let mut member = Member::new(&source.name, Arc::new(config), Readiness::Loading);
+        member.version = Some(source.version().into());
         (member, footprint)
     }
 }
@@ -239,14 +309,15 @@ fn copy_name(copy: &Source) -> String {
 }
 
 /// The platform policy as a member of `object`'s chain, if its selectors select the object.
-fn select(member: &Member, object: &Object) -> Option<Member> {
+fn select(mut member: Member, object: &Object) -> Option<Member> {
     match member.config.chooses(object) {
-        Some(chosen) => chosen.then(|| member.clone()),
+        Some(chosen) => chosen.then_some(member),
         // Omitting the policy could lose a refusal. Asking it could grant what is meant for other
         // objects.
         None => {
             let why = Readiness::Unusable(unreadable_namespace_labels(&object.namespace));
-            Some(Member::new(&member.name, member.config.clone(), why))
+            (member.readiness, member.invalid_in) = (why, None);
+            Some(member)
         }
     }
 }
@@ -264,6 +335,21 @@ fn readiness(source: &Source, loaded: &Result<Arc<Policy>, Error>) -> Readiness 
         Err(error) => Readiness::Unusable(format!(
             "its ConfigMap {namespace}/{name} is invalid: {error}"
         )),
+    }
+}
+
+fn load(entry: &Entry, is_named: bool) -> Load {
+    let (state, reason) = match (&entry.member.readiness, entry.is_unloaded()) {
+        (Readiness::Ready(_), _) => (State::Loaded, None),
+        (_, true) if !is_named => (State::Unused, None),
+        (Readiness::Loading, _) => (State::Loading, None),
+        (Readiness::Unusable(why), true) => (State::OverBudget, Some(why)),
+        (Readiness::Unusable(why), false) => (State::Invalid, Some(why)),
+    };
+    Load {
+        version: short(entry.member.version.as_deref().unwrap_or_default()).to_owned(),
+        state,
+        reason: reason.map(|why| printable(why, MAX_REPORTED_REASON)),
     }
 }
 

@@ -15,13 +15,18 @@ mod loaded;
 pub mod manifest;
 mod partial_config;
 pub mod project;
+pub mod report;
 pub mod resolve;
+mod rollout;
+#[cfg(test)]
+mod rollout_tests;
 pub mod sandbox;
 mod selector;
 mod source;
 #[cfg(test)]
 mod tests;
 pub mod toolchain;
+mod versions;
 
 pub use self::budget::Budget;
 pub use self::chain::{Chain, Receipt};
@@ -29,9 +34,10 @@ pub use self::config::{Config, DEFAULT_STEPS, Mode};
 pub use self::digest::digest;
 pub use self::error::Error;
 pub use self::index::Ticket;
-pub use self::label::{LABEL, RETIRED, near_miss};
+pub use self::label::{CANDIDATE, LABEL, RETIRED, near_miss};
 pub use self::library::{Guards, Library, named, unreadable_namespace_labels};
 pub use self::loaded::{Code, Policy, parse_answer};
+pub use self::rollout::{ROLLOUT, Role, Rollout, Stage, short};
 pub use self::sandbox::{Fault, Limits, Outcome, Sandbox, Usage};
 pub use self::selector::Selector;
 pub use self::source::{CONFIG_KEY, GZIP_KEY, MODULE_KEY, Source};

@@ -55,6 +55,13 @@ impl Source {
         text.chain(self.binary_data.iter().map(|(k, v)| (&**k, &**v)))
     }
 
+    /// A digest of the contents. It is the same under any name, and whatever the metadata.
+    pub fn version(&self) -> String {
+        let texts = self.data.len().to_string();
+        let parts = self.entries().flat_map(|(k, v)| [k.as_bytes(), v]);
+        crate::lifecycle::digest(parts.chain([texts.as_bytes()]))
+    }
+
     /// Parses the `policy.yaml`, which is optional.
     pub fn config(&self) -> Result<Config, Error> {
         // Ignoring a `policy.yml` could enforce a policy that was meant to be a shadow.
