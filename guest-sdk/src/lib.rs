@@ -54,6 +54,7 @@ mod finding;
 #[doc(hidden)]
 pub mod guest;
 mod idleness;
+mod included;
 mod input;
 mod plan;
 mod policy;
@@ -63,6 +64,7 @@ pub mod sources;
 mod steps;
 pub mod testing;
 pub mod time;
+mod values;
 mod zone;
 
 pub use answer::{Action, Answer, Mode, RunType};
@@ -72,15 +74,18 @@ pub use facts::{
 };
 pub use finding::{Finding, Severity};
 pub use idleness::{Idleness, ServedSlot};
+pub use included::{Configuration, ModuleCall, Provider, Provisioner, Report, ReportStatus};
 pub use input::{ABI, Input, Step};
 pub use plan::{Change, ChangeAction, ChangeDetail, Counts, Move, Plan};
 pub use policy::{Policy, decide, evaluate};
 pub use run::{Actor, Diagnostic, ErrorClass, Operation, Phase, Run, RunError, Runs, Trigger};
 pub use steps::{Delete, Idle, Locked, Progress, Reattach, Retry, Review, Start};
+pub use values::{Attribute, SENSITIVE, UNKNOWN, Values};
 pub use zone::{LocalTime, Offset, Weekday, Zone};
 
 /// Everything that a policy usually needs.
 pub mod prelude {
+    pub use crate::Attribute;
     pub use crate::time::{Duration, Timestamp, hours, minutes, seconds};
     pub use crate::{
         Action, Actor, ApplyMethod, ChangeAction, Delete, DeletionPolicy, ErrorClass, Input, Kind,

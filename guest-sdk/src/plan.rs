@@ -1,6 +1,9 @@
-//! Facts about a plan. They name what changes and never hold a value.
+//! Facts about a plan. They hold values only for a policy that asks for them.
 
+use std::collections::BTreeMap;
 use std::fmt;
+
+use crate::{Attribute, Configuration, Report, Values};
 
 facts! {
     /// A plan that awaits confirmation.
@@ -22,6 +25,12 @@ facts! {
         pub truncated: bool,
         /// What a reviewer should know, such as a check that failed. At most 20.
         pub warnings: Vec<String>,
+        /// The modules, providers and provisioners. Absent without `include: [configuration]`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub configuration: Option<Configuration>,
+        /// What tools said about the plan, by the report's name. Absent without `include: [reports]`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reports: Option<BTreeMap<String, Report>>,
     }
 
     /// How many resources a plan changes, by action. Each resource counts once in [`Counts::total`].
@@ -62,6 +71,16 @@ facts! {
         /// More about the change than `action` says; usually absent.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub detail: Option<ChangeDetail>,
+        /// Its attributes now. Absent for a creation, and without `include: [values]`. A secret
+        /// reads `{"$sensitive": true}`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(feature = "schema", schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+        pub before: Option<Values>,
+        /// Its attributes after the apply. Absent for a deletion, and without `include: [values]`. A
+        /// secret reads `{"$sensitive": true}`, and what only the apply gives `{"$unknown": true}`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(feature = "schema", schemars(with = "Option<serde_json::Map<String, serde_json::Value>>"))]
+        pub after: Option<Values>,
     }
 
     /// A resource that gets a new address in the state.
@@ -207,6 +226,28 @@ impl Change {
             action,
             attributes: None,
             detail: None,
+            before: None,
+            after: None,
+        }
+    }
+
+    /// The attribute at a path such as `tags.team`, before the change. The empty path gives the
+    /// whole resource. It is `Unknown` if the policy's `include` does not ask for this type's values.
+    pub fn before(&self, path: &str) -> Attribute {
+        self.attribute(self.before.as_ref(), path)
+    }
+
+    /// Like [`Change::before`], after the change.
+    pub fn after(&self, path: &str) -> Attribute {
+        self.attribute(self.after.as_ref(), path)
+    }
+
+    fn attribute(&self, values: Option<&Values>, path: &str) -> Attribute {
+        match values.map(|values| Attribute::from(values.json())) {
+            Some(whole) if path.is_empty() => whole,
+            Some(whole) => whole.get(path),
+            None if self.before.is_some() || self.after.is_some() => Attribute::Absent,
+            None => Attribute::Unknown,
         }
     }
 }

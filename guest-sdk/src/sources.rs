@@ -12,6 +12,7 @@ pub const FILES: &[(&str, &str)] = files![
     "finding.rs",
     "guest.rs",
     "idleness.rs",
+    "included.rs",
     "input.rs",
     "lib.rs",
     "plan.rs",
@@ -21,6 +22,7 @@ pub const FILES: &[(&str, &str)] = files![
     "steps.rs",
     "testing.rs",
     "time.rs",
+    "values.rs",
     "vocabulary.rs",
     "zone.rs",
 ];
@@ -40,7 +42,7 @@ publish = false
 [dependencies]
 humantime = "2"
 serde = { version = "1", features = ["derive"] }
-serde_json = "1"
+serde_json = { version = "1", features = ["raw_value"] }
 
 [lints.rust]
 unexpected_cfgs = { level = "warn", check-cfg = ['cfg(feature, values("schema", "sources"))'] }

@@ -12,6 +12,7 @@ mod calendar;
 mod cancel_hung;
 mod change_window;
 mod deletion_protection;
+mod include;
 mod plans;
 mod repair_drift;
 mod retry_by_class;
@@ -27,6 +28,7 @@ pub use approve_harmless::ApproveHarmless;
 pub use cancel_hung::CancelHung;
 pub use change_window::ChangeWindow;
 pub use deletion_protection::DeletionProtection;
+pub use include::Include;
 pub use repair_drift::RepairDrift;
 pub use retry_by_class::RetryByClass;
 pub use run_on_change::RunOnChange;
@@ -43,6 +45,8 @@ pub struct Builtin {
     pub steps: &'static [Step],
     /// Answers one input, reading its settings from that input.
     pub evaluate: fn(&Input) -> Answer,
+    /// What it needs to be told of a plan, given its settings. Its `policy.yaml` need not ask.
+    pub include: fn(&serde_json::Value) -> Include,
 }
 
 /// Every stock policy.
@@ -52,42 +56,49 @@ pub const BUILTINS: &[Builtin] = &[
         summary: "approves plans that delete and replace nothing, and holds the rest",
         steps: &[Step::Review],
         evaluate: evaluate::<ApproveHarmless>,
+        include: Include::nothing,
     },
     Builtin {
         name: "cancel-hung",
         summary: "cancels a run that stays too long in one phase",
         steps: &[Step::Progress, Step::Retry],
         evaluate: evaluate::<CancelHung>,
+        include: Include::nothing,
     },
     Builtin {
         name: ChangeWindow::NAME,
         summary: "lets plans apply only at the times that you list",
         steps: &[Step::Review, Step::Delete],
         evaluate: evaluate::<ChangeWindow>,
+        include: Include::nothing,
     },
     Builtin {
         name: DeletionProtection::NAME,
         summary: "keeps labelled objects from being destroyed",
         steps: &[Step::Review, Step::Delete],
         evaluate: evaluate::<DeletionProtection>,
+        include: Include::nothing,
     },
     Builtin {
         name: "repair-drift",
         summary: "repairs the drift that you list, and reports the rest",
         steps: &[Step::Review, Step::Start],
         evaluate: evaluate::<RepairDrift>,
+        include: Include::nothing,
     },
     Builtin {
         name: "retry-by-class",
         summary: "retries each class of error on its own schedule",
         steps: &[Step::Retry],
         evaluate: evaluate::<RetryByClass>,
+        include: Include::nothing,
     },
     Builtin {
         name: "run-on-change",
         summary: "starts one run when the inputs have stopped changing",
         steps: &[Step::Start],
         evaluate: evaluate::<RunOnChange>,
+        include: Include::nothing,
     },
     Builtin {
         name: Standard::NAME,
@@ -101,6 +112,7 @@ pub const BUILTINS: &[Builtin] = &[
             Step::Start,
         ],
         evaluate: evaluate::<Standard>,
+        include: Include::nothing,
     },
 ];
 

@@ -1,12 +1,14 @@
 //! The chain rule: how the answers of several policies become one.
 
+use std::sync::Arc;
+
 use runwarden_policies::Standard;
 use runwarden_sdk::time::{Duration, minutes, seconds};
 use runwarden_sdk::{Action, Answer, DeletionPolicy, Input, Step};
 use serde::{Deserialize, Serialize};
 
-use super::Roster;
 use super::errors::printable;
+use super::{PlanDetails, Roster};
 
 /// How many characters of a policy's reason, or of its error, reach status.
 const MAX_REASON: usize = 512;
@@ -22,6 +24,10 @@ pub trait PolicyChain {
     fn roster(&self) -> Roster {
         Roster::new()
     }
+
+    /// Sets the details of the plan that `review` is asked about. Without them, a policy that asks
+    /// for any holds the plan.
+    fn set_details(&mut self, _details: Option<Arc<PlanDetails>>) {}
 }
 
 /// No policies: `standard` answers everything.

@@ -9,8 +9,9 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::concurrency::{Limiter, POLICY_CALLS, Permit};
+use super::details;
 use super::{Code, Config, Fault, Mode, Outcome, Policy, Role, Usage, short};
-use crate::lifecycle::{Binding, PolicyChain, Roster, Vote};
+use crate::lifecycle::{Binding, PlanDetails, PolicyChain, Roster, Unavailable, Vote};
 
 /// The policies of one object, in the order that breaks ties. It is a snapshot, so later edits to a
 /// policy do not affect it.
@@ -22,6 +23,7 @@ pub struct Chain {
     roster: Roster,
     receipts: Vec<Receipt>,
     postponed: Option<Duration>,
+    details: Option<Arc<PlanDetails>>,
 }
 
 /// What one call of a policy cost, and what it logged.
@@ -107,6 +109,13 @@ impl Chain {
             })
     }
 
+    /// Whether a policy needs more of a plan than its summary.
+    pub fn wants_details(&self) -> bool {
+        let wants =
+            |it: &Member| matches!(&it.readiness, Readiness::Ready(it) if it.wants_details());
+        self.members.iter().any(wants)
+    }
+
     /// Takes the receipts of the calls since this was last called.
     pub fn take_receipts(&mut self) -> Vec<Receipt> {
         std::mem::take(&mut self.receipts)
@@ -157,12 +166,18 @@ impl PolicyChain for Chain {
             .members
             .iter_mut()
             .filter(|member| member.is_asked(step));
-        let votes = bound.map(|member| member.vote(input, &mut self.receipts, &mut self.postponed));
+        let details = self.details.as_deref();
+        let votes =
+            bound.map(|it| it.vote(input, details, &mut self.receipts, &mut self.postponed));
         votes.collect()
     }
 
     fn roster(&self) -> Roster {
         self.roster.clone()
+    }
+
+    fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {
+        self.details = details;
     }
 }
 
@@ -213,6 +228,7 @@ impl Member {
     fn vote(
         &mut self,
         input: &mut Input,
+        details: Option<&PlanDetails>,
         receipts: &mut Vec<Receipt>,
         postponed: &mut Option<Duration>,
     ) -> Vote {
@@ -221,7 +237,7 @@ impl Member {
             Readiness::Ready(policy) => match postponed.map_or_else(|| self.acquire(policy), Err) {
                 Ok(_permits) => {
                     self.called = true;
-                    call(policy, input, receipts)
+                    call(policy, input, details, receipts)
                 }
                 Err(delay) => {
                     // A shadow's answer decides nothing, so the reconcile does not wait for it.
@@ -257,10 +273,18 @@ impl Member {
     }
 }
 
-fn call(policy: &Policy, input: &mut Input, receipts: &mut Vec<Receipt>) -> Vote {
+fn call(
+    policy: &Policy,
+    input: &mut Input,
+    details: Option<&PlanDetails>,
+    receipts: &mut Vec<Receipt>,
+) -> Vote {
     input.settings = policy.config.settings.clone();
     let start = Instant::now();
-    let Outcome { answer, usage, log } = policy.code.ask(input);
+    let Outcome { answer, usage, log } = match details::ask(policy, input, details) {
+        Ok(outcome) => outcome,
+        Err(why) => return without_details(policy, input, &why),
+    };
     receipts.push(Receipt {
         policy: policy.name.clone(),
         step: input.step,
@@ -275,6 +299,19 @@ fn call(policy: &Policy, input: &mut Input, receipts: &mut Vec<Receipt>) -> Vote
     });
     Vote {
         digest: Some(policy.code.digest()),
+        settings: input.settings.take(),
+        ..Vote::new(&policy.name, answer)
+    }
+}
+
+/// The vote of a policy that was not called, because it would have seen only a part of the plan.
+fn without_details(policy: &Policy, input: &mut Input, why: &Unavailable) -> Vote {
+    let reason = format!("it needs the plan's details, but {why}");
+    let answer = match why {
+        Unavailable::ForNow(_) => Ok(Answer::new(Action::Wait).after(seconds(15)).because(reason)),
+        Unavailable::ForGood(_) => Err(reason),
+    };
+    Vote {
         settings: input.settings.take(),
         ..Vote::new(&policy.name, answer)
     }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
+use runwarden_policies::Include;
 use runwarden_sdk::{Object, Step};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Selector;
+use super::include::Entry;
 use crate::files::word::Word;
 use crate::files::yaml;
 
@@ -31,6 +33,8 @@ pub struct Config {
     /// The steps at which the policy is asked. The default is every step in version 1 of the policy
     /// interface.
     steps: Option<Vec<Word<Step>>>,
+    /// What the policy is told of a plan at `review`, beyond its summary.
+    include: Vec<Entry>,
     /// Passed to the policy, unchanged, as `settings` in every input.
     pub settings: Value,
     /// Whether the operator acts on the policy's answers.
@@ -79,6 +83,12 @@ impl Config {
         Step::ALL.iter().copied().filter(asked)
     }
 
+    /// All that `include` asks for.
+    pub fn include(&self) -> Include {
+        let entries = self.include.iter().map(|entry| entry.0.clone());
+        entries.fold(Include::default(), Include::and)
+    }
+
     /// Whether the policy has a selector. Only a platform policy may have one.
     pub fn selects(&self) -> bool {
         self.selector.is_some() || self.namespace_selector.is_some()
@@ -101,6 +111,9 @@ impl Config {
             return Err("with these `steps` the policy is never asked; list one, \
                 or remove the key to have them all"
                 .into());
+        }
+        if !self.include.is_empty() && !self.asks(Step::Review) {
+            return Err("`include` adds facts only at `review`; add that to `steps`".into());
         }
         let mut selectors = self.selector.iter().chain(&self.namespace_selector);
         selectors.try_for_each(Selector::check)
@@ -137,6 +150,14 @@ mod tests {
             ("selector:\n  env: prod", ":2:", "`matchLabels`"),
             ("\nmode:\n", ":2:", "the value is missing"),
             ("steps: []", ": ", "never asked"),
+            ("include:\n- value", ":2:", "did you mean `values`?"),
+            ("include:\n- values: []", ":2:", "lists no type"),
+            ("include: [{values: [a.b]}]", ":1:", "not a resource type"),
+            (
+                "{include: [values], steps: [retry]}",
+                ": ",
+                "only at `review`",
+            ),
             (
                 "selector: {matchExpressions: [{key: a, operator: In}]}",
                 ": ",

@@ -4,8 +4,9 @@ use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use runwarden_policies::{BUILTINS, Builtin, ChangeWindow};
+use runwarden_policies::{BUILTINS, Builtin, ChangeWindow, Include};
 use runwarden_sdk::{ABI, Action, Answer, Input, Step};
+use serde_json::value::RawValue;
 
 use super::sandbox::{Call, Fault, Module, Outcome, Sandbox, Usage, quote};
 use super::{Config, Error, Source};
@@ -66,6 +67,23 @@ impl Policy {
         self
     }
 
+    /// What the policy is told of a plan: what its `policy.yaml` asks for, and what a stock policy
+    /// needs.
+    pub fn include(&self) -> Include {
+        match &self.code {
+            Code::Builtin(stock) => {
+                (stock.include)(&self.config.settings).and(self.config.include())
+            }
+            _ => self.config.include(),
+        }
+    }
+
+    /// Whether the policy needs more of a plan than its summary.
+    pub fn wants_details(&self) -> bool {
+        self.config.asks(Step::Review)
+            && (self.code.reads_terraform_plan() || !self.include().is_empty())
+    }
+
     /// Asks the policy, with its own settings in place of those in `input`.
     ///
     /// The lifecycle checks whether the answer is valid for the step.
@@ -113,6 +131,17 @@ impl Code {
 
     /// Calls the code with `input` unchanged, including its settings. Blocks until the call ends.
     pub fn ask(&self, input: &Input) -> Outcome<Answer> {
+        self.ask_with(input, None)
+    }
+
+    /// Whether the code reads, at `review`, the masked plan in Terraform's own JSON shape.
+    pub fn reads_terraform_plan(&self) -> bool {
+        false
+    }
+
+    /// Like [`Self::ask`]. A chain gives `terraform_plan` at `review` to code that reads it, and
+    /// does not call that code without it.
+    pub fn ask_with(&self, input: &Input, _terraform_plan: Option<&RawValue>) -> Outcome<Answer> {
         match self {
             Self::Builtin(builtin) => ask_builtin(builtin, input),
             Self::Wasm(module) => ask_module(module, input),

@@ -4,10 +4,12 @@ mod budget;
 mod chain;
 mod concurrency;
 mod config;
+mod details;
 mod digest;
 mod error;
 #[cfg(test)]
 mod fuzz;
+mod include;
 mod index;
 mod label;
 mod library;

@@ -1,10 +1,11 @@
 //! The policies of an offline command, bound as the operator binds them.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use runwarden_sdk::{Input, Object, Step};
 
-use crate::lifecycle::{NoPolicies, PolicyChain, Roster, Vote};
+use crate::lifecycle::{NoPolicies, PlanDetails, PolicyChain, Roster, Vote};
 use crate::policy::{Chain, Config, Mode, Policy, Receipt};
 
 const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels cannot be read";
@@ -118,6 +119,12 @@ impl PolicyChain for Policies {
             }
         }
         roster
+    }
+
+    fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {
+        for member in &mut self.members {
+            member.chain.set_details(details.clone());
+        }
     }
 }
 

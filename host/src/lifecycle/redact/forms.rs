@@ -11,7 +11,7 @@ use crate::lifecycle::digest::hex;
 /// A shorter value would match by chance, and redacting those matches would reveal it.
 pub const MIN_VALUE: usize = 4;
 /// The same limit for one word of a value.
-const MIN_WORD: usize = 8;
+pub const MIN_WORD: usize = 8;
 /// Where the `base64` command breaks its lines.
 const BASE64_LINE: usize = 76;
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC

@@ -43,13 +43,20 @@ impl Redactor {
 
     /// Adds values. Add many at a time, because the next search rebuilds the index.
     pub fn extend(&mut self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
-        let known = self.values.len();
-        for secret in secrets {
-            self.add(secret.as_ref(), true);
-        }
-        if self.values.len() > known {
-            self.index.take();
-        }
+        self.add_all(secrets, 0);
+    }
+
+    /// Adds values that an engine marks as sensitive, without their short fields. An engine marks a
+    /// whole document for one secret in it, and fields such as `tcp` are all over a plan.
+    pub fn extend_marked(&mut self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
+        let telling = secrets.into_iter().filter(|it| it.as_ref().len() > 1);
+        let parts = telling.flat_map(|it| credentials(it.as_ref()));
+        self.add_all(parts, forms::MIN_WORD);
+    }
+
+    /// Adds texts that hold a secret somewhere, without any of their parts.
+    pub fn extend_whole(&mut self, texts: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.add_all(texts, usize::MAX);
     }
 
     /// The text without terminal escapes, and with each secret redacted.
@@ -65,7 +72,17 @@ impl Redactor {
 
     /// Whether the text holds a secret, or is one.
     pub fn finds(&self, text: &str) -> bool {
-        self.values.contains(text.trim()) || !self.places(&strip_escapes(text)).is_empty()
+        self.is(text) || !self.places(&strip_escapes(text)).is_empty()
+    }
+
+    /// Whether the whole text is a secret.
+    pub fn is(&self, text: &str) -> bool {
+        self.values.contains(text.trim())
+    }
+
+    /// The length of the longest secret within a text that has no terminal escapes.
+    pub fn longest_in(&self, text: &str) -> usize {
+        self.places(text).iter().map(Range::len).max().unwrap_or(0)
     }
 
     /// Redacts the parts of a plan that come from data. Types and names come from the code and
@@ -108,7 +125,17 @@ impl Redactor {
         if self.finds(key) { REDACTED } else { key }
     }
 
-    fn add(&mut self, value: &str, encoded: bool) {
+    fn add_all(&mut self, secrets: impl IntoIterator<Item = impl AsRef<str>>, min_part: usize) {
+        let known = self.values.len();
+        for secret in secrets {
+            self.add(secret.as_ref(), true, min_part);
+        }
+        if self.values.len() > known {
+            self.index.take();
+        }
+    }
+
+    fn add(&mut self, value: &str, encoded: bool, min_part: usize) {
         let value = value.trim();
         if forms::says_nothing(value) || !self.values.insert(value.to_owned()) {
             return;
@@ -117,8 +144,8 @@ impl Redactor {
             self.encoded.push(value.to_owned());
         }
         let parts = forms::parts(value);
-        for part in &parts {
-            self.add(part, encoded && parts.len() <= MAX_ENCODED_PARTS);
+        for part in parts.iter().filter(|part| part.len() >= min_part) {
+            self.add(part, encoded && parts.len() <= MAX_ENCODED_PARTS, min_part);
         }
     }
 

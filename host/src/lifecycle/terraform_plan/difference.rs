@@ -34,19 +34,24 @@ struct Place<'a> {
     unknown: &'a Value,
 }
 
+/// What a change with these `actions` does, or `None` if it does nothing.
+pub fn action(actions: &[&str], imports: bool) -> Option<ChangeAction> {
+    Some(match actions {
+        ["no-op"] if imports => ChangeAction::Import,
+        ["no-op" | "read"] => return None,
+        ["create"] => ChangeAction::Create,
+        ["update"] => ChangeAction::Update,
+        ["delete"] => ChangeAction::Delete,
+        ["forget"] => ChangeAction::Forget,
+        ["delete", "create"] | ["create", "delete"] => ChangeAction::Replace,
+        _ => ChangeAction::Unknown,
+    })
+}
+
 impl Difference {
     pub fn action(&self) -> Option<ChangeAction> {
         let actions: Vec<&str> = self.actions.iter().map(String::as_str).collect();
-        Some(match actions[..] {
-            ["no-op"] if self.importing.is_some() => ChangeAction::Import,
-            ["no-op" | "read"] => return None,
-            ["create"] => ChangeAction::Create,
-            ["update"] => ChangeAction::Update,
-            ["delete"] => ChangeAction::Delete,
-            ["forget"] => ChangeAction::Forget,
-            ["delete", "create"] | ["create", "delete"] => ChangeAction::Replace,
-            _ => ChangeAction::Unknown,
-        })
+        action(&actions, self.importing.is_some())
     }
 
     /// The changed paths, as deep as the limit on their number allows. The list is never partial,

@@ -18,6 +18,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use self::difference::Difference;
+pub(super) use self::difference::action;
 use super::errors::printable;
 use super::plan::{add_warnings, summarize_with_moves};
 

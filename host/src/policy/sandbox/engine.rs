@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use wasmtime::{Config, Enabled, Engine, Linker, PoolingAllocationConfig};
 
 use super::guest::Guest;
@@ -18,6 +19,8 @@ pub struct Runtime {
     pub linker: Linker<Guest>,
     pub limits: Arc<Limits>,
     pub watchdog: Watchdog,
+    /// Held by the one call whose input has raised its memory limit.
+    pub large_call: Mutex<()>,
 }
 
 impl Runtime {
@@ -32,6 +35,7 @@ impl Runtime {
             linker,
             limits: Arc::new(limits),
             watchdog: Watchdog::start(engine)?,
+            large_call: Mutex::default(),
         })
     }
 }

@@ -89,8 +89,9 @@ impl ResourceLimiter for Guest {
         desired: usize,
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        if desired > self.limits.memory.bytes() {
-            return Err(Fault::Memory(self.limits.memory).into());
+        let limit = self.limits.memory_for(self.input.get_ref().len());
+        if desired > limit.bytes() {
+            return Err(Fault::Memory(limit).into());
         }
         let allowed = maximum.is_none_or(|maximum| desired <= maximum);
         if allowed {

@@ -22,9 +22,19 @@ pub struct Limits {
     #[arg(default_value = "10s", value_parser = timeout)]
     pub timeout: Duration,
 
-    /// Most linear memory for each call
+    /// Most linear memory for each call, unless its input is large
     #[arg(id = "policy-max-memory", long, value_name = "SIZE", default_value_t = DEFAULT.memory)]
     pub memory: Size,
+
+    /// Linear memory for each byte of input, if that gives a call more
+    #[arg(id = "policy-memory-per-byte", long, value_name = "BYTES")]
+    #[arg(default_value_t = DEFAULT.memory_per_byte)]
+    pub memory_per_byte: usize,
+
+    /// Most linear memory that a large input gives a call; such calls run one at a time
+    #[arg(id = "policy-max-large-memory", long, value_name = "SIZE")]
+    #[arg(default_value_t = DEFAULT.large_memory)]
+    pub large_memory: Size,
 
     /// Largest call stack, at most 1Mi
     #[arg(id = "policy-max-stack", long, value_name = "SIZE")]
@@ -57,6 +67,8 @@ const DEFAULT: Limits = Limits {
     fuel_per_byte: 2_000,
     timeout: Duration::from_secs(10),
     memory: Size::mib(64),
+    memory_per_byte: 16,
+    large_memory: Size::mib(384),
     stack: Size::kib(512),
     table: 50_000,
     gzip: Size::mib(2),
@@ -73,6 +85,16 @@ impl Limits {
     pub fn fuel_for(&self, bytes: usize) -> u64 {
         let scaled = self.fuel_per_byte.saturating_mul(bytes as u64);
         self.fuel.saturating_add(scaled)
+    }
+
+    /// The linear memory for a call whose input has `bytes` bytes.
+    pub fn memory_for(&self, bytes: usize) -> Size {
+        let scaled = self.memory_per_byte.saturating_mul(bytes);
+        Size(
+            scaled
+                .min(self.large_memory.bytes())
+                .max(self.memory.bytes()),
+        )
     }
 }
 
@@ -113,6 +135,12 @@ mod tests {
     #[test]
     fn no_flags_give_the_default_limits() {
         assert_eq!(Flags::parse_from(["x"]).limits, Limits::default());
+    }
+
+    #[test]
+    fn only_a_large_input_raises_the_memory_limit_and_only_so_far() {
+        let limits = [0, 4, 10, 100].map(|mib| Limits::default().memory_for(mib << 20));
+        assert_eq!(limits, [64, 64, 160, 384].map(Size::mib));
     }
 
     #[test]

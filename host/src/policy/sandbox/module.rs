@@ -53,6 +53,8 @@ impl Module {
         let fuel_limit = limits.fuel_for(call.input.len());
         let engine = self.runtime.linker.engine();
 
+        let is_large = limits.memory_for(call.input.len()) > limits.memory;
+        let _alone = is_large.then(|| self.runtime.large_call.lock());
         // Declared before the store, so that the store frees its pool slot before the permit is
         // dropped.
         let _permit = self.runtime.watchdog.admit();

@@ -1,11 +1,12 @@
 //! The situations in which a policy can be asked, and which of them a search has reached.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use runwarden_sdk::{Actor, ErrorClass, Input, Object, Operation, Step};
 use serde::Serialize;
 
-use crate::lifecycle::{PolicyChain, Roster, Vote};
+use crate::lifecycle::{PlanDetails, PolicyChain, Roster, Vote};
 use crate::sim::Bindable;
 
 /// A step, asked about one sort of run: the head at `review` and `progress`, else the tracked one.
@@ -120,6 +121,10 @@ impl<A: PolicyChain> PolicyChain for Coverage<A> {
 
     fn roster(&self) -> Roster {
         self.policies.roster()
+    }
+
+    fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {
+        self.policies.set_details(details);
     }
 }
 

@@ -1,0 +1,45 @@
+//! Gives a policy the details that it asks for, and no others.
+
+use std::collections::BTreeMap;
+
+use runwarden_policies::Include;
+use runwarden_sdk::{Plan, Report};
+
+use super::{MaskedPlan, Unavailable};
+
+/// The details of the plan under review.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PlanDetails {
+    /// The plan with its secrets masked, or why there is none.
+    pub plan: Result<MaskedPlan, Unavailable>,
+    /// What tools said about the plan, by the report's name.
+    pub reports: BTreeMap<String, Report>,
+}
+
+impl PlanDetails {
+    /// Details with no reports.
+    pub fn new(plan: Result<MaskedPlan, Unavailable>) -> Self {
+        let reports = BTreeMap::new();
+        Self { plan, reports }
+    }
+
+    /// The masked plan, or why there is none.
+    pub fn masked(&self) -> Result<&MaskedPlan, Unavailable> {
+        self.plan.as_ref().map_err(Clone::clone)
+    }
+
+    /// The plan's summary with all that `include` asks for. It never gives only a part of that.
+    pub fn add_to(&self, summary: &Plan, include: &Include) -> Result<Plan, Unavailable> {
+        let mut plan = summary.clone();
+        if !include.values.is_empty() {
+            self.masked()?.add_values(&mut plan, &include.types())?;
+        }
+        if include.configuration {
+            plan.configuration = Some(self.masked()?.configuration().clone());
+        }
+        if include.reports {
+            plan.reports = Some(self.reports.clone());
+        }
+        Ok(plan)
+    }
+}
