@@ -81,6 +81,23 @@ policies: {}
 # here, the objects that its policy guarded wait for a person before they apply or destroy anything.
 retiredPolicies: []
 
+# Policies that are pulled from OCI registries. See docs/guides/policy-registries.md.
+policyArtifacts:
+  # The only registries, or paths in them, that policies may name. Empty means any.
+  registries: []
+  # Hosts, each with its port, that may be spoken to without TLS. For a private CA, set customCA.
+  plainHttp: []
+  # cosign's public keys, by any name: --set-file policyArtifacts.keys.release=cosign.pub. With one or more,
+  # the operator runs only stock policies and artifacts that one of them has signed.
+  keys: {}
+  # Namespaces whose policies need no signature.
+  unsignedNamespaces: []
+  # With `namespaces`, the Secrets in this release's namespace that platform policies may pull with.
+  # Those that `policies` name are added.
+  pullSecrets: []
+  # How long an artifact stays in the cluster after the last policy has stopped naming it. Default: 1h.
+  retention: ""
+
 # Certificate authorities for the operator and its Jobs to trust beside the usual ones, as PEM.
 customCA: ""
 

@@ -13,6 +13,7 @@ pub mod import;
 pub mod kinds;
 pub mod lifecycle;
 pub mod metrics;
+pub mod oci;
 pub mod operator;
 pub mod policy;
 pub mod provider_cache;

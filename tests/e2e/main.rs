@@ -1,5 +1,7 @@
 //! The end-to-end suite: the real binary on a real control plane. One module for each topic.
 
+#[cfg(target_os = "linux")]
+mod artifacts;
 mod at_most_once;
 mod attachments;
 mod authoring;

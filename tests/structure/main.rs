@@ -18,6 +18,7 @@ const LAYERS: [&[&str]; 7] = [
         "files",
         "http",
         "metrics",
+        "oci",
         "policy",
         "provider_cache",
         "runner",

@@ -158,9 +158,24 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, patch]
+# The stored artifacts of platform policies.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create, delete]
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+{{- $pullSecrets := (.Values.policyArtifacts).pullSecrets | default list }}
+{{- range .Values.policies }}
+{{- $pullSecrets = append $pullSecrets .pullSecret }}
+{{- end }}
+{{- with $pullSecrets | compact | uniq }}
+# The Secrets that platform policies are pulled with.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: {{ toJson . }}
+  verbs: [get]
+{{- end }}
 {{- with and .Values.stacks.enabled (.Values.jobs).copyPullSecrets (include "runwarden.jobPullSecrets" .) }}
 # The pull Secrets that Jobs get a copy of.
 - apiGroups: [""]

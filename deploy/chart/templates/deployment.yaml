@@ -85,6 +85,23 @@ spec:
             {{- with include "runwarden.providerCache" $ }}
             - --provider-cache={{ . }}
             {{- end }}
+            {{- with .policyArtifacts }}
+            {{- range .registries }}
+            - {{ printf "--policy-registry=%s" . | quote }}
+            {{- end }}
+            {{- range .plainHttp }}
+            - {{ printf "--policy-plain-http=%s" . | quote }}
+            {{- end }}
+            {{- range .keys }}
+            - {{ printf "--policy-key=%s" . | quote }}
+            {{- end }}
+            {{- with and .keys .unsignedNamespaces }}
+            - --policy-unsigned-namespace={{ join "," . }}
+            {{- end }}
+            {{- with .retention }}
+            - --policy-artifact-retention={{ . }}
+            {{- end }}
+            {{- end }}
             {{- range .extraArgs }}
             - {{ quote . }}
             {{- end }}

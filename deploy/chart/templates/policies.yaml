@@ -1,6 +1,11 @@
 {{- range $name, $policy := .Values.policies }}
-{{- if eq (empty $policy.module) (empty $policy.builtin) }}
-{{- fail (printf "policies.%s needs exactly one of `builtin` and `module` (--set-file policies.%s.module=policy.wasm)" $name $name) }}
+{{- if ne (list $policy.builtin $policy.module $policy.artifact | compact | len) 1 }}
+{{- fail (printf "policies.%s needs exactly one of `builtin`, `artifact` and `module` (--set-file policies.%s.module=policy.wasm)" $name $name) }}
+{{- end }}
+{{- with $.Values.policyArtifacts }}
+{{- if and .keys (not (or $policy.builtin $policy.artifact (has $.Release.Namespace .unsignedNamespaces))) }}
+{{- fail (printf "policyArtifacts.keys demands signatures, and the code of policies.%s has none: push it and name it with `artifact`, or add %s to policyArtifacts.unsignedNamespaces" $name $.Release.Namespace) }}
+{{- end }}
 {{- end }}
 ---
 apiVersion: v1

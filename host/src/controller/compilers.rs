@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
@@ -20,21 +20,24 @@ const SLOT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Compilers {
     slots: Semaphore,
-    /// By namespace.
-    tenants: Mutex<BTreeMap<String, Arc<Semaphore>>>,
+    tenants: Shares,
 }
+
+/// A few slots for each namespace.
+#[derive(Default)]
+pub struct Shares(Mutex<BTreeMap<String, Arc<Semaphore>>>);
 
 impl Compilers {
     pub fn new() -> Self {
         Self {
             slots: Semaphore::new(SLOTS),
-            tenants: Mutex::default(),
+            tenants: Shares::default(),
         }
     }
 
     /// Begins `work` once there is a slot for it. Without a `tenant` it is the platform's.
     pub async fn run<T>(&self, tenant: Option<&str>, work: impl Future<Output = T>) -> T {
-        let share = tenant.map(|tenant| self.share_of(tenant).acquire_owned());
+        let share = tenant.map(|tenant| self.tenants.acquire(tenant));
         let _share = OptionFuture::from(share).await;
         let slot = self.slots.acquire().await;
         let mut work = pin!(work);
@@ -45,9 +48,16 @@ impl Compilers {
             Err(_) => work.await,
         }
     }
+}
+
+impl Shares {
+    /// Waits for one of the namespace's slots, which is free again when the result is dropped.
+    pub async fn acquire(&self, tenant: &str) -> Option<OwnedSemaphorePermit> {
+        self.share_of(tenant).acquire_owned().await.ok()
+    }
 
     fn share_of(&self, tenant: &str) -> Arc<Semaphore> {
-        let mut tenants = self.tenants.lock();
+        let mut tenants = self.0.lock();
         tenants.retain(|_, share| Arc::strong_count(share) > 1);
         let share = tenants.entry(tenant.to_owned());
         (share.or_insert_with(|| Semaphore::new(SLOTS_PER_TENANT).into())).clone()

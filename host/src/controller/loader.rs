@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference};
 use kube::api::PartialObjectMeta;
-use kube::{Resource, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
+use super::artifact_store::ArtifactStore;
+use super::artifacts::Artifacts;
 use super::compilers::{Compilers, blocking};
 use super::reporter::Reporter;
 use crate::cluster::{Cause, Change, Cluster, Key, Severity, watch, watch_in_pages};
 use crate::metrics::METRICS;
+use crate::oci::Packed;
+use crate::policy::artifact::Fetched;
 use crate::policy::{self, CANDIDATE, Guards, LABEL, Library, RETIRED, Role, Source, Ticket};
 
 /// How long start-up waits for a policy. One that takes longer delays only the steps that it is bound to.
@@ -41,6 +45,8 @@ pub struct Loader {
     /// The platform's policies as they were when idle objects were last requeued.
     guards: Mutex<Guards>,
     compilers: Compilers,
+    artifacts: Artifacts,
+    store: ArtifactStore,
     reporter: Reporter,
     /// The loads of the policies that existed at start-up. It closes once they are all listed.
     first_loads: TaskTracker,
@@ -55,7 +61,13 @@ struct User {
 
 impl Loader {
     /// `platform` is the policy namespace. Nothing is loaded until [`Loader::follow`] runs.
-    pub fn new(cluster: Arc<Cluster>, library: Library, platform: Option<String>) -> Arc<Self> {
+    pub fn new(
+        cluster: Arc<Cluster>,
+        library: Library,
+        platform: Option<String>,
+        artifacts: Artifacts,
+        store: ArtifactStore,
+    ) -> Arc<Self> {
         Arc::new(Self {
             library,
             cluster,
@@ -63,6 +75,8 @@ impl Loader {
             users: Mutex::default(),
             guards: Mutex::default(),
             compilers: Compilers::new(),
+            artifacts,
+            store,
             reporter: Reporter::default(),
             first_loads: TaskTracker::new(),
         })
@@ -80,14 +94,14 @@ impl Loader {
 
     /// Watches the policy ConfigMaps. Never returns.
     pub async fn follow(self: &Arc<Self>) {
-        let mut apis = self.cluster.served::<ConfigMap>();
-        apis.extend(self.unserved_platform().map(|name| self.cluster.api(name)));
+        let apis = self.apis();
         let labels = format!("{LABEL} in (true,{CANDIDATE},{RETIRED})");
         watch_in_pages(apis, Some(&labels), PAGE_SIZE, |change| match change {
             Change::Applied(retired) if retired.labels().get(LABEL) == Some(&RETIRED.into()) => {
                 let (namespace, name) =
                     (retired.namespace().unwrap_or_default(), retired.name_any());
                 tracing::info!(namespace, name, "a policy was retired");
+                self.store.forget(&namespace, &name);
                 self.library.retire(&namespace, &name);
                 self.reporter.forget(&namespace, &name);
                 self.requeue_users(&namespace, true);
@@ -101,6 +115,12 @@ impl Loader {
             Change::Listed => _ = self.first_loads.close(),
         })
         .await;
+    }
+
+    /// Keeps the stored artifacts in step with the policies. Never returns.
+    pub async fn sweep_artifacts(&self) {
+        self.loaded().await;
+        self.store.sweep(self.apis(), &self.library).await;
     }
 
     /// Watches everything that objects refer to, and reports a ConfigMap whose policy label is
@@ -154,11 +174,12 @@ impl Loader {
         }
     }
 
-    /// Loads the kept copy of a named policy, unless it is loaded already.
-    pub fn restore(self: &Arc<Self>, copy: &Source) {
+    /// Loads the kept copy of a named policy, unless it is loaded already. `artifact` is the kept
+    /// copy of its artifact, or is empty.
+    pub fn restore(self: &Arc<Self>, copy: &Source, artifact: Arc<[u8]>) {
         if let Some(ticket) = self.library.reload_copy(copy) {
             let about = reference(&copy.namespace, &copy.name);
-            tokio::spawn(self.clone().load(ticket, copy.clone(), about));
+            tokio::spawn(self.clone().load(ticket, copy.clone(), artifact, about));
         }
     }
 
@@ -170,6 +191,13 @@ impl Loader {
         }
     }
 
+    /// The APIs that together cover every policy.
+    fn apis(&self) -> Vec<Api<ConfigMap>> {
+        let mut apis = self.cluster.served();
+        apis.extend(self.unserved_platform().map(|name| self.cluster.api(name)));
+        apis
+    }
+
     fn unserved_platform(&self) -> Option<&String> {
         let served = &self.cluster.namespaces;
         (self.platform.as_ref()).filter(|name| !served.is_empty() && !served.contains(name))
@@ -178,6 +206,7 @@ impl Loader {
     fn remove(&self, namespace: &str, name: &str) {
         tracing::info!(namespace, name, "a policy was removed");
         self.reporter.forget(namespace, name);
+        self.store.forget(namespace, name);
         if self.library.remove(namespace, name) {
             let message = format!(
                 "The platform policy {name} has gone, so the objects that it guarded take no \
@@ -191,6 +220,7 @@ impl Loader {
 
     fn begin_load(self: &Arc<Self>, config_map: &ConfigMap) {
         let (source, about) = (source(config_map), config_map.object_ref(&()));
+        self.store.note(&source);
         let role =
             Role::of(config_map.labels(), config_map.annotations()).unwrap_or_else(|error| {
                 let message = format!("The policy answers without a candidate: {error}");
@@ -217,7 +247,7 @@ impl Loader {
         if is_first {
             self.library.postpone_during_load(&ticket, FIRST_LOAD_GRACE);
         }
-        let load = tokio::spawn(self.clone().load(ticket, source, about));
+        let load = tokio::spawn(self.clone().load(ticket, source, Arc::default(), about));
         if is_first {
             self.first_loads.spawn(timeout(FIRST_LOAD, load));
         }
@@ -232,38 +262,97 @@ impl Loader {
         let found = read.await.ok().flatten();
         let found = found.map(|it| (source(&it), it.object_ref(&())));
         if let Some((source, about)) = found.filter(|it| self.library.is_for(&ticket, &it.0)) {
-            self.load(ticket, source, about).await;
+            self.load(ticket, source, Arc::default(), about).await;
         }
     }
 
-    async fn load(self: Arc<Self>, ticket: Ticket, source: Source, about: ObjectReference) {
+    /// Loads a policy. One whose artifact is refused is tried again for as long as it is not edited,
+    /// so that a new signature or a mended pull Secret takes effect by itself.
+    async fn load(
+        self: Arc<Self>,
+        ticket: Ticket,
+        source: Source,
+        kept: Arc<[u8]>,
+        about: ObjectReference,
+    ) {
+        let source = Arc::new(source);
+        let (namespace, name) = (&source.namespace, &source.name);
         if self.library.is_loaded(&ticket) {
-            let (namespace, name) = (&source.namespace, &source.name);
             tracing::info!(namespace, name, "loaded a policy, which was in memory");
             return self.requeue_users(namespace, false);
         }
-        let source = Arc::new(source);
+        let mut reported = None;
+        for pause in RETRY.build() {
+            let fetched = self.artifacts.fetch(&source, &kept).await;
+            if let Ok(Some(fetched)) = &fetched {
+                self.library.reserve(&ticket, fetched);
+                if fetched.is_new {
+                    self.store(&source, &fetched.packed, &about).await;
+                }
+            }
+            let error = self.insert(&ticket, &source, fetched).await.err();
+            if error.is_none() || error != reported {
+                self.requeue_users(namespace, false);
+                match &error {
+                    None => tracing::info!(namespace, name, "loaded a policy"),
+                    Some(error) => self.report_invalid(about.clone(), &source, error),
+                }
+            }
+            reported = error.filter(policy::Error::may_heal);
+            if reported.is_some() {
+                sleep(pause).await;
+            }
+            if reported.is_none() || !self.library.is_for(&ticket, &source) {
+                break;
+            }
+        }
+    }
+
+    async fn insert(
+        self: &Arc<Self>,
+        ticket: &Ticket,
+        source: &Arc<Source>,
+        fetched: Result<Option<Fetched>, policy::Error>,
+    ) -> Result<(), policy::Error> {
         let (namespace, name) = (&source.namespace, &source.name);
         let tenant = Some(namespace.as_str()).filter(|it| !self.library.is_platform(it));
+        // A stock or refused policy compiles nothing, so it need not queue behind modules.
+        let compiles = match &fetched {
+            Ok(None) => !source.binary_data.is_empty(),
+            other => other.is_ok(),
+        };
+        let fetched = Arc::new(fetched);
         let insert = || async {
-            let (loader, ticket, same) = (self.clone(), ticket.clone(), source.clone());
-            let insert = blocking(move || loader.library.insert(&ticket, &same));
-            // The library compiles nothing for a stock policy, so that need not queue behind modules.
-            if source.binary_data.is_empty() {
-                insert.await
-            } else {
-                self.compilers.run(tenant, insert).await
+            let (loader, ticket) = (self.clone(), ticket.clone());
+            let (source, fetched) = (source.clone(), fetched.clone());
+            let insert =
+                blocking(move || loader.library.insert_fetched(&ticket, &source, &fetched));
+            match compiles {
+                true => self.compilers.run(tenant, insert).await,
+                false => insert.await,
             }
         };
         let retrying = insert.retry(RETRY).when(policy::Error::is_transient);
-        let result = (retrying.notify(|error, pause| {
+        (retrying.notify(|error, pause| {
             tracing::warn!(namespace, name, %error, ?pause, "a policy will be loaded again");
         }))
-        .await;
-        self.requeue_users(namespace, false);
-        match result {
-            Ok(()) => tracing::info!(namespace, name, "loaded a policy"),
-            Err(error) => self.report_invalid(about, &source, &error),
+        .await
+    }
+
+    /// A policy whose artifact cannot be stored is loaded all the same, and the sweep tries again.
+    async fn store(&self, source: &Source, packed: &Packed, about: &ObjectReference) {
+        let are_listed = self.first_loads.is_closed();
+        if let Err(error) = self
+            .store
+            .write(&source.namespace, packed, are_listed)
+            .await
+        {
+            let message = format!(
+                "The artifact of policy {} is not stored in the cluster yet, so after a restart the \
+                 policy would need its registry: {error}.",
+                source.name
+            );
+            self.warn(about.clone(), "PolicyArtifactNotStored", message);
         }
     }
 

@@ -9,6 +9,8 @@
 //! | policy ConfigMaps | whole | the objects that are asking policies anything, and all when the platform's guards change |
 //! | Secrets, ConfigMaps, Namespaces | metadata | the objects that have read them |
 
+mod artifact_store;
+mod artifacts;
 mod compilers;
 mod events;
 mod executor;
@@ -21,6 +23,8 @@ mod reconciler;
 mod reporter;
 pub mod workers;
 
+pub use artifact_store::ArtifactStore;
+pub use artifacts::Artifacts;
 pub use events::set_status;
 pub use executor::Executor;
 pub use host::run_lifecycle;

@@ -9,11 +9,11 @@ use runwarden_sdk::DeletionPolicy;
 use super::compilers::blocking;
 use super::loader::Loader;
 use crate::api::{LifecycleStatus, Runnable};
-use crate::cluster::{Error, Handle};
+use crate::cluster::{Error, Handle, artifacts};
 use crate::lifecycle::driver::Decided;
 use crate::lifecycle::{self, Condition, Context, Observation, Outcome, Reason, Subject};
 use crate::metrics::METRICS;
-use crate::policy::{self, Chain, Source};
+use crate::policy::{self, Chain, Library, Source};
 
 /// The condition that warns of a broken or missing policy before any step needs it.
 pub const USABLE: &str = "PoliciesUsable";
@@ -39,7 +39,7 @@ pub async fn keep_named<K: Runnable>(
     // If the current version cannot be copied, the copy of an earlier version must not be used instead.
     let (library, namespace) = (&loader.library, handle.key.namespace.clone());
     names.retain(|name| !library.is_unloaded(&namespace, name));
-    let is_named = |name: &str| names.iter().any(|named| named == name);
+    let is_named = |rest: &str| names.iter().any(|it| rest.split('/').next() == Some(it));
     (handle.common().kept).retain(|purpose, _| purpose.strip_prefix(PURPOSE).is_none_or(is_named));
     for name in &names {
         let Some(copy) = library.copy(&namespace, name) else {
@@ -51,8 +51,48 @@ pub async fn keep_named<K: Runnable>(
             handle.common().kept.remove(&purpose);
         }
         kept?;
+        keep_artifact(library, handle, name).await?;
     }
     Ok(())
+}
+
+/// Keeps a copy of a policy's artifact, in as many Secrets as that takes.
+async fn keep_artifact<K: Runnable>(
+    library: &Library,
+    handle: &mut Handle<K>,
+    name: &str,
+) -> Result<(), Error> {
+    let namespace = &handle.key.namespace;
+    let bytes = match library.artifact(namespace, name) {
+        Some(packed) => packed.bytes,
+        // The last copy may be the only one left. It is used only if it has the right digest.
+        None if library.names_artifact(namespace, name) => return Ok(()),
+        None => Arc::default(),
+    };
+    let mut purposes = artifact_purposes(name);
+    for (part, purpose) in bytes.chunks(artifacts::PART).zip(&mut purposes) {
+        let data = [(COPY_KEY.into(), part.to_vec())].into();
+        handle.keep(&purpose, data).await?;
+    }
+    let kept = &mut handle.common().kept;
+    while purposes.next().and_then(|it| kept.remove(&it)).is_some() {}
+    Ok(())
+}
+
+/// What [`keep_artifact`] kept. It is empty if the policy has no artifact.
+async fn recall_artifact<K: Runnable>(handle: &Handle<K>, name: &str) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    for purpose in artifact_purposes(name) {
+        match handle.recall(&purpose).await? {
+            Some(part) => bytes.extend(part.into_values().flatten()),
+            None => break,
+        }
+    }
+    Ok(bytes)
+}
+
+fn artifact_purposes(name: &str) -> impl Iterator<Item = String> {
+    (0..u16::MAX).map(move |number| format!("{PURPOSE}{name}/artifact-{number}"))
 }
 
 /// Runs the lifecycle with the object's policies, off the async threads, and drafts the status.
@@ -149,6 +189,8 @@ async fn recall_named<K: Runnable>(
             copies.extend(copy.map(|copy| Source { name, ..copy }));
         }
     }
-    copies.iter().for_each(|copy| loader.restore(copy));
+    for copy in &copies {
+        loader.restore(copy, recall_artifact(handle, &copy.name).await?.into());
+    }
     Ok(copies)
 }

@@ -17,7 +17,7 @@ pub use logging::Logged;
 pub use options::Options;
 
 use crate::cluster::{self, Cluster, sweep_kept};
-use crate::controller::{AnyController, Loader, Shared, workers};
+use crate::controller::{AnyController, ArtifactStore, Artifacts, Loader, Shared, workers};
 use crate::hcp::Hcp;
 use crate::kinds;
 use crate::policy::{Library, Sandbox};
@@ -83,6 +83,7 @@ async fn lead(
         tokio::join!(
             shared.policies.follow_references(),
             shared.policies.report(shared.selector.as_deref()),
+            shared.policies.sweep_artifacts(),
             sweep_kept(cluster.clone(), kinds::keepers()),
             join_all(controllers.iter().map(|controller| controller.watch())),
         )
@@ -110,7 +111,13 @@ async fn start(options: &Options) -> Result<Arc<Shared>> {
         Sandbox::new(options.limits.clone()).context("cannot start the policy sandbox")?;
     let platform = &options.policy_namespace;
     let library = Library::new(sandbox, platform.clone(), options.budget);
-    let policies = Loader::new(cluster.clone(), library, platform.clone());
+    let artifacts = Artifacts::new(
+        cluster.clone(),
+        options.trust.clone(),
+        options.limits.module,
+    );
+    let store = ArtifactStore::new(cluster.clone(), options.policy_artifact_retention.into());
+    let policies = Loader::new(cluster.clone(), library, platform.clone(), artifacts, store);
     Ok(Arc::new(Shared {
         cluster,
         hcp: Hcp::new(options.hcp.clone()),

@@ -10,6 +10,7 @@ use super::logging;
 use crate::controller::Leadership;
 use crate::hcp;
 use crate::lifecycle::{Bounds, digest};
+use crate::oci::Trust;
 use crate::policy::{Budget, Limits};
 
 /// What `runwarden operator` takes.
@@ -77,6 +78,14 @@ pub struct Options {
 
     #[command(flatten)]
     pub(super) budget: Budget,
+
+    #[command(flatten)]
+    pub(super) trust: Trust,
+
+    /// How long an artifact stays in the cluster after the last policy has stopped naming it
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = retention)]
+    #[arg(help_heading = "Policies from registries")]
+    pub(super) policy_artifact_retention: Duration,
 }
 
 impl Options {
@@ -127,6 +136,13 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     };
     full.parse()
         .map_err(|_| "expected an address such as 127.0.0.1:8081 or :8081".to_owned())
+}
+
+fn retention(text: &str) -> Result<Duration, String> {
+    let duration: Duration = text.parse()?;
+    (duration >= seconds(1))
+        .then_some(duration)
+        .ok_or_else(|| "expected at least 1s".to_owned())
 }
 
 /// The lifecycle counts whole seconds, so a deadline of one could pass before the request leaves.

@@ -12,6 +12,7 @@ use super::Selector;
 use super::include::Entry;
 use crate::files::word::Word;
 use crate::files::yaml;
+use crate::oci::Pinned;
 
 /// The steps in version 1 of the policy interface. A policy is asked a later step only if it lists
 /// that step.
@@ -41,6 +42,13 @@ pub struct Config {
     pub mode: Mode,
     /// The name of a built-in policy to use instead of a module.
     pub builtin: Option<String>,
+    /// The OCI artifact that holds the policy's code, pinned to a digest:
+    /// `registry.example.com/policies/retry@sha256:…`.
+    #[schemars(with = "Option<String>")]
+    pub artifact: Option<Pinned>,
+    /// The Secret, of type `kubernetes.io/dockerconfigjson` and in the policy's namespace, with which
+    /// the operator pulls the artifact.
+    pub pull_secret: Option<String>,
     /// Platform policies only: selects objects by their labels. The default is every object.
     pub selector: Option<Selector>,
     /// Platform policies only: selects objects by their namespace's labels. The default is every
@@ -115,8 +123,27 @@ impl Config {
         if !self.include.is_empty() && !self.asks(Step::Review) {
             return Err("`include` adds facts only at `review`; add that to `steps`".into());
         }
+        self.check_artifact()?;
         let mut selectors = self.selector.iter().chain(&self.namespace_selector);
         selectors.try_for_each(Selector::check)
+    }
+
+    fn check_artifact(&self) -> Result<(), &'static str> {
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        let is_name = |name: &str| {
+            let has_only_those = name.chars().all(|c| is_plain(c) || matches!(c, '-' | '.'));
+            name.len() <= 253 && name.starts_with(is_plain) && has_only_those
+        };
+        match (&self.artifact, &self.pull_secret) {
+            (Some(_), _) if self.builtin.is_some() => {
+                Err("it has both `artifact` and `builtin`; remove one")
+            }
+            (None, Some(_)) => Err("`pullSecret` is for pulling an `artifact`, and there is none"),
+            (_, Some(name)) if !is_name(name) => {
+                Err("`pullSecret` takes the name of a Secret in the policy's own namespace")
+            }
+            _ => Ok(()),
+        }
     }
 }
 

@@ -30,6 +30,18 @@ pub enum Error {
     /// The module is in the ConfigMap's `data`, which holds only text.
     #[error("its module is under `data`; move it to `binaryData`")]
     ModuleAsText,
+    /// The policy has both `artifact:` and code of its own.
+    #[error("it has both `artifact:` and code of its own; remove one")]
+    ArtifactAndCode,
+    /// The artifact with this reference cannot be pulled or trusted.
+    #[error("its artifact is refused: {1} ({0})")]
+    Artifact(String, crate::oci::Error),
+    /// A signature is demanded, and the policy's code is in its ConfigMap.
+    #[error(
+        "the platform runs only signed code (--policy-key), and code in a ConfigMap has no \
+         signature; publish it with `runwarden policy push`, sign it, and name it with `artifact:`"
+    )]
+    Unsigned,
     /// A policy outside the platform's namespace has a selector.
     #[error("selectors work only in the platform's policy namespace; remove them")]
     SelectorOutsidePlatform,
@@ -42,6 +54,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a change to a registry or a pull Secret can make the same policy valid.
+    pub fn may_heal(&self) -> bool {
+        matches!(self, Self::Artifact(_, error) if !error.is_final())
+    }
+
     /// Whether the host caused the error, so that loading the same policy again may succeed.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Validate(Fault::Host(_) | Fault::Timeout(_)))

@@ -14,6 +14,7 @@ use super::budget::{Budget, Footprint, UNNAMED};
 use super::chain::{Member, Readiness};
 use super::concurrency::{Limiter, NAMESPACE_CALLS};
 use super::{Policy, Role};
+use crate::oci::Packed;
 
 /// Identifies one load of one version of a policy, so that a slow load cannot overwrite a later edit.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,7 +47,8 @@ struct Namespace {
 #[derive(Clone)]
 pub(super) struct Entry {
     pub member: Member,
-    pub copy: Option<Arc<[u8]>>,
+    /// The serialized source, and the artifact that it names.
+    pub copy: Option<(Arc<[u8]>, Option<Packed>)>,
     /// The memory that the policy takes when it is loaded.
     pub footprint: Footprint,
     /// The version before an edit. It is never asked. It keeps the module compiled, in case the

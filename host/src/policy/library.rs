@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use runwarden_sdk::Object;
 
+use super::artifact::Fetched;
 use super::budget::{Budget, Footprint};
 use super::chain::{Chain, Member, Readiness};
 use super::index::{Entry, Index, Ticket};
@@ -17,6 +18,7 @@ use super::{Config, Error, Policy, Role, Rollout, Sandbox, Source, short};
 use crate::lifecycle::annotations::{self, POLICIES};
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Binding, Roster, digest};
+use crate::oci::Packed;
 
 /// How long reconciles are postponed, with no change of status, while an unloaded policy is
 /// reloaded.
@@ -94,12 +96,26 @@ impl Library {
     /// An invalid policy is kept, and holds its steps. After a [transient](Error::is_transient)
     /// error the policy is still loading, so retry with the same ticket.
     pub fn insert(&self, ticket: &Ticket, source: &Source) -> Result<(), Error> {
-        let copy = source.to_bytes().ok().map(Arc::from);
+        self.insert_fetched(ticket, source, &Ok(None))
+    }
+
+    /// Like [`Library::insert`], with the artifact that the policy names, or the reason why it is
+    /// refused. A refused policy can be inserted again with the same ticket.
+    pub fn insert_fetched(
+        &self,
+        ticket: &Ticket,
+        source: &Source,
+        fetched: &Result<Option<Fetched>, Error>,
+    ) -> Result<(), Error> {
+        let artifact = fetched.iter().flatten().next();
+        let packed = artifact.map(|it| it.packed.clone());
+        let copy = source.to_bytes().ok().map(|copy| (copy.into(), packed));
         match self.index.lock().current(ticket) {
             Some(entry) => entry.copy = copy,
             None => return Ok(()),
         }
-        let loaded = self.load(source);
+        let loaded = (fetched.as_ref().map_err(Error::clone))
+            .and_then(|_| self.load(artifact.map_or(source, |it| &it.source)));
         let mut index = self.index.lock();
         if let Some(entry) = index.current(ticket) {
             entry.member.readiness = readiness(source, &loaded);
@@ -110,6 +126,28 @@ impl Library {
             index.enforce_budget(&ticket.namespace, &ticket.name);
         }
         loaded.map(drop)
+    }
+
+    /// Counts an artifact's code against the budget before it is compiled. If it does not fit, the
+    /// policy is unloaded, and inserting it does nothing.
+    pub fn reserve(&self, ticket: &Ticket, fetched: &Fetched) {
+        let (_, footprint) = self.describe(&fetched.source);
+        let mut index = self.index.lock();
+        if let Some(entry) = index.current(ticket) {
+            entry.footprint = footprint;
+            index.enforce_budget(&ticket.namespace, &ticket.name);
+        }
+    }
+
+    /// Whether the policy's `policy.yaml` names an artifact.
+    pub fn names_artifact(&self, namespace: &str, name: &str) -> bool {
+        let index = self.index.lock();
+        (index.get(namespace, name)).is_some_and(|it| it.member.config.artifact.is_some())
+    }
+
+    /// The artifact that the policy or candidate was loaded from.
+    pub fn artifact(&self, namespace: &str, name: &str) -> Option<Packed> {
+        self.index.lock().get(namespace, name)?.copy.clone()?.1
     }
 
     /// Runs the checks that need no compilation.
@@ -194,7 +232,7 @@ impl Library {
     /// The source that the policy was last loaded from, in the format of [`Source::to_bytes`]. It
     /// may bear the name of another ConfigMap with the same contents.
     pub fn copy(&self, namespace: &str, name: &str) -> Option<Arc<[u8]>> {
-        self.index.lock().policy(namespace, name)?.copy.clone()
+        Some(self.index.lock().policy(namespace, name)?.copy.clone()?.0)
     }
 
     /// What there is to say of a policy or a candidate, without its ConfigMap's UID.

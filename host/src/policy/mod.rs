@@ -1,5 +1,6 @@
 //! Policies: running one in the sandbox, loading one from its ConfigMap, and binding them to objects.
 
+pub mod artifact;
 mod budget;
 mod chain;
 mod concurrency;

@@ -6,8 +6,9 @@ use anyhow::{Context, Result, bail};
 use runwarden_sdk::Step;
 
 use super::project::Project;
-use super::{CONFIG_KEY, Code, Config, Limits, Policy, Sandbox, manifest};
+use super::{CONFIG_KEY, Code, Config, Limits, Policy, Sandbox, Source, artifact, manifest};
 use crate::files::{self, yaml};
+use crate::oci;
 
 /// Loads the policies that `reference` stands for:
 ///
@@ -17,6 +18,7 @@ use crate::files::{self, yaml};
 /// | `x.wasm`, `x.wasm.gz` | that module, with no settings |
 /// | `x.yaml` | every policy ConfigMap in that manifest, in order |
 /// | `builtin:NAME` | that built-in policy, with no settings |
+/// | `oci://REFERENCE` | that artifact, with no settings |
 ///
 /// A relative path starts from `base`.
 pub fn resolve(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Policy>> {
@@ -28,6 +30,10 @@ pub fn resolve(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Po
 pub fn find(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Found>> {
     if let Some(name) = reference.strip_prefix("builtin:") {
         return Ok(vec![Found::bare(name, Code::builtin(name)?)]);
+    }
+    if reference.starts_with(oci::SCHEME) {
+        let source = artifact::naming(&reference.parse().map_err(anyhow::Error::msg)?)?;
+        return Ok(vec![Found::in_source(sandbox, source)?]);
     }
     let path: PathBuf = base.join(reference).components().collect();
     let relative = path.strip_prefix(".").ok().filter(|rest| *rest != "");
@@ -100,6 +106,15 @@ impl Found {
         }
     }
 
+    /// Pulls the artifact that `source` names, if it names one.
+    fn in_source(sandbox: &Sandbox, source: Source) -> Result<Self> {
+        let source = artifact::pull(source, sandbox.limits())?;
+        let config = source.config()?;
+        let code = Code::choose(sandbox, &config, source.module()?)?;
+        let name = source.name;
+        Ok(Self { name, config, code })
+    }
+
     fn in_project(sandbox: &Sandbox, project: &Project) -> Result<Self> {
         let module = project.module(sandbox.limits())?;
         let code = Code::choose(sandbox, &project.config, module.as_deref());
@@ -124,12 +139,7 @@ fn in_manifest(sandbox: &Sandbox, path: &Path) -> Result<Vec<Found>> {
     } else if sources.is_empty() {
         bail!("{file} holds no ConfigMap labelled {}=true", super::LABEL);
     }
-    let open = |source: &super::Source| -> Result<Found, super::Error> {
-        let config = source.config()?;
-        let code = Code::choose(sandbox, &config, source.module()?)?;
-        let name = source.name.clone();
-        Ok(Found { name, config, code })
-    };
+    let open = |source: &Source| Found::in_source(sandbox, source.clone());
     let found = sources
         .iter()
         .map(|source| open(source).with_context(|| format!("{file}: ConfigMap {}", source.name)));

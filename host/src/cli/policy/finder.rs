@@ -54,6 +54,7 @@ impl Finder {
 /// Whether an argument names only code, with no policy.yaml.
 pub fn is_bare(reference: &str) -> bool {
     reference.starts_with("builtin:")
+        || reference.starts_with(crate::oci::SCHEME)
         || reference.ends_with(".wasm")
         || reference.ends_with(".wasm.gz")
 }

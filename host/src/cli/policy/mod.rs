@@ -7,6 +7,7 @@ mod inspect;
 mod list;
 mod new;
 mod pack;
+mod push;
 mod replay;
 mod schema;
 mod simulate;
@@ -28,6 +29,8 @@ pub enum Command {
     Replay(Box<replay::Args>),
     /// Print a policy's ConfigMap, for `kubectl apply`
     Pack(pack::Args),
+    /// Push a policy's code to an OCI registry, and print its pinned reference
+    Push(push::Args),
     /// Give a policy one input on standard input, and print its answer
     Eval(eval::Args),
     /// Show a policy's digest, size and imports
@@ -47,6 +50,7 @@ impl Command {
             Self::Simulate(args) => args.run(),
             Self::Replay(args) => args.run(),
             Self::Pack(args) => args.run(),
+            Self::Push(args) => args.run(),
             Self::Eval(args) => args.run(),
             Self::Inspect(args) => args.run(),
             Self::List(args) => args.run(),

@@ -10,16 +10,17 @@ use flate2::write::GzEncoder;
 
 use crate::cli::terminal::print;
 use crate::files::{self, yaml};
+use crate::oci::{self, Reference};
 use crate::policy::manifest::{self, Fit};
 use crate::policy::project::Project;
 use crate::policy::{
-    CONFIG_KEY, Code, Config, GZIP_KEY, Limits, MODULE_KEY, Policy, Sandbox, Source, resolve,
-    sandbox,
+    CONFIG_KEY, Code, Config, GZIP_KEY, Limits, MODULE_KEY, Policy, Sandbox, Source, artifact,
+    resolve, sandbox,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A project's folder, a .wasm or .wasm.gz file, or builtin:NAME
+    /// A project's folder, a .wasm or .wasm.gz file, builtin:NAME or oci://REFERENCE
     #[arg(default_value = ".")]
     module: String,
 
@@ -34,6 +35,14 @@ pub struct Args {
     /// The policy.yaml to pack [default: the project's]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+
+    /// Name this artifact in place of the project's own code. A tag is pinned to its digest
+    #[arg(long, value_name = "REFERENCE")]
+    artifact: Option<Reference>,
+
+    /// The Secret with which the operator pulls the artifact
+    #[arg(long, value_name = "NAME")]
+    pull_secret: Option<String>,
 
     #[command(flatten)]
     limits: Limits,
@@ -71,7 +80,8 @@ impl Args {
                 manifest::MAX_CONTENTS
             );
         }
-        Policy::load(&Sandbox::new(self.limits)?, &source)
+        let whole = artifact::pull(source.clone(), &self.limits)?;
+        Policy::load(&Sandbox::new(self.limits)?, &whole)
             .with_context(|| format!("policy {}", source.name))?;
         if fit == Fit::ServerSide {
             eprintln!("note: at {size}, this ConfigMap needs `kubectl apply --server-side`");
@@ -83,6 +93,10 @@ impl Args {
     fn gather(&self) -> Result<(String, Option<String>, Option<Vec<u8>>)> {
         let config = self.config.as_deref().map(read_config).transpose()?;
         let path = Path::new(&self.module);
+        if let Some(reference) = self.reference()? {
+            let (name, config) = self.with_artifact(&reference, config)?;
+            return Ok((name, Some(config), None));
+        }
         Ok(if let Some(name) = self.module.strip_prefix("builtin:") {
             Code::builtin(name)?;
             let config = with_builtin(name, &config.unwrap_or_default())?;
@@ -95,6 +109,42 @@ impl Args {
             let (name, module) = resolve::read_module(path, &self.limits)?;
             (name, config, Some(module))
         })
+    }
+
+    /// The artifact that the command line names, if any.
+    fn reference(&self) -> Result<Option<Reference>> {
+        match (&self.artifact, self.module.starts_with(oci::SCHEME)) {
+            (None, true) => Ok(Some(self.module.parse().map_err(anyhow::Error::msg)?)),
+            (Some(_), _) if !Path::new(&self.module).is_dir() => {
+                bail!(
+                    "--artifact goes with a project's folder; without one, give only oci://REFERENCE"
+                )
+            }
+            (None, _) if self.pull_secret.is_some() => bail!("--pull-secret needs --artifact"),
+            (artifact, _) => Ok(artifact.clone()),
+        }
+    }
+
+    /// The default name and the policy.yaml of a policy that names an artifact. Nothing is built.
+    fn with_artifact(
+        &self,
+        reference: &Reference,
+        config: Option<String>,
+    ) -> Result<(String, String)> {
+        let (name, config) = match self.artifact {
+            Some(_) => {
+                let project = Project::open(Path::new(&self.module))?;
+                (project.name, config.or(project.config_text))
+            }
+            None => (reference.short_name().replace('_', "-"), config),
+        };
+        let mut keys: serde_json::Map<_, _> =
+            yaml::optional(CONFIG_KEY, &config.unwrap_or_default())?.unwrap_or_default();
+        let pinned = oci::workstation::pin(reference)?;
+        keys.insert("artifact".into(), pinned.to_string().into());
+        keys.extend((self.pull_secret.as_deref()).map(|it| ("pullSecret".into(), it.into())));
+        let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+        Ok((name, serde_saphyr::to_string_with_options(&keys, options)?))
     }
 }
 
