@@ -3,7 +3,8 @@
 use super::Reconciler;
 use crate::api::Runnable;
 use crate::cluster::{Error, Handle};
-use crate::lifecycle::{Effect, Failure, Observation};
+use crate::lifecycle::{Effect, Failure, Observation, ObservedRun, Unavailable};
+use crate::runner::details::PackedDetails;
 
 /// The mechanics of a kind's runs. An executor syncs, observes and acts, and never decides.
 ///
@@ -32,6 +33,17 @@ pub trait Executor: Reconciler<Object: Runnable> {
         cache: &mut Self::Cache,
         observed: &mut Self::Observed,
     ) -> impl Future<Output = Result<Observation, Error>> + Send;
+
+    /// Reads the details of the plan that `run` awaits confirmation for. It is called only if a
+    /// policy needs them, and `with_plan` is false if only reports are needed.
+    fn plan_details(
+        &self,
+        handle: &Handle<Self::Object>,
+        cache: &mut Self::Cache,
+        observed: &Self::Observed,
+        run: &ObservedRun,
+        with_plan: bool,
+    ) -> impl Future<Output = Result<PackedDetails, Unavailable>> + Send;
 
     /// Fills in the status fields that depend on what was observed and decided.
     fn report(&self, _handle: &mut Handle<Self::Object>, _observed: &Self::Observed) {}

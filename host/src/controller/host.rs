@@ -6,17 +6,21 @@ use kube::ResourceExt;
 use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{DeletionPolicy, Object};
 
+use super::details::Wanted;
 use super::{Executor, Reconciled, Shared, events, policies};
 use crate::api::Runnable;
 use crate::cluster::{self, Cause, Error, Handle, decisions};
 use crate::lifecycle::driver::{self, Decided, Host, Requeue};
 use crate::lifecycle::{
-    Condition, Context, Effect, Failure, Observation, Outcome, Reason, Subject,
+    Condition, Context, Effect, Failure, Needs, Observation, ObservedRun, Outcome, Reason, Subject,
 };
 use crate::metrics::METRICS;
 
 /// `retain` needs nothing of the executor, so a server that does not answer must not delay the release.
 const TIMEOUT_UNDER_RETAIN: Duration = Duration::from_secs(5);
+
+/// How soon a large plan is tried again, when others are being reviewed.
+const AFTER_LARGE_REVIEW: Duration = Duration::from_secs(3);
 
 struct ClusterHost<'a, E: Executor> {
     executor: &'a E,
@@ -94,7 +98,30 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
         if decisions::lacks_last(self.handle).await {
             self.handle.memory_mut().forget_decisions();
         }
-        policies::decide(&self.shared.policies, self.handle, subject, seen, context).await
+        let (shared, mut opened) = (self.shared, None);
+        match self.wanted_details(&subject, &seen).await? {
+            None => shared.details.forget(&subject.uid),
+            Some((wanted, run)) => {
+                let (handle, cache, with_plan) =
+                    (&*self.handle, &mut *self.cache, wanted.with_plan);
+                let read =
+                    (self.executor).plan_details(handle, cache, &self.observed, run, with_plan);
+                opened = shared.details.open(wanted, read).await;
+                if opened.is_none() {
+                    return Ok(Decided::PolicyBusy(AFTER_LARGE_REVIEW));
+                }
+            }
+        }
+        let details = opened.as_ref().map(|it| it.details.clone());
+        policies::decide(
+            &shared.policies,
+            self.handle,
+            subject,
+            seen,
+            details,
+            context,
+        )
+        .await
     }
 
     async fn store(&mut self, outcome: Option<&Outcome>) -> Result<(), Error> {
@@ -155,6 +182,27 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
                 handle.requeue_after(Duration::from_secs(at.unix()).saturating_sub(now));
             }
         }
+    }
+}
+
+impl<E: Executor> ClusterHost<'_, E> {
+    /// The details that policies need of the waiting plan, and its run.
+    async fn wanted_details<'s>(
+        &self,
+        subject: &Subject,
+        seen: &'s Observation,
+    ) -> Result<Option<(Wanted, &'s ObservedRun)>, Error> {
+        let head = (seen.runs.iter()).find(|run| Some(&run.id) == seen.head.as_ref());
+        let Some((run, plan)) = head.zip(seen.plan.as_ref()) else {
+            return Ok(None);
+        };
+        let needs = policies::needs(&self.shared.policies, &*self.handle, subject).await?;
+        let wanted = Wanted {
+            owner: subject.uid.clone(),
+            plan: (run.id.clone(), plan.digest.clone()),
+            with_plan: needs == Needs::MaskedPlan,
+        };
+        Ok((needs != Needs::Summary).then_some((wanted, run)))
     }
 }
 

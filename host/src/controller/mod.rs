@@ -12,6 +12,7 @@
 mod artifact_store;
 mod artifacts;
 mod compilers;
+mod details;
 mod events;
 mod executor;
 mod host;
@@ -25,6 +26,7 @@ pub mod workers;
 
 pub use artifact_store::ArtifactStore;
 pub use artifacts::Artifacts;
+pub use details::Details;
 pub use events::set_status;
 pub use executor::Executor;
 pub use host::run_lifecycle;

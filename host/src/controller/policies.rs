@@ -12,6 +12,7 @@ use crate::api::{LifecycleStatus, Runnable};
 use crate::cluster::{Error, Handle, artifacts};
 use crate::lifecycle::driver::Decided;
 use crate::lifecycle::{self, Condition, Context, Observation, Outcome, Reason, Subject};
+use crate::lifecycle::{Needs, PlanDetails, PolicyChain};
 use crate::metrics::METRICS;
 use crate::policy::{self, Chain, Library, Source};
 
@@ -95,12 +96,23 @@ fn artifact_purposes(name: &str) -> impl Iterator<Item = String> {
     (0..u16::MAX).map(move |number| format!("{PURPOSE}{name}/artifact-{number}"))
 }
 
+/// How much of a plan the object's policies need.
+pub async fn needs<K: Runnable>(
+    loader: &Arc<Loader>,
+    handle: &Handle<K>,
+    subject: &Subject,
+) -> Result<Needs, Error> {
+    let copies = recall_named(loader, handle).await?;
+    Ok(loader.library.chain(&subject.object, &copies).needs())
+}
+
 /// Runs the lifecycle with the object's policies, off the async threads, and drafts the status.
 pub async fn decide<K: Runnable>(
     loader: &Arc<Loader>,
     handle: &mut Handle<K>,
     subject: Subject,
     seen: Observation,
+    details: Option<Arc<PlanDetails>>,
     context: Context,
 ) -> Result<Decided, Error> {
     let copies = recall_named(loader, handle).await?;
@@ -109,6 +121,7 @@ pub async fn decide<K: Runnable>(
     let (subject, seen, outcome, chain) = blocking(move || {
         let _entered = span.enter();
         let mut chain = loader.library.chain(&subject.object, &copies);
+        chain.set_details(details);
         let outcome = lifecycle::decide(&subject, &seen, memory, &mut chain, &context);
         for receipt in chain.take_receipts() {
             METRICS.policy_asked(receipt.step, receipt.elapsed);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ObjectMeta;
 
-use super::{Leadership, Loader};
+use super::{Details, Leadership, Loader};
 use crate::api::Managed;
 use crate::cluster::{Cluster, Error, Handle, Key};
 use crate::hcp::Hcp;
@@ -22,6 +22,8 @@ pub struct Shared {
     pub hcp: Hcp,
     /// The policies that are loaded.
     pub policies: Arc<Loader>,
+    /// The details of the plans that policies are reviewing.
+    pub details: Details,
     /// Whether this replica may act.
     pub leadership: Leadership,
     /// The label selector of this shard's objects.

@@ -8,7 +8,7 @@ use runwarden_sdk::{Action, Answer, DeletionPolicy, Input, Step};
 use serde::{Deserialize, Serialize};
 
 use super::errors::printable;
-use super::{PlanDetails, Roster};
+use super::{Needs, PlanDetails, Roster};
 
 /// How many characters of a policy's reason, or of its error, reach status.
 const MAX_REASON: usize = 512;
@@ -25,8 +25,13 @@ pub trait PolicyChain {
         Roster::new()
     }
 
+    /// How much of a plan the policies need.
+    fn needs(&self) -> Needs {
+        Needs::Summary
+    }
+
     /// Sets the details of the plan that `review` is asked about. Without them, a policy that asks
-    /// for any holds the plan.
+    /// for any is not called, and the plan waits.
     fn set_details(&mut self, _details: Option<Arc<PlanDetails>>) {}
 }
 

@@ -44,7 +44,7 @@ pub use context::{Bounds, Context};
 pub use decide::{Outcome, decide};
 pub use decision_record::Decision;
 pub use describe::after_discard;
-pub use details::{MaskedPlan, PlanDetails, Unavailable};
+pub use details::{MaskedPlan, Needs, PlanDetails, Unavailable};
 pub use digest::{InputDigests, digest, hex};
 pub use effect::{Effect, Failure, Intent, WantedRun};
 pub use guard::{Verdict, judge};

@@ -122,6 +122,7 @@ async fn start(options: &Options) -> Result<Arc<Shared>> {
         cluster,
         hcp: Hcp::new(options.hcp.clone()),
         policies,
+        details: Default::default(),
         leadership,
         selector: options.selector.clone(),
         bounds: options.bounds(),

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::concurrency::{Limiter, POLICY_CALLS, Permit};
 use super::details;
 use super::{Code, Config, Fault, Mode, Outcome, Policy, Role, Usage, short};
-use crate::lifecycle::{Binding, PlanDetails, PolicyChain, Roster, Unavailable, Vote};
+use crate::lifecycle::{Binding, Needs, PlanDetails, PolicyChain, Roster, Unavailable, Vote};
 
 /// The policies of one object, in the order that breaks ties. It is a snapshot, so later edits to a
 /// policy do not affect it.
@@ -109,13 +109,6 @@ impl Chain {
             })
     }
 
-    /// Whether a policy needs more of a plan than its summary.
-    pub fn wants_details(&self) -> bool {
-        let wants =
-            |it: &Member| matches!(&it.readiness, Readiness::Ready(it) if it.wants_details());
-        self.members.iter().any(wants)
-    }
-
     /// Takes the receipts of the calls since this was last called.
     pub fn take_receipts(&mut self) -> Vec<Receipt> {
         std::mem::take(&mut self.receipts)
@@ -174,6 +167,14 @@ impl PolicyChain for Chain {
 
     fn roster(&self) -> Roster {
         self.roster.clone()
+    }
+
+    fn needs(&self) -> Needs {
+        let needs = self.members.iter().map(|member| match &member.readiness {
+            Readiness::Ready(policy) => policy.needs(),
+            _ => Needs::Summary,
+        });
+        needs.max().unwrap_or_default()
     }
 
     fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {
@@ -308,12 +309,12 @@ fn call(
 fn without_details(policy: &Policy, input: &mut Input, why: &Unavailable) -> Vote {
     let reason = format!("it needs the plan's details, but {why}");
     let answer = match why {
-        Unavailable::ForNow(_) => Ok(Answer::new(Action::Wait).after(seconds(15)).because(reason)),
-        Unavailable::ForGood(_) => Err(reason),
+        Unavailable::ForNow(_) => Answer::new(Action::Wait).after(seconds(15)),
+        Unavailable::ForGood(_) => Answer::new(Action::Hold),
     };
     Vote {
         settings: input.settings.take(),
-        ..Vote::new(&policy.name, answer)
+        ..Vote::new(&policy.name, Ok(answer.because(reason)))
     }
 }
 

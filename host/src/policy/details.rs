@@ -3,7 +3,7 @@
 use runwarden_sdk::{Answer, Input, Step};
 
 use super::{Outcome, Policy};
-use crate::lifecycle::{PlanDetails, Unavailable};
+use crate::lifecycle::{Needs, PlanDetails, Unavailable};
 
 /// Calls the policy's code, unless what it asks for is unavailable. The details are in `input` only
 /// during the call, so no other policy and no record gets them.
@@ -12,11 +12,12 @@ pub fn ask(
     input: &mut Input,
     details: Option<&PlanDetails>,
 ) -> Result<Outcome<Answer>, Unavailable> {
-    if input.step != Step::Review || !policy.wants_details() {
+    if input.step != Step::Review || policy.needs() == Needs::Summary {
         return Ok(policy.code.ask(input));
     }
-    let (details, summary) =
-        (details.zip(input.plan.as_ref())).ok_or_else(Unavailable::unreadable)?;
+    let summary = input.plan.as_ref().filter(|plan| plan.counts.is_some());
+    let summary = summary.ok_or_else(Unavailable::unreadable)?;
+    let details = details.ok_or_else(Unavailable::unread)?;
     let terraform_plan = policy.code.reads_terraform_plan().then(|| details.masked());
     let terraform_plan = terraform_plan.transpose()?.map(|plan| plan.json());
     let detailed = details.add_to(summary, &policy.include())?;

@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use super::sandbox::{Call, Fault, Module, Outcome, Sandbox, Usage, quote};
 use super::{Config, Error, Source};
 use crate::files::yaml;
+use crate::lifecycle::Needs;
 
 /// A policy that has validated and accepted its settings.
 #[derive(Clone, Debug)]
@@ -78,10 +79,21 @@ impl Policy {
         }
     }
 
-    /// Whether the policy needs more of a plan than its summary.
-    pub fn wants_details(&self) -> bool {
-        self.config.asks(Step::Review)
-            && (self.code.reads_terraform_plan() || !self.include().is_empty())
+    /// How much the policy needs of a plan.
+    pub fn needs(&self) -> Needs {
+        let include = self.include();
+        if !self.config.asks(Step::Review) {
+            Needs::Summary
+        } else if self.code.reads_terraform_plan()
+            || include.configuration
+            || !include.values.is_empty()
+        {
+            Needs::MaskedPlan
+        } else if include.reports {
+            Needs::Reports
+        } else {
+            Needs::Summary
+        }
     }
 
     /// Asks the policy, with its own settings in place of those in `input`.

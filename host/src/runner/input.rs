@@ -11,6 +11,7 @@ use runwarden_sdk::{Engine, PendingOperation, Plan, RunError};
 use serde::{Deserialize, Serialize};
 
 use super::backend::{Endpoint, Grant};
+use super::details::StoredPlan;
 use super::engine::{self, Backend, HeldLock, Output, Request, Variable};
 use super::git::{Auth, Reference, Repository};
 use crate::api::stack::footprint::{Footprint, Listing};
@@ -246,6 +247,8 @@ pub struct Bundle {
     pub state_size: u64,
     /// The plan's summary, for policies.
     pub summary: Option<Plan>,
+    /// The plan with its secrets masked, for policies that ask for its details.
+    pub masked_plan: Option<StoredPlan>,
     /// The plan's text, for people.
     pub text: Option<String>,
     /// The state's outputs; `None` if it could not be read.

@@ -3,6 +3,7 @@
 
 pub mod account;
 pub mod backend;
+pub mod details;
 pub mod engine;
 pub mod environment;
 pub mod folder;

@@ -9,9 +9,10 @@ use kube::Api;
 use kube::api::PostParams;
 use serde::de::DeserializeOwned;
 
+use super::details::StoredPlan;
 use super::input::{Bundle, Outcome};
 use super::store::{
-    self, ATTACHED, BEGAN, CLAIM, DATA, LOG, MAX_ATTACHED, OUTCOME, PART_SIZE, PARTS, PLAN,
+    self, ATTACHED, BEGAN, CLAIM, DATA, DETAILS, LOG, MAX_ATTACHED, OUTCOME, PART_SIZE, PARTS, PLAN,
 };
 use crate::api::run::Claim;
 use crate::cluster::{Patience, status_code};
@@ -74,6 +75,7 @@ impl Report {
 
     /// Writes the result, and makes the report immutable.
     pub async fn submit(&self, outcome: &mut Outcome, mut bundle: Bundle, log: &str) -> Result<()> {
+        let details = bundle.masked_plan.as_mut().and_then(StoredPlan::detach);
         let packed = detach(&mut bundle).and_then(|large| Ok((large, store::pack(&bundle)?)));
         let (attachment, packed) = packed.or_else(|error| {
             let text = format!("The result cannot be stored: {error}. Split the Stack.");
@@ -85,12 +87,18 @@ impl Report {
 
         let count = |bytes: &[u8]| bytes.len().div_ceil(PART_SIZE);
         let (parts, attached) = (count(&packed), attachment.as_deref().map_or(0, count));
-        if parts + attached > 1 {
+        let detailed = details.as_deref().map_or(0, count);
+        if parts + attached + detailed > 1 {
             let request = |secret: &mut Secret| {
                 store::set(secret, PARTS, &parts);
                 store::set(secret, ATTACHED, &attached);
+                store::set(secret, DETAILS, &detailed);
             };
             self.write(&self.name, request).await?;
+        }
+        if let Some(details) = &details {
+            let count = |first: &mut Secret| store::set(first, PARTS, &detailed);
+            (self.fill(&store::details_name(&self.name), details, count)).await?;
         }
         if let Some(attachment) = &attachment {
             let name = store::attachment_name(&self.name);

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::cluster::secret_key;
-use crate::lifecycle::digest;
+use crate::lifecycle::{Unavailable, digest};
 use crate::state::{MAX_UNPACKED, gunzip, gzip};
 
 /// The Pod that does the work, as a [`crate::api::run::Claim`].
@@ -31,6 +31,8 @@ pub const PLAN: &str = "plan";
 pub const PARTS: &str = "parts";
 /// Like [`PARTS`], for the report's attachment.
 pub const ATTACHED: &str = "attached";
+/// Like [`PARTS`], for a large masked plan.
+pub const DETAILS: &str = "details";
 /// One part.
 pub const DATA: &str = "data";
 
@@ -58,6 +60,16 @@ pub enum Error {
     Request(String, Box<kube::Error>),
 }
 
+impl Error {
+    /// What a policy that needs the value is told.
+    pub fn unavailable(&self) -> Unavailable {
+        match self {
+            Self::Request(..) => Unavailable::ForNow(self.to_string()),
+            _ => Unavailable::ForGood(format!("{self}; discard the plan and ask for a new run")),
+        }
+    }
+}
+
 /// The name of the Secret that holds a Job's input. Other releases read it by this name.
 pub fn input_name(job: &str) -> String {
     format!("{job}-order")
@@ -66,6 +78,11 @@ pub fn input_name(job: &str) -> String {
 /// The name of the first Secret of a report's attachment.
 pub fn attachment_name(job: &str) -> String {
     format!("{job}-attachment")
+}
+
+/// The name of the first Secret of a large masked plan.
+pub fn details_name(job: &str) -> String {
+    format!("{job}-details")
 }
 
 /// The name of the Secret that holds one part.
@@ -120,6 +137,11 @@ pub async fn read_bytes(
     expected: Option<&str>,
 ) -> Result<Vec<u8>, Error> {
     join(api, name, expected, MAX_ATTACHED).await
+}
+
+/// Like [`read`], for a value that stays packed.
+pub async fn read_parts(api: &Api<Secret>, name: &str, expected: &str) -> Result<Vec<u8>, Error> {
+    join(api, name, Some(expected), MAX_PARTS).await
 }
 
 /// A tenant's code can write its own report, so no more than `most` parts are read.

@@ -9,6 +9,7 @@ use k8s_openapi::ByteString;
 use runwarden_sdk::{ErrorClass, Operation};
 
 use super::backend::{self, Endpoint, Session};
+use super::details::StoredPlan;
 use super::engine::{self, Backend, Console, Engine, Error, Request, Setup, StateSize};
 use super::folder::{self, Reads};
 use super::git::{self, Logins};
@@ -156,6 +157,7 @@ impl Worker<'_> {
             self.bundle.state_size = planned.state_size.packed.bytes() as u64;
             self.bundle.endpoint = self.store.as_ref().map(|(_, endpoint)| endpoint.clone());
             self.outcome.changes = planned.summary.counts.as_ref().map(ToString::to_string);
+            self.bundle.masked_plan = Some(StoredPlan::new(&planned.masked));
             self.bundle.summary = Some(planned.summary);
             self.bundle.plan = Some(ByteString(planned.saved));
         }

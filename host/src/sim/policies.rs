@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use runwarden_sdk::{Input, Object, Step};
 
-use crate::lifecycle::{NoPolicies, PlanDetails, PolicyChain, Roster, Vote};
+use crate::lifecycle::{Needs, NoPolicies, PlanDetails, PolicyChain, Roster, Vote};
 use crate::policy::{Chain, Config, Mode, Policy, Receipt};
 
 const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels cannot be read";
@@ -119,6 +119,11 @@ impl PolicyChain for Policies {
             }
         }
         roster
+    }
+
+    fn needs(&self) -> Needs {
+        let needs = self.members.iter().map(|member| member.chain.needs());
+        needs.max().unwrap_or_default()
     }
 
     fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {

@@ -12,7 +12,7 @@ use super::error::StepError;
 use super::inputs::{Poll, Poller};
 use super::jobs::{JobCache, Jobs};
 use super::namespaces::Namespaces;
-use super::observe::{CachedPlan, observe};
+use super::observe::{CachedPlan, observe, plan_details};
 use super::options::Options;
 use super::requests::requeue;
 use super::state::{self, StateCache};
@@ -23,7 +23,10 @@ use crate::api::stack::Stack;
 use crate::cluster::outputs::Receipt;
 use crate::cluster::{Cluster, Error, Handle, Key};
 use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
-use crate::lifecycle::{Condition, Effect, Failure, Observation, Reason, Remote};
+use crate::lifecycle::{
+    Condition, Effect, Failure, Observation, ObservedRun, Reason, Remote, Unavailable,
+};
+use crate::runner::details::PackedDetails;
 
 /// How long a reconcile waits for the watches' first listing before status reports an error.
 const FIRST_LISTING: Duration = Duration::from_secs(60);
@@ -158,6 +161,17 @@ impl Executor for Stacks {
     ) -> Result<Observation, Error> {
         let dependents = self.watched.graph.lock().dependents(&handle.key);
         observe(handle, synced, dependents, &mut cache.plan).await
+    }
+
+    async fn plan_details(
+        &self,
+        _: &Handle<Stack>,
+        _: &mut Cache,
+        synced: &Synced,
+        _: &ObservedRun,
+        with_plan: bool,
+    ) -> Result<PackedDetails, Unavailable> {
+        plan_details(&self.cluster, &synced.runs, with_plan).await
     }
 
     async fn act(

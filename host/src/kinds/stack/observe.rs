@@ -9,7 +9,8 @@ use super::sync::Synced;
 use super::{jobs, state};
 use crate::api::stack::Stack;
 use crate::cluster::{Cluster, Error, Handle};
-use crate::lifecycle::{DriftCheck, Observation, Reason, Remote};
+use crate::lifecycle::{DriftCheck, Observation, Reason, Remote, Unavailable};
+use crate::runner::details::PackedDetails;
 
 /// The summary of the plan with this digest.
 pub type CachedPlan = Option<(String, Plan)>;
@@ -85,4 +86,17 @@ async fn plan_under_review(
     };
     *cached = plan.clone().map(|plan| (digest, plan));
     Ok(plan)
+}
+
+/// Reads the details of the plan under review.
+pub async fn plan_details(
+    cluster: &Cluster,
+    queue: &RunQueue,
+    with_plan: bool,
+) -> Result<PackedDetails, Unavailable> {
+    let planned = queue.head().and_then(|run| Some((run, run.jobs().next()?)));
+    let (run, job) = planned.ok_or_else(Unavailable::unreadable)?;
+    let (api, digest) = (cluster.api(run.namespace_name()), job.digest.as_deref());
+    let read = PackedDetails::read(&api, &job.name, digest.unwrap_or_default(), with_plan).await;
+    read.map_err(|error| error.unavailable())
 }

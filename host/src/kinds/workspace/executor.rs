@@ -9,6 +9,7 @@ use super::attachments::Resyncs;
 use super::cache::Cache;
 use super::context::Context;
 use super::owners::Owners;
+use super::plan_details::masked_plan;
 use super::retry::Periods;
 use super::sync::{Synced, sync};
 use super::{act, link, observe, status};
@@ -16,7 +17,10 @@ use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
 use crate::cluster::{Error, Handle};
 use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
 use crate::hcp;
-use crate::lifecycle::{Condition, Effect, Failure, Health, Observation, Reason, backoff};
+use crate::lifecycle::{
+    Condition, Effect, Failure, Health, Observation, ObservedRun, Reason, Unavailable, backoff,
+};
+use crate::runner::details::PackedDetails;
 
 /// The flags that apply only to Workspaces.
 #[derive(Clone, Debug, clap::Args)]
@@ -124,6 +128,24 @@ impl Executor for Workspaces {
             }
             Err(error) => Ok(self.failed(handle, cache, error.condition())),
         }
+    }
+
+    async fn plan_details(
+        &self,
+        handle: &Handle<Workspace>,
+        cache: &mut Cache,
+        findings: &Findings,
+        run: &ObservedRun,
+        with_plan: bool,
+    ) -> Result<PackedDetails, Unavailable> {
+        let synced = findings.synced.as_ref().ok_or_else(Unavailable::unread)?;
+        let session = &synced.observed.session;
+        let secrets = cache.secrets.with(&synced.inputs, session);
+        let plan = match with_plan {
+            true => masked_plan(handle, &session.client, &secrets, run).await,
+            false => Err(Unavailable::unread()),
+        };
+        Ok(PackedDetails::new(plan))
     }
 
     fn report(&self, handle: &mut Handle<Workspace>, findings: &Findings) {

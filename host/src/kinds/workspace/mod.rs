@@ -28,6 +28,7 @@ mod observed;
 mod outputs;
 mod owners;
 mod placement;
+mod plan_details;
 mod retry;
 mod run_details;
 mod run_new;

@@ -1,6 +1,6 @@
 //! The secret values that a workspace's runs may print, and whether all of them are known.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use runwarden_sdk::Plan;
 use secrecy::{ExposeSecret, SecretString};
@@ -115,11 +115,47 @@ impl Secrets<'_> {
     }
 
     /// Whether every secret value that the spec gave this run is known.
-    fn covers(&self, handle: &Handle<Workspace>, run: &ObservedRun) -> bool {
+    pub fn covers(&self, handle: &Handle<Workspace>, run: &ObservedRun) -> bool {
         let tracked = (handle.memory().tracked.as_ref()).filter(|it| it.id == run.id);
         let made_from = tracked.and_then(|it| it.input_digest.as_deref());
         let forgotten = made_from.is_some_and(|digest| !self.cache.has(digest));
         (self.inputs.secrets()).all(|input| input.value.is_some() && !forgotten)
+    }
+
+    /// The names of the Terraform variables that hold a secret: the spec's, and those that are
+    /// sensitive in the workspace or in one of its variable sets. `None` if the server does not say.
+    pub async fn variables(
+        &self,
+        handle: &Handle<Workspace>,
+    ) -> Result<Option<BTreeSet<String>>, Error> {
+        let (client, id) = (&self.session.client, &handle.status.workspace_id);
+        let mut lists = vec![Request::get(&["workspaces", id, "vars"])];
+        match client
+            .list::<Set>(Request::get(&["workspaces", id, "varsets"]))
+            .await
+        {
+            Ok(sets) => {
+                let sets = sets
+                    .iter()
+                    .filter(|set| set.attributes.var_count != Some(0));
+                lists.extend(
+                    sets.map(|set| Request::get(&["varsets", &set.id, "relationships", "vars"])),
+                );
+            }
+            Err(error) if error.is_transient() => return Err(error),
+            Err(_) if handle.object().spec.variable_sets.is_empty() => {}
+            Err(_) => return Ok(None),
+        }
+        let mut keys = Vec::from_iter(self.inputs.secrets().map(|it| it.variable.name.clone()));
+        for request in lists {
+            let variables = match client.list::<Variable>(request).await {
+                Err(error) if !error.is_transient() => return Ok(None),
+                variables => variables?.into_iter().map(|it| it.attributes),
+            };
+            keys.extend((variables.filter(|it| it.sensitive != Some(false))).map(|it| it.key));
+        }
+        let name = |key: &String| key.strip_prefix("TF_VAR_").unwrap_or(key).to_owned();
+        Ok(Some(keys.iter().map(name).collect()))
     }
 
     /// A variable set of the workspace that has a sensitive variable, or does not show that it has none.
@@ -156,5 +192,7 @@ struct Set {
 
 #[derive(Deserialize)]
 struct Variable {
+    #[serde(default)]
+    key: String,
     sensitive: Option<bool>,
 }

@@ -14,13 +14,39 @@ pub struct PlanDetails {
     pub plan: Result<MaskedPlan, Unavailable>,
     /// What tools said about the plan, by the report's name.
     pub reports: BTreeMap<String, Report>,
+    /// Why nothing could be read, not even the reports.
+    pub failure: Option<Unavailable>,
+}
+
+/// How much of a plan must be read for a policy. Each level includes those before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Needs {
+    /// No details.
+    #[default]
+    Summary,
+    /// The reports.
+    Reports,
+    /// The masked plan.
+    MaskedPlan,
 }
 
 impl PlanDetails {
     /// Details with no reports.
     pub fn new(plan: Result<MaskedPlan, Unavailable>) -> Self {
         let reports = BTreeMap::new();
-        Self { plan, reports }
+        Self {
+            plan,
+            reports,
+            failure: None,
+        }
+    }
+
+    /// Details of which nothing could be read.
+    pub fn failed(why: Unavailable) -> Self {
+        Self {
+            failure: Some(why.clone()),
+            ..Self::new(Err(why))
+        }
     }
 
     /// The masked plan, or why there is none.
@@ -30,6 +56,7 @@ impl PlanDetails {
 
     /// The plan's summary with all that `include` asks for. It never gives only a part of that.
     pub fn add_to(&self, summary: &Plan, include: &Include) -> Result<Plan, Unavailable> {
+        self.failure.clone().map_or(Ok(()), Err)?;
         let mut plan = summary.clone();
         if !include.values.is_empty() {
             self.masked()?.add_values(&mut plan, &include.types())?;

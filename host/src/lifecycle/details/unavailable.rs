@@ -23,6 +23,11 @@ impl Unavailable {
         ))
     }
 
+    /// No policy needed them when the reconcile began.
+    pub fn unread() -> Self {
+        Self::ForNow("they have not been read yet".into())
+    }
+
     /// The plan is not there, or is not a plan.
     pub fn unreadable() -> Self {
         Self::ForGood("the plan cannot be read; discard it and ask for a new run".into())

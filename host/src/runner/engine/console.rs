@@ -1,6 +1,6 @@
 //! What the child processes of one runner share: an environment, a redacted log and an interrupt.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::io::Write;
 use std::sync::Arc;
@@ -33,6 +33,8 @@ struct Log {
     /// The secrets that came from Secrets. An engine marks many more values, such as every member
     /// of a sensitive object, and an output or an address may legitimately repeat those.
     guarded: Redactor,
+    /// What [`Console::hide`] was given.
+    hidden: BTreeSet<String>,
     tail: Lines,
     /// Lines that are held back because they may show a secret that is not known yet.
     held: Lines,
@@ -86,7 +88,9 @@ impl Console {
 
     /// Keeps these values out of the log, plan texts and errors from now on.
     pub fn hide(&self, secrets: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.lock().secrets.extend(secrets);
+        let (secrets, mut log) = (Vec::from_iter(secrets), self.lock());
+        log.secrets.extend(&secrets);
+        (log.hidden).extend(secrets.iter().map(|it| it.as_ref().to_owned()));
     }
 
     /// Like [`Console::hide`], and also keeps them out of addresses and of outputs that are not sensitive.
@@ -99,6 +103,15 @@ impl Console {
     /// Calls `work` with a redactor for the values that [`Console::guard`] was given.
     pub fn guarded<T>(&self, work: impl FnOnce(&Redactor) -> T) -> T {
         work(&self.lock().guarded)
+    }
+
+    /// A redactor for the values of a plan. It has every secret known so far, but leaves out the
+    /// harmless fields of a document, which the log's redactor hides too.
+    pub fn secrets_of_plan(&self) -> Redactor {
+        let log = self.lock();
+        let mut secrets = log.guarded.clone();
+        secrets.extend_marked(&log.hidden);
+        secrets
     }
 
     /// Asks the running child to stop, and starts no further work. The child gets one signal

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::plan_files::PlanFiles;
 use super::{Console, Error, Location, State};
-use crate::lifecycle::digest;
+use crate::lifecycle::{MaskedPlan, Redactor, Unavailable, digest};
 use crate::size::Size;
 
 /// An engine that is ready to work on one state.
@@ -68,6 +68,10 @@ pub struct Planned {
     pub saved: Vec<u8>,
     /// The summary that policies review. Its digest is the digest of `saved`.
     pub summary: Plan,
+    /// The plan in Terraform's JSON shape, with its secrets masked.
+    pub masked: Result<MaskedPlan, Unavailable>,
+    /// Every value that is known to be secret, or that the plan marks.
+    pub secrets: Redactor,
     /// The text that people review, with known secrets redacted.
     pub text: String,
     /// About how large the state will be after the apply.
@@ -88,6 +92,7 @@ impl Planned {
         saved: &PlanFiles,
         mut summary: Plan,
         text: String,
+        (masked, secrets): (Result<MaskedPlan, Unavailable>, Redactor),
         console: &Console,
     ) -> Result<Self, Error> {
         let saved = saved.seal()?;
@@ -96,6 +101,8 @@ impl Planned {
         Ok(Self {
             saved,
             summary,
+            masked,
+            secrets,
             text,
             state_size: StateSize::default(),
         })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use runwarden_sdk::{Actor, ErrorClass, Input, Object, Operation, Step};
 use serde::Serialize;
 
-use crate::lifecycle::{PlanDetails, PolicyChain, Roster, Vote};
+use crate::lifecycle::{Needs, PlanDetails, PolicyChain, Roster, Vote};
 use crate::sim::Bindable;
 
 /// A step, asked about one sort of run: the head at `review` and `progress`, else the tracked one.
@@ -121,6 +121,10 @@ impl<A: PolicyChain> PolicyChain for Coverage<A> {
 
     fn roster(&self) -> Roster {
         self.policies.roster()
+    }
+
+    fn needs(&self) -> Needs {
+        self.policies.needs()
     }
 
     fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {

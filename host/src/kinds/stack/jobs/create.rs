@@ -272,9 +272,10 @@ pub fn describe(
 
 /// The names of all the Secrets that a Job's report may take up.
 fn all_parts(job: &str) -> Vec<String> {
-    let attachment = store::attachment_name(job);
+    let (attachment, details) = (store::attachment_name(job), store::details_name(job));
     let parts = |name, count| (0..count).map(move |index| store::part_name(name, index));
     parts(job, MAX_PARTS)
         .chain(parts(&attachment, MAX_ATTACHED))
+        .chain(parts(&details, MAX_PARTS))
         .collect()
 }

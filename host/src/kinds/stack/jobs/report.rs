@@ -10,7 +10,7 @@ use crate::cluster::{Error, Handle, Severity, secret_key};
 use crate::kinds::stack::names;
 use crate::kinds::stack::requests::{create, get, job_api, read_bundle, replace, unless_lost};
 use crate::runner::input::Outcome;
-use crate::runner::store::{self, ATTACHED, BEGAN, CLAIM, MAX_ATTACHED, MAX_PARTS, PARTS};
+use crate::runner::store::{self, ATTACHED, BEGAN, CLAIM, DETAILS, MAX_ATTACHED, MAX_PARTS, PARTS};
 use crate::state::gzip;
 
 /// Reads the report. A Secret that has its name but not the Job's label does not count.
@@ -45,6 +45,11 @@ pub async fn extend(handle: &Handle<Stack>, job: &ActiveJob, report: &Secret) ->
             store::attachment_name(&job.name),
             0..asked(ATTACHED, MAX_ATTACHED),
             Some(names::JOB_ATTACHMENT),
+        ),
+        (
+            store::details_name(&job.name),
+            0..asked(DETAILS, MAX_PARTS),
+            None,
         ),
         (job.name.clone(), 1..asked(PARTS, MAX_PARTS), None),
     ];

@@ -14,6 +14,7 @@ mod pip;
 mod project;
 mod state;
 mod urn;
+mod values;
 
 use std::path::PathBuf;
 
@@ -25,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use super::plan_files::PlanFiles;
 use super::process::Finished;
 use super::{Console, Engine, Error, Location, Planned, Request, Setup, State, configuration};
-use crate::lifecycle::summarize;
+use crate::lifecycle::{MaskedPlan, Unavailable, summarize};
 use crate::runner::folder;
 use cli::Cli;
 use dependencies::Installed;
@@ -265,8 +266,12 @@ impl Engine for Pulumi {
             text += &format!("The pending creation of {address} will be forgotten.\n");
         }
         preview.changes.extend(forgotten);
+        let mut secrets = self.console.secrets_of_plan();
+        let json = values::plan_json(&folder::read(&self.file(EVENTS))?, &preview.changes);
+        let masked = (json.map_err(Unavailable::from))
+            .and_then(|json| MaskedPlan::from_terraform(&json, &mut secrets, &|_| false));
         let (summary, text) = (summarize(preview.changes), self.console.redact(&text));
-        Planned::new(&saved, summary, text, &self.console).map(Some)
+        Planned::new(&saved, summary, text, (masked, secrets), &self.console).map(Some)
     }
 
     async fn apply(&self) -> Result<(), Error> {

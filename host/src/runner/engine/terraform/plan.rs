@@ -13,7 +13,7 @@ use super::state;
 use super::stream::Stream;
 use super::working_dir::{PLAN, WorkingDir, succeed};
 use crate::lifecycle::redact::quoted;
-use crate::lifecycle::{add_warnings, terraform_plan};
+use crate::lifecycle::{MaskedPlan, Redactor, add_warnings, terraform_plan};
 use crate::runner::engine::plan_files::PlanFiles;
 use crate::runner::engine::process::Finished;
 use crate::runner::engine::snapshot::{self, Snapshot};
@@ -87,6 +87,10 @@ pub async fn make(dir: &WorkingDir, request: &Request) -> Result<Option<Planned>
         summary.needs_person =
             needs_person(dir, &summary, planned.only_marks && !secret.is_empty());
     }
+    let mut secrets = console.secrets_of_plan();
+    let masked = MaskedPlan::from_terraform(&json, &mut secrets, &|name| secret.contains(name));
+    drop(json);
+    hide_marked_keys(dir, &secrets, &mut summary);
     let text = String::from_utf8_lossy(&show(dir, "-no-color").await?).into_owned();
     let text = console.redact(&format!("{text}\n{warnings}"));
 
@@ -97,7 +101,7 @@ pub async fn make(dir: &WorkingDir, request: &Request) -> Result<Option<Planned>
         saved.insert(LOCK_FILE, folder::read(&setup.directory.join(LOCK_FILE))?);
     }
     before.save_changes(setup, &setup.directory.join(MODULES), &mut saved)?;
-    let mut made = Planned::new(&saved, summary, text, console)?;
+    let mut made = Planned::new(&saved, summary, text, (masked, secrets), console)?;
     made.state_size = planned.size;
     Ok(Some(made))
 }
@@ -123,6 +127,22 @@ pub fn restore(dir: &WorkingDir, saved: &PlanFiles) -> Result<Vec<String>, Error
 pub fn restore_lock_file(dir: &WorkingDir, saved: &PlanFiles) -> Result<(), Error> {
     let file = saved.get(LOCK_FILE).map(|content| (LOCK_FILE, content));
     Ok(folder::write(&dir.setup.directory, file)?)
+}
+
+/// Redacts each key that holds a marked value, as one can that is made from an unmarked copy.
+fn hide_marked_keys(dir: &WorkingDir, secrets: &Redactor, summary: &mut Plan) {
+    /// A shorter member of a sensitive object, such as a region, may well be a key too.
+    const SHORTEST: usize = 12;
+    let moved = summary.moves.iter().map(|it| &it.from);
+    let addresses = summary.changes.iter().map(|it| &it.address).chain(moved);
+    let instances = addresses.flat_map(|it| quoted(it)).map(|(_, key)| key);
+    let paths = (summary.changes.iter()).flat_map(|it| it.attributes.iter().flatten());
+    let members = paths.filter_map(|path| Some(path.split_once('.')?.1.to_owned()));
+    let mut keys = BTreeSet::from_iter(instances.chain(members));
+    keys.retain(|key| secrets.longest_in(key) >= SHORTEST && !dir.is_public(key));
+    let mut hidden = Redactor::default();
+    hidden.extend_whole(keys);
+    hidden.plan(summary);
 }
 
 /// Why a person must review this plan, if it may destroy something by accident.
