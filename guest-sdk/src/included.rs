@@ -67,3 +67,36 @@ words! {
         Missing = "missing",
     }
 }
+
+impl Report {
+    /// The report of a tool that printed this.
+    pub fn ok(data: serde_json::Value) -> Self {
+        Self {
+            status: ReportStatus::Ok,
+            data: Some(data),
+            error: None,
+        }
+    }
+
+    /// The report of a tool that gave no result, for this reason.
+    pub fn failed(error: impl Into<String>) -> Self {
+        Self {
+            status: ReportStatus::Failed,
+            data: None,
+            error: Some(error.into()),
+        }
+    }
+
+    /// The report of a tool that did not run.
+    pub fn missing() -> Self {
+        Self {
+            status: ReportStatus::Missing,
+            ..Self::default()
+        }
+    }
+
+    /// What the tool printed, if it gave a result.
+    pub fn result(&self) -> Option<&serde_json::Value> {
+        (self.data.as_ref()).filter(|_| self.status == ReportStatus::Ok)
+    }
+}

@@ -12,12 +12,23 @@ pub struct Include {
     pub configuration: bool,
     /// Whether it gets `plan.reports`.
     pub reports: bool,
+    /// The reports that it needs. With none named, it gets all that there are.
+    pub named_reports: Vec<String>,
 }
 
 impl Include {
     /// The `include` of a stock policy that needs nothing more, whatever its settings.
     pub fn nothing(_settings: &Value) -> Self {
         Self::default()
+    }
+
+    /// These reports, and nothing else.
+    pub fn reports(named_reports: Vec<String>) -> Self {
+        Self {
+            reports: true,
+            named_reports,
+            ..Self::default()
+        }
     }
 
     /// Whether it asks for nothing.
@@ -31,6 +42,7 @@ impl Include {
         self.values.extend(other.values);
         self.configuration |= other.configuration;
         self.reports |= other.reports;
+        self.named_reports.extend(other.named_reports);
         self
     }
 

@@ -7,14 +7,17 @@
 //! safety checks. Each policy here therefore passes when it has nothing to add, and repeats those
 //! checks when it does answer.
 
+mod allowed_modules;
 mod approve_harmless;
 mod calendar;
 mod cancel_hung;
 mod change_window;
+mod cost_limit;
 mod deletion_protection;
 mod include;
 mod plans;
 mod repair_drift;
+mod required_tags;
 mod retry_by_class;
 mod run_on_change;
 mod settings;
@@ -24,12 +27,16 @@ mod tests;
 
 use runwarden_sdk::{Answer, Input, Kind, Policy, Start, Step, evaluate};
 
+pub use allowed_modules::AllowedModules;
 pub use approve_harmless::ApproveHarmless;
 pub use cancel_hung::CancelHung;
 pub use change_window::ChangeWindow;
+pub use cost_limit::CostLimit;
 pub use deletion_protection::DeletionProtection;
 pub use include::Include;
+pub use plans::applied_plan;
 pub use repair_drift::RepairDrift;
+pub use required_tags::RequiredTags;
 pub use retry_by_class::RetryByClass;
 pub use run_on_change::RunOnChange;
 pub use standard::Standard;
@@ -52,6 +59,13 @@ pub struct Builtin {
 /// Every stock policy.
 pub const BUILTINS: &[Builtin] = &[
     Builtin {
+        name: "allowed-modules",
+        summary: "holds plans that use a module from a source that you do not list",
+        steps: &[Step::Review],
+        evaluate: evaluate::<AllowedModules>,
+        include: AllowedModules::include,
+    },
+    Builtin {
         name: "approve-harmless",
         summary: "approves plans that delete and replace nothing, and holds the rest",
         steps: &[Step::Review],
@@ -73,6 +87,13 @@ pub const BUILTINS: &[Builtin] = &[
         include: Include::nothing,
     },
     Builtin {
+        name: "cost-limit",
+        summary: "holds plans that raise the monthly cost too far",
+        steps: &[Step::Review],
+        evaluate: evaluate::<CostLimit>,
+        include: CostLimit::include,
+    },
+    Builtin {
         name: DeletionProtection::NAME,
         summary: "keeps labelled objects from being destroyed",
         steps: &[Step::Review, Step::Delete],
@@ -85,6 +106,13 @@ pub const BUILTINS: &[Builtin] = &[
         steps: &[Step::Review, Step::Start],
         evaluate: evaluate::<RepairDrift>,
         include: Include::nothing,
+    },
+    Builtin {
+        name: "required-tags",
+        summary: "holds plans that leave a resource without the tags that you list",
+        steps: &[Step::Review],
+        evaluate: evaluate::<RequiredTags>,
+        include: RequiredTags::include,
     },
     Builtin {
         name: "retry-by-class",

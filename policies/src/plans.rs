@@ -1,6 +1,6 @@
 //! Checks that a plan shows all its changes, and names them in a reason.
 
-use runwarden_sdk::{Change, ChangeAction, ChangeDetail, Input};
+use runwarden_sdk::{Change, ChangeAction, ChangeDetail, Finding, Input, Operation, Plan, Review};
 
 use crate::standard::doubt;
 
@@ -22,6 +22,27 @@ pub fn all_changes(input: &Input) -> Result<&[Change], &'static str> {
         Err("the plan has an action that this policy does not know")
     } else {
         doubt(input).map_or(Ok(&plan.changes), Err)
+    }
+}
+
+/// The plan under review, unless it only destroys or refreshes. A rule about what may be built
+/// must not stand in the way of removing it.
+pub fn applied_plan(input: &Input) -> Option<&Plan> {
+    let operation = input.runs.head.as_ref().map(|run| run.operation);
+    let builds = !matches!(operation, Some(Operation::Destroy | Operation::Refresh));
+    input.plan.as_ref().filter(|_| builds)
+}
+
+/// Holds the plan for these findings, or passes if there are none.
+pub fn hold_for(findings: impl Iterator<Item = Finding>) -> Review {
+    let findings = Vec::from_iter(findings);
+    let name = |finding: &Finding| match &finding.address {
+        Some(address) => format!("{address}: {}", finding.message),
+        None => finding.message.clone(),
+    };
+    match name_some(findings.iter(), name) {
+        Some(reason) => Review::hold(reason).with_findings(findings),
+        None => Review::pass(),
     }
 }
 

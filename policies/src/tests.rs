@@ -29,15 +29,16 @@ fn assert_opens(settings: &Value, now: &str, expected: &str) {
 }
 
 #[test]
-fn all_but_the_window_work_with_no_settings() {
+fn only_policies_with_no_sensible_default_need_settings() {
+    let needy = [
+        "allowed-modules",
+        "change-window",
+        "cost-limit",
+        "required-tags",
+    ];
     for builtin in BUILTINS {
         let rejected = validate(builtin.name, Value::Null).action == Action::Reject;
-        assert_eq!(
-            rejected,
-            builtin.name == "change-window",
-            "{}",
-            builtin.name
-        );
+        assert_eq!(rejected, needy.contains(&builtin.name), "{}", builtin.name);
     }
 }
 
@@ -55,6 +56,7 @@ fn a_mistaken_setting_is_rejected_with_the_way_to_write_it() {
     let freeze = |from, through| json!({"freezes": [{"from": from, "through": through}]});
     #[rustfmt::skip]
     let mistakes = [
+        ("allowed-modules", json!({"sources": "acme/*"}), "expected a sequence"),
         ("approve-harmless", json!({"actions": ["creat"]}), "`creat` is not one of delete, "),
         ("approve-harmless", json!({"actions": ["unknown"]}), "`unknown` is not one of"),
         ("approve-harmless", json!({"startedBy": []}), "list operator"),
@@ -75,12 +77,14 @@ fn a_mistaken_setting_is_rejected_with_the_way_to_write_it() {
         ("change-window", freeze("2027-02-30", "2027-03-01"), "like 2027-12-24"),
         ("change-window", freeze("01-02-03", "2027-03-01"), "like 2027-12-24"),
         ("change-window", freeze("2027-03-02", "2027-03-01"), "ends before it begins"),
+        ("cost-limit", json!({"monthlyTotal": -1}), "cannot be negative"),
         ("deletion-protection", json!({"labels": ["env: prod"]}), "write `key` or `key=value`"),
         ("deletion-protection", json!({"labels": ["env==prod"]}), "write `key` or `key=value`"),
         ("deletion-protection", json!({"labels": []}), "nothing is protected"),
         ("repair-drift", json!({"repair": [{}]}), "missing field `resources`"),
         ("repair-drift", json!({"repair": [{"resources": []}]}), "rule 1 of `repair`"),
         ("repair-drift", json!({"otherwise": "ignore"}), "`report` or `ask`"),
+        ("required-tags", json!({"values": {"env": []}}), "move it to `tags`"),
         ("retry-by-class", json!({"classes": {"throttle": {}}}), "is not one of throttled, "),
         ("retry-by-class", json!({"classes": {"auth": {"limit": 1}}}), "`retries` or `delay`"),
         ("retry-by-class", json!({"classes": {"quota": {"delay": "2h"}}}), "raise that"),

@@ -48,6 +48,8 @@ mod pulumi_languages;
 mod reattach;
 mod release;
 mod replicas;
+#[cfg(target_os = "linux")]
+mod reports;
 mod retry;
 mod rig;
 mod runs;

@@ -1,6 +1,7 @@
 //! Calls a policy with the details of a plan that it asks for.
 
-use runwarden_sdk::{Answer, Input, Step};
+use runwarden_policies::applied_plan;
+use runwarden_sdk::{Action, Answer, Input, Kind, Step};
 
 use super::{Outcome, Policy};
 use crate::lifecycle::{Needs, PlanDetails, Unavailable};
@@ -22,7 +23,35 @@ pub fn ask(
     let terraform_plan = terraform_plan.transpose()?.map(|plan| plan.json());
     let detailed = details.add_to(summary, &policy.include())?;
     let summary = input.plan.replace(detailed);
-    let outcome = policy.code.ask_with(input, terraform_plan);
+    let mut outcome = policy.code.ask_with(input, terraform_plan);
+    if let Ok(answer) = &mut outcome.answer {
+        hold_without_reports(answer, input);
+    }
     input.plan = summary;
     Ok(outcome)
+}
+
+/// A rule that looks for findings sees none in a report that failed. So a policy cannot let a plan
+/// through unless each report that it was given has a result.
+fn hold_without_reports(answer: &mut Answer, input: &Input) {
+    let reports = applied_plan(input).and_then(|plan| plan.reports.as_ref());
+    let Some(reports) = reports.filter(|_| matches!(answer.action, Action::Pass | Action::Approve))
+    else {
+        return;
+    };
+    let way_out = match input.object.kind {
+        Kind::Workspace => {
+            "a Workspace has only `cost`, once its organization turns on cost estimation"
+        }
+        _ => "add it to the Stack's spec.reports",
+    };
+    let reason = match reports.iter().find(|(_, report)| report.result().is_none()) {
+        Some((name, report)) => match &report.error {
+            Some(error) => format!("the report {name} failed: {error}"),
+            None => format!("the report {name} is missing; {way_out}"),
+        },
+        None if reports.is_empty() => format!("it needs a report, and there is none; {way_out}"),
+        None => return,
+    };
+    (answer.action, answer.reason) = (Action::Hold, Some(reason));
 }

@@ -11,14 +11,15 @@ use crate::files::word::unknown;
 
 const WORDS: [&str; 3] = ["values", "configuration", "reports"];
 
-/// One entry of `include`: a word, or `values` with a list of types.
+/// One entry of `include`: a word, `values` with a list of types, or `reports` with a list of names.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry(pub Include);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct OfTypes {
-    values: Vec<String>,
+struct Lists {
+    values: Option<Vec<String>>,
+    reports: Option<Vec<String>>,
 }
 
 struct EntryVisitor;
@@ -27,7 +28,7 @@ impl<'de> de::Visitor<'de> for EntryVisitor {
     type Value = Include;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("`values`, `configuration`, `reports` or `{values: [TYPE, ...]}`")
+        f.write_str("`values`, `configuration`, `reports`, `{values: [TYPE, ...]}` or `{reports: [NAME, ...]}`")
     }
 
     fn visit_str<E: de::Error>(self, word: &str) -> Result<Include, E> {
@@ -42,11 +43,17 @@ impl<'de> de::Visitor<'de> for EntryVisitor {
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Include, A::Error> {
-        let OfTypes { values } = OfTypes::deserialize(de::value::MapAccessDeserializer::new(map))?;
-        if values.is_empty() {
+        let Lists { values, reports } =
+            Lists::deserialize(de::value::MapAccessDeserializer::new(map))?;
+        if reports.as_ref().is_some_and(Vec::is_empty) {
+            let fix = "`reports` lists no name; list one, or write the word alone for every report";
+            return Err(de::Error::custom(fix));
+        }
+        if values.as_ref().map_or(reports.is_none(), Vec::is_empty) {
             let fix = "`values` lists no type; list one, or write the word alone for every type";
             return Err(de::Error::custom(fix));
         }
+        let values = values.unwrap_or_default();
         if let Some(typed) = values.iter().find(|it| !may_be_a_type(it)) {
             return Err(de::Error::custom(format!(
                 "`{typed}` is not a resource type, such as `aws_instance` or `aws_s3_*`"
@@ -54,7 +61,7 @@ impl<'de> de::Visitor<'de> for EntryVisitor {
         }
         Ok(Include {
             values,
-            ..Include::default()
+            ..reports.map(Include::reports).unwrap_or_default()
         })
     }
 }
@@ -87,8 +94,13 @@ impl JsonSchema for Entry {
                     "type": "array",
                     "items": {"type": "string"},
                     "minItems": 1,
+                }, "reports": {
+                    "description": "The names of the reports that the policy needs.",
+                    "type": "array",
+                    "items": {"type": "string"},
+                    "minItems": 1,
                 }},
-                "required": ["values"],
+                "minProperties": 1,
                 "additionalProperties": false,
             },
         ]})

@@ -46,6 +46,7 @@ pub struct PackedDetails {
 #[serde(default, rename_all = "camelCase")]
 struct Excerpt {
     masked_plan: Option<StoredPlan>,
+    reports: BTreeMap<String, Report>,
 }
 
 /// Serializes and gzips a masked plan.
@@ -111,7 +112,8 @@ impl PackedDetails {
                     .into(),
             )),
         };
-        Ok(Self::new(plan))
+        let reports = stored.reports;
+        Ok(Self { plan, reports })
     }
 
     /// About how much memory they take as they are.

@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use k8s_openapi::ByteString;
-use runwarden_sdk::{Engine, PendingOperation, Plan, RunError};
+use runwarden_sdk::{Engine, PendingOperation, Plan, Report, RunError};
 use serde::{Deserialize, Serialize};
 
 use super::backend::{Endpoint, Grant};
 use super::details::StoredPlan;
 use super::engine::{self, Backend, HeldLock, Output, Request, Variable};
 use super::git::{Auth, Reference, Repository};
+use crate::api::stack::ReportTool;
 use crate::api::stack::footprint::{Footprint, Listing};
 use crate::lifecycle::digest;
 
@@ -133,6 +134,9 @@ pub struct Inputs {
     /// Whether Pulumi updates without `--plan`.
     #[serde(default)]
     pub unenforced: bool,
+    /// The tools to run after a plan.
+    #[serde(default)]
+    pub reports: Vec<ReportTool>,
 }
 
 /// Where the code comes from.
@@ -249,6 +253,8 @@ pub struct Bundle {
     pub summary: Option<Plan>,
     /// The plan with its secrets masked, for policies that ask for its details.
     pub masked_plan: Option<StoredPlan>,
+    /// What the tools of `spec.reports` said about the plan.
+    pub reports: BTreeMap<String, Report>,
     /// The plan's text, for people.
     pub text: Option<String>,
     /// The state's outputs; `None` if it could not be read.

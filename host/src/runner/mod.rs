@@ -15,6 +15,7 @@ pub mod pod;
 mod report;
 pub mod source;
 pub mod store;
+mod tools;
 mod transfer;
 mod usage;
 pub mod user;

@@ -16,7 +16,9 @@ use super::git::{self, Logins};
 use super::input::{Bundle, Inputs, JobInput, Outcome, StateFacts, Work};
 use super::report::Report;
 use super::source::{self, Checkout, Fetcher, Watched};
+use super::tools::Tools;
 use super::transfer::transfer;
+use crate::api::stack::ReportTool;
 use crate::lifecycle::errors;
 use crate::size::Size;
 use crate::state::{MAX_PLAIN, chunks_for};
@@ -130,7 +132,9 @@ impl Worker<'_> {
             .next()
             .unwrap_or_default();
         let reads = setup.reads.clone();
-        let planned = reads.during(self.make_plan(setup, &request)).await;
+        let planned = reads
+            .during(self.make_plan(setup, &request, &inputs.reports))
+            .await;
 
         // An incomplete source explains a failed plan better than the engine can.
         let uses = watched.map(|it| it.finish(&mut inputs)).transpose()?;
@@ -143,7 +147,13 @@ impl Worker<'_> {
         Ok(())
     }
 
-    async fn make_plan(&mut self, setup: Setup, request: &Request) -> Result<(), Error> {
+    async fn make_plan(
+        &mut self,
+        setup: Setup,
+        request: &Request,
+        tools: &[ReportTool],
+    ) -> Result<(), Error> {
+        let (directory, scratch) = (setup.directory.clone(), setup.scratch.clone());
         let engine = self.start(setup, None).await?;
         self.outcome.ephemeral = Some(engine.ephemeral_variables());
         self.read_state(&*engine).await?;
@@ -158,6 +168,14 @@ impl Worker<'_> {
             self.bundle.endpoint = self.store.as_ref().map(|(_, endpoint)| endpoint.clone());
             self.outcome.changes = planned.summary.counts.as_ref().map(ToString::to_string);
             self.bundle.masked_plan = Some(StoredPlan::new(&planned.masked));
+            let reporter = Tools {
+                directory: &directory,
+                scratch: &scratch,
+                console: self.console,
+                plan: &planned.masked,
+                secrets: &planned.secrets,
+            };
+            self.bundle.reports = reporter.run(tools).await;
             self.bundle.summary = Some(planned.summary);
             self.bundle.plan = Some(ByteString(planned.saved));
         }

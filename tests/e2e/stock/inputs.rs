@@ -50,6 +50,7 @@ pub fn random(policy: &str, steps: &Value, seed: u64) -> Value {
 /// What the inputs must draw from a policy, if they are to show that its two forms agree.
 pub fn every_action(policy: &str) -> &'static str {
     match policy {
+        "allowed-modules" | "cost-limit" | "required-tags" => "hold pass",
         "approve-harmless" => "approve hold pass",
         "cancel-hung" => "cancel pass retry wait",
         "change-window" => "pass release replan wait",
@@ -69,6 +70,9 @@ struct Dice(Rng);
 impl Dice {
     fn settings(&mut self, policy: &str) -> Value {
         let settings = match policy {
+            "allowed-modules" => return json!({"sources": ["acme/*"], "pinned": self.0.bool()}),
+            "cost-limit" => return json!({"monthlyIncrease": 10.5, "monthlyTotal": 1000}),
+            "required-tags" => return json!({"tags": ["team"], "values": {"env": ["pro?"]}}),
             "approve-harmless" => {
                 json!({"disposable": ["null_*"], "sensitive": ["*.é?"], "maxChanges": 2})
             }
@@ -132,12 +136,21 @@ impl Dice {
                 "address": format!("{kind}.{}", dice.word("a b été éa")), "type": kind,
                 "action": dice.word(ACTIONS),
                 "attributes": dice.pick(json!([null, ["tags.team"], ["tags.a", "size"]])),
+                "after": {"tags": dice.pick(json!([null, {"$unknown": true}, {"team": "db", "env": "prod"}]))},
             })
         });
         json!({
             "approved": self.one_in(6), "truncated": self.one_in(10),
             "counts": (!self.one_in(10)).then(|| json!({"update": changes.len()})),
             "changes": changes,
+            "configuration": {"modules": self.some(2, |dice| json!({
+                "address": "module.a", "source": dice.word("./a acme/vpc/aws other/vpc/aws"),
+                "version": dice.pick(json!([null, "1.2.3", "~> 1.2"])),
+            }))},
+            "reports": {"cost": {"status": "ok", "data": {
+                "diffTotalMonthlyCost": self.word("-3 0 10.5 10.505"),
+                "totalMonthlyCost": self.word("999.999 1e4 NaN"),
+            }}},
         })
     }
 

@@ -4,6 +4,7 @@ pub mod footprint;
 mod inputs;
 pub mod names;
 mod pod;
+mod reports;
 mod schema;
 mod source;
 mod source_status;
@@ -15,6 +16,7 @@ mod values;
 pub use footprint::Footprint;
 pub use inputs::InputsStatus;
 pub use pod::PodOverrides;
+pub use reports::ReportTool;
 pub use source::{FluxKind, FluxSource, Git, HostCredentials, Source};
 pub use source_status::SourceStatus;
 pub use spec::{

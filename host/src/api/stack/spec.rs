@@ -10,7 +10,8 @@ use serde_json::{Map, Value};
 
 use super::schema::{any_object, is_default};
 use super::{
-    EnvFrom, EnvVar, HostCredentials, NameRef, PodOverrides, Source, StackStatus, Variable,
+    EnvFrom, EnvVar, HostCredentials, NameRef, PodOverrides, ReportTool, Source, StackStatus,
+    Variable,
 };
 use crate::lifecycle::digest;
 
@@ -102,6 +103,11 @@ pub struct StackSpec {
     /// Settings for Pulumi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pulumi: Option<Pulumi>,
+    /// Tools to run after each plan, such as a scanner or a cost estimator. Policies can read what they print.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub reports: Vec<ReportTool>,
     /// Who approves a plan when no policy has an opinion.
     #[serde(default)]
     pub apply_method: ApplyMethod,

@@ -30,6 +30,16 @@ pub fn validate(spec: &StackSpec) -> Check {
     values(spec)?;
     state(spec)?;
     interval("driftInterval", spec.drift_interval.as_deref())?;
+    for tool in &spec.reports {
+        let field = format!("reports[{}]", tool.name);
+        interval(&format!("{field}.timeout"), tool.timeout.as_deref())?;
+        require(
+            !matches!(&tool.command[..], [line] if line.contains(' ')),
+            format!(
+                "{field}.command runs with no shell: list the program and each argument apart, or begin with sh, -c"
+            ),
+        )?;
+    }
     require(
         spec.image.is_none() || spec.version.is_none(),
         "give only one of image and version",

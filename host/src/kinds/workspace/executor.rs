@@ -12,7 +12,7 @@ use super::owners::Owners;
 use super::plan_details::masked_plan;
 use super::retry::Periods;
 use super::sync::{Synced, sync};
-use super::{act, link, observe, status};
+use super::{act, cost_estimate, link, observe, status};
 use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
 use crate::cluster::{Error, Handle};
 use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
@@ -145,7 +145,8 @@ impl Executor for Workspaces {
             true => masked_plan(handle, &session.client, &secrets, run).await,
             false => Err(Unavailable::unread()),
         };
-        Ok(PackedDetails::new(plan))
+        let reports = cost_estimate::reports(&session.client, &run.id).await?;
+        Ok(PackedDetails { plan, reports })
     }
 
     fn report(&self, handle: &mut Handle<Workspace>, findings: &Findings) {

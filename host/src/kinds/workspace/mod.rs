@@ -17,6 +17,7 @@ mod attachments;
 mod cache;
 mod configuration_version;
 mod context;
+mod cost_estimate;
 mod create;
 mod executor;
 mod inputs;

@@ -65,7 +65,14 @@ impl PlanDetails {
             plan.configuration = Some(self.masked()?.configuration().clone());
         }
         if include.reports {
-            plan.reports = Some(self.reports.clone());
+            let named = include.named_reports.iter().map(|name| {
+                let report = self.reports.get(name).cloned();
+                (name.clone(), report.unwrap_or_else(Report::missing))
+            });
+            plan.reports = Some(match include.named_reports.is_empty() {
+                true => self.reports.clone(),
+                false => named.collect(),
+            });
         }
         Ok(plan)
     }

@@ -6,12 +6,14 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
 use runwarden_sdk::ErrorClass;
 use rustix::fs::{Access, access};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
+use tokio::time::timeout;
 
 use super::pipes::{MAX_CAPTURED, alongside, capture, lines, transcribe};
 use super::unstartable::unstartable;
@@ -21,7 +23,7 @@ use crate::runner::folder;
 /// A program, with the folder and environment that all its calls share.
 #[derive(Clone)]
 pub struct Program {
-    name: &'static str,
+    name: String,
     directory: PathBuf,
     env: BTreeMap<OsString, OsString>,
     console: Console,
@@ -38,6 +40,7 @@ pub struct Call<'a> {
     log: fn(&Console, &str),
     env: Vec<(&'static str, &'static str)>,
     survives_interrupt: bool,
+    time_limit: Duration,
 }
 
 /// What becomes of a call's standard output.
@@ -55,20 +58,20 @@ pub struct Finished {
     /// The end of its standard error, redacted.
     pub stderr: String,
     interrupted: bool,
-    name: &'static str,
+    name: String,
     console: Console,
 }
 
 impl Program {
     /// If `HOME` or `TMPDIR` is not writable, the program gets a folder in `scratch` instead.
     pub fn new(
-        name: &'static str,
+        name: &str,
         directory: &Path,
         scratch: &Path,
         console: &Console,
     ) -> Result<Self, Error> {
         let mut program = Self {
-            name,
+            name: name.to_owned(),
             directory: directory.to_owned(),
             env: console.env().clone(),
             console: console.clone(),
@@ -114,6 +117,7 @@ impl Program {
             logs_errors: true,
             env: Vec::new(),
             survives_interrupt: false,
+            time_limit: Duration::MAX,
         }
     }
 }
@@ -165,6 +169,12 @@ impl<'a> Call<'a> {
         self
     }
 
+    /// Kills the call, with every process that it started, once it has taken this long.
+    pub fn within(mut self, limit: Duration) -> Self {
+        self.time_limit = limit;
+        self
+    }
+
     /// Runs it, and returns what was captured if it succeeds.
     pub async fn succeed(self) -> Result<Vec<u8>, Error> {
         let finished = self.finish().await?;
@@ -201,13 +211,20 @@ impl<'a> Call<'a> {
         };
         let read_err = async { lines(err?, |line| transcribe(line, &mut stderr)).await };
         let pipes = async { tokio::join!(write, read_out, read_err) };
-        let ended = alongside(wait(&mut child, console, self.survives_interrupt), pipes).await;
+        let waiting = wait(&mut child, console, self.survives_interrupt);
+        let ended = alongside(timeout(self.time_limit, waiting), pipes).await;
         // The engine wraps an error's lines, which can split a secret, so redact the text as a
         // whole.
         if self.logs_errors {
             log(console, &stderr);
         }
 
+        let Ok(ended) = ended else {
+            let _ = pid(&child).map(|group| kill_process_group(group, Signal::KILL));
+            let limit = runwarden_sdk::time::seconds(self.time_limit.as_secs());
+            let text = format!("{name} did not end within {limit}");
+            return Err(Error::new(ErrorClass::Timeout, text));
+        };
         let (status, interrupted) =
             ended.map_err(|error| Error::internal(format!("cannot wait for {name}: {error}")))?;
         if captured.len() > MAX_CAPTURED.bytes() {
@@ -220,13 +237,13 @@ impl<'a> Call<'a> {
             captured,
             stderr: console.redact(&stderr),
             interrupted,
-            name,
+            name: name.clone(),
             console: console.clone(),
         })
     }
 
     fn spawn(&self) -> io::Result<Child> {
-        Command::new(self.program.name)
+        Command::new(&self.program.name)
             .args(&self.args)
             .current_dir(&self.program.directory)
             .env_clear()
@@ -252,11 +269,15 @@ async fn wait(
         status = child.wait() => return Ok((status?, false)),
         () = console.interrupted(), if !survives_interrupt => {}
     }
-    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+    if let Some(pid) = pid(child) {
         // It fails only if the child has just ended.
         let _ = kill_process(pid, Signal::INT);
     }
     Ok((child.wait().await?, true))
+}
+
+fn pid(child: &Child) -> Option<Pid> {
+    Pid::from_raw(child.id()?.try_into().ok()?)
 }
 
 impl Finished {
@@ -282,8 +303,6 @@ impl Finished {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     fn shell(scratch: &Path) -> (Program, Console) {

@@ -46,6 +46,7 @@ pub fn route(world: &mut World, method: &str, path: &str, call: &Call) -> Outcom
         ("POST", ["runs"]) => runs::create(world, call),
         ("GET", ["runs", id]) => runs::read(world, call, id),
         ("POST", ["runs", id, "actions", action]) => runs::act(world, call, id, action),
+        ("GET", ["cost-estimates", id]) => runs::read_cost_estimate(world, call, id),
         ("GET", ["plans", id]) => runs::read_phase(world, call, id, Phase::Plan),
         ("GET", ["applies", id]) => runs::read_phase(world, call, id, Phase::Apply),
         ("GET", ["plans", id, "json-output"] | ["runs", id, "plan", "json-output"]) => {

@@ -112,6 +112,22 @@ pub fn read_phase(world: &World, call: &Call, id: &str, phase: Phase) -> Outcome
     Ok(show_phase(world, run, phase).reply(200))
 }
 
+pub fn read_cost_estimate(world: &World, call: &Call, id: &str) -> Outcome {
+    let (run, _) = visible_run(world, call, &sibling_id("run", id))?;
+    let attributes = match found(run.script.cost)? {
+        _ if !run.planned => json!({"status": "pending"}),
+        Err(message) => json!({"status": "errored", "error-message": message}),
+        Ok((prior, proposed)) => json!({
+            "status": "finished",
+            "error-message": null,
+            "prior-monthly-cost": prior.to_string(),
+            "proposed-monthly-cost": proposed.to_string(),
+            "delta-monthly-cost": (proposed - prior).to_string(),
+        }),
+    };
+    Ok(Resource::new("cost-estimates", id, attributes, json!({})).reply(200))
+}
+
 pub fn json_plan(world: &World, call: &Call, id: &str) -> Outcome {
     let (run, rights) = visible_run(world, call, &sibling_id("run", id))?;
     permit(rights.admin && call.caller.role != Role::Organization)?;
@@ -175,13 +191,16 @@ pub fn show(world: &World, run: &Run, rights: Rights) -> Resource {
         "can-force-cancel": rights.apply && rights.admin,
         "can-force-execute": rights.apply && rights.admin,
     });
-    let relationships = json!({
+    let mut relationships = json!({
         "workspace": link("workspaces", Some(&run.workspace)),
         "plan": link("plans", Some(&phase_id(run, Phase::Plan))),
         "apply": link("applies", Some(&phase_id(run, Phase::Apply))),
         "configuration-version": link("configuration-versions", Some(&run.configuration_version)),
         "created-by": link("users", Some(&run.creator)),
     });
+    if run.script.cost.is_some() {
+        relationships["cost-estimate"] = link("cost-estimates", Some(&sibling_id("ce", &run.id)));
+    }
     Resource::new("runs", &run.id, attributes, relationships)
 }
 

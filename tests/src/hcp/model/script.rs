@@ -11,6 +11,7 @@ pub struct Script {
     pub(in crate::hcp) leaves: Option<usize>,
     pub(in crate::hcp) changes: Option<Vec<Change>>,
     pub(in crate::hcp) plan_fields: serde_json::Map<String, serde_json::Value>,
+    pub(in crate::hcp) cost: Option<Cost>,
     pub(in crate::hcp) warnings: Vec<String>,
     pub(in crate::hcp) holds: BTreeSet<Phase>,
     pub(in crate::hcp) durations: BTreeMap<Phase, Duration>,
@@ -18,6 +19,9 @@ pub struct Script {
     pub(in crate::hcp) ignores_cancel: bool,
     pub(in crate::hcp) soft_fails_policy: bool,
 }
+
+/// The monthly cost before and after a run, or why it could not be estimated.
+pub type Cost = Result<(f64, f64), &'static str>;
 
 /// A part of a run's life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,6 +84,12 @@ impl Script {
     /// Sets a top-level field of the JSON plan, such as `action_invocations`.
     pub fn plan_field(mut self, name: &str, value: serde_json::Value) -> Self {
         self.plan_fields.insert(name.into(), value);
+        self
+    }
+
+    /// Gives the run a cost estimate, as in an organization that has turned those on.
+    pub fn cost(mut self, cost: Cost) -> Self {
+        self.cost = Some(cost);
         self
     }
 

@@ -97,6 +97,9 @@ pub async fn resolve(handle: &mut Handle<Stack>, options: &Options) -> Result<Re
     if !spec.var_files.is_empty() {
         digests.insert("varFiles", &spec.var_files);
     }
+    if !spec.reports.is_empty() {
+        digests.insert("reports", [json!(spec.reports).to_string()]);
+    }
     // Only the references count, so that new credentials start a run and rotated ones do not.
     if !spec.module_credentials.is_empty() {
         digests.insert(
@@ -167,6 +170,7 @@ pub async fn resolve(handle: &mut Handle<Stack>, options: &Options) -> Result<Re
         workspace: pulumi.map(|it| it.stack.clone()).or(spec.workspace.clone()),
         secrets_provider: pulumi.and_then(|it| it.secrets_provider.clone()),
         unenforced,
+        reports: spec.reports.clone(),
     };
     let used = reader.used;
     handle.status.source.destroys_from = commit;

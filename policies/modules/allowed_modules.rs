@@ -1,0 +1,3 @@
+//! `allowed-modules` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::AllowedModules);

@@ -1,0 +1,3 @@
+//! `cost-limit` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::CostLimit);

@@ -1,0 +1,3 @@
+//! `required-tags` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::RequiredTags);
