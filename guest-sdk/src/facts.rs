@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::time::Timestamp;
-use crate::{Operation, Trigger};
+use crate::{Commit, Operation, Trigger};
 
 facts! {
     /// The Workspace or Stack that the policy is asked about.
@@ -46,6 +46,11 @@ facts! {
         pub name: String,
         /// Whether it is ready; `null` when it does not exist.
         pub ready: Option<bool>,
+        /// The commit that it last applied; `null` when there is none.
+        pub commit: Option<Commit>,
+        /// The id of the newest commit that it has seen, if it has nothing of that left to apply. A
+        /// commit that changes none of its files needs no run, so this can be newer than `commit`.
+        pub up_to_date_with: Option<String>,
     }
 
     /// What runs are made from (source, variables, engine version), as digests.
@@ -54,6 +59,8 @@ facts! {
         pub desired: Option<String>,
         /// The digest of the inputs of the last successful apply.
         pub applied: Option<String>,
+        /// The commit that a run started now would use; `null` when that is not known.
+        pub commit: Option<Commit>,
         /// Names of the inputs that changed since a run was last started or skipped.
         pub changed: Vec<String>,
         /// Seconds since the inputs last changed.

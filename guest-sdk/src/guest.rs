@@ -22,6 +22,10 @@ macro_rules! export {
             extern "C" fn _start() {
                 $crate::guest::main::<$policy>();
             }
+
+            // The host looks for this name, which is `lazy::EXPORT`, and never calls it.
+            #[unsafe(no_mangle)]
+            extern "C" fn runwarden_lazy_facts_1() {}
         };
         // In a native build, this type-checks the policy and avoids dead-code warnings.
         const _: fn(&[u8]) -> Vec<u8> = $crate::guest::respond::<$policy>;
@@ -38,8 +42,19 @@ pub fn respond<P: Policy + DeserializeOwned>(input: &[u8]) -> Vec<u8> {
         .unwrap_or_else(|error| panic!("the input is not UTF-8: {error}"));
     let input = serde_json::from_str(text)
         .unwrap_or_else(|error| panic!("the input does not read: {error}"));
+    #[cfg(target_family = "wasm")]
+    let input = with_lazy_facts(input);
     serde_json::to_vec(&evaluate::<P>(&input))
         .unwrap_or_else(|error| panic!("the answer does not write: {error}"))
+}
+
+#[cfg(target_family = "wasm")]
+fn with_lazy_facts(mut input: crate::Input) -> crate::Input {
+    use crate::lazy::{FAILURES, FLEET, HISTORY};
+    input.runs.history.fetch_with(|| wasi::read(HISTORY));
+    input.runs.failures.fetch_with(|| wasi::read(FAILURES));
+    input.fleet.fetch_with(|| wasi::read(FLEET));
+    input
 }
 
 /// The body of `_start`.
@@ -87,6 +102,10 @@ mod wasi {
     }
 
     pub fn read_stdin() -> Vec<u8> {
+        read(STDIN)
+    }
+
+    pub fn read(fd: u32) -> Vec<u8> {
         let mut input = Vec::new();
         loop {
             input.reserve(4096);
@@ -97,7 +116,7 @@ mod wasi {
             };
             let mut read = 0;
             // SAFETY: the vector describes `input`'s spare capacity, which nothing else uses.
-            if unsafe { fd_read(STDIN, &vector, 1, &mut read) } != 0 || read == 0 {
+            if unsafe { fd_read(fd, &vector, 1, &mut read) } != 0 || read == 0 {
                 return input;
             }
             // SAFETY: the host has filled that many bytes of the spare capacity.

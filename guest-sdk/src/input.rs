@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::time::Timestamp;
 use crate::{Action, ErrorClass, Inputs, Object, Phase, Plan, Run, Runs, State};
+use crate::{Fleet, Lazy};
 use crate::{Idleness, Zone};
 
 /// The version of the policy interface that this SDK implements.
@@ -31,6 +32,9 @@ facts! {
         pub state: State,
         /// The object's current runs.
         pub runs: Runs,
+        /// What the Workspaces and Stacks around it are doing.
+        #[serde(skip_serializing_if = "Lazy::is_left_out")]
+        pub fleet: Lazy<Fleet>,
         /// The plan that awaits confirmation. Given at the `review` step only.
         pub plan: Option<Plan>,
         /// What the object last did. Given at the `idle` step only.

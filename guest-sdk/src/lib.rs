@@ -50,12 +50,16 @@ mod answer;
 #[cfg(any(target_family = "wasm", test))]
 mod arena;
 mod facts;
+mod failures;
 mod finding;
+mod fleet;
 #[doc(hidden)]
 pub mod guest;
 mod idleness;
 mod included;
 mod input;
+#[doc(hidden)]
+pub mod lazy;
 mod plan;
 mod policy;
 mod run;
@@ -72,12 +76,16 @@ pub use facts::{
     ApplyMethod, DeletionPolicy, Dependency, Drift, Engine, Inputs, Kind, Lock, LockHolder, Object,
     PendingOperation, State,
 };
+pub use failures::Failures;
 pub use finding::{Finding, Severity};
+pub use fleet::{Fleet, FleetCounts};
 pub use idleness::{Idleness, ServedSlot};
 pub use included::{Configuration, ModuleCall, Provider, Provisioner, Report, ReportStatus};
 pub use input::{ABI, Input, Step};
+pub use lazy::Lazy;
 pub use plan::{Change, ChangeAction, ChangeDetail, Counts, Move, Plan};
 pub use policy::{Policy, decide, evaluate};
+pub use run::Commit;
 pub use run::{Actor, Diagnostic, ErrorClass, Operation, Phase, Run, RunError, Runs, Trigger};
 pub use steps::{Delete, Idle, Locked, Progress, Reattach, Retry, Review, Start};
 pub use values::{Attribute, SENSITIVE, UNKNOWN, Values};

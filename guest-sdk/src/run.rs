@@ -1,6 +1,7 @@
 //! Facts about runs.
 
 use crate::time::{Duration, Timestamp, seconds};
+use crate::{Failures, Lazy};
 
 facts! {
     /// An object's current runs.
@@ -15,6 +16,13 @@ facts! {
         /// How many runs the operator has started for this operation and these inputs.
         /// Success, new inputs or a person's request resets it.
         pub attempts: u32,
+        /// How many of those attempts failed, by class. It is reset whenever `attempts` is.
+        #[serde(skip_serializing_if = "Lazy::is_left_out")]
+        pub failures: Lazy<Failures>,
+        /// The last 20 runs, oldest first, ending with the tracked one. Each error is cut down to
+        /// the one diagnostic that decided its class.
+        #[serde(skip_serializing_if = "Lazy::is_left_out")]
+        pub history: Lazy<Vec<Run>>,
     }
 
     /// One plan and, once it is confirmed, its apply.
@@ -41,8 +49,19 @@ facts! {
         pub targets: Vec<String>,
         /// The digest of the inputs that it was made from.
         pub input_digest: Option<String>,
+        /// The commit that it was planned from; `null` when that is not known.
+        pub commit: Option<Commit>,
         /// Why it failed.
         pub error: Option<RunError>,
+    }
+
+    /// A version of the code in a repository.
+    pub struct Commit {
+        /// Its hash. For a Flux source that is not git, the digest in its revision.
+        pub id: String,
+        /// For a Stack, the email address of its author, which nothing verifies. For a Workspace, the
+        /// user name that the VCS provider gave HCP. `null` when that is not known.
+        pub author: Option<String>,
     }
 
     /// Why a run failed.
@@ -50,6 +69,11 @@ facts! {
         /// The error's class. If there are several errors, it is the class that is slowest to
         /// clear.
         pub class: ErrorClass,
+        /// The provider's own code for that error, such as `ThrottlingException`; `null` when it
+        /// gives none.
+        pub code: Option<String>,
+        /// The longest time that any of the errors asks to wait before trying again.
+        pub retry_after_seconds: Option<u64>,
         /// All the errors, unwrapped and with known secret values removed; `null` when they cannot be read.
         pub text: Option<String>,
         /// Each error in `text`. Warnings are left out.
@@ -185,13 +209,31 @@ impl Run {
         self.operation == Operation::Destroy && !self.plan_only && self.targets.is_empty()
     }
 
+    /// The class under which it counts as a failure, if it failed or vanished.
+    pub fn failure(&self) -> Option<ErrorClass> {
+        self.phase.failure(self.error.as_ref())
+    }
+
     /// How long it has been in its phase.
     pub fn time_in_phase(&self) -> Option<Duration> {
         self.phase_seconds.map(seconds)
     }
 }
 
+impl Commit {
+    /// The commit with this hash.
+    pub fn new(id: impl Into<String>, author: Option<String>) -> Self {
+        let id = id.into();
+        Self { id, author }
+    }
+}
+
 impl RunError {
+    /// How long the provider asks to wait before trying again.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after_seconds.map(seconds)
+    }
+
     /// Whether a permission was missing. New credentials for the same identity cannot fix that.
     pub fn is_forbidden(&self) -> bool {
         self.class == ErrorClass::Auth && self.diagnostics.iter().any(|it| it.forbidden)
@@ -210,6 +252,16 @@ impl Phase {
             self,
             Self::Failed | Self::Cancelled | Self::Discarded | Self::Vanished
         )
+    }
+
+    /// The class under which a run in this phase counts as a failure. One that vanished was
+    /// `interrupted`, and one that was cancelled or discarded did not fail.
+    pub fn failure(self, error: Option<&RunError>) -> Option<ErrorClass> {
+        match self {
+            Self::Failed => Some(error.map_or(ErrorClass::Unknown, |error| error.class)),
+            Self::Vanished => Some(ErrorClass::Interrupted),
+            _ => None,
+        }
     }
 
     /// Whether the engine may be running. True for an unknown phase.

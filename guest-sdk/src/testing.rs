@@ -33,6 +33,7 @@ use crate::{
     Engine, ErrorClass, Input, Kind, Lock, LockHolder, Operation, Phase, Plan, Policy, Run,
     RunError, Trigger, evaluate,
 };
+use crate::{Commit, Fleet};
 
 /// An [`Input`] under construction. Pass `&given` to a policy's method, or set its fields directly.
 #[derive(Clone, Debug)]
@@ -54,6 +55,7 @@ pub fn given(step: Step) -> Given {
         step,
         ..Input::default()
     };
+    input.fleet.window_seconds = Fleet::WINDOW.as_secs();
     let object = &mut input.object;
     (object.kind, object.engine) = (Kind::Workspace, Engine::Terraform);
     (object.namespace, object.name) = ("default".into(), "example".into());
@@ -183,7 +185,22 @@ impl Given {
 
     /// Sets how many runs the operator has started for this operation and these inputs.
     pub fn attempts(self, count: u32) -> Self {
-        self.with(|input| input.runs.attempts = count)
+        self.with(|input| input.runs.attempts = count).recount()
+    }
+
+    /// Sets how many of the attempts failed with this class. Without it, all of them failed as the
+    /// tracked run did. Call it after `attempts`, `failed` and `tracked`.
+    pub fn failures(self, class: ErrorClass, count: u32) -> Self {
+        self.with(|input| input.runs.failures[class] = count)
+    }
+
+    /// Adds a run to the history, just before the tracked one. The first is `earlier-1`.
+    pub fn earlier(mut self, mut run: GivenRun) -> Self {
+        let tracked = usize::from(self.runs.tracked.is_some());
+        let place = self.runs.history.len().saturating_sub(tracked);
+        run.0.id = format!("earlier-{}", place + 1);
+        self.runs.history.insert(place, run.0);
+        self
     }
 
     /// Tracks an apply of the operator's that failed with this class. Sets `attempts` to 1 if it
@@ -196,7 +213,13 @@ impl Given {
 
     /// Sets the run that status follows.
     pub fn tracked(self, run: GivenRun) -> Self {
-        self.with(|input| input.runs.tracked = Some(run.0))
+        let track = |input: &mut Input| {
+            if input.runs.tracked.replace(run.0.clone()).is_some() {
+                input.runs.history.pop();
+            }
+            input.runs.history.push(run.0);
+        };
+        self.with(track).recount()
     }
 
     /// Sets the run at the head of the queue, which `review` and `progress` are about.
@@ -232,6 +255,13 @@ impl Given {
         let inputs = &mut self.inputs;
         (inputs.trigger, inputs.operation) = (Some(trigger), Some(operation));
         inputs.plan_only = Some(false);
+        self
+    }
+
+    fn recount(mut self) -> Self {
+        let ours = self.runs.tracked.as_ref().filter(|run| run.is_ours());
+        let all = ours.and_then(Run::failure).zip(Some(self.runs.attempts));
+        *self.runs.failures = all.into_iter().collect();
         self
     }
 
@@ -271,8 +301,20 @@ impl GivenRun {
             class,
             text: Some(text.into()),
             diagnostics: vec![diagnostic],
-            truncated: false,
+            ..RunError::default()
         });
+        self
+    }
+
+    /// Sets how long its error asks to wait. Call it after `error`.
+    pub fn retry_after(mut self, delay: Duration) -> Self {
+        self.0.error.get_or_insert_default().retry_after_seconds = Some(delay.as_secs());
+        self
+    }
+
+    /// Sets the commit that the run was planned from.
+    pub fn commit(mut self, id: &str, author: &str) -> Self {
+        self.0.commit = Some(Commit::new(id, Some(author.into())));
         self
     }
 

@@ -151,7 +151,7 @@ mod tests {
     use runwarden_sdk::{Answer, Change, ChangeAction, ErrorClass, Input, Operation, Phase};
 
     use super::*;
-    use crate::lifecycle::{Verdict, summarize};
+    use crate::lifecycle::{Verdict, history_entry, summarize};
 
     fn decision(changes: usize) -> Decision {
         let mut input = Input::default();
@@ -187,6 +187,8 @@ mod tests {
         let mut whole = decision(0);
         let given = (1..20).fold(given, |given, _| given.newer(failed.clone()));
         whole.input = Input::clone(&given);
+        let runs = &mut whole.input.runs;
+        *runs.history = Vec::from_iter(runs.tracked.iter().map(history_entry));
         errors::remove_diagnostics(&mut whole.input);
         errors::add_diagnostics(&mut whole.input);
 

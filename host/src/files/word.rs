@@ -14,7 +14,7 @@ use super::yaml;
 use crate::lifecycle::Reason;
 
 /// An enum value that a user typed. The SDK's own enums would read a misspelling as `unknown`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Word<T>(pub T);
 
 /// An enum whose every value is one word.

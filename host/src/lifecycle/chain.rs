@@ -63,6 +63,9 @@ pub struct Vote {
     /// The settings that it was given.
     #[serde(skip_serializing_if = "serde_json::Value::is_null")]
     pub settings: serde_json::Value,
+    /// Whether it was asked as a platform policy, which sees `fleet.cluster`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub platform: bool,
     /// Whether the policy is a shadow, whose answer is recorded and never acted on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub shadow: bool,

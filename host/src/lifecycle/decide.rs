@@ -3,7 +3,7 @@
 use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{DeletionPolicy, Phase, Step};
 
-use super::evaluation::{ASK_AGAIN, Evaluation, Report, Stop};
+use super::evaluation::{ASK_AGAIN, Evaluation, Reliance, Report, Stop};
 use super::{Condition, Context, Decision, Effect, Health, Memory, Observation, PolicyChain};
 use super::{Reason, Remote, Subject, describe, steps, track};
 
@@ -22,6 +22,8 @@ pub struct Outcome {
     pub policy: Option<String>,
     /// When the next reconcile is due, if nothing changes first.
     pub requeue_at: Option<Timestamp>,
+    /// How far all this may depend on the fleet's counts.
+    pub reliance: Reliance,
 }
 
 /// Decides what to do next for one object.
@@ -88,6 +90,8 @@ fn conclude(
         let decided = &mut eval.memory.decided;
         decided.retain(|step, _| eval.asked.contains(step));
     }
+    let is_running = is_running(&eval, effect.as_ref());
+    (eval.memory.activity).set_running(is_running, eval.context.now);
     eval.end_step();
     report_outside_steps(&mut eval, unreadable);
 
@@ -111,6 +115,28 @@ fn conclude(
         condition,
         policy,
         requeue_at: eval.requeue_at,
+        reliance: eval.reliance,
+    }
+}
+
+/// Whether the object counts as running once this decision is stored.
+fn is_running(eval: &Evaluation, effect: Option<&Effect>) -> bool {
+    let (memory, runs) = (&eval.memory, &eval.runs);
+    match &eval.seen.remote {
+        _ if matches!(effect, Some(Effect::Release { .. })) => false,
+        Remote::Present => {
+            let is_approved = memory.intent.is_none() && eval.circumstances().run_imminent;
+            let mut waiting = runs.head.iter();
+            runs.is_at_work(memory)
+                || is_approved && waiting.any(|run| run.phase == Phase::AwaitingConfirmation)
+        }
+        // A suspended Stack's Job runs to its end, and no other begins.
+        _ if eval.seen.knows_runs => (runs.unfinished()).is_some_and(|it| it.phase.is_executing()),
+        // An outage ends no run. But an object that needs a person must not keep others waiting.
+        Remote::Unknown(why) => {
+            why.health != Health::Stalled && memory.activity.running_since.is_some()
+        }
+        Remote::Absent | Remote::Foreign(_) => false,
     }
 }
 

@@ -43,9 +43,21 @@ pub(super) struct Evaluation<'a> {
     /// The current step, and the policy that answered it.
     pub answered_by: Option<(Step, String)>,
     pub requeue_at: Option<Timestamp>,
+    pub reliance: Reliance,
     policies: &'a mut dyn PolicyChain,
     /// The current step's decision, while it has neither changed nor acted.
     unrecorded: Option<(Ruling, Verdict)>,
+}
+
+/// How far a decision may depend on the fleet's counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reliance {
+    /// Whether a bound policy was asked, which has seen the namespace's counts.
+    pub namespace: bool,
+    /// Whether one of them was the platform's, which has also seen the cluster's.
+    pub cluster: bool,
+    /// Whether one of them keeps a run from starting or applying, perhaps until another has ended.
+    pub waits: bool,
 }
 
 /// A condition, with the step and the policy that it came from.
@@ -76,6 +88,7 @@ impl<'a> Evaluation<'a> {
             asked: BTreeSet::new(),
             answered_by: None,
             requeue_at: None,
+            reliance: Reliance::default(),
             policies,
             unrecorded: None,
         }
@@ -91,6 +104,7 @@ impl<'a> Evaluation<'a> {
         let ruling = chain::consult(self.policies, &mut self.input);
         let verdict = guard::judge_in(&ruling.chosen.answer, &self.input, self.circumstances());
         let vote = ruling.chosen.clone();
+        self.note_reliance(step, &ruling);
         let withheld = self.withheld(vote.answer.action, &verdict);
         let verdict =
             (withheld.as_ref()).map_or(verdict, |why| Verdict::Refused(why.message.clone()));
@@ -193,6 +207,17 @@ impl<'a> Evaluation<'a> {
             return None;
         }
         (self.memory.protections).withhold(&self.subject.uid, action, &self.input)
+    }
+
+    /// Only the vote of a policy whose code was run has a digest.
+    fn note_reliance(&mut self, step: Step, ruling: &Ruling) {
+        for vote in ruling.votes.iter().filter(|vote| vote.digest.is_some()) {
+            self.reliance.namespace = true;
+            self.reliance.cluster |= vote.platform;
+        }
+        self.reliance.waits |= matches!(step, Step::Start | Step::Retry | Step::Review)
+            && matches!(ruling.chosen.answer.action, Action::Wait | Action::Hold)
+            && ruling.chosen.digest.is_some();
     }
 
     fn record_decision(&mut self) {

@@ -1,10 +1,10 @@
 //! Turns the object, an observation and the memory into the facts that policies get.
 
 use runwarden_sdk::time::Timestamp;
-use runwarden_sdk::{ABI, ErrorClass, Input, Phase, Plan, Run, Step};
+use runwarden_sdk::{ABI, Commit, Fleet, Input, Phase, Plan, Run, Step};
 
 use super::annotations::{ABANDON, APPROVE, UNLOCK};
-use super::{DriftCheck, Memory, Observation, ObservedRun, Subject, digest, errors};
+use super::{DriftCheck, Memory, Observation, ObservedRun, Subject, digest, errors, history_entry};
 
 /// How many newer runs a policy is shown.
 const MAX_NEWER: usize = 20;
@@ -57,6 +57,15 @@ impl Runs {
     pub fn unfinished(&self) -> Option<&ObservedRun> {
         self.tracked.as_ref().filter(|run| !run.phase.has_ended())
     }
+
+    /// Whether the object has a run at work, or has asked for one. A plan that waits is not at work,
+    /// and neither are the runs in the queue behind it.
+    pub fn is_at_work(&self, memory: &Memory) -> bool {
+        let mut runs = self.head.iter().chain(self.unfinished());
+        let works = |run: &ObservedRun| run.phase == Phase::Queued || run.phase.is_executing();
+        runs.find(|run| !run.plan_only).is_some_and(works)
+            || memory.intent.iter().any(|intent| !intent.want.plan_only)
+    }
 }
 
 /// The facts that every step shares.
@@ -107,8 +116,36 @@ pub(super) fn input(
     input.runs.head = runs.head.as_ref().map(|head| run(head, now));
     input.runs.newer = runs.newer.iter().map(|newer| run(newer, now)).collect();
     input.runs.attempts = memory.attempts();
+    input.runs.failures = memory.failures(runs.tracked.as_ref()).into();
     errors::add_diagnostics(&mut input);
+    let earlier = memory.history.runs.iter().map(|earlier| run(earlier, now));
+    let tracked = input.runs.tracked.iter().map(history_entry);
+    input.runs.history = Vec::from_iter(earlier.chain(tracked)).into();
+    errors::add_diagnostics(&mut input);
+    input.inputs.commit = commit(seen, memory);
+    input.fleet = fleet(seen, memory, runs, now).into();
     input
+}
+
+/// The commit among the inputs. Only a run that has fetched a Stack's commit knows its author.
+fn commit(seen: &Observation, memory: &Memory) -> Option<Commit> {
+    let commit = seen.commit.as_ref()?;
+    let runs = (seen.runs.iter().chain(&memory.tracked)).chain(&memory.history.runs);
+    let mut known = runs.filter_map(|run| run.commit.as_ref());
+    let with_author = known.find(|it| it.id == commit.id && it.author.is_some());
+    Some(with_author.unwrap_or(commit).clone())
+}
+
+/// The counts of the other objects, with this one added as it is now.
+fn fleet(seen: &Observation, memory: &Memory, runs: &Runs, now: Timestamp) -> Fleet {
+    let (mut fleet, mut own) = (seen.fleet.clone(), memory.activity.clone());
+    if seen.is_known() {
+        own.set_running(runs.is_at_work(memory), now);
+    }
+    fleet.window_seconds = Fleet::WINDOW.as_secs();
+    own.add_to(&mut fleet.namespace, now);
+    (fleet.cluster.iter_mut()).for_each(|cluster| own.add_to(cluster, now));
+    fleet
 }
 
 /// The plan of `head`. A plan that cannot be read has no counts and is marked `truncated`.
@@ -142,6 +179,7 @@ fn run(seen: &ObservedRun, now: Timestamp) -> Run {
     run.plan_only = seen.plan_only;
     run.targets.clone_from(&seen.targets);
     run.input_digest.clone_from(&seen.input_digest);
+    run.commit.clone_from(&seen.commit);
     run.error.clone_from(&seen.error);
     run
 }
@@ -149,17 +187,8 @@ fn run(seen: &ObservedRun, now: Timestamp) -> Run {
 /// Marks a destroy that left resources as failed. This is derived in each reconcile and never
 /// stored, because a person may empty the state afterwards.
 fn fail_if_leftovers(mut run: ObservedRun, subject: &Subject, seen: &Observation) -> ObservedRun {
-    if let Some(count @ 1..) = seen.state.resources
-        && run.phase == Phase::Succeeded
-        && run.serves_deletion(subject)
-        // If this observation still shows the run as unfinished, its count is out of date too.
-        && seen.run(&run.id).is_none_or(|run| run.phase.has_ended())
-    {
-        run.phase = Phase::Failed;
-        let text = format!(
-            "The destroy ended without an error, but the state still holds {count} resources."
-        );
-        run.error = Some(errors::of_class(ErrorClass::Leftovers, Some(text)));
+    if let Some(count @ 1..) = run.leftovers(subject, seen) {
+        run.fail_for_leftovers(count);
     }
     run
 }

@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{Actor, Drift, Operation, Phase, Step, Trigger};
+use runwarden_sdk::{Commit, ErrorClass, Failures};
 use serde::{Deserialize, Serialize};
 
+use super::Activity;
 use super::annotations::{self, Request};
 use super::effect_history::EffectHistory;
+use super::history::History;
 use super::{Effect, Failure, InputDigests, Intent, ObservedRun, Protections, Subject, WantedRun};
 
 /// The lifecycle's whole state. Fields are only ever added, and each has a default.
@@ -27,6 +30,15 @@ pub struct Memory {
     pub served: BTreeMap<String, String>,
     /// The digest of the inputs of the last successful apply.
     pub applied: Option<String>,
+    /// The commit of that apply.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub applied_commit: Option<Commit>,
+    /// For a Stack with nothing to apply, the newest commit that it has seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub up_to_date_with: Option<String>,
+    /// What the object adds to the fleet's counts.
+    #[serde(skip_serializing_if = "Activity::is_empty")]
+    pub activity: Activity,
     /// What our own last drift check found.
     pub drift: Option<Drift>,
     /// Whether the executor has confirmed that it deleted the state.
@@ -37,6 +49,8 @@ pub struct Memory {
     pub protections: Protections,
 
     pub(super) attempts: Option<Attempts>,
+    #[serde(skip_serializing_if = "History::is_empty")]
+    pub(super) history: History,
     /// Runs that must still start, because the one that we asked for never appeared or was superseded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) owed: Vec<WantedRun>,
@@ -74,6 +88,9 @@ pub(super) struct Attempts {
     pub operation: Operation,
     pub input_digest: Option<String>,
     pub count: u32,
+    /// How those before the tracked run failed. How that one ended can still change.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub failures: BTreeMap<ErrorClass, u32>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -114,6 +131,18 @@ impl Memory {
     /// How many runs we have started for the current operation and inputs.
     pub fn attempts(&self) -> u32 {
         self.attempts.as_ref().map_or(0, |attempts| attempts.count)
+    }
+
+    /// How those runs failed. `tracked` is the tracked run as policies see it.
+    pub(super) fn failures(&self, tracked: Option<&ObservedRun>) -> Failures {
+        let Some(attempts) = &self.attempts else {
+            return Failures::default();
+        };
+        let last = tracked
+            .filter(|run| run.is_ours())
+            .and_then(ObservedRun::failure);
+        let earlier = attempts.failures.iter().map(|(class, n)| (*class, *n));
+        earlier.chain(last.zip(Some(1))).collect()
     }
 
     /// The run that left the state suspect, until a person acknowledges it.
@@ -202,6 +231,7 @@ impl Memory {
             run.trigger = tracked.trigger;
             run.on_behalf_of = tracked.on_behalf_of;
             run.input_digest = tracked.input_digest.clone().or(run.input_digest);
+            run.commit = run.commit.or_else(|| tracked.commit.clone());
             run.error = run.error.or_else(|| tracked.error.clone());
         } else if run.is_ours() && self.speculative.as_ref() != Some(&run.id) {
             run.started_by = Actor::Unknown;
@@ -226,7 +256,20 @@ impl Memory {
     pub(super) fn attach(&mut self, run: ObservedRun) {
         // Their run replaces the one that we would have repeated.
         (self.owed).retain(|owed| !(owed.is_from_policy() && owed.operation == run.operation));
+        self.track(run);
+    }
+
+    /// Makes a run the tracked one, and moves the one before it to the history.
+    pub(super) fn track(&mut self, run: ObservedRun) {
+        let before = self.tracked.take().filter(|before| before.id != run.id);
         self.tracked = Some(run);
+        let is_attempt = before.as_ref().is_some_and(ObservedRun::is_ours);
+        if let Some(class) = before.and_then(|before| self.history.push(before))
+            && let Some(attempts) = self.attempts.as_mut().filter(|_| is_attempt)
+        {
+            let count = attempts.failures.entry(class).or_default();
+            *count = count.saturating_add(1);
+        }
     }
 
     /// Records who is ending a run, and which run should replace it.

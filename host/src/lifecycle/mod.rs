@@ -6,6 +6,7 @@
 //! To follow one decision, read `decide`, `track`, `steps`, `evaluation`, `chain` and `guard`, in
 //! that order.
 
+mod activity;
 pub mod annotations;
 mod backoff;
 mod chain;
@@ -23,6 +24,7 @@ pub mod errors;
 mod evaluation;
 mod facts;
 mod guard;
+mod history;
 mod memory;
 mod observation;
 mod plan;
@@ -37,6 +39,7 @@ mod text;
 mod track;
 mod wanted;
 
+pub use activity::{Activity, is_recent};
 pub use backoff::backoff;
 pub use chain::{NoPolicies, PolicyChain, Ruling, Vote, check, consult};
 pub use condition::{Condition, Health};
@@ -47,7 +50,9 @@ pub use describe::after_discard;
 pub use details::{MaskedPlan, Needs, PlanDetails, Unavailable};
 pub use digest::{InputDigests, digest, hex};
 pub use effect::{Effect, Failure, Intent, WantedRun};
+pub use evaluation::Reliance;
 pub use guard::{Verdict, judge};
+pub use history::{MAX_HISTORY, history_entry};
 pub use memory::Memory;
 pub use observation::{DriftCheck, Observation, ObservedRun, Remote, Subject};
 pub use plan::{MAX_CHANGES, add_warnings, summarize};

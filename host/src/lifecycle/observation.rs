@@ -2,9 +2,10 @@
 
 use runwarden_sdk::time::{Duration, Timestamp};
 use runwarden_sdk::{Actor, Dependency, Object, Operation, Phase, Plan, RunError, State, Trigger};
+use runwarden_sdk::{Commit, ErrorClass, Fleet};
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, InputDigests, annotations};
+use super::{Condition, InputDigests, annotations, errors};
 
 /// The parts of the Kubernetes object that the lifecycle uses.
 #[derive(Clone, Debug, Default)]
@@ -29,6 +30,10 @@ pub struct Observation {
     pub remote: Remote,
     /// The inputs that a run started now would have; `None` when they cannot be worked out.
     pub inputs: Option<InputDigests>,
+    /// The commit among those inputs, if it is known.
+    pub commit: Option<Commit>,
+    /// What the other objects are doing. The host fills this in, and the lifecycle adds this object.
+    pub fleet: Fleet,
     /// Whether the first inputs ever seen need a run. True for a Stack, and false for a Workspace.
     pub first_inputs_want_run: bool,
     /// Why the executor cannot start any run now, as when it cannot fetch the source.
@@ -127,6 +132,7 @@ pub struct ObservedRun {
     /// matches our intent or is inherited.
     pub started_by: Actor,
     /// Who cancelled or discarded it. Defaults to a person, unless the operator asked for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub ended_by: Option<Actor>,
     /// Why we started it. The lifecycle fills this in.
     pub trigger: Option<Trigger>,
@@ -137,9 +143,14 @@ pub struct ObservedRun {
     pub targets: Vec<String>,
     /// The digest of the inputs that its plan was made from. The lifecycle fills this in for our runs.
     pub input_digest: Option<String>,
+    /// The commit that its plan was made from. It is remembered once it has been seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commit: Option<Commit>,
     /// Why it failed; see [`super::errors::describe`]. Remembered for the tracked run.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<RunError>,
     /// The intent's nonce that it carries.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub nonce: Option<String>,
     /// Whether it applied, and nothing proves that its state was saved.
     pub state_unsaved: bool,
@@ -224,6 +235,28 @@ impl ObservedRun {
     /// Whether it would apply all of the inputs.
     pub(super) fn is_full_apply(&self) -> bool {
         self.operation == Operation::Apply && !self.plan_only && self.targets.is_empty()
+    }
+
+    /// The class under which it counts as a failure, if it failed or vanished.
+    pub(super) fn failure(&self) -> Option<ErrorClass> {
+        self.phase.failure(self.error.as_ref())
+    }
+
+    /// How many resources it left, if it is the deletion's destroy, and ended without an error.
+    pub(super) fn leftovers(&self, subject: &Subject, seen: &Observation) -> Option<u64> {
+        let is_counted = self.phase == Phase::Succeeded
+            && self.serves_deletion(subject)
+            // If this observation still shows the run as unfinished, its count is out of date too.
+            && seen.run(&self.id).is_none_or(|run| run.phase.has_ended());
+        seen.state.resources.filter(|_| is_counted)
+    }
+
+    pub(super) fn fail_for_leftovers(&mut self, count: u64) {
+        let text = format!(
+            "The destroy ended without an error, but the state still holds {count} resources."
+        );
+        self.phase = Phase::Failed;
+        self.error = Some(errors::of_class(ErrorClass::Leftovers, Some(text)));
     }
 
     pub(super) fn sort_key(&self) -> (u64, &str) {

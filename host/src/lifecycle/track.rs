@@ -1,11 +1,11 @@
 //! Brings the memory up to date with an observation, before any step is asked.
 
 use runwarden_sdk::time::Timestamp;
-use runwarden_sdk::{Actor, Drift, Operation, Phase, Trigger};
+use runwarden_sdk::{Actor, Drift, Kind, Operation, Phase, Trigger};
 
 use super::annotations::{ACKNOWLEDGE, UNLOCK};
 use super::memory::{Attempts, Suspect};
-use super::{Memory, Observation, ObservedRun, Subject};
+use super::{Memory, Observation, ObservedRun, Subject, history};
 
 /// How many nonces of expired intents are remembered.
 const MAX_EXPIRED_NONCES: usize = 8;
@@ -14,6 +14,8 @@ pub(super) fn update(memory: &mut Memory, subject: &Subject, seen: &Observation,
     follow_run(memory, seen, now);
     update_inputs(memory, subject, seen, now);
     update_result(memory, subject, seen);
+    update_commit(memory, subject, seen);
+    update_history(memory, subject, seen, now);
     update_suspect(memory, subject, seen);
     expire_unlock_request(memory, subject, seen);
 }
@@ -66,16 +68,17 @@ fn resolve_intent(memory: &mut Memory, seen: &Observation, now: Timestamp) {
 
 /// Tracks a run as the operator's own, and counts it as an attempt.
 fn track_ours(memory: &mut Memory, mut run: ObservedRun) {
-    let earlier = memory.attempts.take().filter(|attempts| {
-        (attempts.operation, &attempts.input_digest) == (run.operation, &run.input_digest)
-    });
-    memory.attempts = Some(Attempts {
-        operation: run.operation,
-        input_digest: run.input_digest.clone(),
-        count: earlier.map_or(1, |attempts| attempts.count.saturating_add(1)),
-    });
+    let (operation, input_digest) = (run.operation, run.input_digest.clone());
     run.started_by = Actor::Operator;
-    memory.tracked = Some(run);
+    memory.track(run);
+    let earlier = (memory.attempts.take())
+        .filter(|it| (it.operation, &it.input_digest) == (operation, &input_digest));
+    memory.attempts = Some(Attempts {
+        operation,
+        input_digest,
+        count: earlier.as_ref().map_or(1, |it| it.count.saturating_add(1)),
+        failures: earlier.map(|it| it.failures).unwrap_or_default(),
+    });
 }
 
 fn update_tracked(memory: &mut Memory, seen: &Observation, now: Timestamp) {
@@ -86,6 +89,7 @@ fn update_tracked(memory: &mut Memory, seen: &Observation, now: Timestamp) {
         // A stale read must not make a finished run unfinished again.
         Some(run) if tracked.phase.has_ended() && tracked.phase != Phase::Vanished => ObservedRun {
             error: tracked.error.clone().or_else(|| run.error.clone()),
+            commit: tracked.commit.clone().or_else(|| run.commit.clone()),
             ..tracked.clone()
         },
         Some(run) => memory.corrected(run),
@@ -150,8 +154,11 @@ fn update_result(memory: &mut Memory, subject: &Subject, seen: &Observation) {
     }
     match run.operation {
         Operation::Destroy if seen.state.resources != Some(0) => return,
-        Operation::Destroy => memory.applied = None,
-        Operation::Apply => memory.applied.clone_from(&run.input_digest),
+        Operation::Destroy => (memory.applied, memory.applied_commit) = (None, None),
+        Operation::Apply => {
+            memory.applied.clone_from(&run.input_digest);
+            memory.applied_commit.clone_from(&run.commit);
+        }
         _ => {}
     }
     if !subject.is_deleting() || run.operation == Operation::Destroy {
@@ -160,6 +167,36 @@ fn update_result(memory: &mut Memory, subject: &Subject, seen: &Observation) {
     if memory.drift.is_some() || run.trigger == Some(Trigger::Drift) {
         memory.drift = Some(drift(false, Some(0), &run));
     }
+}
+
+/// Records the commit that a Stack is up to date with, for the Stacks that depend on it.
+fn update_commit(memory: &mut Memory, subject: &Subject, seen: &Observation) {
+    if subject.object.kind == Kind::Stack && seen.inputs.is_some() {
+        let is_applied = memory.applied == memory.inputs.latest && memory.unapplied.is_none();
+        let commit = seen.commit.as_ref().filter(|_| is_applied);
+        memory.up_to_date_with = commit.map(|commit| commit.id.clone());
+    }
+}
+
+/// Completes the history with the runs that were never tracked, and lists the recent failures.
+fn update_history(memory: &mut Memory, subject: &Subject, seen: &Observation, now: Timestamp) {
+    let Some(tracked) = &memory.tracked else {
+        return;
+    };
+    let mut history = std::mem::take(&mut memory.history);
+    if let Some(count) = tracked.leftovers(subject, seen) {
+        history.leftovers = (count > 0).then_some(count);
+    }
+    let is_older = |run: &&ObservedRun| run.id != tracked.id && run.order < tracked.order;
+    for run in seen.runs.iter().filter(is_older) {
+        history.notice(run, || memory.corrected(run));
+    }
+    let earlier = history.runs.iter().map(|run| (run, run.failure()));
+    let all = earlier.chain([(tracked, history::failure_of_tracked(&history, tracked))]);
+    let all = all.filter(|(run, _)| !run.plan_only);
+    let failures = all.filter_map(|(run, class)| run.phase_since.zip(class));
+    memory.activity.set_failures(failures, now);
+    memory.history = history;
 }
 
 fn leaves_spec_unapplied(run: &ObservedRun, memory: &Memory, seen: &Observation) -> bool {

@@ -281,8 +281,15 @@ fn call(
     receipts: &mut Vec<Receipt>,
 ) -> Vote {
     input.settings = policy.config.settings.clone();
+    let platform = policy.config.is_platform();
+    // A tenant's policy must not learn what other namespaces are doing.
+    let hidden = input.fleet.cluster.take_if(|_| !platform);
     let start = Instant::now();
-    let Outcome { answer, usage, log } = match details::ask(policy, input, details) {
+    let asked = details::ask(policy, input, details);
+    if hidden.is_some() {
+        input.fleet.cluster = hidden;
+    }
+    let Outcome { answer, usage, log } = match asked {
         Ok(outcome) => outcome,
         Err(why) => return without_details(policy, input, &why),
     };
@@ -301,6 +308,7 @@ fn call(
     Vote {
         digest: Some(policy.code.digest()),
         settings: input.settings.take(),
+        platform,
         ..Vote::new(&policy.name, answer)
     }
 }

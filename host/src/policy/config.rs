@@ -54,6 +54,9 @@ pub struct Config {
     /// Platform policies only: selects objects by their namespace's labels. The default is every
     /// namespace.
     pub namespace_selector: Option<Selector>,
+    /// Whether it is known to be in the platform's namespace. No file can say so.
+    #[serde(skip)]
+    pub in_platform: bool,
 }
 
 /// Whether the operator acts on a policy's answers.
@@ -100,6 +103,11 @@ impl Config {
     /// Whether the policy has a selector. Only a platform policy may have one.
     pub fn selects(&self) -> bool {
         self.selector.is_some() || self.namespace_selector.is_some()
+    }
+
+    /// Whether it is a platform policy. Offline, a selector shows that.
+    pub fn is_platform(&self) -> bool {
+        self.in_platform || self.selects()
     }
 
     /// Whether the selectors select `object`. Returns `None` if that depends on namespace labels

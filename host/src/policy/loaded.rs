@@ -8,6 +8,7 @@ use runwarden_policies::{BUILTINS, Builtin, ChangeWindow, Include};
 use runwarden_sdk::{ABI, Action, Answer, Input, Step};
 use serde_json::value::RawValue;
 
+use super::sandbox::LazyFacts;
 use super::sandbox::{Call, Fault, Module, Outcome, Sandbox, Usage, quote};
 use super::{Config, Error, Source};
 use crate::files::yaml;
@@ -54,7 +55,7 @@ impl Policy {
             }
             // Only platform policies have selectors. Apply the platform's defaults, so that an
             // offline command gets the same answer as the cluster.
-            _ if policy.config.selects() => Ok(policy.for_platform()),
+            _ if policy.config.is_platform() => Ok(policy.for_platform()),
             _ => Ok(policy),
         }
     }
@@ -62,6 +63,7 @@ impl Policy {
     /// The same policy, with the defaults that it has in the platform's namespace.
     #[must_use]
     pub fn for_platform(mut self) -> Self {
+        self.config.in_platform = true;
         if matches!(self.code, Code::Builtin(stock) if stock.name == ChangeWindow::NAME) {
             ChangeWindow::set_platform_defaults(&mut self.config.settings);
         }
@@ -177,15 +179,21 @@ pub fn parse_answer(output: &[u8]) -> Result<Answer, Fault> {
 }
 
 fn ask_module(module: &Module, input: &Input) -> Outcome<Answer> {
-    let json = match serde_json::to_vec(input) {
+    let (write, lazy) = (|| serde_json::to_vec(input), module.is_lazy());
+    let json = match lazy {
+        true => runwarden_sdk::lazy::leaving_out(write),
+        false => write(),
+    };
+    let json = match json {
         Ok(json) => json,
         Err(error) => return unmetered(Err(Fault::Host(error.to_string()))),
     };
-    let Outcome { answer, usage, log } = module.call(Call {
+    let call = Call {
         input: json,
         now: input.now,
         seed: input.seed,
-    });
+    };
+    let Outcome { answer, usage, log } = module.call_with(call, lazy.then(|| LazyFacts::of(input)));
     let answer = answer.and_then(|output| parse_answer(&output));
     Outcome { answer, usage, log }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Bindable;
 use super::audit::Audit;
-use super::format::{Given, Outcome};
+use super::format::{Given, Others, Outcome};
 use super::object::Object;
 use super::operator::Operator;
 use super::world::World;
@@ -22,6 +22,8 @@ pub struct Environment<'a> {
     pub began: Timestamp,
     pub object: Object,
     pub world: World,
+    /// What the other objects are doing, and since when.
+    pub others: (Others, Timestamp),
     pub operator: Operator,
     pub audit: Audit,
     pub policies: &'a mut dyn Bindable,
@@ -62,12 +64,14 @@ impl<'a> Environment<'a> {
         let (now, mut operator) = (object.subject.created_at, Operator::default());
         let mut world = World::new(object.subject.object.kind, given.resources, outcomes);
         world.inputs = object.inputs.digest();
+        world.commit = given.commit.as_ref().map(|commit| commit.long().into());
         operator.notify(now);
         Self {
             now,
             began: now,
             object,
             world,
+            others: (given.fleet.clone().unwrap_or_default(), now),
             operator,
             audit: Audit::default(),
             policies,

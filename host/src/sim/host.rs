@@ -99,13 +99,15 @@ impl Host for SimulatedHost<'_, '_> {
         Ok(seen)
     }
 
-    async fn decide(&mut self, seen: Observation) -> Result<Decided, Error> {
+    async fn decide(&mut self, mut seen: Observation) -> Result<Decided, Error> {
         if self.fault.take() == Some(Fault::BusyPolicy) {
             return Ok(Decided::PolicyBusy(BUSY.into()));
         }
         let env = &mut *self.env;
         let object = self.stale.as_ref().unwrap_or(&env.object);
         (env.policies).bind(&object.subject.object, env.policy_removed);
+        let (others, since) = &env.others;
+        seen.fleet = others.after(env.now.since(*since));
         let context = Context {
             now: env.now,
             nonce: format!("nonce-{}", env.operator.reconciles),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use runwarden_sdk::time::{Duration, Timestamp};
-use runwarden_sdk::{Dependency, Engine, Kind, Step, testing};
+use runwarden_sdk::{Commit, Dependency, Engine, Kind, Step, testing};
 
 use super::format::{Edit, Given};
 use crate::lifecycle::{DriftCheck, InputDigests, Memory, Observation, Remote, Subject};
@@ -16,6 +16,7 @@ pub struct Object {
     pub inputs: InputDigests,
     pub dependents: Vec<String>,
     pub dependencies: BTreeMap<String, bool>,
+    pub applied_commits: BTreeMap<String, String>,
     pub drift_interval: Option<Duration>,
     /// The name of a copy that waits for the same workspace or state.
     pub successor: Option<String>,
@@ -54,6 +55,7 @@ impl Object {
             inputs,
             dependents: given.dependents.clone(),
             dependencies: given.dependencies.clone(),
+            applied_commits: given.applied_commits.clone(),
             drift_interval: given.drift_interval,
             successor: None,
         };
@@ -97,6 +99,7 @@ impl Object {
         object.apply_method = edit.apply_method.map_or(object.apply_method, |w| w.0);
         patch(&mut object.labels, &edit.labels);
         patch(&mut object.annotations, &edit.annotations);
+        self.applied_commits.extend(edit.applied_commits.clone());
         if let Some(dependents) = &edit.dependents {
             self.dependents.clone_from(dependents);
         }
@@ -115,6 +118,9 @@ impl Object {
         for (name, ready) in &self.dependencies {
             let mut dependency = Dependency::default();
             (dependency.name, dependency.ready) = (name.clone(), Some(*ready));
+            let applied = self.applied_commits.get(name);
+            dependency.commit = applied.map(|id| Commit::new(id, None));
+            dependency.up_to_date_with = applied.filter(|_| *ready).cloned();
             seen.dependencies.push(dependency);
         }
         if let Some(interval) = self.drift_interval {

@@ -55,9 +55,14 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
         plan: waiting.map(|run| summarize(run.changes.clone())),
         tracked_vanished: followed.is_some_and(|run| run.seen.phase == Phase::Vanished),
         searched: fresh,
+        commit: world.commit.clone(),
         state_unreadable: world.state.unreadable.then(unreadable),
         ..Observation::default()
     };
+    // A Stack learns a commit's author, and which commit a run has, from that run's plan.
+    if let (Kind::Stack, Some(commit)) = (world.state.kind, &mut seen.commit) {
+        commit.author = None;
+    }
     if !world.state.unreadable {
         seen.state.resources = world
             .state
@@ -85,5 +90,7 @@ fn show(world: &World, run: &Run) -> ObservedRun {
     (seen.trigger, seen.ended_by) = (None, None);
     let has_plan = run.phases.contains(&Phase::Planning);
     (seen.input_digest).take_if(|_| world.state.kind == Kind::Workspace || !has_plan);
+    let has_reported = has_plan && seen.phase != Phase::Planning;
+    (seen.commit).take_if(|_| world.state.kind == Kind::Stack && !has_reported);
     seen
 }

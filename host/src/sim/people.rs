@@ -166,6 +166,14 @@ impl People {
                 object.inputs.insert(input, [serial.to_string()]);
                 world.inputs = object.inputs.digest();
             }
+            Event::Commit(commit) => {
+                let commit = world.commit.insert(commit.long().into());
+                if world.state.kind == Kind::Stack {
+                    object.inputs.insert("commit", [&commit.id]);
+                    world.inputs = object.inputs.digest();
+                }
+            }
+            Event::Fleet(others) => env.others = (others.clone(), now),
             Event::Edit(edit) => object.edit(edit),
             Event::Approve => object.annotate(APPROVE, &run),
             Event::Acknowledge => acknowledge(env),

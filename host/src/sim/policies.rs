@@ -22,6 +22,8 @@ pub struct Policies {
     receipts: Vec<Receipt>,
     /// The policies that were left out of a question because of their selectors.
     passed_over: BTreeSet<String>,
+    /// The tenant policies that were asked while the cluster's counts were not the namespace's.
+    blind: BTreeSet<String>,
     tested: String,
     removed: bool,
 }
@@ -61,6 +63,7 @@ impl Policies {
             members: selects.into_iter().filter_map(next).map(member).collect(),
             receipts: Vec::new(),
             passed_over: BTreeSet::new(),
+            blind: BTreeSet::new(),
             tested: tested.unwrap_or_default(),
             removed: false,
         }
@@ -81,7 +84,13 @@ impl Policies {
     pub fn notes(&self) -> Vec<String> {
         let note =
             |name| format!("{name} was not asked while its selectors did not choose the object");
-        self.passed_over.iter().map(note).collect()
+        let blind = self.blind.iter().map(|name| {
+            format!(
+                "{name} saw no fleet.cluster, which only a platform policy sees; if it is one, \
+                 add `selector: {{}}` to its policy.yaml"
+            )
+        });
+        self.passed_over.iter().map(note).chain(blind).collect()
     }
 }
 
@@ -96,6 +105,10 @@ impl PolicyChain for Policies {
                 // `validate` ignores selectors, because it is asked when a policy loads, before
                 // there is any object.
                 chosen if chosen == Some(true) || step == Step::Validate => {
+                    let (fleet, is_tenant) = (&input.fleet, !member.config.is_platform());
+                    if is_tenant && fleet.cluster.iter().any(|it| *it != fleet.namespace) {
+                        self.blind.insert(member.name.clone());
+                    }
                     votes.extend(member.chain.ask(input));
                     self.receipts.extend(member.chain.take_receipts());
                 }

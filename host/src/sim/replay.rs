@@ -56,6 +56,15 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
     let mut input = decision.input.clone();
     input.settings = vote.settings.clone();
 
+    // A tenant's policy never saw the cluster's counts, so the case leaves them to their default.
+    let is_shown = vote.platform && input.fleet.cluster.is_some();
+    let chain = if is_shown {
+        "chain: [{policy: self, platform: true}]\n"
+    } else {
+        input.fleet.cluster = Some(input.fleet.namespace.clone());
+        ""
+    };
+
     let (preface, answer) = if vote.fault {
         let note = "# The policy failed here. Change `expect` to what it should answer.\n";
         (note, &Answer::default())
@@ -64,7 +73,7 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
     } else {
         ("", &vote.answer)
     };
-    format!("{preface}{}", write::case(name, &input, answer))
+    format!("{preface}{chain}{}", write::case(name, &input, answer))
 }
 
 /// Where the recorded policy did not run, its settings are taken from `namesake`.
@@ -79,6 +88,7 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
     {
         policy.config.settings = old.settings.clone();
     }
+    policy.config.in_platform |= old.iter().chain(namesake).any(|vote| vote.platform);
     let mut input = decision.input.clone();
     let place = place.or_else(|| platform_place(&policy, &votes, &input));
     let new = Policies::new([policy]).ask(&mut input).pop();

@@ -30,6 +30,12 @@ pub fn classify(summary: &str, detail: &str) -> Cause {
     }
 }
 
+/// Whether any pattern is for this code.
+pub fn is_known_code(code: &str) -> bool {
+    let code = code.to_ascii_lowercase().replace('_', "");
+    first(|part, pattern| part == Part::Code && is_code(&code, pattern)).is_some()
+}
+
 fn first(shown: impl Fn(Part, &str) -> bool) -> Option<Cause> {
     let mut rows = PATTERNS.iter();
     let row = rows.find(|(_, part, patterns)| patterns.split(", ").any(|it| shown(*part, it)));

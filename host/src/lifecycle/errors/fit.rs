@@ -52,7 +52,7 @@ fn join(entries: &[Entry]) -> String {
 
 /// Removes the middle, because a message begins with what was attempted and ends with why it
 /// failed.
-fn shorten(part: &mut String, room: usize) {
+pub fn shorten(part: &mut String, room: usize) {
     if part.len() > room {
         let half = room.saturating_sub(GAP.len()) / 2;
         let middle = part.floor_char_boundary(half)..part.ceil_char_boundary(part.len() - half);

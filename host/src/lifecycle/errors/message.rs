@@ -136,7 +136,7 @@ fn has_humps(word: &str) -> bool {
 
 /// Removes the command that a provisioner's error quotes. The command may contain quotes of its
 /// own.
-fn without_command(text: &str) -> String {
+pub fn without_command(text: &str) -> String {
     let Some((before, rest)) = text.split_once("Error running command") else {
         return text.to_owned();
     };

@@ -5,6 +5,7 @@
 
 mod classify;
 mod fit;
+mod hints;
 mod json;
 mod message;
 mod parse;
@@ -24,6 +25,8 @@ pub use super::text::{printable, strip_escapes};
 pub const MAX_TEXT: usize = 16 << 10;
 /// How many bytes of errors a policy gets for a run other than the tracked one.
 const MAX_TEXT_OF_OTHERS: usize = 2000;
+/// How many bytes of an error's message, and of its address, the history keeps.
+const MAX_ESSENCE: usize = 240;
 
 /// The error fact for a failed run's output, with these secret values redacted.
 pub fn describe(text: &str, secrets: &Redactor) -> RunError {
@@ -57,13 +60,36 @@ pub fn of_class(class: ErrorClass, text: Option<String>) -> RunError {
 /// was missing, because retries depend on both.
 pub fn withhold(error: &RunError, note: Option<String>) -> RunError {
     let errors = diagnostics(error.text.as_deref().unwrap_or_default(), error.class);
+    let (code, retry_after) = hints(&errors, error.class);
     let note = match note {
         note if errors.iter().any(|it| it.forbidden) => {
             Some(format!("Permission denied. {}", note.unwrap_or_default()))
         }
         note => note,
     };
-    of_class(error.class, note)
+    let mut withheld = of_class(error.class, note);
+    // Any other word of the text might be the secret.
+    withheld.code = code.filter(|code| classify::is_known_code(code));
+    withheld.retry_after_seconds = retry_after;
+    withheld
+}
+
+/// An error as the history keeps it: the diagnostic that decided its class, shortened, and no text.
+pub fn essence(error: &RunError) -> RunError {
+    let mut error = error.clone();
+    explain(&mut error, MAX_TEXT);
+    let (class, mut all) = (error.class, std::mem::take(&mut error.diagnostics));
+    all.sort_by_key(|it| (it.class != class, !it.forbidden));
+    error.truncated |= error.text.take().is_some() && all.len() != 1;
+    error.diagnostics.extend(all.into_iter().next());
+    if let Some(it) = error.diagnostics.first_mut() {
+        error.truncated |= it.summary.len() + it.detail.len() > MAX_ESSENCE;
+        let for_summary = MAX_ESSENCE - it.detail.len().min(MAX_ESSENCE / 2);
+        fit::shorten(&mut it.summary, for_summary);
+        fit::shorten(&mut it.detail, MAX_ESSENCE - it.summary.len());
+        (it.address.iter_mut()).for_each(|address| fit::shorten(address, MAX_ESSENCE));
+    }
+    error
 }
 
 /// Gives each run's error the diagnostics that its text holds, unless it has some already.
@@ -72,14 +98,12 @@ pub fn add_diagnostics(input: &mut Input) {
     let tracked = runs.tracked.iter_mut().map(|run| (run, MAX_TEXT));
     let others = (runs.head.iter_mut().chain(&mut runs.newer)).map(|run| (run, MAX_TEXT_OF_OTHERS));
     for (run, room) in tracked.chain(others) {
-        if let Some(error) = run.error.as_mut().filter(|it| it.diagnostics.is_empty())
-            && let Some(text) = &mut error.text
-        {
-            if text.len() > room {
-                *text = condense(text, room).1;
-            }
-            error.truncated |= is_cut(text);
-            error.diagnostics = diagnostics(text, error.class);
+        run.error.iter_mut().for_each(|error| explain(error, room));
+    }
+    for error in runs.history.iter_mut().filter_map(|run| run.error.as_mut()) {
+        explain(error, MAX_TEXT_OF_OTHERS);
+        if error.text.is_none() {
+            error.text = error.diagnostics.first().map(message);
         }
     }
 }
@@ -89,6 +113,42 @@ pub fn remove_diagnostics(input: &mut Input) {
     let runs = &mut input.runs;
     let all = (runs.tracked.iter_mut().chain(&mut runs.head)).chain(&mut runs.newer);
     (all.filter_map(|run| run.error.as_mut())).for_each(|error| error.diagnostics.clear());
+    for error in runs.history.iter_mut().filter_map(|run| run.error.as_mut()) {
+        let restored = error.diagnostics.first().map(message);
+        error.text.take_if(|text| restored.as_ref() == Some(text));
+    }
+}
+
+/// Fills in what an error's text tells, and shortens that text to `room` bytes.
+fn explain(error: &mut RunError, room: usize) {
+    let (Some(text), []) = (&mut error.text, &error.diagnostics[..]) else {
+        return;
+    };
+    if text.len() > room {
+        *text = condense(text, room).1;
+    }
+    error.truncated |= is_cut(text);
+    error.diagnostics = diagnostics(text, error.class);
+    let (code, retry_after) = hints(&error.diagnostics, error.class);
+    error.code = error.code.take().or(code);
+    error.retry_after_seconds = error.retry_after_seconds.or(retry_after);
+}
+
+/// The code of the first error of the run's class that has one, and the longest wait in seconds.
+fn hints(all: &[runwarden_sdk::Diagnostic], class: ErrorClass) -> (Option<String>, Option<u64>) {
+    let mut decisive = all.iter().filter(|it| it.class == class);
+    let waits = all.iter().filter_map(|it| hints::retry_after(&message(it)));
+    (
+        decisive.find_map(|it| hints::code(&message(it))),
+        waits.max().map(|wait| wait.as_secs()),
+    )
+}
+
+fn message(diagnostic: &runwarden_sdk::Diagnostic) -> String {
+    match diagnostic.detail.as_str() {
+        "" => diagnostic.summary.clone(),
+        detail => format!("{}\n\n{detail}", diagnostic.summary),
+    }
 }
 
 /// The overall class of the errors in a text, and the errors shortened to `room` bytes.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use runwarden_sdk::time::Timestamp;
 use wasmtime::{Memory, ResourceLimiter};
 
-use super::{Fault, Limits};
+use super::{Fault, LazyFacts, Limits};
 
 /// Everything that a call can see.
 #[derive(Clone, Debug, Default)]
@@ -24,6 +24,7 @@ pub struct Call {
 pub struct Guest {
     limits: Arc<Limits>,
     pub input: Cursor<Vec<u8>>,
+    pub lazy: Option<LazyFacts>,
     pub answer: Vec<u8>,
     pub log: VecDeque<u8>,
     /// Nanoseconds since 1970.
@@ -39,6 +40,7 @@ impl Guest {
         Self {
             limits,
             input: Cursor::new(call.input),
+            lazy: None,
             answer: Vec::new(),
             log: VecDeque::new(),
             // Go's runtime refuses to start on a clock that reads zero.
@@ -47,6 +49,14 @@ impl Guest {
             sleeps: 0,
             memory: None,
             peak_memory: 0,
+        }
+    }
+
+    /// What the guest reads on a file descriptor, if that is open.
+    pub fn stream(&mut self, descriptor: u32) -> Option<&mut Cursor<Vec<u8>>> {
+        match descriptor {
+            0 => Some(&mut self.input),
+            _ => self.lazy.as_mut()?.open(descriptor),
         }
     }
 

@@ -5,6 +5,7 @@ mod engine;
 mod error;
 mod fault;
 mod guest;
+mod lazy;
 mod limits;
 mod module;
 #[cfg(test)]
@@ -16,5 +17,6 @@ pub use self::compile::{Sandbox, unpack};
 pub use self::error::Error;
 pub use self::fault::{Fault, quote};
 pub use self::guest::Call;
+pub use self::lazy::LazyFacts;
 pub use self::limits::Limits;
 pub use self::module::{Module, Outcome, Usage};

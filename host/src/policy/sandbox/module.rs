@@ -10,7 +10,7 @@ use super::engine::Runtime;
 use super::fault::{failure_message, quote};
 use super::guest::{Call, Guest};
 use super::watchdog::Watchdog;
-use super::{Error, Fault, Limits, wasi};
+use super::{Error, Fault, LazyFacts, Limits, wasi};
 use crate::lifecycle::errors::strip_escapes;
 use crate::size::Size;
 
@@ -20,6 +20,7 @@ pub struct Module {
     linked: InstancePre<Guest>,
     digest: String,
     size: Size,
+    is_lazy: bool,
 }
 
 /// How a call ended, and what it cost.
@@ -49,6 +50,16 @@ const PAGE: u64 = 64 << 10;
 impl Module {
     /// Runs the module in a new instance. Blocks until the call ends, which the limits guarantee.
     pub fn call(&self, call: Call) -> Outcome<Vec<u8>> {
+        self.call_with(call, None)
+    }
+
+    /// Whether the module has declared that it fetches [`LazyFacts`], which its input may then lack.
+    pub fn is_lazy(&self) -> bool {
+        self.is_lazy
+    }
+
+    /// Like [`Module::call`], with facts that the module can fetch.
+    pub fn call_with(&self, call: Call, lazy: Option<LazyFacts>) -> Outcome<Vec<u8>> {
         let limits = &self.runtime.limits;
         let fuel_limit = limits.fuel_for(call.input.len());
         let engine = self.runtime.linker.engine();
@@ -59,6 +70,7 @@ impl Module {
         // dropped.
         let _permit = self.runtime.watchdog.admit();
         let mut store = Store::new(engine, Guest::new(call, limits.clone()));
+        store.data_mut().lazy = lazy;
         store.limiter(|guest| guest);
         store.set_epoch_deadline(Watchdog::epochs(limits.timeout));
         let ended = self.run(&mut store, fuel_limit);
@@ -113,6 +125,7 @@ impl Module {
             runtime,
             digest,
             size: Size(wasm.len()),
+            is_lazy: module.get_export(runwarden_sdk::lazy::EXPORT).is_some(),
         })
     }
 

@@ -110,11 +110,11 @@ pub fn define(linker: &mut Linker<Guest>) -> Result<()> {
 }
 
 fn fd_read(mut cx: Context, fd: u32, vectors: u32, count: u32, out: u32) -> Result<Errno> {
-    if fd != STDIN {
+    if cx.data_mut().stream(fd).is_none() {
         return charge(&mut cx, 0).map(|()| BAD_DESCRIPTOR);
     }
     transfer(cx, vectors, count, out, |guest, buffer| {
-        Ok(guest.input.read(buffer)?)
+        Ok(guest.stream(fd).map_or(Ok(0), |it| it.read(buffer))?)
     })
 }
 

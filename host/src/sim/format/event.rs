@@ -10,7 +10,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Either, Expect, Word};
+use super::{Either, Expect, NewCommit, Others, Word};
 use crate::lifecycle::Reason;
 
 /// Something that happens. One that needs a run or a lock waits for it, for up to 24h.
@@ -33,6 +33,10 @@ pub enum Event {
     Request(RunType),
     /// The input of this name changes, as `variable/cidr` or `source`.
     Change(String),
+    /// Its repository gets a new commit. That changes a Stack's input `commit`.
+    Commit(Either<String, NewCommit>),
+    /// From now on, this is what the other objects are doing.
+    Fleet(Others),
     /// A person edits the object.
     Edit(Edit),
     /// A person approves the waiting plan with `runwarden.io/approve`. Policies still review it.
@@ -114,6 +118,8 @@ pub struct Edit {
     pub dependents: Option<Vec<String>>,
     /// All the objects that it depends on, and whether each is ready.
     pub dependencies: Option<BTreeMap<String, bool>>,
+    /// The commit that each of these has now applied.
+    pub applied_commits: BTreeMap<String, String>,
 }
 
 /// A run that someone other than the operator starts.

@@ -18,14 +18,21 @@ use serde_json::{Map, Value, json};
 use super::spelling::Moment;
 use crate::files::word::{parsed, unknown};
 use crate::lifecycle::annotations::{self, ABANDON, APPROVE};
-use crate::lifecycle::errors;
 use crate::lifecycle::redact::Redactor;
+use crate::lifecycle::{errors, history_entry};
 
 /// The label in which Kubernetes keeps each namespace's name.
 pub(super) const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 
 /// Keys of an input that a case sets elsewhere, or not at all.
 const NOT_FACTS: [&str; 3] = ["abi", "step", "settings"];
+
+/// The facts that follow from others unless a case states them, each with its group.
+const DERIVED: [(&str, &str); 3] = [
+    ("runs", "history"),
+    ("runs", "failures"),
+    ("fleet", "cluster"),
+];
 
 static FACTS: LazyLock<Schema> = LazyLock::new(|| {
     let mut schema = INPUT.clone();
@@ -68,7 +75,17 @@ impl Facts {
             Self(facts)
         };
         let all = facts(json!(input));
-        let fewest = facts(difference(&json!(*given(input.step)), &json!(input)));
+        let mut fewest = facts(difference(&json!(plainest(input.step)), &json!(input)));
+        for (group, key) in DERIVED {
+            let mut fewer = fewest.clone();
+            if let Some(Value::Object(stated)) = fewer.0.get_mut(group) {
+                stated.remove(key);
+            }
+            fewer.0.retain(|name, it| name != group || *it != json!({}));
+            if fewer.input(input.step).ok() == fewest.input(input.step).ok() {
+                fewest = fewer;
+            }
+        }
         if fewest.input(input.step).ok() == all.input(input.step).ok() {
             fewest
         } else {
@@ -78,9 +95,9 @@ impl Facts {
 
     /// The whole input. Maps are merged key by key; lists and all else are replaced.
     pub fn input(&self, step: Step) -> serde_json::Result<Input> {
-        let mut plainest = given(step);
+        let mut plainest = plainest(step);
         errors::remove_diagnostics(&mut plainest);
-        let mut whole = json!(*plainest);
+        let mut whole = json!(plainest);
         merge(&mut whole, &Value::Object(self.0.clone()));
         let mut input: Input = serde_json::from_value(whole)?;
         let unstated =
@@ -110,21 +127,54 @@ impl Facts {
             }
         }
         self.read_errors(&mut input);
+        if unstated("fleet", "cluster") {
+            input.fleet.cluster = Some(input.fleet.namespace.clone());
+        }
+        let runs = &mut input.runs;
+        if unstated("runs", "history") {
+            runs.history.extend(runs.tracked.iter().map(history_entry));
+        }
+        if unstated("runs", "failures") {
+            runs.failures = failures(runs).into();
+        } else if unstated("runs", "attempts") {
+            runs.attempts = runs.attempts.max(runs.failures.total());
+        }
+        errors::add_diagnostics(&mut input);
         Ok(input)
     }
 
     /// Derives from an error's text, as the operator would, the facts that the case leaves out.
     fn read_errors(&self, input: &mut Input) {
-        let stated = (self.0.get("runs")).and_then(|runs| runs.pointer("/tracked/error"));
-        if let Some(error) = stated.filter(|error| error.get("class").is_none())
-            && let (Some(text), Some(run)) = (error["text"].as_str(), &mut input.runs.tracked)
-            && let Some(error) = run.error.as_mut().filter(|it| it.diagnostics.is_empty())
-        {
-            let described = errors::describe(text, &Redactor::default());
-            (error.class, error.text) = (described.class, described.text);
+        let (stated, runs) = (self.0.get("runs").unwrap_or(&Value::Null), &mut input.runs);
+        let earlier = stated["history"].as_array().into_iter().flatten();
+        let tracked = runs.tracked.iter_mut().zip([&stated["tracked"]]);
+        for (run, stated) in tracked.chain(runs.history.iter_mut().zip(earlier)) {
+            if let (None, Some(text)) = (
+                stated["error"].get("class"),
+                stated["error"]["text"].as_str(),
+            ) && let Some(error) = run.error.as_mut().filter(|it| it.diagnostics.is_empty())
+            {
+                let described = errors::describe(text, &Redactor::default());
+                (error.class, error.text) = (described.class, described.text);
+            }
         }
         errors::add_diagnostics(input);
     }
+}
+
+/// A step's defaults, without the facts that are [derived](DERIVED).
+fn plainest(step: Step) -> Input {
+    let mut input = Input::from(given(step));
+    (input.runs.history, input.runs.failures) = Default::default();
+    input.fleet.cluster = Some(Default::default());
+    input
+}
+
+/// Every attempt failed as the tracked run did, if that is the operator's.
+fn failures(runs: &runwarden_sdk::Runs) -> runwarden_sdk::Failures {
+    let ours = runs.tracked.as_ref().filter(|run| run.is_ours());
+    let class = ours.and_then(|run| run.failure());
+    class.zip(Some(runs.attempts)).into_iter().collect()
 }
 
 fn merge(whole: &mut Value, part: &Value) {

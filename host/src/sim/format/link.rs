@@ -19,6 +19,9 @@ pub struct Link {
     pub settings: Option<Value>,
     /// Whether its answers count.
     pub mode: Option<Mode>,
+    /// Whether it is a platform policy although it has no selector, and so sees `fleet.cluster`.
+    #[serde(default)]
+    pub platform: bool,
 }
 
 impl From<String> for Link {
@@ -27,6 +30,7 @@ impl From<String> for Link {
             policy,
             settings: None,
             mode: None,
+            platform: false,
         }
     }
 }

@@ -4,6 +4,7 @@ mod case;
 mod event;
 mod expect;
 mod facts;
+mod fleet;
 mod flow;
 mod link;
 mod scenario;
@@ -21,6 +22,7 @@ pub use self::case::{Case, ExpectedAnswer, Guard};
 pub use self::event::{Condition, Edit, Event, Fault, Holder, NewRun, RunType};
 pub use self::expect::{Expect, ExpectedRun, Mismatch};
 pub use self::facts::{Facts, Question};
+pub use self::fleet::{NewCommit, OtherRuns, Others};
 pub use self::link::{Link, SELF};
 pub use self::scenario::{
     Ending, Given, Misbehaviour, Outcome, PlannedChange, Scenario, Stage, Times,

@@ -13,6 +13,7 @@ use serde_json::Value;
 
 use super::facts::NAMESPACE_NAME;
 use super::{Either, Event, Expect, Link, Moment, Name, Word};
+use super::{NewCommit, Others};
 use crate::files::word::parsed;
 use crate::lifecycle::annotations::POLICIES;
 
@@ -80,6 +81,12 @@ pub struct Given {
     pub dependents: Vec<String>,
     /// The objects that it depends on, and whether each is ready.
     pub dependencies: BTreeMap<String, bool>,
+    /// The commit that each of those has applied. By default, none.
+    pub applied_commits: BTreeMap<String, String>,
+    /// The commit that its code is at. By default, it has no repository.
+    pub commit: Option<Either<String, NewCommit>>,
+    /// What the other objects are doing. By default, nothing.
+    pub fleet: Option<Others>,
     /// When the scenario begins. By default, 2027-01-04T12:00:00Z, a Monday.
     pub now: Option<Moment>,
 }

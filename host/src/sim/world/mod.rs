@@ -6,7 +6,7 @@ mod state;
 use std::collections::VecDeque;
 
 use runwarden_sdk::time::{Duration, Timestamp, seconds};
-use runwarden_sdk::{Actor, Kind, Phase};
+use runwarden_sdk::{Actor, Commit, Kind, Phase};
 
 pub use self::run::Run;
 use self::state::State;
@@ -21,6 +21,8 @@ pub struct World {
     pub state: State,
     /// The digest of the object's inputs, to tell whether a Stack's run is stale.
     pub inputs: String,
+    /// The commit that a run gets.
+    pub commit: Option<Commit>,
     /// Every run there has been, oldest first.
     pub runs: Vec<Run>,
     /// How the next runs turn out.
@@ -38,6 +40,7 @@ impl World {
         Self {
             state: State::new(kind, resources),
             inputs: String::new(),
+            commit: None,
             runs: Vec::new(),
             outcomes: outcomes.iter().cloned().collect(),
             accepted: Vec::new(),
@@ -154,7 +157,8 @@ impl World {
             next.times = again;
             self.outcomes.push_front(next);
         }
-        let index = self.runs.len();
+        let (index, commit) = (self.runs.len(), self.commit.clone());
+        let seen = ObservedRun { commit, ..seen };
         self.runs.push(Run::new(index, seen, outcome, now));
         self.transitions.push((index, Phase::Queued));
         &mut self.runs[index]

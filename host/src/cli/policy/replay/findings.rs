@@ -74,6 +74,15 @@ impl<'a> Findings<'a> {
                  --as {rival}."
             )
         }));
+        let asked = self.results.iter().filter(|(_, now)| now.asked);
+        let early = asked.filter(|(it, _)| it.decision.input.fleet.window_seconds == 0);
+        if let early @ 1.. = early.count() {
+            let decisions = count(early, "decision");
+            lines.push(format!(
+                "The records of {decisions} have no history, failure counts or fleet, so {policy} saw \
+                 them empty."
+            ));
+        }
         lines.extend(self.gaps());
         format!("{text}{}\n", lines.join("\n"))
     }

@@ -90,6 +90,7 @@ impl Suite {
                 tested.clone_from(&first.name);
             }
             if let Some(config) = found.first_mut().map(|first| &mut first.config) {
+                config.in_platform = link.platform;
                 config.mode = link.mode.unwrap_or(config.mode);
                 config.settings = link.settings.unwrap_or_else(|| config.settings.take());
             }
