@@ -12,12 +12,14 @@ mod approve_harmless;
 mod calendar;
 mod cancel_hung;
 mod change_window;
+mod circuit_breaker;
 mod cost_limit;
 mod deletion_protection;
 mod include;
 mod plans;
 mod repair_drift;
 mod required_tags;
+mod retry_budget;
 mod retry_by_class;
 mod run_on_change;
 mod settings;
@@ -31,12 +33,14 @@ pub use allowed_modules::AllowedModules;
 pub use approve_harmless::ApproveHarmless;
 pub use cancel_hung::CancelHung;
 pub use change_window::ChangeWindow;
+pub use circuit_breaker::CircuitBreaker;
 pub use cost_limit::CostLimit;
 pub use deletion_protection::DeletionProtection;
 pub use include::Include;
 pub use plans::applied_plan;
 pub use repair_drift::RepairDrift;
 pub use required_tags::RequiredTags;
+pub use retry_budget::RetryBudget;
 pub use retry_by_class::RetryByClass;
 pub use run_on_change::RunOnChange;
 pub use standard::Standard;
@@ -113,6 +117,13 @@ pub const BUILTINS: &[Builtin] = &[
         steps: &[Step::Review],
         evaluate: evaluate::<RequiredTags>,
         include: RequiredTags::include,
+    },
+    Builtin {
+        name: "retry-budget",
+        summary: "gives each class of error its own budget of retries",
+        steps: &[Step::Retry],
+        evaluate: evaluate::<RetryBudget>,
+        include: Include::nothing,
     },
     Builtin {
         name: "retry-by-class",

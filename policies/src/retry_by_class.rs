@@ -75,8 +75,16 @@ impl Policy for RetryByClass {
 impl RetryByClass {
     /// How many retries, and the delay before the first.
     fn schedule(&self, class: ErrorClass) -> (u32, Duration) {
+        let (retries, delay) = usual_schedule(class);
+        let set = self.classes.get(&Word(class)).copied().unwrap_or_default();
+        (set.retries.unwrap_or(retries), set.delay.unwrap_or(delay))
+    }
+}
+
+/// How many retries a class gets by default, and the delay before the first.
+pub(crate) fn usual_schedule(class: ErrorClass) -> (u32, Duration) {
         use ErrorClass::*;
-        let (retries, delay) = match class {
+        match class {
             Throttled => (8, minutes(1)),
             Network | Timeout | Locked | Interrupted | EventualConsistency => (5, seconds(30)),
             Quota => (3, minutes(15)),
@@ -84,8 +92,5 @@ impl RetryByClass {
             Auth => (2, minutes(2)),
             Configuration | Denied => (0, minutes(1)),
             _ => (3, seconds(30)),
-        };
-        let set = self.classes.get(&Word(class)).copied().unwrap_or_default();
-        (set.retries.unwrap_or(retries), set.delay.unwrap_or(delay))
-    }
+        }
 }

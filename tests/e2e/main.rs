@@ -19,6 +19,7 @@ mod deploy;
 mod dev;
 #[cfg(target_os = "linux")]
 mod errors;
+mod fleet;
 #[cfg(target_os = "linux")]
 mod image;
 mod import;

@@ -4,11 +4,12 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use runwarden::policy::sandbox::Call;
+use runwarden::lifecycle::{MAX_HISTORY, errors, history_entry};
+use runwarden::policy::sandbox::{Call, LazyFacts};
 use runwarden::policy::{Code, Limits, Sandbox, parse_answer};
 use runwarden_sdk::prelude::{Actor, ErrorClass, Operation, Phase, Trigger};
 use runwarden_sdk::testing::{given, json, run};
-use runwarden_sdk::{Input, Step, guest};
+use runwarden_sdk::{FleetCounts, Input, Run, Step, guest, lazy};
 use runwarden_tests::tools::{self, guest_builder, repo_path};
 
 use crate::opa::{self, Opa};
@@ -48,15 +49,27 @@ pub fn measure() -> Result<Vec<Row>> {
         }
     }
 
-    let input = input(ErrorClass::Throttled, 3);
-    let json = serde_json::to_string(&input)?;
+    let (input, long) = (input(ErrorClass::Throttled, 3), with_full_history());
+    // The module fetches the history, the failures and the fleet only if it uses them.
+    let json = lazy::leaving_out(|| serde_json::to_string(&input))?;
+    let everything = serde_json::to_string(&long)?;
+    let lazily = |json: &[u8]| {
+        let call = Call {
+            input: json.to_vec(),
+            ..Call::default()
+        };
+        module.call_with(call, Some(LazyFacts::of(&input)))
+    };
+    ensure!(module.is_lazy(), "the module would be given every fact");
     ensure!(json.len() >= 2000, "the input has {} bytes", json.len());
-    let ways: [&dyn Fn() -> Duration; 3] = [
+    let ways: [&dyn Fn() -> Duration; 5] = [
         &|| timed(|| native(black_box(json.as_bytes()))).0,
-        &|| timed(|| sandboxed(black_box(json.as_bytes()))).0,
+        &|| timed(|| lazily(black_box(json.as_bytes()))).0,
         &|| timed(|| code.ask(black_box(&input))).0,
+        &|| timed(|| code.ask(black_box(&long))).0,
+        &|| timed(|| sandboxed(black_box(everything.as_bytes()))).0,
     ];
-    let (mut times, mut opa_times) = ([const { Vec::new() }; 3], Vec::new());
+    let (mut times, mut opa_times) = ([const { Vec::new() }; 5], Vec::new());
     for _ in 0..ROUNDS {
         for _ in 0..BATCHES {
             for (way, times) in ways.iter().zip(&mut times) {
@@ -66,7 +79,7 @@ pub fn measure() -> Result<Vec<Row>> {
         opa_times.extend(opa.as_ref().map(|opa| opa.time(&json)).transpose()?);
     }
 
-    let [native, wasm, whole] = times.map(median);
+    let [native, wasm, whole, unread, read] = times.map(median);
     let (usage, ratio) = (code.ask(&input).usage, wasm.div_duration_f64(native));
     let (bytes, size, fuel) = (json.len(), module.size(), usage.fuel);
     Ok(vec![
@@ -78,6 +91,18 @@ pub fn measure() -> Result<Vec<Row>> {
         Row::new(
             "The same, with the host writing the input and reading the answer",
             format!("{whole:.1?}"),
+        ),
+        Row::new(
+            format!("The same with a history of {MAX_HISTORY} failed runs, which it does not use"),
+            format!("{unread:.1?}"),
+        )
+        .against("at most 20% more", unread <= whole.mul_f64(1.2)),
+        Row::new(
+            format!(
+                "One decision that parses that history: {} bytes",
+                everything.len()
+            ),
+            format!("{read:.1?}"),
         ),
         match opa {
             Some(opa) => {
@@ -135,6 +160,27 @@ fn input(class: ErrorClass, attempts: u32) -> Input {
                 (run.created_at, run.input_digest) = (Some(input.now), digest("new"));
                 run.trigger = run.is_ours().then_some(Trigger::Retry);
             }
+            let error = runs.tracked.as_mut().and_then(|run| run.error.as_mut());
+            error
+                .into_iter()
+                .for_each(|it| it.code = Some("RequestLimitExceeded".into()));
+            fill_history(input, attempts as usize);
+            let mut counts = FleetCounts::default();
+            (counts.running, counts.failures) = (4, *input.runs.failures);
+            input.fleet.namespace = counts;
         })
         .into()
+}
+
+fn with_full_history() -> Input {
+    let mut input = input(ErrorClass::Throttled, 3);
+    fill_history(&mut input, MAX_HISTORY);
+    input
+}
+
+/// Makes the history this many runs that failed as the tracked one did.
+fn fill_history(input: &mut Input, runs: usize) {
+    let entry: Option<Run> = input.runs.tracked.as_ref().map(history_entry);
+    *input.runs.history = Vec::from_iter(entry.into_iter().cycle().take(runs));
+    errors::add_diagnostics(input);
 }

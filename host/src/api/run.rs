@@ -101,6 +101,9 @@ pub struct RunStatus {
     /// The commit that it was planned from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// The email address of that commit's author, as git gives it. Nothing verifies it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
     /// What its plan does, in a few words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changes: Option<String>,

@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 use super::cache::Cache;
 use super::kept_index::KeptIndex;
 use super::requests::Namespaced;
-use super::{Change, Key, Queue, Severity, event, watch};
+use super::{Change, FleetIndex, Key, Queue, Severity, Stored, event, watch};
+use crate::api::Runnable;
+use crate::lifecycle::Activity;
 
 /// The connection to the API server, and the state that all objects share.
 pub struct Cluster {
@@ -24,6 +26,8 @@ pub struct Cluster {
     pub installation: String,
     /// The objects that are waiting to be reconciled.
     pub queue: Queue,
+    /// What all objects with runs are doing.
+    pub fleet: FleetIndex,
     pub(super) secrets: Cache<Secret>,
     pub(super) config_maps: Cache<ConfigMap>,
     /// Only the `resourceVersion`, for Secrets whose content need not stay in memory.
@@ -49,6 +53,7 @@ impl Cluster {
             namespaces,
             installation,
             queue: Queue::default(),
+            fleet: FleetIndex::default(),
             secrets: Cache::watched(identity),
             secret_versions: Cache::watched(version),
             config_maps: Cache::watched(identity),
@@ -109,6 +114,23 @@ impl Cluster {
         tokio::join!(secrets, config_maps, namespaces);
     }
 
+    /// Counts a change to an object of a kind with runs. `activity` reads that from its status.
+    pub fn count_in_fleet<K: Runnable, T: kube::Resource>(
+        &self,
+        change: &Change<'_, T>,
+        activity: impl FnOnce(&T) -> Option<Activity>,
+    ) {
+        let (key, stored) = match *change {
+            Change::Applied(object) => {
+                let stored = Stored::new(object.meta(), K::FINALIZER, activity(object));
+                (Key::of(K::KIND, object.meta()), Some(stored))
+            }
+            Change::Deleted { namespace, name } => (Key::new(K::KIND, namespace, name), None),
+            Change::Listed => return self.fleet.listed(K::KIND),
+        };
+        self.fleet.watched(&key, stored, &self.queue);
+    }
+
     /// Drops the cache entries of an object that was deleted or is no longer served.
     pub fn forget(&self, key: &Key) {
         self.secrets.forget(key);
@@ -117,6 +139,7 @@ impl Cluster {
         self.config_map_versions.forget(key);
         self.namespace_labels.forget(key);
         self.kept.set_used(key, []);
+        self.fleet.forget(key, &self.queue);
         self.recorded.lock().remove(key);
     }
 }

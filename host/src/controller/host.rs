@@ -7,6 +7,7 @@ use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{DeletionPolicy, Object};
 
 use super::details::Wanted;
+use super::fleet::Reservation;
 use super::{Executor, Reconciled, Shared, events, policies};
 use crate::api::Runnable;
 use crate::cluster::{self, Cause, Error, Handle, decisions};
@@ -44,6 +45,7 @@ pub async fn run_lifecycle<E: Executor>(
     // Set before any policy is asked, so that a policy which changes meanwhile requeues the object.
     shared.policies.set_asking(&handle.key, true);
     let before = handle.status.as_ref().clone();
+    let reservation = Reservation::of(handle);
     let mut host = ClusterHost {
         executor,
         shared,
@@ -53,7 +55,9 @@ pub async fn run_lifecycle<E: Executor>(
         now: cluster::now(),
         is_asking: true,
     };
-    let reconciled = driver::reconcile(&mut host).await?;
+    let reconciled = driver::reconcile(&mut host).await;
+    reservation.settle(host.handle);
+    let reconciled = reconciled?;
     if !matches!(reconciled, Reconciled::Released) {
         events::lifecycle_changes(host.handle, &before).await;
         shared.policies.set_asking(&host.handle.key, host.is_asking);

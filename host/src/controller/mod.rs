@@ -15,6 +15,7 @@ mod compilers;
 mod details;
 mod events;
 mod executor;
+mod fleet;
 mod host;
 mod leadership;
 mod loader;

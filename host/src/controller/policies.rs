@@ -7,6 +7,7 @@ use runwarden_policies::{ChangeWindow, DeletionProtection};
 use runwarden_sdk::DeletionPolicy;
 
 use super::compilers::blocking;
+use super::fleet;
 use super::loader::Loader;
 use crate::api::{LifecycleStatus, Runnable};
 use crate::cluster::{Error, Handle, artifacts};
@@ -111,18 +112,21 @@ pub async fn decide<K: Runnable>(
     loader: &Arc<Loader>,
     handle: &mut Handle<K>,
     subject: Subject,
-    seen: Observation,
+    mut seen: Observation,
     details: Option<Arc<PlanDetails>>,
     context: Context,
 ) -> Result<Decided, Error> {
     let copies = recall_named(loader, handle).await?;
     let (loader, memory) = (loader.clone(), handle.memory().clone());
+    let (cluster, key) = (handle.cluster.clone(), handle.key.clone());
     let (now, span) = (context.now, tracing::Span::current());
     let (subject, seen, outcome, chain) = blocking(move || {
         let _entered = span.enter();
         let mut chain = loader.library.chain(&subject.object, &copies);
         chain.set_details(details);
-        let outcome = lifecycle::decide(&subject, &seen, memory, &mut chain, &context);
+        let outcome = fleet::decide((&cluster, &key), &mut seen, now, |seen| {
+            lifecycle::decide(&subject, seen, memory.clone(), &mut chain, &context)
+        });
         for receipt in chain.take_receipts() {
             METRICS.policy_asked(receipt.step, receipt.elapsed);
             tracing::debug!(?receipt, "asked a policy");
@@ -134,6 +138,9 @@ pub async fn decide<K: Runnable>(
         tracing::debug!(?delay, "a policy is busy, so the reconcile is postponed");
         return Ok(Decided::PolicyBusy(delay));
     }
+    let Some(outcome) = outcome else {
+        return Ok(Decided::PolicyBusy(fleet::UNTIL_COUNTED));
+    };
 
     let problems = problems(&subject, &outcome, &chain);
     match problems.first() {

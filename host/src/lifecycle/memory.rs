@@ -170,6 +170,16 @@ impl Memory {
         self.inputs.handled.as_ref() == Some(inputs)
     }
 
+    /// Whether these inputs differ from those for which a run was last started or skipped.
+    pub fn has_new_inputs(&self, inputs: &InputDigests) -> bool {
+        self.inputs.handled.iter().any(|handled| handled != inputs)
+    }
+
+    /// Whether the drift finding with this id has been acted on, or skipped.
+    pub fn has_handled_drift(&self, id: &str) -> bool {
+        self.drift_handled.as_deref() == Some(id)
+    }
+
     /// The policy that discarded the tracked run's plan, if one did.
     pub fn discarded_by(&self) -> Option<&str> {
         let run = (self.tracked.as_ref()).filter(|run| run.phase == Phase::Discarded)?;

@@ -199,6 +199,8 @@ pub struct Outcome {
     pub changes: Option<String>,
     /// The commit that was checked out or found.
     pub commit: Option<String>,
+    /// The email address of its author, if it was checked out from git.
+    pub author: Option<String>,
     /// What a full plan, and then its apply, used of the source, with the id of the commit or artifact.
     pub uses: Option<(String, Footprint)>,
     /// The state at the end; `None` if it could not be read.

@@ -297,6 +297,7 @@ impl Worker<'_> {
         let store = store.filter(|_| retargets_plan || inputs.backend == Backend::Store);
         let checkout = self.fetcher().place(inputs, &source, state_only).await?;
         self.outcome.commit = checkout.as_ref().map(|it| it.commit.clone());
+        self.outcome.author = checkout.as_ref().and_then(|it| it.author.clone());
         let directory = folder::directory(&source, &inputs.path)?;
         let setup = Setup {
             engine: inputs.engine,

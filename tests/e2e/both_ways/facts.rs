@@ -121,6 +121,8 @@ fn flatten(
     match value {
         // The operator writes annotations of its own, and the two sides ask for a run differently.
         _ if key == "annotations" => {}
+        // How much the history must cut depends on the words that the engine printed.
+        _ if path.starts_with("/runs/history/") && key == "truncated" => {}
         // The stand-in makes up resources of its own.
         _ if path.starts_with("/plan/changes/")
             && path.matches('/').count() == 4

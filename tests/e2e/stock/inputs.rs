@@ -42,7 +42,12 @@ pub fn random(policy: &str, steps: &Value, seed: u64) -> Value {
         "runs": {
             "tracked": dice.run(), "head": dice.run(), "newer": dice.some(3, Dice::run),
             "attempts": dice.pick(json!([0, 1, 1, 2, 3, 4, 9, 70, u32::MAX])),
+            "failures": dice.failures(),
         },
+        "fleet": {"namespace": {
+            "running": dice.0.u32(..5), "failures": dice.failures(),
+            "lastStartSeconds": dice.pick(json!([null, 5, 9000])),
+        }},
         "plan": dice.plan(),
     })
 }
@@ -54,9 +59,10 @@ pub fn every_action(policy: &str) -> &'static str {
         "approve-harmless" => "approve hold pass",
         "cancel-hung" => "cancel pass retry wait",
         "change-window" => "pass release replan wait",
+        "circuit-breaker" => "hold pass wait",
         "deletion-protection" => "hold pass release wait",
         "repair-drift" => "approve discard hold pass start wait",
-        "retry-by-class" => "hold pass retry",
+        "retry-budget" | "retry-by-class" => "hold pass retry",
         "run-on-change" => "hold pass skip start wait",
         _ => {
             "approve attach destroy discard force-delete hold ignore pass release retry \
@@ -88,16 +94,25 @@ impl Dice {
                     "freezes": [{"from": "2037-12-01", "through": "2040-02-29"}],
                 });
             }
+            "circuit-breaker" => json!({
+                "scope": self.word("namespace namespace cluster"),
+                "maxRunning": 3, "pauseStarts": true,
+            }),
             "deletion-protection" => json!({"labels": ["env=prod"], "namespaceLabels": ["env"]}),
             "repair-drift" => json!({
                 "repair": [{"resources": ["aws_*"], "attributes": ["tags*"]}],
                 "otherwise": self.word("ask report"),
             }),
+            "retry-budget" => json!({"budgets": {"quota": 99}, "total": 50, "maxDelay": "9000h"}),
             "retry-by-class" => json!({"classes": {"quota": {"retries": 99}}, "maxDelay": "9000h"}),
             "run-on-change" => json!({"quietPeriod": "1m", "ignore": ["*/note"]}),
             _ => json!({}),
         };
         self.pick(json!([{}, settings, settings]))
+    }
+
+    fn failures(&mut self) -> Value {
+        json!({self.word(CLASSES): self.pick(json!([1, 2, 12, u32::MAX]))})
     }
 
     fn object(&mut self) -> Value {
@@ -125,7 +140,10 @@ impl Dice {
             "endedBy": self.word("operator person"),
             "trigger": self.word(TRIGGERS),
             "planOnly": self.one_in(10),
-            "error": {"class": self.word(CLASSES)},
+            "error": {
+                "class": self.word(CLASSES),
+                "retryAfterSeconds": self.pick(json!([null, 5, 9000])),
+            },
         })
     }
 

@@ -53,7 +53,13 @@ impl<K: Claiming> Index<K> {
 
     /// Keeps the index current, and requeues an object when a competing claim appears or goes. Never returns.
     pub async fn watch(&self) {
+        self.watch_and(|_, _| ()).await;
+    }
+
+    /// Like [`Index::watch`], and calls `also` with each change.
+    pub async fn watch_and(&self, also: impl Fn(&Cluster, &Change<'_, K>)) {
         watch(self.cluster.served::<K>(), None, |change| {
+            also(&self.cluster, &change);
             self.table.send_modify(|table| {
                 let affected = match change {
                     Change::Applied(object) => table.insert(object, &self.cluster.installation),

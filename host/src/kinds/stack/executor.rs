@@ -76,6 +76,7 @@ impl Reconciler for Stacks {
 
     async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {
         options.defaults.warn();
+        shared.cluster.fleet.expect("Stack");
         let http = crate::http::builder().build();
         Ok(Self {
             http: http.context("cannot prepare the client for git servers")?,

@@ -1,7 +1,7 @@
 //! Builds the observation that the lifecycle decides from. It only reads.
 
 use kube::ResourceExt;
-use runwarden_sdk::{Phase, Plan};
+use runwarden_sdk::{Commit, Phase, Plan};
 
 use super::requests::read_plan;
 use super::runs::{self, RunQueue};
@@ -50,6 +50,7 @@ pub async fn observe(
     let unsaved = queue.last_with(|status| status.state_unsaved);
     Ok(Observation {
         inputs: synced.inputs.clone(),
+        commit: synced.commit.as_ref().map(|id| Commit::new(id, None)),
         first_inputs_want_run: true,
         not_startable: synced.not_startable.clone(),
         degraded: synced.degraded.clone().or(synced.not_startable.clone()),

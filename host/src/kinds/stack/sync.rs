@@ -31,6 +31,8 @@ pub struct Synced {
     pub runs: RunQueue,
     /// The digests of the inputs. They can be known even when no run can start.
     pub inputs: Option<InputDigests>,
+    /// The commit among them, once it is known whether that matters.
+    pub commit: Option<String>,
     /// Why no run can start.
     pub not_startable: Option<Condition>,
     /// The first error that stops nothing by itself.
@@ -256,6 +258,7 @@ impl Syncer<'_> {
             self.synced.inputs = Some(resolved.digests.clone());
         }
         self.degrade(pinned?);
+        self.synced.commit = resolved.commit(&self.handle.status.source);
         Ok(resolved)
     }
 

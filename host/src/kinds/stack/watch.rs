@@ -96,6 +96,9 @@ impl Watched {
     pub async fn follow(&self, cluster: &Cluster) {
         let listed = || self.watches_listed.send_modify(|count| *count += 1);
         let stacks = watch(cluster.served::<Stack>(), None, |change| {
+            cluster.count_in_fleet::<Stack, _>(&change, |stack| {
+                Some(stack.status.as_ref()?.lifecycle.memory.activity.clone())
+            });
             let (key, stack) = match change {
                 Change::Applied(stack) => (Key::of("Stack", &stack.metadata), Some(stack)),
                 Change::Deleted { namespace, name } => (Key::new("Stack", namespace, name), None),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{attachments, outputs, run_details, runs, secrets, settings, state};
+use super::{attachments, commits, outputs, run_details, runs, secrets, settings, state};
 use crate::hcp::Session;
 use crate::hcp::poller::Subscription;
 
@@ -12,6 +12,7 @@ pub struct Cache {
     /// The subscription to the workspace, and the session that it belongs to.
     pub(super) subscription: Option<(Arc<Session>, Arc<Subscription>)>,
     pub(super) attachments: attachments::Cache,
+    pub(super) commits: commits::Cache,
     pub(super) outputs: outputs::Cache,
     pub(super) run_details: run_details::Cache,
     pub(super) runs: runs::Cache,

@@ -13,6 +13,7 @@ use super::plan_details::masked_plan;
 use super::retry::Periods;
 use super::sync::{Synced, sync};
 use super::{act, cost_estimate, link, observe, status};
+use crate::api::Managed;
 use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
 use crate::cluster::{Error, Handle};
 use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
@@ -55,6 +56,7 @@ impl Reconciler for Workspaces {
 
     async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {
         let sessions = shared.hcp.sessions()?;
+        shared.cluster.fleet.expect(Workspace::KIND);
         let (poll, sync) = (
             sessions.options.poll_interval,
             options.workspace_sync_period,

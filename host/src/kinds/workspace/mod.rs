@@ -15,6 +15,7 @@ mod act;
 mod adoption;
 mod attachments;
 mod cache;
+mod commits;
 mod configuration_version;
 mod context;
 mod cost_estimate;

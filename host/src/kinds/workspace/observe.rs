@@ -6,7 +6,7 @@ use runwarden_sdk::{Drift, Lock, LockHolder};
 use super::cache::Cache;
 use super::context::Context;
 use super::sync::Synced;
-use super::{configuration_version, run_details, runs, state};
+use super::{commits, configuration_version, run_details, runs, state};
 use crate::api::workspace::Workspace;
 use crate::cluster::{self, Handle};
 use crate::hcp::client::Error;
@@ -70,6 +70,7 @@ pub async fn observe(
     if let Some(drift) = seen.state.drift.as_ref().filter(|drift| drift.drifted) {
         seen.drift = DriftCheck::Found(drift.checked_at.unwrap_or_default().to_string());
     }
+    commits::add(handle, &mut cache.commits, observed, &mut seen).await?;
     // After a run, a state that cannot be read may have outputs that cannot be published.
     let hides_outputs = (state.unreadable.clone()).filter(|_| snapshot.current_run.is_some());
     seen.degraded = unwritten

@@ -14,6 +14,8 @@ use crate::runner::folder;
 /// One repository's checkout.
 pub struct Fetched {
     pub commit: String,
+    /// The email address of its author.
+    pub author: Option<String>,
     pub files: Listing,
     pub submodules: Vec<Submodule>,
 }
@@ -37,7 +39,10 @@ pub async fn fetch(
 
     let settings = call(&["config", "--list", "-z", "--blob", "HEAD:.gitmodules"]);
     let settings = text(&settings.quiet().finish().await?.captured);
+    let author = call(&["log", "-1", "--format=%ae", &commit, "--"]);
+    let author = text(&author.quiet().finish().await?.captured);
     Ok(Fetched {
+        author: Some(author.trim().to_owned()).filter(|author| !author.is_empty()),
         submodules: submodules::list(&files, &settings),
         commit,
         files,

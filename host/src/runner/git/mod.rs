@@ -21,8 +21,8 @@ use crate::api::stack::footprint::Listing;
 /// How many submodules a source may have, at any depth.
 const MAX_SUBMODULES: usize = 200;
 
-/// Puts the files of a commit and of its submodules in `destination`, and returns the commit's id
-/// and its listing. `logins` have the credentials for submodules on other servers.
+/// Puts the files of a commit and of its submodules in `destination`, and returns the commit's id,
+/// its listing and its author. `logins` have the credentials for submodules on other servers.
 ///
 /// Fails unless every file is there, because an engine destroys what a missing file declared.
 pub async fn checkout(
@@ -32,7 +32,7 @@ pub async fn checkout(
     destination: &Path,
     scratch: &Path,
     console: &Console,
-) -> Result<(String, Listing), Error> {
+) -> Result<(String, Listing, Option<String>), Error> {
     let top = fetch(repository, reference, destination, scratch, console).await?;
     let mut parents = vec![(repository.clone(), PathBuf::new(), top.submodules)];
     let mut count = 0;
@@ -57,7 +57,7 @@ pub async fn checkout(
             parents.push(fetched.map_err(|error| error.context(&context))?);
         }
     }
-    Ok((top.commit, top.files))
+    Ok((top.commit, top.files, top.author))
 }
 
 /// Adds a way to each of these repositories with each login that is for its server.

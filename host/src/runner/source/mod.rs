@@ -37,6 +37,8 @@ pub struct Checkout {
     id: String,
     /// What identifies it to people.
     pub commit: String,
+    /// The email address of a git commit's author.
+    pub author: Option<String>,
     listing: Listing,
 }
 
@@ -107,7 +109,7 @@ impl Fetcher<'_> {
             Code::Git(remote) => {
                 let logins = &self.input.logins;
                 let (repository, reference) = (remote.repository(), &remote.reference);
-                let (commit, listing) = git::checkout(
+                let (commit, listing, author) = git::checkout(
                     &repository,
                     reference,
                     logins,
@@ -119,6 +121,7 @@ impl Fetcher<'_> {
                 return Ok(Some(Checkout {
                     id: commit.clone(),
                     commit,
+                    author,
                     listing,
                 }));
             }
@@ -126,6 +129,7 @@ impl Fetcher<'_> {
                 return Ok(Some(Checkout {
                     listing: artifact::fetch(artifact, destination, scratch, console).await?,
                     id: artifact.id(),
+                    author: None,
                     commit: artifact.commit().to_owned(),
                 }));
             }

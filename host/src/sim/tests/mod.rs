@@ -3,6 +3,7 @@
 mod breaks;
 mod format;
 mod fuzz;
+mod history;
 mod policies;
 mod properties;
 mod replay;

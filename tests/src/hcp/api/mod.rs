@@ -53,6 +53,9 @@ pub fn route(world: &mut World, method: &str, path: &str, call: &Call) -> Outcom
             runs::json_plan(world, call, id)
         }
         ("GET", ["applies", id, "errored-state"]) => runs::errored_state(world, call, id),
+        ("GET", ["configuration-versions", id, "ingress-attributes"]) => {
+            runs::ingress_attributes(world, call, id)
+        }
         ("GET", ["state-versions", id]) => states::read(world, call, id),
         ("GET", ["state-versions", id, "outputs"]) => states::outputs(world, call, id),
         ("GET", ["state-version-outputs", id]) => states::output(world, call, id),

@@ -216,6 +216,19 @@ pub fn related(world: &World, run: &Run, rights: Rights, include: &str) -> Optio
     })
 }
 
+/// The commit of a configuration version. Its hash is made up from the version's id.
+pub fn ingress_attributes(world: &World, call: &Call, version: &str) -> Outcome {
+    permit(!world.options.quirks.no_ingress_attributes)?;
+    let mut all = world.workspaces.values();
+    let workspace = found(all.find(|it| it.commits.iter().any(|id| id == version)))?;
+    visible(world, call, &workspace.id)?;
+    let hash = String::from_iter(version.bytes().map(|byte| format!("{byte:02x}")));
+    let attributes = json!({"commit-sha": format!("{hash:0<40.40}"), "sender-username": "octocat"});
+    let id = version.replacen("cv", "ia", 1);
+    let ingress = Resource::new("ingress-attributes", &id, attributes, json!({}));
+    Ok(ingress.reply(200))
+}
+
 pub fn show_user(id: &str) -> Resource {
     Resource::new("users", id, json!({"username": id}), json!({}))
 }

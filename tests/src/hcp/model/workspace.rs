@@ -49,6 +49,8 @@ pub struct Workspace {
     pub(in crate::hcp) configuration: Option<(String, Arc<Configuration>)>,
     /// The `vcs-repo` setting as it was when that configuration arrived.
     pub(in crate::hcp) fetched_from: Value,
+    /// The configuration versions that came from a repository.
+    pub(in crate::hcp) commits: Vec<String>,
     /// Oldest first, as are `runs` and `queue`.
     pub(in crate::hcp) states: Vec<String>,
     pub(in crate::hcp) runs: Vec<String>,
@@ -158,6 +160,9 @@ impl World {
         let version = self.new_id("cv");
         let workspace = self.workspaces.get_mut(id)?;
         workspace.fetched_from = workspace.settings["vcs-repo"].clone();
+        if !workspace.fetched_from.is_null() {
+            workspace.commits.push(version.clone());
+        }
         workspace.configuration = Some((version, Arc::new(configuration)));
         Some(())
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use runwarden_sdk::Dependency;
+use runwarden_sdk::{Commit, Dependency};
 
 use super::commits::{Followed, has_handled_commit};
 use crate::api::stack::Stack;
@@ -18,6 +18,8 @@ pub struct Node {
     pub depends_on: BTreeSet<String>,
     pub ready: bool,
     pub followed: Option<Followed>,
+    pub applied: Option<Commit>,
+    pub up_to_date_with: Option<String>,
 }
 
 impl Node {
@@ -27,7 +29,10 @@ impl Node {
         let followed = status.and_then(|status| Followed::of(stack, &status.source));
         // A commit is stored a moment before the conditions that it changes.
         let is_handled = (status.filter(|_| followed.is_some())).is_none_or(has_handled_commit);
+        let memory = status.map(|status| &status.lifecycle.memory);
         Self {
+            applied: memory.and_then(|memory| memory.applied_commit.clone()),
+            up_to_date_with: memory.and_then(|memory| memory.up_to_date_with.clone()),
             depends_on: stack.spec.dependencies(),
             followed,
             ready: stack.metadata.deletion_timestamp.is_none()
@@ -60,12 +65,15 @@ impl Graph {
         self.0.contains_key(key)
     }
 
-    /// Whether each of the Stacks with these names is ready.
+    /// Whether each of the Stacks with these names is ready, and what it has applied.
     pub fn dependencies(&self, of: &Key, names: &BTreeSet<String>) -> Vec<Dependency> {
         let describe = |name: &String| {
             let mut dependency = Dependency::default();
             dependency.name.clone_from(name);
-            dependency.ready = self.0.get(&sibling(of, name)).map(|node| node.ready);
+            if let Some(node) = self.0.get(&sibling(of, name)) {
+                (dependency.ready, dependency.commit) = (Some(node.ready), node.applied.clone());
+                dependency.up_to_date_with.clone_from(&node.up_to_date_with);
+            }
             dependency
         };
         names.iter().map(describe).collect()

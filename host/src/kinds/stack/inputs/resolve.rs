@@ -34,6 +34,19 @@ pub struct Resolved {
 }
 
 impl Resolved {
+    /// The commit that a run would be planned from. A git source's must have been pinned.
+    pub fn commit(&self, source: &crate::api::stack::SourceStatus) -> Option<String> {
+        match &self.inputs.code {
+            Code::Git(_) => source.checked_commit().cloned(),
+            Code::Artifact(artifact) if !source.is_unchecked() => {
+                let commit = crate::lifecycle::errors::printable(artifact.commit(), 64);
+                Some(commit).filter(|commit| !commit.is_empty())
+            }
+            Code::Archive(_) => source.destroys_from.clone(),
+            Code::Artifact(_) | Code::Files(_) => None,
+        }
+    }
+
     /// Where a Job can fetch the whole of a source that was stored in part. The commit that was
     /// planned comes first. The current one has the same files as far as the plan could tell.
     pub fn origins(&self, planned: Option<&String>) -> Vec<Code> {

@@ -139,8 +139,11 @@ impl JobResult {
             record.stopped = self.has_stopped();
             record.digest = outcome.map(|outcome| printable(&outcome.digest, 64));
         }
-        if let Some(outcome) = outcome.filter(|outcome| !applying && outcome.error.is_none()) {
+        if let Some(outcome) = outcome.filter(|_| !applying) {
             status.commit = outcome.commit.as_ref().map(|commit| printable(commit, 64));
+            status.author = outcome.author.as_ref().map(|author| printable(author, 100));
+        }
+        if let Some(outcome) = outcome.filter(|outcome| !applying && outcome.error.is_none()) {
             status.changes = Some(printable(outcome.changes.as_deref().unwrap_or("none"), 100));
         }
         let has_changes = outcome.is_some_and(|outcome| outcome.changes.is_some());

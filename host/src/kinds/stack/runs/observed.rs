@@ -1,7 +1,7 @@
 //! Describes a Stack's Runs to the lifecycle.
 
 use kube::ResourceExt;
-use runwarden_sdk::{Actor, Operation, Phase};
+use runwarden_sdk::{Actor, Commit, Operation, Phase};
 
 use super::{RunQueue, admission};
 use crate::api::run::Run;
@@ -43,6 +43,7 @@ fn describe(run: &Run, pending: Option<&Intent>) -> Option<ObservedRun> {
         plan_only: run.spec.plan_only,
         targets: run.spec.targets.clone(),
         input_digest: status.plan.as_ref().and(status.input_digest.clone()),
+        commit: (status.commit.as_ref()).map(|id| Commit::new(id, status.author.clone())),
         error: (status.error_class).map(|class| errors::of_class(class, status.message.clone())),
         nonce,
         state_unsaved: status.state_unsaved,

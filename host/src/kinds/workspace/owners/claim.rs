@@ -11,9 +11,9 @@ use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::Key;
 use crate::hcp::claims::{Basis, Claim, Claiming, full_name};
 use crate::hcp::link::Link;
-use crate::lifecycle::annotations;
+use crate::lifecycle::{Activity, annotations};
 
-/// The fields of a Workspace that its claim is made from.
+/// The fields of a Workspace that its claim is made from, and what it adds to the fleet's counts.
 #[derive(Clone, Debug, Default, Deserialize, Resource)]
 #[resource(inherit = Workspace)]
 #[serde(default)]
@@ -35,6 +35,20 @@ struct Spec {
 struct Status {
     #[serde(rename = "workspaceID")]
     workspace_id: String,
+    lifecycle: Lifecycle,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Lifecycle {
+    /// It is parsed later, so that one object's edited status cannot break the watch of all.
+    activity: serde_json::Value,
+}
+
+impl Claimant {
+    pub fn activity(&self) -> Option<Activity> {
+        Activity::deserialize(&self.status.lifecycle.activity).ok()
+    }
 }
 
 impl Claiming for Claimant {
@@ -76,6 +90,7 @@ impl From<&Workspace> for Claimant {
             },
             status: Status {
                 workspace_id: workspace_id.unwrap_or_default(),
+                ..Status::default()
             },
         }
     }

@@ -38,9 +38,12 @@ impl Owners {
         Self { index }
     }
 
-    /// Watches every object's claim. Never returns.
+    /// Watches every object's claim, and counts it in the fleet. Never returns.
     pub async fn watch(&self) {
-        self.index.watch().await;
+        let watching = self.index.watch_and(|cluster, change| {
+            cluster.count_in_fleet::<Workspace, _>(change, Claimant::activity);
+        });
+        watching.await;
     }
 
     /// Fails with [`Reason::AlreadyOwned`] if the workspace in the object's status or link belongs to another object.

@@ -1,0 +1,3 @@
+//! `circuit-breaker` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::CircuitBreaker);

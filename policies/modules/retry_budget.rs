@@ -1,0 +1,3 @@
+//! `retry-budget` as a WebAssembly module.
+
+runwarden_sdk::export!(runwarden_policies::RetryBudget);
