@@ -256,6 +256,13 @@ impl TryFrom<String> for Day {
     }
 }
 
+/// The zone with this name, from the database that is built in. The error suggests a spelling.
+pub fn time_zone(name: &str) -> Result<TimeZone, String> {
+    let zone = Zone::try_from(name.to_owned())?;
+    let calendar = Calendar::new(&zone, &[], &[]).map_err(|error| error.to_string())?;
+    Ok(calendar.zone)
+}
+
 fn weekday(date: Date) -> usize {
     date.weekday().to_monday_zero_offset().unsigned_abs().into()
 }

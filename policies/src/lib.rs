@@ -31,6 +31,7 @@ use runwarden_sdk::{Answer, Input, Kind, Policy, Start, Step, evaluate};
 
 pub use allowed_modules::AllowedModules;
 pub use approve_harmless::ApproveHarmless;
+pub use calendar::time_zone;
 pub use cancel_hung::CancelHung;
 pub use change_window::ChangeWindow;
 pub use circuit_breaker::CircuitBreaker;

@@ -157,6 +157,7 @@ impl Policy for Standard {
         );
         let applies = input.inputs.operation == Some(Operation::Apply)
             && input.inputs.plan_only != Some(true);
+        let scheduled = input.inputs.trigger == Some(Trigger::Scheduled);
         let unready = object
             .dependencies
             .iter()
@@ -165,7 +166,9 @@ impl Policy for Standard {
             _ if unasked && object.kind == Kind::Workspace => {
                 Start::skip().because("nobody asked for a run")
             }
-            (Some(doubt), _) if unasked || (applies && input.state.suspect) => Start::hold(doubt),
+            (Some(doubt), _) if unasked || applies && (scheduled || input.state.suspect) => {
+                Start::hold(doubt)
+            }
             (_, Some(dependency)) if !object.is_deleting() => {
                 Start::wait(A_WHILE).because(format!("{} is not ready", dependency.name))
             }

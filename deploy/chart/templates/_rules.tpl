@@ -13,7 +13,7 @@
 {{- if .Values.workspaces.enabled }}
 - apiGroups: [app.terraform.io]
   resources: [workspaces]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch, patch, delete]
 - apiGroups: [app.terraform.io]
   resources: [workspaces/status]
   verbs: [patch]
@@ -42,7 +42,7 @@
 {{- if .Values.stacks.enabled }}
 - apiGroups: [runwarden.io]
   resources: [stacks]
-  verbs: [get, list, watch, patch]
+  verbs: [get, list, watch, patch, delete]
 - apiGroups: [runwarden.io]
   resources: [stacks/status]
   verbs: [patch]

@@ -36,6 +36,9 @@ pub struct LifecycleStatus {
     /// The last decision that led to an action or differed from the one before.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_decision: Option<LastDecision>,
+    /// When the operator will delete the object, because a policy has expired it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<String>,
     /// Internal state of the operator. Do not edit it or depend on its fields.
     #[serde(rename = "lifecycle", default, skip_serializing_if = "is_blank")]
     #[schemars(schema_with = "opaque")]
@@ -131,6 +134,7 @@ impl LifecycleStatus {
         self.memory = outcome.memory.clone();
         self.run_token = self.memory.served.get(annotations::RUN).cloned();
         self.run = summarize_run(&self.memory);
+        self.expires_at = self.memory.idle.expiry.as_ref().map(|it| it.at.to_string());
         if let Some(decision) = outcome.decisions.last() {
             self.last_decision = Some(decision.into());
         }

@@ -43,6 +43,10 @@ pub trait Runnable: Managed<Status: AsRef<LifecycleStatus> + AsMut<LifecycleStat
     fn deletion_policy(&self) -> DeletionPolicy;
     /// Who approves the object's plans by default.
     fn apply_method(&self) -> ApplyMethod;
+    /// Whether a policy may delete the object when it is idle.
+    fn allows_expiry(&self) -> bool {
+        false
+    }
 }
 
 /// A status that has [`CommonStatus`] flattened into it.

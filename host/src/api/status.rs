@@ -20,8 +20,8 @@ pub struct CommonStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<StatusCondition>,
-    /// With the reason StateLost or AdoptionPending: the value to set on the annotation that the
-    /// condition's message names.
+    /// With the reason StateLost or AdoptionPending, or while a policy can be overridden: the value to
+    /// set on the annotation that the condition's message names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consent: Option<String>,
     /// The Secrets that hold copies of what deletion will need. Each key says what was copied.

@@ -140,9 +140,25 @@ fn to_json(mut decision: Decision) -> String {
                 plan.moves.truncate(plan.moves.len() / 2);
                 plan.truncated = true;
             }
-            None => return json,
+            None => {
+                if json.len() <= MAX_DECISION_BYTES || !halve_findings(&mut decision) {
+                    return json;
+                }
+            }
         }
     }
+}
+
+/// Drops the less severe half of each answer's findings. Returns whether there were any.
+fn halve_findings(decision: &mut Decision) -> bool {
+    let answers = decision.votes.iter_mut().map(|vote| &mut vote.answer);
+    let mut dropped = 0;
+    for answer in answers.chain([&mut decision.answer]) {
+        let cut = answer.findings.drain(answer.findings.len() / 2..).count() as u64;
+        answer.omitted_findings = answer.omitted_findings.saturating_add(cut);
+        dropped += cut;
+    }
+    dropped > 0
 }
 
 #[cfg(test)]

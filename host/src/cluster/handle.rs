@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::Patch;
+use kube::api::{DeleteParams, Patch, Preconditions};
 use kube::{Api, ResourceExt};
 use runwarden_sdk::time::Timestamp;
 use serde::Serialize;
@@ -236,6 +236,23 @@ impl<K: Managed> Handle<K> {
     /// changed.
     pub async fn remove_finalizer(&mut self) -> Result<(), Error> {
         remove_finalizer(&self.api(), &self.object, K::FINALIZER).await
+    }
+
+    /// Begins the object's deletion, as a person would. Fails with [`Error::Stale`] if the object
+    /// has changed.
+    pub async fn delete(&mut self) -> Result<(), Error> {
+        let unchanged = DeleteParams::background().preconditions(Preconditions {
+            uid: self.object.uid(),
+            resource_version: self.object.resource_version(),
+        });
+        let deleted = self.api::<K>().delete(&self.key.name, &unchanged).await;
+        let deleted =
+            deleted.map_err(|error| patch_error(error, format!("delete {}", self.key)))?;
+        // The finalizer keeps the object, so the reply is its new version.
+        if let Some(object) = deleted.left() {
+            self.object = object;
+        }
+        Ok(())
     }
 
     /// Keeps a copy of `data` for the object's deletion. It replaces the last copy for `purpose`.

@@ -3,8 +3,8 @@
 use super::policies::USABLE;
 use crate::api::{CommonStatus, LifecycleStatus, Managed, Runnable, Status};
 use crate::cluster::{self, Error, Handle, Severity, decisions};
-use crate::lifecycle::annotations::ACKNOWLEDGE;
-use crate::lifecycle::{Condition, Effect, Failure, Outcome, Reason};
+use crate::lifecycle::annotations::{ACKNOWLEDGE, OVERRIDE};
+use crate::lifecycle::{Condition, Decision, Effect, Expiry, Failure, Outcome, Reason};
 use crate::metrics::METRICS;
 
 /// Logs and records the reconcile's decisions. A record that cannot be written stops nothing.
@@ -13,12 +13,25 @@ pub async fn decisions<K: Managed>(handle: &Handle<K>, outcome: &Outcome) {
         METRICS.decided(decision);
         let (step, policy) = (decision.input.step.as_str(), decision.policy.as_str());
         tracing::info!(step, policy, answer = %decision.answer, guard = ?decision.guard, "decided");
+        overrides(handle, decision).await;
     }
     if outcome.decisions.is_empty() || matches!(outcome.effect, Some(Effect::Release { .. })) {
         return;
     }
     if let Err(error) = decisions::append(handle, &outcome.decisions).await {
         tracing::warn!(%error, "a decision is only in this log");
+    }
+}
+
+/// Raises an Event for each refusal that a person has overridden.
+async fn overrides<K: Managed>(handle: &Handle<K>, decision: &Decision) {
+    let (step, said) = (decision.input.step, handle.annotation(OVERRIDE));
+    for vote in (decision.votes.iter()).filter(|vote| vote.overridden && !vote.shadow) {
+        let (policy, answer, said) = (&vote.policy, &vote.answer, said.unwrap_or_default());
+        let message = format!(
+            "A person overrode policy {policy} for {said}. At {step} it answered {answer}."
+        );
+        (handle.event(Severity::Warning, "PolicyOverridden", &message)).await;
     }
 }
 
@@ -61,6 +74,11 @@ pub async fn effect<K: Managed>(
             Severity::Warning,
             "StateForceDeleted",
             "Deleted the state, whatever it held".to_owned(),
+        ),
+        Effect::Expire => (
+            Severity::Warning,
+            "Expired",
+            "Began to delete the object".to_owned(),
         ),
         Effect::Release {
             leaves_resources: false,
@@ -111,6 +129,7 @@ pub async fn lifecycle_changes<K: Runnable>(handle: &Handle<K>, before: &Lifecyc
         }
     }
     policies(handle, before).await;
+    expiry(handle, before).await;
     let run_changed =
         before.run.as_ref().map(|run| &run.id) != after.run.as_ref().map(|run| &run.id);
     condition_changes(handle, &before.common, run_changed).await;
@@ -157,6 +176,23 @@ async fn condition_changes<K: Managed>(
             handle
                 .event(severity, &condition.reason, &condition.message)
                 .await;
+        }
+    }
+}
+
+/// Raises an Event when an expiry is announced, put off or called off.
+async fn expiry<K: Runnable>(handle: &Handle<K>, before: &LifecycleStatus) {
+    let after = handle.status.as_ref();
+    match &after.memory.idle.expiry {
+        _ if after.expires_at == before.expires_at || handle.is_deleting() => {}
+        Some(Expiry { policy, at, .. }) => {
+            let exit = Reason::Expiring.exit();
+            let message = format!("Policy {policy} will delete this object at {at}. {exit}");
+            (handle.event(Severity::Warning, Reason::Expiring.as_str(), &message)).await;
+        }
+        None => {
+            let message = "The object is no longer due to be deleted.";
+            (handle.event(Severity::Normal, "ExpiryCalledOff", message)).await;
         }
     }
 }

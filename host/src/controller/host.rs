@@ -152,10 +152,15 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
     }
 
     async fn act(&mut self, effect: &Effect, outcome: &Outcome) -> Result<(), Failure> {
-        let result = (self
-            .executor
-            .act(self.handle, self.cache, &self.observed, effect))
-        .await;
+        let result = match effect {
+            Effect::Expire => expire(self.handle).await,
+            _ => {
+                (self
+                    .executor
+                    .act(self.handle, self.cache, &self.observed, effect))
+                .await
+            }
+        };
         events::effect(self.handle, effect, outcome, &result).await;
         result
     }
@@ -222,6 +227,7 @@ async fn subject<K: Runnable>(handle: &Handle<K>) -> Result<Subject, Error> {
     object.namespace_labels = handle.namespace_labels().await;
     object.deletion_policy = stored.deletion_policy();
     object.apply_method = stored.apply_method();
+    object.allow_expiry = stored.allows_expiry();
     // The lifecycle fills in the real age later. Policy binding runs before that, and must know of
     // a deletion, because it uses kept copies of policies only then.
     object.deleting_seconds = handle.is_deleting().then_some(0);
@@ -238,6 +244,16 @@ async fn subject<K: Runnable>(handle: &Handle<K>) -> Result<Subject, Error> {
         deleting_since: handle.deleting_since(),
         crd_deleting: may_destroy && handle.crd_is_deleting().await?,
     })
+}
+
+async fn expire<K: Runnable>(handle: &mut Handle<K>) -> Result<(), Failure> {
+    handle
+        .delete()
+        .await
+        .map_err(|error| match error.is_lasting() {
+            true => Failure::Refused(error.to_string()),
+            false => Failure::Busy(error.to_string()),
+        })
 }
 
 fn nonce() -> String {

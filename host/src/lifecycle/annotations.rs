@@ -15,6 +15,9 @@ pub const RUN_TYPE: &str = "runwarden.io/run-type";
 pub const RUN_REQUEST: &str = "runwarden.io/run-request";
 /// Approves one plan, by its run's id or its digest.
 pub const APPROVE: &str = "runwarden.io/approve";
+/// Overrides the refusals of overridable policies, for one plan by its run's id or its digest, or
+/// for the one question whose value status gives.
+pub const OVERRIDE: &str = "runwarden.io/override";
 /// Discards one run's plan, by the run's id.
 pub const DISCARD: &str = "runwarden.io/discard";
 /// Cancels one run, by its id.

@@ -2,8 +2,9 @@
 
 use runwarden_sdk::{Answer, Input};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
-use super::{Ruling, Verdict, Vote, digest};
+use super::{Findings, Ruling, Verdict, Vote, digest};
 
 /// One step's facts, every policy's answer, and the result. Fields are only ever added.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,13 +22,30 @@ pub struct Decision {
     pub guard: Verdict,
 }
 
+impl Decision {
+    pub(super) fn new(input: Input, ruling: Ruling, guard: Verdict) -> Self {
+        Self {
+            input,
+            votes: ruling.votes,
+            policy: ruling.chosen.policy,
+            answer: ruling.chosen.answer,
+            guard,
+        }
+    }
+
+    /// What the policies found.
+    pub fn findings(&self) -> Findings {
+        Findings::of(&self.votes, &self.input)
+    }
+}
+
 /// A digest that differs when a decision has changed. It leaves out reasons and delays, because a
 /// policy may compute them from the time.
 pub(super) fn fingerprint(input: &Input, ruling: &Ruling, guard: &Verdict) -> String {
     let votes: Vec<_> = ruling
         .votes
         .iter()
-        .map(|vote| (&vote.policy, &vote.digest, vote.answer.action, vote.fault))
+        .map(|vote| (&vote.policy, &vote.digest, stance(vote), vote.fault))
         .collect();
     let guard = match guard {
         Verdict::Allowed => "allowed",
@@ -41,4 +59,15 @@ pub(super) fn fingerprint(input: &Input, ruling: &Ruling, guard: &Verdict) -> St
     let stages =
         candidates.map(|it| serde_json::to_vec(&(&it.version, it.shadow)).unwrap_or_default());
     digest([said].into_iter().chain(stages))[..12].to_owned()
+}
+
+/// A vote's action and, unless it is a plain one, how it counts and what it has found.
+fn stance(vote: &Vote) -> Value {
+    let (answer, enforcement) = (&vote.answer, vote.enforcement);
+    if enforcement.is_mandatory() && !vote.fallback && answer.findings.is_empty() {
+        return json!(answer.action);
+    }
+    let found = Vec::from_iter(answer.findings.iter().map(|it| (it.severity, &it.address)));
+    let counts = (enforcement, vote.fallback, vote.shadow, vote.overridden);
+    json!((answer.action, counts, found, &vote.settings))
 }

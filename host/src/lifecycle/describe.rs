@@ -1,8 +1,8 @@
 //! The conditions and sentences in which status describes votes, runs, plans and locks.
 
-use runwarden_sdk::{Action, Counts, Lock, Phase, Plan, Step, Trigger};
+use runwarden_sdk::{Action, Counts, Input, Lock, Phase, Plan, Step, Trigger};
 
-use super::annotations::{APPROVE, UNLOCK};
+use super::annotations::{APPROVE, OVERRIDE, UNLOCK};
 use super::errors::printable;
 use super::memory::Objection;
 use super::{Condition, ObservedRun, Reason, Subject, Vote};
@@ -13,10 +13,14 @@ const MAX_ERROR: usize = 600;
 const MAX_WARNINGS: usize = 3;
 
 /// The condition of an object whose policy answered `wait` or `hold`, or failed.
-pub(super) fn vote(step: Step, vote: &Vote) -> Condition {
+pub(super) fn vote(input: &Input, vote: &Vote) -> Condition {
+    let (step, overrides) = (input.step, vote.override_value(input));
     let why = vote.answer.reason.as_deref().unwrap_or("it gave no reason");
     let (policy, why) = (&vote.policy, why.trim_end_matches('.'));
-    let message = |verb| format!("Policy {policy} {verb} the {step} step: {why}.");
+    let offer = overrides.as_ref().map_or_else(String::new, |value| {
+        format!(" To override the policy this once, set the annotation {OVERRIDE} to {value}.")
+    });
+    let message = |verb| format!("Policy {policy} {verb} the {step} step: {why}.{offer}");
     let condition = match (vote.answer.action, step) {
         _ if vote.fault => Condition::stalled(Reason::PolicyFault, message("failed at")),
         (Action::Hold, Step::Retry) => Condition::stalled(Reason::RunFailed, message("holds")),
@@ -26,7 +30,7 @@ pub(super) fn vote(step: Step, vote: &Vote) -> Condition {
         (_, Step::Delete) => Condition::reconciling(Reason::DeletionWaiting, message("waits at")),
         _ => Condition::reconciling(Reason::PolicyWait, message("waits at")),
     };
-    condition.with_exit()
+    condition.with_exit().asking_for(overrides)
 }
 
 /// The condition of an object that has this unfinished run and no other problem.

@@ -42,6 +42,8 @@ pub enum Effect {
     SafeDelete,
     /// Delete the state whatever it holds.
     ForceDelete,
+    /// Delete the Kubernetes object, unless it has changed. The controller does this for every kind.
+    Expire,
     /// Clean up everything except the state. The driver then removes the finalizer.
     Release {
         /// Whether state that may hold resources stays behind.
@@ -96,6 +98,7 @@ impl Effect {
             Self::Unlock { .. } => "unlock",
             Self::SafeDelete => "safe-delete",
             Self::ForceDelete => "force-delete",
+            Self::Expire => "expire",
             Self::Release { .. } => "release",
         }
     }
@@ -109,7 +112,9 @@ impl Effect {
             | Self::Cancel { .. }
             | Self::Supersede { .. } => Reason::RunInProgress,
             Self::Unlock { .. } => Reason::Locked,
-            Self::SafeDelete | Self::ForceDelete | Self::Release { .. } => Reason::Deleting,
+            Self::SafeDelete | Self::ForceDelete | Self::Expire | Self::Release { .. } => {
+                Reason::Deleting
+            }
         }
     }
 }
@@ -129,6 +134,7 @@ impl fmt::Display for Effect {
             Self::Unlock { locks } => write!(f, "release lock {}", locks.join(", ")),
             Self::SafeDelete => f.write_str("delete the empty state"),
             Self::ForceDelete => f.write_str("delete the state by force"),
+            Self::Expire => f.write_str("delete the expired object"),
             Self::Release { .. } => f.write_str("let the object go"),
         }
     }

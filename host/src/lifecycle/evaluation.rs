@@ -99,9 +99,26 @@ impl<'a> Evaluation<'a> {
     /// Returns the answer if it is one of the step's own actions and the guard allows it.
     /// Otherwise reports why nothing happens, in a message that begins with `situation`.
     pub fn ask(&mut self, step: Step, run: Option<&str>, situation: &str) -> Option<Answer> {
+        let ruling = self.consult(step, run);
+        self.requeue_at(self.context.now + ASK_AGAIN);
+        self.weigh(ruling, situation)
+    }
+
+    /// Whether any policy would be asked this step.
+    pub fn is_bound(&self, step: Step) -> bool {
+        self.policies.is_bound(step)
+    }
+
+    /// The first half of [`Self::ask`]: takes the policies' votes, and records nothing.
+    pub fn consult(&mut self, step: Step, run: Option<&str>) -> Ruling {
         self.input.step = step;
         self.input.seed = facts::seed(self.subject, step, run);
-        let ruling = chain::consult(self.policies, &mut self.input);
+        chain::consult(self.policies, &mut self.input)
+    }
+
+    /// The second half of [`Self::ask`]: puts the winning answer to the guard, and records it.
+    pub fn weigh(&mut self, ruling: Ruling, situation: &str) -> Option<Answer> {
+        let step = self.input.step;
         let verdict = guard::judge_in(&ruling.chosen.answer, &self.input, self.circumstances());
         let vote = ruling.chosen.clone();
         self.note_reliance(step, &ruling);
@@ -109,7 +126,6 @@ impl<'a> Evaluation<'a> {
         let verdict =
             (withheld.as_ref()).map_or(verdict, |why| Verdict::Refused(why.message.clone()));
         self.answered_by = Some((step, vote.policy.clone()));
-        self.requeue_at(self.context.now + ASK_AGAIN);
 
         // A lone `pass` from `standard` is not recorded: for most runs it would be the only record.
         let trivial = ruling.votes.len() == 1 && vote.answer.action == Action::Pass;
@@ -130,10 +146,10 @@ impl<'a> Evaluation<'a> {
         let (policy, action) = (&vote.policy, vote.answer.action);
         let condition = match (verdict, action) {
             (_, Action::Pass) => return None,
-            (_, Action::Hold) => describe::vote(step, &vote),
+            (_, Action::Hold) => describe::vote(&self.input, &vote),
             (_, Action::Wait) => {
                 self.requeue_at(self.context.now + vote.delay());
-                describe::vote(step, &vote)
+                describe::vote(&self.input, &vote)
             }
             (Verdict::Allowed, _) => return Some(vote.answer),
             (Verdict::Deferred(why), _) => Condition::reconciling(
@@ -222,13 +238,7 @@ impl<'a> Evaluation<'a> {
 
     fn record_decision(&mut self) {
         if let Some((ruling, guard)) = self.unrecorded.take() {
-            self.decisions.push(Decision {
-                input: self.input.clone(),
-                votes: ruling.votes,
-                policy: ruling.chosen.policy,
-                answer: ruling.chosen.answer,
-                guard,
-            });
+            (self.decisions).push(Decision::new(self.input.clone(), ruling, guard));
         }
     }
 }

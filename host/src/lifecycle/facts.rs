@@ -149,9 +149,9 @@ fn fleet(seen: &Observation, memory: &Memory, runs: &Runs, now: Timestamp) -> Fl
 }
 
 /// The plan of `head`. A plan that cannot be read has no counts and is marked `truncated`.
-pub(super) fn plan(subject: &Subject, seen: &Observation, head: &ObservedRun) -> Plan {
-    let mut plan = seen.plan.clone().unwrap_or_default();
-    plan.truncated |= seen.plan.is_none();
+pub(super) fn plan(subject: &Subject, summary: Option<&Plan>, head: &ObservedRun) -> Plan {
+    let mut plan = summary.cloned().unwrap_or_default();
+    plan.truncated |= summary.is_none();
     // Two runs can make the same plan, and an approval of one must not apply to the other.
     plan.digest = format!("sha256:{}", digest([&subject.uid, &head.id, &plan.digest]));
     plan.approved =
@@ -165,7 +165,7 @@ pub(super) fn seed(subject: &Subject, step: Step, run: Option<&str>) -> u64 {
     u64::from_str_radix(&hex[..13], 16).unwrap_or_default()
 }
 
-fn run(seen: &ObservedRun, now: Timestamp) -> Run {
+pub(super) fn run(seen: &ObservedRun, now: Timestamp) -> Run {
     let mut run = Run::default();
     run.id.clone_from(&seen.id);
     run.operation = seen.operation;

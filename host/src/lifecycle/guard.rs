@@ -50,6 +50,7 @@ pub(super) fn judge_in(answer: &Answer, input: &Input, circumstances: Circumstan
                 .and_then(|()| at_rest(input, circumstances))
         }
         Action::Release => release(input, circumstances),
+        Action::Expire => expire(input, circumstances),
         _ => Ok(()),
     };
     check.err().unwrap_or(Verdict::Allowed)
@@ -250,6 +251,24 @@ fn at_rest(input: &Input, circumstances: Circumstances) -> Check {
         }
         None => Ok(()),
     }
+}
+
+/// An expiry begins a deletion, which nobody can take back. So it also needs the way to be clear.
+fn expire(input: &Input, circumstances: Circumstances) -> Check {
+    let object = &input.object;
+    refuse_if(!object.allow_expiry, || {
+        "the object does not set spec.allowExpiry".to_owned()
+    })?;
+    let why = if !object.dependents.is_empty() {
+        format!("the object is needed by {}", object.dependents.join(", "))
+    } else if circumstances.has_successor {
+        "a second object waits to take over".to_owned()
+    } else if input.state.suspect {
+        format!("the state is suspect until a person sets {ACKNOWLEDGE}")
+    } else {
+        return Ok(());
+    };
+    Err(Verdict::Deferred(why))
 }
 
 fn release(input: &Input, circumstances: Circumstances) -> Check {

@@ -9,9 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Activity;
 use super::annotations::{self, Request};
+use super::arrangements::Arrangements;
 use super::effect_history::EffectHistory;
 use super::history::History;
 use super::{Effect, Failure, InputDigests, Intent, ObservedRun, Protections, Subject, WantedRun};
+
+/// How many plan-only runs may await their review.
+const MAX_UNREVIEWED: usize = 8;
 
 /// The lifecycle's whole state. Fields are only ever added, and each has a default.
 ///
@@ -25,6 +29,12 @@ pub struct Memory {
     pub intent: Option<Intent>,
     /// The id of the last plan-only run that we started. Our plan-only runs are never tracked.
     pub speculative: Option<String>,
+    /// The ids of the plan-only runs whose plans the policies have yet to see, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unreviewed: Vec<String>,
+    /// What policies have arranged at the `idle` step.
+    #[serde(skip_serializing_if = "Arrangements::is_empty")]
+    pub idle: Arrangements,
     /// For each request annotation, the last value that was acted on.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub served: BTreeMap<String, String>,
@@ -51,7 +61,8 @@ pub struct Memory {
     pub(super) attempts: Option<Attempts>,
     #[serde(skip_serializing_if = "History::is_empty")]
     pub(super) history: History,
-    /// Runs that must still start, because the one that we asked for never appeared or was superseded.
+    /// Runs that must still start, because a policy scheduled them, or because the one that we
+    /// asked for never appeared or was superseded.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(super) owed: Vec<WantedRun>,
     pub(super) inputs: SeenInputs,
@@ -339,7 +350,15 @@ impl Memory {
         (self.owed).retain(|it| (it.operation, it.plan_only) != (want.operation, want.plan_only));
     }
 
-    fn owe(&mut self, want: WantedRun) {
+    /// Has the policies see this plan-only run's plan, once it has one.
+    pub(super) fn expect_plan(&mut self, run: &str) {
+        if self.unreviewed.len() < MAX_UNREVIEWED && !self.unreviewed.iter().any(|id| id == run) {
+            self.unreviewed.push(run.to_owned());
+        }
+    }
+
+    /// Wants this run, until it is started or skipped.
+    pub(super) fn owe(&mut self, want: WantedRun) {
         self.drop_owed(want);
         self.owed.push(want);
     }

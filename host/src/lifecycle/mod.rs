@@ -8,6 +8,7 @@
 
 mod activity;
 pub mod annotations;
+mod arrangements;
 mod backoff;
 mod chain;
 mod condition;
@@ -20,9 +21,11 @@ mod digest;
 pub mod driver;
 mod effect;
 mod effect_history;
+mod enforcement;
 pub mod errors;
 mod evaluation;
 mod facts;
+mod findings;
 mod guard;
 mod history;
 mod memory;
@@ -40,8 +43,11 @@ mod track;
 mod wanted;
 
 pub use activity::{Activity, is_recent};
+pub use arrangements::{Arrangements, Expiry};
 pub use backoff::backoff;
-pub use chain::{NoPolicies, PolicyChain, Ruling, Vote, check, consult};
+pub use chain::{
+    NoPolicies, PolicyChain, Ruling, Vote, check, consult, had_it_counted, is_plan_only,
+};
 pub use condition::{Condition, Health};
 pub use context::{Bounds, Context};
 pub use decide::{Outcome, decide};
@@ -51,10 +57,12 @@ pub use details::{MaskedPlan, Needs, PlanDetails, Unavailable};
 pub use digest::{InputDigests, digest, hex};
 pub use effect::{Effect, Failure, Intent, WantedRun};
 pub use evaluation::Reliance;
+pub use enforcement::Enforcement;
+pub use findings::{Findings, Reported};
 pub use guard::{Verdict, judge};
 pub use history::{MAX_HISTORY, history_entry};
 pub use memory::Memory;
-pub use observation::{DriftCheck, Observation, ObservedRun, Remote, Subject};
+pub use observation::{DriftCheck, EndedPlanOnly, Observation, ObservedRun, Remote, Subject};
 pub use plan::{MAX_CHANGES, add_warnings, summarize};
 pub use protection::{Binding, Protections, Roster, mistyped_policies};
 pub use reason::Reason;

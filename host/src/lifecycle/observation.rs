@@ -62,6 +62,8 @@ pub struct Observation {
     pub head: Option<String>,
     /// The head's plan, when it awaits confirmation and can be read. See [`super::summarize`].
     pub plan: Option<Plan>,
+    /// The first of the runs in [`super::Memory::unreviewed`] that has ended or vanished.
+    pub ended_plan_only: Option<EndedPlanOnly>,
     /// Whether the tracked run is proven gone. Being missing from `runs` proves nothing.
     pub tracked_vanished: bool,
     /// Whether a run with the pending intent's nonce would be in `runs`, if there were one.
@@ -83,6 +85,15 @@ pub struct Observation {
     pub rescued_state: Option<String>,
     /// Whether the state is in the user's own backend, from which the operator deletes nothing.
     pub state_stays: bool,
+}
+
+/// A plan-only run that has ended.
+#[derive(Clone, Debug, Default)]
+pub struct EndedPlanOnly {
+    /// The run.
+    pub run: ObservedRun,
+    /// Its plan, if it succeeded and the plan can be read.
+    pub plan: Option<Plan>,
 }
 
 /// Whether the workspace or state store exists, and belongs to this object.
@@ -213,6 +224,15 @@ impl Observation {
 
     pub(super) fn run(&self, id: &str) -> Option<&ObservedRun> {
         self.runs.iter().find(|run| run.id == id)
+    }
+}
+
+impl EndedPlanOnly {
+    /// A run that ended in any other way than with a plan.
+    pub fn without_plan(id: &str) -> Self {
+        let mut ended = Self::default();
+        (ended.run.id, ended.run.phase) = (id.to_owned(), Phase::Vanished);
+        ended
     }
 }
 

@@ -14,7 +14,13 @@ use super::errors::printable;
 use super::{Condition, Reason, Subject, digest};
 
 /// The steps at which a policy can prevent an irreversible action.
-const GUARDING: [Step; 4] = [Step::Lock, Step::Review, Step::Delete, Step::Start];
+const GUARDING: [Step; 5] = [
+    Step::Lock,
+    Step::Review,
+    Step::Delete,
+    Step::Start,
+    Step::Idle,
+];
 
 /// Every platform policy that exists or was retired, by name, and how it binds to one object.
 pub type Roster = BTreeMap<String, Binding>;
@@ -22,7 +28,7 @@ pub type Roster = BTreeMap<String, Binding>;
 /// How a platform policy binds to one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Binding {
-    /// The steps at which its answers count. Empty for a shadow policy, a retired policy, and one
+    /// The steps at which its answers count. Empty for a shadow, advisory or retired policy, and one
     /// whose selectors do not match this object.
     pub steps: BTreeSet<Step>,
     /// Whether it is loading or invalid, in which case it may not be meant for this object.
@@ -158,6 +164,7 @@ fn guarded_at(action: Action, input: &Input) -> &'static [Step] {
         Action::Approve => &[Step::Start, Step::Review],
         Action::Destroy | Action::SafeDelete | Action::ForceDelete => &[Step::Delete],
         Action::Unlock => &[Step::Lock],
+        Action::Expire => &[Step::Idle, Step::Delete],
         _ => &[],
     }
 }

@@ -52,6 +52,8 @@ reasons! {
     PolicyFault: "A bound policy is missing or invalid, crashed, exceeded a limit or gave an invalid answer.", "Fix the policy's ConfigMap, or unbind the policy.";
     PolicyMissing: "A platform policy that guarded the object has disappeared, so irreversible actions wait.", "Ask an administrator to restore or retire the policy, or set the annotation `runwarden.io/acknowledge` to the value in the message.";
     GuardRefused: "A policy's answer would break a guarantee.", "Change the policy, or change the spec to allow what it asks for.";
+    Expiring: "A policy will delete the idle object at the time in `status.expiresAt`.", "To keep the object, set `spec.allowExpiry` to false.";
+    ExpiryBlocked: "A policy would expire the idle object, but may not.", "To keep the object, do nothing. To let it expire, remove the cause that the message gives.";
     Deleting: "The deletion is under way.", "Wait for the deletion to finish.";
     DeletionWaiting: "The deletion waits for the state to be empty, or for a policy.", "Empty the state, change `deletionPolicy`, or set the annotation `runwarden.io/abandon` to `\"true\"` to leave the resources.";
     DestroyNeeded: "The state holds resources, and the deletion's destroy was skipped or replaced by another run.", "Give the annotation `runwarden.io/run` a new value, or start a destroy by hand.";
@@ -95,6 +97,19 @@ reasons! {
 }
 
 impl Reason {
+    /// Whether a policy's `hold`, `wait` or fault can give this reason. A condition that has one of
+    /// these and asks for consent asks for an override.
+    pub fn is_policy_refusal(self) -> bool {
+        use Reason::{AwaitingApproval, DeletionWaiting, Locked, RunFailed};
+        matches!(
+            self,
+            Self::PolicyHold | Self::PolicyWait | Self::PolicyFault
+        ) || matches!(
+            self,
+            AwaitingApproval | DeletionWaiting | Locked | RunFailed
+        )
+    }
+
     /// The reason with this name.
     pub fn named(word: &str) -> Option<Self> {
         Self::ALL

@@ -41,15 +41,19 @@ fn resolve_intent(memory: &mut Memory, seen: &Observation, now: Timestamp) {
         return;
     };
     // A retried drift check keeps its trigger, or a policy that only reports drift would apply it.
+    // The same goes for a scheduled run.
     let earlier_trigger = memory.tracked.as_ref().and_then(|run| run.trigger);
     let trigger = match (intent.want.trigger, earlier_trigger) {
-        (Trigger::Retry, Some(Trigger::Drift)) => Trigger::Drift,
+        (Trigger::Retry, Some(routine @ (Trigger::Drift | Trigger::Scheduled))) => routine,
         (trigger, _) => trigger,
     };
     // The oldest is ours, because anyone who has seen our run can copy its nonce.
     let with_nonce = (seen.runs.iter()).filter(|run| run.nonce.as_ref() == Some(&intent.nonce));
     match with_nonce.min_by_key(|run| run.sort_key()).cloned() {
-        Some(run) if intent.want.plan_only => memory.speculative = Some(run.id),
+        Some(run) if intent.want.plan_only => {
+            memory.expect_plan(&run.id);
+            memory.speculative = Some(run.id);
+        }
         Some(mut run) => {
             run.trigger = Some(trigger);
             run.input_digest = intent.input_digest;

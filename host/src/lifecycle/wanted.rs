@@ -68,6 +68,7 @@ pub(super) fn mark_skipped(
         Trigger::InputsChanged => handle_inputs(memory, seen),
         Trigger::Retry => memory.retry_skipped = memory.tracked.as_ref().map(|run| run.id.clone()),
         Trigger::Destroy => memory.destroy_begun = true,
+        Trigger::Scheduled => {}
         _ => {
             handle_drift(memory, seen);
             memory.drift_skipped_at = Some(now);

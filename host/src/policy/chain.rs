@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 
 use super::concurrency::{Limiter, POLICY_CALLS, Permit};
 use super::details;
-use super::{Code, Config, Fault, Mode, Outcome, Policy, Role, Usage, short};
-use crate::lifecycle::{Binding, Needs, PlanDetails, PolicyChain, Roster, Unavailable, Vote};
+use super::zones::Zones;
+use super::{Code, Config, Fault, Outcome, Policy, Role, Usage, short};
+use crate::lifecycle::{Binding, Enforcement, Needs, PlanDetails, PolicyChain, Roster, Unavailable, Vote};
 
 /// The policies of one object, in the order that breaks ties. It is a snapshot, so later edits to a
 /// policy do not affect it.
@@ -65,6 +66,8 @@ pub(super) struct Member {
     pub candidate: Option<Arc<str>>,
     /// Whether the policy's other version counts for this object, which makes this one a shadow.
     pub is_standby: bool,
+    /// Whether an object names it, and it does not exist.
+    pub is_missing: bool,
     /// Whether this chain has already called the policy.
     called: bool,
 }
@@ -154,15 +157,23 @@ impl Chain {
 
 impl PolicyChain for Chain {
     fn ask(&mut self, input: &mut Input) -> Vec<Vote> {
-        let step = input.step;
+        let (step, mut zones) = (input.step, Zones(std::mem::take(&mut input.zones)));
         let bound = self
             .members
             .iter_mut()
             .filter(|member| member.is_asked(step));
         let details = self.details.as_deref();
-        let votes =
-            bound.map(|it| it.vote(input, details, &mut self.receipts, &mut self.postponed));
-        votes.collect()
+        let votes = Vec::from_iter(bound.map(|member| {
+            input.zones = zones.supply(&member.config.time_zones, input.now);
+            member.vote(input, details, &mut self.receipts, &mut self.postponed)
+        }));
+        input.zones = zones.0;
+        votes
+    }
+
+    fn is_bound(&self, step: Step) -> bool {
+        let mut present = self.members.iter().filter(|member| !member.is_missing);
+        present.any(|member| member.is_asked(step))
     }
 
     fn roster(&self) -> Roster {
@@ -196,13 +207,14 @@ impl Member {
             version: None,
             candidate: None,
             is_standby: false,
+            is_missing: false,
             called: false,
         }
     }
 
     /// How the policy binds to an object that its selectors select.
     pub fn binding(&self) -> Binding {
-        let counts = |step: &Step| !self.is_shadow() && self.may_answer(*step);
+        let counts = |step: &Step| self.binds() && self.may_answer(*step);
         Binding {
             steps: self.config.steps().filter(counts).collect(),
             doubtful: !matches!(self.readiness, Readiness::Ready(_)),
@@ -213,7 +225,8 @@ impl Member {
     /// it would have passed.
     fn is_asked(&self, step: Step) -> bool {
         let is_ready = matches!(self.readiness, Readiness::Ready(_));
-        self.config.asks(step) && (is_ready || self.may_answer(step))
+        // A missing policy may have listed any step.
+        (self.config.asks(step) || self.is_missing) && (is_ready || self.may_answer(step))
     }
 
     /// A built-in policy passes at every step that it does not implement.
@@ -223,7 +236,12 @@ impl Member {
     }
 
     fn is_shadow(&self) -> bool {
-        self.is_standby || self.config.mode == Mode::Shadow
+        self.is_standby || self.config.mode.is_shadow()
+    }
+
+    /// Whether its answers can decide anything.
+    fn binds(&self) -> bool {
+        !self.is_shadow() && self.config.enforcement != Enforcement::Advisory
     }
 
     fn vote(
@@ -233,7 +251,7 @@ impl Member {
         receipts: &mut Vec<Receipt>,
         postponed: &mut Option<Duration>,
     ) -> Vote {
-        let waiting = |why: &str| Vote::new(&*self.name, Ok(wait_answer(why.into())));
+        let waiting = |why: &str| pending(&self.name, why.into());
         let vote = match &self.readiness {
             Readiness::Ready(policy) => match postponed.map_or_else(|| self.acquire(policy), Err) {
                 Ok(_permits) => {
@@ -241,13 +259,13 @@ impl Member {
                     call(policy, input, details, receipts)
                 }
                 Err(delay) => {
-                    // A shadow's answer decides nothing, so the reconcile does not wait for it.
-                    *postponed = postponed.or((!self.is_shadow()).then_some(delay));
+                    // The reconcile does not wait for an answer that decides nothing.
+                    *postponed = postponed.or(self.binds().then_some(delay));
                     waiting("it is busy with other objects")
                 }
             },
             Readiness::Loading => {
-                let until = self.awaited_until.filter(|_| !self.is_shadow());
+                let until = self.awaited_until.filter(|_| self.binds());
                 let left = until.and_then(|until| until.checked_duration_since(Instant::now()));
                 *postponed = postponed.or(left);
                 waiting("it is loading")
@@ -259,6 +277,8 @@ impl Member {
             version: self.version.as_deref().map(|it| short(it).to_owned()),
             candidate: self.candidate.as_deref().map(str::to_owned),
             shadow: self.is_shadow(),
+            fallback: self.config.mode.is_fallback(),
+            enforcement: self.config.enforcement,
             ..vote
         }
     }
@@ -301,15 +321,15 @@ fn call(
         log,
         fault: answer.as_ref().err().cloned(),
     });
-    let answer = answer.or_else(|fault| match fault {
-        Fault::Host(_) => Ok(wait_answer(format!("it {fault}"))),
-        _ => Err(format!("it {fault}")),
-    });
+    let vote = match answer {
+        Err(fault @ Fault::Host(_)) => pending(&policy.name, format!("it {fault}")),
+        answer => Vote::new(&policy.name, answer.map_err(|fault| format!("it {fault}"))),
+    };
     Vote {
         digest: Some(policy.code.digest()),
         settings: input.settings.take(),
         platform,
-        ..Vote::new(&policy.name, answer)
+        ..vote
     }
 }
 
@@ -322,10 +342,16 @@ fn without_details(policy: &Policy, input: &mut Input, why: &Unavailable) -> Vot
     };
     Vote {
         settings: input.settings.take(),
+        pending: matches!(why, Unavailable::ForNow(_)),
         ..Vote::new(&policy.name, Ok(answer.because(reason)))
     }
 }
 
-fn wait_answer(reason: String) -> Answer {
-    Answer::new(Action::Wait).after(seconds(5)).because(reason)
+/// The vote of a policy that cannot answer yet.
+fn pending(policy: &str, reason: String) -> Vote {
+    let answer = Answer::new(Action::Wait).after(seconds(5)).because(reason);
+    Vote {
+        pending: true,
+        ..Vote::new(policy, Ok(answer))
+    }
 }

@@ -10,9 +10,11 @@ use serde_json::Value;
 
 use super::Selector;
 use super::include::Entry;
+use super::zones::TimeZone;
 use crate::files::word::Word;
 use crate::files::yaml;
 use crate::oci::Pinned;
+use crate::lifecycle::Enforcement;
 
 /// The steps in version 1 of the policy interface. A policy is asked a later step only if it lists
 /// that step.
@@ -40,6 +42,10 @@ pub struct Config {
     pub settings: Value,
     /// Whether the operator acts on the policy's answers.
     pub mode: Mode,
+    /// How much the policy's answers bind.
+    pub enforcement: Enforcement,
+    /// The IANA time zones, such as Europe/Berlin, that the policy gets as `zones` in every input.
+    pub time_zones: Vec<TimeZone>,
     /// The name of a built-in policy to use instead of a module.
     pub builtin: Option<String>,
     /// The OCI artifact that holds the policy's code, pinned to a digest:
@@ -61,13 +67,44 @@ pub struct Config {
 
 /// Whether the operator acts on a policy's answers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// The operator acts on the answers.
     #[default]
     Enforce,
     /// The operator only records the answers. The policy's faults hold nothing.
     Shadow,
+    /// Platform policies only: the operator acts on the answers where every other policy passes.
+    Fallback,
+    /// A shadow of a fallback. The record shows what it would have changed.
+    ShadowFallback,
+}
+
+impl Mode {
+    /// Whether the answers are only recorded.
+    pub fn is_shadow(self) -> bool {
+        matches!(self, Self::Shadow | Self::ShadowFallback)
+    }
+
+    /// Whether the answers count, or would count, only where every other policy passes.
+    pub fn is_fallback(self) -> bool {
+        matches!(self, Self::Fallback | Self::ShadowFallback)
+    }
+
+    /// The mode that a shadow is on trial for.
+    #[must_use]
+    pub fn enforced(self) -> Self {
+        match self.is_fallback() {
+            true => Self::Fallback,
+            false => Self::Enforce,
+        }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl Config {
@@ -105,9 +142,9 @@ impl Config {
         self.selector.is_some() || self.namespace_selector.is_some()
     }
 
-    /// Whether it is a platform policy. Offline, a selector shows that.
+    /// Whether it is a platform policy. Offline, a selector or a fallback mode shows that.
     pub fn is_platform(&self) -> bool {
-        self.in_platform || self.selects()
+        self.in_platform || self.selects() || self.mode.is_fallback()
     }
 
     /// Whether the selectors select `object`. Returns `None` if that depends on namespace labels
@@ -132,6 +169,13 @@ impl Config {
             return Err("`include` adds facts only at `review`; add that to `steps`".into());
         }
         self.check_artifact()?;
+        if self.mode.is_fallback() && self.enforcement == Enforcement::Advisory {
+            return Err(
+                "an advisory policy decides nothing, so it cannot be a fallback; \
+                remove `mode` or `enforcement`"
+                    .into(),
+            );
+        }
         let mut selectors = self.selector.iter().chain(&self.namespace_selector);
         selectors.try_for_each(Selector::check)
     }
@@ -184,6 +228,17 @@ mod tests {
             ("steps:\n- retry\n- reveiw", ":3:", "did you mean `review`?"),
             ("selector:\n  env: prod", ":2:", "`matchLabels`"),
             ("\nmode:\n", ":2:", "the value is missing"),
+            (
+                "\ntimeZones: [berlin]",
+                ":2:",
+                "did you mean Europe/Berlin?",
+            ),
+            ("enforcement: advisary", ":1:", "did you mean `advisory`?"),
+            (
+                "{mode: fallback, enforcement: advisory}",
+                ": ",
+                "cannot be a fallback",
+            ),
             ("steps: []", ": ", "never asked"),
             ("include:\n- value", ":2:", "did you mean `values`?"),
             ("include:\n- values: []", ":2:", "lists no type"),

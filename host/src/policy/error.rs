@@ -45,6 +45,9 @@ pub enum Error {
     /// A policy outside the platform's namespace has a selector.
     #[error("selectors work only in the platform's policy namespace; remove them")]
     SelectorOutsidePlatform,
+    /// A policy outside the platform's namespace is a fallback.
+    #[error("a fallback works only in the platform's policy namespace; remove `mode`")]
+    FallbackOutsidePlatform,
     /// The policy answered `reject` to `validate`.
     #[error("it rejects its settings: {0}")]
     Rejected(String),

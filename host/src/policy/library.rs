@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use runwarden_sdk::Object;
+use runwarden_sdk::{Object, Step};
 
 use super::artifact::Fetched;
 use super::budget::{Budget, Footprint};
@@ -14,7 +14,7 @@ use super::index::{Entry, Index, Ticket};
 use super::partial_config::partial_config;
 use super::report::{Load, Report, State};
 use super::versions::Versions;
-use super::{Config, Error, Policy, Role, Rollout, Sandbox, Source, short};
+use super::{Config, Error, Mode, Policy, Role, Rollout, Sandbox, Source, short};
 use crate::lifecycle::annotations::{self, POLICIES};
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Binding, Roster, digest};
@@ -33,7 +33,7 @@ pub struct Library {
     index: Mutex<Index>,
 }
 
-/// The platform policies and candidates that guard any step, without their settings and code. When
+/// The platform policies and candidates that guard any step or are asked `idle`, without their settings and code. When
 /// this changes, every object must be requeued. Other changes do not concern idle objects.
 pub type Guards = Vec<(Arc<str>, Binding, Arc<Config>, Option<Arc<Rollout>>)>;
 
@@ -156,6 +156,9 @@ impl Library {
         if config.selects() && !self.is_platform(&source.namespace) {
             return Err(Error::SelectorOutsidePlatform);
         }
+        if config.mode.is_fallback() && !self.is_platform(&source.namespace) {
+            return Err(Error::FallbackOutsidePlatform);
+        }
         source.module().map(drop)
     }
 
@@ -271,7 +274,8 @@ impl Library {
                 )
             })
         });
-        all.filter(|(_, binding, ..)| binding.guards()).collect()
+        all.filter(|(_, binding, config, _)| binding.guards() || config.asks(Step::Idle))
+            .collect()
     }
 
     /// The policies that bind to `object`: the platform policies by name, then those that it names.
@@ -332,6 +336,9 @@ impl Library {
         let footprint = Footprint::estimate(source, &config.settings.take(), self.sandbox.limits());
         if !self.is_platform(&source.namespace) {
             (config.selector, config.namespace_selector) = (None, None);
+            if config.mode == Mode::Fallback {
+                config.mode = Mode::Enforce;
+            }
         }
         (config.builtin).take_if(|name| runwarden_policies::find(name).is_none());
         let mut member = Member::new(&source.name, Arc::new(config), Readiness::Loading);
@@ -397,5 +404,7 @@ fn missing(namespace: &str, name: &str) -> Member {
          create it, or take the name out of {POLICIES}",
         super::LABEL
     );
-    Member::new(name, Arc::default(), Readiness::Unusable(why))
+    let mut member = Member::new(name, Arc::default(), Readiness::Unusable(why));
+    member.is_missing = true;
+    member
 }

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::sandbox::LazyFacts;
 use super::sandbox::{Call, Fault, Module, Outcome, Sandbox, Usage, quote};
+use super::zones::Zones;
 use super::{Config, Error, Source};
 use crate::files::yaml;
 use crate::lifecycle::Needs;
@@ -48,12 +49,13 @@ impl Policy {
         let policy = Self { name, config, code };
         let mut input = Input::default();
         (input.abi, input.step) = (ABI, Step::Validate);
+        input.zones = Zones::default().supply(&policy.config.time_zones, input.now);
         match policy.ask(&input).answer.map_err(Error::Validate)? {
             answer if answer.action == Action::Reject => {
                 let reason = answer.reason.as_deref().unwrap_or("no reason given");
                 Err(Error::Rejected(quote(reason)))
             }
-            // Only platform policies have selectors. Apply the platform's defaults, so that an
+            // Only platform policies select or fall back. Apply the platform's defaults, so that an
             // offline command gets the same answer as the cluster.
             _ if policy.config.is_platform() => Ok(policy.for_platform()),
             _ => Ok(policy),

@@ -30,6 +30,7 @@ mod source;
 mod tests;
 pub mod toolchain;
 mod versions;
+mod zones;
 
 pub use self::budget::Budget;
 pub use self::chain::{Chain, Receipt};

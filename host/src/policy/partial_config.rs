@@ -1,7 +1,8 @@
 //! Reads the usable keys of an invalid `policy.yaml`.
 //!
 //! An invalid policy holds every step and object that it may have been meant for. Each key that can
-//! be read alone narrows that: to fewer steps, to fewer objects or, for a shadow, to nothing.
+//! be read alone narrows that: to fewer steps, to fewer objects or, for a shadow or an advisory
+//! policy, to nothing.
 
 use serde_json::{Map, Value, json};
 
@@ -21,13 +22,25 @@ pub fn partial_config(source: &Source) -> Config {
         let readable = |value: &&Value| !value.is_null() && parse(json!({key: value})).is_ok();
         kept.extend((typed.get(key).filter(readable)).map(|it| (key.to_owned(), it.clone())));
     }
-    let says_shadow = |(key, value): (&String, &Value)| {
-        is_near(key, "mode") && value.as_str().is_some_and(|it| is_near(it, "shadow"))
-    };
-    if typed.iter().any(says_shadow) && typed.get("mode") != Some(&json!("enforce")) {
-        kept.insert("mode".into(), "shadow".into());
-    }
+    let modes = ["enforce", "fallback", "shadow", "shadow-fallback"];
+    let enforcement = meant(
+        &typed,
+        "enforcement",
+        &["mandatory", "overridable", "advisory"],
+    );
+    let mode = meant(&typed, "mode", &modes);
+    let mode = mode.filter(|mode| enforcement != Some("advisory") || *mode == "shadow");
+    kept.extend(mode.map(|it| ("mode".into(), it.into())));
+    kept.extend(enforcement.map(|it| ("enforcement".into(), it.into())));
     parse(kept.into()).unwrap_or_default()
+}
+
+/// The word that a key has, allowing for typos in both. Of several, the first in `words` counts.
+fn meant<'a>(typed: &Map<String, Value>, key: &str, words: &[&'a str]) -> Option<&'a str> {
+    let values = typed.iter().filter(|(typed, _)| is_near(typed, key));
+    let values = Vec::from_iter(values.filter_map(|(_, value)| value.as_str()));
+    let is_said = |word: &&str| values.iter().any(|value| is_near(value, word));
+    words.iter().copied().find(is_said)
 }
 
 /// The text of the configuration file, even if its key is misspelt.

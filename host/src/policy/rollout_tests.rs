@@ -239,7 +239,7 @@ fn a_candidate_binds_to_nothing_by_itself_and_its_removal_trips_no_protection() 
     policies.load("next", &version("new"), Role::Candidate);
     assert!(policies.library.remove(PLATFORM, "p"));
     assert_eq!(roster(), []);
-    assert!(policies.ask(policies.object("a")).chosen.is_fallback());
+    assert!(policies.ask(policies.object("a")).chosen.is_standard());
 
     let policies = Policies::new(TENANT);
     policies.load("p", &version("new"), Role::Candidate);

@@ -32,6 +32,8 @@ pub struct Audit {
     nonces: BTreeSet<String>,
     /// The runs whose suspect state a person has acknowledged at some time.
     acknowledged: BTreeSet<String>,
+    /// When the object's status began to warn of its expiry.
+    warned_at: Option<Timestamp>,
 }
 
 /// A request at the moment when it is sent.
@@ -60,7 +62,8 @@ impl Audit {
         let is_new = phase == Phase::Queued && !world.runs[index].approved;
         if is_new && run.started_by == Actor::Operator {
             let previous = world.runs[..index].last().and_then(Run::ended_at);
-            if run.trigger == Some(Trigger::Drift) && since(previous) >= Some(minutes(1)) {
+            let is_routine = matches!(run.trigger, Some(Trigger::Drift | Trigger::Scheduled));
+            if is_routine && since(previous) >= Some(minutes(1)) {
                 self.attempts = 0;
             }
             self.attempts += 1;
@@ -107,6 +110,8 @@ impl Audit {
                 self.require([(binds, "an approval passed to another plan")]);
             }
         }
+        let warns = outcome.memory.idle.expiry.is_some();
+        self.warned_at = warns.then(|| self.warned_at.unwrap_or(now));
         let timed = (outcome.requeue_at).is_some_and(|at| now < at && at <= now + minutes(1));
         self.require([(
             timed || outcome.condition.health == Health::Ready,
@@ -187,6 +192,7 @@ impl Audit {
                 let broken = living.any(|lock| locks.contains(&lock.id));
                 self.require([(!broken, "a living holder's lock was released")]);
             }
+            Effect::Expire => self.require(request.expire(self.warned_at, now)),
             Effect::SafeDelete => self.require(request.safe_delete(suspect)),
             Effect::ForceDelete => self.require(request.force_delete()),
             Effect::Release { leaves_resources } => {
@@ -217,6 +223,7 @@ impl Audit {
             ),
             Effect::SafeDelete | Effect::ForceDelete => (Some(Operation::Destroy), &[Step::Delete]),
             Effect::Unlock { .. } => (None, &[Step::Lock]),
+            Effect::Expire => (None, &[Step::Idle, Step::Delete]),
             _ => (None, &[]),
         };
         let removes = operation == Some(Operation::Destroy) && object.is_deleting();
@@ -331,6 +338,23 @@ impl Request<'_> {
                 "a safe delete was sent for state that may hold resources",
             ),
             self.at_rest(),
+        ]
+    }
+
+    fn expire(&self, warned_at: Option<Timestamp>, now: Timestamp) -> [Rule; 3] {
+        [
+            (
+                self.object.subject.object.allow_expiry,
+                "an object was expired without its consent",
+            ),
+            (
+                warned_at.is_some_and(|at| at < now),
+                "an object was expired without a warning",
+            ),
+            (
+                self.shown.head().is_none(),
+                "an object was expired while it had a run",
+            ),
         ]
     }
 

@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use runwarden_sdk::time::{Duration, Timestamp, seconds};
-use runwarden_sdk::{Action, Input};
+use runwarden_sdk::{Action, Input, Step};
 
 use super::environment::{Environment, Pace};
 use super::format::{Fault, Status};
@@ -217,7 +217,8 @@ fn strike(env: &mut Environment<'_>, fault: Fault) -> Result<(), Error> {
 }
 
 fn set_status(env: &mut Environment<'_>, outcome: &Outcome) {
-    let spoke = |vote: &Vote| vote.answer.action != Action::Pass;
+    let spoke =
+        |vote: &Vote| vote.answer.action != Action::Pass || !vote.answer.findings.is_empty();
     for decision in (outcome.decisions.iter()).filter(|it| it.votes.iter().any(spoke)) {
         env.say(|_| describe(decision));
     }
@@ -236,15 +237,23 @@ fn send(env: &mut Environment<'_>, effect: &Effect, fault: Option<Fault>) -> Res
         Some(Fault::Busy) => return Err(Failure::Busy("it is busy".into())),
         Some(Fault::Refused) => return Err(Failure::Refused("it is forbidden".into())),
         Some(Fault::LostRequest) => {}
-        Some(Fault::LostReply) => drop(env.world.serve(effect, env.now)),
+        Some(Fault::LostReply) => drop(serve(env, effect)),
         Some(late @ (Fault::LateRequest | Fault::OverdueRequest)) => {
             let overdue = late == Fault::OverdueRequest && matches!(effect, Effect::Start(_));
             let arrival = env.now + if overdue { OVERDUE } else { LATE };
             env.operator.in_flight.push((arrival, effect.clone()));
         }
-        _ => return env.world.serve(effect, env.now),
+        _ => return serve(env, effect),
     }
     Err(Failure::Uncertain("no reply came".into()))
+}
+
+/// A deletion that arrives late is never served here, because its precondition has failed by then.
+fn serve(env: &mut Environment<'_>, effect: &Effect) -> Result<(), Failure> {
+    if *effect == Effect::Expire {
+        env.object.delete(env.now);
+    }
+    env.world.serve(effect, env.now)
 }
 
 impl PolicyChain for Listening<'_> {
@@ -254,6 +263,10 @@ impl PolicyChain for Listening<'_> {
         let ends = waits.map(|vote| input.now + vote.delay());
         *self.awaited = ends.chain(*self.awaited).min();
         votes
+    }
+
+    fn is_bound(&self, step: Step) -> bool {
+        self.policies.is_bound(step)
     }
 
     fn roster(&self) -> Roster {
@@ -271,6 +284,9 @@ fn describe(decision: &Decision) -> String {
     }
     for vote in decision.votes.iter().filter(|vote| vote.shadow) {
         text += &format!("; in shadow, {} answers {}", vote.policy, vote.answer);
+    }
+    for finding in decision.findings().list {
+        text += &format!("; {finding}");
     }
     text
 }

@@ -62,6 +62,7 @@ impl Object {
         new.edit(&Edit {
             deletion_policy: given.deletion_policy,
             apply_method: given.apply_method,
+            allow_expiry: given.allow_expiry,
             ..Edit::default()
         });
         new
@@ -97,6 +98,7 @@ impl Object {
         let object = &mut self.subject.object;
         object.deletion_policy = (edit.deletion_policy).map_or(object.deletion_policy, |w| w.0);
         object.apply_method = edit.apply_method.map_or(object.apply_method, |w| w.0);
+        object.allow_expiry = edit.allow_expiry.unwrap_or(object.allow_expiry);
         patch(&mut object.labels, &edit.labels);
         patch(&mut object.annotations, &edit.annotations);
         self.applied_commits.extend(edit.applied_commits.clone());

@@ -4,7 +4,7 @@ use runwarden_sdk::{Drift, Kind, Phase};
 
 use super::world::{Run, World};
 use crate::lifecycle::{
-    Condition, DriftCheck, Memory, Observation, ObservedRun, Reason, summarize,
+    Condition, DriftCheck, EndedPlanOnly, Memory, Observation, ObservedRun, Reason, summarize,
 };
 
 /// How many runs an executor lists at once.
@@ -53,6 +53,7 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
         runs: runs.into_iter().map(|run| show(world, run)).collect(),
         head: head.map(|run| run.seen.id.clone()),
         plan: waiting.map(|run| summarize(run.changes.clone())),
+        ended_plan_only: ended_plan_only(world, memory),
         tracked_vanished: followed.is_some_and(|run| run.seen.phase == Phase::Vanished),
         searched: fresh,
         commit: world.commit.clone(),
@@ -83,6 +84,15 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
         seen.drift = DriftCheck::Found(format!("assessment-{number}"));
     }
     seen
+}
+
+fn ended_plan_only(world: &World, memory: &Memory) -> Option<EndedPlanOnly> {
+    let mut due = memory.unreviewed.iter().filter_map(|id| world.run(id));
+    let run = due.find(|run| run.seen.phase.has_ended())?;
+    Some(EndedPlanOnly {
+        run: show(world, run),
+        plan: Some(summarize(run.changes.clone())),
+    })
 }
 
 fn show(world: &World, run: &Run) -> ObservedRun {

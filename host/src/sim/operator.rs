@@ -101,7 +101,7 @@ impl Operator {
         // The same time twice is a policy's deadline. Two different times are its polling.
         let deadline = awaited.filter(|_| awaited == self.awaited);
         self.awaited = awaited;
-        if let Some(due) = self.due.filter(|&due| due <= now + minutes(1)) {
+        if let Some(due) = self.due.filter(|&due| due <= now + minutes(5)) {
             let late = now + due.since(now).doubled(self.idle);
             self.due = Some(deadline.map_or(late, |deadline| deadline.min(late)));
         }

@@ -7,7 +7,7 @@ use super::duplicate::Duplicate;
 use super::environment::Environment;
 use super::format::{Condition, Edit, Event, Holder, NewRun, RunType};
 use super::world::Run;
-use crate::lifecycle::annotations::{ABANDON, ACKNOWLEDGE, APPROVE, RUN_REQUEST, UNLOCK};
+use crate::lifecycle::annotations::{ABANDON, ACKNOWLEDGE, APPROVE, OVERRIDE, RUN_REQUEST, UNLOCK};
 use crate::lifecycle::{Effect, ObservedRun, Reason};
 
 /// After the event `help`: how long after a change a person looks at the object.
@@ -56,6 +56,7 @@ impl People {
                 to_acknowledge(env).is_some(),
                 "no run left the state suspect, and no policy is missing",
             ),
+            Event::Override => (to_override(env).is_some(), "no policy can be overridden"),
             Event::Unlock | Event::RequestUnlock => {
                 (world.state.lock.is_some(), "nothing is locked")
             }
@@ -177,6 +178,9 @@ impl People {
             Event::Edit(edit) => object.edit(edit),
             Event::Approve => object.annotate(APPROVE, &run),
             Event::Acknowledge => acknowledge(env),
+            Event::Override => {
+                (to_override(env).iter()).for_each(|value| env.object.annotate(OVERRIDE, value));
+            }
             Event::Abandon => object.annotate(ABANDON, "true"),
             Event::RequestUnlock => {
                 (world.state.lock.iter()).for_each(|l| object.annotate(UNLOCK, &l.id))
@@ -239,6 +243,12 @@ fn to_acknowledge(env: &Environment<'_>) -> Option<String> {
         Some(consent) if memory.suspect_run().is_none() => Some(consent),
         consent => run.or(consent),
     }
+}
+
+/// The value for `runwarden.io/override` that the object's status offers.
+fn to_override(env: &Environment<'_>) -> Option<String> {
+    let (condition, _) = env.operator.status.as_ref()?;
+    (condition.consent.clone()).filter(|_| condition.reason.is_policy_refusal())
 }
 
 fn consent(env: &Environment<'_>) -> Option<String> {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::format::{Case, Mismatch, Scenario, Summary};
 use super::{Bindable, Entry, Pace, Simulation};
-use crate::lifecycle::{self, Decision, PolicyChain, Ruling, Vote};
+use crate::lifecycle::{self, Decision, Findings, PolicyChain, Ruling, Vote};
 
 /// A test's result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -53,9 +53,10 @@ pub fn ask(case: &Case, policies: &mut dyn PolicyChain) -> Report {
     let mut report = Report::default();
     match case.given.input(case.step.0) {
         Ok(mut input) => {
-            let vote = answer(policies, &mut input);
+            let (vote, findings) = answer(policies, &mut input);
             let verdict = lifecycle::judge(&vote.answer, &input);
-            report.failures = (case.expect.long()).compare(&vote.policy, &vote.answer, &verdict);
+            report.failures =
+                (case.expect.long()).compare(&vote.policy, &vote.answer, &verdict, &findings);
             // A fault counts as `hold`, and must not satisfy a case that expects `hold`.
             if let Some(why) = vote.answer.reason.as_ref().filter(|_| vote.fault) {
                 let what = format!("{} failed: {why}", vote.policy);
@@ -70,9 +71,11 @@ pub fn ask(case: &Case, policies: &mut dyn PolicyChain) -> Report {
 
 /// The vote that counts among these policies alone: `pass` where `standard` would answer.
 /// A fault is not hidden by another policy's refusal.
-fn answer(policies: &mut dyn PolicyChain, input: &mut Input) -> Vote {
+fn answer(policies: &mut dyn PolicyChain, input: &mut Input) -> (Vote, Findings) {
     let Ruling { votes, chosen } = lifecycle::consult(policies, input);
+    let findings = Findings::of(&votes, input);
     let fault = votes.into_iter().find(|vote| vote.fault && !vote.shadow);
-    let own = (!chosen.is_fallback()).then_some(chosen);
-    (fault.or(own)).unwrap_or_else(|| Vote::new("(none)", Ok(Answer::default())))
+    let own = (!chosen.is_standard()).then_some(chosen);
+    let none = || Vote::new("(none)", Ok(Answer::default()));
+    (fault.or(own).unwrap_or_else(none), findings)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use runwarden_sdk::{Input, Object, Step};
 
 use crate::lifecycle::{Needs, NoPolicies, PlanDetails, PolicyChain, Roster, Vote};
-use crate::policy::{Chain, Config, Mode, Policy, Receipt};
+use crate::policy::{Chain, Config, Policy, Receipt};
 
 const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels cannot be read";
 
@@ -41,9 +41,13 @@ impl Policies {
     pub fn new(policies: impl IntoIterator<Item = Policy>) -> Self {
         let policies = Vec::from_iter(policies);
         let tested = policies.first().map(|it| it.name.clone());
-        let selects: Vec<_> = policies.iter().map(|it| it.config.selects()).collect();
-        let (mut platform, others): (Vec<_>, Vec<_>) =
-            policies.into_iter().partition(|it| it.config.selects());
+        let selects: Vec<_> = policies
+            .iter()
+            .map(|it| it.config.is_platform())
+            .collect();
+        let (mut platform, others): (Vec<_>, Vec<_>) = policies
+            .into_iter()
+            .partition(|it| it.config.is_platform());
         platform.sort_by(|a, b| a.name.cmp(&b.name));
         let (mut platform, mut others) = (platform.into_iter(), others.into_iter());
         let next = |selects| {
@@ -114,12 +118,19 @@ impl PolicyChain for Policies {
                 }
                 Some(_) => drop(self.passed_over.insert(member.name.clone())),
                 None => votes.push(Vote {
-                    shadow: member.config.mode == Mode::Shadow,
+                    shadow: member.config.mode.is_shadow(),
+                    fallback: member.config.mode.is_fallback(),
+                    enforcement: member.config.enforcement,
                     ..Vote::new(&member.name, Err(UNREADABLE.into()))
                 }),
             }
         }
         votes
+    }
+
+    fn is_bound(&self, step: Step) -> bool {
+        let is_there = |it: &&Member| it.bound && !(self.removed && it.name == self.tested);
+        (self.members.iter().filter(is_there)).any(|member| member.chain.is_bound(step))
     }
 
     fn roster(&self) -> Roster {

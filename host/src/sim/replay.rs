@@ -43,7 +43,7 @@ pub fn replay(decisions: &[&Decision], policy: &Policy) -> Vec<Replayed> {
 /// Whether a policy of this name voted in any of these decisions.
 pub fn is_recorded(decisions: &[&Decision], name: &str) -> bool {
     let mut votes = decisions.iter().flat_map(|decision| &decision.votes);
-    votes.any(|vote| !vote.is_fallback() && is_named(vote, name))
+    votes.any(|vote| !vote.is_standard() && is_named(vote, name))
 }
 
 /// A test file in which one policy must answer as it did: the one called `policy` if it was
@@ -68,8 +68,13 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
     let (preface, answer) = if vote.fault {
         let note = "# The policy failed here. Change `expect` to what it should answer.\n";
         (note, &Answer::default())
-    } else if vote.is_fallback() {
+    } else if vote.is_standard() {
         ("policy: builtin:standard\n", &vote.answer)
+    } else if !vote.enforcement.is_mandatory() {
+        (
+            "chain: [{policy: self, enforcement: mandatory}]\n",
+            &vote.answer,
+        )
     } else {
         ("", &vote.answer)
     };
@@ -79,7 +84,7 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
 /// Where the recorded policy did not run, its settings are taken from `namesake`.
 fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Replayed {
     let mut votes = decision.votes.clone();
-    votes.retain(|vote| !vote.is_fallback());
+    votes.retain(|vote| !vote.is_standard());
     let place = votes.iter().position(|vote| is_named(vote, &policy.name));
     let mut policy = policy.clone();
     let old = place.map(|place| votes.remove(place));
@@ -101,7 +106,10 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
     let ruling = lifecycle::consult(&mut Again(votes), &mut input);
     let new = place.map(|place| &ruling.votes[place]);
     let answer = ruling.chosen.answer;
-    let gist = |answer: &Answer| (answer.action, answer.after, answer.run.clone(), answer.mode);
+    let gist = |it: &Answer| {
+        let run = (it.run.clone(), it.mode, it.r#type, it.slot.clone());
+        (it.action, it.after, run)
+    };
     // A policy that was still loading gave no answer that could be compared.
     let was_loading =
         (old.as_ref()).is_some_and(|old| !ran(old) && old.answer.action == Action::Wait);
@@ -135,7 +143,7 @@ fn platform_place(policy: &Policy, votes: &[Vote], input: &Input) -> Option<usiz
         let name = vote.policy.rsplit('/').next().unwrap_or_default();
         tenants.contains(&vote.policy.as_str()) || name > policy.name.as_str()
     };
-    (votes.iter().position(is_later)).filter(|_| policy.config.selects())
+    (votes.iter().position(is_later)).filter(|_| policy.config.is_platform())
 }
 
 fn is_cut(input: &Input) -> bool {

@@ -1,7 +1,7 @@
 //! One object's simulation: it runs the clock, and follows a scenario's timeline.
 
 use runwarden_sdk::time::{Duration, hours};
-use runwarden_sdk::{Mode, Operation};
+use runwarden_sdk::{Mode, Operation, Step};
 
 use super::Bindable;
 use super::environment::{Environment, Pace};
@@ -156,6 +156,7 @@ impl<'a> Simulation<'a> {
         let (operator, world) = (&self.env.operator, &self.env.world);
         let status = operator.status.clone().filter(|_| !self.is_gone());
         let (condition, policy) = status.unzip();
+        let reviewed = (self.env.decisions.iter()).rfind(|it| it.input.step == Step::Review);
         Summary {
             runs: world.runs.iter().map(|run| self.summarize(run)).collect(),
             max_attempts: self.env.audit.max_attempts,
@@ -175,6 +176,7 @@ impl<'a> Simulation<'a> {
             resources: world.state.resources,
             locked: world.state.lock.is_some(),
             copy: self.people.copy.status(&self.env),
+            findings: reviewed.map(|it| it.findings()).unwrap_or_default(),
         }
     }
 

@@ -12,7 +12,7 @@ use super::text::{age, count};
 use crate::cluster::{self, Error};
 use crate::lifecycle::annotations::POLICIES;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Decision, Vote};
+use crate::lifecycle::{Decision, Vote, is_plan_only};
 
 /// A Kubernetes Event. For a kind without runs, Events take the place of recorded decisions.
 #[derive(Debug, Serialize)]
@@ -57,6 +57,8 @@ pub fn facts(object: &Object) -> Vec<(&'static str, String)> {
     let named = (object.annotation(POLICIES)).filter(|_| object.kind.has_runs());
     facts.extend(named.map(|names| ("Policies", format!("{names}, and any of the platform's"))));
     facts.extend((object.deleting_since).map(|at| ("Deletion", format!("began {} ago", age(at)))));
+    let expiry = status.memory.idle.expiry.as_ref();
+    facts.extend(expiry.map(|it| ("Expiry", format!("at {}, by policy {}", it.at, it.policy))));
     if !object.kind.has_runs() {
         for it in &status.common.conditions {
             let text = format!("{}={} ({})", it.r#type, it.status, it.reason);
@@ -109,6 +111,12 @@ pub fn question(input: &Input) -> String {
     let (runs, inputs) = (&input.runs, &input.inputs);
     let parts: Vec<String> = match input.step {
         Step::Reattach => runs.newer.iter().map(describe).collect(),
+        _ if is_plan_only(input) => (runs.head.iter())
+            .map(|run| format!("plan-only {}, on which nothing is decided", run.id))
+            .collect(),
+        Step::Idle => (input.idle.iter())
+            .map(|idle| format!("since {}", idle.since))
+            .collect(),
         Step::Review | Step::Progress => runs.head.iter().map(describe).collect(),
         Step::Retry => (runs.tracked.iter().map(describe))
             .chain((runs.attempts > 0).then(|| format!("attempt {}", runs.attempts)))
@@ -134,7 +142,7 @@ pub fn question(input: &Input) -> String {
 
 /// Whether this vote is the one that counted.
 pub fn has_won(decision: &Decision, vote: &Vote) -> bool {
-    !vote.shadow && vote.policy == decision.policy && vote.answer == decision.answer
+    vote.binds() && vote.policy == decision.policy && vote.answer.action != Action::Pass
 }
 
 /// What one policy answered, with its reason.
@@ -142,10 +150,31 @@ pub fn answer(vote: &Vote) -> String {
     let mut answer = vote.answer.clone();
     // The length of a wait is of no interest afterwards.
     answer.after.take_if(|_| answer.action == Action::Wait);
-    let shadow = if vote.shadow { "(shadow) " } else { "" };
-    match answer.reason.take() {
-        Some(reason) if vote.fault => format!("{shadow}at fault: {reason}"),
-        Some(reason) => format!("{shadow}{answer}: {reason}"),
-        None => format!("{shadow}{answer}"),
+    let marks = marks(vote);
+    let mut text = match answer.reason.take() {
+        Some(reason) if vote.fault => format!("{marks}at fault: {reason}"),
+        Some(reason) => format!("{marks}{answer}: {reason}"),
+        None => format!("{marks}{answer}"),
+    };
+    let instead = vote.would_decide.as_ref().map(|it| it.action);
+    text.extend(instead.map(|action| format!("; enforced, it would make the outcome {action}")));
+    text
+}
+
+/// How a vote counts, as in `(shadow, fallback) `. A plain vote has no marks.
+fn marks(vote: &Vote) -> String {
+    let enforcement = vote.enforcement.to_string();
+    let all = [
+        (vote.shadow, "shadow"),
+        (vote.fallback, "fallback"),
+        (vote.overridden, "overridden"),
+        (
+            !vote.enforcement.is_mandatory() && !vote.overridden,
+            &enforcement,
+        ),
+    ];
+    match Vec::from_iter(all.iter().filter(|(has, _)| *has).map(|(_, mark)| *mark)) {
+        marks if marks.is_empty() => String::new(),
+        marks => format!("({}) ", marks.join(", ")),
     }
 }

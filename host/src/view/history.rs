@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt};
-use runwarden_sdk::Plan;
+use runwarden_sdk::{Plan, Step};
 
 use super::object::Object;
 use super::text::clean;
 use crate::cluster::{Error, OWNER_UID, decisions};
-use crate::lifecycle::Decision;
+use crate::lifecycle::{Decision, Findings};
 
 /// An object's recorded decisions, oldest first.
 #[derive(Debug, Default)]
@@ -31,9 +31,24 @@ impl History {
 
     /// The plan of this run, as policies last reviewed it.
     pub fn plan(&self, run: &str) -> Option<&Plan> {
-        self.0.iter().rev().find_map(|decision| {
-            let head = decision.input.runs.head.as_ref()?;
-            decision.input.plan.as_ref().filter(|_| head.id == run)
+        self.review(run)?.input.plan.as_ref()
+    }
+
+    /// What policies found when they last reviewed this run's plan.
+    pub fn findings(&self, run: &str) -> Findings {
+        self.review(run).map(Decision::findings).unwrap_or_default()
+    }
+
+    /// The decisions whose findings are current: the last review, and the last decision of all.
+    pub fn current(&self) -> impl Iterator<Item = &Decision> {
+        let is_review = |decision: &&Decision| decision.input.step == Step::Review;
+        let last = self.0.last().filter(|last| !is_review(last));
+        self.0.iter().rfind(is_review).into_iter().chain(last)
+    }
+
+    fn review(&self, run: &str) -> Option<&Decision> {
+        self.0.iter().rfind(|Decision { input, .. }| {
+            input.plan.is_some() && input.runs.head.iter().any(|head| head.id == run)
         })
     }
 

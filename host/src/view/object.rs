@@ -186,6 +186,12 @@ impl Object {
         self.state() == State::Stalled || self.reason() == Some(Reason::AwaitingApproval)
     }
 
+    /// The value for `runwarden.io/override`, while a policy that can be overridden blocks it.
+    pub fn overridable(&self) -> Option<&str> {
+        let is_refused = self.reason().is_some_and(Reason::is_policy_refusal);
+        self.status.common.consent.as_deref().filter(|_| is_refused)
+    }
+
     /// Whether the last drift check found differences.
     pub fn is_drifted(&self) -> bool {
         (self.status.common.condition("Drifted")).is_some_and(StatusCondition::is_true)
@@ -229,6 +235,7 @@ impl Object {
             "blockingRun": self.status.blocking_run,
             "resources": self.status.resources,
             "locks": self.status.locks,
+            "expiresAt": self.status.expires_at,
             "url": self.url(None),
         })
     }

@@ -65,6 +65,10 @@ impl Runnable for Stack {
         }
     }
 
+    fn allows_expiry(&self) -> bool {
+        self.spec.allow_expiry
+    }
+
     fn apply_method(&self) -> runwarden_sdk::ApplyMethod {
         match self.spec.apply_method {
             ApplyMethod::Manual => runwarden_sdk::ApplyMethod::Manual,

@@ -114,6 +114,9 @@ pub struct StackSpec {
     /// The most that deleting the Stack may do.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+    /// Whether a policy may delete this Stack when it is idle, after a warning. `deletionPolicy` then applies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_expiry: bool,
     /// Stacks of this namespace that must be ready before this one runs, and that are destroyed after it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub depends_on: Vec<NameRef>,

@@ -64,6 +64,10 @@ impl super::Runnable for Workspace {
         }
     }
 
+    fn allows_expiry(&self) -> bool {
+        self.spec.allow_expiry
+    }
+
     fn apply_method(&self) -> ApplyMethod {
         if self.spec.apply_method == "auto" {
             ApplyMethod::Auto

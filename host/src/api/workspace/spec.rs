@@ -109,6 +109,9 @@ pub struct WorkspaceSpec {
     /// manages nothing; `destroy` first destroys its resources; `force` deletes it with its state.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
+    /// Whether a policy may delete this Workspace when it is idle, after a warning. `deletionPolicy` then applies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub allow_expiry: bool,
     /// Input variables. Any other input variable of the workspace is removed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1))]

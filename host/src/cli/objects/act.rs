@@ -1,4 +1,4 @@
-//! `approve`, `discard`, `cancel`, `unlock` and `acknowledge`.
+//! `approve`, `override`, `discard`, `cancel`, `unlock` and `acknowledge`.
 //!
 //! Each command shows what it will act on and asks for confirmation. It then sets an annotation
 //! that names that exact run or lock, so the action can never apply to a later one.
@@ -16,7 +16,7 @@ use crate::cli::exit::Failed;
 use crate::cli::format::print_json;
 use crate::cli::terminal::{RED, confirm, paint, print, tell, warn, wrap};
 use crate::lifecycle::Reason;
-use crate::lifecycle::annotations::{ACKNOWLEDGE, APPROVE, CANCEL, DISCARD, UNLOCK};
+use crate::lifecycle::annotations::{ACKNOWLEDGE, APPROVE, CANCEL, DISCARD, OVERRIDE, UNLOCK};
 use crate::view::runs::Runs;
 use crate::view::text::quoted;
 use crate::view::{Object, OpenRun, State};
@@ -60,6 +60,7 @@ pub struct LockArgs {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verb {
     Approve,
+    Override,
     Discard,
     Cancel,
     Unlock,
@@ -81,7 +82,12 @@ impl Args {
     pub async fn run(self, verb: Verb, wanted: Option<String>) -> Result<()> {
         let (session, mut object) = self.target.find(Kinds::WithRuns).await?;
         let (label, format) = (session.label(&object), self.target.format);
-        let is_about_plan = matches!(verb, Verb::Approve | Verb::Discard);
+        let is_about_plan = matches!(verb, Verb::Approve | Verb::Discard)
+            || verb == Verb::Override && object.awaiting().is_some();
+        ensure!(
+            verb != Verb::Override || is_about_plan || !self.wait.wait,
+            "{label} has no plan to wait for; leave --wait out"
+        );
         if is_about_plan && verb.subject(&object, wanted.as_deref()).is_err() {
             object = catch_up(&session, object, wanted.as_deref()).await?;
         }
@@ -99,6 +105,7 @@ impl Args {
         if !self.yes {
             let pin = match verb {
                 Verb::Acknowledge => String::new(),
+                Verb::Override if !is_about_plan => String::new(),
                 Verb::Unlock => format!("--lock {} ", quoted(&id)),
                 _ => format!("--run {} ", quoted(&id)),
             };
@@ -125,7 +132,7 @@ impl Args {
             return Ok(());
         }
         let goal = match verb {
-            Verb::Approve => Goal::Applied(id),
+            Verb::Approve | Verb::Override => Goal::Applied(id),
             Verb::Discard | Verb::Cancel => Goal::Ended(id),
             Verb::Unlock => Goal::Unlocked(id),
             Verb::Acknowledge => Goal::Acknowledged,
@@ -140,6 +147,7 @@ impl Verb {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Approve => (APPROVE, "Approved"),
+            Self::Override => (OVERRIDE, "Overrode"),
             Self::Discard => (DISCARD, "Asked to discard"),
             Self::Cancel => (CANCEL, "Asked to cancel"),
             Self::Unlock => (UNLOCK, "Asked to release"),
@@ -152,6 +160,7 @@ impl Verb {
         let overridable = object.head().filter(|run| run.is(Phase::AwaitingOverride));
         let (runs, state) = match self {
             Self::Unlock => return lock(object, wanted),
+            Self::Override => return refusal(object, wanted),
             Self::Acknowledge => return acknowledgement(object, wanted),
             Self::Approve => ([object.awaiting(), None], "that awaits confirmation"),
             Self::Discard => ([object.awaiting(), overridable], "that awaits confirmation"),
@@ -183,6 +192,34 @@ impl Verb {
             caution: caution.map(str::to_owned),
         }
     }
+}
+
+/// The value stands for one plan or one question, so an override never passes to the next.
+fn refusal(object: &Object, wanted: Option<&str>) -> Result<Subject> {
+    let id = (object.overridable()).context("is not blocked by a policy that can be overridden")?;
+    if let Some(wanted) = wanted.filter(|wanted| *wanted != id) {
+        bail!("has no refusal of {wanted} to override, but has one of {id}");
+    }
+    let policy = object.status.policy.as_deref().unwrap_or_default();
+    let (name, then) = match object.awaiting().filter(|run| run.id == id) {
+        Some(run) => (
+            format!("policy {policy} for the {} run {id}", run.operation),
+            "Unless the plan needs an approval, it is applied at once.",
+        ),
+        None => (
+            format!("policy {policy}"),
+            "What it holds back goes ahead at once.",
+        ),
+    };
+    let caution = format!(
+        "{} This overrides every overridable policy that refuses the same. {then}",
+        object.short_message()
+    );
+    Ok(Subject {
+        id: id.to_owned(),
+        name,
+        caution: Some(caution),
+    })
 }
 
 fn lock(object: &Object, wanted: Option<&str>) -> Result<Subject> {
@@ -249,10 +286,16 @@ fn acknowledgement(object: &Object, wanted: Option<&str>) -> Result<Subject> {
 }
 
 async fn show_plan(session: &Session, object: &Object, run: &str) {
-    match session.history(object).await.plan(run) {
+    let history = session.history(object).await;
+    match history.plan(run) {
         Some(plan) => tell(render::plan(run, plan)),
         None => warn("the plan cannot be shown here; read it before you go on"),
     }
+    tell(render::findings(
+        &format!("on {run}"),
+        &history.findings(run),
+        usize::MAX,
+    ));
     let whole = object.url(Some(run));
     let whole =
         whole.unwrap_or_else(|| session.command(object, &format!("plan {object} --run {run}")));

@@ -9,19 +9,19 @@ use super::render;
 use super::session::{Kinds, Target};
 use crate::cli::format::print_json;
 use crate::cli::terminal::{BOLD, DIM, PLAIN, RED, YELLOW, paint, show, warn, wrap};
-use crate::lifecycle::{Decision, Verdict, Vote};
-use crate::view::Object;
+use crate::lifecycle::{Decision, Findings, Verdict, Vote};
 use crate::view::explanation::{self, Event, answer, facts, has_won, question};
 use crate::view::remedy::remedies;
 use crate::view::text::age;
+use crate::view::{History, Object};
 
-/// How many decisions or Events, and how many changes, are shown without `--all`.
+/// How many decisions or Events, and how many changes or findings, are shown without `--all`.
 const ENTRIES: usize = 4;
 const CHANGES: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show every recorded decision or Event, and every change of the plan
+    /// Show every recorded decision or Event, and every change and finding of the plan
     #[arg(long)]
     all: bool,
 
@@ -32,7 +32,7 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let (session, object) = self.target.find(Kinds::All).await?;
-        let (mut history, mut events) = Default::default();
+        let (mut history, mut events): (History, _) = Default::default();
         let mut json = object.summary();
         if object.kind.has_runs() {
             history = session.history(&object).await;
@@ -44,6 +44,10 @@ impl Args {
         let remedies = remedies(&object);
         if self.target.format.is_json() {
             json["decisions"] = json!(history.0);
+            let found = Vec::from_iter(history.current().map(Decision::findings));
+            let omitted = |sum: u64, it: &Findings| sum.saturating_add(it.omitted);
+            json["findings"] = json!(Vec::from_iter(found.iter().flat_map(|it| &it.list)));
+            json["omittedFindings"] = json!(found.iter().fold(0, omitted));
             json["next"] = (remedies.iter())
                 .map(|it| json!({"to": it.to, "command": session.remedy_command(&object, it)}))
                 .collect();
@@ -61,6 +65,13 @@ impl Args {
         {
             let changes = render::changes(plan, self.at_most(CHANGES));
             text += &format!("\n{}{changes}", render::totals(run.id, plan));
+        }
+        for decision in history.current() {
+            let title = match (&decision.input.plan, &decision.input.runs.head) {
+                (Some(_), Some(run)) => format!("on {}", run.id),
+                _ => format!("at the {} step", decision.input.step),
+            };
+            text += &render::findings(&title, &decision.findings(), self.at_most(CHANGES));
         }
         show(text + &section("Next", render::remedies(&session, &object, &remedies)))
     }

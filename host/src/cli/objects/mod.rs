@@ -35,6 +35,8 @@ pub enum Command {
     Logs(logs::Args),
     /// Show the plan that awaits confirmation, and approve it
     Approve(act::RunArgs),
+    /// Override an overridable policy's refusal, for one plan or run
+    Override(act::RunArgs),
     /// Discard the plan that awaits confirmation
     Discard(act::RunArgs),
     /// Interrupt the run that is queued or executing
@@ -57,6 +59,7 @@ impl Command {
             Self::Plan(args) => args.run().await,
             Self::Logs(args) => args.run().await,
             Self::Approve(it) => it.args.run(Verb::Approve, it.run).await,
+            Self::Override(it) => it.args.run(Verb::Override, it.run).await,
             Self::Discard(it) => it.args.run(Verb::Discard, it.run).await,
             Self::Cancel(it) => it.args.run(Verb::Cancel, it.run).await,
             Self::Unlock(it) => it.args.run(Verb::Unlock, it.lock).await,

@@ -40,14 +40,30 @@ impl Args {
             false => (wanted.or(runs::latest(&object)).map(str::to_owned), None),
         };
         let run = run.ok_or_else(|| Failed(format!("{object} has no run to show yet")))?;
+        if object.status.memory.unreviewed.contains(&run) {
+            warn(format!(
+                "policies have yet to see the plan of {run}, so it has no findings yet"
+            ));
+        }
+        let title = format!("on {run}");
         if let Some(text) = text.as_ref().filter(|_| !is_json) {
-            return print(format_args!("{}\n", text.trim_end()));
+            print(format_args!("{}\n", text.trim_end()))?;
+            let findings = session.history(&object).await.findings(&run);
+            return show(render::findings(&title, &findings, usize::MAX));
         }
 
         let history = History::read(&session.client, &object).await?;
         let (plan, url) = (history.plan(&run), object.url(Some(&run)));
+        let findings = history.findings(&run);
         if is_json {
-            return print_json(&json!({"run": run, "summary": plan, "text": text, "url": url}));
+            return print_json(&json!({
+                "run": run,
+                "summary": plan,
+                "text": text,
+                "url": url,
+                "findings": findings.list,
+                "omittedFindings": findings.omitted,
+            }));
         }
         let mut text = match plan {
             Some(plan) => render::plan(&run, plan),
@@ -59,7 +75,7 @@ impl Args {
             ))),
         };
         text.extend(url.map(|url| format!("With its values: {url}\n")));
-        show(text)
+        show(text + &render::findings(&title, &findings, usize::MAX))
     }
 }
 

@@ -1,10 +1,11 @@
 //! Renders the parts of a view that several commands show.
 
 use anstyle::Style;
-use runwarden_sdk::{ChangeAction, Plan};
+use runwarden_sdk::{ChangeAction, Plan, Severity};
 
 use super::session::Session;
 use crate::cli::terminal::{BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW, paint, wrap};
+use crate::lifecycle::Findings;
 use crate::view::plan::{self, Excerpt};
 use crate::view::remedy::Remedy;
 use crate::view::{Object, State};
@@ -67,6 +68,32 @@ pub fn changes(plan: &Plan, limit: usize) -> String {
     }
     for warning in &plan.warnings {
         text += &format!("{} {warning}\n", paint(YELLOW, "Warning:"));
+    }
+    text
+}
+
+/// At most `limit` findings under a title, or nothing if there are none.
+pub fn findings(title: &str, findings: &Findings, limit: usize) -> String {
+    if findings.is_empty() {
+        return String::new();
+    }
+    let mut text = format!("\n{} {title}\n", paint(BOLD, "Findings"));
+    for reported in findings.list.iter().take(limit) {
+        let finding = &reported.finding;
+        let style = match finding.severity {
+            _ if reported.shadow => DIM,
+            Severity::Error => RED,
+            Severity::Warning => YELLOW,
+            _ => PLAIN,
+        };
+        let address = (finding.address.as_ref()).map_or_else(String::new, |it| format!("{it}: "));
+        let what = format!("{address}{} ({})", finding.message, reported.source());
+        let severity = format!("  {:<8} ", finding.severity.to_string());
+        text += &format!("{}\n", paint(style, wrap(&severity, &what)));
+    }
+    let hidden = findings.list.len().saturating_sub(limit) as u64;
+    if let more @ 1.. = findings.omitted.saturating_add(hidden) {
+        text += &format!("  and {more} more\n");
     }
     text
 }

@@ -171,6 +171,7 @@ impl Request {
             Ok(phase) => phase,
             Err(error) => return Some(Err(error.to_string())),
         };
+        let is_unreviewed = now.status.memory.unreviewed.contains(id);
         let see = |verb| {
             let place = match now.kind.is_stack() {
                 true => session.command(now, &format!("{verb} {now} --run {id}")),
@@ -179,6 +180,8 @@ impl Request {
             format!("The plan-only run {id} {phase}. See {place}")
         };
         match phase {
+            // Its findings come a moment later.
+            Phase::Succeeded if is_unreviewed && now.state() != State::Stalled => None,
             Phase::Succeeded => Some(Ok(see("plan"))),
             _ => phase.has_ended().then(|| Err(see("logs"))),
         }

@@ -74,7 +74,7 @@ impl Args {
             }
         }
         (policies.notes().iter()).for_each(|note| eprintln!("note: {note}"));
-        let own = votes.extract_if(.., |vote| !vote.is_fallback()).next();
+        let own = votes.extract_if(.., |vote| !vote.is_standard()).next();
         let vote = own.unwrap_or_default();
         if let Some(why) = vote.answer.reason.as_ref().filter(|_| vote.fault) {
             let fault = receipts.pop().and_then(|receipt| receipt.fault);

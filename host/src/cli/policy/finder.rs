@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::files::yaml;
 use crate::policy::resolve::{self, Found};
-use crate::policy::{Limits, Mode, Policy, Sandbox};
+use crate::policy::{Limits, Policy, Sandbox};
 
 /// Finds policies, and builds and compiles each only once.
 pub struct Finder {
@@ -62,7 +62,7 @@ pub fn is_bare(reference: &str) -> bool {
 /// Prepares the first policy for a test. It is always enforced, because a shadow decides nothing.
 pub fn put_under_test(policies: &mut [Found], settings: Option<&Value>) -> Result<()> {
     let first = policies.first_mut().context("there is no policy to test")?;
-    first.config.mode = Mode::Enforce;
+    first.config.mode = first.config.mode.enforced();
     if let Some(settings) = settings {
         first.config.settings = settings.clone();
     }

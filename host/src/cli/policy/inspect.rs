@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use crate::cli::format::Format;
 use crate::cli::terminal::print;
+use crate::lifecycle::Enforcement;
 use crate::policy::resolve::{self, Found};
 use crate::policy::{Code, Limits, Mode, Sandbox};
 use crate::size::Size;
@@ -35,6 +36,7 @@ struct Report<'a> {
     imports: Vec<&'a str>,
     steps: Vec<Step>,
     mode: Mode,
+    enforcement: Enforcement,
 }
 
 impl Args {
@@ -62,6 +64,7 @@ impl<'a> Report<'a> {
             imports: module.map(|module| module.imports()).unwrap_or_default(),
             steps: policy.config.steps().collect(),
             mode: policy.config.mode,
+            enforcement: policy.config.enforcement,
         }
     }
 }
@@ -76,6 +79,10 @@ impl fmt::Display for Report<'_> {
         }
         let steps: Vec<_> = self.steps.iter().map(|step| step.as_str()).collect();
         writeln!(f, "Steps:    {}", steps.join(", "))?;
-        write!(f, "Mode:     {}", format!("{:?}", self.mode).to_lowercase())
+        write!(f, "Mode:     {}", self.mode)?;
+        match self.enforcement {
+            Enforcement::Mandatory => Ok(()),
+            other => write!(f, ", {other}"),
+        }
     }
 }

@@ -84,6 +84,7 @@ impl Args {
             given,
             patience: self.patience,
             max_attempts: self.max_attempts,
+            may_expire: steps.contains(&runwarden_sdk::Step::Idle),
         };
         search.check().map_err(anyhow::Error::msg)?;
 

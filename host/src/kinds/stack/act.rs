@@ -40,6 +40,7 @@ pub async fn act(
         },
         Effect::SafeDelete => delete_state(handle, namespaces, cache, true).await,
         Effect::ForceDelete => delete_state(handle, namespaces, cache, false).await,
+        Effect::Expire => unreachable!("the controller deletes the object"),
         Effect::Release { .. } => release(handle, namespaces).await,
     }?)
 }

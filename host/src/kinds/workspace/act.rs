@@ -46,6 +46,7 @@ pub async fn act(
         Effect::Cancel { run } => action(run, "cancel"),
         Effect::SafeDelete => Request::post(&["workspaces", workspace, "actions", "safe-delete"]),
         Effect::ForceDelete => force_delete(observed).await?,
+        Effect::Expire => unreachable!("the controller deletes the object"),
     };
     match observed.send(request).await {
         Err(error) if *effect == Effect::SafeDelete => {

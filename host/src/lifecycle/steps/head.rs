@@ -84,7 +84,7 @@ fn review(eval: &mut Evaluation, head: &ObservedRun) -> Flow {
     if eval.memory.is_replacing(head) {
         return eval.send(Effect::Discard { run });
     }
-    let plan = facts::plan(eval.subject, eval.seen, head);
+    let plan = facts::plan(eval.subject, eval.seen.plan.as_ref(), head);
     let situation = describe::plan(head, &plan, eval.subject);
     eval.input.plan = Some(plan);
     let answer = eval.ask(Step::Review, Some(&head.id), &situation);

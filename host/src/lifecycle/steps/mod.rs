@@ -1,7 +1,9 @@
-//! The seven steps of a reconcile: when each applies, and what each answer does.
+//! The steps of a reconcile: when each applies, and what each answer does.
 
 mod delete;
 mod head;
+mod idle;
+mod plan_only;
 mod start;
 
 use runwarden_sdk::time::seconds;
@@ -14,6 +16,7 @@ use super::{Condition, Effect, Reason, Remote, describe};
 /// Asks the steps that apply, in order, until one stops the evaluation.
 pub(super) fn run(eval: &mut Evaluation) -> Flow {
     let is_deleting = eval.subject.is_deleting();
+    idle::reconsider_expiry(eval);
     // State that is deleted, or belongs to another object, leaves nothing to ask about.
     let is_foreign = matches!(eval.seen.remote, Remote::Foreign(_));
     if is_deleting && (eval.memory.remote_deleted || is_foreign) {
@@ -26,6 +29,7 @@ pub(super) fn run(eval: &mut Evaluation) -> Flow {
     if eval.seen.remote != Remote::Present {
         return delete::delete(eval).map_continue(drop);
     }
+    plan_only::review(eval);
     reattach(eval)?;
     lock(eval)?;
     head::review_or_progress(eval)?;
@@ -34,7 +38,8 @@ pub(super) fn run(eval: &mut Evaluation) -> Flow {
         return NEXT_STEP;
     }
     let retry = start::retry(eval);
-    start::start(eval, retry)
+    start::start(eval, retry)?;
+    idle::idle(eval)
 }
 
 /// Reports what a person must see although no step asks about it. Being first, these win ties.

@@ -2,14 +2,15 @@
 
 use std::fmt;
 
-use runwarden_sdk::{Action, Answer, Mode, Step};
+use runwarden_sdk::{Action, Answer, Mode, RunType, Step};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::expect::Comparison;
+use super::findings::{self, ExpectedFindings};
 use super::{Either, Facts, Link, Mismatch, Name, Span, Word};
-use crate::lifecycle::Verdict;
+use crate::lifecycle::{Findings, Verdict};
 
 /// One question to the policies.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -32,7 +33,7 @@ pub struct Case {
 
 /// An answer. What is left out is not checked.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct ExpectedAnswer {
     /// Its action.
     pub action: Action,
@@ -44,6 +45,14 @@ pub struct ExpectedAnswer {
     pub run: Option<String>,
     /// The planning mode of the run that it starts.
     pub mode: Option<Mode>,
+    /// The type of run that it asks for.
+    pub r#type: Option<RunType>,
+    /// The slot that the run is for.
+    pub slot: Option<String>,
+    /// How many findings all the policies have, or each of them in any order.
+    pub findings: Option<ExpectedFindings>,
+    /// How many findings were cut.
+    pub omitted_findings: Option<u64>,
     /// The policy whose answer counts.
     pub policy: Option<String>,
     /// The guard's verdict on it.
@@ -63,14 +72,24 @@ pub enum Guard {
 }
 
 impl ExpectedAnswer {
-    /// How `policy`'s answer, and the guard's verdict on it, differ from this.
-    pub fn compare(&self, policy: &str, answer: &Answer, verdict: &Verdict) -> Vec<Mismatch> {
+    /// How `policy`'s answer, the guard's verdict on it and the findings differ from this.
+    pub fn compare(
+        &self,
+        policy: &str,
+        answer: &Answer,
+        verdict: &Verdict,
+        all: &Findings,
+    ) -> Vec<Mismatch> {
         let mut found = Comparison::default();
         found.equal("action", Some(self.action), Some(answer.action));
         found.within("after", self.after, Some(answer.after.unwrap_or_default()));
         found.contains("reason", self.reason.as_deref(), answer.reason.as_deref());
         found.equal("run", self.run.as_ref(), answer.run.as_ref());
         found.equal("mode", self.mode, answer.mode);
+        found.equal("type", self.r#type, Some(answer.r#type.unwrap_or_default()));
+        found.equal("slot", self.slot.as_ref(), answer.slot.as_ref());
+        (found.mismatches).extend(findings::compare(self.findings.as_ref(), all));
+        found.equal("omittedFindings", self.omitted_findings, Some(all.omitted));
         found.equal("policy", self.policy.as_deref(), Some(policy));
         found.equal("guard", self.guard, Some(verdict.into()));
         found.mismatches
@@ -85,6 +104,10 @@ impl From<Action> for ExpectedAnswer {
             reason: None,
             run: None,
             mode: None,
+            r#type: None,
+            slot: None,
+            findings: None,
+            omitted_findings: None,
             policy: None,
             guard: None,
         }

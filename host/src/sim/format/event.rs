@@ -41,6 +41,8 @@ pub enum Event {
     Edit(Edit),
     /// A person approves the waiting plan with `runwarden.io/approve`. Policies still review it.
     Approve,
+    /// A person overrides the policy that status offers to have overridden.
+    Override,
     /// A person acknowledges the run that left the state suspect, or else a policy's removal.
     Acknowledge,
     /// A person sets `runwarden.io/abandon`.
@@ -110,6 +112,8 @@ pub struct Edit {
     pub deletion_policy: Option<Word<DeletionPolicy>>,
     /// Its apply method.
     pub apply_method: Option<Word<ApplyMethod>>,
+    /// Whether a policy may expire it.
+    pub allow_expiry: Option<bool>,
     /// Labels to set, or with `null` to remove.
     pub labels: BTreeMap<String, Option<String>>,
     /// Annotations to set, or with `null` to remove.

@@ -7,6 +7,7 @@ use runwarden_sdk::{Actor, ErrorClass, Mode, Operation, Phase, Trigger};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::findings::{self, ExpectedFindings};
 use super::{Either, RunSummary, Span, StateFate, Status, Summary, Word};
 use crate::lifecycle::Reason;
 
@@ -34,6 +35,8 @@ pub struct Expect {
     pub locked: Option<bool>,
     /// The status of the object's copy.
     pub copy: Option<Status>,
+    /// The findings on the plan that was last reviewed: how many, or each of them in any order.
+    pub findings: Option<ExpectedFindings>,
 }
 
 /// A run, as its executor records it. What is left out is not checked.
@@ -111,6 +114,7 @@ impl Expect {
         found.equal("resources", self.resources, Some(actual.resources));
         found.equal("locked", self.locked, Some(actual.locked));
         found.equal("copy", self.copy, actual.copy);
+        (found.mismatches).extend(findings::compare(self.findings.as_ref(), &actual.findings));
         found.mismatches
     }
 }

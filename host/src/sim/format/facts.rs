@@ -71,7 +71,8 @@ impl Facts {
     pub fn of(input: &Input) -> Self {
         let facts = |value: Value| {
             let mut facts = value.as_object().cloned().unwrap_or_default();
-            facts.retain(|key, _| !NOT_FACTS.contains(&key.as_str()));
+            // The zones follow from the policy's `policy.yaml` and from `now`.
+            facts.retain(|key, _| !NOT_FACTS.contains(&key.as_str()) && key != "zones");
             Self(facts)
         };
         let all = facts(json!(input));
@@ -290,6 +291,8 @@ impl Shape {
             bool::deserialize(deserializer).map(Value::from)
         } else if self.0["format"] == "uint32" {
             u32::deserialize(deserializer).map(Value::from)
+        } else if self.0["format"] == "int32" {
+            i32::deserialize(deserializer).map(Value::from)
         } else if self.is("integer") {
             u64::deserialize(deserializer).map(Value::from)
         } else {

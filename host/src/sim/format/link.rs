@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::lifecycle::Enforcement;
 use crate::policy::Mode;
 
 /// How `chain` names the policy under test.
@@ -22,6 +23,8 @@ pub struct Link {
     /// Whether it is a platform policy although it has no selector, and so sees `fleet.cluster`.
     #[serde(default)]
     pub platform: bool,
+    /// How much its answers bind.
+    pub enforcement: Option<Enforcement>,
 }
 
 impl From<String> for Link {
@@ -31,6 +34,7 @@ impl From<String> for Link {
             settings: None,
             mode: None,
             platform: false,
+            enforcement: None,
         }
     }
 }

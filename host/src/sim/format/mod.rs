@@ -4,6 +4,7 @@ mod case;
 mod event;
 mod expect;
 mod facts;
+mod findings;
 mod fleet;
 mod flow;
 mod link;

@@ -73,6 +73,8 @@ pub struct Given {
     pub deletion_policy: Option<Word<DeletionPolicy>>,
     /// By default, auto.
     pub apply_method: Option<Word<ApplyMethod>>,
+    /// Its `spec.allowExpiry`. By default, false.
+    pub allow_expiry: Option<bool>,
     /// How many resources the state holds. By default, 3 for a Workspace and none for a Stack.
     pub resources: Option<u64>,
     /// How long after its last run a Stack is checked for drift. By default, never.

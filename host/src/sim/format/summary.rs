@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Word;
-use crate::lifecycle::{Health, Reason};
+use crate::lifecycle::{Findings, Health, Reason};
 
 /// The object, its state and its runs. The fields mean what those of [`super::Expect`] do.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -25,6 +25,8 @@ pub struct Summary {
     pub resources: u64,
     pub locked: bool,
     pub copy: Option<Status>,
+    #[serde(flatten)]
+    pub findings: Findings,
 }
 
 /// One run. The fields mean what those of [`super::ExpectedRun`] do.

@@ -56,7 +56,8 @@ impl Situation {
             operation,
             error,
         };
-        if is_about_the_head(step) {
+        // An object whose run has failed is not idle.
+        if is_about_the_head(step) || step == Step::Idle {
             runs().map(|(by, it)| at(by, it, None)).collect()
         } else {
             (failures().map(|(by, it, class)| at(by, it, Some(class)))).collect()
@@ -117,6 +118,10 @@ impl<A: PolicyChain> PolicyChain for Coverage<A> {
             });
         }
         votes
+    }
+
+    fn is_bound(&self, step: Step) -> bool {
+        self.policies.is_bound(step)
     }
 
     fn roster(&self) -> Roster {

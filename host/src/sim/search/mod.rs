@@ -27,6 +27,8 @@ pub struct Search {
     pub patience: Duration,
     /// More runs in a row than this count as endless.
     pub max_attempts: u32,
+    /// Whether a policy is asked `idle`. Most objects then allow their expiry.
+    pub may_expire: bool,
 }
 
 /// A lifecycle that went wrong, made as short as it can be.
@@ -63,6 +65,7 @@ impl Default for Search {
             // Long enough for two plans that each wait for a weekly change window.
             patience: hours(24 * 15),
             max_attempts: 30,
+            may_expire: false,
         }
     }
 }
@@ -85,6 +88,9 @@ impl Search {
                 .unwrap_or_else(|| generator.opening(&self.given)),
             _ => targeted::opening(&mut generator, &self.given, self.seed, number / 2),
         };
+        if self.may_expire {
+            (scenario.given.allow_expiry).get_or_insert(!generator.one_in(4));
+        }
         let aimed = std::mem::take(&mut scenario.timeline);
         let (given, outcomes) = (&scenario.given, &scenario.outcomes);
         let mut simulation = Simulation::new(given, outcomes, policies, Pace::Hurried);

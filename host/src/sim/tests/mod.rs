@@ -1,9 +1,11 @@
 //! The lifecycle's tests in the simulator, and the simulator's own.
 
+mod answers;
 mod breaks;
 mod format;
 mod fuzz;
 mod history;
+mod idle;
 mod policies;
 mod properties;
 mod replay;
@@ -12,8 +14,9 @@ use runwarden_sdk::time::minutes;
 use runwarden_sdk::{Answer, Input, Object};
 
 use super::format::{Scenario, TestFile};
-use super::{Bindable, Pace, Simulation};
+use super::{Bindable, Pace, Policies, Report, Simulation, play};
 use crate::lifecycle::{PolicyChain, Vote};
+use crate::policy::{Code, Config, Policy};
 
 /// One policy, called `p`, that is a function.
 struct Answering<F>(F);
@@ -26,6 +29,24 @@ impl<F: FnMut(&Input) -> Result<Answer, String>> PolicyChain for Answering<F> {
 
 impl<F: FnMut(&Input) -> Result<Answer, String>> Bindable for Answering<F> {
     fn bind(&mut self, _: &Object, _: bool) {}
+}
+
+/// A policy that is a function, with these keys in its `policy.yaml`.
+fn native(name: &str, keys: &str, evaluate: fn(&Input) -> Answer) -> Policy {
+    let builtin = runwarden_policies::Builtin {
+        evaluate,
+        ..runwarden_policies::BUILTINS[0]
+    };
+    let config = Config::parse(name, format!("{{{keys}}}").as_bytes()).unwrap();
+    Policy::new(name, config, Code::Builtin(Box::leak(Box::new(builtin)))).unwrap()
+}
+
+/// Plays a scenario that must pass under these policies.
+#[track_caller]
+fn check<const N: usize>(keys: &str, policies: [Policy; N]) -> Report {
+    let report = play(&scenario(keys), &mut Policies::new(policies));
+    assert_eq!(report.failures, [], "{keys}\n{:#?}", report.timeline);
+    report
 }
 
 /// A scenario from its keys, in YAML.

@@ -100,7 +100,7 @@ impl World {
             Effect::Release { .. } if self.state.kind == Kind::Stack && self.is_applying() => {
                 return busy("a Job is still at work");
             }
-            Effect::Release { .. } => {}
+            Effect::Release { .. } | Effect::Expire => {}
             _ if !self.state.exists => return Err(Failure::Refused("it was not found".into())),
             Effect::Start(intent) => self.start(intent, now),
             Effect::Approve { .. } | Effect::Discard { .. } | Effect::Cancel { .. } => {

@@ -107,6 +107,15 @@ impl Remedies<'_> {
             (Reason::PolicyHold, None) if label.is_some() => {}
             _ => self.for_reason(reason),
         }
+        if let Some(value) = object.overridable() {
+            let policy = object.status.policy.as_deref().unwrap_or_default();
+            let to = format!("If you have reason to, override {policy} this once");
+            self.on_run(
+                &to,
+                "override",
+                object.awaiting().map(|it| it.id).filter(|id| *id == value),
+            );
+        }
         self.unlock();
         if reason == Reason::Settled {
             self.warn_of_policies();
@@ -173,6 +182,7 @@ impl Remedies<'_> {
                 }
                 self.consent("Or continue with the state as it is now", ACCEPT_STATE);
             }
+            Reason::Expiring => self.patch_spec("Keep it", r#"{"allowExpiry":false}"#),
             Reason::Suspended => self.patch_spec("Resume it", r#"{"suspend":false}"#),
             _ => self.for_any_kind(reason),
         }
@@ -198,7 +208,11 @@ impl Remedies<'_> {
         } else if is_approved {
             self.say("The plan is approved, but a policy still blocks it. Do what the policy says");
         }
-        if !is_approved {
+        // An approval does not end the hold of a policy that must be overridden.
+        let is_held = self.object.state() == State::Stalled && self.object.overridable().is_some();
+        if is_held {
+            self.on_run("Read the plan and its findings", "plan", Some(run.id));
+        } else if !is_approved {
             self.on_run("Read the plan and approve it", "approve", Some(run.id));
         }
         self.on_run("Or turn it down", "discard", Some(run.id));

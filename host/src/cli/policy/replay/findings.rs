@@ -127,7 +127,7 @@ impl<'a> Findings<'a> {
         let asked = self.results.iter().filter(|(_, now)| now.asked);
         let votes = asked.filter(|_| !self.replaces).flat_map(|(record, now)| {
             let votes = record.decision.votes.iter();
-            votes.filter(|vote| !vote.is_fallback() && vote.policy == now.policy)
+            votes.filter(|vote| !vote.is_standard() && vote.policy == now.policy)
         });
         votes.map(|vote| vote.policy.as_str()).collect()
     }

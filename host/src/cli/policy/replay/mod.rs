@@ -105,7 +105,7 @@ impl Args {
         let replaces = sim::is_recorded(&decisions, &policy.name);
         if self.name.is_some() && !replaces {
             let votes = decisions.iter().flat_map(|decision| &decision.votes);
-            let names = votes.filter(|vote| !vote.is_fallback());
+            let names = votes.filter(|vote| !vote.is_standard());
             let names = BTreeSet::from_iter(names.map(|vote| vote.policy.as_str()));
             bail!("--as: {}", unknown("recorded policy", &policy.name, names));
         }

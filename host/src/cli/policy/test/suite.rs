@@ -92,6 +92,7 @@ impl Suite {
             if let Some(config) = found.first_mut().map(|first| &mut first.config) {
                 config.in_platform = link.platform;
                 config.mode = link.mode.unwrap_or(config.mode);
+                config.enforcement = link.enforcement.unwrap_or(config.enforcement);
                 config.settings = link.settings.unwrap_or_else(|| config.settings.take());
             }
             all.extend(found);
