@@ -76,6 +76,10 @@ policies: {}
 #    steps: [retry]
 #    settings: {limit: 5, delay: 30s}
 #    namespaceSelector: {matchLabels: {tier: production}}
+#    rollout: {candidate: patient-retry-v2, stage: canary, namespaces: [staging]}
+#  patient-retry-v2:         # A second version, which answers only while a rollout names it.
+#    candidate: true
+#    steps: [retry]
 
 # The names of platform policies that you have removed or renamed on purpose. Until a name is listed
 # here, the objects that its policy guarded wait for a person before they apply or destroy anything.
@@ -97,6 +101,13 @@ policyArtifacts:
   pullSecrets: []
   # How long an artifact stays in the cluster after the last policy has stopped naming it. Default: 1h.
   retention: ""
+
+# A deleted object's decisions are kept, so that `runwarden policy replay` can judge finished deletions.
+decisions:
+  # For how long. With 0s none are kept, and the operator gets no right to the Secrets in its own namespace.
+  retention: 7d
+  # For how many objects. Each record takes at most 256 KiB, and is stored twice.
+  maxDeletedRecords: 200
 
 # Certificate authorities for the operator and its Jobs to trust beside the usual ones, as PEM.
 customCA: ""

@@ -298,7 +298,8 @@ fn no_copy_of_the_token_outlives_the_object() {
 
     ends_safely(&world, &demo);
     eventually("no Secret is left", || {
-        let secrets = [world.tenant.list("Secret"), world.platform.list("Secret")].concat();
+        let mut secrets = [world.tenant.list("Secret"), world.platform.list("Secret")].concat();
+        secrets.retain(|it| it["metadata"]["labels"]["runwarden.io/decisions"].is_null());
         let names: Vec<_> = secrets.iter().map(Json::name).collect();
         if names.is_empty() {
             Ok(())

@@ -10,6 +10,10 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+# Deleted objects' decisions take no room under a quota, and a Job's Pod must keep to one.
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [list]
 {{- if .Values.workspaces.enabled }}
 - apiGroups: [app.terraform.io]
   resources: [workspaces]
@@ -63,7 +67,7 @@
   verbs: [get, list, watch]
 # What a Job's Pod must keep to, and why one was refused.
 - apiGroups: [""]
-  resources: [limitranges, resourcequotas, events]
+  resources: [limitranges, events]
   verbs: [list]
 - apiGroups: [""]
   resources: [serviceaccounts]
@@ -175,6 +179,12 @@ rules:
   resources: [secrets]
   resourceNames: {{ toJson . }}
   verbs: [get]
+{{- end }}
+{{- if regexMatch "[1-9]" ((.Values.decisions).retention | default "7d") }}
+# The decisions of deleted objects.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, create, update, delete]
 {{- end }}
 {{- with and .Values.stacks.enabled (.Values.jobs).copyPullSecrets (include "runwarden.jobPullSecrets" .) }}
 # The pull Secrets that Jobs get a copy of.

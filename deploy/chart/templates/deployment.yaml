@@ -49,6 +49,12 @@ spec:
             {{- with .installationId }}
             - --installation-id={{ . }}
             {{- end }}
+            {{- with (.decisions).retention }}
+            - --decision-retention={{ . }}
+            {{- end }}
+            {{- with (.decisions).maxDeletedRecords }}
+            - --max-deleted-records={{ int . }}
+            {{- end }}
             - --leader-elect
             - --lease-name={{ $name }}
             - --http-addr=0.0.0.0:8081

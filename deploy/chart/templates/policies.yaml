@@ -15,10 +15,18 @@ metadata:
   namespace: {{ quote $.Release.Namespace }}
   labels:
     {{- include "runwarden.labels" $ | nindent 4 }}
-    runwarden.io/policy: "true"
+    runwarden.io/policy: {{ ternary "candidate" "true" (not (empty $policy.candidate)) | quote }}
+  {{- with $policy.rollout }}
+  {{- $other := .candidate | default .previous }}
+  {{- if or $policy.candidate (not (get $.Values.policies $other | default dict).candidate) }}
+  {{- fail (printf "policies.%s.rollout must be on a policy, and name an entry of `policies` that has `candidate: true`" $name) }}
+  {{- end }}
+  annotations:
+    runwarden.io/rollout: {{ toJson . | quote }}
+  {{- end }}
 data:
   policy.yaml: |
-    {{- omit $policy "module" | toYaml | nindent 4 }}
+    {{- omit $policy "module" "candidate" "rollout" | toYaml | nindent 4 }}
 {{- with $policy.module }}
 {{- /* In base64, a module starts with AGFzbQ and a gzip file with H4sI. */}}
 {{- $encoded := ternary (nospace .) (b64enc .) (regexMatch "^(AGFzbQ|H4sI)" .) }}

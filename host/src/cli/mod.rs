@@ -47,7 +47,7 @@ enum Command {
     Crds(crds::Args),
     /// Print Stacks for the manifests of the Pulumi operator or GalleyBytes' terraform-operator
     Import(import::Args),
-    /// Write, test and package policies
+    /// Write, test, package and roll out policies
     #[command(subcommand)]
     Policy(Box<policy::Command>),
     /// Do the work of a Stack's Job

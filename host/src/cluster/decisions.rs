@@ -13,7 +13,7 @@ use crate::lifecycle::{Decision, digest, errors};
 
 /// The label that marks a record. Its value is the version of the record's format.
 pub const LABEL: &str = "runwarden.io/decisions";
-const FORMAT: &str = "1";
+pub(super) const FORMAT: &str = "1";
 
 /// The oldest decisions are dropped when the record exceeds this count or `MAX_BYTES`.
 const MAX_DECISIONS: usize = 40;
@@ -86,6 +86,15 @@ pub async fn append<K: Managed>(handle: &Handle<K>, decisions: &[Decision]) -> R
     written.map(drop).map_err(attempt())
 }
 
+/// The entries of the object's record, if it has one.
+pub(super) async fn stored<K: Managed>(
+    handle: &Handle<K>,
+) -> Result<BTreeMap<String, String>, Error> {
+    let record = super::get(&handle.api::<ConfigMap>(), &name(K::KIND, &handle.key.name)).await?;
+    let record = record.filter(|record| belongs_to(record, handle.uid()));
+    Ok(record.and_then(|record| record.data).unwrap_or_default())
+}
+
 /// Deletes the object's record.
 pub async fn delete<K: Managed>(handle: &Handle<K>) -> Result<(), Error> {
     let (api, name) = (handle.api::<ConfigMap>(), name(K::KIND, &handle.key.name));
@@ -98,12 +107,12 @@ pub async fn delete<K: Managed>(handle: &Handle<K>) -> Result<(), Error> {
     Ok(())
 }
 
-fn belongs_to(record: &impl ResourceExt, uid: &str) -> bool {
+pub(super) fn belongs_to(record: &impl ResourceExt, uid: &str) -> bool {
     let labels = record.labels();
     labels.contains_key(LABEL) && labels.get(OWNER_UID).is_some_and(|owner| owner == uid)
 }
 
-fn push(data: &mut BTreeMap<String, String>, decisions: &[Decision]) {
+pub(super) fn push(data: &mut BTreeMap<String, String>, decisions: &[Decision]) {
     let numbers = data
         .keys()
         .filter_map(|key| key.strip_suffix(".json")?.parse::<u32>().ok());

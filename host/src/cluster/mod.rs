@@ -1,5 +1,6 @@
 //! Access to Kubernetes that the controller and the kinds share.
 
+pub mod archive;
 pub mod artifacts;
 mod cache;
 mod client;

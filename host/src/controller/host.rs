@@ -143,6 +143,12 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
                 stored => stored?,
             },
         }
+        let is_last = matches!(outcome.effect, Some(Effect::Release { .. }));
+        (self
+            .shared
+            .archive
+            .keep(handle, &outcome.decisions, is_last))
+        .await;
         events::decisions(handle, outcome).await;
         self.is_asking = outcome.requeue_at.is_some()
             || outcome.effect.is_some()

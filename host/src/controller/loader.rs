@@ -219,7 +219,7 @@ impl Loader {
     }
 
     fn begin_load(self: &Arc<Self>, config_map: &ConfigMap) {
-        let (source, about) = (source(config_map), config_map.object_ref(&()));
+        let (source, about) = (Source::from(config_map), config_map.object_ref(&()));
         self.store.note(&source);
         let role =
             Role::of(config_map.labels(), config_map.annotations()).unwrap_or_else(|error| {
@@ -260,7 +260,7 @@ impl Loader {
             tracing::warn!(%namespace, name, %error, ?pause, "a policy will be read again");
         });
         let found = read.await.ok().flatten();
-        let found = found.map(|it| (source(&it), it.object_ref(&())));
+        let found = found.map(|it| (Source::from(&it), it.object_ref(&())));
         if let Some((source, about)) = found.filter(|it| self.library.is_for(&ticket, &it.0)) {
             self.load(ticket, source, Arc::default(), about).await;
         }
@@ -387,18 +387,6 @@ impl Loader {
                 self.cluster.queue.requeue(key, Cause::Routine);
             }
         }
-    }
-}
-
-fn source(config_map: &ConfigMap) -> Source {
-    let binary_data = config_map.binary_data.iter().flatten();
-    Source {
-        namespace: config_map.namespace().unwrap_or_default(),
-        name: config_map.name_any(),
-        data: config_map.data.clone().unwrap_or_default(),
-        binary_data: binary_data
-            .map(|(key, value)| (key.clone(), value.0.clone()))
-            .collect(),
     }
 }
 

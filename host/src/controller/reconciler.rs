@@ -7,6 +7,7 @@ use kube::api::ObjectMeta;
 
 use super::{Details, Leadership, Loader};
 use crate::api::Managed;
+use crate::cluster::archive::Archive;
 use crate::cluster::{Cluster, Error, Handle, Key};
 use crate::hcp::Hcp;
 use crate::lifecycle::{Bounds, driver};
@@ -18,6 +19,8 @@ pub type Reconciled = driver::Reconciled<Error>;
 pub struct Shared {
     /// The API server, its caches and the work queue.
     pub cluster: Arc<Cluster>,
+    /// The decisions of deleted objects.
+    pub archive: Archive,
     /// The sessions with HCP Terraform, so that all kinds share each token's budget.
     pub hcp: Hcp,
     /// The policies that are loaded.

@@ -16,6 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use logging::Logged;
 pub use options::Options;
 
+use crate::cluster::archive::Archive;
 use crate::cluster::{self, Cluster, sweep_kept};
 use crate::controller::{AnyController, ArtifactStore, Artifacts, Loader, Shared, workers};
 use crate::hcp::Hcp;
@@ -85,6 +86,7 @@ async fn lead(
             shared.policies.report(shared.selector.as_deref()),
             shared.policies.sweep_artifacts(),
             sweep_kept(cluster.clone(), kinds::keepers()),
+            shared.archive.sweep(cluster),
             join_all(controllers.iter().map(|controller| controller.watch())),
         )
     };
@@ -120,6 +122,7 @@ async fn start(options: &Options) -> Result<Arc<Shared>> {
     let policies = Loader::new(cluster.clone(), library, platform.clone(), artifacts, store);
     Ok(Arc::new(Shared {
         cluster,
+        archive: Archive::new(options.retention, platform.clone()),
         hcp: Hcp::new(options.hcp.clone()),
         policies,
         details: Default::default(),

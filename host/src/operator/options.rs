@@ -7,6 +7,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use runwarden_sdk::time::{Duration, hours, seconds};
 
 use super::logging;
+use crate::cluster::archive::Retention;
 use crate::controller::Leadership;
 use crate::hcp;
 use crate::lifecycle::{Bounds, digest};
@@ -72,6 +73,9 @@ pub struct Options {
 
     #[command(flatten)]
     pub(super) ignored: hcp::IgnoredFlags,
+
+    #[command(flatten)]
+    pub(super) retention: Retention,
 
     #[command(flatten)]
     pub(super) limits: Limits,

@@ -63,6 +63,9 @@ pub struct Config {
     /// Whether it is known to be in the platform's namespace. No file can say so.
     #[serde(skip)]
     pub in_platform: bool,
+    /// Its place in a rollout, if it was read from a manifest that has both versions.
+    #[serde(skip)]
+    pub side: Option<super::Side>,
 }
 
 /// Whether the operator acts on a policy's answers.
@@ -145,6 +148,16 @@ impl Config {
     /// Whether it is a platform policy. Offline, a selector or a fallback mode shows that.
     pub fn is_platform(&self) -> bool {
         self.in_platform || self.selects() || self.mode.is_fallback()
+    }
+
+    /// Whether the other version of its rollout counts for `object`.
+    pub fn is_standby(&self, object: &Object) -> bool {
+        self.side.as_ref().is_some_and(|it| it.is_standby(object))
+    }
+
+    /// The name of its ConfigMap, if it is the candidate of a rollout.
+    pub fn candidate(&self) -> Option<&str> {
+        self.side.as_ref()?.candidate.as_deref()
     }
 
     /// Whether the selectors select `object`. Returns `None` if that depends on namespace labels

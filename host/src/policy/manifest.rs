@@ -8,7 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{LABEL, Source};
+use super::{CANDIDATE, LABEL, Role, Source};
 use crate::files::yaml;
 use crate::size::Size;
 
@@ -16,8 +16,9 @@ use crate::size::Size;
 pub const MAX_CONTENTS: Size = Size::mib(1);
 /// The API server's limit on annotations, where client-side `kubectl apply` stores a copy of the
 /// manifest.
-const MAX_ANNOTATIONS: Size = Size::kib(256);
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+pub const MAX_ANNOTATIONS: Size = Size::kib(256);
+/// The annotation that holds that copy.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// How a ConfigMap can be applied to a cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,16 +54,20 @@ struct Metadata {
     #[serde(skip_serializing_if = "String::is_empty")]
     namespace: String,
     labels: BTreeMap<String, String>,
+    /// Those of other kinds need not be text.
+    #[serde(skip_serializing)]
+    annotations: Option<BTreeMap<String, Value>>,
 }
 
-/// The policy ConfigMaps in a manifest, in order. `file` is only for messages.
-pub fn parse(file: impl fmt::Display, bytes: &[u8]) -> Result<Vec<Source>, yaml::Error> {
+/// The policies and candidates in a manifest, in order. `file` is only for messages.
+pub fn parse(file: impl fmt::Display, bytes: &[u8]) -> Result<Vec<(Source, Role)>, yaml::Error> {
     let documents: Vec<Document> = yaml::documents(&file, bytes)?;
     let objects = documents.iter().flat_map(|d| d.items.iter().chain([d]));
     let sources = objects.filter(|it| it.is_policy()).map(|policy| {
         let source = match policy.metadata.name.as_str() {
             "" => Err("a ConfigMap has no `metadata.name`".to_owned()),
-            name => (policy.to_source()).map_err(|why| format!("ConfigMap {name}: {why}")),
+            name => (policy.to_source().and_then(|it| Ok((it, policy.role()?))))
+                .map_err(|why| format!("ConfigMap {name}: {why}")),
         };
         source.map_err(|message| yaml::Error::new(&file, message))
     });
@@ -70,10 +75,14 @@ pub fn parse(file: impl fmt::Display, bytes: &[u8]) -> Result<Vec<Source>, yaml:
 }
 
 /// The manifest of `source`'s ConfigMap. With an empty namespace, kubectl chooses one.
-pub fn render(source: &Source) -> Result<String, serde_saphyr::SerializeError> {
+pub fn render(source: &Source, role: &Role) -> Result<String, serde_saphyr::SerializeError> {
+    let mut document = Document::from(source);
+    if *role == Role::Candidate {
+        (document.metadata.labels).insert(LABEL.into(), CANDIDATE.into());
+    }
     // Folding a long line would put spaces into the base64.
     let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
-    serde_saphyr::to_string_with_options(&Document::from(source), options)
+    serde_saphyr::to_string_with_options(&document, options)
 }
 
 /// The bytes that count towards [`MAX_CONTENTS`].
@@ -98,7 +107,19 @@ pub fn fit(source: &Source) -> Fit {
 impl Document {
     fn is_policy(&self) -> bool {
         let label = self.metadata.labels.get(LABEL);
-        self.kind == "ConfigMap" && label.is_some_and(|value| value == "true")
+        self.kind == "ConfigMap" && label.is_some_and(|value| value == "true" || value == CANDIDATE)
+    }
+
+    fn role(&self) -> Result<Role, String> {
+        let annotations = self.metadata.annotations.iter().flatten();
+        let texts = annotations.map(|(key, value)| match value {
+            Value::Object(_) => Err(format!(
+                "the annotation {key} must be text; write `{key}: |`"
+            )),
+            _ => Ok((key.clone(), value.as_str().unwrap_or_default().to_owned())),
+        });
+        let annotations = texts.collect::<Result<_, _>>()?;
+        Role::of(&self.metadata.labels, &annotations).map_err(|error| error.to_string())
     }
 
     fn to_source(&self) -> Result<Source, String> {
@@ -131,6 +152,7 @@ impl From<&Source> for Document {
                 name: source.name.clone(),
                 namespace: source.namespace.clone(),
                 labels: [(LABEL.into(), "true".into())].into(),
+                annotations: None,
             },
             data: source.data.iter().map(text).collect(),
             binary_data: source.binary_data.iter().map(binary).collect(),
@@ -156,11 +178,14 @@ mod tests {
     #[test]
     fn a_manifest_reads_back_from_among_other_objects() {
         let source = source(Size::kib(8));
-        let manifest = render(&source).unwrap();
+        let manifest = render(&source, &Role::Candidate).unwrap();
         assert!(manifest.contains("policy.yaml: |"), "{manifest}");
         let others = "kind: Secret\n---\nkind: ConfigMap\ndata: {a: b}\n---\n";
         let file = format!("{others}{manifest}");
-        assert_eq!(parse("f", file.as_bytes()).unwrap(), [source]);
+        assert_eq!(
+            parse("f", file.as_bytes()).unwrap(),
+            [(source, Role::Candidate)]
+        );
     }
 
     #[test]

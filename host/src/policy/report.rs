@@ -60,13 +60,12 @@ pub enum State {
 }
 
 impl Report {
-    /// The reports in a ConfigMap's annotations that are about that ConfigMap and this version of
-    /// it. Each shard writes one.
-    pub fn current(annotations: &BTreeMap<String, String>, uid: &str, version: &str) -> Vec<Self> {
+    /// The reports in a ConfigMap's annotations that are about that ConfigMap. Each shard writes
+    /// one.
+    pub fn all(annotations: &BTreeMap<String, String>, uid: &str) -> Vec<Self> {
         let ours = annotations.iter().filter(|(key, _)| is_report(key));
         let reports = ours.filter_map(|(_, json)| serde_json::from_str::<Self>(json).ok());
-        let is_current = |it: &Self| it.uid == uid && it.load.version == super::short(version);
-        reports.filter(is_current).collect()
+        reports.filter(|report| report.uid == uid).collect()
     }
 }
 

@@ -1,12 +1,16 @@
 //! Resolves a policy reference on the command line to a loaded policy.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use runwarden_sdk::Step;
 
 use super::project::Project;
-use super::{CONFIG_KEY, Code, Config, Limits, Policy, Sandbox, Source, artifact, manifest};
+use super::{
+    CONFIG_KEY, Code, Config, Limits, Mode, Policy, Role, Rollout, Sandbox, Side, Source, artifact,
+    manifest,
+};
 use crate::files::{self, yaml};
 use crate::oci;
 
@@ -16,7 +20,7 @@ use crate::oci;
 /// |---|---|
 /// | a folder | the project there, built first, with its `policy.yaml` |
 /// | `x.wasm`, `x.wasm.gz` | that module, with no settings |
-/// | `x.yaml` | every policy ConfigMap in that manifest, in order |
+/// | `x.yaml` | every policy ConfigMap in that manifest, in order, each with its candidate |
 /// | `builtin:NAME` | that built-in policy, with no settings |
 /// | `oci://REFERENCE` | that artifact, with no settings |
 ///
@@ -49,11 +53,16 @@ pub fn find(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Found
     Ok(vec![Found::bare(&name, Code::Wasm(module))])
 }
 
-/// Like [`find`], for commands that take exactly one policy.
-pub fn find_one(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Found> {
-    match <[Found; 1]>::try_from(find(sandbox, base, reference)?) {
-        Ok([found]) => Ok(found),
-        Err(all) => bail!("{reference} holds {} policies; give just one", all.len()),
+/// Like [`find`], for commands that take exactly one policy. Its candidate follows it, if it has one.
+pub fn find_one(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Found>> {
+    let all = find(sandbox, base, reference)?;
+    match all
+        .iter()
+        .filter(|it| it.config.candidate().is_none())
+        .count()
+    {
+        1 => Ok(all),
+        count => bail!("{reference} holds {count} policies; give just one"),
     }
 }
 
@@ -139,9 +148,46 @@ fn in_manifest(sandbox: &Sandbox, path: &Path) -> Result<Vec<Found>> {
     } else if sources.is_empty() {
         bail!("{file} holds no ConfigMap labelled {}=true", super::LABEL);
     }
-    let open = |source: &Source| Found::in_source(sandbox, source.clone());
-    let found = sources
-        .iter()
-        .map(|source| open(source).with_context(|| format!("{file}: ConfigMap {}", source.name)));
-    found.collect()
+    let open = |it: &Source| {
+        Found::in_source(sandbox, it.clone())
+            .with_context(|| format!("{file}: ConfigMap {}", it.name))
+    };
+    let is_candidate = |(_, role): &&(_, Role)| *role == Role::Candidate;
+    let (candidates, policies): (Vec<_>, Vec<_>) = sources.iter().partition(is_candidate);
+    // Without its policy, a candidate can only be here to be tried on its own.
+    if policies.is_empty() {
+        return candidates.iter().map(|(it, _)| open(it)).collect();
+    }
+    let mut found = Vec::new();
+    for (source, role) in policies {
+        let is_named = |it: &Source| {
+            let named = role
+                .rollout()
+                .and_then(|rollout| rollout.candidate.as_ref());
+            named == Some(&it.name) && it.namespace == source.namespace
+        };
+        let mut stable = open(source)?;
+        let candidate = candidates.iter().map(|(it, _)| it).find(|it| is_named(it));
+        let candidate = match role.rollout().zip(candidate) {
+            Some((rollout, it)) => Some(pair(&mut stable, open(it)?, rollout, &it.version())),
+            None => None,
+        };
+        found.extend([stable].into_iter().chain(candidate));
+    }
+    Ok(found)
+}
+
+/// Makes `candidate` the second version of `stable`. One that may not count stays a shadow.
+fn pair(stable: &mut Found, mut candidate: Found, rollout: &Arc<Rollout>, version: &str) -> Found {
+    let is_silent = candidate.config.mode == Mode::Shadow && stable.config.mode != Mode::Shadow;
+    let rollout = match rollout.objection(version, is_silent) {
+        Some(_) => Arc::default(),
+        None => rollout.clone(),
+    };
+    let name = std::mem::replace(&mut candidate.name, stable.name.clone());
+    for (found, candidate) in [(&mut *stable, None), (&mut candidate, Some(name))] {
+        let rollout = rollout.clone();
+        found.config.side = Some(Side { rollout, candidate });
+    }
+    candidate
 }

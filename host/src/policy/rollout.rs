@@ -77,6 +77,22 @@ pub enum Role {
     Candidate,
 }
 
+/// For the offline commands: which of a rollout's two versions a policy from a manifest is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Side {
+    /// The rollout.
+    pub rollout: Arc<Rollout>,
+    /// The name of its ConfigMap, if this is the candidate.
+    pub candidate: Option<String>,
+}
+
+impl Side {
+    /// Whether the other version counts for `object`, which makes this one a shadow.
+    pub fn is_standby(&self, object: &Object) -> bool {
+        self.rollout.chooses(object) != self.candidate.is_some()
+    }
+}
+
 impl Rollout {
     /// Reads the rollout in a policy's annotations, if it has one.
     pub fn read(annotations: &BTreeMap<String, String>) -> Result<Option<Self>, yaml::Error> {

@@ -291,6 +291,49 @@ fn a_candidate_gives_up_its_room_to_a_policy_and_is_loaded_once_there_is_room() 
 }
 
 #[test]
+fn a_manifest_with_both_versions_gets_the_clusters_answers_offline() {
+    let (folder, sandbox) = (
+        tempfile::tempdir().unwrap(),
+        Sandbox::new(Limits::default()).unwrap(),
+    );
+    let pinned = "{candidate: next, stage: everywhere, version: abcdefabcdef}";
+    for rollout in [
+        "candidate: next",
+        CANARY,
+        "{candidate: next, stage: everywhere}",
+        pinned,
+    ] {
+        let cluster = at_canary(TENANT);
+        cluster.notice("p", &version("old"), stable(rollout));
+        let render =
+            |name, reason, role| manifest::render(&cluster.named(name, &version(reason)), &role);
+        let annotations = format!("metadata:\n  annotations: {{{ROLLOUT}: '{rollout}'}}\n");
+        let manifest = [
+            render("unnamed", "other", Role::Candidate).unwrap(),
+            render("next", "new", Role::Candidate).unwrap(),
+            (render("p", "old", Role::Policy).unwrap()).replace("metadata:\n", &annotations),
+        ];
+        std::fs::write(folder.path().join("all.yaml"), manifest.join("---\n")).unwrap();
+        let found = resolve::resolve(&sandbox, folder.path(), "all.yaml").unwrap();
+        let sides = Vec::from_iter(found.iter().map(|it| (&*it.name, it.config.candidate())));
+        assert_eq!(sides, [("p", None), ("p", Some("next"))]);
+
+        let offline = ["a", "b"].map(|ring| {
+            let input = cluster.object(ring);
+            let counting = found.iter().find(|it| !it.config.is_standby(&input.object));
+            counting
+                .unwrap()
+                .ask(&input)
+                .answer
+                .unwrap()
+                .reason
+                .unwrap()
+        });
+        assert_eq!(offline, cluster.answers(), "{rollout}");
+    }
+}
+
+#[test]
 fn an_edit_during_a_rollout_still_never_asks_the_version_before_it() {
     let policies = at_canary(TENANT);
     policies.notice("p", &version("tighter"), stable(CANARY));

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
 use super::{Config, Error};
@@ -123,6 +125,20 @@ impl Source {
             data: header.data,
             binary_data,
         })
+    }
+}
+
+impl From<&ConfigMap> for Source {
+    fn from(config_map: &ConfigMap) -> Self {
+        let binary_data = config_map.binary_data.iter().flatten();
+        Self {
+            namespace: config_map.namespace().unwrap_or_default(),
+            name: config_map.name_any(),
+            data: config_map.data.clone().unwrap_or_default(),
+            binary_data: binary_data
+                .map(|(key, value)| (key.clone(), value.0.clone()))
+                .collect(),
+        }
     }
 }
 

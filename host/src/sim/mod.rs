@@ -26,5 +26,5 @@ pub use self::environment::Entry;
 use self::environment::Pace;
 pub use self::play::{Report, ask, play};
 pub use self::policies::{Bindable, Policies};
-pub use self::replay::{Replayed, as_case, is_recorded, replay};
+pub use self::replay::{Replayed, as_case, is_recorded, policy_of_candidate, replay};
 use self::simulation::Simulation;

@@ -34,6 +34,8 @@ struct Member {
     chain: Chain,
     /// Whether its selectors may choose the object that it was last bound for.
     bound: bool,
+    /// Whether the other version of its rollout counts for that object.
+    is_standby: bool,
 }
 
 impl Policies {
@@ -58,6 +60,7 @@ impl Policies {
             }
         };
         let member = |policy: Policy| Member {
+            is_standby: policy.config.candidate().is_some(),
             name: policy.name.clone(),
             config: policy.config.clone(),
             chain: Chain::new([policy]),
@@ -105,6 +108,7 @@ impl PolicyChain for Policies {
             if self.removed && member.name == self.tested {
                 continue;
             }
+            let first = votes.len();
             match member.config.chooses(&input.object) {
                 // `validate` ignores selectors, because it is asked when a policy loads, before
                 // there is any object.
@@ -124,6 +128,10 @@ impl PolicyChain for Policies {
                     ..Vote::new(&member.name, Err(UNREADABLE.into()))
                 }),
             }
+            for vote in &mut votes[first..] {
+                vote.shadow |= member.config.is_standby(&input.object);
+                vote.candidate = member.config.candidate().map(str::to_owned);
+            }
         }
         votes
     }
@@ -135,7 +143,7 @@ impl PolicyChain for Policies {
 
     fn roster(&self) -> Roster {
         let mut roster = Roster::new();
-        for member in &self.members {
+        for member in self.members.iter().filter(|it| !it.is_standby) {
             match (self.removed && member.name == self.tested, member.bound) {
                 (true, _) => {}
                 (_, true) => roster.extend(member.chain.roster()),
@@ -162,6 +170,7 @@ impl Bindable for Policies {
         self.removed = removed;
         for member in &mut self.members {
             member.bound = member.config.chooses(object) != Some(false);
+            member.is_standby = member.config.is_standby(object);
         }
     }
 }

@@ -46,6 +46,13 @@ pub fn is_recorded(decisions: &[&Decision], name: &str) -> bool {
     votes.any(|vote| !vote.is_standard() && is_named(vote, name))
 }
 
+/// The policy whose candidate the ConfigMap of this name was, in any of these decisions.
+pub fn policy_of_candidate(decisions: &[&Decision], name: &str) -> Option<String> {
+    let mut votes = decisions.iter().rev().flat_map(|decision| &decision.votes);
+    let vote = votes.find(|vote| vote.candidate.as_deref() == Some(name))?;
+    Some(vote.policy.clone())
+}
+
 /// A test file in which one policy must answer as it did: the one called `policy` if it was
 /// asked, or else the one whose answer counted.
 pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String {

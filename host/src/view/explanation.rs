@@ -145,6 +145,13 @@ pub fn has_won(decision: &Decision, vote: &Vote) -> bool {
     vote.binds() && vote.policy == decision.policy && vote.answer.action != Action::Pass
 }
 
+/// Who gave a vote: the policy, its version, and whether that is its candidate.
+pub fn voter(vote: &Vote) -> String {
+    let version = vote.version.iter().map(|version| format!("@{version}"));
+    let candidate = vote.candidate.iter().map(|_| " (candidate)".to_owned());
+    vote.policy.clone() + &String::from_iter(version.chain(candidate))
+}
+
 /// What one policy answered, with its reason.
 pub fn answer(vote: &Vote) -> String {
     let mut answer = vote.answer.clone();

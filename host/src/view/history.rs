@@ -1,5 +1,6 @@
 //! The decisions that were recorded for an object, and the plans in them.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -29,6 +30,28 @@ impl History {
         Self::read_once(client, object).await
     }
 
+    /// The decisions in a record, without any that this release cannot parse.
+    pub fn of(record: &ConfigMap) -> Self {
+        let cleaned = decisions::read(record).filter_map(|(_, decision)| {
+            let mut decision = serde_json::to_value(decision.ok()?).ok()?;
+            clean(&mut decision);
+            serde_json::from_value(decision).ok()
+        });
+        Self(cleaned.collect())
+    }
+
+    /// Drops the version from the votes of each policy that has had only one, where it tells nothing.
+    pub fn hide_sole_versions(&mut self) {
+        let mut versions = BTreeMap::<_, BTreeSet<_>>::new();
+        for vote in self.0.iter().flat_map(|decision| &decision.votes) {
+            let known = versions.entry(vote.policy.clone()).or_default();
+            known.extend(vote.version.clone());
+        }
+        for vote in self.0.iter_mut().flat_map(|decision| &mut decision.votes) {
+            vote.version.take_if(|_| versions[&vote.policy].len() == 1);
+        }
+    }
+
     /// The plan of this run, as policies last reviewed it.
     pub fn plan(&self, run: &str) -> Option<&Plan> {
         self.review(run)?.input.plan.as_ref()
@@ -52,19 +75,12 @@ impl History {
         })
     }
 
-    /// Leaves out any decision that this release cannot parse.
     async fn read_once(client: &Client, object: &Object) -> Result<Self, Error> {
         let name = decisions::name(object.kind.name(), &object.name);
         let api: Api<ConfigMap> = Api::namespaced(client.clone(), &object.namespace);
         let failed = Error::attempting(format!("read the decisions on {object}"));
         let record = api.get_opt(&name).await.map_err(failed)?;
         let record = record.filter(|record| record.labels().get(OWNER_UID) == Some(&object.uid));
-        let parsed = record.iter().flat_map(decisions::read);
-        let cleaned = parsed.filter_map(|(_, decision)| {
-            let mut decision = serde_json::to_value(decision.ok()?).ok()?;
-            clean(&mut decision);
-            serde_json::from_value(decision).ok()
-        });
-        Ok(Self(cleaned.collect()))
+        Ok(record.as_ref().map(Self::of).unwrap_or_default())
     }
 }

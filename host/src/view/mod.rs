@@ -10,12 +10,14 @@
 //! | [`remedy`] | What a person can do about it |
 //! | [`History`] | The decisions that were recorded for it |
 //! | [`plan`], [`runs`] | Its runs, with their plans and logs |
+//! | [`policies`] | The policies in a cluster |
 
 pub mod explanation;
 mod history;
 mod kind;
 mod object;
 pub mod plan;
+pub mod policies;
 pub mod remedy;
 pub mod runs;
 pub mod text;

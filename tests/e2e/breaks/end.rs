@@ -96,7 +96,8 @@ fn made(namespace: &Namespace, kinds: &[&str], exists: bool) -> Vec<String> {
         for object in namespace.list(kind) {
             let labels = &object["metadata"]["labels"];
             // A decision that cannot be recorded is only logged, so a record may be missing.
-            let is_optional = exists && !labels["runwarden.io/decisions"].is_null();
+            let is_optional = exists && !labels["runwarden.io/decisions"].is_null()
+                || !labels["runwarden.io/deleted-from"].is_null();
             let is_ours = labels["app.kubernetes.io/managed-by"] == "runwarden";
             if is_ours && !is_optional {
                 let words = object.name().split('-').filter(|word| WORDS.contains(word));

@@ -91,9 +91,10 @@ fn left_in_the_cluster(world: &World) -> Vec<String> {
         for kind in kinds.split(' ') {
             for object in namespace.list(kind) {
                 let manager = &object["metadata"]["labels"]["app.kubernetes.io/managed-by"];
+                let expires = !object["metadata"]["labels"]["runwarden.io/deleted-from"].is_null();
                 if !object.finalizers().is_empty() {
                     left.push(format!("{kind} {} has a finalizer", object.name()));
-                } else if manager == "runwarden" && object.name() != "runwarden-owner" {
+                } else if manager == "runwarden" && !expires && object.name() != "runwarden-owner" {
                     left.push(format!("{kind} {} is left", object.name()));
                 }
             }

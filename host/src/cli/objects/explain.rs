@@ -10,7 +10,7 @@ use super::session::{Kinds, Target};
 use crate::cli::format::print_json;
 use crate::cli::terminal::{BOLD, DIM, PLAIN, RED, YELLOW, paint, show, warn, wrap};
 use crate::lifecycle::{Decision, Findings, Verdict, Vote};
-use crate::view::explanation::{self, Event, answer, facts, has_won, question};
+use crate::view::explanation::{self, Event, answer, facts, has_won, question, voter};
 use crate::view::remedy::remedies;
 use crate::view::text::age;
 use crate::view::{History, Object};
@@ -54,6 +54,7 @@ impl Args {
             return print_json(&json);
         }
 
+        history.hide_sole_versions();
         let seen = facts(&object).into_iter();
         let seen = seen.map(|(title, fact)| line(PLAIN, &format!("  {title:<10} "), &fact));
         let mut text = headline(&object) + &section("Seen", seen.collect());
@@ -132,10 +133,10 @@ fn decision(decision: &Decision) -> String {
     let is_silent = |vote: &&Vote| vote.answer.action == Action::Pass && !vote.shadow;
     let (passed, answered): (Vec<_>, Vec<_>) = decision.votes.iter().partition(is_silent);
     if !passed.is_empty() {
-        let names = Vec::from_iter(passed.iter().map(|vote| vote.policy.as_str())).join(", ");
+        let names = Vec::from_iter(passed.into_iter().map(voter)).join(", ");
         text += &line(DIM, &format!("{INDENT}  "), &format!("{names} passed"));
     }
-    let names = answered.iter().map(|vote| vote.policy.len());
+    let names = answered.iter().map(|vote| voter(vote).len());
     let width = names.fold("guard".len(), usize::max);
     let prefix = |mark: char, name: &str| format!("{INDENT}{mark} {name:<width$}  ");
     for vote in answered {
@@ -145,7 +146,7 @@ fn decision(decision: &Decision) -> String {
             Action::Wait => ('>', YELLOW),
             _ => ('>', PLAIN),
         };
-        text += &line(style, &prefix(mark, &vote.policy), &answer(vote));
+        text += &line(style, &prefix(mark, &voter(vote)), &answer(vote));
     }
     let guard = prefix('!', "guard");
     text + &match &decision.guard {

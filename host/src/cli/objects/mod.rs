@@ -20,6 +20,7 @@ mod watch;
 use anyhow::Result;
 
 use self::act::Verb;
+pub use self::session::{Kinds, Scope, Session};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -222,6 +222,15 @@ impl Session {
         self.command_line(program(), arguments, &object.namespace)
     }
 
+    /// A `runwarden` command in the session's namespace, ready to paste.
+    pub fn command_here(&self, arguments: &str) -> String {
+        self.command_line(
+            program(),
+            arguments,
+            self.namespace.as_deref().unwrap_or_default(),
+        )
+    }
+
     /// A remedy's command, ready to paste.
     pub fn remedy_command(&self, object: &Object, remedy: &Remedy) -> Option<String> {
         Some(match remedy.command.as_ref()? {
@@ -271,7 +280,8 @@ impl Session {
         command
     }
 
-    async fn list(&self, labels: Option<&str>) -> Result<Found> {
+    /// The objects of the session's kinds that have these labels.
+    pub async fn list(&self, labels: Option<&str>) -> Result<Found> {
         let mut found = Found::default();
         let params = ListParams {
             label_selector: labels.map(str::to_owned),

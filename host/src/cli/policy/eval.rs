@@ -55,8 +55,10 @@ impl Args {
             })
     }
 
-    fn answer(&self, found: &Found, bytes: &[u8]) -> Result<()> {
+    fn answer(&self, versions: &[Found], bytes: &[u8]) -> Result<()> {
         let Question(mut input) = read(bytes)?;
+        let found = (versions.iter()).find(|it| !it.config.is_standby(&input.object));
+        let found = found.context("no version of the policy counts")?;
         let mut alone = vec![found.clone()];
         let settings = Some(input.settings.take()).filter(|settings| !settings.is_null());
         put_under_test(&mut alone, settings.as_ref())?;

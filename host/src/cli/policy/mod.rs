@@ -1,19 +1,24 @@
-//! `runwarden policy`: the commands for writing, testing and packaging policies.
+//! `runwarden policy`: the commands for writing, testing, packaging and rolling out policies.
 
 mod build;
 mod eval;
 mod finder;
 mod inspect;
+mod inventory;
 mod list;
 mod new;
 mod pack;
 mod push;
 mod replay;
+mod rollout;
 mod schema;
 mod simulate;
+mod status;
 mod test;
 
 use anyhow::Result;
+
+use super::runtime::block_on;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -31,6 +36,10 @@ pub enum Command {
     Pack(pack::Args),
     /// Push a policy's code to an OCI registry, and print its pinned reference
     Push(push::Args),
+    /// Show the policies in a cluster: whether each loaded, what it binds to, and how it answers
+    Status(status::Args),
+    #[command(flatten)]
+    Rollout(rollout::Command),
     /// Give a policy one input on standard input, and print its answer
     Eval(eval::Args),
     /// Show a policy's digest, size and imports
@@ -51,6 +60,8 @@ impl Command {
             Self::Replay(args) => args.run(),
             Self::Pack(args) => args.run(),
             Self::Push(args) => args.run(),
+            Self::Status(args) => block_on(args.run()),
+            Self::Rollout(command) => block_on(command.run()),
             Self::Eval(args) => args.run(),
             Self::Inspect(args) => args.run(),
             Self::List(args) => args.run(),

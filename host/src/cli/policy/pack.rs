@@ -44,6 +44,11 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     pull_secret: Option<String>,
 
+    /// Label it as a candidate, which answers only while a policy's rollout names it. It needs a
+    /// name of its own
+    #[arg(long, requires = "name")]
+    candidate: bool,
+
     #[command(flatten)]
     limits: Limits,
 }
@@ -86,7 +91,8 @@ impl Args {
         if fit == Fit::ServerSide {
             eprintln!("note: at {size}, this ConfigMap needs `kubectl apply --server-side`");
         }
-        print(manifest::render(&source)?)
+        let role = self.candidate.then_some(crate::policy::Role::Candidate);
+        print(manifest::render(&source, &role.unwrap_or_default())?)
     }
 
     /// The policy's default name, its policy.yaml and its module.

@@ -8,7 +8,6 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use kube::Api;
 use kube::config::KubeConfigOptions;
 use runwarden_sdk::Step;
 use serde_json::Value;
@@ -63,6 +62,11 @@ pub struct Args {
     #[arg(long, requires = "cluster")]
     context: Option<String>,
 
+    /// The operator's namespace, which has the decisions of deleted namespaces [default: any that
+    /// you may read]
+    #[arg(long, value_name = "NAME", requires = "cluster")]
+    policy_namespace: Option<String>,
+
     /// Only the decisions about the object of this name
     #[arg(long, value_name = "NAME")]
     object: Option<String>,
@@ -100,8 +104,9 @@ impl Args {
             return self.print_case(id, &records);
         }
 
-        let policy = self.load(&named)?;
+        let mut policy = self.load(&named)?;
         let decisions: Vec<_> = records.iter().map(|record| &record.decision).collect();
+        policy.name = sim::policy_of_candidate(&decisions, &policy.name).unwrap_or(policy.name);
         let replaces = sim::is_recorded(&decisions, &policy.name);
         if self.name.is_some() && !replaces {
             let votes = decisions.iter().flat_map(|decision| &decision.votes);
@@ -163,16 +168,23 @@ impl Args {
         };
         let config = kube::Config::from_kubeconfig(&options).await;
         let client = crate::cluster::client(config.context("cannot read your kubeconfig")?)?;
-        records::fetch(match &self.namespace {
-            _ if self.all_namespaces => Api::all(client),
-            Some(namespace) => Api::namespaced(client, namespace),
-            None => Api::default_namespaced(client),
-        })
-        .await
+        let namespace = (self.namespace.as_deref()).unwrap_or(client.default_namespace());
+        let namespace = Some(namespace).filter(|_| !self.all_namespaces);
+        records::fetch(&client, namespace, self.policy_namespace.as_deref()).await
     }
 
     fn load(&self, named: &[String]) -> Result<Policy> {
         let mut policies = Finder::new(self.limits.clone())?.named(named)?;
+        // Of a policy and its candidate, the candidate is the new one, and is tried on every object.
+        if let [_, candidate] = &mut policies[..]
+            && candidate
+                .config
+                .side
+                .take()
+                .is_some_and(|it| it.candidate.is_some())
+        {
+            policies.remove(0);
+        }
         put_under_test(&mut policies, self.settings.as_ref())?;
         let Ok([mut found]) = <[Found; 1]>::try_from(policies) else {
             bail!("give one policy; the others answer as they were recorded");

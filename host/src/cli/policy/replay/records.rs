@@ -1,17 +1,19 @@
 //! Reads decision records: from files as `kubectl get` prints them, or from the cluster.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use serde_json::Value;
 
 use crate::cli::io;
-use crate::cluster::decisions;
+use crate::cluster::archive::{self, DELETED_FROM};
+use crate::cluster::{Namespaced, OWNER_UID, decisions, status_code};
 use crate::files::yaml;
-use crate::lifecycle::Decision;
+use crate::lifecycle::{Decision, digest};
 use crate::size::Size;
 
 /// The largest file of JSON. YAML keeps its usual, lower limit.
@@ -41,14 +43,60 @@ pub fn read(path: &str, records: &mut Vec<Record>) -> Result<()> {
     collect(Value::Array(documents), records).context(file)
 }
 
-/// The records that `api` lists.
-pub async fn fetch(api: Api<ConfigMap>) -> Result<Vec<Record>> {
+/// The records of one namespace's objects, or of all, and of those that were deleted. `platform` is
+/// the operator's namespace, if the user has named it.
+pub async fn fetch(
+    client: &Client,
+    namespace: Option<&str>,
+    platform: Option<&str>,
+) -> Result<Vec<Record>> {
     let params = ListParams::default().labels(decisions::LABEL).limit(PAGE);
-    let (listed, mut records) = (io::list(&api, params).await, Vec::new());
-    for config_map in listed.context("cannot list the ConfigMaps of decisions")? {
+    let listed = io::list(&api(client, namespace), params).await;
+    let mut all: Vec<ConfigMap> = listed.context("cannot list the ConfigMaps of decisions")?;
+    all.extend(archived(client, namespace, platform).await?);
+
+    // A deleted object's decisions are in up to three records.
+    let (mut seen, mut records) = (BTreeSet::new(), Vec::new());
+    for mut config_map in all {
+        let owner = config_map.labels().get(OWNER_UID).cloned();
+        let id = |json: &String| (owner.clone(), digest([json]));
+        let data = config_map.data.get_or_insert_default();
+        data.retain(|_, json| !seen.contains(&id(json)));
+        seen.extend(data.values().map(id));
         unpack(&config_map, &mut records)?;
     }
     Ok(records)
+}
+
+/// The records that outlast their namespaces. Only an administrator may read them.
+async fn archived(
+    client: &Client,
+    namespace: Option<&str>,
+    platform: Option<&str>,
+) -> Result<Vec<ConfigMap>> {
+    let labels = namespace.map_or(DELETED_FROM.into(), |name| format!("{DELETED_FROM}={name}"));
+    let params = ListParams::default().labels(&labels).limit(PAGE);
+    match io::list(&api(client, platform), params).await {
+        Err(error) if platform.is_none() && status_code(&error) == Some(403) => {
+            eprintln!(
+                "note: some deleted objects may be left out; an administrator can add them with \
+                 --policy-namespace"
+            );
+            Ok(Vec::new())
+        }
+        listed => {
+            let listed =
+                listed.context("cannot list the Secrets with deleted objects' decisions")?;
+            Ok(listed.into_iter().map(archive::as_record).collect())
+        }
+    }
+}
+
+fn api<K: Namespaced>(client: &Client, namespace: Option<&str>) -> Api<K> {
+    match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    }
 }
 
 fn collect(mut value: Value, records: &mut Vec<Record>) -> Result<()> {
@@ -62,7 +110,11 @@ fn collect(mut value: Value, records: &mut Vec<Record>) -> Result<()> {
         records.push(Record { id, decision });
         Ok(())
     } else if value["metadata"]["labels"].get(decisions::LABEL).is_some() {
-        unpack(&serde_json::from_value(value)?, records)
+        let record = match value["kind"] == "Secret" {
+            true => archive::as_record(serde_json::from_value(value)?),
+            false => serde_json::from_value(value)?,
+        };
+        unpack(&record, records)
     } else if value.get("kind").is_some() {
         // `kubectl get configmaps` also lists ConfigMaps that are not decision records.
         Ok(())
