@@ -160,6 +160,7 @@ pub fn isolated(program: impl AsRef<OsStr>) -> Command {
     command.env_clear().env("PATH", search_path());
     command.env("KUBECONFIG", "/dev/null");
     command.env("CHECKPOINT_DISABLE", "1");
+    command.env("RUNWARDEN_CACHE_DIR", cache_dir());
     for name in ["LLVM_PROFILE_FILE", "RUST_BACKTRACE", "RUST_LOG", "TMPDIR"] {
         command.envs(env::var_os(name).map(|value| (name, value)));
     }

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::rego::is_rego;
 use super::{CONFIG_KEY, Config, Error, Limits, Source};
 use crate::oci::{self, Files, Packed, Pinned, Reference};
 
@@ -63,7 +64,7 @@ pub fn naming(reference: &Reference) -> anyhow::Result<Source> {
 }
 
 fn has_code(source: &Source) -> bool {
-    source.module() != Ok(None)
+    source.module() != Ok(None) || source.entries().any(|(key, _)| is_rego(key))
 }
 
 #[cfg(test)]
@@ -85,6 +86,13 @@ mod tests {
         assert_eq!(admitted(&answering("{}", ""), true), Err(Error::Unsigned));
         let both = answering("{}", &artifact);
         assert_eq!(admitted(&both, true), Err(Error::ArtifactAndCode));
+        let with_rego = |config| {
+            let mut source = configured(config);
+            (source.data).insert("policy.rego".into(), "package runwarden".into());
+            admitted(&source, true)
+        };
+        assert_eq!(with_rego(""), Err(Error::Unsigned));
+        assert_eq!(with_rego(&artifact), Err(Error::ArtifactAndCode));
     }
 
     #[test]

@@ -43,7 +43,7 @@ const SETTINGS_FACTOR: usize = 8;
 pub(super) struct Footprint {
     /// The policy's settings and its serialized copy.
     own: usize,
-    /// The compiled code, which all policies with the same module share.
+    /// The compiled code, which all policies with the same module share, or the parsed Rego.
     code: usize,
     module: Option<String>,
 }
@@ -102,6 +102,7 @@ impl Footprint {
     pub fn measure(&mut self, code: Option<&Code>) {
         self.code = match code {
             Some(Code::Wasm(module)) => module.footprint().bytes(),
+            Some(Code::Rego(rego)) => rego.footprint().bytes(),
             _ => 0,
         };
     }
@@ -110,7 +111,7 @@ impl Footprint {
 fn sum<'a>(footprints: impl Iterator<Item = &'a Footprint>) -> Size {
     let mut counted = BTreeSet::new();
     let each = footprints.map(|footprint| {
-        let is_first = footprint.code > 0 && counted.insert(&footprint.module);
+        let is_first = footprint.code > 0 && (footprint.module.iter()).all(|it| counted.insert(it));
         footprint.own + if is_first { footprint.code } else { 0 }
     });
     Size(each.sum())

@@ -12,7 +12,9 @@ use super::concurrency::{Limiter, POLICY_CALLS, Permit};
 use super::details;
 use super::zones::Zones;
 use super::{Code, Config, Fault, Outcome, Policy, Role, Usage, short};
-use crate::lifecycle::{Binding, Enforcement, Needs, PlanDetails, PolicyChain, Roster, Unavailable, Vote};
+use crate::lifecycle::{
+    Binding, Enforcement, Needs, PlanDetails, PolicyChain, Roster, Unavailable, Vote,
+};
 
 /// The policies of one object, in the order that breaks ties. It is a snapshot, so later edits to a
 /// policy do not affect it.
@@ -288,8 +290,8 @@ impl Member {
         let all = [&self.limiter].into_iter().chain(&self.namespace_limiter);
         match policy.code {
             Code::Builtin(_) => Ok(Vec::new()),
-            Code::Wasm(_) if self.called => Ok(all.map(Limiter::reacquire).collect()),
-            Code::Wasm(_) => all.map(Limiter::acquire).collect(),
+            _ if self.called => Ok(all.map(Limiter::reacquire).collect()),
+            _ => all.map(Limiter::acquire).collect(),
         }
     }
 }

@@ -13,8 +13,8 @@ use super::include::Entry;
 use super::zones::TimeZone;
 use crate::files::word::Word;
 use crate::files::yaml;
-use crate::oci::Pinned;
 use crate::lifecycle::Enforcement;
+use crate::oci::Pinned;
 
 /// The steps in version 1 of the policy interface. A policy is asked a later step only if it lists
 /// that step.
@@ -138,6 +138,13 @@ impl Config {
     pub fn include(&self) -> Include {
         let entries = self.include.iter().map(|entry| entry.0.clone());
         entries.fold(Include::default(), Include::and)
+    }
+
+    /// Makes `review` the only step. Returns whether `steps` listed no other.
+    pub fn only_review(&mut self) -> bool {
+        let listed = self.steps.replace(vec![Word(Step::Review)]);
+        let is_other = |step: &Word<Step>| !matches!(step.0, Step::Review | Step::Validate);
+        !listed.iter().flatten().any(is_other)
     }
 
     /// Whether the policy has a selector. Only a platform policy may have one.

@@ -18,8 +18,23 @@ pub enum Error {
     /// `builtin:` names no built-in policy. Holds the name and the likely fix.
     #[error("there is no built-in policy `{0}`; {1}")]
     UnknownBuiltin(String, String),
-    /// The policy has neither a module nor `builtin:`.
-    #[error("it has no module; put policy.wasm in `binaryData`, or `builtin:` in policy.yaml")]
+    /// The Rego is invalid. Holds the file, the line and the mistake.
+    #[error("{0}")]
+    Rego(String),
+    /// The Rego could not be parsed within the sandbox's limits.
+    #[error("reading its Rego, it {0}")]
+    RegoLoad(Fault),
+    /// The policy has Rego, and also a module or `builtin:`.
+    #[error("it has both Rego and a module or `builtin:`; remove one")]
+    RegoAndOtherCode,
+    /// One of conftest's policies lists a step other than `review`.
+    #[error("`package main` is asked only at `review`; take `steps` out of policy.yaml")]
+    ConftestSteps,
+    /// The policy has no Rego, no module and no `builtin:`.
+    #[error(
+        "it has no module; put policy.rego in `data`, policy.wasm in `binaryData`, \
+         or `builtin:` in policy.yaml"
+    )]
     NoCode,
     /// The policy has both a module and `builtin:`.
     #[error("it has both a module and `builtin:`; remove one")]
@@ -64,6 +79,9 @@ impl Error {
 
     /// Whether the host caused the error, so that loading the same policy again may succeed.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Validate(Fault::Host(_) | Fault::Timeout(_)))
+        let (Self::Validate(fault) | Self::RegoLoad(fault)) = self else {
+            return false;
+        };
+        matches!(fault, Fault::Host(_) | Fault::Timeout(_))
     }
 }

@@ -8,6 +8,7 @@ use runwarden_policies::{BUILTINS, Builtin, ChangeWindow, Include};
 use runwarden_sdk::{ABI, Action, Answer, Input, Step};
 use serde_json::value::RawValue;
 
+use super::rego::{Dialect, Files, Rego};
 use super::sandbox::LazyFacts;
 use super::sandbox::{Call, Fault, Module, Outcome, Sandbox, Usage, quote};
 use super::zones::Zones;
@@ -33,13 +34,15 @@ pub enum Code {
     Builtin(&'static Builtin),
     /// A module, which runs in the sandbox.
     Wasm(Arc<Module>),
+    /// Rego, which the one engine evaluates in the sandbox.
+    Rego(Arc<Rego>),
 }
 
 impl Policy {
     /// Compiles and validates the policy in a ConfigMap. Blocks while it compiles.
     pub fn load(sandbox: &Sandbox, source: &Source) -> Result<Self, Error> {
         let config = source.config()?;
-        let code = Code::choose(sandbox, &config, source.module()?)?;
+        let code = Code::of(sandbox, &config, source)?;
         Self::new(&source.name, config, code)
     }
 
@@ -121,6 +124,17 @@ impl Code {
         found.ok_or_else(|| Error::UnknownBuiltin(name.to_owned(), hint()))
     }
 
+    /// The code of the policy in a ConfigMap, whose `policy.yaml` is `config`.
+    pub fn of(sandbox: &Sandbox, config: &Config, source: &Source) -> Result<Self, Error> {
+        match (Files::read(source.entries())?, source.module()?) {
+            (None, module) => Self::choose(sandbox, config, module),
+            (Some(files), None) if config.builtin.is_none() => {
+                Ok(Self::Rego(Arc::new(Rego::load(sandbox, &files)?)))
+            }
+            (Some(_), _) => Err(Error::RegoAndOtherCode),
+        }
+    }
+
     /// The built-in policy that `config` names, or else the compiled `module`.
     pub fn choose(
         sandbox: &Sandbox,
@@ -142,6 +156,7 @@ impl Code {
                 format!("builtin:{}@{}", builtin.name, env!("CARGO_PKG_VERSION"))
             }
             Self::Wasm(module) => module.digest().to_owned(),
+            Self::Rego(rego) => rego.digest().to_owned(),
         }
     }
 
@@ -152,15 +167,16 @@ impl Code {
 
     /// Whether the code reads, at `review`, the masked plan in Terraform's own JSON shape.
     pub fn reads_terraform_plan(&self) -> bool {
-        false
+        matches!(self, Self::Rego(rego) if rego.dialect() == Dialect::Conftest)
     }
 
     /// Like [`Self::ask`]. A chain gives `terraform_plan` at `review` to code that reads it, and
     /// does not call that code without it.
-    pub fn ask_with(&self, input: &Input, _terraform_plan: Option<&RawValue>) -> Outcome<Answer> {
+    pub fn ask_with(&self, input: &Input, terraform_plan: Option<&RawValue>) -> Outcome<Answer> {
         match self {
             Self::Builtin(builtin) => ask_builtin(builtin, input),
             Self::Wasm(module) => ask_module(module, input),
+            Self::Rego(rego) => rego.ask(input, terraform_plan),
         }
     }
 }

@@ -18,6 +18,8 @@ mod loaded;
 pub mod manifest;
 mod partial_config;
 pub mod project;
+pub mod rego;
+pub mod rego_folder;
 pub mod report;
 pub mod resolve;
 mod rollout;

@@ -23,16 +23,17 @@ pub fn partial_config(source: &Source) -> Config {
         kept.extend((typed.get(key).filter(readable)).map(|it| (key.to_owned(), it.clone())));
     }
     let modes = ["enforce", "fallback", "shadow", "shadow-fallback"];
-    let enforcement = meant(
-        &typed,
-        "enforcement",
-        &["mandatory", "overridable", "advisory"],
-    );
+    let levels = ["mandatory", "overridable", "advisory"];
+    let enforcement = meant(&typed, "enforcement", &levels);
     let mode = meant(&typed, "mode", &modes);
     let mode = mode.filter(|mode| enforcement != Some("advisory") || *mode == "shadow");
     kept.extend(mode.map(|it| ("mode".into(), it.into())));
     kept.extend(enforcement.map(|it| ("enforcement".into(), it.into())));
-    parse(kept.into()).unwrap_or_default()
+    let mut config = parse(kept.into()).unwrap_or_default();
+    if source.is_conftest() {
+        config.only_review();
+    }
+    config
 }
 
 /// The word that a key has, allowing for typos in both. Of several, the first in `words` counts.

@@ -1,11 +1,11 @@
-//! A policy project: a folder with a `policy.yaml` and the source of a module.
+//! A policy project: a folder with a `policy.yaml` and the source of a module, or a folder of Rego.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
 use super::toolchain::Language;
-use super::{CONFIG_KEY, Config, GZIP_KEY, Limits, MODULE_KEY};
+use super::{CONFIG_KEY, Config, GZIP_KEY, Limits, MODULE_KEY, Source, rego_folder};
 use crate::files::{self, Folder, yaml};
 
 /// A policy project.
@@ -35,15 +35,18 @@ impl Project {
         let bytes = folder.read_optional(CONFIG_KEY, yaml::MAX_SIZE)?;
         let config = Config::parse(file.display(), bytes.as_deref().unwrap_or_default())?;
         // A Cargo.toml alone could be any Rust project, which this command must not build.
-        if bytes.is_none() && prebuilt(&folder).is_none() {
+        if bytes.is_none() && prebuilt(&folder).is_none() && !rego_folder::has_rego(&folder) {
             bail!(
-                "{} is not a policy project: it has no {CONFIG_KEY}; \
+                "{} is not a policy project: it has no {CONFIG_KEY} and no Rego; \
                  go to one, or make one with `runwarden policy new NAME`",
                 path.display()
             );
         }
         let text = bytes.map(|bytes| yaml::text(file.display(), &bytes));
-        let name = path.file_name().unwrap_or_default();
+        // conftest's folder is always called `policy`, so the one above it tells more.
+        let mut names = path.iter().rev().take(2);
+        let name = names.find(|name| *name != "policy" || !rego_folder::has_rego(&folder));
+        let name = name.unwrap_or_default();
         Ok(Self {
             name: name.to_string_lossy().into(),
             config,
@@ -54,11 +57,34 @@ impl Project {
         })
     }
 
+    /// The project as a ConfigMap, if it is written in Rego.
+    pub fn rego(&self) -> Result<Option<Source>> {
+        // Without a policy.yaml, a go.mod or the like belongs to the code that the policy is about.
+        let is_compiled = self.language.is_some() && self.config_text.is_some();
+        if is_compiled || prebuilt(&self.folder).is_some() || self.config.builtin.is_some() {
+            return Ok(None);
+        }
+        let mut data = rego_folder::read(&self.folder)?;
+        let has_rego = !data.is_empty();
+        data.extend(
+            self.config_text
+                .clone()
+                .map(|text| (CONFIG_KEY.into(), text)),
+        );
+        Ok(has_rego.then(|| Source {
+            name: self.name.clone(),
+            data,
+            ..Source::default()
+        }))
+    }
+
     /// Builds the module with the language's own tools, which report on standard error.
     pub fn build(&self) -> Result<PathBuf> {
         let language = self.language.with_context(|| {
             let path = self.path.display();
-            format!("nothing to build: {path} has no Cargo.toml, go.mod or asconfig.json")
+            format!(
+                "nothing to build: {path} has no policy.rego, Cargo.toml, go.mod or asconfig.json"
+            )
         })?;
         language.build(&self.path)
     }

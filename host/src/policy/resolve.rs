@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use runwarden_sdk::Step;
 
 use super::project::Project;
 use super::{
     CONFIG_KEY, Code, Config, Limits, Mode, Policy, Role, Rollout, Sandbox, Side, Source, artifact,
-    manifest,
+    manifest, rego, rego_folder,
 };
 use crate::files::{self, yaml};
 use crate::oci;
@@ -20,6 +20,7 @@ use crate::oci;
 /// |---|---|
 /// | a folder | the project there, built first, with its `policy.yaml` |
 /// | `x.wasm`, `x.wasm.gz` | that module, with no settings |
+/// | `x.rego` | that Rego, with no settings |
 /// | `x.yaml` | every policy ConfigMap in that manifest, in order, each with its candidate |
 /// | `builtin:NAME` | that built-in policy, with no settings |
 /// | `oci://REFERENCE` | that artifact, with no settings |
@@ -37,13 +38,16 @@ pub fn find(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<Found
     }
     if reference.starts_with(oci::SCHEME) {
         let source = artifact::naming(&reference.parse().map_err(anyhow::Error::msg)?)?;
-        return Ok(vec![Found::in_source(sandbox, source)?]);
+        return Ok(vec![Found::in_source(sandbox, &source)?]);
     }
     let path: PathBuf = base.join(reference).components().collect();
     let relative = path.strip_prefix(".").ok().filter(|rest| *rest != "");
     let path = relative.unwrap_or(&path);
     if path.is_dir() {
         return Ok(vec![Found::in_project(sandbox, &Project::open(path)?)?]);
+    }
+    if let Some(source) = read_rego(path)? {
+        return Ok(vec![Found::in_source(sandbox, &source)?]);
     }
     if is_manifest(path) {
         return in_manifest(sandbox, path);
@@ -70,15 +74,36 @@ pub fn find_one(sandbox: &Sandbox, base: &Path, reference: &str) -> Result<Vec<F
 /// `policy.wasm` takes the name of its folder.
 pub fn read_module(path: &Path, limits: &Limits) -> Result<(String, Vec<u8>)> {
     let bytes = files::read(path, limits.module.max(limits.gzip))?;
+    Ok((name_of(path)?, bytes))
+}
+
+/// The file as a ConfigMap, named as by [`read_module`], if it is a Rego file.
+pub fn read_rego(path: &Path) -> Result<Option<Source>> {
+    let key = rego_folder::key(path.file_name().unwrap_or_default().as_ref());
+    if !key.to_lowercase().ends_with(".rego") {
+        return Ok(None);
+    }
+    let file = path.display();
+    ensure!(rego::is_rego(&key), "{file} holds tests; name the policy");
+    let text = yaml::text(&file, &files::read(path, yaml::MAX_SIZE)?)?;
+    Ok(Some(Source {
+        name: name_of(path)?,
+        data: [(key, text)].into(),
+        ..Source::default()
+    }))
+}
+
+fn name_of(path: &Path) -> Result<String> {
     let file = path.file_name().unwrap_or_default().to_string_lossy();
     let stem = file.trim_end_matches(".gz").trim_end_matches(".wasm");
+    let stem = stem.trim_end_matches(".rego");
     let absolute = std::path::absolute(path)?;
     let folder = absolute.parent().and_then(Path::file_name);
     let name = match folder {
         Some(folder) if stem == "policy" => folder.to_string_lossy(),
         _ => stem.into(),
     };
-    Ok((name.replace('_', "-"), bytes))
+    Ok(name.replace('_', "-"))
 }
 
 /// A policy that is compiled but has not validated its settings yet.
@@ -103,7 +128,7 @@ impl Found {
     pub fn answered_steps(&self) -> impl Iterator<Item = Step> {
         self.config.steps().filter(|step| match self.code {
             Code::Builtin(builtin) => builtin.steps.contains(step),
-            Code::Wasm(_) => true,
+            Code::Wasm(_) | Code::Rego(_) => true,
         })
     }
 
@@ -115,16 +140,23 @@ impl Found {
         }
     }
 
-    /// Pulls the artifact that `source` names, if it names one.
-    fn in_source(sandbox: &Sandbox, source: Source) -> Result<Self> {
-        let source = artifact::pull(source, sandbox.limits())?;
+    /// The policy in a ConfigMap. Pulls the artifact that it names, if it names one.
+    pub fn in_source(sandbox: &Sandbox, source: &Source) -> Result<Self> {
+        Self::open(sandbox, source).with_context(|| format!("policy {}", source.name))
+    }
+
+    fn open(sandbox: &Sandbox, source: &Source) -> Result<Self> {
+        let source = artifact::pull(source.clone(), sandbox.limits())?;
         let config = source.config()?;
-        let code = Code::choose(sandbox, &config, source.module()?)?;
+        let code = Code::of(sandbox, &config, &source)?;
         let name = source.name;
         Ok(Self { name, config, code })
     }
 
     fn in_project(sandbox: &Sandbox, project: &Project) -> Result<Self> {
+        if let Some(source) = project.rego()? {
+            return Self::in_source(sandbox, &source);
+        }
         let module = project.module(sandbox.limits())?;
         let code = Code::choose(sandbox, &project.config, module.as_deref());
         Ok(Self {
@@ -149,8 +181,7 @@ fn in_manifest(sandbox: &Sandbox, path: &Path) -> Result<Vec<Found>> {
         bail!("{file} holds no ConfigMap labelled {}=true", super::LABEL);
     }
     let open = |it: &Source| {
-        Found::in_source(sandbox, it.clone())
-            .with_context(|| format!("{file}: ConfigMap {}", it.name))
+        Found::open(sandbox, it).with_context(|| format!("{file}: ConfigMap {}", it.name))
     };
     let is_candidate = |(_, role): &&(_, Role)| *role == Role::Candidate;
     let (candidates, policies): (Vec<_>, Vec<_>) = sources.iter().partition(is_candidate);

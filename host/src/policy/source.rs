@@ -10,6 +10,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
+use super::rego::{Dialect, Files, is_data, is_rego};
 use super::{Config, Error};
 use crate::files::{read_bounded, yaml};
 use crate::size::Size;
@@ -67,11 +68,24 @@ impl Source {
     /// Parses the `policy.yaml`, which is optional.
     pub fn config(&self) -> Result<Config, Error> {
         // Ignoring a `policy.yml` could enforce a policy that was meant to be a shadow.
-        if let Some((key, _)) = self.entries().find(|(key, _)| is_misspelt(key)) {
+        let has_rego = self.entries().any(|(key, _)| is_rego(key));
+        let is_data = |key, value| has_rego && is_data(key) && !reads_as_config(value);
+        let is_wrong = |&(key, value): &_| is_misspelt(key) && !is_data(key, value);
+        if let Some((key, _)) = self.entries().find(is_wrong) {
             return Err(Error::UnknownKey(key.into(), yaml::suggest(key, KEYS)));
         }
         let file = self.entries().find(|(key, _)| *key == CONFIG_KEY);
-        Ok(Config::parse(CONFIG_KEY, file.unwrap_or_default().1)?)
+        let mut config = Config::parse(CONFIG_KEY, file.unwrap_or_default().1)?;
+        if self.is_conftest() && !config.only_review() {
+            return Err(Error::ConftestSteps);
+        }
+        Ok(config)
+    }
+
+    /// Whether this is one of conftest's policies, which are asked only at `review`.
+    pub fn is_conftest(&self) -> bool {
+        let rego = Files::read(self.entries().filter(|(key, _)| is_rego(key)));
+        matches!(rego, Ok(Some(files)) if files.dialect() == Ok(Dialect::Conftest))
     }
 
     /// The module, gzipped or not, if there is one.
@@ -149,6 +163,16 @@ fn is_misspelt(key: &str) -> bool {
     let extension = lower.rsplit('.').next().unwrap_or_default();
     let looks_ours = ["policy", "yaml", "yml", "json", "wasm", "gz"].contains(&extension);
     looks_ours && !KEYS.contains(&key)
+}
+
+/// Whether a data file is more likely a `policy.yaml` under another name.
+fn reads_as_config(bytes: &[u8]) -> bool {
+    let says_more_than_settings = |mut config: Config| {
+        config.settings.take();
+        config != Config::default()
+    };
+    bytes.len() <= Size::kib(16).bytes()
+        && Config::parse(CONFIG_KEY, bytes).is_ok_and(says_more_than_settings)
 }
 
 #[cfg(test)]

@@ -43,13 +43,9 @@ impl Policies {
     pub fn new(policies: impl IntoIterator<Item = Policy>) -> Self {
         let policies = Vec::from_iter(policies);
         let tested = policies.first().map(|it| it.name.clone());
-        let selects: Vec<_> = policies
-            .iter()
-            .map(|it| it.config.is_platform())
-            .collect();
-        let (mut platform, others): (Vec<_>, Vec<_>) = policies
-            .into_iter()
-            .partition(|it| it.config.is_platform());
+        let selects: Vec<_> = policies.iter().map(|it| it.config.is_platform()).collect();
+        let (mut platform, others): (Vec<_>, Vec<_>) =
+            policies.into_iter().partition(|it| it.config.is_platform());
         platform.sort_by(|a, b| a.name.cmp(&b.name));
         let (mut platform, mut others) = (platform.into_iter(), others.into_iter());
         let next = |selects| {

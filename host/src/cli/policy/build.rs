@@ -7,11 +7,12 @@ use anyhow::{Context, Result};
 use crate::cli::terminal::print;
 use crate::files;
 use crate::policy::project::Project;
+use crate::policy::resolve::Found;
 use crate::policy::{Code, Limits, Policy, Sandbox};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The project's folder: Rust, Go or AssemblyScript
+    /// The project's folder: Rust, Go or AssemblyScript. Rego is only checked
     #[arg(default_value = ".")]
     project: PathBuf,
 
@@ -23,8 +24,13 @@ impl Args {
     /// Prints only the module's path on standard output, so that scripts can use it.
     pub fn run(self) -> Result<()> {
         let project = Project::open(&self.project)?;
-        let path = project.build()?;
         let sandbox = Sandbox::new(self.limits)?;
+        if let Some(source) = project.rego()? {
+            Found::in_source(&sandbox, &source)?.load()?;
+            eprintln!("Checked {}. Rego needs no build.", source.name);
+            return print(format_args!("{}\n", self.project.display()));
+        }
+        let path = project.build()?;
         let module = sandbox.compile(&files::read(&path, sandbox.limits().module)?);
         let module = module.with_context(|| path.display().to_string())?;
         let (name, size) = (project.name, module.size());

@@ -23,7 +23,7 @@ const MAX_FAULT: usize = 600;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A .wasm or .wasm.gz file, a project's folder, a ConfigMap manifest or builtin:NAME
+    /// A .rego, .wasm or .wasm.gz file, a project's folder, a ConfigMap manifest or builtin:NAME
     #[arg(default_value = ".")]
     module: String,
 
@@ -70,8 +70,8 @@ impl Args {
         for receipt in &receipts {
             receipt.log.lines().for_each(|line| eprintln!("{line}"));
             match found.code {
-                Code::Wasm(_) if self.usage => eprintln!("{}", receipt.usage),
                 Code::Builtin(_) if self.usage => eprintln!("built in: runs natively, unmetered"),
+                _ if self.usage => eprintln!("{}", receipt.usage),
                 _ => {}
             }
         }

@@ -55,6 +55,7 @@ impl Finder {
 pub fn is_bare(reference: &str) -> bool {
     reference.starts_with("builtin:")
         || reference.starts_with(crate::oci::SCHEME)
+        || reference.ends_with(".rego")
         || reference.ends_with(".wasm")
         || reference.ends_with(".wasm.gz")
 }

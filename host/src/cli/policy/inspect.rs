@@ -16,7 +16,7 @@ use crate::size::Size;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A .wasm or .wasm.gz file, a project's folder, a ConfigMap manifest or builtin:NAME
+    /// A .rego, .wasm or .wasm.gz file, a project's folder, a ConfigMap manifest or builtin:NAME
     #[arg(default_value = ".")]
     module: String,
 
@@ -34,6 +34,9 @@ struct Report<'a> {
     /// In bytes; a built-in policy has none.
     size: Option<usize>,
     imports: Vec<&'a str>,
+    /// The keys of a policy in Rego.
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    files: &'a [String],
     steps: Vec<Step>,
     mode: Mode,
     enforcement: Enforcement,
@@ -53,15 +56,17 @@ impl Args {
 
 impl<'a> Report<'a> {
     fn of(policy: &'a Found) -> Self {
-        let module = match &policy.code {
-            Code::Wasm(module) => Some(module),
-            Code::Builtin(_) => None,
+        let (size, imports, files) = match &policy.code {
+            Code::Wasm(module) => (Some(module.size()), module.imports(), &[][..]),
+            Code::Rego(rego) => (Some(rego.size()), Vec::new(), rego.files()),
+            Code::Builtin(_) => Default::default(),
         };
         Self {
             name: &policy.name,
             digest: policy.code.digest(),
-            size: module.map(|module| module.size().bytes()),
-            imports: module.map(|module| module.imports()).unwrap_or_default(),
+            size: size.map(Size::bytes),
+            imports,
+            files,
             steps: policy.config.steps().collect(),
             mode: policy.config.mode,
             enforcement: policy.config.enforcement,
@@ -75,7 +80,10 @@ impl fmt::Display for Report<'_> {
         writeln!(f, "Digest:   {}", self.digest)?;
         if let Some(size) = self.size {
             writeln!(f, "Size:     {}", Size(size))?;
-            writeln!(f, "Imports:  {}", self.imports.join(", "))?;
+            match self.files {
+                [] => writeln!(f, "Imports:  {}", self.imports.join(", "))?,
+                files => writeln!(f, "Rego:     {}", files.join(", "))?,
+            }
         }
         let steps: Vec<_> = self.steps.iter().map(|step| step.as_str()).collect();
         writeln!(f, "Steps:    {}", steps.join(", "))?;

@@ -22,7 +22,7 @@ use super::runtime::block_on;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Create a Rust project with a small policy and its tests
+    /// Create a Rust or Rego project with a small policy and its tests
     New(new::Args),
     /// Compile a project, check its module and settings, and print the module's path
     Build(build::Args),

@@ -1,6 +1,5 @@
 //! `runwarden policy pack`: validates a policy and prints its ConfigMap.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +19,7 @@ use crate::policy::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A project's folder, a .wasm or .wasm.gz file, builtin:NAME or oci://REFERENCE
+    /// A project's folder, a .rego, .wasm or .wasm.gz file, builtin:NAME or oci://REFERENCE
     #[arg(default_value = ".")]
     module: String,
 
@@ -55,8 +54,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let (name, config, module) = self.gather()?;
-        let name = self.name.unwrap_or(name);
+        let (found, module) = self.gather()?;
+        let name = self.name.unwrap_or(found.name);
         ensure!(
             name.len() <= 253 && name.split('.').all(is_label),
             "`{name}` cannot name a ConfigMap; give --name, with lower-case letters, digits and `-`"
@@ -68,8 +67,7 @@ impl Args {
         let mut source = Source {
             namespace: self.namespace.unwrap_or_default(),
             name,
-            data: BTreeMap::from_iter(config.map(|text| (CONFIG_KEY.into(), text))),
-            ..Source::default()
+            ..found
         };
         if let Some(module) = module {
             let wasm = sandbox::unpack(&module, &self.limits).context(self.module)?;
@@ -77,7 +75,13 @@ impl Args {
         }
 
         let (fit, size) = (manifest::fit(&source), manifest::contents(&source));
-        if fit == Fit::TooLarge {
+        if fit == Fit::TooLarge && source.binary_data.is_empty() {
+            bail!(
+                "policy {} takes {size}, and a ConfigMap holds {}; split it, or shorten its data",
+                source.name,
+                manifest::MAX_CONTENTS
+            );
+        } else if fit == Fit::TooLarge {
             bail!(
                 "policy {} takes {size} even with its module gzipped, and a ConfigMap holds {}; \
                  strip the module, optimise it for size, or drop a dependency",
@@ -95,26 +99,36 @@ impl Args {
         print(manifest::render(&source, &role.unwrap_or_default())?)
     }
 
-    /// The policy's default name, its policy.yaml and its module.
-    fn gather(&self) -> Result<(String, Option<String>, Option<Vec<u8>>)> {
+    /// The policy's default name and its text, and its module.
+    fn gather(&self) -> Result<(Source, Option<Vec<u8>>)> {
         let config = self.config.as_deref().map(read_config).transpose()?;
         let path = Path::new(&self.module);
-        if let Some(reference) = self.reference()? {
+        let named = |name| Source {
+            name,
+            ..Source::default()
+        };
+        let (mut source, config, module) = if let Some(reference) = self.reference()? {
             let (name, config) = self.with_artifact(&reference, config)?;
-            return Ok((name, Some(config), None));
-        }
-        Ok(if let Some(name) = self.module.strip_prefix("builtin:") {
+            (named(name), Some(config), None)
+        } else if let Some(name) = self.module.strip_prefix("builtin:") {
             Code::builtin(name)?;
             let config = with_builtin(name, &config.unwrap_or_default())?;
-            (name.to_owned(), Some(config), None)
+            (named(name.to_owned()), Some(config), None)
         } else if path.is_dir() {
             let project = Project::open(path)?;
-            let module = project.module(&self.limits)?;
-            (project.name, config.or(project.config_text), module)
+            let (source, module) = match project.rego()? {
+                Some(source) => (source, None),
+                None => (named(project.name.clone()), project.module(&self.limits)?),
+            };
+            (source, config.or(project.config_text), module)
+        } else if let Some(source) = resolve::read_rego(path)? {
+            (source, config, None)
         } else {
             let (name, module) = resolve::read_module(path, &self.limits)?;
-            (name, config, Some(module))
-        })
+            (named(name), config, Some(module))
+        };
+        (source.data).extend(config.map(|text| (CONFIG_KEY.into(), text)));
+        Ok((source, module))
     }
 
     /// The artifact that the command line names, if any.

@@ -7,14 +7,15 @@ use anyhow::{Context, Result, ensure};
 use crate::cli::terminal::print;
 use crate::oci::{self, Files, Reference};
 use crate::policy::project::Project;
-use crate::policy::{Code, Limits, Policy, Sandbox, resolve, sandbox};
+use crate::policy::resolve::{self, Found};
+use crate::policy::{CONFIG_KEY, Code, Limits, Policy, Sandbox, sandbox};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to push, such as registry.example.com/policies/retry:1.0
     reference: Reference,
 
-    /// A project's folder, or a .wasm or .wasm.gz file
+    /// A project's folder, or a .rego, .wasm or .wasm.gz file
     #[arg(default_value = ".")]
     module: String,
 
@@ -41,8 +42,21 @@ impl Args {
             !self.module.starts_with("builtin:"),
             "a stock policy is part of the operator, and needs no artifact"
         );
-        let module = if path.is_dir() {
-            let project = Project::open(path)?;
+        let project = path.is_dir().then(|| Project::open(path)).transpose()?;
+        let rego = match &project {
+            Some(project) => project.rego()?,
+            None => resolve::read_rego(path)?,
+        };
+        if let Some(mut source) = rego {
+            let found = Found::in_source(&sandbox, &source)?;
+            if project.is_some() {
+                found.load()?;
+            }
+            source.data.remove(CONFIG_KEY);
+            let files = source.data.into_iter();
+            return Ok(files.map(|(key, text)| (key, text.into())).collect());
+        }
+        let module = if let Some(project) = project {
             let module = project.module(&self.limits)?;
             let module = module.context("the project has no code of its own to push")?;
             let code = Code::choose(&sandbox, &project.config, Some(&module))?;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use flate2::read::MultiGzDecoder;
 use parking_lot::Mutex;
@@ -13,11 +13,15 @@ use super::{Error, Limits, Module};
 use crate::files::read_bounded;
 use crate::policy::digest;
 
+/// The module that `build.rs` built from `rego-engine/`. It is empty if that was not possible.
+static REGO_ENGINE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rego.wasm"));
+
 /// Compiles modules. Create one per process and share it.
 pub struct Sandbox {
     pub(super) runtime: Arc<Runtime>,
     /// By digest. An entry is locked while its module compiles.
     pub(super) modules: Mutex<BTreeMap<String, Arc<Mutex<Weak<Module>>>>>,
+    rego_engine: OnceLock<Result<Arc<Module>, Error>>,
 }
 
 impl Sandbox {
@@ -27,6 +31,7 @@ impl Sandbox {
         Ok(Self {
             runtime: Arc::new(runtime),
             modules: Mutex::default(),
+            rego_engine: OnceLock::new(),
         })
     }
 
@@ -58,6 +63,16 @@ impl Sandbox {
         let module = Arc::new(catch_unwind(compile).map_err(crashed)??);
         *entry = Arc::downgrade(&module);
         Ok(module)
+    }
+
+    /// The engine that all Rego policies share. The first call compiles it, and blocks for seconds
+    /// unless the user's cache has it.
+    pub fn rego_engine(&self) -> Result<Arc<Module>, Error> {
+        let compile = || match REGO_ENGINE {
+            [] => Err(Error::NoRego),
+            wasm => Module::rego_engine(self.runtime.clone(), wasm).map(Arc::new),
+        };
+        self.rego_engine.get_or_init(compile).clone()
     }
 }
 

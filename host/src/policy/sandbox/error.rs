@@ -8,6 +8,12 @@ pub enum Error {
     /// The WebAssembly runtime failed to start.
     #[error("cannot start the WebAssembly runtime: {0}")]
     Runtime(String),
+    /// The binary was built by a Rust that has no wasm target.
+    #[error(
+        "this runwarden was built without Rego; run `rustup target add wasm32-unknown-unknown`, \
+         and install it again from a checkout of its repository"
+    )]
+    NoRego,
     /// The module is too large before gunzip.
     #[error("the gzipped module is larger than the limit of {0} (--policy-max-gzip)")]
     GzipTooLarge(Size),

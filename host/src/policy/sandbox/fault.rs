@@ -43,6 +43,12 @@ pub enum Fault {
     /// The guest's output is not a valid answer.
     #[error("answered nonsense: {0}")]
     Nonsense(String),
+    /// A rule could not be evaluated, as when two definitions of it disagree.
+    #[error("failed at {0}")]
+    Rego(String),
+    /// A policy that reads a plan in Terraform's shape was asked without one.
+    #[error("was not given the plan that it reads")]
+    NoPlan,
     /// The host could not set up the call. The policy is not the cause.
     #[error("could not be started, through no fault of its own: {0}")]
     Host(String),

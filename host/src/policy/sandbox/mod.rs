@@ -1,5 +1,6 @@
 //! The sandbox: runs a WASI command as a pure function from bytes to bytes, within limits.
 
+mod cache;
 mod compile;
 mod engine;
 mod error;
@@ -8,6 +9,7 @@ mod guest;
 mod lazy;
 mod limits;
 mod module;
+mod snapshot;
 #[cfg(test)]
 pub(crate) mod tests;
 mod wasi;
@@ -20,3 +22,4 @@ pub use self::guest::Call;
 pub use self::lazy::LazyFacts;
 pub use self::limits::Limits;
 pub use self::module::{Module, Outcome, Usage};
+pub use self::snapshot::Snapshot;

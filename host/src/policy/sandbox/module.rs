@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use wasmtime::{ExternType, InstancePre, Store, Trap};
+use wasmtime::{ExternType, Instance, InstancePre, Store, Trap};
 
 use super::engine::Runtime;
 use super::fault::{failure_message, quote};
 use super::guest::{Call, Guest};
 use super::watchdog::Watchdog;
-use super::{Error, Fault, LazyFacts, Limits, wasi};
+use super::{Error, Fault, LazyFacts, Limits, Snapshot, cache, wasi};
 use crate::lifecycle::errors::strip_escapes;
 use crate::size::Size;
 
@@ -18,6 +18,7 @@ use crate::size::Size;
 pub struct Module {
     runtime: Arc<Runtime>,
     linked: InstancePre<Guest>,
+    limits: Arc<Limits>,
     digest: String,
     size: Size,
     is_lazy: bool,
@@ -46,6 +47,8 @@ pub struct Usage {
 }
 
 const PAGE: u64 = 64 << 10;
+/// What the Rego engine may write. It has room for a finding about each change of the largest plan.
+const REGO_OUTPUT: Size = Size::mib(16);
 
 impl Module {
     /// Runs the module in a new instance. Blocks until the call ends, which the limits guarantee.
@@ -60,7 +63,36 @@ impl Module {
 
     /// Like [`Module::call`], with facts that the module can fetch.
     pub fn call_with(&self, call: Call, lazy: Option<LazyFacts>) -> Outcome<Vec<u8>> {
-        let limits = &self.runtime.limits;
+        self.in_new_instance(call, |store, instance| {
+            store.data_mut().lazy = lazy;
+            start(store, instance)
+        })
+    }
+
+    /// Calls the module's function `load` in a new instance, and keeps the memory that it leaves.
+    pub fn snapshot(&self, call: Call) -> Outcome<Snapshot> {
+        let mut taken = None;
+        let Outcome { answer, usage, log } = self.in_new_instance(call, |store, instance| {
+            Snapshot::take(store, instance).map(|snapshot| taken = Some(snapshot))
+        });
+        let answer = answer.and_then(|_| taken.ok_or(Fault::Trap("it exited early".into())));
+        Outcome { answer, usage, log }
+    }
+
+    /// Like [`Self::call`], in a new instance that starts from `snapshot`.
+    pub fn resume(&self, snapshot: &Snapshot, call: Call) -> Outcome<Vec<u8>> {
+        self.in_new_instance(call, |store, instance| {
+            snapshot.restore(store, instance)?;
+            start(store, instance)
+        })
+    }
+
+    fn in_new_instance(
+        &self,
+        call: Call,
+        run: impl FnOnce(&mut Store<Guest>, Instance) -> wasmtime::Result<()>,
+    ) -> Outcome<Vec<u8>> {
+        let limits = &self.limits;
         let fuel_limit = limits.fuel_for(call.input.len());
         let engine = self.runtime.linker.engine();
 
@@ -70,10 +102,11 @@ impl Module {
         // dropped.
         let _permit = self.runtime.watchdog.admit();
         let mut store = Store::new(engine, Guest::new(call, limits.clone()));
-        store.data_mut().lazy = lazy;
         store.limiter(|guest| guest);
         store.set_epoch_deadline(Watchdog::epochs(limits.timeout));
-        let ended = self.run(&mut store, fuel_limit);
+        let ended = (store.set_fuel(fuel_limit))
+            .and_then(|()| self.linked.instantiate(&mut store))
+            .and_then(|instance| run(&mut store, instance));
         let fuel = fuel_limit.saturating_sub(store.get_fuel().unwrap_or(0));
         let mut guest = store.into_data();
 
@@ -116,24 +149,35 @@ impl Module {
     }
 
     pub(super) fn new(runtime: Arc<Runtime>, wasm: &[u8], digest: String) -> Result<Self, Error> {
+        let module = wasmtime::Module::from_binary(runtime.linker.engine(), wasm);
+        Self::link(runtime, module, wasm, digest)
+    }
+
+    pub(super) fn rego_engine(runtime: Arc<Runtime>, wasm: &[u8]) -> Result<Self, Error> {
+        let module = cache::compile(runtime.linker.engine(), wasm, cache::folder().as_deref());
+        let mut engine = Self::link(runtime, module, wasm, "rego".into())?;
+        let limits = Arc::make_mut(&mut engine.limits);
+        limits.answer = limits.answer.max(REGO_OUTPUT);
+        Ok(engine)
+    }
+
+    fn link(
+        runtime: Arc<Runtime>,
+        module: wasmtime::Result<wasmtime::Module>,
+        wasm: &[u8],
+        digest: String,
+    ) -> Result<Self, Error> {
         let invalid = |error: wasmtime::Error| Error::Invalid(quote(&format!("{error:#}")));
-        let module =
-            wasmtime::Module::from_binary(runtime.linker.engine(), wasm).map_err(invalid)?;
+        let module = module.map_err(invalid)?;
         check(&module, &runtime.limits)?;
         Ok(Self {
             linked: runtime.linker.instantiate_pre(&module).map_err(invalid)?,
+            limits: runtime.limits.clone(),
             runtime,
             digest,
             size: Size(wasm.len()),
             is_lazy: module.get_export(runwarden_sdk::lazy::EXPORT).is_some(),
         })
-    }
-
-    fn run(&self, store: &mut Store<Guest>, fuel: u64) -> wasmtime::Result<()> {
-        store.set_fuel(fuel)?;
-        let instance = self.linked.instantiate(&mut *store)?;
-        let start = instance.get_typed_func::<(), ()>(&mut *store, "_start")?;
-        start.call(store, ())
     }
 }
 
@@ -148,6 +192,11 @@ impl fmt::Display for Usage {
         let (fuel, limit, memory) = (self.fuel, self.fuel_limit, self.memory);
         write!(f, "fuel {fuel} of {limit}, memory {memory}")
     }
+}
+
+fn start(store: &mut Store<Guest>, instance: Instance) -> wasmtime::Result<()> {
+    let start = instance.get_typed_func::<(), ()>(&mut *store, "_start")?;
+    start.call(store, ())
 }
 
 /// Checks that `module` is a WASI command that can start within `limits`.

@@ -120,7 +120,7 @@ impl Args {
         let due = |step: &Step| match &policy.code {
             _ if !self.steps.is_empty() => self.steps.contains(&Word(*step)),
             Code::Builtin(builtin) => builtin.steps.contains(step) && !inherits,
-            Code::Wasm(_) => !inherits,
+            Code::Wasm(_) | Code::Rego(_) => !inherits,
         };
         let steps: Vec<_> = policy.config.steps().filter(due).collect();
         let replayed = sim::replay(&decisions, &policy);

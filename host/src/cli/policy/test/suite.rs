@@ -9,7 +9,7 @@ use crate::cli::policy::finder::{Finder, is_bare, put_under_test};
 use crate::files::{self, Folder, yaml};
 use crate::policy::project::Project;
 use crate::policy::resolve::Found;
-use crate::policy::{CONFIG_KEY, Config};
+use crate::policy::{CONFIG_KEY, Config, rego_folder};
 use crate::sim::format::{Case, Either, Link, Name, SELF, Scenario, TestFile};
 
 /// Where a project keeps its test files.
@@ -127,7 +127,9 @@ impl Suite {
     fn own_policy(&self) -> Option<String> {
         self.document.policy.clone().or_else(|| {
             let folder = self.folder().canonicalize().ok()?;
-            let project = (folder.ancestors()).position(|above| above.join(CONFIG_KEY).exists())?;
+            let has_config = |above: &Path| above.join(CONFIG_KEY).exists();
+            let project = (folder.ancestors().position(has_config))
+                .or_else(|| folder.ancestors().position(is_rego_project))?;
             Some(format!("./{}", "../".repeat(project)))
         })
     }
@@ -167,7 +169,8 @@ impl<'a> Test<'a> {
 
 /// In a project, only the folder `tests` is searched. Elsewhere, every YAML file is a test file.
 fn search(root: &Folder, folder: &Path, suites: &mut Vec<Suite>) -> Result<()> {
-    let is_project = root.contains(folder.join(CONFIG_KEY));
+    let is_project =
+        root.contains(folder.join(CONFIG_KEY)) || is_rego_project(&root.path_of(".").join(folder));
     for entry in root.list(folder)? {
         let name = entry.file_name().unwrap_or_default().to_string_lossy();
         let path: PathBuf = root.path_of(&entry).components().collect();
@@ -180,6 +183,11 @@ fn search(root: &Folder, folder: &Path, suites: &mut Vec<Suite>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Rego needs no `policy.yaml`. Such a project is known by its Rego, and its `tests` beside that.
+fn is_rego_project(path: &Path) -> bool {
+    path.join(TESTS).is_dir() && Folder::open(path).is_ok_and(|it| rego_folder::has_rego(&it))
 }
 
 fn parse(file: PathBuf, bytes: &[u8]) -> Result<Vec<Suite>> {

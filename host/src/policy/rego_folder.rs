@@ -1,0 +1,169 @@
+//! Reads a folder of Rego and data as the keys and values of a ConfigMap, which has no folders.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use serde_json::json;
+
+use super::CONFIG_KEY;
+use super::rego::{is_data, is_document, is_rego, parse_data, parse_value};
+use crate::files::{Folder, yaml};
+
+/// Where conftest looks for policies.
+const POLICY: &str = "policy";
+/// A folder that is usually given to conftest's `--data`, so that its name is no part of a path.
+const DATA: &str = "data";
+/// A project's folders that hold no part of the policy.
+const OTHERS: [&str; 4] = ["node_modules", "schemas", "target", "tests"];
+/// How many levels of folders are read. This also ends a loop of symbolic links.
+const MAX_DEPTH: usize = 8;
+
+/// Whether there is Rego in the folder itself, or in its `policy`.
+pub fn has_rego(folder: &Folder) -> bool {
+    let files = [".", POLICY]
+        .into_iter()
+        .flat_map(|name| folder.list(name))
+        .flatten();
+    files
+        .filter_map(|path| name(&path))
+        .any(|name| is_rego(&name))
+}
+
+/// Every Rego file under the folder, and each data file that the Rego may refer to. `lib/tags.rego`
+/// gets the key `lib.tags.rego`.
+pub fn read(folder: &Folder) -> Result<BTreeMap<String, String>> {
+    let mut paths = Vec::new();
+    list(folder, Path::new("."), &mut paths)?;
+    let (mut entries, mut code) = (BTreeMap::new(), String::new());
+    let text = |path: &Path| {
+        let bytes = folder.read(path, yaml::MAX_SIZE)?;
+        anyhow::Ok(yaml::text(folder.path_of(path).display(), &bytes)?)
+    };
+    let named = |is: fn(&str) -> bool| (paths.iter()).filter(move |path| is(&key(path)));
+    for path in named(is_rego) {
+        let text = text(path)?;
+        code.extend(
+            text.lines()
+                .filter(|it| !it.trim_start().starts_with('#'))
+                .flat_map(|it| [it, "\n"]),
+        );
+        insert(&mut entries, path, text)?;
+    }
+    if !entries.is_empty() {
+        paths
+            .iter()
+            .try_for_each(|path| ensure_not_config(folder, path))?;
+    }
+    // A plan or a file of variables may lie beside the policy, and must not end up in a ConfigMap.
+    let uses = Vec::from_iter(data_references(&code));
+    let is_used = |root: &str| uses.iter().any(|used| used.is_none_or(|used| used == root));
+    for path in named(is_data).filter(|_| !uses.is_empty()) {
+        let above = path.parent().into_iter().flatten();
+        let mut above = Vec::from_iter(above.map(|name| name.to_string_lossy()));
+        if above.first().is_some_and(|it| it == POLICY || it == DATA)
+            && !uses.contains(&Some(&above[0]))
+        {
+            above.remove(0);
+        }
+        if above.first().is_some_and(|root| !is_used(root)) {
+            continue;
+        }
+        let (file, text) = (folder.path_of(path).display().to_string(), text(path)?);
+        if !above.is_empty() {
+            let inner = parse_value(&file, text.as_bytes())?;
+            let data = (above.iter().rev()).fold(inner, |inner, name| json!({&**name: inner}));
+            insert(&mut entries, path, format!("{data}\n"))?;
+        } else if (uses.iter()).any(|used| used.is_none_or(|used| text.contains(used)))
+            && parse_data(&file, text.as_bytes())?
+                .keys()
+                .any(|root| is_used(root))
+        {
+            insert(&mut entries, path, text)?;
+        }
+    }
+    Ok(entries)
+}
+
+/// Ignoring a misnamed or misplaced `policy.yaml` could enforce what was meant to be a shadow.
+fn ensure_not_config(folder: &Folder, path: &Path) -> Result<()> {
+    let key = key(path);
+    let is_misspelt = is_document(&key) && !is_data(&key) && key != CONFIG_KEY;
+    ensure!(
+        !is_misspelt && path != Path::new(POLICY).join(CONFIG_KEY),
+        "{} would be ignored; move it to {}",
+        folder.path_of(path).display(),
+        folder.path_of(CONFIG_KEY).display()
+    );
+    Ok(())
+}
+
+/// The first name after each `data` in the code, or `None` where that is not written out.
+fn data_references(code: &str) -> impl Iterator<Item = Option<&str>> {
+    let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    code.match_indices(DATA).filter_map(move |(start, _)| {
+        let (before, after) = (&code[..start], &code[start + DATA.len()..]);
+        if before.ends_with(|c| in_name(c) || c == '.' || c == '"') {
+            return None;
+        }
+        let argument = after.strip_prefix(',').filter(|_| before.ends_with('('));
+        let key = after.strip_prefix('[').or(argument).map(str::trim_start);
+        match (after.strip_prefix('.'), key) {
+            (Some(rest), _) => rest
+                .split(|c| !in_name(c))
+                .next()
+                .filter(|it| !it.is_empty())
+                .map(Some),
+            (_, Some(key)) => Some(key.strip_prefix('"').and_then(|it| it.split('"').next())),
+            _ => (before.ends_with(":= ") || before.ends_with("import ")).then_some(None),
+        }
+    })
+}
+
+fn list(folder: &Folder, within: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
+    for entry in folder.list(within)? {
+        let path = entry.strip_prefix(".").unwrap_or(&entry).to_owned();
+        if name(&path).is_none() || OTHERS.iter().any(|other| path == Path::new(other)) {
+            continue;
+        } else if folder.path_of(&path).is_dir() {
+            let shown = folder.path_of(&path);
+            let depth = path.components().count();
+            ensure!(
+                depth <= MAX_DEPTH,
+                "{} is more than {MAX_DEPTH} folders deep",
+                shown.display()
+            );
+            list(folder, &path, files)?;
+        } else {
+            files.push(path);
+        }
+    }
+    Ok(())
+}
+
+/// The last part of the path, unless it is hidden.
+fn name(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy();
+    (!name.starts_with('.')).then(|| name.into())
+}
+
+/// The key for a file, in the characters that a ConfigMap allows.
+pub fn key(path: &Path) -> String {
+    let allowed = |c: char| match c {
+        '/' => '.',
+        'a'..='z' | 'A'..='Z' | '0'..='9' | '.' | '-' => c,
+        _ => '_',
+    };
+    path.to_string_lossy().chars().map(allowed).collect()
+}
+
+fn insert(entries: &mut BTreeMap<String, String>, path: &Path, text: String) -> Result<()> {
+    if entries.insert(key(path), text).is_some() {
+        bail!(
+            "{} and another file would both be {} in a ConfigMap; rename one",
+            path.display(),
+            key(path)
+        );
+    }
+    Ok(())
+}
