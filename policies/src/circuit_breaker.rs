@@ -62,7 +62,7 @@ impl Policy for CircuitBreaker {
 
     fn review(&self, input: &Input) -> Review {
         // A plan that is discarded takes no place, and may be what blocks a deletion.
-        if self.max_running.is_none() || Standard {}.review(input).action == Action::Discard {
+        if self.max_running.is_none() || (Standard {}).review(input).action == Action::Discard {
             return Review::pass();
         }
         let mut head = input.runs.head.iter();

@@ -62,7 +62,9 @@ impl Policy for RetryBudget {
         if budget == 0 {
             return Retry::hold(format!("errors of class {class} are not retried"));
         } else if spent > budget {
-            return Retry::hold(format!("the budget of {budget} for {class} errors is spent"));
+            return Retry::hold(format!(
+                "the budget of {budget} for {class} errors is spent"
+            ));
         } else if let Some(total) = self.total.filter(|total| spent_in_all > *total) {
             return Retry::hold(format!("the budget of {total} for all errors is spent"));
         }

@@ -83,14 +83,14 @@ impl RetryByClass {
 
 /// How many retries a class gets by default, and the delay before the first.
 pub(crate) fn usual_schedule(class: ErrorClass) -> (u32, Duration) {
-        use ErrorClass::*;
-        match class {
-            Throttled => (8, minutes(1)),
-            Network | Timeout | Locked | Interrupted | EventualConsistency => (5, seconds(30)),
-            Quota => (3, minutes(15)),
-            Conflict | Leftovers => (3, minutes(1)),
-            Auth => (2, minutes(2)),
-            Configuration | Denied => (0, minutes(1)),
-            _ => (3, seconds(30)),
-        }
+    use ErrorClass::*;
+    match class {
+        Throttled => (8, minutes(1)),
+        Network | Timeout | Locked | Interrupted | EventualConsistency => (5, seconds(30)),
+        Quota => (3, minutes(15)),
+        Conflict | Leftovers => (3, minutes(1)),
+        Auth => (2, minutes(2)),
+        Configuration | Denied => (0, minutes(1)),
+        _ => (3, seconds(30)),
+    }
 }
