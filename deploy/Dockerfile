@@ -2,6 +2,7 @@
 # `./dev image` makes an image of the same layout with no container engine.
 
 FROM rust:1.95-bookworm AS build
+RUN rustup target add wasm32-unknown-unknown
 WORKDIR /src
 COPY . .
 RUN deploy/build-static.sh /runwarden --release

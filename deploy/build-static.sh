@@ -6,5 +6,6 @@
 set -eu
 output=${1:?usage: build-static.sh OUTPUT [--release]}
 shift
+export RUNWARDEN_REQUIRE_REGO=1
 cargo rustc --locked --manifest-path "$(dirname "$0")/../host/Cargo.toml" --bin runwarden "$@" \
   -- -C target-feature=+crt-static --emit "link=$output"

@@ -67,11 +67,16 @@ providerCache:
   # Merged over requests of 50m, 64Mi and that much disk, and a memory limit of 256Mi.
   resources: {}
 
-# Platform policies, by name. Each takes the keys of policy.yaml and, unless it is a builtin, a
-# `module`: a .wasm or .wasm.gz file given with --set-file, or the same in base64.
+# Platform policies, by name. Each takes the keys of policy.yaml and, unless it is a builtin or an artifact, one of:
+# - `rego`: the text of one file, or a map from the names of Rego and data files to their texts
+# - `module`: a .wasm or .wasm.gz file given with --set-file, or the same in base64
 policies: {}
 #  protect:
 #    builtin: deletion-protection
+#  no-public-buckets:        # Or: --set-file policies.no-public-buckets.rego=policy.rego
+#    rego: |
+#      package main
+#      deny contains "a bucket is public" if input.resource_changes[_].change.after.acl == "public-read"
 #  patient-retry:            # --set-file policies.patient-retry.module=policy.wasm
 #    steps: [retry]
 #    settings: {limit: 5, delay: 30s}

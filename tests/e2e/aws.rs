@@ -4,7 +4,9 @@ use runwarden_tests::aws::Aws;
 use runwarden_tests::confined;
 use runwarden_tests::prelude::*;
 
+use crate::common::assert_says;
 use crate::pulumi::{goes, run_is};
+use crate::rego::recipe;
 use crate::stack_common::{inline, stack, with_node};
 
 const NETWORK: &str = r#"
@@ -15,20 +17,58 @@ resource "aws_vpc" "main" {
 output "id" { value = aws_vpc.main.id }
 "#;
 
+const OPEN_GROUP: &str = r#"
+resource "aws_security_group" "web" {
+  ingress {
+    protocol    = "tcp"
+    from_port   = 22
+    to_port     = 22
+    cidr_blocks = ["0.0.0.0/0"]
+  }
+}
+"#;
+
+fn on_aws(world: &World, aws: &Aws, code: &str) -> Json {
+    let env = aws.env();
+    let env = Vec::from_iter(env.iter().map(|(name, value)| (*name, &**value)));
+    world.apply(secret("aws", &env));
+    let manifest = stack("demo").with_spec(inline(&[("main.tf", code)]));
+    manifest.with_spec(json!({
+        "image": "opentofu-aws",
+        "backend": {"hcl": Aws::backend("network.tfstate")},
+        "envFrom": [{"secretRef": {"name": "aws"}}],
+    }))
+}
+
+/// The recipe's offline test expects the same reason and the same finding.
+#[test]
+#[ignore = "needs the AWS provider: ./dev test aws -- --ignored"]
+fn rego_from_a_config_map_stops_an_open_range() -> Result<()> {
+    confined::test(|| {
+        let (aws, world) = (Aws::start(), with_node(World::builder()));
+        world.apply(recipe("no-open-ingress"));
+        let demo = world.apply(on_aws(&world, &aws, OPEN_GROUP).with_policies("no-open-ingress"));
+
+        let held = demo.wait_stalled("PolicyHold").message("Stalled");
+        assert_says(&held, "a security group would be open to the world");
+        eventually("the finding is shown", || {
+            let story = world.runwarden(&["explain", "demo"]).stdout;
+            story.contains("aws_security_group.web: it admits any address")
+        });
+        assert!(
+            !aws.ec2("Action=DescribeSecurityGroups")
+                .contains("Managed by")
+        );
+        Ok(())
+    })
+}
+
 #[test]
 #[ignore = "needs the AWS provider: ./dev test aws -- --ignored"]
 fn a_network_is_created_drifts_is_repaired_and_is_destroyed() -> Result<()> {
     confined::test(|| {
         let (aws, world) = (Aws::start(), with_node(World::builder()));
-        let env = aws.env();
-        let env = Vec::from_iter(env.iter().map(|(name, value)| (*name, &**value)));
-        world.apply(secret("aws", &env));
-        let manifest = stack("demo").with_spec(inline(&[("main.tf", NETWORK)]));
-        let demo = world.apply(manifest.with_spec(json!({
-            "image": "opentofu-aws",
-            "backend": {"hcl": Aws::backend("network.tfstate")},
-            "envFrom": [{"secretRef": {"name": "aws"}}],
-        })));
+        let demo = world.apply(on_aws(&world, &aws, NETWORK));
         let networks = || aws.ec2("Action=DescribeVpcs");
         let state = || aws.s3("GET", "network.tfstate", "").unwrap();
 

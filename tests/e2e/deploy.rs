@@ -106,10 +106,24 @@ fn helm_installs_over_another_operators_crd_upgrades_and_uninstalls() -> Result<
         &helm_on(cluster, "install", &["--create-namespace"]).stderr,
         WORKSPACES,
     );
+    let recipe = |file| (repo_path("examples/cookbook").join(file).display()).to_string();
     let policies = [
         "--set=policies.protect.builtin=deletion-protection",
         "--set=policies.patient.settings.limit=5,policies.patient.settings.delay=30s",
         &format!("--set-file=policies.patient.module={}", module.display()),
+        &format!(
+            "--set-file=policies.open.rego={}",
+            recipe("no-open-ingress/policy.rego")
+        ),
+        "--set=policies.open.include={values},policies.open.enforcement=advisory",
+        &format!(
+            r"--set-file=policies.types.rego.a\.rego={}",
+            recipe("instance-types/policy.rego")
+        ),
+        &format!(
+            r"--set-file=policies.types.rego.b\.yaml={}",
+            recipe("instance-types/types.yaml")
+        ),
     ];
     let install = [
         "--create-namespace",
@@ -130,7 +144,7 @@ fn helm_installs_over_another_operators_crd_upgrades_and_uninstalls() -> Result<
         2
     );
     assert_restricted(cluster)?;
-    assert_loads(cluster, &["protect", "patient"])?;
+    assert_loads(cluster, &["protect", "patient", "open", "types"])?;
     assert!(may(cluster, "create jobs -n team") && may(cluster, "get secrets -n default"));
     assert!(!may(cluster, "escalate roles -n team") && !may(cluster, "create clusterrolebindings"));
 
@@ -237,6 +251,7 @@ fn wrong_values_are_refused_by_name() {
         ),
         ("policies.p.builtin=change-window", "settings"),
         ("policies.p.module=hello", "not a WebAssembly module"),
+        ("policies.p.rego=policy.rego", "--set-file"),
         (
             "workspaces.enabled=false,stacks.enabled=false",
             "nothing to serve",

@@ -38,6 +38,8 @@ mod operator;
 mod outages;
 mod outputs;
 #[cfg(target_os = "linux")]
+mod plan_details;
+#[cfg(target_os = "linux")]
 mod policy_budget;
 mod projects;
 mod protections;
@@ -48,6 +50,7 @@ mod pulumi;
 #[cfg(target_os = "linux")]
 mod pulumi_languages;
 mod reattach;
+mod rego;
 mod release;
 mod replicas;
 #[cfg(target_os = "linux")]

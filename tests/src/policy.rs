@@ -1,4 +1,4 @@
-//! Policy ConfigMaps, from Rust projects, WebAssembly text or stock policies.
+//! Policy ConfigMaps, from Rust projects, WebAssembly text, Rego or stock policies.
 
 use std::io::Write;
 use std::sync::LazyLock;
@@ -30,6 +30,14 @@ impl Policy {
             name: name.to_owned(),
             module: Some(("policy.wasm", module)),
             config: json!({}).into(),
+        }
+    }
+
+    /// A policy of one Rego file.
+    pub fn rego(name: &str, text: &str) -> Self {
+        Self {
+            module: Some(("policy.rego", text.into())),
+            ..Self::wasm(name, Vec::new())
         }
     }
 

@@ -1,6 +1,6 @@
 {{- range $name, $policy := .Values.policies }}
-{{- if ne (list $policy.builtin $policy.module $policy.artifact | compact | len) 1 }}
-{{- fail (printf "policies.%s needs exactly one of `builtin`, `artifact` and `module` (--set-file policies.%s.module=policy.wasm)" $name $name) }}
+{{- if ne (list $policy.builtin $policy.rego $policy.module $policy.artifact | compact | len) 1 }}
+{{- fail (printf "policies.%s needs exactly one of `builtin`, `rego`, `artifact` and `module` (--set-file policies.%s.module=policy.wasm)" $name $name) }}
 {{- end }}
 {{- with $.Values.policyArtifacts }}
 {{- if and .keys (not (or $policy.builtin $policy.artifact (has $.Release.Namespace .unsignedNamespaces))) }}
@@ -26,7 +26,14 @@ metadata:
   {{- end }}
 data:
   policy.yaml: |
-    {{- omit $policy "module" "candidate" "rollout" | toYaml | nindent 4 }}
+    {{- omit $policy "module" "rego" "candidate" "rollout" | toYaml | nindent 4 }}
+{{- with $policy.rego }}
+{{- $files := ternary (dict "policy.rego" .) . (kindIs "string" .) }}
+{{- if not (regexMatch "(?m)^\\W*package\\s" (values $files | join "\n")) }}
+{{- fail (printf "policies.%s.rego has no `package`. Give the text itself, or a file with --set-file policies.%s.rego=policy.rego" $name $name) }}
+{{- end }}
+  {{- toYaml $files | nindent 2 }}
+{{- end }}
 {{- with $policy.module }}
 {{- /* In base64, a module starts with AGFzbQ and a gzip file with H4sI. */}}
 {{- $encoded := ternary (nospace .) (b64enc .) (regexMatch "^(AGFzbQ|H4sI)" .) }}

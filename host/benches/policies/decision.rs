@@ -1,4 +1,4 @@
-//! One decision of the example `patient-retry`: in the sandbox, natively, and as Rego in OPA.
+//! One decision of the example `patient-retry`: as a module, natively, and as Rego here and in OPA.
 
 use std::hint::black_box;
 use std::time::Duration;
@@ -6,14 +6,14 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use runwarden::lifecycle::{MAX_HISTORY, errors, history_entry};
 use runwarden::policy::sandbox::{Call, LazyFacts};
-use runwarden::policy::{Code, Limits, Sandbox, parse_answer};
+use runwarden::policy::{Code, Limits, Policy, Sandbox, parse_answer};
 use runwarden_sdk::prelude::{Actor, ErrorClass, Operation, Phase, Trigger};
 use runwarden_sdk::testing::{given, json, run};
 use runwarden_sdk::{FleetCounts, Input, Run, Step, guest, lazy};
 use runwarden_tests::tools::{self, guest_builder, repo_path};
 
-use crate::opa::{self, Opa};
-use crate::{Row, median, timed};
+use crate::opa::{Opa, Times};
+use crate::{Row, median, rego, timed};
 
 #[path = "../../../examples/policies/patient-retry/src/lib.rs"]
 mod patient_retry;
@@ -24,8 +24,12 @@ const BATCHES: usize = 40;
 const CALLS: usize = 100;
 
 pub fn measure() -> Result<Vec<Row>> {
-    let module = Sandbox::new(Limits::default())?.compile(&build()?)?;
-    let (code, opa) = (Code::Wasm(module.clone()), Opa::find()?);
+    let sandbox = Sandbox::new(Limits::default())?;
+    let module = sandbox.compile(&build()?)?;
+    let code = Code::Wasm(module.clone());
+    let source = rego(include_str!("patient_retry.rego"), "");
+    let rego = Policy::load(&sandbox, &source)?.code;
+    let opa = Opa::new("patient_retry.rego", "data.runwarden.answer");
     let native = |json: &[u8]| guest::respond::<patient_retry::PatientRetry>(json);
     let sandboxed = |json: &[u8]| {
         module.call(Call {
@@ -39,12 +43,14 @@ pub fn measure() -> Result<Vec<Row>> {
         (ErrorClass::Throttled, 6),
         (ErrorClass::Auth, 1),
     ] {
-        let json = serde_json::to_string(&input(class, attempts))?;
+        let input = input(class, attempts);
+        let json = serde_json::to_string(&input)?;
         let expected = parse_answer(&native(json.as_bytes()))?;
-        let mut others = vec![sandboxed(json.as_bytes()).answer?];
-        others.extend(opa.as_ref().map(|opa| opa.answer(&json)).transpose()?);
-        for other in others {
-            let other = parse_answer(&other)?;
+        for other in [
+            parse_answer(&sandboxed(json.as_bytes()).answer?)?,
+            rego.ask(&input).answer?,
+            serde_json::from_value(opa.answer(&json)?)?,
+        ] {
             ensure!(other == expected, "`{other}` is not `{expected}`");
         }
     }
@@ -62,24 +68,29 @@ pub fn measure() -> Result<Vec<Row>> {
     };
     ensure!(module.is_lazy(), "the module would be given every fact");
     ensure!(json.len() >= 2000, "the input has {} bytes", json.len());
-    let ways: [&dyn Fn() -> Duration; 5] = [
+    let ways: [&dyn Fn() -> Duration; 6] = [
         &|| timed(|| native(black_box(json.as_bytes()))).0,
         &|| timed(|| lazily(black_box(json.as_bytes()))).0,
         &|| timed(|| code.ask(black_box(&input))).0,
         &|| timed(|| code.ask(black_box(&long))).0,
         &|| timed(|| sandboxed(black_box(everything.as_bytes()))).0,
+        &|| timed(|| rego.ask(black_box(&input))).0,
     ];
-    let (mut times, mut opa_times) = ([const { Vec::new() }; 5], Vec::new());
+    let (mut times, mut opa_times) = ([const { Vec::new() }; 6], Vec::new());
     for _ in 0..ROUNDS {
         for _ in 0..BATCHES {
             for (way, times) in ways.iter().zip(&mut times) {
                 times.extend((0..CALLS).map(|_| way()));
             }
         }
-        opa_times.extend(opa.as_ref().map(|opa| opa.time(&json)).transpose()?);
+        opa_times.push((opa.time(&json)?, opa.time_without_parsing(&json)?));
     }
 
-    let [native, wasm, whole, unread, read] = times.map(median);
+    let [native, wasm, whole, unread, read, in_rego] = times.map(median);
+    let over_rounds = |of: fn(&(Times, Times)) -> Duration| opa_times.iter().map(of);
+    let best = over_rounds(|it| it.0.best).min().unwrap_or_default();
+    let usual = median(over_rounds(|it| it.0.median).collect());
+    let parsed = median(over_rounds(|it| it.1.median).collect());
     let (usage, ratio) = (code.ask(&input).usage, wasm.div_duration_f64(native));
     let (bytes, size, fuel) = (json.len(), module.size(), usage.fuel);
     Ok(vec![
@@ -104,23 +115,17 @@ pub fn measure() -> Result<Vec<Row>> {
             ),
             format!("{read:.1?}"),
         ),
-        match opa {
-            Some(opa) => {
-                // Load slows OPA's collector most, so our median must beat its very best.
-                let (best, medians): (Vec<_>, _) = opa_times.into_iter().unzip();
-                let (best, usual) = (best.into_iter().min().unwrap_or_default(), median(medians));
-                let ratio = usual.div_duration_f64(wasm);
-                Row::new(
-                    format!("The same rule in OPA {}, parsing included", opa.version),
-                    format!("{usual:.1?}: {ratio:.1} times ours; at best {best:.1?}"),
-                )
-                .against("slower than ours", wasm < best)
-            }
-            None => Row::new(
-                "The same rule in OPA",
-                format!("skipped: set {} to an `opa` binary", opa::VARIABLE),
-            ),
-        },
+        // Load slows OPA's collector most, so the module's median must beat its very best.
+        Row::new(
+            format!("The same rule in OPA {}, parsing included", Opa::version()?),
+            format!("{usual:.1?}; at best {best:.1?}; {parsed:.1?} with the input already parsed"),
+        )
+        .against("slower than the module", wasm < best),
+        Row::new(
+            "The same Rego here, with the host writing the input and reading the answer",
+            format!("{in_rego:.1?}, {} fuel", rego.ask(&input).usage.fuel),
+        )
+        .against("faster than OPA", in_rego < usual),
     ])
 }
 

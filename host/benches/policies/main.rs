@@ -1,18 +1,19 @@
-//! What policies cost: `cargo bench --workspace --bench policies [-- decision plan redact simulate]`.
+//! What policies cost: `cargo bench --workspace --bench policies [-- decision plan values redact simulate]`.
 //!
-//! It prints a Markdown table, and fails if a target is missed. `RUNWARDEN_OPA` is the path of an
-//! `opa` binary to compare with.
+//! It prints a Markdown table, and fails if a target is missed.
 
 mod decision;
 mod opa;
 mod plan;
 mod redact;
 mod simulate;
+mod values;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use runwarden::policy::{CONFIG_KEY, Source};
 
 /// One line of the table.
 struct Row {
@@ -24,9 +25,10 @@ struct Row {
 
 type Part = fn() -> Result<Vec<Row>>;
 
-const PARTS: [(&str, Part); 4] = [
+const PARTS: [(&str, Part); 5] = [
     ("decision", decision::measure),
     ("plan", plan::measure),
+    ("values", values::measure),
     ("redact", redact::measure),
     ("simulate", simulate::measure),
 ];
@@ -44,7 +46,10 @@ fn main() -> Result<ExitCode> {
             rows.extend(measure()?);
         }
     }
-    anyhow::ensure!(!rows.is_empty(), "name decision, plan, redact or simulate");
+    anyhow::ensure!(
+        !rows.is_empty(),
+        "name decision, plan, values, redact or simulate"
+    );
 
     println!("| Measure | Figure | Target | Result |\n|---|---|---|---|");
     for row in &rows {
@@ -73,6 +78,15 @@ impl Row {
     fn against(self, target: &'static str, met: bool) -> Self {
         let target = Some((target, met));
         Self { target, ..self }
+    }
+}
+
+/// A ConfigMap with this Rego and this `policy.yaml`.
+fn rego(text: &str, config: &str) -> Source {
+    let files = [("policy.rego", text), (CONFIG_KEY, config)];
+    Source {
+        data: files.map(|(key, text)| (key.into(), text.into())).into(),
+        ..Source::default()
     }
 }
 

@@ -1,10 +1,10 @@
-# The rule of examples/policies/patient-retry, for OPA.
-package patient_retry
+# The rule of examples/policies/patient-retry.
+package runwarden
 
-answer(facts) := {"action": "hold", "reason": "only throttling is retried"} if {
-	not facts.runs.tracked.error.class == "throttled"
-} else := {"action": "hold", "reason": sprintf("still throttled after %d attempts", [facts.runs.attempts])} if {
-	facts.runs.attempts > facts.settings.limit
+answer := {"action": "hold", "reason": "only throttling is retried"} if {
+	input.runs.tracked.error.class != "throttled"
+} else := {"action": "hold", "reason": sprintf("still throttled after %d attempts", [input.runs.attempts])} if {
+	input.runs.attempts > input.settings.limit
 } else := {"action": "retry", "after": sprintf("%dns", [delay]), "reason": "throttled"} if {
-	delay := bits.lsh(time.parse_duration_ns(facts.settings.delay), max([facts.runs.attempts - 1, 0]))
+	delay := bits.lsh(time.parse_duration_ns(input.settings.delay), max([input.runs.attempts - 1, 0]))
 }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{Row, median, timed};
 
-const RESOURCES: usize = 10_000;
+pub const RESOURCES: usize = 10_000;
 const ROUNDS: usize = 5;
 
 pub fn measure() -> Result<Vec<Row>> {
@@ -37,7 +37,6 @@ fn review(code: &Code, attributes: usize) -> Result<Row> {
         Ok(answer) => (answer.action == Action::Approve, answer.action.to_string()),
         Err(fault) => (false, fault.to_string()),
     };
-    let megabytes = |bytes: usize| format!("{:.1} MB", bytes as f64 / 1e6);
     let measure = format!(
         "A plan of {RESOURCES} updates of {attributes} attributes: {}, summed up in {summing_up:.0?} \
          as {} of input",
@@ -54,8 +53,12 @@ fn review(code: &Code, attributes: usize) -> Result<Row> {
     Ok(Row::new(measure, figure).against("within the default limits", approved))
 }
 
+pub fn megabytes(bytes: usize) -> String {
+    format!("{:.1} MB", bytes as f64 / 1e6)
+}
+
 /// What `terraform show -json` prints, as far as the operator reads it.
-fn document(attributes: usize) -> String {
+pub fn document(attributes: usize) -> String {
     let values = |value: &str| {
         let tags = (0..attributes).map(|number| (format!("cost-centre-{number}"), value));
         json!({"id": "subnet-0123456789abcdef0", "tags": Value::from_iter(tags)})

@@ -9,9 +9,17 @@ use crate::{Row, median, timed};
 
 const LIFECYCLES: u32 = 1000;
 const ROUNDS: u64 = 3;
-/// The one stock policy that has no defaults. A deletion can need two windows, and two weekly ones
-/// would outlast `--patience`.
-const WINDOW: &str = r#"--settings={windows: [{from: "02:00", until: "04:00"}]}"#;
+/// For the stock policies that have no defaults. A deletion can need two windows, and two weekly
+/// ones would outlast `--patience`.
+const SETTINGS: [(&str, &str); 4] = [
+    ("allowed-modules", "{sources: [acme/*]}"),
+    (
+        "change-window",
+        r#"{windows: [{from: "02:00", until: "04:00"}]}"#,
+    ),
+    ("cost-limit", "{monthlyIncrease: 100}"),
+    ("required-tags", "{tags: [owner]}"),
+];
 
 pub fn measure() -> Result<Vec<Row>> {
     let mut rates = Vec::new();
@@ -36,7 +44,8 @@ fn rate(policy: &str) -> Result<u64> {
         command.args(["policy", "simulate", "--output=json"]);
         command.args([format!("builtin:{policy}"), format!("--seed={seed}")]);
         command.arg(format!("--lifecycles={LIFECYCLES}"));
-        command.args((policy == "change-window").then_some(WINDOW));
+        let settings = SETTINGS.iter().find(|(name, _)| *name == policy);
+        command.args(settings.map(|(_, it)| format!("--settings={it}")));
         let (time, output) = timed(|| run(command.current_dir(&dir)));
         let result: Value = serde_json::from_str(&output.success())?;
         ensure!(result["lifecycles"] == LIFECYCLES, "{result}");

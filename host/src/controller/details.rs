@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::compilers::blocking;
-use crate::lifecycle::{PlanDetails, Unavailable};
+use crate::lifecycle::{DetailsByRun, PlanDetails, Unavailable};
 use crate::runner::details::PackedDetails;
 use crate::size::Size;
 
@@ -33,16 +33,19 @@ pub struct Details {
 pub struct Wanted {
     /// The object's UID.
     pub owner: String,
+    /// Whether the run only plans. Such a plan is reviewed once, so its details are not kept.
+    pub plan_only: bool,
     /// The run's id, and its plan's digest. A Run's name can be used again.
     pub plan: (String, String),
     /// Whether the masked plan is wanted, and not only the reports.
     pub with_plan: bool,
 }
 
-/// Unpacked details. Keep this until the review has ended.
+/// The unpacked details of one object. Keep this until its reviews have ended.
+#[derive(Default)]
 pub struct Opened<'a> {
-    pub details: Arc<PlanDetails>,
-    _turn: Option<SemaphorePermit<'a>>,
+    pub details: DetailsByRun,
+    turn: Option<SemaphorePermit<'a>>,
 }
 
 struct Kept {
@@ -62,37 +65,45 @@ impl Default for Details {
 }
 
 impl Details {
-    /// Unpacks the details, after reading them if they are not kept. `None` means that they are
-    /// large, and that other large plans are being reviewed.
-    pub(super) async fn open(
+    /// Adds the details to `opened`, after reading them if they are not kept. `None` means that they
+    /// are large, and that other objects' large plans are being reviewed.
+    pub(super) async fn open<'a>(
+        &'a self,
+        wanted: Wanted,
+        read: impl Future<Output = Result<PackedDetails, Unavailable>>,
+        opened: &mut Opened<'a>,
+    ) -> Option<()> {
+        let run = wanted.plan.0.clone();
+        let packed = match wanted.plan_only {
+            true => read.await.map(Arc::new),
+            false => self.kept_or(wanted, read).await,
+        };
+        let details = match packed {
+            Ok(packed) => {
+                if packed.unpacked_size() > LARGE.bytes() && opened.turn.is_none() {
+                    let waited = tokio::time::timeout(PATIENCE, self.large.acquire()).await;
+                    opened.turn = Some(waited.ok()?.ok()?);
+                }
+                blocking(move || packed.unpack()).await
+            }
+            Err(why) => PlanDetails::failed(why),
+        };
+        opened.details.insert(run, details.into());
+        Some(())
+    }
+
+    async fn kept_or(
         &self,
         wanted: Wanted,
         read: impl Future<Output = Result<PackedDetails, Unavailable>>,
-    ) -> Option<Opened<'_>> {
+    ) -> Result<Arc<PackedDetails>, Unavailable> {
         let kept = match self.take(&wanted.owner).filter(|it| it.serves(&wanted)) {
             Some(kept) => kept,
-            None => match read.await {
-                Ok(packed) => Kept::new(wanted, packed),
-                Err(why) => {
-                    let details = PlanDetails::failed(why).into();
-                    return Some(Opened {
-                        details,
-                        _turn: None,
-                    });
-                }
-            },
+            None => Kept::new(wanted, read.await?),
         };
         let packed = kept.packed.clone();
         self.keep(kept);
-        let mut turn = None;
-        if packed.unpacked_size() > LARGE.bytes() {
-            let waited = tokio::time::timeout(PATIENCE, self.large.acquire()).await;
-            turn = Some(waited.ok()?.ok()?);
-        }
-        Some(Opened {
-            details: blocking(move || packed.unpack()).await.into(),
-            _turn: turn,
-        })
+        Ok(packed)
     }
 
     /// Frees what is kept for an object.
@@ -149,6 +160,7 @@ mod tests {
     fn wanted(owner: &str, run: &str) -> Wanted {
         Wanted {
             owner: owner.into(),
+            plan_only: false,
             plan: (run.into(), String::new()),
             with_plan: true,
         }
@@ -164,40 +176,32 @@ mod tests {
                 reads.set([reads.take(), vec![format!("{owner}{run}")]].concat());
                 Ok(PackedDetails::new(Ok(vec![0; BUDGET.bytes() * 2 / 5])))
             };
-            assert!(details.open(wanted(owner, run), read).await.is_some());
+            let mut opened = Opened::default();
+            details.open(wanted(owner, run), read, &mut opened).await;
+            assert!(opened.details.contains_key(run));
         }
         assert_eq!(reads.take(), ["a1", "a2", "b1", "c1", "b1"]);
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_large_review_holds_up_only_other_large_ones() {
+    async fn a_large_review_holds_up_only_other_objects_large_ones() {
         let details = Details::default();
         let of_size = |size: Size| async move {
-            Ok(PackedDetails::new(Ok((size.bytes() as u32)
-                .to_le_bytes()
-                .to_vec())))
+            let trailer = (size.bytes() as u32).to_le_bytes();
+            Ok(PackedDetails::new(Ok(trailer.to_vec())))
         };
-        let large = Size::mib(3);
-        let first = details.open(wanted("a", "1"), of_size(large)).await;
+        let (large, mut first, mut other) = (Size::mib(3), Opened::default(), Opened::default());
+        for run in ["1", "2"] {
+            let opened = details.open(wanted("a", run), of_size(large), &mut first);
+            assert!(opened.await.is_some());
+        }
 
-        assert!(
-            details
-                .open(wanted("b", "1"), of_size(large))
-                .await
-                .is_none()
-        );
-        assert!(
-            details
-                .open(wanted("c", "1"), of_size(LARGE))
-                .await
-                .is_some()
-        );
+        let second = details.open(wanted("b", "1"), of_size(large), &mut other);
+        assert!(second.await.is_none());
+        let small = details.open(wanted("c", "1"), of_size(LARGE), &mut other);
+        assert!(small.await.is_some());
         drop(first);
-        assert!(
-            details
-                .open(wanted("b", "1"), of_size(large))
-                .await
-                .is_some()
-        );
+        let second = details.open(wanted("b", "1"), of_size(large), &mut other);
+        assert!(second.await.is_some());
     }
 }

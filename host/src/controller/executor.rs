@@ -34,8 +34,8 @@ pub trait Executor: Reconciler<Object: Runnable> {
         observed: &mut Self::Observed,
     ) -> impl Future<Output = Result<Observation, Error>> + Send;
 
-    /// Reads the details of the plan that `run` awaits confirmation for. It is called only if a
-    /// policy needs them, and `with_plan` is false if only reports are needed.
+    /// Reads the details of the plan that `run` has made. It is called only if a policy needs them,
+    /// and `with_plan` is false if only reports are needed.
     fn plan_details(
         &self,
         handle: &Handle<Self::Object>,

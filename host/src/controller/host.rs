@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{DeletionPolicy, Object};
 
-use super::details::Wanted;
+use super::details::{Opened, Wanted};
 use super::fleet::Reservation;
 use super::{Executor, Reconciled, Shared, events, policies};
 use crate::api::Runnable;
@@ -102,30 +102,21 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
         if decisions::lacks_last(self.handle).await {
             self.handle.memory_mut().forget_decisions();
         }
-        let (shared, mut opened) = (self.shared, None);
-        match self.wanted_details(&subject, &seen).await? {
-            None => shared.details.forget(&subject.uid),
-            Some((wanted, run)) => {
-                let (handle, cache, with_plan) =
-                    (&*self.handle, &mut *self.cache, wanted.with_plan);
-                let read =
-                    (self.executor).plan_details(handle, cache, &self.observed, run, with_plan);
-                opened = shared.details.open(wanted, read).await;
-                if opened.is_none() {
-                    return Ok(Decided::PolicyBusy(AFTER_LARGE_REVIEW));
-                }
+        let (shared, mut opened) = (self.shared, Opened::default());
+        let wanted = self.wanted_details(&subject, &seen).await?;
+        if wanted.iter().all(|(it, _)| it.plan_only) {
+            shared.details.forget(&subject.uid);
+        }
+        for (wanted, run) in wanted {
+            let (handle, cache, with_plan) = (&*self.handle, &mut *self.cache, wanted.with_plan);
+            let read = (self.executor).plan_details(handle, cache, &self.observed, run, with_plan);
+            let open = shared.details.open(wanted, read, &mut opened);
+            if open.await.is_none() {
+                return Ok(Decided::PolicyBusy(AFTER_LARGE_REVIEW));
             }
         }
-        let details = opened.as_ref().map(|it| it.details.clone());
-        policies::decide(
-            &shared.policies,
-            self.handle,
-            subject,
-            seen,
-            details,
-            context,
-        )
-        .await
+        let (loader, details) = (&shared.policies, opened.details.clone());
+        policies::decide(loader, self.handle, subject, seen, details, context).await
     }
 
     async fn store(&mut self, outcome: Option<&Outcome>) -> Result<(), Error> {
@@ -144,11 +135,8 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
             },
         }
         let is_last = matches!(outcome.effect, Some(Effect::Release { .. }));
-        (self
-            .shared
-            .archive
-            .keep(handle, &outcome.decisions, is_last))
-        .await;
+        let archive = &self.shared.archive;
+        archive.keep(handle, &outcome.decisions, is_last).await;
         events::decisions(handle, outcome).await;
         self.is_asking = outcome.requeue_at.is_some()
             || outcome.effect.is_some()
@@ -158,14 +146,10 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
     }
 
     async fn act(&mut self, effect: &Effect, outcome: &Outcome) -> Result<(), Failure> {
+        let (executor, observed) = (self.executor, &self.observed);
         let result = match effect {
             Effect::Expire => expire(self.handle).await,
-            _ => {
-                (self
-                    .executor
-                    .act(self.handle, self.cache, &self.observed, effect))
-                .await
-            }
+            _ => (executor.act(self.handle, self.cache, observed, effect)).await,
         };
         events::effect(self.handle, effect, outcome, &result).await;
         result
@@ -201,23 +185,29 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
 }
 
 impl<E: Executor> ClusterHost<'_, E> {
-    /// The details that policies need of the waiting plan, and its run.
+    /// The details that policies need of the plans under review, each with its run.
     async fn wanted_details<'s>(
         &self,
         subject: &Subject,
         seen: &'s Observation,
-    ) -> Result<Option<(Wanted, &'s ObservedRun)>, Error> {
-        let head = (seen.runs.iter()).find(|run| Some(&run.id) == seen.head.as_ref());
-        let Some((run, plan)) = head.zip(seen.plan.as_ref()) else {
-            return Ok(None);
-        };
+    ) -> Result<Vec<(Wanted, &'s ObservedRun)>, Error> {
+        let head = seen.head.as_ref().and_then(|id| seen.run(id));
+        let plan_only = seen.ended_plan_only.as_ref().and_then(|it| it.planned());
+        let plans = Vec::from_iter(head.zip(seen.plan.as_ref()).into_iter().chain(plan_only));
+        if plans.is_empty() {
+            return Ok(Vec::new());
+        }
         let needs = policies::needs(&self.shared.policies, &*self.handle, subject).await?;
-        let wanted = Wanted {
-            owner: subject.uid.clone(),
-            plan: (run.id.clone(), plan.digest.clone()),
-            with_plan: needs == Needs::MaskedPlan,
-        };
-        Ok((needs != Needs::Summary).then_some((wanted, run)))
+        let plans = plans.into_iter().filter(|_| needs != Needs::Summary);
+        Ok(Vec::from_iter(plans.map(|(run, plan)| {
+            let wanted = Wanted {
+                owner: subject.uid.clone(),
+                plan_only: run.plan_only,
+                plan: (run.id.clone(), plan.digest.clone()),
+                with_plan: needs == Needs::MaskedPlan,
+            };
+            (wanted, run)
+        })))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::api::{LifecycleStatus, Runnable};
 use crate::cluster::{Error, Handle, artifacts};
 use crate::lifecycle::driver::Decided;
 use crate::lifecycle::{self, Condition, Context, Observation, Outcome, Reason, Subject};
-use crate::lifecycle::{Needs, PlanDetails, PolicyChain};
+use crate::lifecycle::{DetailsByRun, Needs, PolicyChain};
 use crate::metrics::METRICS;
 use crate::policy::{self, Chain, Library, Source};
 
@@ -113,7 +113,7 @@ pub async fn decide<K: Runnable>(
     handle: &mut Handle<K>,
     subject: Subject,
     mut seen: Observation,
-    details: Option<Arc<PlanDetails>>,
+    details: DetailsByRun,
     context: Context,
 ) -> Result<Decided, Error> {
     let copies = recall_named(loader, handle).await?;

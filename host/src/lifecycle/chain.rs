@@ -1,7 +1,6 @@
 //! The chain rule: how the answers of several policies become one.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use runwarden_policies::Standard;
 use runwarden_sdk::time::{Duration, minutes, seconds};
@@ -11,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::arrangements::{self, ASK_WHEN_IDLE};
 use super::enforcement::{self, Enforcement};
 use super::errors::printable;
-use super::{Needs, PlanDetails, Roster};
+use super::{DetailsByRun, Needs, Roster};
 
 /// How many characters of a policy's reason, or of its error, reach status.
 const MAX_REASON: usize = 512;
@@ -39,9 +38,9 @@ pub trait PolicyChain {
         Needs::Summary
     }
 
-    /// Sets the details of the plan that `review` is asked about. Without them, a policy that asks
+    /// Sets the details of the plans that `review` is asked about. Without them, a policy that asks
     /// for any is not called, and the plan waits.
-    fn set_details(&mut self, _details: Option<Arc<PlanDetails>>) {}
+    fn set_details(&mut self, _details: DetailsByRun) {}
 }
 
 /// No policies: `standard` answers everything.

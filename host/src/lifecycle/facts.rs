@@ -152,8 +152,7 @@ fn fleet(seen: &Observation, memory: &Memory, runs: &Runs, now: Timestamp) -> Fl
 pub(super) fn plan(subject: &Subject, summary: Option<&Plan>, head: &ObservedRun) -> Plan {
     let mut plan = summary.cloned().unwrap_or_default();
     plan.truncated |= summary.is_none();
-    // Two runs can make the same plan, and an approval of one must not apply to the other.
-    plan.digest = format!("sha256:{}", digest([&subject.uid, &head.id, &plan.digest]));
+    plan.digest = super::reviewed_digest(&subject.uid, &head.id, &plan);
     plan.approved =
         subject.is_annotated(APPROVE, &head.id) || subject.is_annotated(APPROVE, &plan.digest);
     plan

@@ -222,12 +222,18 @@ impl Observation {
         absent
     }
 
-    pub(super) fn run(&self, id: &str) -> Option<&ObservedRun> {
+    /// The run with this id.
+    pub fn run(&self, id: &str) -> Option<&ObservedRun> {
         self.runs.iter().find(|run| run.id == id)
     }
 }
 
 impl EndedPlanOnly {
+    /// The run and its plan, if it made one that can be read.
+    pub fn planned(&self) -> Option<(&ObservedRun, &Plan)> {
+        Some((&self.run, self.plan.as_ref()?))
+    }
+
     /// A run that ended in any other way than with a plan.
     pub fn without_plan(id: &str) -> Self {
         let mut ended = Self::default();

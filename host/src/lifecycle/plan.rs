@@ -20,6 +20,12 @@ pub fn summarize(changes: Vec<Change>) -> Plan {
     summarize_with_moves(changes, Vec::new())
 }
 
+/// The digest that policies see and people approve. Two runs can make the same plan, and an approval
+/// of one must not apply to the other.
+pub fn reviewed_digest(object_uid: &str, run: &str, summary: &Plan) -> String {
+    format!("sha256:{}", digest([object_uid, run, &summary.digest]))
+}
+
 /// Adds warnings, up to the limit. They must already be redacted.
 pub fn add_warnings(plan: &mut Plan, warnings: impl IntoIterator<Item = impl AsRef<str>>) {
     for warning in warnings {

@@ -13,7 +13,7 @@ use super::details;
 use super::zones::Zones;
 use super::{Code, Config, Fault, Outcome, Policy, Role, Usage, short};
 use crate::lifecycle::{
-    Binding, Enforcement, Needs, PlanDetails, PolicyChain, Roster, Unavailable, Vote,
+    Binding, DetailsByRun, Enforcement, Needs, PlanDetails, PolicyChain, Roster, Unavailable, Vote,
 };
 
 /// The policies of one object, in the order that breaks ties. It is a snapshot, so later edits to a
@@ -26,7 +26,7 @@ pub struct Chain {
     roster: Roster,
     receipts: Vec<Receipt>,
     postponed: Option<Duration>,
-    details: Option<Arc<PlanDetails>>,
+    details: DetailsByRun,
 }
 
 /// What one call of a policy cost, and what it logged.
@@ -164,7 +164,8 @@ impl PolicyChain for Chain {
             .members
             .iter_mut()
             .filter(|member| member.is_asked(step));
-        let details = self.details.as_deref();
+        let run = input.runs.head.as_ref().map_or("", |run| &run.id);
+        let details = self.details.get(run).map(Arc::as_ref);
         let votes = Vec::from_iter(bound.map(|member| {
             input.zones = zones.supply(&member.config.time_zones, input.now);
             member.vote(input, details, &mut self.receipts, &mut self.postponed)
@@ -190,7 +191,7 @@ impl PolicyChain for Chain {
         needs.max().unwrap_or_default()
     }
 
-    fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {
+    fn set_details(&mut self, details: DetailsByRun) {
         self.details = details;
     }
 }

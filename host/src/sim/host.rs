@@ -106,6 +106,11 @@ impl Host for SimulatedHost<'_, '_> {
         let env = &mut *self.env;
         let object = self.stale.as_ref().unwrap_or(&env.object);
         (env.policies).bind(&object.subject.object, env.policy_removed);
+        let (needs, ended) = (env.policies.needs(), seen.ended_plan_only.as_mut());
+        let plan_only = ended.and_then(|it| Some((it.run.id.clone(), it.plan.as_mut()?)));
+        let plans = (seen.head.clone().zip(seen.plan.as_mut()).into_iter()).chain(plan_only);
+        let details = plans.map(|(run, plan)| (run, super::details::take(plan, needs).into()));
+        env.policies.set_details(details.collect());
         let (others, since) = &env.others;
         seen.fleet = others.after(env.now.since(*since));
         let context = Context {

@@ -5,6 +5,7 @@
 //! against the guarantees.
 
 mod audit;
+mod details;
 mod duplicate;
 mod environment;
 pub mod format;
@@ -22,9 +23,10 @@ mod simulation;
 mod tests;
 mod world;
 
+pub use self::details::{PlanFile, supply};
 pub use self::environment::Entry;
 use self::environment::Pace;
 pub use self::play::{Report, ask, play};
 pub use self::policies::{Bindable, Policies};
-pub use self::replay::{Replayed, as_case, is_recorded, policy_of_candidate, replay};
+pub use self::replay::{Replayed, StoredPlan, as_case, is_recorded, policy_of_candidate, replay};
 use self::simulation::Simulation;

@@ -1,6 +1,6 @@
 //! What the simulated executor reports: the least that an [`Observation`] must hold.
 
-use runwarden_sdk::{Drift, Kind, Phase};
+use runwarden_sdk::{Drift, Kind, Phase, Plan};
 
 use super::world::{Run, World};
 use crate::lifecycle::{
@@ -52,7 +52,7 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
         first_inputs_want_run: world.state.kind == Kind::Stack,
         runs: runs.into_iter().map(|run| show(world, run)).collect(),
         head: head.map(|run| run.seen.id.clone()),
-        plan: waiting.map(|run| summarize(run.changes.clone())),
+        plan: waiting.map(plan),
         ended_plan_only: ended_plan_only(world, memory),
         tracked_vanished: followed.is_some_and(|run| run.seen.phase == Phase::Vanished),
         searched: fresh,
@@ -91,8 +91,16 @@ fn ended_plan_only(world: &World, memory: &Memory) -> Option<EndedPlanOnly> {
     let run = due.find(|run| run.seen.phase.has_ended())?;
     Some(EndedPlanOnly {
         run: show(world, run),
-        plan: Some(summarize(run.changes.clone())),
+        plan: Some(plan(run)),
     })
+}
+
+/// The plan with all its details, which the host takes out before it asks any policy.
+fn plan(run: &Run) -> Plan {
+    let mut plan = summarize(run.changes.clone());
+    plan.configuration.clone_from(&run.outcome.configuration);
+    plan.reports.clone_from(&run.outcome.reports);
+    plan
 }
 
 fn show(world: &World, run: &Run) -> ObservedRun {

@@ -3,6 +3,7 @@
 use runwarden_sdk::{Answer, Input};
 use serde::Serialize;
 
+use super::details::{self, PlanFile};
 use super::format::{Case, Mismatch, Scenario, Summary};
 use super::{Bindable, Entry, Pace, Simulation};
 use crate::lifecycle::{self, Decision, Findings, PolicyChain, Ruling, Vote};
@@ -48,11 +49,12 @@ pub fn play(scenario: &Scenario, policies: &mut dyn Bindable) -> Report {
     }
 }
 
-/// Asks a case's question.
-pub fn ask(case: &Case, policies: &mut dyn PolicyChain) -> Report {
+/// Asks a case's question. `plan` is the file that the case names.
+pub fn ask(case: &Case, plan: Option<PlanFile>, policies: &mut dyn PolicyChain) -> Report {
     let mut report = Report::default();
     match case.given.input(case.step.0) {
         Ok(mut input) => {
+            details::supply(policies, &mut input, plan);
             let (vote, findings) = answer(policies, &mut input);
             let verdict = lifecycle::judge(&vote.answer, &input);
             report.failures =

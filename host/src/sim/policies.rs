@@ -1,11 +1,10 @@
 //! The policies of an offline command, bound as the operator binds them.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use runwarden_sdk::{Input, Object, Step};
 
-use crate::lifecycle::{Needs, NoPolicies, PlanDetails, PolicyChain, Roster, Vote};
+use crate::lifecycle::{DetailsByRun, Needs, NoPolicies, PolicyChain, Roster, Vote};
 use crate::policy::{Chain, Config, Policy, Receipt};
 
 const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels cannot be read";
@@ -154,7 +153,7 @@ impl PolicyChain for Policies {
         needs.max().unwrap_or_default()
     }
 
-    fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {
+    fn set_details(&mut self, details: DetailsByRun) {
         for member in &mut self.members {
             member.chain.set_details(details.clone());
         }

@@ -1,10 +1,12 @@
 //! A recorded decision, taken again with one policy replaced.
 
-use runwarden_sdk::{Action, Answer, Input};
+use runwarden_sdk::{Action, Answer, Input, Plan};
 
-use super::Policies;
 use super::format::write;
-use crate::lifecycle::{self, Decision, MAX_CHANGES, PolicyChain, Verdict, Vote};
+use super::{Policies, details};
+use crate::lifecycle::{
+    self, Decision, MAX_CHANGES, Needs, PlanDetails, PolicyChain, Verdict, Vote,
+};
 use crate::policy::{Policy, named};
 
 /// What would be decided now.
@@ -26,17 +28,30 @@ pub struct Replayed {
     pub overruled: Option<Answer>,
     /// Whether the record holds less of the plan than the operator would show the new policy.
     pub cut: bool,
+    /// Why the details of the plan, which the new policy needs, could not be read.
+    pub unread: Option<String>,
 }
+
+/// The plan that a recorded review was about.
+pub struct StoredPlan {
+    /// Its whole summary, of which a record may hold only a part.
+    pub summary: Plan,
+    /// Its details.
+    pub details: PlanDetails,
+}
+
+/// Gives the plan of a recorded review, or says why it cannot.
+type ReadPlan<'a> = &'a dyn Fn(&Input) -> Result<StoredPlan, String>;
 
 /// The votes of a record, with that of the new policy among them.
 struct Again(Vec<Vote>);
 
 /// Takes each decision again, with `policy` in the place of the recorded one of its name, or else
 /// where the operator would put it. With no settings of its own, it gets those that were recorded.
-pub fn replay(decisions: &[&Decision], policy: &Policy) -> Vec<Replayed> {
+pub fn replay(decisions: &[&Decision], policy: &Policy, read: ReadPlan) -> Vec<Replayed> {
     let mut recorded = decisions.iter().rev().flat_map(|decision| &decision.votes);
     let namesake = recorded.find(|vote| ran(vote) && is_named(vote, &policy.name));
-    let again = |decision: &&Decision| again(decision, policy, namesake);
+    let again = |decision: &&Decision| again(decision, policy, namesake, read);
     decisions.iter().map(again).collect()
 }
 
@@ -89,7 +104,12 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
 }
 
 /// Where the recorded policy did not run, its settings are taken from `namesake`.
-fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Replayed {
+fn again(
+    decision: &Decision,
+    policy: &Policy,
+    namesake: Option<&Vote>,
+    read: ReadPlan,
+) -> Replayed {
     let mut votes = decision.votes.clone();
     votes.retain(|vote| !vote.is_standard());
     let place = votes.iter().position(|vote| is_named(vote, &policy.name));
@@ -103,7 +123,16 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
     policy.config.in_platform |= old.iter().chain(namesake).any(|vote| vote.platform);
     let mut input = decision.input.clone();
     let place = place.or_else(|| platform_place(&policy, &votes, &input));
-    let new = Policies::new([policy]).ask(&mut input).pop();
+    let is_chosen = policy.config.chooses(&input.object) == Some(true);
+    let mut alone = Policies::new([policy]);
+    let has_plan = input.plan.as_ref().is_some_and(|it| it.counts.is_some());
+    if is_chosen && has_plan && alone.needs() != Needs::Summary {
+        match read(&input) {
+            Ok(stored) => restore(stored, &mut alone, &mut input),
+            Err(why) => return unjudged(decision, why),
+        }
+    }
+    let new = alone.ask(&mut input).pop();
     let place = new.map(|new| {
         let place = place.unwrap_or(votes.len());
         votes.insert(place, new);
@@ -129,6 +158,7 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
         asked: new.is_some(),
         overruled: new.filter(is_news).map(|vote| vote.answer.clone()),
         cut: new.is_some() && is_cut(&input),
+        unread: None,
         policy: ruling.chosen.policy,
         // Keep the recorded verdict for an unchanged answer: the guard also used facts that
         // policies are not given.
@@ -140,6 +170,30 @@ fn again(decision: &Decision, policy: &Policy, namesake: Option<&Vote>) -> Repla
         answer,
         changed,
         fault: (new.filter(|vote| vote.fault)).and_then(|vote| vote.answer.reason.clone()),
+    }
+}
+
+fn restore(stored: StoredPlan, policies: &mut Policies, input: &mut Input) {
+    let StoredPlan { summary, details } = stored;
+    if let Some(plan) = &mut input.plan {
+        (plan.changes, plan.moves) = (summary.changes, summary.moves);
+        plan.truncated = summary.truncated;
+    }
+    policies.set_details(details::of_head(input, details));
+}
+
+/// The decision as it was recorded.
+fn unjudged(decision: &Decision, why: String) -> Replayed {
+    Replayed {
+        policy: decision.policy.clone(),
+        answer: decision.answer.clone(),
+        guard: decision.guard.clone(),
+        changed: false,
+        fault: None,
+        asked: true,
+        overruled: None,
+        cut: false,
+        unread: Some(why),
     }
 }
 

@@ -1,10 +1,10 @@
 //! `runwarden policy eval`: prints a policy's answer to one input.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use super::finder::{load_for, put_under_test};
+use super::finder::{load_for, put_under_test, read_plan};
 use crate::cli::exit::Failed;
 use crate::cli::terminal::print;
 use crate::files::{self, yaml};
@@ -12,8 +12,8 @@ use crate::lifecycle;
 use crate::lifecycle::errors::printable;
 use crate::policy::resolve::{self, Found};
 use crate::policy::{self, Code, Limits, Sandbox};
-use crate::sim::Policies;
 use crate::sim::format::Question;
+use crate::sim::{self, Policies};
 use crate::size::Size;
 
 const FILE: &str = "standard input";
@@ -26,6 +26,10 @@ pub struct Args {
     /// A .rego, .wasm or .wasm.gz file, a project's folder, a ConfigMap manifest or builtin:NAME
     #[arg(default_value = ".")]
     module: String,
+
+    /// Review this file, which `terraform show -json` has printed, instead of reading an input
+    #[arg(long, value_name = "FILE", conflicts_with = "lines")]
+    plan: Option<PathBuf>,
 
     /// Print the fuel and memory used, on standard error
     #[arg(long)]
@@ -43,6 +47,9 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let sandbox = Sandbox::new(self.limits.clone())?;
         let policy = resolve::find_one(&sandbox, Path::new(""), &self.module)?;
+        if self.plan.is_some() {
+            return self.answer(&policy, b"step: review");
+        }
         let bytes = files::read_stdin(MAX_INPUT)?;
         if !self.lines {
             return self.answer(&policy, &bytes);
@@ -65,6 +72,8 @@ impl Args {
         let loaded = load_for(input.step, alone).map_err(as_policy_failure)?;
 
         let mut policies = Policies::new(loaded);
+        let plan = self.plan.as_ref().map(|path| read_plan(path, input.step));
+        sim::supply(&mut policies, &mut input, plan.transpose()?);
         let mut votes = lifecycle::consult(&mut policies, &mut input).votes;
         let mut receipts = policies.take_receipts();
         for receipt in &receipts {

@@ -7,9 +7,12 @@ use anyhow::{Context, Result, ensure};
 use runwarden_sdk::Step;
 use serde_json::Value;
 
-use crate::files::yaml;
+use crate::files::{self, yaml};
+use crate::lifecycle::details::MAX_PLAN_JSON;
 use crate::policy::resolve::{self, Found};
 use crate::policy::{Limits, Policy, Sandbox};
+use crate::sim::PlanFile;
+use crate::size::Size;
 
 /// Finds policies, and builds and compiles each only once.
 pub struct Finder {
@@ -82,6 +85,19 @@ pub fn load_for(step: Step, policies: Vec<Found>) -> Result<Vec<Policy>> {
         found => found.load(),
     };
     policies.into_iter().map(load).collect()
+}
+
+/// Reads the plan that a question at `step` is about.
+pub fn read_plan(path: &Path, step: Step) -> Result<PlanFile> {
+    let file = path.display();
+    ensure!(
+        step == Step::Review,
+        "{file}: a plan is read only at the review step, not at {step}"
+    );
+    Ok(PlanFile::parse(
+        &file,
+        &files::read(path, Size(MAX_PLAN_JSON))?,
+    )?)
 }
 
 /// Reads a flag's value as YAML.

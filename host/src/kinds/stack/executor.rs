@@ -169,10 +169,10 @@ impl Executor for Stacks {
         _: &Handle<Stack>,
         _: &mut Cache,
         synced: &Synced,
-        _: &ObservedRun,
+        run: &ObservedRun,
         with_plan: bool,
     ) -> Result<PackedDetails, Unavailable> {
-        plan_details(&self.cluster, &synced.runs, with_plan).await
+        plan_details(&self.cluster, &synced.runs, &run.id, with_plan).await
     }
 
     async fn act(

@@ -9,7 +9,7 @@ use super::sync::Synced;
 use super::{jobs, state};
 use crate::api::stack::Stack;
 use crate::cluster::{Cluster, Error, Handle};
-use crate::lifecycle::{DriftCheck, Observation, Reason, Remote, Unavailable};
+use crate::lifecycle::{DriftCheck, EndedPlanOnly, Observation, Reason, Remote, Unavailable};
 use crate::runner::details::PackedDetails;
 
 /// The summary of the plan with this digest.
@@ -58,6 +58,7 @@ pub async fn observe(
         state,
         head: queue.head().map(ResourceExt::name_any),
         plan: plan_under_review(&handle.cluster, queue, plan).await?,
+        ended_plan_only: ended_plan_only(handle, queue, &base).await?,
         searched: true,
         drift: drift_every.map_or(DriftCheck::None, DriftCheck::Every),
         dependents,
@@ -89,13 +90,37 @@ async fn plan_under_review(
     Ok(plan)
 }
 
-/// Reads the details of the plan under review.
+/// The first plan-only Run that has ended since the policies were to see its plan.
+async fn ended_plan_only(
+    handle: &Handle<Stack>,
+    queue: &RunQueue,
+    seen: &Observation,
+) -> Result<Option<EndedPlanOnly>, Error> {
+    let has_ended = |id: &&String| seen.run(id).is_none_or(|run| run.phase.has_ended());
+    let Some(id) = handle.memory().unreviewed.iter().find(has_ended) else {
+        return Ok(None);
+    };
+    let mut ended = EndedPlanOnly::without_plan(id);
+    let succeeded = seen.run(id).filter(|run| run.phase == Phase::Succeeded);
+    if let Some((run, index)) = succeeded.zip(queue.find(id)) {
+        let bundle = read_plan(&handle.cluster, &queue[index]).await?;
+        // A plan with no changes has no summary, and nothing to review.
+        if bundle.as_ref().is_none_or(|it| it.summary.is_some()) {
+            (ended.run, ended.plan) = (run.clone(), bundle.and_then(|it| it.summary));
+        }
+    }
+    Ok(Some(ended))
+}
+
+/// Reads the details of this Run's plan.
 pub async fn plan_details(
     cluster: &Cluster,
     queue: &RunQueue,
+    id: &str,
     with_plan: bool,
 ) -> Result<PackedDetails, Unavailable> {
-    let planned = queue.head().and_then(|run| Some((run, run.jobs().next()?)));
+    let run = queue.find(id).map(|index| &queue[index]);
+    let planned = run.and_then(|run| Some((run, run.jobs().next()?)));
     let (run, job) = planned.ok_or_else(Unavailable::unreadable)?;
     let (api, digest) = (cluster.api(run.namespace_name()), job.digest.as_deref());
     let read = PackedDetails::read(&api, &job.name, digest.unwrap_or_default(), with_plan).await;

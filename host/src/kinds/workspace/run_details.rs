@@ -55,7 +55,7 @@ const MOST_FAILURES: u32 = 3;
 /// Errors and warnings come last in a log.
 const LOG_TAIL: usize = 256 << 10;
 
-/// Adds the plan of the run that awaits confirmation, and the errors that the lifecycle lacks.
+/// Adds the plans that are to be reviewed, and the errors that the lifecycle lacks.
 pub async fn add(
     handle: &Handle<Workspace>,
     cache: &mut Cache,
@@ -80,6 +80,11 @@ pub async fn add(
         cache.plan = Some((run.id.clone(), plan));
     }
     seen.plan = cache.plan.as_ref().and_then(|(_, plan)| plan.clone());
+    if let Some(ended) = &mut seen.ended_plan_only
+        && ended.run.phase == Phase::Succeeded
+    {
+        ended.plan = reader.or_unreadable("the plan", reader.plan(&ended.run).await)?;
+    }
 
     let tracked = handle.memory().tracked.as_ref();
     cache.diagnoses.retain(|id, _| observed.run(id).is_some());

@@ -10,7 +10,7 @@ use crate::cluster::{self, Handle};
 use crate::hcp::client::{Error, Priority, Request};
 use crate::hcp::poller::Freshness;
 use crate::hcp::resources::Run;
-use crate::lifecycle::{Intent, Observation, ObservedRun};
+use crate::lifecycle::{EndedPlanOnly, Intent, Observation, ObservedRun};
 
 /// What is remembered of an object's runs between reconciles.
 #[derive(Default)]
@@ -96,8 +96,10 @@ pub async fn observe(
         add_queue(handle, cache, observed).await;
     }
     observed.speculative = speculative(handle, observed).await?;
-    let kept = || observed.runs.iter().chain(&observed.speculative);
-    (observed.subscription).follow_only(|run| kept().any(|kept| kept.id == run.id));
+    seen.ended_plan_only = ended_plan_only(handle, observed).await?;
+    let kept = observed.runs.iter().chain(&observed.speculative);
+    let kept = Vec::from_iter(kept.map(|run| &run.id).chain(&memory.unreviewed));
+    (observed.subscription).follow_only(|run| kept.contains(&&run.id));
 
     seen.runs = observed.runs.iter().map(to_observed_run).collect();
     seen.tracked_vanished = observed.tracked_vanished;
@@ -218,6 +220,25 @@ async fn speculative(
     }
     let run = (observed.subscription).run(&observed.snapshot, id, Freshness::Polled);
     run.await
+}
+
+/// The first plan-only run that has ended since the policies were to see its plan, without that plan.
+async fn ended_plan_only(
+    handle: &Handle<Workspace>,
+    observed: &Observed,
+) -> Result<Option<EndedPlanOnly>, Error> {
+    for id in &handle.memory().unreviewed {
+        let run = (observed.subscription).run(&observed.snapshot, id, Freshness::Polled);
+        match run.await? {
+            Some(run) if !run.phase.has_ended() => {}
+            Some(run) => {
+                let run = to_observed_run(&run);
+                return Ok(Some(EndedPlanOnly { run, plan: None }));
+            }
+            None => return Ok(Some(EndedPlanOnly::without_plan(id))),
+        }
+    }
+    Ok(None)
 }
 
 fn list(observed: &Observed) -> Request {

@@ -1,13 +1,18 @@
 //! Gives a policy the details that it asks for, and no others.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use runwarden_policies::Include;
 use runwarden_sdk::{Plan, Report};
 
 use super::{MaskedPlan, Unavailable};
 
-/// The details of the plan under review.
+/// The details of the plans under review, by their runs' ids. One reconcile can review two: the plan
+/// that awaits confirmation, and that of a plan-only run.
+pub type DetailsByRun = BTreeMap<String, Arc<PlanDetails>>;
+
+/// The details of one plan.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PlanDetails {
     /// The plan with its secrets masked, or why there is none.

@@ -16,7 +16,7 @@ mod shape;
 mod source;
 mod unavailable;
 
-pub use include::{Needs, PlanDetails};
+pub use include::{DetailsByRun, Needs, PlanDetails};
 pub use masked::{MAX_PLAN_JSON, MaskedPlan};
 pub use secrets::redact_json;
 pub use shape::resource_change;

@@ -1,6 +1,7 @@
 //! A case: facts in, one answer expected.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use runwarden_sdk::{Action, Answer, Mode, RunType, Step};
 use schemars::JsonSchema;
@@ -14,7 +15,7 @@ use crate::lifecycle::{Findings, Verdict};
 
 /// One question to the policies.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Case {
     /// The test's name.
     pub name: Name,
@@ -27,6 +28,8 @@ pub struct Case {
     /// The facts that differ from that step's defaults.
     #[serde(default)]
     pub given: Facts,
+    /// At `review`, a file that `terraform show -json` has printed, as a path from the test file.
+    pub plan_file: Option<PathBuf>,
     /// The action, or more of the answer. When every policy passes, the answer is `pass`.
     pub expect: Either<Action, ExpectedAnswer>,
 }

@@ -2,16 +2,17 @@
 //! against their schema instead, and a misspelling is an error with its line.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::LazyLock;
 
 use runwarden_sdk::testing::{given, resource_type};
 use runwarden_sdk::time::Duration;
-use runwarden_sdk::{ABI, ChangeAction, Counts, Input, Step};
+use runwarden_sdk::{ABI, ChangeAction, Configuration, Counts, Input, Report, Step};
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::de::{self, DeserializeSeed};
+use serde::de::{self, DeserializeOwned, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
@@ -233,6 +234,28 @@ impl<'de> Deserialize<'de> for Question {
     }
 }
 
+/// Reads what is stated for this key of `plan`, as strictly as in a case.
+fn of_plan<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    key: &str,
+    deserializer: D,
+) -> Result<T, D::Error> {
+    let plan = Shape(&INPUT.as_value()["properties"]["plan"]).present();
+    let typed = Shape(&plan.0["properties"][key]).deserialize(deserializer)?;
+    serde_json::from_value(typed).map_err(de::Error::custom)
+}
+
+pub(super) fn configuration<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Configuration>, D::Error> {
+    of_plan("configuration", deserializer)
+}
+
+pub(super) fn reports<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<BTreeMap<String, Report>>, D::Error> {
+    of_plan("reports", deserializer)
+}
+
 impl JsonSchema for Facts {
     fn schema_name() -> Cow<'static, str> {
         "Facts".into()
@@ -283,6 +306,8 @@ impl Shape {
                 let known = words.contains(&typed).then(|| typed.into());
                 known.ok_or_else(|| unknown("value", typed, words))
             })
+        } else if self.0.get("type").is_none() {
+            Value::deserialize(deserializer)
         } else if self.is("object") {
             deserializer.deserialize_map(self)
         } else if self.is("array") {
@@ -340,7 +365,6 @@ impl<'de> de::Visitor<'de> for Shape {
                 Some(shape) if key.ends_with("Seconds") => {
                     json!(map.next_value_seed(Seconds(Self(shape)))?)
                 }
-                Some(_) if key == "settings" => map.next_value()?,
                 Some(_) if key == "now" => json!(map.next_value::<Moment>()?),
                 Some(_) if key == "since" || key.ends_with("At") => {
                     json!(map.next_value::<Option<Moment>>()?)

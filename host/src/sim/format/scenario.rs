@@ -7,11 +7,12 @@ use std::fmt;
 use runwarden_sdk::testing::resource_type;
 use runwarden_sdk::time::{Duration, hours};
 use runwarden_sdk::{ApplyMethod, Change, ChangeAction, DeletionPolicy, Engine, ErrorClass, Kind};
+use runwarden_sdk::{Configuration, Report, Values};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::facts::NAMESPACE_NAME;
+use super::facts::{self, NAMESPACE_NAME};
 use super::{Either, Event, Expect, Link, Moment, Name, Word};
 use super::{NewCommit, Others};
 use crate::files::word::parsed;
@@ -111,6 +112,12 @@ pub struct Outcome {
     pub vanish: Option<Stage>,
     /// What its plan changes. By default an apply creates what is missing, or updates one resource.
     pub plan: Option<Vec<PlannedChange>>,
+    /// Its plan's modules, providers and provisioners. By default, none.
+    #[serde(deserialize_with = "facts::configuration")]
+    pub configuration: Option<Configuration>,
+    /// What tools say about its plan, by the report's name. By default, nothing.
+    #[serde(deserialize_with = "facts::reports")]
+    pub reports: Option<BTreeMap<String, Report>>,
     /// How many resources the state holds after its apply, however that ends.
     pub leave: Option<u64>,
     /// How long its apply takes. By default, 30s.
@@ -158,6 +165,10 @@ pub struct PlannedChange {
     pub r#type: Option<String>,
     /// The attributes that change. By default, unknown.
     pub attributes: Option<Vec<String>>,
+    /// Its attributes before the change. By default, none.
+    pub before: Option<Map<String, Value>>,
+    /// Its attributes after the change. By default, none.
+    pub after: Option<Map<String, Value>>,
 }
 
 /// How many runs an outcome is for.
@@ -284,6 +295,8 @@ impl From<&PlannedChange> for Change {
         let r#type = r#type.unwrap_or_else(|| resource_type(&planned.address));
         let mut change = Self::new(planned.action.0, &planned.address, r#type);
         change.attributes.clone_from(&planned.attributes);
+        [change.before, change.after] = [&planned.before, &planned.after]
+            .map(|side| side.clone().map(|it| Values::new(&it.into())));
         change
     }
 }

@@ -1,12 +1,11 @@
 //! The situations in which a policy can be asked, and which of them a search has reached.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use runwarden_sdk::{Actor, ErrorClass, Input, Object, Operation, Step};
 use serde::Serialize;
 
-use crate::lifecycle::{Needs, PlanDetails, PolicyChain, Roster, Vote};
+use crate::lifecycle::{DetailsByRun, Needs, PolicyChain, Roster, Vote};
 use crate::sim::Bindable;
 
 /// A step, asked about one sort of run: the head at `review` and `progress`, else the tracked one.
@@ -132,7 +131,7 @@ impl<A: PolicyChain> PolicyChain for Coverage<A> {
         self.policies.needs()
     }
 
-    fn set_details(&mut self, details: Option<Arc<PlanDetails>>) {
+    fn set_details(&mut self, details: DetailsByRun) {
         self.policies.set_details(details);
     }
 }

@@ -136,6 +136,8 @@ impl Generator {
             address: format!("{kind}.r{number}"),
             r#type: None,
             attributes: self.one_in(2).then(|| vec!["tags".into()]),
+            before: None,
+            after: None,
         }
     }
 

@@ -43,7 +43,7 @@ fn a_new_policy_takes_the_place_of_its_namesake_and_the_others_answer_as_before(
         (&[("standard", Action::Wait)], Action::Approve, true),
     ];
     for (said, action, changed) in table {
-        let now = replay(&[&review(said)], &approver).remove(0);
+        let now = replay(&[&review(said)], &approver, &|_| unreachable!()).remove(0);
         assert_eq!(
             (now.answer.action, now.changed),
             (action, changed),

@@ -57,7 +57,8 @@ impl<'a> Findings<'a> {
 
     pub fn to_text(&self, verbose: bool) -> String {
         let shown = |now: &Replayed| {
-            verbose || now.changed || now.cut || now.fault.is_some() || now.overruled.is_some()
+            let is_unjudged = now.cut || now.unread.is_some();
+            verbose || now.changed || is_unjudged || now.fault.is_some() || now.overruled.is_some()
         };
         let shown = self.results.iter().filter(|(_, now)| shown(now));
         let text = String::from_iter(shown.map(|(record, now)| self.describe(record, now)));
@@ -100,6 +101,7 @@ impl<'a> Findings<'a> {
                 "asked": now.asked,
                 "overruled": now.overruled,
                 "cut": now.cut,
+                "unread": now.unread,
                 "was": {"policy": decision.policy, "answer": decision.answer, "guard": decision.guard},
                 "now": {"policy": now.policy, "answer": now.answer, "guard": now.guard},
             })
@@ -161,6 +163,12 @@ impl<'a> Findings<'a> {
                 "Could not judge {plans}: the record holds only part of each."
             ));
         }
+        if let unread @ 1.. = self.count(|now| now.unread.is_some()) {
+            let decisions = count(unread, "decision");
+            gaps.push(format!(
+                "Could not judge {decisions}: {policy} needs details of the plan, which could not be read."
+            ));
+        }
         gaps
     }
 
@@ -186,6 +194,7 @@ impl<'a> Findings<'a> {
         if now.cut {
             text += "  not judged: the record holds only part of the plan\n";
         }
+        text.extend((now.unread.iter()).map(|why| format!("  not judged: {why}\n")));
         text.extend(now.fault.iter().map(|why| format!("  fault: {why}\n")));
         text + "\n"
     }

@@ -1,6 +1,7 @@
 //! `runwarden policy replay`: shows which recorded decisions a new policy would change.
 
 mod findings;
+mod plans;
 mod records;
 
 use std::collections::BTreeSet;
@@ -13,6 +14,7 @@ use runwarden_sdk::Step;
 use serde_json::Value;
 
 use self::findings::Findings;
+use self::plans::Plans;
 use self::records::Record;
 use super::finder::{Finder, is_bare, put_under_test, yaml_value};
 use crate::cli::exit::Failed;
@@ -21,6 +23,7 @@ use crate::cli::runtime::block_on;
 use crate::cli::terminal::print;
 use crate::files::word::{Word, unknown};
 use crate::lifecycle::errors::strip_escapes;
+use crate::lifecycle::{Decision, Needs};
 use crate::policy::project::Project;
 use crate::policy::resolve::Found;
 use crate::policy::{Code, Limits, Policy};
@@ -29,7 +32,7 @@ use crate::sim;
 #[derive(clap::Args)]
 pub struct Args {
     /// Files of decisions, as `kubectl get configmap -o json` or `-o yaml` prints them [default:
-    /// standard input]. A .wasm or .wasm.gz file or builtin:NAME among them is taken as --policy
+    /// standard input]. A .rego, .wasm or .wasm.gz file or builtin:NAME among them is taken as --policy
     #[arg(value_name = "FILE")]
     files: Vec<String>,
 
@@ -46,7 +49,7 @@ pub struct Args {
     #[arg(long, value_name = "YAML", value_parser = yaml_value::<Value>)]
     settings: Option<Value>,
 
-    /// Fetch the decisions from the cluster, with your kubeconfig
+    /// Fetch the decisions from the cluster with your kubeconfig, and the plans that the policy needs
     #[arg(long)]
     cluster: bool,
 
@@ -123,7 +126,8 @@ impl Args {
             Code::Wasm(_) | Code::Rego(_) => !inherits,
         };
         let steps: Vec<_> = policy.config.steps().filter(due).collect();
-        let replayed = sim::replay(&decisions, &policy);
+        let plans = self.plans(&decisions, &policy)?;
+        let replayed = sim::replay(&decisions, &policy, &|input| plans.get(input));
         let mut results: Vec<_> = records.iter().zip(replayed).collect();
         results.retain(|(record, _)| {
             self.steps.is_empty() || self.steps.contains(&Word(record.decision.input.step))
@@ -161,13 +165,28 @@ impl Args {
         Ok(all)
     }
 
-    async fn fetch(&self) -> Result<Vec<Record>> {
+    /// The stored plans that the policy needs. Files of decisions have none.
+    fn plans(&self, decisions: &[&Decision], policy: &Policy) -> Result<Plans> {
+        match policy.needs() {
+            needs if self.cluster && needs != Needs::Summary => {
+                block_on(async { Ok(Plans::fetch(&self.client().await?, decisions, needs).await) })
+            }
+            _ => Ok(Plans::default()),
+        }
+    }
+
+    async fn client(&self) -> Result<kube::Client> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
             ..KubeConfigOptions::default()
         };
         let config = kube::Config::from_kubeconfig(&options).await;
-        let client = crate::cluster::client(config.context("cannot read your kubeconfig")?)?;
+        let config = config.context("cannot read your kubeconfig")?;
+        Ok(crate::cluster::client(config)?)
+    }
+
+    async fn fetch(&self) -> Result<Vec<Record>> {
+        let client = self.client().await?;
         let namespace = (self.namespace.as_deref()).unwrap_or(client.default_namespace());
         let namespace = Some(namespace).filter(|_| !self.all_namespaces);
         records::fetch(&client, namespace, self.policy_namespace.as_deref()).await

@@ -22,12 +22,12 @@ use crate::cli::terminal::print;
 use crate::policy::Limits;
 use crate::policy::resolve::Found;
 use crate::sim::format::Mismatch;
-use crate::sim::{self, Policies, Report};
+use crate::sim::{self, PlanFile, Policies, Report};
 use crate::view::text::count;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Test files, folders of them, or projects [default: the project here]. A .wasm or .wasm.gz
+    /// Test files, folders of them, or projects [default: the project here]. A .rego, .wasm or .wasm.gz
     /// file or builtin:NAME among them is taken as --policy
     #[arg(value_name = "PATH")]
     paths: Vec<String>,
@@ -70,7 +70,8 @@ impl Args {
                 let place = || format!("{}:{}", suite.file.display(), test.name().line);
                 let policies = suite.policies(test, &named, &mut finder);
                 let (policies, name) = policies.with_context(place)?;
-                let mut tested = run(suite, test, policies, name);
+                let plan = suite.plan(test).with_context(place)?;
+                let mut tested = conclude(suite, test, ask(test, plan, policies, name));
                 tested.report.decisions.retain(|_| self.verbose);
                 results.push(tested);
             }
@@ -94,8 +95,8 @@ impl Args {
     }
 }
 
-fn run(suite: &Suite, test: Test, policies: Vec<Found>, tested: String) -> Tested {
-    let (report, mut policies) = ask(test, policies, tested).unwrap_or_else(|error| {
+fn conclude(suite: &Suite, test: Test, asked: Result<(Report, Policies)>) -> Tested {
+    let (report, mut policies) = asked.unwrap_or_else(|error| {
         let failures = vec![Mismatch::new("loading", "a policy", format!("{error:#}"))];
         let report = Report {
             failures,
@@ -127,14 +128,19 @@ fn run(suite: &Suite, test: Test, policies: Vec<Found>, tested: String) -> Teste
     }
 }
 
-fn ask(test: Test, found: Vec<Found>, tested: String) -> Result<(Report, Policies)> {
+fn ask(
+    test: Test,
+    plan: Option<PlanFile>,
+    found: Vec<Found>,
+    tested: String,
+) -> Result<(Report, Policies)> {
     let loaded = match test {
         Test::Case(case) => load_for(case.step.0, found)?,
         Test::Scenario(_) => found.into_iter().map(Found::load).collect::<Result<_>>()?,
     };
     let mut policies = Policies::new(loaded).testing(tested);
     let report = match test {
-        Test::Case(case) => sim::ask(case, &mut policies),
+        Test::Case(case) => sim::ask(case, plan, &mut policies),
         Test::Scenario(scenario) => sim::play(scenario, &mut policies),
     };
     Ok((report, policies))

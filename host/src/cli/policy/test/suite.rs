@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::cli::policy::finder::{Finder, is_bare, put_under_test};
+use crate::cli::policy::finder::{Finder, is_bare, put_under_test, read_plan};
 use crate::files::{self, Folder, yaml};
 use crate::policy::project::Project;
 use crate::policy::resolve::Found;
 use crate::policy::{CONFIG_KEY, Config, rego_folder};
+use crate::sim::PlanFile;
 use crate::sim::format::{Case, Either, Link, Name, SELF, Scenario, TestFile};
 
 /// Where a project keeps its test files.
@@ -60,6 +61,15 @@ impl Suite {
     pub fn tests(&self) -> impl Iterator<Item = Test<'_>> {
         let cases = self.document.cases.iter().map(Test::Case);
         cases.chain(self.document.scenarios.iter().map(Test::Scenario))
+    }
+
+    /// The plan file that a test names, if it names one.
+    pub fn plan(&self, test: Test) -> Result<Option<PlanFile>> {
+        let Test::Case(case) = test else {
+            return Ok(None);
+        };
+        let read = |path: &PathBuf| read_plan(&self.folder().join(path), case.step.0);
+        case.plan_file.as_ref().map(read).transpose()
     }
 
     /// The policies that a test binds, in order, and the name of the one under test. `named` are

@@ -1,0 +1,1 @@
+types: [t3.micro, t3.small]

@@ -1,0 +1,2 @@
+steps: [idle]
+timeZones: [America/New_York]

@@ -1,0 +1,2 @@
+steps: [review]
+include: [configuration]

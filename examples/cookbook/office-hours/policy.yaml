@@ -1,0 +1,2 @@
+steps: [review]
+timeZones: [Europe/Berlin]

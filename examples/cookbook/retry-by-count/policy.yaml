@@ -1,0 +1,2 @@
+steps: [retry]
+settings: {delay: 1m}

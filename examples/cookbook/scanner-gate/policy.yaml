@@ -1,0 +1,4 @@
+steps: [review]
+include:
+  - reports: [scan]
+enforcement: overridable
