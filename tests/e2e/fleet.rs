@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use runwarden_tests::eventually_within;
 use runwarden_tests::prelude::*;
 
 use crate::common::*;

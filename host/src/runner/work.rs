@@ -74,7 +74,7 @@ pub async fn run(
         if knows_secrets {
             console.log(&format!("Failed: {error}"));
         }
-        worker.outcome.error = Some(error.fact);
+        worker.outcome.error = Some(*error.fact);
         worker.outcome.locks = error.locks;
         worker.outcome.state_unsaved = error.state_unsaved;
         worker.bundle.rescued_state = error.rescued_state.map(ByteString);
@@ -385,7 +385,7 @@ impl Worker<'_> {
             .as_ref()
             .and_then(|(session, _)| session.failure())
         {
-            error.fact = errors::of_class(error.fact.class, Some(format!("{why}\n{error}")));
+            *error.fact = errors::of_class(error.fact.class, Some(format!("{why}\n{error}")));
         }
         error
     }

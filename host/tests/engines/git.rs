@@ -234,7 +234,7 @@ fn a_listing_is_the_same_with_and_without_the_content() {
     let (repository, folder) = (public(server.url()), scope.dir().join("source"));
 
     let whole = git::checkout(&repository, &commit, &[], &folder, scope.dir(), &console);
-    let (_, whole) = block_on(whole).unwrap();
+    let (_, whole, _) = block_on(whole).unwrap();
 
     assert_eq!(Vec::from_iter(whole.keys()), ["env/ü b.tf", "x"]);
     let list = || block_on(git::list(&repository, &commit, scope.dir(), &console)).unwrap();

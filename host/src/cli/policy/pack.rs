@@ -159,7 +159,7 @@ impl Args {
             None => (reference.short_name().replace('_', "-"), config),
         };
         let mut keys: serde_json::Map<_, _> =
-            yaml::optional(CONFIG_KEY, &config.unwrap_or_default())?.unwrap_or_default();
+            yaml::optional(CONFIG_KEY, config.unwrap_or_default())?.unwrap_or_default();
         let pinned = oci::workstation::pin(reference)?;
         keys.insert("artifact".into(), pinned.to_string().into());
         keys.extend((self.pull_secret.as_deref()).map(|it| ("pullSecret".into(), it.into())));

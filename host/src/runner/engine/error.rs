@@ -11,7 +11,7 @@ use crate::runner::folder;
 #[error("{}", .fact.text.as_deref().unwrap_or("the engine failed"))]
 pub struct Error {
     /// The class and the redacted text. After an interrupt, the class is `interrupted`.
-    pub fact: RunError,
+    pub fact: Box<RunError>,
     /// The locks that blocked the work.
     pub locks: Vec<HeldLock>,
     /// Whether an apply was killed, or could not save its state.
@@ -83,7 +83,7 @@ impl std::fmt::Debug for Error {
 impl From<RunError> for Error {
     fn from(fact: RunError) -> Self {
         Self {
-            fact,
+            fact: fact.into(),
             locks: Vec::new(),
             state_unsaved: false,
             rescued_state: None,

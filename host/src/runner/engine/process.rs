@@ -289,7 +289,7 @@ impl Finished {
             text if self.was_killed() => format!("{ending}\n{text}"),
             text => text.to_owned(),
         };
-        let mut fact = self.console.error(&text).fact;
+        let mut fact = *self.console.error(&text).fact;
         if self.interrupted || self.was_killed() {
             fact.class = ErrorClass::Interrupted;
         }

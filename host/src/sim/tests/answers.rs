@@ -214,7 +214,7 @@ fn a_plan_only_run_is_reviewed_once_and_nothing_is_acted_on() {
                 1
             };
             assert_eq!(review.findings().list.len(), found, "{answer}");
-            assert!(!replay(&[review], &policy)[0].changed);
+            assert!(!replay(&[review], &policy, &|_| unreachable!())[0].changed);
         }
     }
 }

@@ -126,7 +126,7 @@ fn a_mangled_file_is_refused_or_run_and_never_panics() {
             document
                 .cases
                 .iter()
-                .for_each(|case| drop(ask(case, &mut NoPolicies)));
+                .for_each(|case| drop(ask(case, None, &mut NoPolicies)));
             for scenario in &mut document.scenarios {
                 scenario.settle = Some(hours(0));
                 play(scenario, &mut NoPolicies);
@@ -233,6 +233,7 @@ fn a_fault_does_not_pass_for_the_hold_that_a_case_expects() {
     let file = parse("cases: [{name: a, step: retry, expect: hold}]").unwrap();
     let report = ask(
         &file[0].cases[0],
+        None,
         &mut Answering(|_: &Input| Err("it trapped".into())),
     );
     assert_eq!(report.failures[0].actual, "p failed: it trapped");

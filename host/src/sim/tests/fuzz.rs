@@ -55,7 +55,7 @@ fn a_damaged_case_is_refused_by_name_or_gets_a_verdict() {
             .flat_map(|file| file.cases)
             .collect();
         for case in &cases {
-            let report = ask(case, &mut NoPolicies);
+            let report = ask(case, None, &mut NoPolicies);
             assert!(report.answer.is_some() || !report.failures.is_empty());
         }
         !cases.is_empty()

@@ -6,7 +6,8 @@ use runwarden_sdk::{Answer, Step};
 use super::{check, native, scenario};
 use crate::policy::Policy;
 use crate::sim::format::Fault;
-use crate::sim::{Pace, Policies, Search, Simulation};
+use crate::sim::search::Search;
+use crate::sim::{Pace, Policies, Simulation};
 
 const IDLE: &str = "steps: [idle]";
 
