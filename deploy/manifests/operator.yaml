@@ -66,13 +66,17 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch, create, update, delete]
+    verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # Deleted objects' decisions take no room under a quota, and a Job's Pod must keep to one.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   - apiGroups: [app.terraform.io]
     resources: [workspaces]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [app.terraform.io]
     resources: [workspaces/status]
     verbs: [patch]
@@ -87,7 +91,7 @@ rules:
     verbs: [patch]
   - apiGroups: [runwarden.io]
     resources: [stacks]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [runwarden.io]
     resources: [stacks/status]
     verbs: [patch]
@@ -108,7 +112,7 @@ rules:
     verbs: [get, list, watch]
   # What a Job's Pod must keep to, and why one was refused.
   - apiGroups: [""]
-    resources: [limitranges, resourcequotas, events]
+    resources: [limitranges, events]
     verbs: [list]
   - apiGroups: [""]
     resources: [serviceaccounts]
@@ -184,13 +188,21 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
-  # Platform policies, and the claims on state namespaces.
+  # Platform policies, each with an annotation that says whether it loaded, and the claims on state namespaces.
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, patch]
+  # The stored artifacts of platform policies.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The decisions of deleted objects.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, create, update, delete]
 ---
 # Source: runwarden/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -260,6 +272,8 @@ spec:
             - --kinds=workspace,stack
             - --auto-kinds=project
             - --policy-namespace=runwarden-system
+            - --decision-retention=7d
+            - --max-deleted-records=200
             - --leader-elect
             - --lease-name=runwarden
             - --http-addr=0.0.0.0:8081

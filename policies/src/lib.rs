@@ -92,6 +92,13 @@ pub const BUILTINS: &[Builtin] = &[
         include: Include::nothing,
     },
     Builtin {
+        name: "circuit-breaker",
+        summary: "holds runs back while many are failing, and caps how many are at work",
+        steps: &[Step::Review, Step::Retry, Step::Start],
+        evaluate: evaluate::<CircuitBreaker>,
+        include: Include::nothing,
+    },
+    Builtin {
         name: "cost-limit",
         summary: "holds plans that raise the monthly cost too far",
         steps: &[Step::Review],

@@ -122,10 +122,10 @@ fn a_plan_file_is_reviewed_by_eval_and_by_a_case() -> Result<()> {
 
 /// A unit test shows that each of these expressions is true in our engine.
 #[test]
-fn opa_agrees_with_the_table_of_built_ins() -> Result<()> {
-    let table = fs::read_to_string(repo_path("host/src/policy/rego/testdata/builtins.txt"))?;
+fn opa_agrees_with_the_table_of_expressions() -> Result<()> {
+    let table = fs::read_to_string(repo_path("host/src/policy/rego/testdata/true_in_opa.txt"))?;
     let rules = table.lines();
-    let rules = rules.map(|it| format!("wrong contains {} if not {it}\n", json!(it)));
+    let rules = rules.map(|it| format!("wrong contains {} if count([1 | {it}]) == 0\n", json!(it)));
     let dir = tempdir()?;
     let module = format!("package table\n{}", String::from_iter(rules));
     fs::write(dir.path().join("table.rego"), module)?;

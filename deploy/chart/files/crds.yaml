@@ -65,6 +65,11 @@ spec:
                 default: true
                 description: "Whether destroy runs may be queued. `deletionPolicy: destroy` needs it."
                 type: boolean
+              allowExpiry:
+                description: >-
+                  Whether a policy may delete this Workspace when it is idle, after a warning.
+                  `deletionPolicy` then applies.
+                type: boolean
               applyMethod:
                 default: manual
                 description: "`auto` applies a successful plan without waiting; `manual` waits for a confirmation."
@@ -762,8 +767,8 @@ spec:
                 x-kubernetes-list-type: map
               consent:
                 description: |-
-                  With the reason StateLost or AdoptionPending: the value to set on the annotation that the
-                  condition's message names.
+                  With the reason StateLost or AdoptionPending, or while a policy can be overridden: the value to
+                  set on the annotation that the condition's message names.
                 nullable: true
                 type: string
               creating:
@@ -787,6 +792,10 @@ spec:
                 type: string
               destroyRunID:
                 description: The id of the destroy run that the deletion follows.
+                nullable: true
+                type: string
+              expiresAt:
+                description: When the operator will delete the object, because a policy has expired it.
                 nullable: true
                 type: string
               kept:
@@ -1131,6 +1140,11 @@ spec:
           spec:
             description: The code, its inputs, and the settings of the Jobs that run it.
             properties:
+              allowExpiry:
+                description: >-
+                  Whether a policy may delete this Stack when it is idle, after a warning.
+                  `deletionPolicy` then applies.
+                type: boolean
               applyMethod:
                 default: manual
                 description: Who approves a plan when no policy has an opinion.
@@ -1637,6 +1651,51 @@ spec:
                 required:
                 - stack
                 type: object
+              reports:
+                description: >-
+                  Tools to run after each plan, such as a scanner or a cost estimator. Policies
+                  can read what they print.
+                items:
+                  description: >-
+                    A tool that reads the plan and prints JSON, such as a scanner or a cost
+                    estimator.
+                  properties:
+                    command:
+                      description: >-
+                        The program and its arguments. It runs in the Stack's folder with no shell, and
+                        $(PLAN_JSON) stands for the path of the plan.
+                      items:
+                        type: string
+                      maxItems: 100
+                      minItems: 1
+                      type: array
+                    exitCodes:
+                      description: >-
+                        The exit codes with which the tool has done its work. The default is 0 alone.
+                        Many scanners exit with 1 when they find something.
+                      items:
+                        format: int32
+                        type: integer
+                      maxItems: 16
+                      type: array
+                    name:
+                      description: The report's name, by which policies find it.
+                      maxLength: 63
+                      pattern: ^[a-z]([a-z0-9_-]*[a-z0-9])?$
+                      type: string
+                    timeout:
+                      description: How long the tool may take, such as 90s. The default is 5m.
+                      nullable: true
+                      type: string
+                  required:
+                  - command
+                  - name
+                  type: object
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               serviceAccountName:
                 description: >-
                   The service account of the Pods. By default the Stack gets its own, which has
@@ -2063,8 +2122,12 @@ spec:
                 x-kubernetes-list-type: map
               consent:
                 description: |-
-                  With the reason StateLost or AdoptionPending: the value to set on the annotation that the
-                  condition's message names.
+                  With the reason StateLost or AdoptionPending, or while a policy can be overridden: the value to
+                  set on the annotation that the condition's message names.
+                nullable: true
+                type: string
+              expiresAt:
+                description: When the operator will delete the object, because a policy has expired it.
                 nullable: true
                 type: string
               inputs:
@@ -2687,6 +2750,10 @@ spec:
               approved:
                 description: Whether its plan has been approved.
                 type: boolean
+              author:
+                description: The email address of that commit's author, as git gives it. Nothing verifies it.
+                nullable: true
+                type: string
               cancelling:
                 description: Whether its Job has been told to stop.
                 type: boolean
@@ -3040,8 +3107,8 @@ spec:
                 x-kubernetes-list-type: map
               consent:
                 description: |-
-                  With the reason StateLost or AdoptionPending: the value to set on the annotation that the
-                  condition's message names.
+                  With the reason StateLost or AdoptionPending, or while a policy can be overridden: the value to
+                  set on the annotation that the condition's message names.
                 nullable: true
                 type: string
               creating:

@@ -6,7 +6,7 @@ answer := {"action": "wait", "after": "1m", "reason": sprintf("%s is not at this
 }
 
 behind contains dependency.name if {
-	some dependency in input.object.dependencies
 	commit := input.runs.head.commit.id
+	some dependency in input.object.dependencies
 	dependency.upToDateWith != commit
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use regorus::unstable::{Expr, Module, Ref};
 
 use crate::builtins;
-use crate::syntax::{arity, head, package, path, walk_rule};
+use crate::syntax::{Node, alias, arity, head, package, path, walk_rule};
 
 /// Built-ins of OPA whose result is not a function of the input.
 const IMPURE: [&str; 6] = [
@@ -34,8 +34,8 @@ pub fn calls(modules: &[Ref<Module>]) -> Result<()> {
         // Only `conftest verify` and `opa test` evaluate tests.
         let rules = module.policy.iter();
         for rule in rules.filter(|rule| !head(rule).span().text().starts_with("test_")) {
-            walk_rule(rule, &mut |expr| {
-                if let (Ok(()), Expr::Call { fcn, params, .. }) = (&first, expr) {
+            walk_rule(rule, &mut |node| {
+                if let (Ok(()), Node::Expr(Expr::Call { fcn, params, .. })) = (&first, node) {
                     let checked = call(&functions, module, &path(fcn).0, params.len());
                     first = checked.map_err(|why| start(fcn).span().error(&why));
                 }
@@ -69,12 +69,8 @@ fn call(functions: &Functions, module: &Module, path: &[&str], given: usize) -> 
 /// The path from `data` of a name that starts with an import.
 fn imported(module: &Module, name: &[&str]) -> Option<String> {
     let (first, rest) = name.split_first()?;
-    module.imports.iter().find_map(|import| {
-        let target = path(&import.refr).0;
-        let alias = import.r#as.as_ref().map(|it| it.text());
-        (alias.or(target.last().copied()) == Some(first))
-            .then(|| [&target, rest].concat().join("."))
-    })
+    let import = module.imports.iter().find(|it| alias(it) == Some(first))?;
+    Some([&path(&import.refr).0, rest].concat().join("."))
 }
 
 fn start(expr: &Expr) -> &Expr {

@@ -5,10 +5,10 @@ use std::fmt;
 use std::rc::Rc;
 
 use regorus::Value;
-use regorus::unstable::{Expr, Module, Ref};
+use regorus::unstable::{Module, Ref};
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use crate::syntax::{path, walk, walk_rule};
+use crate::syntax::{Node, path, walk, walk_rule};
 
 /// The part of a document that is read.
 pub enum Wanted {
@@ -22,12 +22,15 @@ impl Wanted {
     pub fn by(modules: &[Ref<Module>]) -> Self {
         let mut wanted = Self::Keys(BTreeMap::new());
         wanted.add(&["step"]);
-        let mut visit = |expr: &Expr| match path(expr) {
-            (names, true) if names[0] == "input" => {
+        let mut visit = |node: Node| {
+            if let Node::Expr(expr) = node
+                && let (names, true) = path(expr)
+                && names[0] == "input"
+            {
                 wanted.add(&names[1..]);
-                false
+                return false;
             }
-            _ => true,
+            true
         };
         for module in modules {
             (module.imports.iter()).for_each(|import| walk(&import.refr, &mut visit));

@@ -9,6 +9,7 @@ mod check;
 mod input;
 mod layout;
 mod policy;
+mod rewrite;
 mod syntax;
 mod time;
 mod wasi;

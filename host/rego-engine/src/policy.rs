@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 use crate::input::Wanted;
 use crate::syntax::{arity, head, package, path};
-use crate::{builtins, check};
+use crate::{builtins, check, rewrite};
 
 const ANSWER: &str = "data.runwarden.answer";
 /// The rule that gathers conftest's rules, so that they share one evaluation.
@@ -37,22 +37,19 @@ pub struct Policy {
 impl Policy {
     pub fn load(json: &str) -> Result<Self> {
         let files: Files = serde_json::from_str(json)?;
-        let mut engine = Engine::new();
+        let names = Vec::from_iter(files.modules.keys().cloned());
+        let mut as_written = parse_all(files.modules)?;
+        check::calls(as_written.get_modules())?;
+        let rewritten = rewrite::all(as_written.get_modules());
+        drop(as_written);
+
+        let mut engine = parse_all(names.into_iter().zip(rewritten))?;
         // As in OPA, a built-in that is given the wrong type is undefined.
         engine.set_strict_builtin_errors(false);
         engine.set_gather_prints(true);
-        engine.set_policy_length_config(PolicyLengthConfig {
-            max_col: NonZeroU32::MAX,
-            max_file_bytes: NonZeroUsize::MAX,
-            max_lines: NonZeroUsize::MAX,
-        });
         builtins::add(&mut engine)?;
         engine.add_data(Wanted::All.read(files.data.get())?)?;
-        for (name, text) in files.modules {
-            parse(&mut engine, name, text)?;
-        }
         let modules = engine.get_modules().clone();
-        check::calls(&modules)?;
 
         let entry = if files.conftest {
             parse(&mut engine, "conftest".into(), gatherer(&modules)?)?;
@@ -110,6 +107,19 @@ impl Policy {
     }
 }
 
+fn parse_all(modules: impl IntoIterator<Item = (String, String)>) -> Result<Engine> {
+    let mut engine = Engine::new();
+    engine.set_policy_length_config(PolicyLengthConfig {
+        max_col: NonZeroU32::MAX,
+        max_file_bytes: NonZeroUsize::MAX,
+        max_lines: NonZeroUsize::MAX,
+    });
+    for (name, text) in modules {
+        parse(&mut engine, name, text)?;
+    }
+    Ok(engine)
+}
+
 /// Adds a module in Rego v1, or else in v0.
 fn parse(engine: &mut Engine, name: String, text: String) -> Result<()> {
     let mut attempt = |v0| {
@@ -119,8 +129,9 @@ fn parse(engine: &mut Engine, name: String, text: String) -> Result<()> {
     let Err(v1) = attempt(false) else {
         return Ok(());
     };
-    // The version that reads further is the one that the author meant.
-    let further = |v0| if place(&v0) > place(&v1) { v0 } else { v1 };
+    // The version that reads further is the one that the author meant. Where both stop at the same
+    // place, v1 may only miss an `if`.
+    let further = |v0| if place(&v0) >= place(&v1) { v0 } else { v1 };
     attempt(true).map(drop).map_err(further)
 }
 

@@ -1,9 +1,17 @@
 //! Walks Regorus's syntax tree.
 
-use regorus::unstable::{Expr, Literal, Module, Query, Rule, RuleHead};
+use regorus::unstable::{Expr, Import, Literal, Module, Query, Rule, RuleHead};
 
-/// Called for an expression. Returns whether to go on into its parts.
-pub type Visit<'a> = &'a mut dyn FnMut(&Expr) -> bool;
+/// A place in the tree.
+#[derive(Clone, Copy)]
+pub enum Node<'a> {
+    Expr(&'a Expr),
+    /// A statement, without its `with`.
+    Literal(&'a Literal),
+}
+
+/// Called for each node. For an expression, it returns whether to go on into its parts.
+pub type Visit<'a> = &'a mut dyn FnMut(Node) -> bool;
 
 /// The names at the start of a reference, and whether they are all of it: `a.b["c"][x].d` starts
 /// with `a`, `b` and `c`.
@@ -25,6 +33,12 @@ pub fn path(expr: &Expr) -> (Vec<&str>, bool) {
 /// The name of a module's package, without `data.`.
 pub fn package(module: &Module) -> String {
     path(&module.package.refr).0.join(".")
+}
+
+/// The name by which a module knows an import.
+pub fn alias(import: &Import) -> Option<&str> {
+    let given = import.r#as.as_ref().map(|it| it.text());
+    given.or(path(&import.refr).0.last().copied())
 }
 
 /// The reference that a rule defines.
@@ -77,6 +91,7 @@ fn walk_query(query: &Query, visit: Visit) {
             walk(&with.refr, visit);
             walk(&with.r#as, visit);
         }
+        visit(Node::Literal(&statement.literal));
         match &statement.literal {
             Literal::SomeVars { .. } => {}
             Literal::SomeIn {
@@ -95,7 +110,7 @@ fn walk_query(query: &Query, visit: Visit) {
 }
 
 pub fn walk(expr: &Expr, visit: Visit) {
-    if !visit(expr) {
+    if !visit(Node::Expr(expr)) {
         return;
     }
     let parts = match expr {

@@ -16,10 +16,14 @@ pub(super) fn reconsider_expiry(eval: &mut Evaluation) {
         return;
     };
     // The operator's own routine runs do not show that anyone still uses the object.
-    let is_routine = |trigger| matches!(trigger, Some(Trigger::Drift | Trigger::Scheduled));
+    // Its plan-only runs keep no trigger. One that a person asked for has counted as a request.
+    let is_routine = |run: &ObservedRun| {
+        matches!(run.trigger, Some(Trigger::Drift | Trigger::Scheduled))
+            || eval.memory.speculative.as_ref() == Some(&run.id)
+    };
     let is_new = |run: &ObservedRun| expiry.after_run.as_ref() != Some(&run.id);
     let mut runs = eval.runs.tracked.iter().chain(&eval.runs.head);
-    let is_in_use = runs.any(|run| is_new(run) && !is_routine(run.trigger)) || wants_a_run(eval);
+    let is_in_use = runs.any(|run| is_new(run) && !is_routine(run)) || wants_a_run(eval);
     let is_suspended = matches!(&eval.seen.remote,
         Remote::Unknown(why) if matches!(why.reason, Reason::Suspended | Reason::Paused));
     let may_expire = eval.subject.object.allow_expiry && eval.is_bound(Step::Idle);

@@ -94,7 +94,7 @@ fn a_mistake_is_refused_on_load_with_its_file_and_line() {
         (ours("answer := 1 if {\n  1 ==\n}"), "a.rego:5:1: "),
         (
             main("deny[m] { m := 1 }\ndeny[m] {\n  m := ) }"),
-            "a.rego:5:",
+            "a.rego:4:9: ",
         ),
         (
             ours("answer := http.send({})"),
@@ -112,6 +112,7 @@ fn a_mistake_is_refused_on_load_with_its_file_and_line() {
             ours("answer if startswith(\"a\")"),
             "takes 2 arguments, not 1",
         ),
+        (main("deny[m] {\n  m := ) }"), "a.rego:3:9: expecting"),
         (ours("answer := 1 if x > 1"), "a.rego:3:16: "),
         (ours("anwser := 1"), "has no rule `answer`"),
         (main("denied contains 1"), "has no rule `deny`"),
@@ -178,9 +179,7 @@ fn an_endless_greedy_or_contradictory_rule_is_a_fault() {
     };
     let endless = at_retry("n[_] + n[_] + n[_] + n[_] < 0");
     assert!(matches!(endless, Err(Fault::Fuel(_))), "{endless:?}");
-    let greedy = at_retry(
-        r#"a := concat("", ["0123456789" | n[_]]); concat(a, [concat(a, [a | n[_]]) | n[_]])"#,
-    );
+    let greedy = at_retry("count(numbers.range(1, 100000000)) > 0");
     assert!(matches!(greedy, Err(Fault::Memory(_))), "{greedy:?}");
 
     for (rules, expected) in [
@@ -201,12 +200,31 @@ fn an_endless_greedy_or_contradictory_rule_is_a_fault() {
 
 /// Each expression is true in OPA as well.
 #[test]
-fn built_ins_answer_as_in_opa() {
-    let expressions = include_str!("testdata/builtins.txt").lines();
-    let rules = expressions.map(|it| format!("wrong contains {} if not {it}\n", json!(it)));
+fn built_ins_and_negations_answer_as_in_opa() {
+    let expressions = include_str!("testdata/true_in_opa.txt").lines();
+    let rules = expressions.map(|it| format!("wrong contains {} if count([1 | {it}]) == 0\n", json!(it)));
     let answer = r#"answer := {"action": "hold", "reason": concat("\n", wrong)}"#;
     let answer = ask(&format!("{}{answer}", String::from_iter(rules))).unwrap();
     assert_eq!(answer.reason.unwrap(), "");
+}
+
+#[test]
+fn a_package_can_import_the_one_above_it_and_a_variable_can_hide_an_import() {
+    let main = r#"package main
+        import data.s3.open
+        deny contains it if some it in open.buckets
+        warn contains it if some it in data.s3.other.buckets
+        warn contains open.name if some open in [{"name": "hidden"}]"#;
+    let below = |name| format!("package s3.{name}\nimport data.s3\nbuckets contains s3.all[_]");
+    let policy = load(&[
+        ("a.rego", main),
+        ("b.rego", "package s3\nall := input.buckets"),
+        ("c.rego", &below("open")),
+        ("d.rego", &below("other")),
+    ]);
+    let answer = review(&policy.unwrap(), &json!({"buckets": ["logs"]}));
+    let all = ["error: logs", "warning: hidden", "warning: logs"];
+    assert_eq!(findings(&answer), all);
 }
 
 #[test]

@@ -1,13 +1,11 @@
 //! What a scenario expects, and how that is compared with what happened.
 
-use std::fmt;
-
-use runwarden_sdk::time::Duration;
 use runwarden_sdk::{Actor, ErrorClass, Mode, Operation, Phase, Trigger};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::findings::{self, ExpectedFindings};
+use super::mismatch::{Comparison, Mismatch};
 use super::{Either, RunSummary, Span, StateFate, Status, Summary, Word};
 use crate::lifecycle::Reason;
 
@@ -67,23 +65,6 @@ pub struct ExpectedRun {
     pub ended_at: Option<Span>,
 }
 
-/// One thing that is not as expected.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Mismatch {
-    /// The key that differs.
-    pub what: String,
-    /// The expected value.
-    pub expected: String,
-    /// The actual value.
-    pub actual: String,
-}
-
-/// Gathers mismatches. Nothing that is expected as `None` is checked.
-#[derive(Default)]
-pub(super) struct Comparison {
-    pub mismatches: Vec<Mismatch>,
-    prefix: String,
-}
 
 impl Expect {
     /// The ways in which `actual` differs from this.
@@ -135,43 +116,3 @@ impl ExpectedRun {
     }
 }
 
-impl Mismatch {
-    /// A mismatch in which `what` should be `expected` and is `actual`.
-    pub fn new(what: impl ToString, expected: impl ToString, actual: impl ToString) -> Self {
-        Self {
-            what: what.to_string(),
-            expected: expected.to_string(),
-            actual: actual.to_string(),
-        }
-    }
-}
-
-impl Comparison {
-    pub fn equal<T: PartialEq + fmt::Display>(&mut self, what: &str, a: Option<T>, b: Option<T>) {
-        self.check(what, a, b, T::eq);
-    }
-
-    pub fn within(&mut self, what: &str, span: Option<Span>, time: Option<Duration>) {
-        self.check(what, span, time, |span, time| span.contains(*time));
-    }
-
-    pub fn contains(&mut self, what: &str, part: Option<&str>, text: Option<&str>) {
-        self.check(what, part, text, |part, text| text.contains(part));
-    }
-
-    fn check<E: fmt::Display, A: fmt::Display>(
-        &mut self,
-        what: &str,
-        expected: Option<E>,
-        actual: Option<A>,
-        agrees: impl Fn(&E, &A) -> bool,
-    ) {
-        if let Some(expected) = expected
-            && !(actual.as_ref()).is_some_and(|actual| agrees(&expected, actual))
-        {
-            let actual = actual.map_or("(none)".to_owned(), |actual| actual.to_string());
-            let what = format!("{}{what}", self.prefix);
-            self.mismatches.push(Mismatch::new(what, expected, actual));
-        }
-    }
-}

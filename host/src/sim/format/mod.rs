@@ -8,6 +8,7 @@ mod findings;
 mod fleet;
 mod flow;
 mod link;
+mod mismatch;
 mod scenario;
 mod spelling;
 mod summary;
@@ -21,7 +22,8 @@ use serde_json::Value;
 
 pub use self::case::{Case, ExpectedAnswer, Guard};
 pub use self::event::{Condition, Edit, Event, Fault, Holder, NewRun, RunType};
-pub use self::expect::{Expect, ExpectedRun, Mismatch};
+pub use self::expect::{Expect, ExpectedRun};
+pub use self::mismatch::Mismatch;
 pub use self::facts::{Facts, Question};
 pub use self::fleet::{NewCommit, OtherRuns, Others};
 pub use self::link::{Link, SELF};

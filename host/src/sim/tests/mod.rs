@@ -35,7 +35,7 @@ impl<F: FnMut(&Input) -> Result<Answer, String>> Bindable for Answering<F> {
 fn native(name: &str, keys: &str, evaluate: fn(&Input) -> Answer) -> Policy {
     let builtin = runwarden_policies::Builtin {
         evaluate,
-        ..runwarden_policies::BUILTINS[0]
+        ..*runwarden_policies::find("standard").unwrap()
     };
     let config = Config::parse(name, format!("{{{keys}}}").as_bytes()).unwrap();
     Policy::new(name, config, Code::Builtin(Box::leak(Box::new(builtin)))).unwrap()
