@@ -272,10 +272,10 @@ spec:
             - --kinds=workspace,stack
             - --auto-kinds=project
             - --policy-namespace=runwarden-system
-            - --decision-retention=7d
-            - --max-deleted-records=200
             - --leader-elect
             - --lease-name=runwarden
+            - --decision-retention=7d
+            - --max-deleted-records=200
             - --http-addr=0.0.0.0:8081
             - --log-format=json
             - --poll-interval=10s

@@ -81,6 +81,7 @@ fn only_signed_code_runs_and_it_outlasts_its_registry() -> Result<()> {
     confined::test(|| {
         let scope = Scope::new();
         let (dir, author) = (scope.dir(), Author(scope.dir()));
+        fs::create_dir(dir.join("blobs"))?;
         let mut crane = tool("crane");
         crane.args(["registry", "serve", "--address", REGISTRY, "--disk"]);
         let registry = scope.spawn("registry", crane.arg(dir.join("blobs")));
@@ -125,10 +126,13 @@ fn only_signed_code_runs_and_it_outlasts_its_registry() -> Result<()> {
         let blob = blobs.find(|it| fs::read(it.path()).is_ok_and(|bytes| bytes == module));
         module[20] ^= 1;
         fs::write(blob.expect("the registry has the module").path(), module)?;
+        let (replaced, _) = author.push("altered", 1)?;
         let inline = Policy::answering("inline", json!({"action": "pass"}));
         for (manifest, why) in [
             (foreign, "by a key that the platform trusts"),
-            (altered, "has been altered"),
+            // This registry checks its own disk. Unit tests have one that serves the altered bytes.
+            (altered, "the registry does not have it"),
+            (author.pack("replaced", &replaced), "is not signed"),
             (inline.into(), "runs only signed code"),
         ] {
             let refused = world.apply(manifest);
@@ -145,6 +149,19 @@ fn only_signed_code_runs_and_it_outlasts_its_registry() -> Result<()> {
         eventually("it is stored", || stored(&world).len() == 3);
         legacy.delete();
         eventually("it is swept", || stored(&world).len() == 2);
+
+        let rego = "package runwarden\nanswer := {\"action\": \"hold\", \"reason\": \"says rego\"}";
+        fs::write(dir.join("text.rego"), rego)?;
+        let text = author.runwarden(&["push", &format!("{REGISTRY}/text:1"), "text.rego"], "");
+        author.sign("platform", text.trim());
+        let text = world.apply(author.pack("text", text.trim()));
+        let named = provisioned(&world, automatic("named", "destroy").with_policies("text"));
+        named.delete();
+        wait_says(&named, &["says rego"]);
+        named.annotate("runwarden.io/policies", "");
+        text.delete();
+        ends_safely(&world, &named);
+        eventually("it is swept too", || stored(&world).len() == 2);
 
         registry.kill();
         let pruned = world.object("ConfigMap", &stored(&world)[0]);

@@ -19,7 +19,7 @@ fn finished_deletions_are_replayed_until_they_expire_even_from_a_deleted_namespa
     // The policy would have held each deletion, at the decision that began it.
     let held = |flags: &[&str]| {
         let replay = "policy replay builtin:deletion-protection --cluster -o json --settings";
-        let settings = ["{labels: {env: prod}}"];
+        let settings = ["{labels: [env=prod]}"];
         let args = [&Vec::from_iter(replay.split(' ')), &settings[..], flags].concat();
         let found = Json(serde_json::from_str(&world.runwarden(&args).success()).unwrap());
         let decisions = found.items("/decisions").into_iter();
@@ -27,7 +27,7 @@ fn finished_deletions_are_replayed_until_they_expire_even_from_a_deleted_namespa
             |it: &Json| it["changed"] == true && it.text("/was/answer/action") == "force-delete";
         decisions.filter(is_held).count()
     };
-    let demo = || ready(&world, automatic("demo", "force").with_label("env", "prod"));
+    let demo = || provisioned(&world, automatic("demo", "force").with_label("env", "prod"));
 
     for _ in 0..2 {
         let demo = demo();

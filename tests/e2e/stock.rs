@@ -31,6 +31,21 @@ fn module(name: &str) -> String {
     stock_module(name).display().to_string()
 }
 
+/// Unlike its twin, a module gets only the details of a plan that its `policy.yaml` asks for.
+fn project(name: &str) -> tempfile::TempDir {
+    let include = match name {
+        "allowed-modules" => "configuration",
+        "cost-limit" => "{reports: [cost]}",
+        "required-tags" => "values",
+        _ => "",
+    };
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::copy(module(name), dir.path().join("policy.wasm")).unwrap();
+    let config = format!("include: [{include}]");
+    std::fs::write(dir.path().join("policy.yaml"), config).unwrap();
+    dir
+}
+
 #[test]
 fn each_module_answers_as_its_built_in_twin_does() {
     for (name, steps) in stock() {
@@ -39,7 +54,9 @@ fn each_module_answers_as_its_built_in_twin_does() {
             .collect();
         let text: String = inputs.iter().map(|input| format!("{input}\n")).collect();
         let ask = |code: &str| lines(&policy(&["eval", "--lines", code], &text));
-        let (native, wasm) = (ask(&format!("builtin:{name}")), ask(&module(&name)));
+        let project = project(&name);
+        let native = ask(&format!("builtin:{name}"));
+        let wasm = ask(&project.path().display().to_string());
 
         assert_eq!([native.len(), wasm.len()], [inputs.len(); 2]);
         let mut actions = BTreeSet::new();

@@ -49,14 +49,14 @@ spec:
             {{- with .installationId }}
             - --installation-id={{ . }}
             {{- end }}
+            - --leader-elect
+            - --lease-name={{ $name }}
             {{- with (.decisions).retention }}
             - --decision-retention={{ . }}
             {{- end }}
             {{- with (.decisions).maxDeletedRecords }}
             - --max-deleted-records={{ int . }}
             {{- end }}
-            - --leader-elect
-            - --lease-name={{ $name }}
             - --http-addr=0.0.0.0:8081
             {{- with .log.level }}
             - {{ printf "--log-level=%s" . | quote }}

@@ -1,13 +1,12 @@
 //! Walks Regorus's syntax tree.
 
-use regorus::unstable::{Expr, Import, Literal, Module, Query, Rule, RuleHead};
+use regorus::unstable::{Expr, Import, Literal, LiteralStmt, Module, Query, Rule, RuleHead};
 
 /// A place in the tree.
 #[derive(Clone, Copy)]
 pub enum Node<'a> {
     Expr(&'a Expr),
-    /// A statement, without its `with`.
-    Literal(&'a Literal),
+    Statement(&'a LiteralStmt),
 }
 
 /// Called for each node. For an expression, it returns whether to go on into its parts.
@@ -91,7 +90,7 @@ fn walk_query(query: &Query, visit: Visit) {
             walk(&with.refr, visit);
             walk(&with.r#as, visit);
         }
-        visit(Node::Literal(&statement.literal));
+        visit(Node::Statement(statement));
         match &statement.literal {
             Literal::SomeVars { .. } => {}
             Literal::SomeIn {

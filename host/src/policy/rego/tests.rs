@@ -202,7 +202,8 @@ fn an_endless_greedy_or_contradictory_rule_is_a_fault() {
 #[test]
 fn built_ins_and_negations_answer_as_in_opa() {
     let expressions = include_str!("testdata/true_in_opa.txt").lines();
-    let rules = expressions.map(|it| format!("wrong contains {} if count([1 | {it}]) == 0\n", json!(it)));
+    let rules =
+        expressions.map(|it| format!("wrong contains {} if count([1 | {it}]) == 0\n", json!(it)));
     let answer = r#"answer := {"action": "hold", "reason": concat("\n", wrong)}"#;
     let answer = ask(&format!("{}{answer}", String::from_iter(rules))).unwrap();
     assert_eq!(answer.reason.unwrap(), "");
@@ -214,7 +215,8 @@ fn a_package_can_import_the_one_above_it_and_a_variable_can_hide_an_import() {
         import data.s3.open
         deny contains it if some it in open.buckets
         warn contains it if some it in data.s3.other.buckets
-        warn contains open.name if some open in [{"name": "hidden"}]"#;
+        warn contains open.name if some open in [{"name": "hidden"}]
+        warn contains it if it := concat("", [deny | some open, deny in {"a": "logs"}])"#;
     let below = |name| format!("package s3.{name}\nimport data.s3\nbuckets contains s3.all[_]");
     let policy = load(&[
         ("a.rego", main),

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::mismatch::Comparison;
 use super::findings::{self, ExpectedFindings};
+use super::mismatch::Comparison;
 use super::{Either, Facts, Link, Mismatch, Name, Span, Word};
 use crate::lifecycle::{Findings, Verdict};
 

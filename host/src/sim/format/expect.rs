@@ -65,7 +65,6 @@ pub struct ExpectedRun {
     pub ended_at: Option<Span>,
 }
 
-
 impl Expect {
     /// The ways in which `actual` differs from this.
     pub fn compare(&self, actual: &Summary) -> Vec<Mismatch> {
@@ -115,4 +114,3 @@ impl ExpectedRun {
         found.within("endedAt", self.ended_at, actual.ended_at);
     }
 }
-

@@ -50,7 +50,7 @@ impl Comparison {
         self.check(what, part, text, |part, text| text.contains(part));
     }
 
-    fn check<E: fmt::Display, A: fmt::Display>(
+    pub fn check<E: fmt::Display, A: fmt::Display>(
         &mut self,
         what: &str,
         expected: Option<E>,

@@ -23,10 +23,10 @@ use serde_json::Value;
 pub use self::case::{Case, ExpectedAnswer, Guard};
 pub use self::event::{Condition, Edit, Event, Fault, Holder, NewRun, RunType};
 pub use self::expect::{Expect, ExpectedRun};
-pub use self::mismatch::Mismatch;
 pub use self::facts::{Facts, Question};
 pub use self::fleet::{NewCommit, OtherRuns, Others};
 pub use self::link::{Link, SELF};
+pub use self::mismatch::Mismatch;
 pub use self::scenario::{
     Ending, Given, Misbehaviour, Outcome, PlannedChange, Scenario, Stage, Times,
 };
