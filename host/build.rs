@@ -87,13 +87,15 @@ fn version() -> Result<u64> {
     for root in &roots {
         println!("cargo::rerun-if-changed={}", root.display());
     }
-    let [manifest, lock, sources] = roots;
-    let sources = fs::read_dir(sources)?.map(|entry| Ok(entry?.path()));
-    for file in sources
-        .chain([Ok(manifest), Ok(lock)])
-        .collect::<Result<BTreeSet<_>>>()?
-    {
-        (fs::read(&file)?, file).hash(&mut hasher);
+    let mut paths = BTreeSet::from(roots);
+    while let Some(path) = paths.pop_first() {
+        if path.is_dir() {
+            for entry in fs::read_dir(path)? {
+                paths.insert(entry?.path());
+            }
+        } else {
+            (fs::read(&path)?, path).hash(&mut hasher);
+        }
     }
     Ok(hasher.finish())
 }

@@ -7,11 +7,9 @@
 mod builtins;
 mod check;
 mod input;
-mod layout;
 mod policy;
 mod rewrite;
 mod syntax;
-mod time;
 mod wasi;
 
 use std::cell::Cell;

@@ -38,17 +38,24 @@ impl Policy {
     pub fn load(json: &str) -> Result<Self> {
         let files: Files = serde_json::from_str(json)?;
         let names = Vec::from_iter(files.modules.keys().cloned());
-        let mut as_written = parse_all(files.modules)?;
-        check::calls(as_written.get_modules())?;
-        let rewritten = rewrite::all(as_written.get_modules());
-        drop(as_written);
+        let data = Wanted::All.read(files.data.get())?;
+        let mut engine = parse_all(files.modules)?;
+        check::calls(engine.get_modules())?;
+        check::parameters(engine.get_modules())?;
+        check::data(engine.get_modules(), &data)?;
+        for pass in rewrite::PASSES {
+            let texts = rewrite::apply(pass, engine.get_modules());
+            // The snapshot stays small if the next tree takes this one's memory.
+            drop(engine);
+            engine = parse_all(names.iter().cloned().zip(texts))?;
+        }
+        check::walks(engine.get_modules())?;
 
-        let mut engine = parse_all(names.into_iter().zip(rewritten))?;
         // As in OPA, a built-in that is given the wrong type is undefined.
         engine.set_strict_builtin_errors(false);
         engine.set_gather_prints(true);
         builtins::add(&mut engine)?;
-        engine.add_data(Wanted::All.read(files.data.get())?)?;
+        engine.add_data(data)?;
         let modules = engine.get_modules().clone();
 
         let entry = if files.conftest {

@@ -7,6 +7,7 @@ use regorus::unstable::{Expr, Import, Literal, LiteralStmt, Module, Query, Rule,
 pub enum Node<'a> {
     Expr(&'a Expr),
     Statement(&'a LiteralStmt),
+    Query(&'a Query),
 }
 
 /// Called for each node. For an expression, it returns whether to go on into its parts.
@@ -85,6 +86,7 @@ pub fn walk_rule(rule: &Rule, visit: Visit) {
 }
 
 fn walk_query(query: &Query, visit: Visit) {
+    visit(Node::Query(query));
     for statement in &query.stmts {
         for with in &statement.with_mods {
             walk(&with.refr, visit);

@@ -2,38 +2,65 @@
 //!
 //! As in OPA, an argument of the wrong type gives an undefined result. An error is a fault.
 
+mod layout;
+mod patterns;
+mod sprintf;
+mod time;
+
 use std::net::IpAddr;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use ipnet::IpNet;
 use regorus::unstable::{BUILTINS, Expr, Ref, Span};
 use regorus::{Engine, Source, Value};
 
-use crate::time;
+/// For rewritten code: a collection as it is, and anything else as an empty one.
+pub const MEMBERS: &str = "__members";
+/// For rewritten code: a collection as it is, and anything else undefined.
+pub const DOMAIN: &str = "__domain";
+/// For rewritten code: a number or a set as it is, and anything else undefined.
+pub const OPERAND: &str = "__operand";
 
 type Builtin = fn(&[Value]) -> Result<Option<Value>>;
 
 /// Each with its number of arguments.
 const OWN: &[(&str, u8, Builtin)] = &[
+    (MEMBERS, 1, |args| {
+        Ok(collection(&args[0]).or(Some(Value::new_array())))
+    }),
+    (DOMAIN, 1, |args| Ok(collection(&args[0]))),
+    (OPERAND, 1, |args| {
+        Ok(matches!(args[0], Value::Number(_) | Value::Set(_)).then(|| args[0].clone()))
+    }),
+    ("base64.decode", 1, |args| Ok(base64_decode(&args[0]))),
+    ("glob.match", 3, patterns::glob),
+    ("json.filter", 2, |args| Ok(with_paths("json.filter", args))),
+    ("json.is_valid", 1, |args| {
+        Ok(regorus("json.is_valid", args).or(Some(false.into())))
+    }),
+    ("json.remove", 2, |args| Ok(with_paths("json.remove", args))),
     ("net.cidr_contains", 2, |args| Ok(cidr_contains(args))),
     ("net.cidr_intersects", 2, |args| Ok(cidr_intersects(args))),
     ("net.cidr_is_valid", 1, |args| {
         Ok(Some(cidr(&args[0]).is_some().into()))
     }),
-    ("regex.find_all_string_submatch_n", 3, |args| {
-        regex("regex.find_all_string_submatch_n", 0, args)
+    (
+        "regex.find_all_string_submatch_n",
+        3,
+        patterns::find_submatches,
+    ),
+    ("regex.find_n", 3, patterns::find_n),
+    ("regex.is_valid", 1, patterns::is_valid),
+    ("regex.match", 2, patterns::matches),
+    ("regex.replace", 3, patterns::replace),
+    ("regex.split", 2, patterns::split),
+    ("semver.compare", 2, |args| {
+        Ok(semver("semver.compare", args))
     }),
-    ("regex.find_n", 3, |args| regex("regex.find_n", 0, args)),
-    ("regex.is_valid", 1, |args| {
-        Ok(Some(
-            regex("regex.is_valid", 0, args)
-                .is_ok_and(|it| it.is_some())
-                .into(),
-        ))
+    ("semver.is_valid", 1, |args| {
+        Ok(semver("semver.is_valid", args))
     }),
-    ("regex.match", 2, |args| regex("regex.match", 0, args)),
-    ("regex.replace", 3, |args| regex("regex.replace", 1, args)),
-    ("regex.split", 2, |args| regex("regex.split", 0, args)),
+    ("sprintf", 2, |args| Ok(sprintf::sprintf(args))),
     ("time.add_date", 4, time::add_date),
     ("time.clock", 1, time::clock),
     ("time.date", 1, time::date),
@@ -44,6 +71,8 @@ const OWN: &[(&str, u8, Builtin)] = &[
     ("time.parse_ns", 2, |args| Ok(time::parse(args))),
     ("time.parse_rfc3339_ns", 1, |args| Ok(time::rfc3339(args))),
     ("time.weekday", 1, time::weekday),
+    ("to_number", 1, |args| Ok(to_number(&args[0]))),
+    ("trace", 1, |_| Ok(Some(true.into()))),
     // Rego v0 has these too.
     ("all", 1, |args| {
         Ok(truths(&args[0]).map(|all| (!all.contains(&false)).into()))
@@ -52,7 +81,7 @@ const OWN: &[(&str, u8, Builtin)] = &[
         Ok(truths(&args[0]).map(|all| all.contains(&true).into()))
     }),
     ("net.cidr_overlap", 2, |args| Ok(cidr_contains(args))),
-    ("re_match", 2, |args| regex("regex.match", 0, args)),
+    ("re_match", 2, patterns::matches),
     ("set_diff", 2, |args| Ok(set_diff(args))),
 ];
 
@@ -102,9 +131,45 @@ fn set_diff(args: &[Value]) -> Option<Value> {
     Some(std::collections::BTreeSet::from_iter(rest).into())
 }
 
-/// Calls Regorus's built-in, with the argument at `index` translated from Go's syntax. A pattern
-/// that does not compile is an error, because an undefined result would let a rule pass unseen.
-fn regex(name: &str, index: usize, args: &[Value]) -> Result<Option<Value>> {
+fn collection(value: &Value) -> Option<Value> {
+    matches!(value, Value::Array(_) | Value::Set(_) | Value::Object(_)).then(|| value.clone())
+}
+
+/// An account's id can begin with a zero, which JSON does not allow.
+fn to_number(value: &Value) -> Option<Value> {
+    let Value::String(text) = value else {
+        return regorus("to_number", std::slice::from_ref(value));
+    };
+    let float = || text.parse::<f64>().ok().filter(|it| it.is_finite());
+    (text.parse::<i64>().ok().map(Value::from)).or_else(|| float().map(Value::from))
+}
+
+fn base64_decode(text: &Value) -> Option<Value> {
+    let joined = text.as_string().ok()?.replace(['\r', '\n'], "");
+    regorus("base64.decode", &[joined.into()])
+}
+
+fn semver(name: &str, versions: &[Value]) -> Option<Value> {
+    regorus(name, &without_prefix('v', versions.iter()))
+}
+
+fn with_paths(name: &str, args: &[Value]) -> Option<Value> {
+    let paths = match &args[1] {
+        Value::Set(paths) => without_prefix('/', paths.iter()),
+        paths => without_prefix('/', paths.as_array().ok()?.iter()),
+    };
+    regorus(name, &[args[0].clone(), paths.into()])
+}
+
+fn without_prefix<'a>(prefix: char, values: impl Iterator<Item = &'a Value>) -> Vec<Value> {
+    let text = |it: &Value| Some(it.as_string().ok()?.strip_prefix(prefix)?.into());
+    values
+        .map(|it| text(it).unwrap_or_else(|| it.clone()))
+        .collect()
+}
+
+/// Calls Regorus's own built-in.
+fn regorus(name: &str, args: &[Value]) -> Option<Value> {
     thread_local! {
         /// Regorus wants a position for its errors.
         static NOWHERE: Ref<Expr> = {
@@ -113,46 +178,6 @@ fn regex(name: &str, index: usize, args: &[Value]) -> Result<Option<Value>> {
             Ref::new(Expr::Null { span, value: Value::Null, eidx: 0 })
         };
     }
-    let Value::String(pattern) = &args[index] else {
-        return Ok(None);
-    };
-    let call = |name: &str, args: &[Value]| {
-        let params = vec![NOWHERE.with(Ref::clone); args.len()];
-        BUILTINS[name].0(params[0].span(), &params, args, true).ok()
-    };
-    let mut args = args.to_vec();
-    args[index] = from_go(pattern).into();
-    let result = call(name, &args).filter(|it| *it != Value::Undefined);
-    let is_valid = || call("regex.is_valid", &args[index..=index]) == Some(true.into());
-    if (result.is_none() || name == "regex.is_valid") && !is_valid() {
-        bail!("the regular expression `{pattern}` is invalid or too large");
-    }
-    Ok(result)
-}
-
-/// In Go, the classes `\d`, `\s` and `\w` are ASCII, and a brace that starts no repetition is text.
-fn from_go(pattern: &str) -> String {
-    let mut rust = String::with_capacity(pattern.len());
-    let mut rest = pattern;
-    while let Some(first) = rest.chars().next() {
-        let (taken, put) = match rest.as_bytes() {
-            [b'\\', b'd', ..] => (2, "[0-9]"),
-            [b'\\', b'D', ..] => (2, "[^0-9]"),
-            [b'\\', b's', ..] => (2, r"[\t\n\f\r ]"),
-            [b'\\', b'S', ..] => (2, r"[^\t\n\f\r ]"),
-            [b'\\', b'w', ..] => (2, "[0-9A-Za-z_]"),
-            [b'\\', b'W', ..] => (2, "[^0-9A-Za-z_]"),
-            [b'\\', b'b', ..] => (2, r"(?-u:\b)"),
-            [b'\\', b'B', ..] => (2, r"(?-u:\B)"),
-            [b'\\', b'<' | b'>', ..] => (2, &rest[1..2]),
-            [b'\\', b'p' | b'P' | b'x', b'{', ..] => (3, &rest[..3]),
-            [b'\\', ..=0x7f, ..] => (2, &rest[..2]),
-            [b'{', b'0'..=b'9', ..] => (1, "{"),
-            [b'{', ..] => (1, r"\{"),
-            _ => (first.len_utf8(), &rest[..first.len_utf8()]),
-        };
-        rust.push_str(put);
-        rest = &rest[taken..];
-    }
-    rust
+    let params = vec![NOWHERE.with(Ref::clone); args.len()];
+    BUILTINS[name].0(params[0].span(), &params, args, true).ok()
 }

@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, Zoned};
 use regorus::Value;
 
-use crate::layout;
+use super::layout;
 
 pub fn clock(args: &[Value]) -> Result<Option<Value>> {
     Ok(zoned(&args[0])?.map(|time| numbers(&fields(time.datetime())[3..])))
