@@ -65,6 +65,14 @@ scenarios:
     outcomes: [{plan: [{action: create, address: aws_vpc.main, after: {tags: null}}]}]
     timeline: [request: apply]
     expect: {status: Stalled, message: the tag owner is missing}
+  - name: a plan that is held does not hold up the object's deletion
+    outcomes: [{plan: [{action: create, address: aws_vpc.main, after: {tags: null}}]}]
+    timeline: [request: apply, wait: 5m, delete]
+    expect: {runs: [{phase: discarded}, {operation: destroy}], status: Gone}
+  - name: a destroy of more resources than a plan lists goes ahead
+    given: {resources: 10001}
+    timeline: [delete]
+    expect: {status: Gone}
   - name: the object's own deletion goes ahead
     timeline: [delete]
     expect: {status: Gone}

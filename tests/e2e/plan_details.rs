@@ -67,6 +67,10 @@ resources:
   copy:
     type: files:index:File
     properties: {path: /cloud/shown-copy, content: "${whole.content}"}
+  named:
+    type: files:index:File
+    name: canary-as-a-key
+    properties: {path: /cloud/named, content: a}
   literal:
     type: files:index:File
     properties: {path: /cloud/literal, content: {fn::secret: canary-in-the-program}}

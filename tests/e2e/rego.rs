@@ -107,6 +107,7 @@ fn a_plan_file_is_reviewed_by_eval_and_by_a_case() -> Result<()> {
         ("policy.rego", rego),
         ("plan.json", &plan.to_string()),
         ("state.json", r#"{"version": 4}"#),
+        ("shown.json", r#"{"format_version": "1.0", "values": {}}"#),
         ("tests/plan.yaml", case),
     ] {
         fs::write(dir.path().join(file), text)?;
@@ -117,6 +118,14 @@ fn a_plan_file_is_reviewed_by_eval_and_by_a_case() -> Result<()> {
     policy(&dir, "test").success();
     let refused = exits(2, policy(&dir, "eval --plan state.json"));
     assert_says(&refused, "state.json: this is not a plan's JSON");
+    let refused = exits(2, policy(&dir, "eval --plan shown.json"));
+    assert_says(&refused, "shown.json: this is a state's JSON");
+
+    fs::write(dir.path().join("policy.yaml"), "mode: shadow")?;
+    assert_says(
+        &policy(&dir, "pack policy.rego --name a").success(),
+        "mode: shadow",
+    );
     Ok(())
 }
 

@@ -131,10 +131,10 @@ impl Archive {
         K: Readable + super::Namespaced,
     {
         let ours = ListParams::default().labels(&format!("{DELETED_FROM},{MANAGED_BY}={MANAGER}"));
-        let mut all = Vec::new();
+        let (mut all, platform) = (Vec::new(), self.platform.as_deref());
         for api in apis {
             match api.list_metadata(&ours).await {
-                Ok(listed) => all.extend(listed.into_iter().map(Stored::new)),
+                Ok(listed) => all.extend(listed.into_iter().map(|it| Stored::new(it, platform))),
                 // The chart grants no right to Secrets when nothing is kept.
                 Err(_) if self.retention.is_off() => {}
                 Err(error) => tracing::warn!(%error, "cannot list deleted objects' decisions"),
@@ -181,15 +181,15 @@ impl Retention {
 }
 
 impl<T: ResourceExt> Stored<T> {
-    fn new(object: T) -> Self {
+    fn new(object: T, platform: Option<&str>) -> Self {
         let created = object.creation_timestamp().map(|it| super::timestamp(it.0));
         let decided = (object.annotations().get(DECIDED_AT)).and_then(|it| it.parse().ok());
+        // A tenant can write any label, so it is believed only in the platform's namespace.
+        let namespace = object.namespace();
+        let label = object.labels().get(DELETED_FROM).cloned();
+        let tenant = label.filter(|_| namespace.as_deref() == platform);
         Self {
-            tenant: object
-                .labels()
-                .get(DELETED_FROM)
-                .cloned()
-                .unwrap_or_default(),
+            tenant: tenant.or(namespace).unwrap_or_default(),
             decided_at: decided.or(created).unwrap_or_default(),
             object,
         }

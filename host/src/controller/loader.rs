@@ -318,7 +318,7 @@ impl Loader {
         let tenant = Some(namespace.as_str()).filter(|it| !self.library.is_platform(it));
         // A stock or refused policy compiles nothing, so it need not queue behind modules.
         let compiles = match &fetched {
-            Ok(None) => !source.binary_data.is_empty(),
+            Ok(None) => !source.binary_data.is_empty() || source.has_rego(),
             other => other.is_ok(),
         };
         let fetched = Arc::new(fetched);

@@ -15,7 +15,7 @@ use crate::lifecycle::driver::Decided;
 use crate::lifecycle::{self, Condition, Context, Observation, Outcome, Reason, Subject};
 use crate::lifecycle::{DetailsByRun, Needs, PolicyChain};
 use crate::metrics::METRICS;
-use crate::policy::{self, Chain, Library, Source};
+use crate::policy::{self, Chain, Source};
 
 /// The condition that warns of a broken or missing policy before any step needs it.
 pub const USABLE: &str = "PoliciesUsable";
@@ -47,30 +47,27 @@ pub async fn keep_named<K: Runnable>(
         let Some(copy) = library.copy(&namespace, name) else {
             continue;
         };
-        let (purpose, data) = (format!("{PURPOSE}{name}"), (COPY_KEY.into(), copy.to_vec()));
+        let purpose = format!("{PURPOSE}{name}");
+        let data = (COPY_KEY.into(), copy.source.to_vec());
         let kept = handle.keep(&purpose, [data].into()).await;
         if kept.as_ref().is_err_and(Error::is_lasting) {
             handle.common().kept.remove(&purpose);
         }
         kept?;
-        keep_artifact(library, handle, name).await?;
+        // Otherwise the last copy may be the only one left. It is used only if it has the right digest.
+        if let Some(artifact) = &copy.artifact {
+            keep_artifact(handle, name, artifact).await?;
+        }
     }
     Ok(())
 }
 
 /// Keeps a copy of a policy's artifact, in as many Secrets as that takes.
 async fn keep_artifact<K: Runnable>(
-    library: &Library,
     handle: &mut Handle<K>,
     name: &str,
+    bytes: &[u8],
 ) -> Result<(), Error> {
-    let namespace = &handle.key.namespace;
-    let bytes = match library.artifact(namespace, name) {
-        Some(packed) => packed.bytes,
-        // The last copy may be the only one left. It is used only if it has the right digest.
-        None if library.names_artifact(namespace, name) => return Ok(()),
-        None => Arc::default(),
-    };
     let mut purposes = artifact_purposes(name);
     for (part, purpose) in bytes.chunks(artifacts::PART).zip(&mut purposes) {
         let data = [(COPY_KEY.into(), part.to_vec())].into();

@@ -18,6 +18,8 @@ pub(super) fn pending(memory: &Memory, subject: &Subject, seen: &Observation) ->
     } else if seen.inputs.is_some() && seen.inputs != memory.inputs.handled {
         wanted.push(WantedRun::new(Trigger::InputsChanged, Operation::Apply));
     }
+    // A scheduled run that a policy keeps waiting must not hold up a real change.
+    wanted.sort_by_key(|want| want.trigger == Trigger::Scheduled);
     wanted
 }
 

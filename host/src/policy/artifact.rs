@@ -2,7 +2,6 @@
 
 use serde_json::json;
 
-use super::rego::is_rego;
 use super::{CONFIG_KEY, Config, Error, Limits, Source};
 use crate::oci::{self, Files, Packed, Pinned, Reference};
 
@@ -64,7 +63,7 @@ pub fn naming(reference: &Reference) -> anyhow::Result<Source> {
 }
 
 fn has_code(source: &Source) -> bool {
-    source.module() != Ok(None) || source.entries().any(|(key, _)| is_rego(key))
+    source.module() != Ok(None) || source.has_rego()
 }
 
 #[cfg(test)]

@@ -94,6 +94,11 @@ impl Mode {
         matches!(self, Self::Fallback | Self::ShadowFallback)
     }
 
+    /// Whether a candidate in this mode would leave unanswered what the `stable` version answers.
+    pub fn would_silence(self, stable: Self) -> bool {
+        self.is_shadow() && !stable.is_shadow()
+    }
+
     /// The mode that a shadow is on trial for.
     #[must_use]
     pub fn enforced(self) -> Self {

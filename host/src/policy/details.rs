@@ -1,9 +1,9 @@
 //! Calls a policy with the details of a plan that it asks for.
 
-use runwarden_policies::applied_plan;
+use runwarden_policies::{Standard, applied_plan};
 use runwarden_sdk::{Action, Answer, Input, Kind, Step};
 
-use super::{Outcome, Policy};
+use super::{Code, Outcome, Policy};
 use crate::lifecycle::{Needs, PlanDetails, Unavailable};
 
 /// Calls the policy's code, unless what it asks for is unavailable. The details are in `input` only
@@ -13,9 +13,31 @@ pub fn ask(
     input: &mut Input,
     details: Option<&PlanDetails>,
 ) -> Result<Outcome<Answer>, Unavailable> {
-    if input.step != Step::Review || policy.needs() == Needs::Summary {
+    // The stock policies that need details judge only what is built.
+    let ignores_the_plan = matches!(policy.code, Code::Builtin(_)) && applied_plan(input).is_none();
+    if input.step != Step::Review || policy.needs() == Needs::Summary || ignores_the_plan {
         return Ok(policy.code.ask(input));
     }
+    let mut asked = ask_with_details(policy, input, details);
+    // To hold a plan that nobody wants any more would hold the object's deletion with it.
+    if input.object.is_deleting()
+        && let unwanted = runwarden_sdk::decide(&Standard {}, input)
+        && unwanted.action == Action::Discard
+    {
+        match &mut asked {
+            Ok(Outcome { answer: Ok(it), .. }) if it.action == Action::Hold => *it = unwanted,
+            Ok(_) => {}
+            Err(_) => asked = Ok(Outcome::unmetered(Ok(unwanted))),
+        }
+    }
+    asked
+}
+
+fn ask_with_details(
+    policy: &Policy,
+    input: &mut Input,
+    details: Option<&PlanDetails>,
+) -> Result<Outcome<Answer>, Unavailable> {
     let summary = input.plan.as_ref().filter(|plan| plan.counts.is_some());
     let summary = summary.ok_or_else(Unavailable::unreadable)?;
     let details = details.ok_or_else(Unavailable::unread)?;

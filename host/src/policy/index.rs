@@ -251,6 +251,7 @@ impl Index {
             if let Some(twin) = twin {
                 (entry.copy, entry.previous) = (twin.copy, None);
                 entry.member.readiness = twin.member.readiness;
+                entry.member.config = twin.member.config;
             }
         }
         self.shed_candidates(namespace);

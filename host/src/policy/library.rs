@@ -37,6 +37,15 @@ pub struct Library {
 /// this changes, every object must be requeued. Other changes do not concern idle objects.
 pub type Guards = Vec<(Arc<str>, Binding, Arc<Config>, Option<Arc<Rollout>>)>;
 
+/// What is kept of a policy, so that a deletion can outlast its ConfigMap.
+pub struct PolicyCopy {
+    /// In the format of [`Source::to_bytes`]. It may bear the name of another ConfigMap with the same
+    /// contents.
+    pub source: Arc<[u8]>,
+    /// Its artifact, packed. Empty if it names none, and `None` if that could not be had.
+    pub artifact: Option<Arc<[u8]>>,
+}
+
 /// The policies that an object with these annotations names, in order and each once.
 pub fn named(annotations: &BTreeMap<String, String>) -> Vec<&str> {
     annotations::names(annotations, POLICIES)
@@ -122,6 +131,10 @@ impl Library {
             let is_invalid = matches!(entry.member.readiness, Readiness::Unusable(_));
             entry.member.invalid_in = is_invalid.then(|| source.namespace.clone());
             entry.previous = None;
+            // Only now is it known what an artifact holds.
+            if (loaded.as_ref()).is_ok_and(|policy| policy.code.reads_terraform_plan()) {
+                Arc::make_mut(&mut entry.member.config).only_review();
+            }
             (entry.footprint).measure(loaded.as_ref().ok().map(|policy| &policy.code));
             index.enforce_budget(&ticket.namespace, &ticket.name);
         }
@@ -137,12 +150,6 @@ impl Library {
             entry.footprint = footprint;
             index.enforce_budget(&ticket.namespace, &ticket.name);
         }
-    }
-
-    /// Whether the policy's `policy.yaml` names an artifact.
-    pub fn names_artifact(&self, namespace: &str, name: &str) -> bool {
-        let index = self.index.lock();
-        (index.get(namespace, name)).is_some_and(|it| it.member.config.artifact.is_some())
     }
 
     /// The artifact that the policy or candidate was loaded from.
@@ -232,10 +239,14 @@ impl Library {
         (self.index.lock().policy(namespace, name)).is_some_and(|entry| entry.is_unloaded())
     }
 
-    /// The source that the policy was last loaded from, in the format of [`Source::to_bytes`]. It
-    /// may bear the name of another ConfigMap with the same contents.
-    pub fn copy(&self, namespace: &str, name: &str) -> Option<Arc<[u8]>> {
-        Some(self.index.lock().policy(namespace, name)?.copy.clone()?.0)
+    /// What the policy was last loaded from.
+    pub fn copy(&self, namespace: &str, name: &str) -> Option<PolicyCopy> {
+        let index = self.index.lock();
+        let entry = index.policy(namespace, name)?;
+        let (source, packed) = entry.copy.clone()?;
+        let none = entry.member.config.artifact.is_none().then(Arc::default);
+        let artifact = packed.map(|it| it.bytes).or(none);
+        Some(PolicyCopy { source, artifact })
     }
 
     /// What there is to say of a policy or a candidate, without its ConfigMap's UID.

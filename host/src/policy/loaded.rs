@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::rego::{Dialect, Files, Rego};
 use super::sandbox::LazyFacts;
-use super::sandbox::{Call, Fault, Module, Outcome, Sandbox, Usage, quote};
+use super::sandbox::{Call, Fault, Module, Outcome, Sandbox, quote};
 use super::zones::Zones;
 use super::{Config, Error, Source};
 use crate::files::yaml;
@@ -204,7 +204,7 @@ fn ask_module(module: &Module, input: &Input) -> Outcome<Answer> {
     };
     let json = match json {
         Ok(json) => json,
-        Err(error) => return unmetered(Err(Fault::Host(error.to_string()))),
+        Err(error) => return Outcome::unmetered(Err(Fault::Host(error.to_string()))),
     };
     let call = Call {
         input: json,
@@ -218,21 +218,13 @@ fn ask_module(module: &Module, input: &Input) -> Outcome<Answer> {
 
 fn ask_builtin(builtin: &Builtin, input: &Input) -> Outcome<Answer> {
     let answer = catch_unwind(AssertUnwindSafe(|| (builtin.evaluate)(input)));
-    unmetered(answer.map_err(|panic| Fault::Trap(quote(panic_message(&*panic)))))
+    Outcome::unmetered(answer.map_err(|panic| Fault::Trap(quote(panic_message(&*panic)))))
 }
 
 fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let formatted = panic.downcast_ref::<String>().map(String::as_str);
     let literal = panic.downcast_ref::<&str>().copied();
     formatted.or(literal).unwrap_or("panicked")
-}
-
-fn unmetered(answer: Result<Answer, Fault>) -> Outcome<Answer> {
-    Outcome {
-        answer,
-        usage: Usage::default(),
-        log: String::new(),
-    }
 }
 
 #[cfg(test)]

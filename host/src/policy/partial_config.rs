@@ -4,6 +4,7 @@
 //! be read alone narrows that: to fewer steps, to fewer objects or, for a shadow or an advisory
 //! policy, to nothing.
 
+use runwarden_sdk::Step;
 use serde_json::{Map, Value, json};
 
 use super::{CONFIG_KEY, Config, Source};
@@ -21,6 +22,13 @@ pub fn partial_config(source: &Source) -> Config {
     for key in ["builtin", "steps", "selector", "namespaceSelector"] {
         let readable = |value: &&Value| !value.is_null() && parse(json!({key: value})).is_ok();
         kept.extend((typed.get(key).filter(readable)).map(|it| (key.to_owned(), it.clone())));
+    }
+    // A policy that keeps objects from expiring must go on doing so.
+    let mut words = text.split(|it: char| !it.is_alphabetic());
+    let may_be_idle = |word: &str| strsim::damerau_levenshtein(&word.to_lowercase(), "idle") <= 1;
+    if !kept.contains_key("steps") && words.any(may_be_idle) {
+        let steps = Step::ALL.iter().filter(|step| **step != Step::Validate);
+        kept.insert("steps".into(), json!(Vec::from_iter(steps)));
     }
     let modes = ["enforce", "fallback", "shadow", "shadow-fallback"];
     let levels = ["mandatory", "overridable", "advisory"];
@@ -65,4 +73,26 @@ fn unindented_keys(text: &str) -> Map<String, Value> {
         Some((key.trim_end().to_owned(), word.into()))
     });
     pairs.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::loaded::tests::configured;
+
+    #[test]
+    fn a_broken_policy_holds_the_idle_step_only_if_it_may_have_listed_it() {
+        for (text, holds) in [
+            ("steps: [idel]", true),
+            ("steps: [idle]\nsettings: {", true),
+            ("steps: [retry]\nsettings: {", false),
+            ("steps: [retry]\nidle: 1", false),
+        ] {
+            assert_eq!(
+                partial_config(&configured(text)).asks(Step::Idle),
+                holds,
+                "{text}"
+            );
+        }
+    }
 }

@@ -57,6 +57,16 @@ impl Project {
         })
     }
 
+    /// The project as a ConfigMap, if its `policy.yaml` names an artifact to take the code from.
+    pub fn naming_artifact(&self) -> Option<Source> {
+        self.config.artifact.as_ref()?;
+        Some(Source {
+            name: self.name.clone(),
+            data: [(CONFIG_KEY.into(), self.config_text.clone()?)].into(),
+            ..Source::default()
+        })
+    }
+
     /// The project as a ConfigMap, if it is written in Rego.
     pub fn rego(&self) -> Result<Option<Source>> {
         // Without a policy.yaml, a go.mod or the like belongs to the code that the policy is about.

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::CONFIG_KEY;
-use super::rego::{is_data, is_document, is_rego, parse_data, parse_value};
+use super::rego::{
+    DATA_FOLDER, POLICY_FOLDER, is_data, is_document, is_rego, parse_data, parse_value,
+};
+use super::source::reads_as_config;
 use crate::files::{Folder, yaml};
 
-/// Where conftest looks for policies.
-const POLICY: &str = "policy";
-/// A folder that is usually given to conftest's `--data`, so that its name is no part of a path.
+/// The root of Rego's data.
 const DATA: &str = "data";
 /// A project's folders that hold no part of the policy.
 const OTHERS: [&str; 4] = ["node_modules", "schemas", "target", "tests"];
@@ -21,17 +23,18 @@ const MAX_DEPTH: usize = 8;
 
 /// Whether there is Rego in the folder itself, or in its `policy`.
 pub fn has_rego(folder: &Folder) -> bool {
-    let files = [".", POLICY]
-        .into_iter()
-        .flat_map(|name| folder.list(name))
-        .flatten();
+    has_rego_in(folder, ".") || has_rego_in(folder, POLICY_FOLDER)
+}
+
+fn has_rego_in(folder: &Folder, within: &str) -> bool {
+    let files = folder.list(within).into_iter().flatten();
     files
         .filter_map(|path| name(&path))
         .any(|name| is_rego(&name))
 }
 
-/// Every Rego file under the folder, and each data file that the Rego may refer to. `lib/tags.rego`
-/// gets the key `lib.tags.rego`.
+/// The folder's Rego, and each data file that it may refer to. `lib/tags.rego` gets the key
+/// `lib.tags.rego`.
 pub fn read(folder: &Folder) -> Result<BTreeMap<String, String>> {
     let mut paths = Vec::new();
     list(folder, Path::new("."), &mut paths)?;
@@ -41,7 +44,9 @@ pub fn read(folder: &Folder) -> Result<BTreeMap<String, String>> {
         anyhow::Ok(yaml::text(folder.path_of(path).display(), &bytes)?)
     };
     let named = |is: fn(&str) -> bool| (paths.iter()).filter(move |path| is(&key(path)));
-    for path in named(is_rego) {
+    // Beside conftest's folder lies a whole repository, whose other Rego conftest does not read.
+    let is_repository = !has_rego_in(folder, ".") && has_rego_in(folder, POLICY_FOLDER);
+    for path in named(is_rego).filter(|it| !is_repository || it.starts_with(POLICY_FOLDER)) {
         let text = text(path)?;
         code.extend(
             text.lines()
@@ -61,7 +66,9 @@ pub fn read(folder: &Folder) -> Result<BTreeMap<String, String>> {
     for path in named(is_data).filter(|_| !uses.is_empty()) {
         let above = path.parent().into_iter().flatten();
         let mut above = Vec::from_iter(above.map(|name| name.to_string_lossy()));
-        if above.first().is_some_and(|it| it == POLICY || it == DATA)
+        if above
+            .first()
+            .is_some_and(|it| it == POLICY_FOLDER || it == DATA_FOLDER)
             && !uses.contains(&Some(&above[0]))
         {
             above.remove(0);
@@ -70,7 +77,9 @@ pub fn read(folder: &Folder) -> Result<BTreeMap<String, String>> {
             continue;
         }
         let (file, text) = (folder.path_of(path).display().to_string(), text(path)?);
-        if !above.is_empty() {
+        if is_terraforms(path, &text) {
+            continue;
+        } else if !above.is_empty() {
             let inner = parse_value(&file, text.as_bytes())?;
             let data = (above.iter().rev()).fold(inner, |inner, name| json!({&**name: inner}));
             insert(&mut entries, path, format!("{data}\n"))?;
@@ -85,12 +94,23 @@ pub fn read(folder: &Folder) -> Result<BTreeMap<String, String>> {
     Ok(entries)
 }
 
+/// Whether the file holds variables, a plan or a state, all of which have secrets in clear.
+fn is_terraforms(path: &Path, text: &str) -> bool {
+    let keys: BTreeMap<String, IgnoredAny> = serde_json::from_str(text).unwrap_or_default();
+    let has = |key| keys.contains_key(key);
+    key(path).ends_with(".tfvars.json")
+        || (has("terraform_version") && (has("format_version") || has("lineage")))
+}
+
 /// Ignoring a misnamed or misplaced `policy.yaml` could enforce what was meant to be a shadow.
 fn ensure_not_config(folder: &Folder, path: &Path) -> Result<()> {
     let key = key(path);
-    let is_misspelt = is_document(&key) && !is_data(&key) && key != CONFIG_KEY;
+    let may_replace_it = path.components().count() == 1 && !folder.contains(CONFIG_KEY);
+    let reads_as_it = || (folder.read(path, yaml::MAX_SIZE)).is_ok_and(|it| reads_as_config(&it));
+    let is_misspelt = (is_document(&key) && !is_data(&key) && key != CONFIG_KEY)
+        || (may_replace_it && (is_document(&key) || key.starts_with(CONFIG_KEY)) && reads_as_it());
     ensure!(
-        !is_misspelt && path != Path::new(POLICY).join(CONFIG_KEY),
+        !is_misspelt && path != Path::new(POLICY_FOLDER).join(CONFIG_KEY),
         "{} would be ignored; move it to {}",
         folder.path_of(path).display(),
         folder.path_of(CONFIG_KEY).display()
@@ -103,7 +123,7 @@ fn data_references(code: &str) -> impl Iterator<Item = Option<&str>> {
     let in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     code.match_indices(DATA).filter_map(move |(start, _)| {
         let (before, after) = (&code[..start], &code[start + DATA.len()..]);
-        if before.ends_with(|c| in_name(c) || c == '.' || c == '"') {
+        if before.ends_with(|c| in_name(c) || c == '.' || c == '"') || after.starts_with(in_name) {
             return None;
         }
         let argument = after.strip_prefix(',').filter(|_| before.ends_with('('));

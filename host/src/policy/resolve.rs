@@ -1,5 +1,6 @@
 //! Resolves a policy reference on the command line to a loaded policy.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use runwarden_sdk::Step;
 
 use super::project::Project;
 use super::{
-    CONFIG_KEY, Code, Config, Limits, Mode, Policy, Role, Rollout, Sandbox, Side, Source, artifact,
+    CONFIG_KEY, Code, Config, Limits, Policy, Role, Rollout, Sandbox, Side, Source, artifact,
     manifest, rego, rego_folder,
 };
 use crate::files::{self, yaml};
@@ -20,7 +21,7 @@ use crate::oci;
 /// |---|---|
 /// | a folder | the project there, built first, with its `policy.yaml` |
 /// | `x.wasm`, `x.wasm.gz` | that module, with no settings |
-/// | `x.rego` | that Rego, with no settings |
+/// | `x.rego` | that Rego, with the `policy.yaml` beside it, if there is one |
 /// | `x.yaml` | every policy ConfigMap in that manifest, in order, each with its candidate |
 /// | `builtin:NAME` | that built-in policy, with no settings |
 /// | `oci://REFERENCE` | that artifact, with no settings |
@@ -85,10 +86,19 @@ pub fn read_rego(path: &Path) -> Result<Option<Source>> {
     }
     let file = path.display();
     ensure!(rego::is_rego(&key), "{file} holds tests; name the policy");
-    let text = yaml::text(&file, &files::read(path, yaml::MAX_SIZE)?)?;
+    let text = |path: &Path| {
+        let bytes = files::read(path, yaml::MAX_SIZE)?;
+        anyhow::Ok(yaml::text(path.display(), &bytes)?)
+    };
+    let mut data = BTreeMap::from([(key, text(path)?)]);
+    // Without it, a shadow would be enforced, and a policy for one step would be asked at all.
+    let config = path.with_file_name(CONFIG_KEY);
+    if config.exists() {
+        data.insert(CONFIG_KEY.into(), text(&config)?);
+    }
     Ok(Some(Source {
         name: name_of(path)?,
-        data: [(key, text)].into(),
+        data,
         ..Source::default()
     }))
 }
@@ -154,6 +164,9 @@ impl Found {
     }
 
     fn in_project(sandbox: &Sandbox, project: &Project) -> Result<Self> {
+        if let Some(source) = project.naming_artifact() {
+            return Self::in_source(sandbox, &source);
+        }
         if let Some(source) = project.rego()? {
             return Self::in_source(sandbox, &source);
         }
@@ -210,7 +223,7 @@ fn in_manifest(sandbox: &Sandbox, path: &Path) -> Result<Vec<Found>> {
 
 /// Makes `candidate` the second version of `stable`. One that may not count stays a shadow.
 fn pair(stable: &mut Found, mut candidate: Found, rollout: &Arc<Rollout>, version: &str) -> Found {
-    let is_silent = candidate.config.mode == Mode::Shadow && stable.config.mode != Mode::Shadow;
+    let is_silent = candidate.config.mode.would_silence(stable.config.mode);
     let rollout = match rollout.objection(version, is_silent) {
         Some(_) => Arc::default(),
         None => rollout.clone(),

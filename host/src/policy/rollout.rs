@@ -140,8 +140,8 @@ impl Rollout {
         }
     }
 
-    /// Why a version that loads still may not count. `is_silent` says that it has `mode: shadow`
-    /// and the stable version has not, so that neither would answer.
+    /// Why a version that loads still may not count. `is_silent` says that it is a shadow
+    /// and the stable version is not, so that neither would answer.
     pub fn objection(&self, version: &str, is_silent: bool) -> Option<String> {
         match &self.version {
             Some(pinned) if !version.starts_with(pinned) => Some(format!(
@@ -149,7 +149,7 @@ impl Rollout {
                 short(version),
                 short(pinned)
             )),
-            _ => is_silent.then(|| "its policy.yaml says `mode: shadow`".to_owned()),
+            _ => is_silent.then(|| "the `mode` in its policy.yaml makes it a shadow".to_owned()),
         }
     }
 

@@ -68,7 +68,7 @@ impl Source {
     /// Parses the `policy.yaml`, which is optional.
     pub fn config(&self) -> Result<Config, Error> {
         // Ignoring a `policy.yml` could enforce a policy that was meant to be a shadow.
-        let has_rego = self.entries().any(|(key, _)| is_rego(key));
+        let has_rego = self.has_rego();
         let is_data = |key, value| has_rego && is_data(key) && !reads_as_config(value);
         let is_wrong = |&(key, value): &_| is_misspelt(key) && !is_data(key, value);
         if let Some((key, _)) = self.entries().find(is_wrong) {
@@ -80,6 +80,11 @@ impl Source {
             return Err(Error::ConftestSteps);
         }
         Ok(config)
+    }
+
+    /// Whether any of its files is Rego.
+    pub fn has_rego(&self) -> bool {
+        self.entries().any(|(key, _)| is_rego(key))
     }
 
     /// Whether this is one of conftest's policies, which are asked only at `review`.
@@ -166,7 +171,7 @@ fn is_misspelt(key: &str) -> bool {
 }
 
 /// Whether a data file is more likely a `policy.yaml` under another name.
-fn reads_as_config(bytes: &[u8]) -> bool {
+pub(super) fn reads_as_config(bytes: &[u8]) -> bool {
     let says_more_than_settings = |mut config: Config| {
         config.settings.take();
         config != Config::default()

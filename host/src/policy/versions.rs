@@ -4,7 +4,6 @@ use std::time::Instant;
 
 use runwarden_sdk::Object;
 
-use super::Mode;
 use super::chain::{Member, Readiness};
 
 /// The versions of one policy, as members of one object's chain.
@@ -34,7 +33,7 @@ impl Versions {
         let mut other = candidate.clone();
         other.candidate = Some(std::mem::replace(&mut other.name, stable.name.clone()));
 
-        let is_silent = other.config.mode == Mode::Shadow && stable.config.mode != Mode::Shadow;
+        let is_silent = other.config.mode.would_silence(stable.config.mode);
         let version = other.version.as_deref().unwrap_or_default();
         if rollout.chooses(object) && rollout.objection(version, is_silent).is_none() {
             match other.readiness {

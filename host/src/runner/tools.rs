@@ -157,6 +157,13 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn a_secret_in_a_key_hides_none_of_the_findings_beside_it() {
+        let tool = script(r#"echo "{\"db.$TOKEN\": 1, \"vpc.main\": 2}""#);
+        let expected = json!({"[redacted] 0": 1, "vpc.main": 2});
+        assert_eq!(report(tool).await, Report::ok(expected));
+    }
+
+    #[tokio::test]
     async fn a_tool_that_gives_no_result_has_a_failed_report_that_says_why() {
         let endless =
             json!({"command": ["sh", "-c", "echo {}; tail -f /dev/null"], "timeout": "1s"});

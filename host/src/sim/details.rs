@@ -13,6 +13,13 @@ pub struct PlanFile {
     masked: MaskedPlan,
 }
 
+/// What `terraform show -json` prints when it is given no file. Every rule would pass it.
+#[derive(serde::Deserialize)]
+struct State {
+    #[serde(rename = "values")]
+    _values: serde::de::IgnoredAny,
+}
+
 impl PlanFile {
     /// Reads the file's bytes. `file` is only for messages.
     pub fn parse(file: impl std::fmt::Display, bytes: &[u8]) -> Result<Self, yaml::Error> {
@@ -27,6 +34,10 @@ impl PlanFile {
         let json = yaml::text(&file, bytes)?;
         let mut summary = terraform_plan::summarize(&mut json.as_bytes())
             .map_err(|error| wrong(format!(" at line {}", error.line())))?;
+        if serde_json::from_str::<State>(&json).is_ok() {
+            let why = "this is a state's JSON; give `terraform show -json` the plan's file";
+            return Err(yaml::Error::new(&file, why));
+        }
         let mut secrets = Redactor::default();
         let masked = MaskedPlan::from_terraform(json.as_bytes(), &mut secrets, &|_| false)
             .map_err(|_| wrong(String::new()))?;

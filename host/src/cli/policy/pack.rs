@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use serde_json::{Map, Value, json};
 
 use crate::cli::terminal::print;
 use crate::files::{self, yaml};
@@ -14,7 +15,7 @@ use crate::policy::manifest::{self, Fit};
 use crate::policy::project::Project;
 use crate::policy::{
     CONFIG_KEY, Code, Config, GZIP_KEY, Limits, MODULE_KEY, Policy, Sandbox, Source, artifact,
-    resolve, sandbox,
+    rego, resolve, sandbox,
 };
 
 #[derive(clap::Args)]
@@ -92,6 +93,13 @@ impl Args {
         let whole = artifact::pull(source.clone(), &self.limits)?;
         Policy::load(&Sandbox::new(self.limits)?, &whole)
             .with_context(|| format!("policy {}", source.name))?;
+        // Until the operator has the artifact, it knows only `steps`, and would hold them all.
+        if whole.is_conftest() && !source.has_rego() {
+            let config = source.data.entry(CONFIG_KEY.into()).or_default();
+            *config = with_keys(config, [("steps", json!(["review"]))])?;
+        }
+        let data = source.data.keys().filter(|key| rego::is_data(key));
+        data.for_each(|key| eprintln!("note: {key} is packed as data, which is not kept secret"));
         if fit == Fit::ServerSide {
             eprintln!("note: at {size}, this ConfigMap needs `kubectl apply --server-side`");
         }
@@ -158,13 +166,10 @@ impl Args {
             }
             None => (reference.short_name().replace('_', "-"), config),
         };
-        let mut keys: serde_json::Map<_, _> =
-            yaml::optional(CONFIG_KEY, config.unwrap_or_default())?.unwrap_or_default();
-        let pinned = oci::workstation::pin(reference)?;
-        keys.insert("artifact".into(), pinned.to_string().into());
-        keys.extend((self.pull_secret.as_deref()).map(|it| ("pullSecret".into(), it.into())));
-        let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
-        Ok((name, serde_saphyr::to_string_with_options(&keys, options)?))
+        let artifact = ("artifact", json!(oci::workstation::pin(reference)?));
+        let secret = (self.pull_secret.as_ref()).map(|it| ("pullSecret", json!(it)));
+        let keys = [artifact].into_iter().chain(secret);
+        Ok((name, with_keys(&config.unwrap_or_default(), keys)?))
     }
 }
 
@@ -185,13 +190,15 @@ fn with_builtin(name: &str, config: &str) -> Result<String> {
     match Config::parse(CONFIG_KEY, config.as_bytes())?.builtin {
         Some(other) if other != name => bail!("--config says `builtin: {other}`, not {name}"),
         Some(_) => Ok(config.to_owned()),
-        None => {
-            let mut keys: serde_json::Map<_, _> =
-                yaml::optional(CONFIG_KEY, config)?.unwrap_or_default();
-            keys.insert("builtin".into(), name.into());
-            Ok(serde_saphyr::to_string(&keys)?)
-        }
+        None => with_keys(config, [("builtin", name.into())]),
     }
+}
+
+fn with_keys<'a>(config: &str, new: impl IntoIterator<Item = (&'a str, Value)>) -> Result<String> {
+    let mut keys: Map<_, _> = yaml::optional(CONFIG_KEY, config)?.unwrap_or_default();
+    keys.extend(new.into_iter().map(|(key, value)| (key.into(), value)));
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
+    Ok(serde_saphyr::to_string_with_options(&keys, options)?)
 }
 
 /// Gzips the module only if plain `kubectl apply` could not take it uncompressed.

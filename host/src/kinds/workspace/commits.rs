@@ -46,7 +46,7 @@ pub async fn add(
     let current = observed.snapshot.configuration_version.as_ref();
     let used = Vec::from_iter(seen.runs.iter().filter_map(version).chain(current));
     cache.commits.retain(|id, _| used.contains(&id));
-    let is_idle = is_idle(handle, seen);
+    let (is_idle, mut has_given_up) = (is_idle(handle, seen), false);
     for id in used.into_iter().filter(|_| !is_idle) {
         if cache.commits.contains_key(id) {
             continue;
@@ -57,10 +57,15 @@ pub async fn add(
                 cache.failures += 1;
                 return Err(error);
             }
-            Err(error) => tracing::warn!(%error, "a commit cannot be read"),
+            Err(error) => {
+                tracing::warn!(%error, "a commit cannot be read");
+                has_given_up = true;
+            }
         }
     }
-    cache.failures = 0;
+    if !has_given_up {
+        cache.failures = 0;
+    }
     let known = |id: Option<&String>| cache.commits.get(id?)?.clone();
     (seen.runs.iter_mut()).for_each(|run| run.commit = known(version(run)));
     seen.commit = known(current);

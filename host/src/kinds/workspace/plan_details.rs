@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 
 use parking_lot::Mutex;
+use runwarden_sdk::Operation;
 
 use super::secrets::Secrets;
 use crate::api::workspace::Workspace;
@@ -24,14 +25,18 @@ pub async fn masked_plan(
     secrets: &Secrets<'_>,
     run: &ObservedRun,
 ) -> Result<Vec<u8>, Unavailable> {
-    if !secrets.covers(handle, run) {
-        return Err(Unavailable::ForGood(
-            "a Secret has changed or gone since the run began, so they cannot be masked; \
-             discard the plan and ask for a new run"
-                .into(),
-        ));
-    }
-    let variables = secrets.variables(handle).await.map_err(unavailable)?;
+    let variables = match secrets.covers(handle, run) {
+        true => secrets.variables(handle).await.map_err(unavailable)?,
+        // A namespace's deletion takes the Secrets for good, and the destroy must still be reviewed.
+        false if run.operation == Operation::Destroy => None,
+        false => {
+            return Err(Unavailable::ForGood(
+                "a Secret has changed or gone since the run began, so they cannot be masked; \
+                 discard the plan and ask for a new run"
+                    .into(),
+            ));
+        }
+    };
     // The redacted plan would not do. It hides the marked values and shows their unmarked copies.
     let request = Request::get(&["runs", &run.id, "plan", "json-output"]);
     let download = client.follow("the plan", request).await;

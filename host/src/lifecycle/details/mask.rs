@@ -39,6 +39,11 @@ pub fn piece(piece: Piece, json: &mut Value, secrets: &Secrets) {
                 difference(change, true, secrets);
             }
             other_fields(json, &["change"], secrets);
+            // A Pulumi program computes its resources' names, so one can hold a secret.
+            let urn = json["address"].as_str().filter(|it| it.starts_with("urn:"));
+            if let Some((_, name)) = urn.and_then(|urn| urn.rsplit_once("::")) {
+                json["name"] = name.into();
+            }
         }
         Piece::OutputChange => difference(json, false, secrets),
         Piece::Resource => {

@@ -19,10 +19,23 @@ pub struct Secrets<'a> {
     pub maps: HashSet<Map<String, Value>>,
 }
 
-/// Blanks the secrets in any JSON, by the rules for a plan's values.
+/// Blanks the secrets in a report. Its shape stays, so that a secret in one key hides no finding.
 pub fn redact_json(json: &mut Value, redactor: &Redactor) {
     let maps = HashSet::new();
-    Secrets { redactor, maps }.blank(json);
+    let secrets = Secrets { redactor, maps };
+    match json {
+        Value::Array(items) => items.iter_mut().for_each(|it| redact_json(it, redactor)),
+        Value::Object(members) => {
+            for (place, (mut key, mut member)) in std::mem::take(members).into_iter().enumerate() {
+                redact_json(&mut member, redactor);
+                if secrets.is_secret_key(&key) {
+                    key = format!("{REDACTED} {place}");
+                }
+                members.insert(key, member);
+            }
+        }
+        _ => secrets.blank(json),
+    }
 }
 
 impl Secrets<'_> {

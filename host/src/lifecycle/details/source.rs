@@ -13,7 +13,7 @@ pub fn split_credentials(source: &str) -> (String, Vec<&str>) {
     let mut credentials = Vec::new();
     let mut plain = location.to_owned();
     if let Some((scheme, rest)) = location.split_once("://") {
-        let authority = rest.split('/').next().unwrap_or_default();
+        let authority = rest.split(['/', '#']).next().unwrap_or_default();
         let login = authority.rsplit_once('@').map(|(login, _)| login);
         // The user of an SSH address, such as `git`, is part of how everyone writes it.
         if let Some(login) = login.filter(|it| it.contains(':') || !scheme.ends_with("ssh")) {
@@ -56,6 +56,7 @@ mod tests {
                 "s3::https://h/m.zip?aws_access_key_secret=TOKEN",
                 "s3::https://h/m.zip",
             ),
+            ("https://other#@trusted/m", "https://other#@trusted/m"),
             ("acme/network/aws", "acme/network/aws"),
         ] {
             let expected = Vec::from_iter(source.contains("TOKEN").then_some(token));

@@ -23,9 +23,10 @@ const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
 /// Only this many bytes of a value are encoded.
 const MAX_ENCODED: usize = 12 << 10;
 
-/// Whether a value is too common to be a secret.
+/// Whether a value is too common to be a secret. To blank every open range would hide from policies
+/// what they most often look for.
 pub fn says_nothing(value: &str) -> bool {
-    matches!(value, "" | "true" | "false" | "null") || is_pem_marker(value)
+    matches!(value, "" | "true" | "false" | "null" | "0.0.0.0/0" | "::/0") || is_pem_marker(value)
 }
 
 /// The parts that code commonly extracts from a value: its fields, its lines, its longer words, and

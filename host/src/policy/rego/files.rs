@@ -12,6 +12,11 @@ use crate::policy::{Error, digest};
 /// The usual key of a policy in Rego. Any other that ends in `.rego` will do.
 pub const REGO_KEY: &str = "policy.rego";
 
+/// Where conftest looks for policies.
+pub const POLICY_FOLDER: &str = "policy";
+/// A folder that is usually given to conftest's `--data`, so that its name is no part of a path.
+pub const DATA_FOLDER: &str = "data";
+
 /// How a policy in Rego is asked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -45,7 +50,16 @@ impl Files {
         }
         let mut data = Map::new();
         for (key, bytes) in others.into_iter().filter(|(key, _)| is_data(key)) {
-            merge(&mut data, parse_data(key, bytes)?).map_err(|path| {
+            // Only a layer of an artifact has folders in its name.
+            let folders = Vec::from_iter(key.split('/').rev().skip(1));
+            let folders = match folders.split_last() {
+                Some((&POLICY_FOLDER | &DATA_FOLDER, inner)) => inner,
+                _ => &folders,
+            };
+            let nest =
+                |inner: Map<_, _>, name: &&str| Map::from_iter([((*name).into(), inner.into())]);
+            let more = folders.iter().fold(parse_data(key, bytes)?, nest);
+            merge(&mut data, more).map_err(|path| {
                 yaml::Error::new(key, format!("another file also sets `data.{path}`"))
             })?;
         }

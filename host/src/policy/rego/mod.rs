@@ -7,6 +7,7 @@ mod program;
 mod tests;
 
 pub use self::files::{
-    Dialect, Files, REGO_KEY, is_data, is_document, is_rego, parse_data, parse_value,
+    DATA_FOLDER, Dialect, Files, POLICY_FOLDER, REGO_KEY, is_data, is_document, is_rego,
+    parse_data, parse_value,
 };
 pub use self::program::Rego;

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::conftest;
 use super::files::{Dialect, Files};
 use crate::policy::Error;
-use crate::policy::sandbox::{Call, Fault, Module, Outcome, Sandbox, Snapshot, Usage, quote};
+use crate::policy::sandbox::{Call, Fault, Module, Outcome, Sandbox, Snapshot, quote};
 use crate::size::Size;
 
 /// A parsed and checked policy in Rego.
@@ -58,16 +58,16 @@ impl Rego {
     pub fn ask(&self, input: &Input, terraform_plan: Option<&RawValue>) -> Outcome<Answer> {
         let (document, read): (_, fn(&[u8]) -> _) = match (self.dialect, terraform_plan) {
             (Dialect::Runwarden, _) => (framed(input), answer),
-            _ if input.step != Step::Review => return unasked(Ok(Answer::default())),
+            _ if input.step != Step::Review => return Outcome::unmetered(Ok(Answer::default())),
             (Dialect::Conftest, Some(plan)) => (framed(plan), conftest::answer),
-            (Dialect::Conftest, None) => return unasked(Err(Fault::NoPlan)),
+            (Dialect::Conftest, None) => return Outcome::unmetered(Err(Fault::NoPlan)),
         };
         let (now, seed) = (input.now, input.seed);
         let Outcome { answer, usage, log } = match document {
             Ok(input) => self
                 .engine
                 .resume(&self.snapshot, Call { input, now, seed }),
-            Err(fault) => return unasked(Err(fault)),
+            Err(fault) => return Outcome::unmetered(Err(fault)),
         };
         let answer = match answer {
             Ok(output) => read(&output).and_then(|answer| self.bounded(answer)),
@@ -148,12 +148,4 @@ fn answer(output: &[u8]) -> Result<Answer, Fault> {
         ),
     };
     Err(Fault::Nonsense(quote(&why)))
-}
-
-fn unasked(answer: Result<Answer, Fault>) -> Outcome<Answer> {
-    Outcome {
-        answer,
-        usage: Usage::default(),
-        log: String::new(),
-    }
 }

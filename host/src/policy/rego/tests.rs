@@ -115,6 +115,11 @@ fn a_mistake_is_refused_on_load_with_its_file_and_line() {
         (main("deny[m] {\n  m := ) }"), "a.rego:3:9: expecting"),
         (ours("answer := 1 if x > 1"), "a.rego:3:16: "),
         (ours("anwser := 1"), "has no rule `answer`"),
+        (
+            ours("same(x, x) := true\nanswer := 1"),
+            "a.rego:3:9: give each parameter",
+        ),
+        (main("deny contains data.baned[_]"), "data.baned"),
         (main("denied contains 1"), "has no rule `deny`"),
         (
             main("deny[m] if m := \"a\""),
@@ -209,6 +214,38 @@ fn built_ins_and_negations_answer_as_in_opa() {
     assert_eq!(answer.reason.unwrap(), "");
 }
 
+/// conftest gives the same messages.
+#[test]
+fn rules_that_regorus_alone_would_misjudge_deny_as_in_opa() {
+    for (rules, expected) in [
+        (
+            r#"deny contains {"msg": "a", "address": input.none} if true"#,
+            "",
+        ),
+        (r#"deny contains sprintf("%v", [input.none]) if true"#, ""),
+        ("x := \"a\" if false else := \"b\"\ndeny contains x", "b"),
+        ("f(x) { x == 1 } { x == 2 }\ndeny[\"two\"] { f(2) }", "two"),
+        (
+            "deny contains v if { walk(input, [_, v]); is_string(v) }",
+            "leaf",
+        ),
+        (
+            "deny contains v if { [_, v] := walk(input); is_string(v) }",
+            "leaf",
+        ),
+        ("deny contains v if some v in input.null", ""),
+        ("deny contains \"a\" if input.null + 1 > 0", ""),
+        (
+            "v := \"rule\"\ndeny contains v if { some v; v = input.deep[_] }",
+            "leaf",
+        ),
+    ] {
+        let policy = load(&[("a.rego", &format!("package main\n{rules}"))]).unwrap();
+        let answer = review(&policy, &json!({"null": null, "deep": ["leaf"]}));
+        assert_eq!(answer.reason.unwrap_or_default(), expected, "{rules}");
+    }
+}
+
 #[test]
 fn a_package_can_import_the_one_above_it_and_a_variable_can_hide_an_import() {
     let main = r#"package main
@@ -227,6 +264,18 @@ fn a_package_can_import_the_one_above_it_and_a_variable_can_hide_an_import() {
     let answer = review(&policy.unwrap(), &json!({"buckets": ["logs"]}));
     let all = ["error: logs", "warning: hidden", "warning: logs"];
     assert_eq!(findings(&answer), all);
+}
+
+#[test]
+fn data_in_an_artifact_from_conftest_goes_under_its_folders() {
+    let policy = load(&[
+        ("policy/main.rego", "package main\ndeny contains data.a.b.c"),
+        ("policy/a/b/any.json", r#"{"c": "nested"}"#),
+    ]);
+    assert_eq!(
+        findings(&review(&policy.unwrap(), &json!({}))),
+        ["error: nested"]
+    );
 }
 
 #[test]
@@ -360,6 +409,17 @@ fn a_folder_gives_its_rego_and_only_the_data_that_it_refers_to() {
     write("data/a/b/any.yaml", "c: nested");
     write("data/any.json", r#"{"top": "level"}"#);
     write("terraform.tfvars.json", r#"{"password": "top secret"}"#);
+    write("prod.auto.tfvars.json", r#"{"top": "secret"}"#);
+    write(
+        "a/plan.json",
+        r#"{"terraform_version": "1.9.0", "format_version": "1.2"}"#,
+    );
+    write("secrets.yaml", "token: secret");
+    write(
+        "policy/more.rego",
+        "package main\nwarn contains it if { databases := []; it := databases[_] }",
+    );
+    write("gatekeeper/other.rego", "package runwarden");
     write("tests/case.yaml", "top: 1");
     write(".terraform/other.rego", "");
     let read = || rego_folder::read(&Folder::open(dir.path()).unwrap());
@@ -369,6 +429,7 @@ fn a_folder_gives_its_rego_and_only_the_data_that_it_refers_to() {
         "data.a.b.any.yaml",
         "data.any.json",
         "policy.main.rego",
+        "policy.more.rego",
         "policy.my_lib.x.rego",
     ];
     assert_eq!(Vec::from_iter(entries.keys()), keys);
@@ -376,7 +437,13 @@ fn a_folder_gives_its_rego_and_only_the_data_that_it_refers_to() {
     let answer = review(&load(&files).unwrap(), &json!({}));
     assert_eq!(findings(&answer), ["error: nested", "warning: level"]);
 
-    write("polcy.yaml", "mode: shadow");
-    let error = read().unwrap_err().to_string();
-    assert!(error.contains("polcy.yaml would be ignored"), "{error}");
+    for name in ["polcy.yaml", "config.yaml", "policy.yaml.txt"] {
+        write(name, "mode: shadow");
+        let error = read().unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("{name} would be ignored")),
+            "{error}"
+        );
+        std::fs::remove_file(dir.path().join(name)).unwrap();
+    }
 }

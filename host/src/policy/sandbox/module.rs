@@ -181,6 +181,17 @@ impl Module {
     }
 }
 
+impl<T> Outcome<T> {
+    /// An answer that took no call in the sandbox.
+    pub fn unmetered(answer: Result<T, Fault>) -> Self {
+        Self {
+            answer,
+            usage: Usage::default(),
+            log: String::new(),
+        }
+    }
+}
+
 impl fmt::Debug for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Module").field(&self.digest).finish()

@@ -186,7 +186,8 @@ fn routine_runs_and_an_expiry_do_not_get_in_each_others_way() {
 #[test]
 fn a_refusal_beats_a_run_and_an_expiry() {
     let keys = "given: {allowExpiry: true}, settle: 80h, allow: [faults]";
-    let refusals: [(fn(&Input) -> Answer, _); 3] = [
+    type Refusal = fn(&Input) -> Answer;
+    let refusals: [(Refusal, _); 3] = [
         (|_| Idle::skip().into(), "Settled"),
         (|_| Idle::hold("no").into(), "PolicyHold"),
         (|_| Answer::new(Action::Run), "PolicyFault"),

@@ -56,33 +56,41 @@ pub struct Disagreement {
 impl Answers {
     /// Counts a vote. `other` is the answer to compare it with, if it is on trial.
     pub(super) fn add(&mut self, decision: &Decision, vote: &Vote, other: Option<&Answer>) {
-        let place = Place {
-            time: decision.input.now,
-            object: label(&decision.input.object),
-            step: decision.input.step,
-        };
         if vote.fault {
+            let place = Place::of(decision);
             let reason = vote.answer.reason.clone().unwrap_or_default();
             return self.faults.push(Fault { place, reason });
         }
-        if !has_answered(vote) {
+        if vote.pending {
             return;
         }
         let action = vote.answer.action.to_string();
         *self.actions.entry(action).or_default() += 1;
-        if let Some(other) = other.filter(|other| gist(other) != gist(&vote.answer)) {
+        if let Some(other) = other {
+            self.compare(decision, &vote.answer, other);
+        }
+    }
+
+    /// Notes a disagreement, if the version's `answer` differs from `other`.
+    pub(super) fn compare(&mut self, decision: &Decision, answer: &Answer, other: &Answer) {
+        if gist(other) != gist(answer) {
             self.disagreements.push(Disagreement {
-                place,
-                answer: vote.answer.clone(),
+                place: Place::of(decision),
+                answer: answer.clone(),
                 other: other.clone(),
             });
         }
     }
 }
 
-/// A policy that was loading or busy has a vote, but was not asked.
-pub(super) fn has_answered(vote: &Vote) -> bool {
-    vote.digest.is_some() || vote.fault
+impl Place {
+    fn of(decision: &Decision) -> Self {
+        Self {
+            time: decision.input.now,
+            object: label(&decision.input.object),
+            step: decision.input.step,
+        }
+    }
 }
 
 /// An object as `NAMESPACE/KIND/NAME`.
@@ -93,5 +101,11 @@ pub(super) fn label(object: &runwarden_sdk::Object) -> String {
 
 fn gist(answer: &Answer) -> impl PartialEq {
     let after = answer.after.filter(|_| answer.action != Action::Wait);
-    (answer.action, after, &answer.run, answer.mode)
+    (
+        answer.action,
+        after,
+        &answer.run,
+        answer.mode,
+        answer.r#type,
+    )
 }

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 
 use crate::lifecycle::errors::printable;
 use crate::policy::report::{Load, Report, State};
-use crate::policy::{Config, LABEL, Mode, RETIRED, Role, Source, partial_config, short};
+use crate::policy::{Config, LABEL, RETIRED, Role, Source, partial_config, short};
 
 /// A ConfigMap that is labelled as a policy, a candidate or a retired policy.
 #[derive(Clone, Debug)]
@@ -92,7 +92,7 @@ impl Stored {
             return Some(format!("it is not labelled {LABEL}=candidate"));
         }
         let rollout = self.role.rollout()?;
-        let is_silent = other.config.mode == Mode::Shadow && self.config.mode != Mode::Shadow;
+        let is_silent = other.config.mode.would_silence(self.config.mode);
         rollout.objection(&other.version, is_silent && rollout.candidate.is_some())
     }
 }

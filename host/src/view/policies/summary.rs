@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use runwarden_sdk::{Action, Answer, Object, Step};
 use serde::Serialize;
 
-use super::answers::{Answers, has_answered, label};
+use super::answers::{Answers, label};
 use super::stored::Stored;
 use crate::files::yaml::suggest;
 use crate::lifecycle::{Decision, Vote};
@@ -170,7 +170,7 @@ impl Inventory {
         let selectors = selectors.map(|(key, it)| Some((key, it.as_ref()?.to_string())));
         summary.selectors = selectors.into_iter().flatten().collect();
         summary.objects = self.objects(|object| self.binds(stored, config, object));
-        summary.answers = self.answers(stored, &stored.version, None);
+        summary.answers = self.answers(stored, stored, false);
         summary.rollout = stored.role.rollout().map(|it| self.second(stored, it));
         summary.rollout_error.clone_from(&stored.mistake);
         summary
@@ -206,7 +206,7 @@ impl Inventory {
             let counts = |it: &Object| rollout.chooses(it) && self.binds(stable, &other.config, it);
             second.objects = self.objects(counts);
         }
-        second.answers = self.answers(stable, &other.version, rollout.candidate.as_deref());
+        second.answers = self.answers(stable, other, rollout.candidate.is_some());
         second
     }
 
@@ -221,27 +221,35 @@ impl Inventory {
         Some(wanted.map(label).collect())
     }
 
-    /// The answers of one version of `policy`. With `candidate`, they are compared with those of
-    /// the stable version.
-    fn answers(&self, policy: &Stored, version: &str, candidate: Option<&str>) -> Option<Answers> {
+    /// The answers of one version of `policy`. A candidate's are compared with those of the stable
+    /// version. A version that is not asked a question passes at it.
+    fn answers(&self, policy: &Stored, version: &Stored, is_candidate: bool) -> Option<Answers> {
         let (is_platform, mut answers) = (self.is_platform(&policy.namespace), Answers::default());
-        let is_version = |vote: &&Vote| vote.version.as_deref() == Some(short(version));
+        let is_version = |vote: &&Vote| vote.version.as_deref() == Some(short(&version.version));
         let pass = Answer::new(Action::Pass);
         for decision in self.decisions.as_ref()? {
-            let is_named = names(&decision.input.object, policy);
-            let votes = || decision.votes.iter().filter(|it| it.policy == policy.name);
-            let Some(vote) = votes().find(is_version).filter(|_| is_named || is_platform) else {
+            let (step, object) = (decision.input.step, &decision.input.object);
+            if !is_platform && !names(object, policy) {
                 continue;
-            };
-            let other = if candidate.is_some() && vote.candidate.is_some() {
-                // A version that is not asked a step passes at it.
-                let stable = votes().find(|it| it.candidate.is_none());
-                stable.map_or(Some(&pass), |it| has_answered(it).then_some(&it.answer))
-            } else {
-                let is_on_trial = policy.config.mode == Mode::Shadow && vote.shadow;
-                Some(&decision.answer).filter(|_| is_on_trial && vote.answer.action != Action::Pass)
-            };
-            answers.add(decision, vote, other);
+            }
+            let votes = || decision.votes.iter().filter(|it| it.policy == policy.name);
+            let stable = votes().find(|it| it.candidate.is_none());
+            let stable = stable.map_or(Some(&pass), |it| (!it.pending).then_some(&it.answer));
+            let is_asked = version.config.asks(step) && self.binds(policy, &version.config, object);
+            match (votes().find(is_version), stable) {
+                (Some(vote), _) if is_candidate && vote.candidate.is_some() => {
+                    answers.add(decision, vote, stable);
+                }
+                (Some(vote), _) => {
+                    let would_change =
+                        policy.config.mode.is_shadow() && vote.would_decide.is_some();
+                    answers.add(decision, vote, would_change.then_some(&decision.answer));
+                }
+                (None, Some(stable)) if is_candidate && !is_asked => {
+                    answers.compare(decision, &pass, stable);
+                }
+                (None, _) => {}
+            }
         }
         Some(answers)
     }

@@ -105,15 +105,33 @@ fn a_canary_shows_its_objects_and_where_it_differs_from_the_stable_version() {
 }
 
 #[test]
-fn a_shadow_policy_disagrees_where_it_has_an_opinion_that_did_not_win() {
-    let shadow = config_map("p", "true", "mode: shadow", "");
+fn a_candidate_that_drops_a_step_disagrees_where_the_stable_version_answered_it() {
+    let stable = config_map("p", "true", "steps: [retry]", "candidate: next");
+    let next = config_map("next", "candidate", "steps: [start]", "");
+    let decide = |action| decision(input("a", "p"), vec![vote("p", &stable, action, false)]);
+
+    let shown = status(
+        &[&stable, &next],
+        &[],
+        [Action::Pass, Action::Hold].map(decide).into(),
+    );
+
+    let differences = shown[0]["rollout"]["answers"]["disagreements"]
+        .as_array()
+        .unwrap();
+    assert_eq!(differences.len(), 1);
+    assert_eq!(differences[0]["other"]["action"], "hold");
+}
+
+#[test]
+fn a_shadow_policy_disagrees_where_it_would_have_changed_the_decision() {
+    let shadow = config_map("p", "true", "mode: shadow-fallback", "");
     let platform = config_map("freeze", "true", "", "");
     let decide = |action| {
         let counted = vote("freeze", &platform, Action::Retry, false);
-        decision(
-            input("a", "p"),
-            vec![counted, vote("p", &shadow, action, true)],
-        )
+        let mut trial = vote("p", &shadow, action, true);
+        trial.would_decide = (action == Action::Hold).then(|| trial.answer.clone());
+        decision(input("a", "p"), vec![counted, trial])
     };
     let decisions = [Action::Pass, Action::Retry, Action::Hold].map(decide);
 

@@ -13,7 +13,8 @@ use crate::cli::objects::{Kinds, Scope, Session};
 use crate::cli::terminal::warn;
 use crate::cluster::{self, Error, same_uid, status_code};
 use crate::policy::report::State;
-use crate::policy::{CANDIDATE, LABEL, Role, Rollout, Source};
+use crate::policy::resolve::Found;
+use crate::policy::{CANDIDATE, LABEL, Limits, Role, Rollout, Sandbox, Source};
 use crate::view::policies::Stored;
 use crate::view::text::is_name;
 
@@ -173,6 +174,14 @@ impl Live {
         let late = format!("nothing was changed, because the operator has not loaded {name}");
         let is_tried = |it: &Stored| is_settled(it.reports.iter().map(|it| it.load.state));
         let tried = self.wait(name, &late, is_tried).await?;
+        // The operator compiles a large module only once it is in use.
+        if tried.load().state == State::Unused {
+            let contents = second.contents();
+            let load =
+                move || Found::in_source(&Sandbox::new(Limits::default())?, &contents)?.load();
+            let loaded = tokio::task::spawn_blocking(load).await?;
+            loaded.map_err(|why| Failed(format!("nothing was changed, because of {why:#}")))?;
+        }
         check_loaded(&tried, "nothing was changed, because")
     }
 

@@ -267,7 +267,8 @@ impl Engine for Pulumi {
         }
         preview.changes.extend(forgotten);
         let mut secrets = self.console.secrets_of_plan();
-        let json = values::plan_json(&folder::read(&self.file(EVENTS))?, &preview.changes);
+        let events = folder::read(&self.file(EVENTS))?;
+        let json = values::plan_json(&events, &preview.changes, &secrets);
         let masked = (json.map_err(Unavailable::from))
             .and_then(|json| MaskedPlan::from_terraform(&json, &mut secrets, &|_| false));
         let (summary, text) = (summarize(preview.changes), self.console.redact(&text));

@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
 
 use super::urn::is_infrastructure;
+use crate::lifecycle::Redactor;
 use crate::lifecycle::details::resource_change;
 
 /// The key with which Pulumi marks a special value, and that key's value for a secret.
@@ -53,7 +54,11 @@ struct Resource<'a> {
 }
 
 /// The plan's JSON. It has `changes` in their order, and then the resources that stay as they are.
-pub fn plan_json(log: &[u8], changes: &[Change]) -> serde_json::Result<Vec<u8>> {
+pub fn plan_json(
+    log: &[u8],
+    changes: &[Change],
+    secrets: &Redactor,
+) -> serde_json::Result<Vec<u8>> {
     let mut steps = BTreeMap::<String, Step>::new();
     for event in serde_json::Deserializer::from_slice(log).into_iter::<Event>() {
         let step = event?.resource_pre_event.map(|event| event.metadata);
@@ -76,7 +81,7 @@ pub fn plan_json(log: &[u8], changes: &[Change]) -> serde_json::Result<Vec<u8>> 
     for step in steps.values() {
         let custom = step.new.is_some_and(|new| new.custom);
         if let Some(package) = step.r#type.strip_prefix("pulumi:providers:") {
-            providers.extend(provider(package, step)?);
+            providers.extend(provider(package, step, secrets)?);
         } else if step.op == "same" && is_infrastructure(&step.r#type, custom) {
             let same = Change::new(ChangeAction::Update, &step.urn, &step.r#type);
             let mut entry = entry(same, Some(step))?;
@@ -109,7 +114,11 @@ fn entry(mut change: Change, step: Option<&Step>) -> serde_json::Result<Value> {
 }
 
 /// An entry of `provider_config`, unless the provider is being deleted.
-fn provider(package: &str, step: &Step) -> serde_json::Result<Option<(String, Value)>> {
+fn provider(
+    package: &str,
+    step: &Step,
+    secrets: &Redactor,
+) -> serde_json::Result<Option<(String, Value)>> {
     let Some(new) = step.new else {
         return Ok(None);
     };
@@ -118,7 +127,8 @@ fn provider(package: &str, step: &Step) -> serde_json::Result<Option<(String, Va
         declared["version_constraint"] = version.into();
     }
     // Pulumi names a default provider `default`, or `default_1_2_3` after its version.
-    let name = step.urn.rsplit("::").next().unwrap_or_default();
+    let urn = secrets.address(&step.urn);
+    let name = urn.rsplit("::").next().unwrap_or_default();
     if name != "default" && !name.starts_with("default_") {
         declared["alias"] = name.into();
     }
