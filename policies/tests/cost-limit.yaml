@@ -48,3 +48,10 @@ scenarios:
   - name: a deletion needs no estimate
     timeline: [delete]
     expect: {status: Gone}
+  - name: a plan that a person approved in vain does not hold up the deletion
+    timeline: [request: apply, wait: 5m, approve, delete]
+    expect: {runs: [{phase: discarded}, {operation: destroy}], status: Gone}
+  - name: a person's own plan is theirs to discard
+    given: {deletionPolicy: soft, applyMethod: manual}
+    timeline: [start: apply, wait: 5m, delete, wait: 1h, expect: {reason: PolicyHold}, help]
+    expect: {runs: [{phase: discarded}], status: Gone}

@@ -21,7 +21,7 @@ pub fn ask(
     let mut asked = ask_with_details(policy, input, details);
     // To hold a plan that nobody wants any more would hold the object's deletion with it.
     if input.object.is_deleting()
-        && let unwanted = runwarden_sdk::decide(&Standard {}, input)
+        && let unwanted = standard_answer(policy, input)
         && unwanted.action == Action::Discard
     {
         match &mut asked {
@@ -31,6 +31,15 @@ pub fn ask(
         }
     }
     asked
+}
+
+/// What `standard` answers. A person's approval counts only if it can override this policy.
+fn standard_answer(policy: &Policy, input: &Input) -> Answer {
+    let mut input = input.clone();
+    if let Some(plan) = &mut input.plan {
+        plan.approved &= !policy.config.enforcement.is_mandatory();
+    }
+    runwarden_sdk::decide(&Standard {}, &input)
 }
 
 fn ask_with_details(

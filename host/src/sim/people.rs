@@ -1,7 +1,7 @@
 //! Makes a timeline's events happen: what people do, and what goes wrong.
 
 use runwarden_sdk::time::{Duration, Timestamp, minutes};
-use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Kind};
+use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Kind, Operation};
 
 use super::duplicate::Duplicate;
 use super::environment::Environment;
@@ -127,6 +127,13 @@ impl People {
             reason,
             Reason::RunFailed | Reason::DestroyNeeded | Reason::NotApplied
         );
+        let is_held = reason == Reason::PolicyHold && object.is_deleting();
+        // After a restore, the operator no longer knows a run that it started as its own.
+        let own = (object.memory.tracked.as_ref()).filter(|it| it.started_by == Actor::Operator);
+        let is_a_persons_to_discard = |run: &Run| {
+            let is_own = own.is_some_and(|own| own.id == run.seen.id);
+            run.awaits_confirmation() && !is_own && run.seen.operation != Operation::Destroy
+        };
         Some(match (world.first_open_run(), to_acknowledge(env)) {
             _ if object.subject.crd_deleting && !object.is_annotated(ABANDON, "true") => {
                 Event::Abandon
@@ -137,6 +144,7 @@ impl People {
             (_, Some(word)) if !object.is_annotated(ACKNOWLEDGE, &word) => Event::Acknowledge,
             (Some(run), _) if run.hangs() => Event::Cancel,
             (Some(run), _) if run.awaits_confirmation() && unmarked(APPROVE, run) => Event::Approve,
+            (Some(run), _) if is_held && is_a_persons_to_discard(run) => Event::Discard,
             _ if !object.dependents.is_empty() || object.dependencies.values().any(|up| !up) => {
                 Event::Edit(neighbours)
             }
