@@ -7,6 +7,7 @@ answer := {"action": "hold", "reason": "a security group would be open to the wo
 
 findings contains {"severity": "error", "address": change.address, "message": "it admits any address"} if {
 	some change in input.plan.changes
+	some path, value
 	walk(ingress(change), [path, value])
 	may_be_open(path, value)
 }
