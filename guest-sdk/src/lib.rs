@@ -51,6 +51,8 @@ mod answer;
 mod arena;
 mod facts;
 mod failures;
+#[cfg(target_family = "wasm")]
+mod fields;
 mod finding;
 mod fleet;
 #[doc(hidden)]

@@ -10,6 +10,7 @@ pub const FILES: &[(&str, &str)] = files![
     "arena.rs",
     "facts.rs",
     "failures.rs",
+    "fields.rs",
     "finding.rs",
     "fleet.rs",
     "guest.rs",

@@ -50,12 +50,20 @@ macro_rules! words {
 
 /// Declares structs of facts. A missing field reads as its default and an extra one is ignored.
 macro_rules! facts {
-    ($($item:item)+) => {$(
-        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+    ($(
+        $(#[$meta:meta])*
+        pub struct $name:ident { $($(#[$field_meta:meta])* $vis:vis $field:ident: $type:ty,)+ }
+    )+) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+        #[cfg_attr(not(target_family = "wasm"), derive(serde::Deserialize))]
         #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
         #[serde(default, rename_all = "camelCase")]
         #[non_exhaustive]
-        $item
+        $(#[$meta])*
+        pub struct $name { $($(#[$field_meta])* $vis $field: $type,)+ }
+
+        #[cfg(target_family = "wasm")]
+        crate::fields::deserialize!($name { $($field),+ });
     )+};
 }
 
