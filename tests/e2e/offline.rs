@@ -193,9 +193,15 @@ fn simulate_finds_no_flaw_in_any_stock_policy() -> Result<()> {
         let file = module?.file_name().to_string_lossy().replace('_', "-");
         let builtin = format!("builtin:{}", file.trim_end_matches(".rs"));
         let mut args = vec!["simulate", &builtin, "--lifecycles=200", "--output=json"];
-        if builtin.ends_with("change-window") {
-            args.push(r#"--settings={windows: [{days: [sat], from: "02:00", until: "04:00"}]}"#);
-        }
+        args.extend(match &builtin["builtin:".len()..] {
+            "allowed-modules" => Some("--settings={sources: [acme/*]}"),
+            "change-window" => {
+                Some(r#"--settings={windows: [{days: [sat], from: "02:00", until: "04:00"}]}"#)
+            }
+            "cost-limit" => Some("--settings={monthlyIncrease: 100}"),
+            "required-tags" => Some("--settings={tags: [owner]}"),
+            _ => None,
+        });
         let result: Json = serde_json::from_str(&policy(&dir, &args).success())?;
         assert_eq!(result["lifecycles"], 200);
         assert!(result["lifecyclesPerSecond"].is_number());

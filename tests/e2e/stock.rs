@@ -62,11 +62,12 @@ fn each_module_answers_as_its_built_in_twin_does() {
         let mut actions = BTreeSet::new();
         for ((input, native), wasm) in inputs.iter().zip(&native).zip(&wasm) {
             // Only the built-in twin is known to need no details of a destroy or a refresh.
-            let is_unread = wasm["reason"]
-                .to_string()
-                .contains("needs the plan's details");
+            let is_unread = ["needs the plan's details", "it blocks the deletion"]
+                .iter()
+                .any(|why| wasm["reason"].to_string().contains(why));
             let operation = input["runs"]["head"]["operation"].as_str();
-            if !(is_unread && matches!(operation, Some("destroy" | "refresh"))) {
+            let is_exempt = is_unread && native["action"] == "pass";
+            if !(is_exempt && matches!(operation, Some("destroy" | "refresh"))) {
                 assert_eq!(native, wasm, "{name} on {input}");
             }
             let listed = steps.as_array().unwrap().contains(&input["step"]);

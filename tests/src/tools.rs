@@ -270,6 +270,7 @@ pub fn outside_cargo(program: impl AsRef<OsStr>) -> Command {
             "CARGO_CRATE_",
             "CARGO_MANIFEST_",
             "CARGO_PKG_",
+            "OUT_DIR",
         ];
         let text = name.to_string_lossy();
         if prefixes.iter().any(|prefix| text.starts_with(prefix)) {

@@ -55,7 +55,7 @@ pub fn random(policy: &str, steps: &Value, seed: u64) -> Value {
 /// What the inputs must draw from a policy, if they are to show that its two forms agree.
 pub fn every_action(policy: &str) -> &'static str {
     match policy {
-        "allowed-modules" | "cost-limit" | "required-tags" => "hold pass",
+        "allowed-modules" | "cost-limit" | "required-tags" => "discard hold pass",
         "approve-harmless" => "approve hold pass",
         "cancel-hung" => "cancel pass retry wait",
         "change-window" => "pass release replan wait",

@@ -245,7 +245,10 @@ impl Inventory {
                         policy.config.mode.is_shadow() && vote.would_decide.is_some();
                     answers.add(decision, vote, would_change.then_some(&decision.answer));
                 }
-                (None, Some(stable)) if is_candidate && !is_asked => {
+                // Another namespace's policy may have the same name.
+                (None, Some(stable))
+                    if is_candidate && !is_asked && self.binds(policy, &policy.config, object) =>
+                {
                     answers.compare(decision, &pass, stable);
                 }
                 (None, _) => {}
