@@ -140,7 +140,9 @@ fn neither_a_mistyped_state_name_nor_an_old_backend_passes_for_the_stacks_state(
         )
         .success();
     }
+    world.operator.kill();
     erase(&other);
+    world.operator.restart();
     let old = on_a_volume("old");
     let volume = world.node().claim(world.tenant.name(), "state");
     std::fs::write(volume.join("old"), state_file("ours", 1).to_string()).unwrap();
