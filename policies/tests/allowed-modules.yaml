@@ -10,7 +10,7 @@ cases:
       plan:
         configuration:
           modules:
-            - {address: module.a, source: ../shared/a}
+            - {address: module.a, source: ../modules/a}
             - {address: module.b, source: registry.opentofu.org/acme/vpc/aws}
             - {address: module.c, source: aws-ia/vpc/aws}
             - {address: module.d, source: "git::https://git.example.com/infra/dns.git//zone?ref=v1"}
