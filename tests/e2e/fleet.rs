@@ -39,7 +39,10 @@ fn a_cap_holds_when_all_ask_at_once_and_across_a_restart() -> Result<()> {
     world.operator.kill();
     all.iter().for_each(|object| request_run(object, "1"));
     world.operator.restart();
-    eventually("the rest wait", || waiting() == all.len() - CAP);
+    // A restart between an intent and its request would hold that run back until the deadline.
+    eventually("the first have begun and the rest wait", || {
+        runs().len() >= CAP && waiting() == all.len() - CAP
+    });
     world.operator.restart();
     world.settle();
     assert_eq!(runs().len(), CAP);
