@@ -109,10 +109,31 @@ policyArtifacts:
 
 # A deleted object's decisions are kept, so that `runwarden policy replay` can judge finished deletions.
 decisions:
-  # For how long. With 0s none are kept, and the operator gets no right to the Secrets in its own namespace.
+  # For how long. With 0s none are kept, and the operator gets no right to write Secrets in its own namespace.
   retention: 7d
   # For how many objects. Each record takes at most 256 KiB, and is stored twice.
   maxDeletedRecords: 200
+
+# Named approvals. See docs/guides/approvals.md.
+approvals:
+  # Install the Approval CRD, and the admission policy that checks each one's author.
+  enabled: true
+
+# Secrets with the label runwarden.io/channel hear of plans, stalls and drift. See docs/guides/channels.md.
+channels:
+  enabled: true
+  # The hosts that tenants' channels may reach, such as hooks.slack.com or "*.example.com". Default: none.
+  allowedHosts: []
+
+# Stacks can have their pull requests previewed. See docs/guides/pull-requests.md.
+pullRequests:
+  # The hosts whose API the operator may call for that.
+  allowedHosts: [api.github.com, gitlab.com]
+
+# A receiver for the webhooks of git hosts and HCP. See docs/guides/webhooks.md.
+webhooks:
+  # A Secret in this release's namespace, whose key `key` signs them. Naming one turns the receiver on.
+  secret: ""
 
 # Certificate authorities for the operator and its Jobs to trust beside the usual ones, as PEM.
 customCA: ""

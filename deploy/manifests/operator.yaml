@@ -42,6 +42,11 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [workspaces.app.terraform.io, projects.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
     verbs: [get]
+  # An Approval counts only while these are as they were when it was made.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    resourceNames: [runwarden-approvals.runwarden-system]
+    verbs: [get, list, watch]
   # Policies select by a namespace's labels, and kube-system's UID names the installation.
   - apiGroups: [""]
     resources: [namespaces]
@@ -74,6 +79,10 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [list]
+  # `create` is for a dry run in a false name. The operator may approve nothing, so it can make no Approval.
+  - apiGroups: [runwarden.io]
+    resources: [approvals]
+    verbs: [list, watch, create, delete]
   - apiGroups: [app.terraform.io]
     resources: [workspaces]
     verbs: [get, list, watch, patch, delete]
@@ -151,6 +160,92 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 
 ---
+# Source: runwarden/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: runwarden-viewer
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+rules:
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces, projects]
+    verbs: [get, list, watch]
+  - apiGroups: [runwarden.io]
+    resources: [stacks, runs, approvals]
+    verbs: [get, list, watch]
+  # Policies, decisions and the summaries of plans are ConfigMaps.
+  - apiGroups: [""]
+    resources: [configmaps, events]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+---
+# Source: runwarden/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: runwarden-approver
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+rules:
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces, projects]
+    verbs: [get, list, watch]
+  - apiGroups: [runwarden.io]
+    resources: [stacks, runs, approvals]
+    verbs: [get, list, watch]
+  # Policies, decisions and the summaries of plans are ConfigMaps.
+  - apiGroups: [""]
+    resources: [configmaps, events]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [runwarden.io]
+    resources: [approvals]
+    verbs: [create]
+  # Only the admission policy for Approvals knows this verb.
+  - apiGroups: [runwarden.io]
+    resources: [stacks]
+    verbs: [approve]
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces]
+    verbs: [approve]
+---
+# Source: runwarden/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: runwarden-editor
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+rules:
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces, projects]
+    verbs: [get, list, watch]
+  - apiGroups: [runwarden.io]
+    resources: [stacks, runs, approvals]
+    verbs: [get, list, watch]
+  # Policies, decisions and the summaries of plans are ConfigMaps.
+  - apiGroups: [""]
+    resources: [configmaps, events]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [app.terraform.io]
+    resources: [workspaces]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [runwarden.io]
+    resources: [stacks, runs]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+
+---
 # Source: runwarden/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -199,6 +294,14 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # A dry run proves that the admission policy is in force.
+  - apiGroups: [runwarden.io]
+    resources: [approvals]
+    verbs: [create]
+  # The platform's channels.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
   # The decisions of deleted objects.
   - apiGroups: [""]
     resources: [secrets]
@@ -272,6 +375,7 @@ spec:
             - --kinds=workspace,stack
             - --auto-kinds=project
             - --policy-namespace=runwarden-system
+            - --approval-policy=runwarden-approvals.runwarden-system
             - --leader-elect
             - --lease-name=runwarden
             - --decision-retention=7d
@@ -283,6 +387,7 @@ spec:
             - --project-sync-period=5m
             - --runner-image=runwarden:0.1.0
             - --max-jobs=20
+            - "--forge-host=api.github.com,gitlab.com"
           ports:
             - {name: http, containerPort: 8081}
           # The operator answers once it has reached the API server, which can take long on a busy node.
@@ -316,3 +421,43 @@ spec:
               app.kubernetes.io/name: runwarden
               app.kubernetes.io/instance: "runwarden"
               runwarden.io/shard: "all"
+---
+# Source: runwarden/templates/approvals.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: runwarden-approvals.runwarden-system
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [runwarden.io], apiVersions: ["*"], resources: [approvals], operations: [CREATE]}
+  validations:
+    # The operator looks for this message, to prove that the policy is in force.
+    - expression: object.spec.user == request.userInfo.username
+      message: spec.user must be your own name, as `kubectl auth whoami` prints it
+      reason: Forbidden
+    - expression: "!has(object.spec.groups) || object.spec.groups.all(group, group in request.userInfo.groups)"
+      message: spec.groups may list only your own groups, as `kubectl auth whoami` prints them
+      reason: Forbidden
+    - expression: >-
+        authorizer.group(object.spec.object.kind == 'Stack' ? 'runwarden.io' : 'app.terraform.io')
+        .resource(object.spec.object.kind.lowerAscii() + 's').namespace(request.namespace)
+        .name(object.spec.object.name).check('approve').allowed()
+      message: you need the verb `approve` on the Workspace or Stack, which the approver role gives
+      reason: Forbidden
+---
+# Source: runwarden/templates/approvals.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: runwarden-approvals.runwarden-system
+  labels:
+    app.kubernetes.io/name: runwarden
+    app.kubernetes.io/instance: "runwarden"
+spec:
+  policyName: runwarden-approvals.runwarden-system
+  validationActions: [Deny]

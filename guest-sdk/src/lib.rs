@@ -47,6 +47,7 @@
 mod vocabulary;
 
 mod answer;
+mod approval;
 #[cfg(any(target_family = "wasm", test))]
 mod arena;
 mod facts;
@@ -74,6 +75,7 @@ mod values;
 mod zone;
 
 pub use answer::{Action, Answer, Mode, RunType};
+pub use approval::{Approval, Verdict};
 pub use facts::{
     ApplyMethod, DeletionPolicy, Dependency, Drift, Engine, Inputs, Kind, Lock, LockHolder, Object,
     PendingOperation, State,

@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::{Attribute, Configuration, Report, Values};
+use crate::{Approval, Attribute, Configuration, Report, Values, Verdict};
 
 facts! {
     /// A plan that awaits confirmation.
     pub struct Plan {
         /// A digest that no other plan has.
         pub digest: String,
-        /// Whether a person approved this plan.
+        /// Whether a person approved this plan, by name or with the annotation, and nobody rejected it.
         pub approved: bool,
+        /// The people who approved or rejected this plan by name, each once. At most 50.
+        pub approvals: Vec<Approval>,
         /// Why only a person may approve this plan; absent if a policy may.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub needs_person: Option<String>,
@@ -125,6 +127,18 @@ words! {
 }
 
 impl Plan {
+    /// A rejection that stands. While there is one, the operator does not apply the plan.
+    pub fn rejection(&self) -> Option<&Approval> {
+        let mut all = self.approvals.iter();
+        all.find(|it| it.verdict == Verdict::Reject)
+    }
+
+    /// Sets `approved` from the approvals, and from whether the annotation names this plan.
+    #[doc(hidden)]
+    pub fn count_approvals(&mut self, is_annotated: bool) {
+        self.approved = (is_annotated || !self.approvals.is_empty()) && self.rejection().is_none();
+    }
+
     /// The address that a resource has now, if the plan moves it to `address`.
     pub fn moved_from(&self, address: &str) -> Option<&str> {
         let found = self.moves.iter().find(|moved| moved.to == address)?;

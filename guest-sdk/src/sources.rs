@@ -7,6 +7,7 @@ macro_rules! files {
 /// The name and text of each file in `src`.
 pub const FILES: &[(&str, &str)] = files![
     "answer.rs",
+    "approval.rs",
     "arena.rs",
     "facts.rs",
     "failures.rs",

@@ -250,6 +250,15 @@ impl Given {
         self.with(|input| input.plan.get_or_insert_with(empty_plan).approved = true)
     }
 
+    /// Adds a person's approval or rejection of the plan.
+    pub fn approval(mut self, user: &str, groups: &[&str], verdict: crate::Verdict) -> Self {
+        let plan = self.plan.get_or_insert_with(empty_plan);
+        let groups = groups.iter().map(|&group| group.into()).collect();
+        (plan.approvals).push(crate::Approval::new(user, groups, verdict));
+        plan.count_approvals(false);
+        self
+    }
+
     /// Sets the run that the `start` step is asked about.
     pub fn wanted(mut self, trigger: Trigger, operation: Operation) -> Self {
         let inputs = &mut self.inputs;

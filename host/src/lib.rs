@@ -1,6 +1,7 @@
 //! The Runwarden host.
 
 pub mod api;
+pub mod channels;
 pub mod cli;
 pub mod cluster;
 pub mod controller;
@@ -8,6 +9,7 @@ pub mod files;
 #[cfg(test)]
 mod fuzz;
 pub mod hcp;
+pub mod hosts;
 pub mod http;
 pub mod import;
 pub mod kinds;
@@ -17,8 +19,10 @@ pub mod oci;
 pub mod operator;
 pub mod policy;
 pub mod provider_cache;
+pub mod pull_requests;
 pub mod runner;
 pub mod sim;
 pub mod size;
 pub mod state;
 pub mod view;
+pub mod webhooks;

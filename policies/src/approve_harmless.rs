@@ -53,7 +53,7 @@ impl Policy for ApproveHarmless {
         // During deletion, `deletionPolicy` decides what may be destroyed.
         let ours_to_judge =
             self.started_by.contains(&Word(run.started_by)) && !input.object.is_deleting();
-        if plan.approved || !ours_to_judge {
+        if plan.approved || plan.rejection().is_some() || !ours_to_judge {
             return Review::pass();
         }
         match self.harm(input, plan) {

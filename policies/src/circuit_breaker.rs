@@ -115,6 +115,9 @@ impl Policy for CircuitBreaker {
 }
 
 impl CircuitBreaker {
+    /// Its name in `policy.yaml`.
+    pub const NAME: &str = "circuit-breaker";
+
     fn counts<'a>(&self, input: &'a Input) -> Result<&'a FleetCounts, &'static str> {
         match self.scope {
             Scope::Namespace => Ok(&input.fleet.namespace),

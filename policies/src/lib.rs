@@ -18,6 +18,7 @@ mod deletion_protection;
 mod include;
 mod plans;
 mod repair_drift;
+mod require_approvals;
 mod required_tags;
 mod retry_budget;
 mod retry_by_class;
@@ -40,6 +41,7 @@ pub use deletion_protection::DeletionProtection;
 pub use include::Include;
 pub use plans::applied_plan;
 pub use repair_drift::RepairDrift;
+pub use require_approvals::RequireApprovals;
 pub use required_tags::RequiredTags;
 pub use retry_budget::RetryBudget;
 pub use retry_by_class::RetryByClass;
@@ -92,7 +94,7 @@ pub const BUILTINS: &[Builtin] = &[
         include: Include::nothing,
     },
     Builtin {
-        name: "circuit-breaker",
+        name: CircuitBreaker::NAME,
         summary: "holds runs back while many are failing, and caps how many are at work",
         steps: &[Step::Review, Step::Retry, Step::Start],
         evaluate: evaluate::<CircuitBreaker>,
@@ -117,6 +119,13 @@ pub const BUILTINS: &[Builtin] = &[
         summary: "repairs the drift that you list, and reports the rest",
         steps: &[Step::Review, Step::Start],
         evaluate: evaluate::<RepairDrift>,
+        include: Include::nothing,
+    },
+    Builtin {
+        name: "require-approvals",
+        summary: "makes a plan wait until enough people have approved it by name",
+        steps: &[Step::Review],
+        evaluate: evaluate::<RequireApprovals>,
         include: Include::nothing,
     },
     Builtin {

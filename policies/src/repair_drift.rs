@@ -61,8 +61,8 @@ impl Policy for RepairDrift {
 
     fn review(&self, input: &Input) -> Review {
         let for_drift = (input.runs.head.iter()).any(|run| run.trigger == Some(Trigger::Drift));
-        let approved = input.plan.as_ref().is_some_and(|plan| plan.approved);
-        if !for_drift || approved || input.object.is_deleting() {
+        let is_judged = (input.plan.iter()).any(|it| it.approved || it.rejection().is_some());
+        if !for_drift || is_judged || input.object.is_deleting() {
             return Review::pass();
         }
         match (self.objection(input), self.otherwise) {

@@ -1,7 +1,7 @@
 //! `standard`: the cautious default, which answers when every other policy passes.
 
 use runwarden_sdk::prelude::*;
-use runwarden_sdk::{Lock, Object, Run, RunError};
+use runwarden_sdk::{Lock, Object, Plan, Run, RunError};
 use serde::Deserialize;
 
 const RETRIES: u32 = 3;
@@ -69,6 +69,12 @@ impl Policy for Standard {
             Review::approve().because("a person approved this plan")
         } else if object.is_deleting() && blocks_deletion(run, input) {
             Review::discard().because("it blocks the deletion")
+        } else if let Some(rejection) = input.plan.as_ref().and_then(Plan::rejection) {
+            let why = (rejection.comment.iter()).map(|comment| format!(" ({comment})"));
+            let (user, why) = (&rejection.user, String::from_iter(why));
+            Review::hold(format!(
+                "{user} rejected it{why}; they must approve it, or someone must discard it"
+            ))
         } else if duplicates {
             Review::hold(doubt(input).unwrap_or_default())
         } else if let Some(why) = input

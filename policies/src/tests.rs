@@ -34,6 +34,7 @@ fn only_policies_with_no_sensible_default_need_settings() {
         "allowed-modules",
         "change-window",
         "cost-limit",
+        "require-approvals",
         "required-tags",
     ];
     for builtin in BUILTINS {
@@ -87,6 +88,9 @@ fn a_mistaken_setting_is_rejected_with_the_way_to_write_it() {
         ("repair-drift", json!({"repair": [{}]}), "missing field `resources`"),
         ("repair-drift", json!({"repair": [{"resources": []}]}), "rule 1 of `repair`"),
         ("repair-drift", json!({"otherwise": "ignore"}), "`report` or `ask`"),
+        ("require-approvals", json!({"count": 0}), "1 at least"),
+        ("require-approvals", json!({"count": 2, "groups": []}), "nobody counts"),
+        ("require-approvals", json!({"count": 2, "actions": []}), "no plan needs approvals"),
         ("required-tags", json!({"values": {"env": []}}), "move it to `tags`"),
         ("retry-budget", json!({"budgets": {"throttle": 1}}), "is not one of throttled, "),
         ("retry-budget", json!({"delay": "2h"}), "raise that"),

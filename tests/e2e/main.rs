@@ -1,6 +1,8 @@
 //! The end-to-end suite: the real binary on a real control plane. One module for each topic.
 
 #[cfg(target_os = "linux")]
+mod approvals;
+#[cfg(target_os = "linux")]
 mod artifacts;
 mod at_most_once;
 mod attachments;
@@ -11,6 +13,7 @@ mod bad_policies;
 mod both_ways;
 #[cfg(target_os = "linux")]
 mod breaks;
+mod channels;
 mod commands;
 mod common;
 mod counts;
@@ -38,9 +41,13 @@ mod operator;
 mod outages;
 mod outputs;
 #[cfg(target_os = "linux")]
+mod page;
+#[cfg(target_os = "linux")]
 mod plan_details;
 #[cfg(target_os = "linux")]
 mod policy_budget;
+#[cfg(target_os = "linux")]
+mod previews;
 mod projects;
 mod protections;
 #[cfg(target_os = "linux")]
@@ -84,6 +91,8 @@ mod takeover;
 mod tutorial;
 #[cfg(target_os = "linux")]
 mod upgrade;
+#[cfg(target_os = "linux")]
+mod webhooks;
 #[cfg(target_os = "linux")]
 mod website;
 mod workspace_faults;

@@ -199,6 +199,7 @@ fn simulate_finds_no_flaw_in_any_stock_policy() -> Result<()> {
                 Some(r#"--settings={windows: [{days: [sat], from: "02:00", until: "04:00"}]}"#)
             }
             "cost-limit" => Some("--settings={monthlyIncrease: 100}"),
+            "require-approvals" => Some("--settings={count: 2}"),
             "required-tags" => Some("--settings={tags: [owner]}"),
             _ => None,
         });

@@ -22,7 +22,7 @@ fn lines(text: &str) -> Vec<Value> {
 
 fn stock() -> Vec<(String, Value)> {
     let listed = lines(&policy(&["list", "-o", "json"], ""));
-    assert_eq!(listed.len(), 13);
+    assert_eq!(listed.len(), 14);
     let named = |it: Value| (it["name"].as_str().unwrap().to_owned(), it["steps"].clone());
     listed.into_iter().map(named).collect()
 }

@@ -3,10 +3,12 @@
 
 pub mod admission;
 pub mod aws;
+pub mod browser;
 pub mod chart;
 pub mod cluster;
 pub mod confined;
 pub mod flux;
+pub mod forge;
 pub mod git;
 pub mod hcp;
 pub mod https;
@@ -14,6 +16,7 @@ mod loopback;
 pub mod node;
 pub mod operator;
 pub mod packages;
+pub mod people;
 mod policy;
 pub mod process;
 pub mod provider_cache;
@@ -25,12 +28,13 @@ pub mod tools;
 pub mod upstream;
 mod usage;
 mod wait;
+pub mod webhook;
 pub mod website;
 mod world;
 
 pub use cluster::{Json, Object};
 pub use policy::Policy;
-pub use wait::{Outcome, block_on, eventually, eventually_within};
+pub use wait::{Outcome, block_on, eventually, eventually_within, http_client};
 pub use world::{Builder, TOKEN_SECRET, World, config_map, project, secret, workspace};
 
 /// What nearly every end-to-end test needs.

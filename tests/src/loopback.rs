@@ -5,6 +5,9 @@ use std::net::{Ipv4Addr, TcpListener};
 
 use axum::body::{Body, Bytes};
 use axum::response::Response;
+use tokio::task::JoinHandle;
+
+use crate::wait::runtime;
 
 /// A listener on this port of loopback, or on a free one for 0, and its URL. Needs a runtime.
 pub fn listen(port: u16) -> io::Result<(tokio::net::TcpListener, String)> {
@@ -12,6 +15,27 @@ pub fn listen(port: u16) -> io::Result<(tokio::net::TcpListener, String)> {
     listener.set_nonblocking(true)?;
     let address = format!("http://{}", listener.local_addr()?);
     Ok((tokio::net::TcpListener::from_std(listener)?, address))
+}
+
+/// A server on a free port, which ends when it is dropped.
+pub struct Server {
+    pub address: String,
+    task: JoinHandle<()>,
+}
+
+impl Server {
+    pub fn start(router: axum::Router) -> Self {
+        let _inside = runtime().enter();
+        let (listener, address) = listen(0).expect("listen on loopback");
+        let task = tokio::spawn(async { drop(axum::serve(listener, router).await) });
+        Self { address, task }
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
 }
 
 /// A body that fails before the head has been flushed makes hyper close the connection unanswered.

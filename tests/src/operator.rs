@@ -86,14 +86,7 @@ impl Operator {
     pub fn http_get(&self, path: &str) -> String {
         let client = http_client();
         eventually(&format!("{} serves {path}", self.name), || {
-            let log = self.log();
-            let line = log.lines().rfind(|line| line.contains("listening"))?;
-            let port: String = line
-                .split_once("127.0.0.1:")?
-                .1
-                .chars()
-                .take_while(char::is_ascii_digit)
-                .collect();
+            let port = self.port("listening");
             block_on(async {
                 let reply = client
                     .get(format!("http://127.0.0.1:{port}{path}"))
@@ -102,6 +95,17 @@ impl Operator {
                     .ok()?;
                 reply.error_for_status().ok()?.text().await.ok()
             })
+        })
+    }
+
+    /// The port in the last line of its log that has these words, once there is one.
+    #[track_caller]
+    pub fn port(&self, words: &str) -> String {
+        eventually(&format!("{} is {words}", self.name), || {
+            let log = self.log();
+            let line = log.lines().rfind(|line| line.contains(words))?;
+            let rest = line.split_once("127.0.0.1:")?.1;
+            Some(rest.chars().take_while(char::is_ascii_digit).collect())
         })
     }
 
@@ -152,8 +156,15 @@ impl Operator {
 
 impl Launch {
     /// Applies what the chart makes with these values, but for the Pods, and says how to start
-    /// the operator as its Deployment would.
-    pub fn install(platform: &Namespace, values: &[&str], hcp: &str, scope: &Scope) -> Self {
+    /// the operator as its Deployment would. An admission policy would act on every world that
+    /// shares the control plane, so only a private one gets it.
+    pub fn install(
+        platform: &Namespace,
+        values: &[&str],
+        hcp: &str,
+        scope: &Scope,
+        is_private: bool,
+    ) -> Self {
         let mut launch = Self::default();
         let values = [
             &["crds.install=false", "rbac.aggregateToEdit=false"],
@@ -164,6 +175,7 @@ impl Launch {
             match manifest.text("/kind") {
                 "Deployment" => launch.flags = chart::operator_flags(&manifest),
                 "Service" | "PodDisruptionBudget" => {}
+                kind if kind.starts_with("ValidatingAdmissionPolicy") && !is_private => {}
                 _ => drop(
                     platform
                         .cluster()

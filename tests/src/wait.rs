@@ -68,7 +68,7 @@ pub(crate) fn runtime() -> &'static Runtime {
 }
 
 /// A client for plain HTTP on loopback.
-pub(crate) fn http_client() -> reqwest::Client {
+pub fn http_client() -> reqwest::Client {
     let _ = crypto().install_default();
     let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
     builder.build().expect("make an HTTP client")

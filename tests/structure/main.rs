@@ -10,12 +10,13 @@ use runwarden_tests::tools::repo_path;
 use self::imports::{Crate, Import};
 
 /// A module may import from its own row and from those above it.
-const LAYERS: [&[&str]; 7] = [
+const LAYERS: [&[&str]; 8] = [
     &["lifecycle"],
     &[
         "api",
         "cluster",
         "files",
+        "hosts",
         "http",
         "metrics",
         "oci",
@@ -30,6 +31,7 @@ const LAYERS: [&[&str]; 7] = [
     &["controller"],
     &["kinds"],
     &["view"],
+    &["channels", "pull_requests", "webhooks"],
     &["cli", "import", "operator"],
 ];
 

@@ -944,6 +944,34 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              review:
+                description: >-
+                  The last review of a plan that awaited confirmation, with the people who
+                  approved it.
+                nullable: true
+                properties:
+                  approvedBy:
+                    description: The people who have approved it.
+                    items:
+                      type: string
+                    type: array
+                  needsPerson:
+                    description: Whether it waits for a person, and not only for time to pass.
+                    type: boolean
+                  planDigest:
+                    default: ""
+                    description: The plan's digest, which an Approval must name.
+                    type: string
+                  rejectedBy:
+                    description: The people who have rejected it.
+                    items:
+                      type: string
+                    type: array
+                  run:
+                    default: ""
+                    description: The run's ID.
+                    type: string
+                type: object
               run:
                 description: The run that the operator is tracking.
                 nullable: true
@@ -1091,6 +1119,116 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: approvals.runwarden.io
+spec:
+  group: runwarden.io
+  names:
+    categories:
+    - runwarden
+    kind: Approval
+    plural: approvals
+    singular: approval
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.object.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.object.name
+      name: Object
+      type: string
+    - jsonPath: .spec.run
+      name: Run
+      type: string
+    - jsonPath: .spec.verdict
+      name: Verdict
+      type: string
+    - jsonPath: .spec.user
+      name: User
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          One person's word for or against one plan. `runwarden approve` and `runwarden
+          reject` create it.
+        properties:
+          spec:
+            description: Who says what of which plan. It cannot be changed.
+            properties:
+              comment:
+                description: Why.
+                maxLength: 500
+                nullable: true
+                type: string
+              groups:
+                description: Groups that the author belongs to.
+                items:
+                  maxLength: 512
+                  type: string
+                maxItems: 256
+                type: array
+              object:
+                description: The Workspace or Stack, in the same namespace.
+                properties:
+                  kind:
+                    description: Workspace or Stack.
+                    maxLength: 9
+                    pattern: ^(Workspace|Stack)$
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    minLength: 1
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              planDigest:
+                description: The plan's digest, from the object's status.review.planDigest.
+                maxLength: 71
+                pattern: ^sha256:[0-9a-f]{64}$
+                type: string
+              run:
+                description: The run's ID, from the object's status.review.run.
+                maxLength: 253
+                minLength: 1
+                type: string
+              user:
+                description: The author's own name, as `kubectl auth whoami` prints it.
+                maxLength: 512
+                minLength: 1
+                type: string
+              verdict:
+                description: Whether the author is for the plan or against it.
+                enum:
+                - approve
+                - reject
+                type: string
+            required:
+            - object
+            - planDigest
+            - run
+            - user
+            - verdict
+            type: object
+            x-kubernetes-validations:
+            - message: "an Approval cannot be changed: create another"
+              rule: self == oldSelf
+        required:
+        - spec
+        title: Approval
+        type: object
+    served: true
+    storage: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1809,6 +1947,286 @@ spec:
                             - name
                             type: object
                         type: object
+                      previewIdentity:
+                        description: The identity of those previews. Without it, they have the Stack's own.
+                        nullable: true
+                        properties:
+                          annotations:
+                            additionalProperties:
+                              type: string
+                            description: Their Pods' annotations.
+                            type: object
+                          env:
+                            description: More of the engine's environment.
+                            items:
+                              description: An environment variable. Give at most one of value and valueFrom.
+                              properties:
+                                name:
+                                  description: Its name.
+                                  minLength: 1
+                                  type: string
+                                value:
+                                  description: Its value, taken as it is.
+                                  nullable: true
+                                  type: string
+                                valueFrom:
+                                  description: Where to read the value.
+                                  nullable: true
+                                  properties:
+                                    configMapKeyRef:
+                                      description: A key of a ConfigMap.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                    secretKeyRef:
+                                      description: A key of a Secret.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                    stackOutput:
+                                      description: An output of another Stack, which this one then depends on.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  type: object
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          envFrom:
+                            description: Secrets and ConfigMaps whose keys are all added to it.
+                            items:
+                              description: A set of environment variables. Give one of secretRef and configMapRef.
+                              properties:
+                                configMapRef:
+                                  description: A ConfigMap.
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                                prefix:
+                                  description: A prefix for each variable's name.
+                                  nullable: true
+                                  type: string
+                                secretRef:
+                                  description: A Secret.
+                                  nullable: true
+                                  properties:
+                                    name:
+                                      description: Its name.
+                                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                      type: string
+                                  required:
+                                  - name
+                                  type: object
+                              type: object
+                            type: array
+                          labels:
+                            additionalProperties:
+                              type: string
+                            description: Their Pods' labels.
+                            type: object
+                          serviceAccountName:
+                            description: The service account of their Pods. The default has no rights.
+                            nullable: true
+                            type: string
+                          variables:
+                            description: >-
+                              Variables that replace the Stack's of the same name. Previews get all the
+                              others, even those from Secrets.
+                            items:
+                              description: >-
+                                An input variable, or a key of Pulumi configuration. Give one of value and
+                                valueFrom.
+                              properties:
+                                hcl:
+                                  description: >-
+                                    Read the text as an HCL expression, or under Pulumi as JSON or YAML, and not as
+                                    a string.
+                                  type: boolean
+                                name:
+                                  description: Its name.
+                                  minLength: 1
+                                  type: string
+                                sensitive:
+                                  description: >-
+                                    Keep the value out of logs, and under Pulumi encrypt it. A value from a Secret
+                                    is always sensitive.
+                                  type: boolean
+                                value:
+                                  description: A string, number, boolean, list, map or null.
+                                  nullable: true
+                                  x-kubernetes-preserve-unknown-fields: true
+                                valueFrom:
+                                  description: Where to read the value.
+                                  nullable: true
+                                  properties:
+                                    configMapKeyRef:
+                                      description: A key of a ConfigMap.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                    secretKeyRef:
+                                      description: A key of a Secret.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                    stackOutput:
+                                      description: An output of another Stack, which this one then depends on.
+                                      nullable: true
+                                      properties:
+                                        key:
+                                          description: The key.
+                                          type: string
+                                        name:
+                                          description: The object's name.
+                                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                          type: string
+                                      required:
+                                      - key
+                                      - name
+                                      type: object
+                                  type: object
+                              required:
+                              - name
+                              type: object
+                            type: array
+                          volumeMounts:
+                            description: Where the engine sees those volumes.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                          volumes:
+                            description: Their Pods' volumes.
+                            items:
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            type: array
+                        type: object
+                      previewRefs:
+                        description: >-
+                          The other references that may be planned, and so run their code. * stands for
+                          any text, and a pattern that does not begin with refs/ is for branches. The
+                          default is none.
+                        items:
+                          maxLength: 255
+                          minLength: 1
+                          type: string
+                        maxItems: 100
+                        type: array
+                      pullRequests:
+                        description: >-
+                          Has the operator preview each open pull request, and report in a comment and a
+                          commit status.
+                        nullable: true
+                        properties:
+                          apiURL:
+                            description: The API's URL. The default follows from the repository's host.
+                            nullable: true
+                            type: string
+                          context:
+                            description: The name of the commit status. The default is runwarden/NAMESPACE/NAME.
+                            maxLength: 255
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          forks:
+                            description: >-
+                              Whether pull requests from forks are previewed. Their authors can then run any
+                              code under previewIdentity.
+                            type: boolean
+                          interval:
+                            description: How often to list the pull requests. The default is 1m.
+                            nullable: true
+                            type: string
+                          provider:
+                            description: Whose API the server has.
+                            enum:
+                            - github
+                            - gitlab
+                            type: string
+                          token:
+                            description: >-
+                              A token that may read pull requests, and write comments and statuses. No Job
+                              gets it.
+                            properties:
+                              secretKeyRef:
+                                description: The Secret and its key.
+                                properties:
+                                  key:
+                                    description: The key.
+                                    type: string
+                                  name:
+                                    description: The object's name.
+                                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                            required:
+                            - secretKeyRef
+                            type: object
+                        required:
+                        - provider
+                        - token
+                        type: object
                       sshKey:
                         description: A private key with no passphrase, for SSH.
                         nullable: true
@@ -2183,6 +2601,9 @@ spec:
                             description: The Pod's UID.
                             type: string
                         type: object
+                      preview:
+                        description: Whether it plans another git reference.
+                        type: boolean
                       run:
                         description: The Run that it serves.
                         nullable: true
@@ -2256,6 +2677,9 @@ spec:
                         description: The Pod's UID.
                         type: string
                     type: object
+                  preview:
+                    description: Whether it plans another git reference.
+                    type: boolean
                   run:
                     description: The Run that it serves.
                     nullable: true
@@ -2415,6 +2839,34 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              review:
+                description: >-
+                  The last review of a plan that awaited confirmation, with the people who
+                  approved it.
+                nullable: true
+                properties:
+                  approvedBy:
+                    description: The people who have approved it.
+                    items:
+                      type: string
+                    type: array
+                  needsPerson:
+                    description: Whether it waits for a person, and not only for time to pass.
+                    type: boolean
+                  planDigest:
+                    default: ""
+                    description: The plan's digest, which an Approval must name.
+                    type: string
+                  rejectedBy:
+                    description: The people who have rejected it.
+                    items:
+                      type: string
+                    type: array
+                  run:
+                    default: ""
+                    description: The run's ID.
+                    type: string
+                type: object
               run:
                 description: The run that the operator is tracking.
                 nullable: true
@@ -2687,6 +3139,14 @@ spec:
               planOnly:
                 description: Stop after the plan, which can never be applied.
                 type: boolean
+              ref:
+                description: >-
+                  A branch, or a full git reference, to plan in place of the Stack's own. It must
+                  match the Stack's previewRefs.
+                maxLength: 255
+                minLength: 1
+                nullable: true
+                type: string
               stack:
                 description: The Stack, in the same namespace.
                 maxLength: 253
@@ -2706,6 +3166,8 @@ spec:
             x-kubernetes-validations:
             - message: "a Run cannot be changed: create another"
               rule: self == oldSelf
+            - message: "a Run of another ref can never be applied: set planOnly"
+              rule: "!has(self.ref) || has(self.planOnly) && self.planOnly"
           status:
             description: How far the Run has come. Only the operator writes this.
             nullable: true
@@ -2750,6 +3212,11 @@ spec:
               approved:
                 description: Whether its plan has been approved.
                 type: boolean
+              approvedBy:
+                description: The people whose Approvals counted for that.
+                items:
+                  type: string
+                type: array
               author:
                 description: The email address of that commit's author, as git gives it. Nothing verifies it.
                 nullable: true

@@ -32,6 +32,13 @@ http://{{ include "runwarden.name" . }}-provider-cache.{{ .Release.Namespace }}.
 {{- end }}
 {{- end }}
 
+{{/* The name of the admission policy for Approvals, unless they are off. Values that are reused from an older release have no `approvals`. */}}
+{{- define "runwarden.approvalPolicy" -}}
+{{- if dig "enabled" true (.Values.approvals | default dict) -}}
+{{ include "runwarden.name" . }}-approvals.{{ .Release.Namespace }}
+{{- end }}
+{{- end }}
+
 {{/* Annotations that stop Helm and Argo CD from deleting an object. */}}
 {{- define "runwarden.keep" -}}
 helm.sh/resource-policy: keep

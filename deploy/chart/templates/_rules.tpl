@@ -14,6 +14,12 @@
 - apiGroups: [""]
   resources: [resourcequotas]
   verbs: [list]
+{{- if include "runwarden.approvalPolicy" . }}
+# `create` is for a dry run in a false name. The operator may approve nothing, so it can make no Approval.
+- apiGroups: [runwarden.io]
+  resources: [approvals]
+  verbs: [list, watch, create, delete]
+{{- end }}
 {{- if .Values.workspaces.enabled }}
 - apiGroups: [app.terraform.io]
   resources: [workspaces]
@@ -129,6 +135,13 @@ rules:
   resources: [customresourcedefinitions]
   resourceNames: [workspaces.app.terraform.io, projects.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
   verbs: [get]
+{{- with include "runwarden.approvalPolicy" . }}
+# An Approval counts only while these are as they were when it was made.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+  resourceNames: [{{ . }}]
+  verbs: [get, list, watch]
+{{- end }}
 # Policies select by a namespace's labels, and kube-system's UID names the installation.
 - apiGroups: [""]
   resources: [namespaces]
@@ -169,6 +182,18 @@ rules:
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+{{- if include "runwarden.approvalPolicy" . }}
+# A dry run proves that the admission policy is in force.
+- apiGroups: [runwarden.io]
+  resources: [approvals]
+  verbs: [create]
+{{- end }}
+{{- if dig "enabled" true (.Values.channels | default dict) }}
+# The platform's channels.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
+{{- end }}
 {{- $pullSecrets := (.Values.policyArtifacts).pullSecrets | default list }}
 {{- range .Values.policies }}
 {{- $pullSecrets = append $pullSecrets .pullSecret }}
@@ -192,6 +217,25 @@ rules:
   resources: [secrets]
   resourceNames: {{ splitList " " . | toJson }}
   verbs: [get]
+{{- end }}
+{{- end }}
+
+{{/* What a person needs to manage objects of the enabled kinds. */}}
+{{- define "runwarden.writeRules" -}}
+{{- if .Values.workspaces.enabled }}
+- apiGroups: [app.terraform.io]
+  resources: [workspaces]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- end }}
+{{- if include "runwarden.ownsProjects" . }}
+- apiGroups: [app.terraform.io]
+  resources: [projects]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- end }}
+{{- if .Values.stacks.enabled }}
+- apiGroups: [runwarden.io]
+  resources: [stacks, runs]
+  verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 {{- end }}
 {{- end }}
 

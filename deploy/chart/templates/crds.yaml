@@ -8,7 +8,13 @@
 {{- $projects = and (eq (get $by "meta.helm.sh/release-name") $.Release.Name) (eq (get $by "meta.helm.sh/release-namespace") $.Release.Namespace) }}
 {{- end }}
 {{- end }}
-{{- $served := dict "Workspace" .Values.workspaces.enabled "Project" $projects "Stack" .Values.stacks.enabled "Run" .Values.stacks.enabled }}
+{{- /* Releases that serve different kinds share the Approval CRD, which stays with the first to install it. */}}
+{{- $approvals := include "runwarden.approvalPolicy" . }}
+{{- with and $approvals (lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "approvals.runwarden.io") }}
+{{- $by := .metadata.annotations | default dict }}
+{{- $approvals = and (has (get $by "meta.helm.sh/release-name") (list "" $.Release.Name)) (has (get $by "meta.helm.sh/release-namespace") (list "" $.Release.Namespace)) }}
+{{- end }}
+{{- $served := dict "Workspace" .Values.workspaces.enabled "Project" $projects "Stack" .Values.stacks.enabled "Run" .Values.stacks.enabled "Approval" $approvals }}
 {{- range regexSplit "(?m)^---$" (.Files.Get "files/crds.yaml") -1 }}
 {{- $crd := fromYaml . }}
 {{- if get $served (dig "spec" "names" "kind" "" $crd) }}

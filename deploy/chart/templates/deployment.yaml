@@ -43,6 +43,9 @@ spec:
             - --namespace={{ . }}
             {{- end }}
             - --policy-namespace={{ $.Release.Namespace }}
+            {{- with include "runwarden.approvalPolicy" $ }}
+            - --approval-policy={{ . }}
+            {{- end }}
             {{- with $shard.selector }}
             - {{ printf "--selector=%s" . | quote }}
             {{- end }}
@@ -91,6 +94,19 @@ spec:
             {{- with include "runwarden.providerCache" $ }}
             - --provider-cache={{ . }}
             {{- end }}
+            {{- if not (dig "enabled" true (.channels | default dict)) }}
+            - --channels=false
+            {{- end }}
+            {{- with (.channels).allowedHosts }}
+            - {{ printf "--channel-host=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- if and .stacks.enabled .pullRequests }}
+            - {{ printf "--forge-host=%s" (join "," .pullRequests.allowedHosts) | trimSuffix "=" | quote }}
+            {{- end }}
+            {{- if (.webhooks).secret }}
+            - --webhook-addr=0.0.0.0:8082
+            - --webhook-key-file=/etc/runwarden/webhooks/key
+            {{- end }}
             {{- with .policyArtifacts }}
             {{- range .registries }}
             - {{ printf "--policy-registry=%s" . | quote }}
@@ -118,6 +134,9 @@ spec:
           {{- end }}
           ports:
             - {name: http, containerPort: 8081}
+            {{- if (.webhooks).secret }}
+            - {name: webhooks, containerPort: 8082}
+            {{- end }}
           # The operator answers once it has reached the API server, which can take long on a busy node.
           startupProbe:
             httpGet: {path: /healthz, port: http}
@@ -136,12 +155,20 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+      {{- $volumes := list }}
       {{- if .customCA }}
+      {{- $volumes = append $volumes (dict "name" "ca" "configMap" (dict "name" (printf "%s-ca" (include "runwarden.name" $)))) }}
+      {{- end }}
+      {{- with (.webhooks).secret }}
+      {{- $volumes = append $volumes (dict "name" "webhooks" "secret" (dict "secretName" . "optional" true)) }}
+      {{- end }}
+      {{- with $volumes }}
           volumeMounts:
-            - {name: ca, mountPath: /etc/runwarden/ca, readOnly: true}
+            {{- range . }}
+            - {name: {{ .name }}, mountPath: /etc/runwarden/{{ .name }}, readOnly: true}
+            {{- end }}
       volumes:
-        - name: ca
-          configMap: {name: {{ include "runwarden.name" $ }}-ca}
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname

@@ -30,19 +30,5 @@ metadata:
     {{- include "runwarden.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  {{- if .Values.workspaces.enabled }}
-  - apiGroups: [app.terraform.io]
-    resources: [workspaces]
-    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  {{- end }}
-  {{- if include "runwarden.ownsProjects" . }}
-  - apiGroups: [app.terraform.io]
-    resources: [projects]
-    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  {{- end }}
-  {{- if .Values.stacks.enabled }}
-  - apiGroups: [runwarden.io]
-    resources: [stacks, runs]
-    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
-  {{- end }}
+  {{- include "runwarden.writeRules" . | trim | nindent 2 }}
 {{- end }}

@@ -11,13 +11,14 @@ const LIFECYCLES: u32 = 1000;
 const ROUNDS: u64 = 3;
 /// For the stock policies that have no defaults. A deletion can need two windows, and two weekly
 /// ones would outlast `--patience`.
-const SETTINGS: [(&str, &str); 4] = [
+const SETTINGS: [(&str, &str); 5] = [
     ("allowed-modules", "{sources: [acme/*]}"),
     (
         "change-window",
         r#"{windows: [{from: "02:00", until: "04:00"}]}"#,
     ),
     ("cost-limit", "{monthlyIncrease: 100}"),
+    ("require-approvals", "{count: 2}"),
     ("required-tags", "{tags: [owner]}"),
 ];
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::CommonStatus;
-use crate::lifecycle::{Decision, Memory, Observation, Outcome, Reason, annotations};
+use crate::lifecycle::{Decision, Memory, Observation, Outcome, Reason, Review, annotations};
 
 /// The status fields of every kind that has runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,6 +20,9 @@ pub struct LifecycleStatus {
     /// The unfinished run at the head of the queue, if it is not the tracked run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub blocking_run: Option<BlockingRun>,
+    /// The last review of a plan that awaited confirmation, with the people who approved it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub review: Option<Review>,
     /// The last value of the annotation runwarden.io/run that the operator acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_token: Option<String>,
@@ -134,6 +137,7 @@ impl LifecycleStatus {
         self.memory = outcome.memory.clone();
         self.run_token = self.memory.served.get(annotations::RUN).cloned();
         self.run = summarize_run(&self.memory);
+        self.review = outcome.review.clone().or(self.review.take());
         self.expires_at = self.memory.idle.expiry.as_ref().map(|it| it.at.to_string());
         if let Some(decision) = outcome.decisions.last() {
             self.last_decision = Some(decision.into());

@@ -1,5 +1,6 @@
 //! The Kubernetes resources that Runwarden serves.
 
+pub mod approval;
 pub mod hcp;
 mod lifecycle_status;
 mod managed;

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// The label that holds the name of the Stack that a Run, Job or Secret belongs to, cut to fit.
 pub const STACK_LABEL: &str = "runwarden.io/stack";
 
+/// The label of a preview that the operator made for a pull request. It holds that one's number.
+pub const PULL_REQUEST: &str = "runwarden.io/pull-request";
+
 /// What to do. It cannot be changed.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
@@ -37,7 +40,10 @@ pub const STACK_LABEL: &str = "runwarden.io/stack";
     )
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "a Run cannot be changed: create another"}]))]
+#[schemars(extend("x-kubernetes-validations" = [
+    {"rule": "self == oldSelf", "message": "a Run cannot be changed: create another"},
+    {"rule": "!has(self.ref) || has(self.planOnly) && self.planOnly", "message": "a Run of another ref can never be applied: set planOnly"},
+]))]
 pub struct RunSpec {
     /// The Stack, in the same namespace.
     #[schemars(length(min = 1, max = 253))]
@@ -55,6 +61,10 @@ pub struct RunSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100), inner(length(min = 1, max = 1024)))]
     pub targets: Vec<String>,
+    /// A branch, or a full git reference, to plan in place of the Stack's own. It must match the Stack's previewRefs.
+    #[serde(rename = "ref", default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub reference: Option<String>,
 }
 
 /// What a Run sets out to do.
@@ -110,6 +120,9 @@ pub struct RunStatus {
     /// Whether its plan has been approved.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub approved: bool,
+    /// The people whose Approvals counted for that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approved_by: Vec<String>,
     /// Whether its Job has been told to stop.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub cancelling: bool,
@@ -160,6 +173,28 @@ pub struct Claim {
 }
 
 impl Run {
+    /// What `status.changes` says of a plan with nothing to apply.
+    pub const NO_CHANGES: &str = "none";
+
+    /// A preview of this git reference, which has no name yet.
+    pub fn preview(stack: &str, reference: &str) -> Self {
+        Self {
+            metadata: Default::default(),
+            spec: RunSpec {
+                stack: stack.to_owned(),
+                plan_only: true,
+                reference: Some(reference.to_owned()),
+                ..RunSpec::default()
+            },
+            status: None,
+        }
+    }
+
+    /// Whether it plans another git reference.
+    pub fn is_preview(&self) -> bool {
+        self.spec.reference.is_some()
+    }
+
     /// Its namespace.
     pub fn namespace_name(&self) -> &str {
         self.metadata.namespace.as_deref().unwrap_or_default()

@@ -12,6 +12,7 @@ mod provider_cache;
 mod runner;
 mod runtime;
 mod terminal;
+mod ui;
 
 use std::process::ExitCode;
 
@@ -36,6 +37,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Objects(objects::Command),
+    /// Serve a page that shows the same, on this machine and with your own rights
+    Ui(Box<ui::Args>),
     /// Run the controllers against the cluster that KUBECONFIG names, or the one it runs in
     // The last value of a flag wins, as in Go, so that a chart's extra arguments can replace its own.
     #[command(args_override_self = true)]
@@ -63,6 +66,7 @@ pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let result = match cli.command {
         Command::Objects(command) => block_on(command.run()),
+        Command::Ui(args) => block_on(args.run()),
         Command::Completions(args) => args.run(Cli::command()),
         // Policies and plans have threads of their own, and one thread is enough for the rest. Each
         // extra thread would keep its own heap, so memory would grow with the node's cores.

@@ -1,5 +1,6 @@
 //! Terminal input and output: printing, colour, tables, wrapping and confirmation.
 
+use std::cell::RefCell;
 use std::fmt::{self, Display};
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -30,6 +31,10 @@ const NARROWEST: usize = 32;
 const ESSENTIAL: usize = 2;
 
 static OUTPUT_CLOSED: AtomicBool = AtomicBool::new(false);
+
+tokio::task_local! {
+    static WARNINGS: RefCell<Vec<String>>;
+}
 
 /// Text in one style.
 #[derive(Clone, Debug, Default)]
@@ -84,7 +89,18 @@ pub fn tell(text: impl Display) {
 /// Prints an error that does not end the command.
 pub fn warn(error: impl Display) {
     let error = strip_escapes(&error.to_string());
-    tell(format_args!("{}: {error}\n", paint(YELLOW, "warning")));
+    if WARNINGS
+        .try_with(|all| all.borrow_mut().push(error.clone()))
+        .is_err()
+    {
+        tell(format_args!("{}: {error}\n", paint(YELLOW, "warning")));
+    }
+}
+
+/// Returns the warnings of some work, and prints none of them.
+pub async fn with_warnings<T>(work: impl Future<Output = T>) -> (T, Vec<String>) {
+    let both = async { (work.await, WARNINGS.with(RefCell::take)) };
+    WARNINGS.scope(RefCell::default(), both).await
 }
 
 /// Succeeds only if a person says yes. `instead` is what a script should do.

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace, ObjectReference, Secret};
 use kube::api::PartialObjectMeta;
 use kube::{Api, Client};
 use parking_lot::Mutex;
+use tokio::sync::broadcast;
 
 use super::cache::Cache;
 use super::kept_index::KeptIndex;
@@ -28,6 +29,8 @@ pub struct Cluster {
     pub queue: Queue,
     /// What all objects with runs are doing.
     pub fleet: FleetIndex,
+    /// The repositories that webhooks say have changed, each as its host and path in lower case.
+    pub pushes: broadcast::Sender<String>,
     pub(super) secrets: Cache<Secret>,
     pub(super) config_maps: Cache<ConfigMap>,
     /// Only the `resourceVersion`, for Secrets whose content need not stay in memory.
@@ -54,6 +57,7 @@ impl Cluster {
             installation,
             queue: Queue::default(),
             fleet: FleetIndex::default(),
+            pushes: broadcast::Sender::new(256),
             secrets: Cache::watched(identity),
             secret_versions: Cache::watched(version),
             config_maps: Cache::watched(identity),

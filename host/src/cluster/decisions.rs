@@ -2,14 +2,22 @@
 //! per key.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use kube::api::PostParams;
+use runwarden_sdk::Plan;
 
 use super::{Error, Handle, OWNER_UID, labels_for, same_uid};
 use crate::api::{LastDecision, Managed, Runnable};
-use crate::lifecycle::{Decision, digest, errors};
+use crate::files::read_bounded;
+use crate::lifecycle::{Decision, digest, errors, is_plan_only};
+use crate::size::Size;
 
 /// The label that marks a record. Its value is the version of the record's format.
 pub const LABEL: &str = "runwarden.io/decisions";
@@ -20,6 +28,9 @@ const MAX_DECISIONS: usize = 40;
 const MAX_BYTES: usize = 256 * 1024;
 /// A plan's list of changes is truncated to keep one decision below this size.
 const MAX_DECISION_BYTES: usize = 64 * 1024;
+/// The latest plan's whole summary is then kept beside the decisions, if it fits in this once gzipped.
+const MAX_PACKED_PLAN: Size = Size::kib(320);
+const MAX_PLAN: Size = Size::mib(32);
 
 /// The name of the ConfigMap that holds an object's decisions.
 pub fn name(kind: &str, object: &str) -> String {
@@ -34,6 +45,14 @@ pub fn name(kind: &str, object: &str) -> String {
 pub fn read(record: &ConfigMap) -> impl Iterator<Item = (&str, serde_json::Result<Decision>)> {
     let entries = record.data.iter().flatten();
     entries.map(|(key, json)| (key.as_str(), from_json(json)))
+}
+
+/// The whole summary of the plan with this digest, if the record has it beside a shortened one.
+pub fn whole_plan(record: &ConfigMap, digest: &str) -> Option<Plan> {
+    let packed = record.binary_data.iter().flat_map(BTreeMap::values);
+    let json = packed.filter_map(|it| read_bounded(GzDecoder::new(&it.0[..]), MAX_PLAN).ok()?);
+    let mut plans = json.filter_map(|json| serde_json::from_slice::<Plan>(&json).ok());
+    plans.find(|plan| plan.digest == digest)
 }
 
 /// Whether an earlier process stored a decision in status, and ended before it wrote the record.
@@ -68,7 +87,7 @@ pub async fn append<K: Managed>(handle: &Handle<K>, decisions: &[Decision]) -> R
         None => ConfigMap::default(),
     };
     if !belongs_to(&record, handle.uid()) {
-        record.data = None;
+        (record.data, record.binary_data) = (None, None);
     }
     record.metadata.name = Some(name.clone());
     record.labels_mut().extend(labels_for(handle.uid()));
@@ -78,6 +97,9 @@ pub async fn append<K: Managed>(handle: &Handle<K>, decisions: &[Decision]) -> R
     let owner = handle.object().owner_ref(&()).map(|owner| vec![owner]);
     record.metadata.owner_references = owner.filter(|_| !handle.is_deleting());
     push(record.data.get_or_insert_default(), decisions);
+    for decision in decisions {
+        keep_whole_plan(record.binary_data.get_or_insert_default(), decision);
+    }
 
     let written = match record.metadata.resource_version {
         Some(_) => api.replace(&name, &PostParams::default(), &record).await,
@@ -124,6 +146,25 @@ pub(super) fn push(data: &mut BTreeMap<String, String>, decisions: &[Decision]) 
         || data.len() > 1 && data.values().map(String::len).sum::<usize>() > MAX_BYTES
     {
         data.pop_first();
+    }
+}
+
+/// Someone who may only approve can read no Secret, and must still be able to see every change.
+fn keep_whole_plan(binary_data: &mut BTreeMap<String, ByteString>, decision: &Decision) {
+    let Some(plan) = &decision.input.plan else {
+        return;
+    };
+    let key = match is_plan_only(&decision.input) {
+        true => "plan-only.json.gz",
+        false => "plan.json.gz",
+    };
+    binary_data.remove(key);
+    if serde_json::to_vec(decision).is_ok_and(|json| json.len() > MAX_DECISION_BYTES) {
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        let written = gzip.write_all(&serde_json::to_vec(plan).unwrap_or_default());
+        let packed = written.and_then(|()| gzip.finish()).ok();
+        let packed = packed.filter(|it| it.len() <= MAX_PACKED_PLAN.bytes());
+        binary_data.extend(packed.map(|it| (key.to_owned(), ByteString(it))));
     }
 }
 

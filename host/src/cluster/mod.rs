@@ -1,5 +1,6 @@
 //! Access to Kubernetes that the controller and the kinds share.
 
+pub mod approvals;
 pub mod archive;
 pub mod artifacts;
 mod cache;
@@ -21,6 +22,7 @@ mod reference;
 mod requests;
 mod tally;
 mod time;
+mod trouble;
 mod watch;
 
 pub use client::client;
@@ -37,4 +39,5 @@ pub use queue::{Cause, Queue};
 pub use reference::{Content, Holder, secret_key};
 pub use requests::{Namespaced, Readable, get, is_installed, patch_error, same_uid};
 pub use time::{now, timestamp};
+pub use trouble::Trouble;
 pub use watch::{Change, watch, watch_in_pages};

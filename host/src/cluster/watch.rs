@@ -1,13 +1,18 @@
 //! A watch that restarts itself, and reports the objects that were deleted while it was down.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
 
 use futures::StreamExt;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
 
-use super::requests::Readable;
+/// An object of any kind, whether or not that kind is known at compile time.
+pub trait Watchable: Resource + Clone + Debug + DeserializeOwned + Send + 'static {}
+
+impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> Watchable for K {}
 
 /// An object's parsed `managedFields` take about 10 kB, so the default page of 500 objects would
 /// set the operator's peak memory.
@@ -31,7 +36,7 @@ pub enum Change<'a, K> {
 
 /// Calls `on_change` for each change to the objects in these APIs. It stores only their names, and
 /// never returns.
-pub async fn watch<K: Readable + Send + 'static>(
+pub async fn watch<K: Watchable>(
     apis: impl IntoIterator<Item = Api<K>>,
     labels: Option<&str>,
     on_change: impl FnMut(Change<'_, K>),
@@ -40,7 +45,7 @@ pub async fn watch<K: Readable + Send + 'static>(
 }
 
 /// Like [`watch`], with a smaller page size for large objects.
-pub async fn watch_in_pages<K: Readable + Send + 'static>(
+pub async fn watch_in_pages<K: Watchable>(
     apis: impl IntoIterator<Item = Api<K>>,
     labels: Option<&str>,
     page_size: u32,
@@ -51,7 +56,9 @@ pub async fn watch_in_pages<K: Readable + Send + 'static>(
         page_size: Some(page_size),
         ..watcher::Config::default()
     };
+    let mut paths = Vec::new();
     let streams = apis.into_iter().enumerate().map(|(index, api)| {
+        paths.push(api.resource_url().to_owned());
         let events = watcher(api, config.clone()).default_backoff();
         events.map(move |event| (index, event)).boxed()
     });
@@ -83,7 +90,7 @@ pub async fn watch_in_pages<K: Readable + Send + 'static>(
                 }
             }
             Err(error) => {
-                tracing::warn!(kind = %K::kind(&()), %error, "a watch failed and will start again")
+                tracing::warn!(path = paths[index], %error, "a watch failed and will start again")
             }
         }
     }

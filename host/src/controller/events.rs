@@ -52,7 +52,16 @@ pub async fn effect<K: Managed>(
             "RunStarted",
             format!("Started {} ({})", intent.want, intent.want.trigger),
         ),
-        Effect::Approve { run } => (Severity::Normal, "RunApproved", format!("Approved {run}")),
+        Effect::Approve { run } => {
+            let people = outcome.review.iter().map(|it| it.approved_by.join(", "));
+            let people = people.filter(|names| !names.is_empty());
+            let by = String::from_iter(people.map(|names| format!(" for {names}")));
+            (
+                Severity::Normal,
+                "RunApproved",
+                format!("Approved {run}{by}"),
+            )
+        }
         Effect::Discard { run } => (Severity::Normal, "RunDiscarded", format!("Discarded {run}")),
         Effect::Cancel { run } => (Severity::Normal, "RunCancelled", format!("Cancelled {run}")),
         Effect::Supersede { run } => (

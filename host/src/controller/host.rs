@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use runwarden_sdk::time::Timestamp;
-use runwarden_sdk::{DeletionPolicy, Object};
+use runwarden_sdk::{DeletionPolicy, Object, Phase};
 
 use super::details::{Opened, Wanted};
 use super::fleet::Reservation;
@@ -92,7 +92,7 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
         Ok(seen)
     }
 
-    async fn decide(&mut self, seen: Observation) -> Result<Decided, Error> {
+    async fn decide(&mut self, mut seen: Observation) -> Result<Decided, Error> {
         let context = Context {
             now: self.now,
             nonce: nonce(),
@@ -102,6 +102,7 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
         if decisions::lacks_last(self.handle).await {
             self.handle.memory_mut().forget_decisions();
         }
+        self.add_approvals(&mut seen).await?;
         let (shared, mut opened) = (self.shared, Opened::default());
         let wanted = self.wanted_details(&subject, &seen).await?;
         if wanted.iter().all(|(it, _)| it.plan_only) {
@@ -168,6 +169,7 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
             }
             deleted => deleted?,
         }
+        self.shared.approvals.delete_all(self.handle).await;
         self.handle.remove_finalizer().await
     }
 
@@ -185,6 +187,20 @@ impl<E: Executor> Host for ClusterHost<'_, E> {
 }
 
 impl<E: Executor> ClusterHost<'_, E> {
+    async fn add_approvals(&self, seen: &mut Observation) -> Result<(), Error> {
+        let (approvals, handle) = (&self.shared.approvals, &*self.handle);
+        if seen.is_known() {
+            let tracked = handle.memory().tracked.iter().map(|run| &run.id);
+            let runs = (seen.runs.iter().map(|run| &run.id)).chain(tracked);
+            (approvals.prune(handle, &Vec::from_iter(runs.map(String::as_str)))).await;
+        }
+        let head = seen.head.as_ref().and_then(|id| seen.run(id));
+        if let Some(head) = head.filter(|run| run.phase == Phase::AwaitingConfirmation) {
+            seen.approvals = approvals.read(handle, &head.id).await?;
+        }
+        Ok(())
+    }
+
     /// The details that policies need of the plans under review, each with its run.
     async fn wanted_details<'s>(
         &self,

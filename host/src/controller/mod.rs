@@ -8,7 +8,10 @@
 //! | the objects of each kind | metadata | the object, unless only its status changed |
 //! | policy ConfigMaps | whole | the objects that are asking policies anything, and all when the platform's guards change |
 //! | Secrets, ConfigMaps, Namespaces | metadata | the objects that have read them |
+//! | Approvals | whole | the object that each names |
 
+mod admission;
+mod approvals;
 mod artifact_store;
 mod artifacts;
 mod compilers;
@@ -25,6 +28,7 @@ mod reconciler;
 mod reporter;
 pub mod workers;
 
+pub use approvals::Approvals;
 pub use artifact_store::ArtifactStore;
 pub use artifacts::Artifacts;
 pub use details::Details;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::ObjectMeta;
 
-use super::{Details, Leadership, Loader};
+use super::{Approvals, Details, Leadership, Loader};
 use crate::api::Managed;
 use crate::cluster::archive::Archive;
 use crate::cluster::{Cluster, Error, Handle, Key};
@@ -19,6 +19,8 @@ pub type Reconciled = driver::Reconciled<Error>;
 pub struct Shared {
     /// The API server, its caches and the work queue.
     pub cluster: Arc<Cluster>,
+    /// What people have said of plans.
+    pub approvals: Approvals,
     /// The decisions of deleted objects.
     pub archive: Archive,
     /// The sessions with HCP Terraform, so that all kinds share each token's budget.

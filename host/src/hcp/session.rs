@@ -60,6 +60,14 @@ impl Hcp {
         Self { options, sessions }
     }
 
+    /// Reads this workspace now, with each token that is polling it.
+    pub fn look_at(&self, workspace: &str) {
+        for sessions in self.sessions.lock().iter() {
+            let open = sessions.open.lock();
+            (open.values()).for_each(|(session, _)| session.poller.look_at(workspace));
+        }
+    }
+
     /// The sessions that all kinds share. Fails if the options are not valid.
     pub fn sessions(&self) -> anyhow::Result<Arc<Sessions>> {
         match &mut *self.sessions.lock() {

@@ -98,6 +98,9 @@ pub struct Vote {
     /// For a shadow: the answer that would have won had it been enforced, if that is another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub would_decide: Option<Answer>,
+    /// In a preview: whether this is a refusal that a person's approval would lift.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub until_approved: bool,
 }
 
 /// Every vote at one step, and the one that wins.
@@ -248,6 +251,15 @@ pub fn had_it_counted(votes: &[Vote], place: usize, input: &Input) -> Vote {
         vote.shadow = is_left_out && index != place;
     }
     winner(&votes, input).unwrap_or_else(|| standard(input))
+}
+
+/// The vote that would have won the review of a plan-only run, had its plan awaited confirmation.
+pub fn if_applicable(votes: &[Vote], input: &Input) -> Vote {
+    let mut input = input.clone();
+    if let Some(run) = &mut input.runs.head {
+        (run.plan_only, run.phase) = (false, Phase::AwaitingConfirmation);
+    }
+    winner(votes, &input).unwrap_or_else(|| standard(&input))
 }
 
 /// Whether this is the review of a plan-only run that has ended, where no answer is acted on.

@@ -5,7 +5,7 @@ use runwarden_sdk::{DeletionPolicy, Phase, Step};
 
 use super::evaluation::{ASK_AGAIN, Evaluation, Reliance, Report, Stop};
 use super::{Condition, Context, Decision, Effect, Health, Memory, Observation, PolicyChain};
-use super::{Reason, Remote, Subject, describe, steps, track};
+use super::{Reason, Remote, Review, Subject, describe, steps, track};
 
 /// The result of [`decide()`].
 #[derive(Clone, Debug)]
@@ -24,6 +24,8 @@ pub struct Outcome {
     pub requeue_at: Option<Timestamp>,
     /// How far all this may depend on the fleet's counts.
     pub reliance: Reliance,
+    /// The review of the plan that awaits confirmation, if there was one.
+    pub review: Option<Review>,
 }
 
 /// Decides what to do next for one object.
@@ -116,6 +118,7 @@ fn conclude(
         policy,
         requeue_at: eval.requeue_at,
         reliance: eval.reliance,
+        review: eval.review,
     }
 }
 

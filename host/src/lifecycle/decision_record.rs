@@ -58,7 +58,9 @@ pub(super) fn fingerprint(input: &Input, ruling: &Ruling, guard: &Verdict) -> St
     let candidates = ruling.votes.iter().filter(|vote| vote.candidate.is_some());
     let stages =
         candidates.map(|it| serde_json::to_vec(&(&it.version, it.shadow)).unwrap_or_default());
-    digest([said].into_iter().chain(stages))[..12].to_owned()
+    let approvals = input.plan.iter().flat_map(|plan| &plan.approvals);
+    let people = approvals.map(|it| format!("{} {}", it.verdict, it.user).into_bytes());
+    digest([said].into_iter().chain(stages).chain(people))[..12].to_owned()
 }
 
 /// A vote's action and, unless it is a plain one, how it counts and what it has found.

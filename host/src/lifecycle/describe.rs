@@ -90,7 +90,8 @@ pub(super) fn plan(head: &ObservedRun, plan: &Plan, subject: &Subject) -> String
     if let more @ 1.. = plan.warnings.len().saturating_sub(MAX_WARNINGS) {
         text += &format!(" `runwarden plan` shows {more} more.");
     }
-    if let Some(approval) = subject.annotation(APPROVE).filter(|_| !plan.approved) {
+    let is_undecided = !plan.approved && plan.approvals.is_empty();
+    if let Some(approval) = subject.annotation(APPROVE).filter(|_| is_undecided) {
         let approval = printable(approval, 80);
         text += &format!(" The approval of {approval} is for another plan, and does not count.");
     }

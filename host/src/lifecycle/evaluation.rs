@@ -9,7 +9,7 @@ use runwarden_sdk::{Action, Answer, Input, Step};
 use super::facts::{self, Runs};
 use super::guard::{self, Circumstances};
 use super::{Condition, Context, Decision, Effect, Memory, Observation, PolicyChain, Reason};
-use super::{Remote, Ruling, Subject, Verdict, chain, decision_record, describe};
+use super::{Remote, Review, Ruling, Subject, Verdict, chain, decision_record, describe};
 
 /// A step that still applies is asked again at least this often.
 pub(super) const ASK_AGAIN: Duration = minutes(1);
@@ -44,6 +44,7 @@ pub(super) struct Evaluation<'a> {
     pub answered_by: Option<(Step, String)>,
     pub requeue_at: Option<Timestamp>,
     pub reliance: Reliance,
+    pub review: Option<Review>,
     policies: &'a mut dyn PolicyChain,
     /// The current step's decision, while it has neither changed nor acted.
     unrecorded: Option<(Ruling, Verdict)>,
@@ -89,6 +90,7 @@ impl<'a> Evaluation<'a> {
             answered_by: None,
             requeue_at: None,
             reliance: Reliance::default(),
+            review: None,
             policies,
             unrecorded: None,
         }

@@ -4,7 +4,8 @@ use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{ABI, Commit, Fleet, Input, Phase, Plan, Run, Step};
 
 use super::annotations::{ABANDON, APPROVE, UNLOCK};
-use super::{DriftCheck, Memory, Observation, ObservedRun, Subject, digest, errors, history_entry};
+use super::{DriftCheck, Memory, Observation, ObservedApproval, ObservedRun, Subject};
+use super::{approvals, digest, errors, history_entry};
 
 /// How many newer runs a policy is shown.
 const MAX_NEWER: usize = 20;
@@ -149,12 +150,19 @@ fn fleet(seen: &Observation, memory: &Memory, runs: &Runs, now: Timestamp) -> Fl
 }
 
 /// The plan of `head`. A plan that cannot be read has no counts and is marked `truncated`.
-pub(super) fn plan(subject: &Subject, summary: Option<&Plan>, head: &ObservedRun) -> Plan {
+pub(super) fn plan(
+    subject: &Subject,
+    summary: Option<&Plan>,
+    head: &ObservedRun,
+    found: &[ObservedApproval],
+) -> Plan {
     let mut plan = summary.cloned().unwrap_or_default();
     plan.truncated |= summary.is_none();
     plan.digest = super::reviewed_digest(&subject.uid, &head.id, &plan);
-    plan.approved =
-        subject.is_annotated(APPROVE, &head.id) || subject.is_annotated(APPROVE, &plan.digest);
+    plan.approvals = approvals::standing(found, &head.id, &plan.digest);
+    plan.count_approvals(
+        subject.is_annotated(APPROVE, &head.id) || subject.is_annotated(APPROVE, &plan.digest),
+    );
     plan
 }
 

@@ -92,7 +92,7 @@ fn unheeded_refusal(vote: &Vote, input: &Input) -> Option<Finding> {
         false => format!("the policy answered {action}: {why}"),
     };
     match vote.enforcement {
-        _ if !refuses => None,
+        _ if !refuses || vote.until_approved => None,
         Enforcement::Advisory => Some(Finding::warning(what)),
         _ if vote.overridden => Some(Finding::warning(format!("{what}; a person overrode it"))),
         _ => is_plan_only.then(|| Finding::error(what)),

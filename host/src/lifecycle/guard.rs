@@ -93,6 +93,10 @@ fn unlock(input: &Input) -> Check {
 }
 
 fn approve(run: &Run, input: &Input, circumstances: Circumstances) -> Check {
+    if let Some(rejection) = input.plan.as_ref().and_then(|plan| plan.rejection()) {
+        let user = super::errors::printable(&rejection.user, 100);
+        return Err(Verdict::Refused(format!("{user} has rejected the plan")));
+    }
     let by_a_person = input.plan.as_ref().is_some_and(|plan| plan.approved);
     let doubt = input
         .plan

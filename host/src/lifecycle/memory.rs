@@ -156,6 +156,11 @@ impl Memory {
         earlier.chain(last.zip(Some(1))).collect()
     }
 
+    /// The tracked run and those before it, the latest first.
+    pub fn runs(&self) -> impl Iterator<Item = &ObservedRun> {
+        self.tracked.iter().chain(self.history.runs.iter().rev())
+    }
+
     /// The run that left the state suspect, until a person acknowledges it.
     pub fn suspect_run(&self) -> Option<&str> {
         let suspect = self.suspect.as_ref()?;
@@ -351,7 +356,7 @@ impl Memory {
     }
 
     /// Has the policies see this plan-only run's plan, once it has one.
-    pub(super) fn expect_plan(&mut self, run: &str) {
+    pub fn expect_plan(&mut self, run: &str) {
         if self.unreviewed.len() < MAX_UNREVIEWED && !self.unreviewed.iter().any(|id| id == run) {
             self.unreviewed.push(run.to_owned());
         }

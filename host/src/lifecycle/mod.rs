@@ -8,6 +8,7 @@
 
 mod activity;
 pub mod annotations;
+mod approvals;
 mod arrangements;
 mod backoff;
 mod chain;
@@ -43,10 +44,12 @@ mod track;
 mod wanted;
 
 pub use activity::{Activity, is_recent};
+pub use approvals::{ObservedApproval, Review};
 pub use arrangements::{Arrangements, Expiry};
 pub use backoff::backoff;
 pub use chain::{
-    NoPolicies, PolicyChain, Ruling, Vote, check, consult, had_it_counted, is_plan_only,
+    NoPolicies, PolicyChain, Ruling, Vote, check, consult, had_it_counted, if_applicable,
+    is_plan_only,
 };
 pub use condition::{Condition, Health};
 pub use context::{Bounds, Context};

@@ -5,7 +5,7 @@ use runwarden_sdk::{Actor, Dependency, Object, Operation, Phase, Plan, RunError,
 use runwarden_sdk::{Commit, ErrorClass, Fleet};
 use serde::{Deserialize, Serialize};
 
-use super::{Condition, InputDigests, annotations, errors};
+use super::{Condition, InputDigests, ObservedApproval, annotations, errors};
 
 /// The parts of the Kubernetes object that the lifecycle uses.
 #[derive(Clone, Debug, Default)]
@@ -62,6 +62,8 @@ pub struct Observation {
     pub head: Option<String>,
     /// The head's plan, when it awaits confirmation and can be read. See [`super::summarize`].
     pub plan: Option<Plan>,
+    /// The Approvals that name the head, oldest first. The host fills these in.
+    pub approvals: Vec<ObservedApproval>,
     /// The first of the runs in [`super::Memory::unreviewed`] that has ended or vanished.
     pub ended_plan_only: Option<EndedPlanOnly>,
     /// Whether the tracked run is proven gone. Being missing from `runs` proves nothing.
@@ -94,6 +96,8 @@ pub struct EndedPlanOnly {
     pub run: ObservedRun,
     /// Its plan, if it succeeded and the plan can be read.
     pub plan: Option<Plan>,
+    /// Whether it planned another git reference. Such a run is not in [`Observation::runs`].
+    pub is_preview: bool,
 }
 
 /// Whether the workspace or state store exists, and belongs to this object.

@@ -39,7 +39,7 @@ reasons! {
     NoDrift: "The last drift check found no difference.", "Nothing to do.";
     StartingRun: "The operator has asked for a run, and has not yet seen it.", "Wait. If the run does not appear within `--request-deadline`, the operator asks again.";
     RunInProgress: "A run is queued or executing.", "Wait for the run, or cancel it by setting the annotation `runwarden.io/cancel` to its id.";
-    AwaitingApproval: "A plan awaits confirmation.", "Set the annotation `runwarden.io/approve` or `runwarden.io/discard` to the run's id.";
+    AwaitingApproval: "A plan awaits confirmation.", "Run `runwarden approve`, or set the annotation `runwarden.io/approve` or `runwarden.io/discard` to the run's id.";
     AwaitingOverride: "One of HCP's own checks has stopped a run.", "Override the check or discard the run in HCP.";
     Locked: "The state is locked.", "Wait for the holder, or set the annotation `runwarden.io/unlock` to the lock's id.";
     RetryScheduled: "A run failed and will be retried.", "Wait for the retry, or give the annotation `runwarden.io/run` a new value to run now.";

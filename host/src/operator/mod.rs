@@ -18,10 +18,12 @@ pub use options::Options;
 
 use crate::cluster::archive::Archive;
 use crate::cluster::{self, Cluster, sweep_kept};
-use crate::controller::{AnyController, ArtifactStore, Artifacts, Loader, Shared, workers};
+use crate::controller::{AnyController, Approvals, ArtifactStore, Artifacts, Loader};
+use crate::controller::{Shared, workers};
 use crate::hcp::Hcp;
-use crate::kinds;
 use crate::policy::{Library, Sandbox};
+use crate::webhooks::Webhooks;
+use crate::{channels, kinds, pull_requests};
 
 /// Runs the operator until it gets SIGTERM or SIGINT, or loses its Lease.
 pub async fn run(options: Options) -> Result<()> {
@@ -45,6 +47,7 @@ async fn serve(options: &Options, stop: impl Future<Output = ()>) -> Result<()> 
         started = starting => started?,
         () = &mut stop => return Ok(()),
     };
+    let (webhooks, deliveries) = Webhooks::bind(&options.webhooks, &shared).await?.unzip();
     let listener = http::bind(options.http_addr).await?;
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -56,12 +59,13 @@ async fn serve(options: &Options, stop: impl Future<Output = ()>) -> Result<()> 
     let standing_by = async {
         tokio::join!(
             http::serve(listener, shared.clone()),
-            shared.policies.follow()
+            shared.policies.follow(),
+            join_all(webhooks.iter().zip(deliveries).map(|(it, at)| it.serve(at))),
         )
     };
     tokio::select! {
         _ = standing_by => anyhow::bail!("the operator's watches ended"),
-        led = lead(options, &shared, &controllers, stop) => led?,
+        led = lead(options, &shared, &controllers, webhooks.as_ref(), stop) => led?,
     }
     shared.leadership.resign().await;
     Ok(())
@@ -72,6 +76,7 @@ async fn lead(
     options: &Options,
     shared: &Arc<Shared>,
     controllers: &[Arc<dyn AnyController>],
+    webhooks: Option<&Webhooks>,
     stop: impl Future<Output = ()>,
 ) -> Result<()> {
     let (cluster, leadership, mut stop) =
@@ -80,6 +85,11 @@ async fn lead(
         () = shared.policies.loaded().then(|()| leadership.acquire()) => {}
         () = &mut stop => return Ok(()),
     }
+    let served = Vec::from_iter(controllers.iter().map(|controller| controller.kind()));
+    let (platform, has_stacks) = (
+        options.policy_namespace.as_deref(),
+        served.contains(&"Stack"),
+    );
     let watching = async {
         tokio::join!(
             shared.policies.follow_references(),
@@ -87,6 +97,10 @@ async fn lead(
             shared.policies.sweep_artifacts(),
             sweep_kept(cluster.clone(), kinds::keepers()),
             shared.archive.sweep(cluster),
+            shared.approvals.follow(),
+            channels::serve(shared, &options.channels, platform, &served),
+            join_all(has_stacks.then(|| pull_requests::serve(shared, &options.pull_requests))),
+            join_all(webhooks.map(Webhooks::act)),
             join_all(controllers.iter().map(|controller| controller.watch())),
         )
     };
@@ -121,6 +135,7 @@ async fn start(options: &Options) -> Result<Arc<Shared>> {
     let store = ArtifactStore::new(cluster.clone(), options.policy_artifact_retention.into());
     let policies = Loader::new(cluster.clone(), library, platform.clone(), artifacts, store);
     Ok(Arc::new(Shared {
+        approvals: Approvals::new(cluster.clone(), options.approval_policy.clone()),
         cluster,
         archive: Archive::new(options.retention, platform.clone()),
         hcp: Hcp::new(options.hcp.clone()),

@@ -26,6 +26,10 @@ pub struct Options {
     #[arg(long, value_name = "NAME", value_parser = name)]
     pub policy_namespace: Option<String>,
 
+    /// The ValidatingAdmissionPolicy, and its binding, that check who makes an Approval [default: none, so no Approval counts]
+    #[arg(long, value_name = "NAME")]
+    pub approval_policy: Option<String>,
+
     /// Serve only the objects that match this label selector, such as `shard=a`, and leave the rest to other Deployments
     #[arg(long, value_name = "SELECTOR")]
     pub selector: Option<String>,
@@ -43,7 +47,7 @@ pub struct Options {
     lease_duration: Duration,
 
     /// Where to serve /healthz, /readyz and /metrics
-    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8081", value_parser = address)]
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0:8081", value_parser = crate::http::address)]
     pub http_addr: SocketAddr,
 
     /// Marks the workspaces that this installation creates. Set it to keep them when moving to another cluster [default: the UID of kube-system]
@@ -70,6 +74,15 @@ pub struct Options {
 
     #[command(flatten)]
     pub(super) kinds: crate::kinds::Options,
+
+    #[command(flatten)]
+    pub(super) channels: crate::channels::Options,
+
+    #[command(flatten)]
+    pub(super) pull_requests: crate::pull_requests::Options,
+
+    #[command(flatten)]
+    pub(super) webhooks: crate::webhooks::Options,
 
     #[command(flatten)]
     pub(super) ignored: hcp::IgnoredFlags,
@@ -129,17 +142,6 @@ fn name(text: &str) -> Result<String, String> {
         return Ok(name.to_owned());
     }
     Err("expected 1 to 63 lower-case letters, digits and hyphens".to_owned())
-}
-
-/// Go programs spell every interface as `:8081`, and people copy that.
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let full = match text.split_once(':') {
-        Some(("", port)) => format!("0.0.0.0:{port}"),
-        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
-        _ => text.to_owned(),
-    };
-    full.parse()
-        .map_err(|_| "expected an address such as 127.0.0.1:8081 or :8081".to_owned())
 }
 
 fn retention(text: &str) -> Result<Duration, String> {

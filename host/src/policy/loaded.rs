@@ -117,6 +117,14 @@ impl Policy {
 }
 
 impl Code {
+    /// Whether it may do more than pass at this step. Only of a built-in policy is that known.
+    pub fn answers(&self, step: Step) -> bool {
+        match self {
+            Self::Builtin(builtin) => builtin.steps.contains(&step),
+            Self::Wasm(_) | Self::Rego(_) => true,
+        }
+    }
+
     /// The built-in policy with this name.
     pub fn builtin(name: &str) -> Result<Self, Error> {
         let hint = || yaml::suggest(name, BUILTINS.iter().map(|builtin| builtin.name));

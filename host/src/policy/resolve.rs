@@ -136,10 +136,7 @@ impl Found {
 
     /// The steps that the policy is asked, without those that a built-in policy always passes.
     pub fn answered_steps(&self) -> impl Iterator<Item = Step> {
-        self.config.steps().filter(|step| match self.code {
-            Code::Builtin(builtin) => builtin.steps.contains(step),
-            Code::Wasm(_) | Code::Rego(_) => true,
-        })
+        self.config.steps().filter(|step| self.code.answers(*step))
     }
 
     fn bare(name: &str, code: Code) -> Self {

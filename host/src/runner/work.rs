@@ -339,7 +339,8 @@ impl Worker<'_> {
             self.outcome.mismatch = Some(why.clone());
             return Err(Error::new(ErrorClass::Denied, why));
         }
-        if let Some((session, _)) = &self.store {
+        let is_read_only = matches!(&input.work, Work::Plan { request, .. } if request.no_lock);
+        if let Some((session, _)) = self.store.as_ref().filter(|_| !is_read_only) {
             // Without the count the state is still whole, and the next Job tries again.
             let _ = session.count(facts.serial, facts.resources).await;
         }

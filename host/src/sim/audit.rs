@@ -106,7 +106,10 @@ impl Audit {
             }
             if let (Some(plan), Some(run)) = (&input.plan, &input.runs.head) {
                 let named = [&run.id, &plan.digest].map(|id| object.is_annotated(APPROVE, id));
-                let binds = plan.approved == named.contains(&true);
+                let is_signed = object.approvals.iter().any(|it| it.run == run.id);
+                let is_approved =
+                    (is_signed || named.contains(&true)) && plan.rejection().is_none();
+                let binds = plan.approved == is_approved;
                 self.require([(binds, "an approval passed to another plan")]);
             }
         }

@@ -235,6 +235,7 @@ fn set_status(env: &mut Environment<'_>, outcome: &Outcome) {
         env.say(|_| format!("status {}: {}", Status::from(new.health), new.reason));
     }
     env.operator.status = Some((new.clone(), outcome.policy.clone()));
+    env.operator.needs_person = outcome.review.iter().any(|it| it.needs_person);
 }
 
 fn send(env: &mut Environment<'_>, effect: &Effect, fault: Option<Fault>) -> Result<(), Failure> {

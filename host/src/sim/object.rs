@@ -6,7 +6,8 @@ use runwarden_sdk::time::{Duration, Timestamp};
 use runwarden_sdk::{Commit, Dependency, Engine, Kind, Step, testing};
 
 use super::format::{Edit, Given};
-use crate::lifecycle::{DriftCheck, InputDigests, Memory, Observation, Remote, Subject};
+use crate::lifecycle::{DriftCheck, InputDigests, Memory, Observation, ObservedApproval};
+use crate::lifecycle::{Remote, Subject, reviewed_digest};
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -20,6 +21,8 @@ pub struct Object {
     pub drift_interval: Option<Duration>,
     /// The name of a copy that waits for the same workspace or state.
     pub successor: Option<String>,
+    /// The Approvals that name it, without their digests.
+    pub approvals: Vec<ObservedApproval>,
 }
 
 impl Object {
@@ -58,6 +61,7 @@ impl Object {
             applied_commits: given.applied_commits.clone(),
             drift_interval: given.drift_interval,
             successor: None,
+            approvals: Vec::new(),
         };
         new.edit(&Edit {
             deletion_policy: given.deletion_policy,
@@ -71,7 +75,7 @@ impl Object {
     /// A new object from the same manifest.
     pub fn again(&self, name: String, now: Timestamp) -> Self {
         let mut new = self.clone();
-        (new.memory, new.successor) = Default::default();
+        (new.memory, new.successor, new.approvals) = Default::default();
         new.subject.object.name = name;
         new.subject.uid += "+";
         (new.subject.created_at, new.subject.deleting_since) = (now, None);
@@ -116,6 +120,13 @@ impl Object {
             return;
         }
         seen.inputs = Some(self.inputs.clone());
+        if let Some((head, plan)) = seen.head.as_ref().zip(seen.plan.as_ref()) {
+            let theirs = self.approvals.iter().filter(|it| it.run == *head);
+            seen.approvals = Vec::from_iter(theirs.map(|it| ObservedApproval {
+                plan_digest: reviewed_digest(&self.subject.uid, head, plan),
+                ..it.clone()
+            }));
+        }
         seen.dependents.clone_from(&self.dependents);
         for (name, ready) in &self.dependencies {
             let mut dependency = Dependency::default();

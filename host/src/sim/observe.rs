@@ -92,6 +92,7 @@ fn ended_plan_only(world: &World, memory: &Memory) -> Option<EndedPlanOnly> {
     Some(EndedPlanOnly {
         run: show(world, run),
         plan: Some(plan(run)),
+        is_preview: false,
     })
 }
 

@@ -13,6 +13,8 @@ use crate::lifecycle::{Condition, Effect, Health, Reason};
 pub struct Operator {
     /// The object's condition, and the policy that it comes from.
     pub status: Option<(Condition, Option<String>)>,
+    /// Whether its last review of a plan waits for a person.
+    pub needs_person: bool,
     /// Whether it has removed its finalizer.
     pub released: bool,
     /// The faults that strike its next requests.

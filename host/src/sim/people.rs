@@ -1,19 +1,21 @@
 //! Makes a timeline's events happen: what people do, and what goes wrong.
 
 use runwarden_sdk::time::{Duration, Timestamp, minutes};
-use runwarden_sdk::{Actor, ApplyMethod, DeletionPolicy, Kind, Operation};
+use runwarden_sdk::{Actor, ApplyMethod, Approval, DeletionPolicy, Kind, Operation, Verdict};
 
 use super::duplicate::Duplicate;
 use super::environment::Environment;
-use super::format::{Condition, Edit, Event, Holder, NewRun, RunType};
+use super::format::{Condition, Edit, Either, Event, Holder, NewRun, Person, RunType};
 use super::world::Run;
 use crate::lifecycle::annotations::{ABANDON, ACKNOWLEDGE, APPROVE, OVERRIDE, RUN_REQUEST, UNLOCK};
-use crate::lifecycle::{Effect, ObservedRun, Reason};
+use crate::lifecycle::{Effect, ObservedApproval, ObservedRun, Reason};
 
 /// After the event `help`: how long after a change a person looks at the object.
 const RESPONSE: Duration = minutes(10);
 /// How many runs that person asks for before giving up.
 const MAX_REQUESTS: u32 = 3;
+/// How many colleagues that person asks to approve a plan by name.
+const MAX_APPROVERS: usize = 5;
 
 /// The people around an object.
 #[derive(Debug, Default)]
@@ -42,7 +44,11 @@ impl People {
         let at_rest = env.operator.is_at_rest(env.now);
         let (possible, lack) = match event {
             Event::Until(condition) => (holds(condition, env), "it never came about"),
-            Event::Approve | Event::Confirm | Event::Discard => (
+            Event::Approve
+            | Event::ApproveAs(_)
+            | Event::RejectAs(_)
+            | Event::Confirm
+            | Event::Discard => (
                 head.is_some_and(Run::awaits_confirmation),
                 "no plan awaits confirmation",
             ),
@@ -152,6 +158,7 @@ impl People {
                 Event::Resources(0)
             }
             _ if failed && self.requests < MAX_REQUESTS => Event::Request(RunType::Apply),
+            (Some(run), _) if run.awaits_confirmation() => next_approver(run, env)?,
             _ => return None,
         })
     }
@@ -185,6 +192,8 @@ impl People {
             Event::Fleet(others) => env.others = (others.clone(), now),
             Event::Edit(edit) => object.edit(edit),
             Event::Approve => object.annotate(APPROVE, &run),
+            Event::ApproveAs(person) => sign(env, run, person.long(), Verdict::Approve),
+            Event::RejectAs(person) => sign(env, run, person.long(), Verdict::Reject),
             Event::Acknowledge => acknowledge(env),
             Event::Override => {
                 (to_override(env).iter()).for_each(|value| env.object.annotate(OVERRIDE, value));
@@ -269,6 +278,26 @@ fn acknowledge(env: &mut Environment<'_>) {
         env.audit.unguarded.clear();
     }
     (word.iter()).for_each(|word| env.object.annotate(ACKNOWLEDGE, word));
+}
+
+fn sign(env: &mut Environment<'_>, run: String, person: Person, verdict: Verdict) {
+    env.object.approvals.push(ObservedApproval {
+        run,
+        approval: Approval::new(person.user, person.groups, verdict),
+        ..ObservedApproval::default()
+    });
+}
+
+/// Another approval, if a policy still waits for a person.
+fn next_approver(run: &Run, env: &Environment<'_>) -> Option<Event> {
+    let theirs = (env.object.approvals.iter()).filter(|it| it.run == run.seen.id);
+    let number = theirs.count() + 1;
+    let person = Person {
+        user: format!("approver-{number}"),
+        groups: env.policies.groups(),
+    };
+    let is_asked = reason(env) == Some(Reason::AwaitingApproval) && env.operator.needs_person;
+    (is_asked && number <= MAX_APPROVERS).then_some(Event::ApproveAs(Either::Long(person)))
 }
 
 fn start(new: NewRun, env: &mut Environment<'_>) {

@@ -13,6 +13,11 @@ const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels
 pub trait Bindable: PolicyChain {
     /// Binds them for a reconcile of `object`, with or without the policy under test.
     fn bind(&mut self, object: &Object, removed: bool);
+
+    /// The names in their `groups` settings. People who help belong to all of them.
+    fn groups(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Policies whose selectors are matched against the object at each question.
@@ -161,6 +166,12 @@ impl PolicyChain for Policies {
 }
 
 impl Bindable for Policies {
+    fn groups(&self) -> Vec<String> {
+        let lists = (self.members.iter()).filter_map(|it| it.config.settings["groups"].as_array());
+        let names = lists.flatten().filter_map(|name| name.as_str());
+        names.map(str::to_owned).collect()
+    }
+
     fn bind(&mut self, object: &Object, removed: bool) {
         self.removed = removed;
         for member in &mut self.members {

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1;
 use kube::api::ListParams;
 use kube::{Api, Client};
 use runwarden_sdk::time::Timestamp;
-use runwarden_sdk::{Action, Input, Run, Step};
+use runwarden_sdk::{Action, Approval, Input, Run, Step, Verdict};
 use serde::Serialize;
 
 use super::object::Object;
@@ -12,7 +12,7 @@ use super::text::{age, count};
 use crate::cluster::{self, Error};
 use crate::lifecycle::annotations::POLICIES;
 use crate::lifecycle::errors::printable;
-use crate::lifecycle::{Decision, Vote, is_plan_only};
+use crate::lifecycle::{self, Decision, Review, Vote, is_plan_only};
 
 /// A Kubernetes Event. For a kind without runs, Events take the place of recorded decisions.
 #[derive(Debug, Serialize)]
@@ -83,6 +83,15 @@ pub fn facts(object: &Object) -> Vec<(&'static str, String)> {
         let text = format!("{}: {} {}, at its head", run.id, run.operation, run.phase);
         facts.push(("Queue", text));
     }
+    let is_current = |review: &&Review| object.current_run() == Some(&review.run);
+    if let Some(review) = status.review.as_ref().filter(is_current) {
+        let sides = [
+            ("Approved", &review.approved_by),
+            ("Rejected", &review.rejected_by),
+        ];
+        let sides = sides.into_iter().filter(|(_, names)| !names.is_empty());
+        facts.extend(sides.map(|(title, names)| (title, format!("by {}", names.join(", ")))));
+    }
     let resources = status.resources.map(|number| count(number, "resource"));
     let mut state = resources.unwrap_or("not counted".to_owned());
     state.extend(object.is_drifted().then_some(", drifted"));
@@ -117,7 +126,9 @@ pub fn question(input: &Input) -> String {
         Step::Idle => (input.idle.iter())
             .map(|idle| format!("since {}", idle.since))
             .collect(),
-        Step::Review | Step::Progress => runs.head.iter().map(describe).collect(),
+        Step::Review | Step::Progress => (runs.head.iter().map(describe))
+            .chain(input.plan.iter().flat_map(|plan| &plan.approvals).map(said))
+            .collect(),
         Step::Retry => (runs.tracked.iter().map(describe))
             .chain((runs.attempts > 0).then(|| format!("attempt {}", runs.attempts)))
             .collect(),
@@ -138,6 +149,33 @@ pub fn question(input: &Input) -> String {
         }
     };
     format!("{}: {}", input.step, parts.join(", "))
+}
+
+/// Such as `rejected by ann (not today)`.
+pub fn said(approval: &Approval) -> String {
+    let verb = match approval.verdict {
+        Verdict::Approve => "approved",
+        _ => "rejected",
+    };
+    let comment = String::from_iter(approval.comment.iter().map(|it| format!(" ({it})")));
+    format!("{verb} by {}{comment}", approval.user)
+}
+
+/// What a decision's findings are about, such as `on run-1`.
+pub fn occasion(Decision { input, .. }: &Decision) -> String {
+    match (&input.plan, &input.runs.head) {
+        (Some(_), Some(run)) => format!("on {}", run.id),
+        _ => format!("at the {} step", input.step),
+    }
+}
+
+/// What the guard did, unless it allowed the answer.
+pub fn guard(decision: &Decision) -> Option<String> {
+    match &decision.guard {
+        lifecycle::Verdict::Allowed => None,
+        lifecycle::Verdict::Deferred(why) => Some(format!("deferred it: {why}")),
+        lifecycle::Verdict::Refused(why) => Some(format!("refused it: {why}")),
+    }
 }
 
 /// Whether this vote is the one that counted.

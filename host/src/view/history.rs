@@ -6,6 +6,8 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt};
 use runwarden_sdk::{Plan, Step};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::object::Object;
 use super::text::clean;
@@ -20,24 +22,25 @@ impl History {
     /// Reads the object's record. The operator writes status a moment before the record, so this
     /// waits for up to two seconds if the record lacks the plan that awaits confirmation.
     pub async fn read(client: &Client, object: &Object) -> Result<Self, Error> {
-        for _ in 0..10 {
-            let history = Self::read_once(client, object).await?;
-            if (object.awaiting()).is_none_or(|run| history.plan(run.id).is_some()) {
-                return Ok(history);
-            }
-            tokio::time::sleep(Duration::from_millis(200)).await;
+        Ok(Self::with_record(client, object).await?.0)
+    }
+
+    /// Like [`Self::read`], with all of this run's changes. A decision holds only the first of many.
+    pub async fn read_whole(client: &Client, object: &Object, run: &str) -> Result<Self, Error> {
+        let (mut history, record) = Self::with_record(client, object).await?;
+        let review = history.0.iter_mut().rfind(|it| is_review_of(it, run));
+        if let Some(plan) = review.and_then(|it| it.input.plan.as_mut())
+            && let Some(whole) = decisions::whole_plan(&record, &plan.digest).and_then(cleaned)
+        {
+            *plan = whole;
         }
-        Self::read_once(client, object).await
+        Ok(history)
     }
 
     /// The decisions in a record, without any that this release cannot parse.
     pub fn of(record: &ConfigMap) -> Self {
-        let cleaned = decisions::read(record).filter_map(|(_, decision)| {
-            let mut decision = serde_json::to_value(decision.ok()?).ok()?;
-            clean(&mut decision);
-            serde_json::from_value(decision).ok()
-        });
-        Self(cleaned.collect())
+        let all = decisions::read(record).filter_map(|(_, decision)| cleaned(decision.ok()?));
+        Self(all.collect())
     }
 
     /// Drops the version from the votes of each policy that has had only one, where it tells nothing.
@@ -62,25 +65,49 @@ impl History {
         self.review(run).map(Decision::findings).unwrap_or_default()
     }
 
-    /// The decisions whose findings are current: the last review, and the last decision of all.
-    pub fn current(&self) -> impl Iterator<Item = &Decision> {
+    /// The decisions whose findings are current: the review of the plan that awaits confirmation or
+    /// else the last review, and the last decision of all.
+    pub fn current(&self, object: &Object) -> impl Iterator<Item = &Decision> {
         let is_review = |decision: &&Decision| decision.input.step == Step::Review;
         let last = self.0.last().filter(|last| !is_review(last));
-        self.0.iter().rfind(is_review).into_iter().chain(last)
+        let awaiting = object.awaiting().and_then(|run| self.review(run.id));
+        let review = awaiting.or(self.0.iter().rfind(is_review));
+        review.into_iter().chain(last)
     }
 
-    fn review(&self, run: &str) -> Option<&Decision> {
-        self.0.iter().rfind(|Decision { input, .. }| {
-            input.plan.is_some() && input.runs.head.iter().any(|head| head.id == run)
-        })
+    /// The last review of this run's plan.
+    pub fn review(&self, run: &str) -> Option<&Decision> {
+        self.0.iter().rfind(|it| is_review_of(it, run))
     }
 
-    async fn read_once(client: &Client, object: &Object) -> Result<Self, Error> {
+    async fn with_record(client: &Client, object: &Object) -> Result<(Self, ConfigMap), Error> {
+        for _ in 0..10 {
+            let (history, record) = Self::read_once(client, object).await?;
+            if (object.awaiting()).is_none_or(|run| history.plan(run.id).is_some()) {
+                return Ok((history, record));
+            }
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+        Self::read_once(client, object).await
+    }
+
+    async fn read_once(client: &Client, object: &Object) -> Result<(Self, ConfigMap), Error> {
         let name = decisions::name(object.kind.name(), &object.name);
         let api: Api<ConfigMap> = Api::namespaced(client.clone(), &object.namespace);
         let failed = Error::attempting(format!("read the decisions on {object}"));
         let record = api.get_opt(&name).await.map_err(failed)?;
         let record = record.filter(|record| record.labels().get(OWNER_UID) == Some(&object.uid));
-        Ok(record.as_ref().map(Self::of).unwrap_or_default())
+        let record = record.unwrap_or_default();
+        Ok((Self::of(&record), record))
     }
+}
+
+fn is_review_of(Decision { input, .. }: &Decision, run: &str) -> bool {
+    input.plan.is_some() && input.runs.head.iter().any(|head| head.id == run)
+}
+
+fn cleaned<T: Serialize + DeserializeOwned>(value: T) -> Option<T> {
+    let mut json = serde_json::to_value(value).ok()?;
+    clean(&mut json);
+    serde_json::from_value(json).ok()
 }

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use kube::api::ApiResource;
 
+use crate::api::stack::Stack;
+
 /// A kind of object that the operator can serve.
 #[derive(Debug, PartialEq)]
 pub struct Kind {
@@ -19,6 +21,13 @@ impl Kind {
         static ALL: LazyLock<Vec<Kind>> =
             LazyLock::new(|| Vec::from_iter(crate::kinds::resources().into_iter().map(Kind::new)));
         &ALL
+    }
+
+    /// The kind `Stack`.
+    pub fn stack() -> &'static Self {
+        static STACK: LazyLock<Kind> =
+            LazyLock::new(|| Kind::new(ApiResource::erase::<Stack>(&())));
+        &STACK
     }
 
     pub(super) fn new(resource: ApiResource) -> Self {

@@ -13,7 +13,7 @@ use super::kind::Kind;
 use super::text::clean;
 use crate::api::{CommonStatus, LifecycleStatus, StatusCondition};
 use crate::cluster;
-use crate::lifecycle::{Reason, after_discard, annotations};
+use crate::lifecycle::{Reason, Review, after_discard, annotations};
 
 /// An object as it was read. None of its text holds a terminal escape or a line break.
 #[derive(Clone, Debug)]
@@ -159,6 +159,23 @@ impl Object {
         self.head().filter(|it| it.is(Phase::AwaitingConfirmation))
     }
 
+    /// Where the review of that plan stands.
+    pub fn review(&self) -> Option<&Review> {
+        let run = self.awaiting()?;
+        self.status.review.as_ref().filter(|it| it.run == run.id)
+    }
+
+    /// The current run's operation and phase, as in `apply:planning`.
+    pub fn run_in_brief(&self) -> Option<String> {
+        let followed = (self.status.run.as_ref()).map(|run| (&*run.operation, &*run.phase));
+        let (operation, phase) =
+            (self.head().map(|run| (run.operation, run.phase))).or(followed)?;
+        Some(format!(
+            "{operation}:{}",
+            phase.replace("-confirmation", "")
+        ))
+    }
+
     /// The id of the run that status follows, whether or not it has ended.
     pub fn followed_run(&self) -> Option<&str> {
         self.status.run.as_ref().map(|run| run.id.as_str())
@@ -202,6 +219,11 @@ impl Object {
         annotations::value(&self.annotations, key)
     }
 
+    /// Its spec.
+    pub fn spec(&self) -> &Value {
+        &self.fields["spec"]
+    }
+
     /// The text at a JSON pointer into the spec or the status, unless it is empty.
     pub fn field(&self, pointer: &str) -> Option<&str> {
         (self.fields.pointer(pointer)?.as_str()).filter(|text| !text.is_empty())
@@ -233,6 +255,7 @@ impl Object {
             "policy": self.status.policy,
             "run": self.status.run,
             "blockingRun": self.status.blocking_run,
+            "review": self.review(),
             "resources": self.status.resources,
             "locks": self.status.locks,
             "expiresAt": self.status.expires_at,

@@ -1,5 +1,7 @@
 //! An object's runs. For a Stack that means its Runs, and the plans and logs that their Jobs leave.
 
+use std::cmp::Reverse;
+
 use anyhow::{Context, Result, ensure};
 use futures::{AsyncBufReadExt, StreamExt};
 use k8s_openapi::api::core::v1::{Pod, Secret};
@@ -27,6 +29,22 @@ pub struct Runs<'a> {
 /// The id of the object's current run, or else of a Workspace's last plan-only run.
 pub fn latest(object: &Object) -> Option<&str> {
     object.current_run().or(object.field("/status/plan/id"))
+}
+
+/// The error of a Workspace's run. The cluster has it only for the last run.
+pub fn recorded_error<'a>(workspace: &'a Object, run: &str) -> Option<&'a str> {
+    let tracked = workspace.status.memory.tracked.as_ref();
+    tracked
+        .filter(|it| it.id == run)?
+        .error
+        .as_ref()?
+        .text
+        .as_deref()
+}
+
+/// Whether a Run in this phase has come to the end of its plan.
+pub fn has_planned(phase: Phase) -> bool {
+    !matches!(phase, Phase::Queued | Phase::Planning)
 }
 
 /// The phase of a plan-only run. `status.run` does not follow those.
@@ -59,19 +77,24 @@ impl<'a> Runs<'a> {
         Ok(run.filter(|run| run.spec.stack == self.stack.name))
     }
 
-    /// The Run named `id`, which must exist. Without `id`, the latest Run whose phase `fits`.
+    /// All that the operator has admitted, the latest first.
+    pub async fn list(&self) -> Result<Vec<Run>> {
+        let runs = self.runs.list(&ListParams::default()).await;
+        let mut runs = runs.map_err(Error::attempting("list Runs"))?.items;
+        runs.retain(|run| run.status.iter().any(|it| it.stack_uid == self.stack.uid));
+        runs.sort_by_key(|run| Reverse(run.number()));
+        Ok(runs)
+    }
+
+    /// The Run named `id`, which must exist. Without `id`, the latest Run of the Stack's own code
+    /// whose phase `fits`.
     pub async fn choose(&self, id: Option<&str>, fits: fn(Phase) -> bool) -> Result<Option<Run>> {
         if let Some(id) = id {
             let missing = || format!("{} has no Run {id}; old ones are deleted", self.stack);
             return self.get(id).await?.with_context(missing).map(Some);
         }
-        let runs = self.runs.list(&ListParams::default()).await;
-        let runs = runs.map_err(Error::attempting("list Runs"))?.into_iter();
-        let candidates = runs.filter(|run| {
-            let status = status(run);
-            status.stack_uid == self.stack.uid && status.plan.is_some() && fits(status.phase)
-        });
-        Ok(candidates.max_by_key(|run| status(run).number))
+        let mut runs = self.list().await?.into_iter();
+        Ok(runs.find(|run| !run.is_preview() && status(run).plan.is_some() && fits(run.phase())))
     }
 
     /// The text of the exact plan that an approval would apply, if the Run has made one.

@@ -62,6 +62,7 @@ pub fn every_action(policy: &str) -> &'static str {
         "circuit-breaker" => "hold pass wait",
         "deletion-protection" => "hold pass release wait",
         "repair-drift" => "approve discard hold pass start wait",
+        "require-approvals" => "discard hold pass wait",
         "retry-budget" | "retry-by-class" => "hold pass retry",
         "run-on-change" => "hold pass skip start wait",
         _ => {
@@ -78,6 +79,10 @@ impl Dice {
         let settings = match policy {
             "allowed-modules" => return json!({"sources": ["acme/*"], "pinned": self.0.bool()}),
             "cost-limit" => return json!({"monthlyIncrease": 10.5, "monthlyTotal": 1000}),
+            "require-approvals" => {
+                let resources = self.pick(json!([null, ["aws_db*"]]));
+                return json!({"count": 2, "groups": ["sre"], "resources": resources});
+            }
             "required-tags" => return json!({"tags": ["team"], "values": {"env": ["pro?"]}}),
             "approve-harmless" => {
                 json!({"disposable": ["null_*"], "sensitive": ["*.é?"], "maxChanges": 2})
@@ -157,8 +162,17 @@ impl Dice {
                 "after": {"tags": dice.pick(json!([null, {"$unknown": true}, {"team": "db", "env": "prod"}]))},
             })
         });
+        let (is_signed, mut approvals) = (self.one_in(4), Vec::new());
+        while is_signed && approvals.len() < 3 {
+            let verdict = self.word("approve approve approve reject");
+            let groups = [self.word("sre sre dev")];
+            approvals
+                .push(json!({"user": self.word("a b c"), "groups": groups, "verdict": verdict}));
+        }
+        let is_rejected = approvals.iter().any(|it| it["verdict"] == "reject");
         json!({
-            "approved": self.one_in(6), "truncated": self.one_in(10),
+            "approved": (is_signed || self.one_in(6)) && !is_rejected,
+            "approvals": approvals, "truncated": self.one_in(10),
             "counts": (!self.one_in(10)).then(|| json!({"update": changes.len()})),
             "changes": changes,
             "configuration": {"modules": self.some(2, |dice| json!({

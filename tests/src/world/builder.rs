@@ -158,7 +158,13 @@ impl Builder {
             &[&stacks, &namespaces, &rights]
         };
         let values = [values, &self.values].concat();
-        let mut launch = Launch::install(&platform, &values, &hcp.address(), &scope);
+        let mut launch = Launch::install(
+            &platform,
+            &values,
+            &hcp.address(),
+            &scope,
+            self.private.is_some(),
+        );
         if let Some(proxy) = &proxy {
             launch = launch.through(proxy, &cluster, &scope);
         }

@@ -67,6 +67,12 @@ impl Footprint {
         self.digest = self.digest_in(listing);
     }
 
+    /// Whether a change to this file, link or submodule could change the digest.
+    pub fn may_be_changed_by(&self, changed: &str) -> bool {
+        let mut all = self.paths.iter().chain(&self.searched).chain(&self.listed);
+        all.any(|path| within(changed, path).or(within(path, changed)).is_some())
+    }
+
     /// Whether it can tell commits apart, and is small enough for status.
     pub fn is_useful(&self) -> bool {
         !self.paths.contains("") && self.bytes() <= Self::MAX_BYTES

@@ -4,6 +4,7 @@ pub mod footprint;
 mod inputs;
 pub mod names;
 mod pod;
+mod preview;
 mod reports;
 mod schema;
 mod source;
@@ -16,6 +17,7 @@ mod values;
 pub use footprint::Footprint;
 pub use inputs::InputsStatus;
 pub use pod::PodOverrides;
+pub use preview::{PreviewIdentity, Provider, PullRequests, SecretValue, full_ref};
 pub use reports::ReportTool;
 pub use source::{FluxKind, FluxSource, Git, HostCredentials, Source};
 pub use source_status::SourceStatus;
@@ -24,7 +26,7 @@ pub use spec::{
     StackSpec,
 };
 pub use status::{ActiveJob, InterruptedJob, JobStep, RecordedLock, StackStatus, StateStatus};
-pub use validation::{pod as validate_pod, validate};
+pub use validation::{pod as validate_pod, pull_requests as validate_pull_requests, validate};
 pub use values::{EnvFrom, EnvVar, KeyRef, NameRef, ValueFrom, Variable};
 
 use super::{Managed, Runnable};

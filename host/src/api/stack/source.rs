@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{NameRef, ValueFrom};
+use super::{NameRef, PreviewIdentity, PullRequests, ValueFrom, preview};
 
 /// Where the code comes from. Give exactly one of inline, configMap, git and flux.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -58,6 +58,16 @@ pub struct Git {
     /// The server's lines of a known_hosts file. SSH needs them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_hosts: Option<ValueFrom>,
+    /// The other references that may be planned, and so run their code. * stands for any text, and a pattern that does not begin with refs/ is for branches. The default is none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100), inner(length(min = 1, max = 255)))]
+    pub preview_refs: Vec<String>,
+    /// The identity of those previews. Without it, they have the Stack's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preview_identity: Option<PreviewIdentity>,
+    /// Has the operator preview each open pull request, and report in a comment and a commit status.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_requests: Option<PullRequests>,
 }
 
 /// An object of source.toolkit.fluxcd.io/v1, whose artifact holds the code.
@@ -104,6 +114,23 @@ pub struct HostCredentials {
     /// The server's lines of a known_hosts file. SSH needs them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub known_hosts: Option<ValueFrom>,
+}
+
+impl Git {
+    /// Fails, with the way out, unless the reference may be previewed.
+    pub fn may_preview(&self, reference: &str) -> Result<(), String> {
+        let name = preview::full_ref(reference);
+        match &self.preview_refs[..] {
+            patterns if preview::matches(patterns, &name) => Ok(()),
+            [] => Err(format!(
+                "a preview of {name} would run its code with credentials, so list it in spec.source.git.previewRefs first"
+            )),
+            patterns => Err(format!(
+                "{name} matches none of spec.source.git.previewRefs, which has {}",
+                patterns.join(", ")
+            )),
+        }
+    }
 }
 
 impl FluxSource {

@@ -10,8 +10,8 @@ use serde_json::{Map, Value};
 
 use super::schema::{any_object, is_default};
 use super::{
-    EnvFrom, EnvVar, HostCredentials, NameRef, PodOverrides, ReportTool, Source, StackStatus,
-    Variable,
+    EnvFrom, EnvVar, Git, HostCredentials, NameRef, PodOverrides, PullRequests, ReportTool, Source,
+    StackStatus, Variable,
 };
 use crate::lifecycle::digest;
 
@@ -266,6 +266,35 @@ impl StackSpec {
         self.previous_backend
             .as_ref()
             .is_some_and(|it| it.own().is_none())
+    }
+
+    /// Its repository, if the operator is to preview that repository's pull requests.
+    pub fn pull_requests(&self) -> Option<(&Git, &PullRequests)> {
+        let git = self.source.git.as_ref()?;
+        Some((git, git.pull_requests.as_ref()?))
+    }
+
+    /// The spec as a preview gets it, with any `previewIdentity` in the place of the Stack's identity.
+    #[must_use]
+    pub fn for_preview(&self) -> Self {
+        let mut spec = self.clone();
+        let Some(own) = (spec.source.git.as_mut()).and_then(|git| git.preview_identity.take())
+        else {
+            return spec;
+        };
+        let is_secret = |it: &EnvVar| it.value_from.iter().any(|it| it.secret_key_ref.is_some());
+        spec.env
+            .retain(|it| !is_secret(it) && own.env.iter().all(|own| own.name != it.name));
+        spec.env_from.retain(|it| it.secret_ref.is_none());
+        (spec.variables).retain(|it| own.variables.iter().all(|own| own.name != it.name));
+        spec.env.extend(own.env);
+        spec.env_from.extend(own.env_from);
+        spec.variables.extend(own.variables);
+        spec.service_account_name = own.service_account_name;
+        let pod = &mut spec.pod;
+        (pod.labels, pod.annotations) = (own.labels, own.annotations);
+        (pod.volumes, pod.volume_mounts) = (own.volumes, own.volume_mounts);
+        spec
     }
 
     /// The Stacks that it names in `dependsOn` or takes an output from.

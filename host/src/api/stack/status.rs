@@ -66,6 +66,9 @@ pub struct ActiveJob {
     /// Whether it is in the state namespace, because the Stack's namespace is being deleted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub teardown: bool,
+    /// Whether it plans another git reference.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preview: bool,
     /// A digest of the backend or of the git reference that it was given, or the commit that it lists.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub subject: String,

@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Backend, Engine, Git, HostCredentials, PodOverrides, Source, StackSpec, ValueFrom};
+use super::{Backend, Engine, Git, HostCredentials, PodOverrides, PullRequests};
+use super::{Source, StackSpec, ValueFrom};
 
 /// The volume types that the restricted Pod Security level allows.
 const VOLUME_TYPES: [&str; 8] = [
@@ -178,6 +179,30 @@ fn git(git: &Git) -> Check {
     )?;
     login("source.git", &git.token, &git.ssh_key, &git.known_hosts)?;
     interval("source.git.interval", git.interval.as_deref())
+}
+
+/// Checks the settings for pull requests. A mistake in them does not stop the Stack itself.
+pub fn pull_requests(git: &Git, settings: &PullRequests) -> Check {
+    require(
+        git.tag.is_none() && git.commit.is_none(),
+        "pullRequests needs a source that follows a branch",
+    )?;
+    require(
+        !git.preview_refs.is_empty(),
+        "pullRequests needs previewRefs, such as [\"*\"] for every branch of the repository",
+    )?;
+    require(
+        !settings.forks || git.preview_identity.is_some(),
+        "pullRequests.forks lets anyone run code, so it needs a previewIdentity",
+    )?;
+    require(
+        !settings.forks || git.may_preview(&settings.head(1)).is_ok(),
+        format!(
+            "pullRequests.forks needs {} in previewRefs",
+            settings.head("*")
+        ),
+    )?;
+    interval("pullRequests.interval", settings.interval.as_deref())
 }
 
 fn credentials(given: &HostCredentials) -> Check {

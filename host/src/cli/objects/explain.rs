@@ -44,7 +44,7 @@ impl Args {
         let remedies = remedies(&object);
         if self.target.format.is_json() {
             json["decisions"] = json!(history.0);
-            let found = Vec::from_iter(history.current().map(Decision::findings));
+            let found = Vec::from_iter(history.current(&object).map(Decision::findings));
             let omitted = |sum: u64, it: &Findings| sum.saturating_add(it.omitted);
             json["findings"] = json!(Vec::from_iter(found.iter().flat_map(|it| &it.list)));
             json["omittedFindings"] = json!(found.iter().fold(0, omitted));
@@ -67,11 +67,8 @@ impl Args {
             let changes = render::changes(plan, self.at_most(CHANGES));
             text += &format!("\n{}{changes}", render::totals(run.id, plan));
         }
-        for decision in history.current() {
-            let title = match (&decision.input.plan, &decision.input.runs.head) {
-                (Some(_), Some(run)) => format!("on {}", run.id),
-                _ => format!("at the {} step", decision.input.step),
-            };
+        for decision in history.current(&object) {
+            let title = explanation::occasion(decision);
             text += &render::findings(&title, &decision.findings(), self.at_most(CHANGES));
         }
         show(text + &section("Next", render::remedies(&session, &object, &remedies)))
@@ -148,10 +145,11 @@ fn decision(decision: &Decision) -> String {
         };
         text += &line(style, &prefix(mark, &voter(vote)), &answer(vote));
     }
-    let guard = prefix('!', "guard");
-    text + &match &decision.guard {
-        Verdict::Allowed => String::new(),
-        Verdict::Deferred(why) => line(YELLOW, &guard, &format!("deferred it: {why}")),
-        Verdict::Refused(why) => line(RED, &guard, &format!("refused it: {why}")),
-    }
+    let style = if matches!(decision.guard, Verdict::Refused(_)) {
+        RED
+    } else {
+        YELLOW
+    };
+    text.extend(explanation::guard(decision).map(|it| line(style, &prefix('!', "guard"), &it)));
+    text
 }

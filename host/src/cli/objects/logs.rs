@@ -90,9 +90,7 @@ impl Args {
     }
 
     fn workspace_log(&self, workspace: &Object, run: &str) -> Result<()> {
-        let tracked = workspace.status.memory.tracked.as_ref();
-        let tracked = tracked.filter(|tracked| tracked.id == run);
-        let error = tracked.and_then(|run| run.error.as_ref()?.text.as_deref());
+        let error = runs::recorded_error(workspace, run);
         let url = workspace.url(Some(run));
         if self.target.format.is_json() {
             return print_json(&json!({"run": run, "text": error, "url": url}));

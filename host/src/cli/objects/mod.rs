@@ -1,26 +1,28 @@
 //! The day-to-day commands. `status` and `explain` cover every kind, and the rest need a kind with runs.
 //!
-//! They talk only to Kubernetes, with the caller's own rights. Except for `state`, they act only by
-//! setting annotations that a person could set by hand. [`crate::view`] works out what to say, and
-//! these files render it.
+//! They talk only to Kubernetes, with the caller's own rights. Except for `state`, they act only
+//! through annotations and objects that a person could write by hand. [`crate::view`] works out what
+//! to say, and these files render it.
 
 mod act;
 mod explain;
 mod logs;
 mod plan;
+mod preview;
 mod render;
+pub mod request;
 mod run;
-mod selection;
+pub mod selection;
 mod session;
-mod state;
+pub mod state;
 mod status;
 mod wait;
-mod watch;
+pub mod watch;
 
 use anyhow::Result;
 
-use self::act::Verb;
 pub use self::session::{Kinds, Scope, Session};
+use crate::view::action::Verb;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -30,12 +32,14 @@ pub enum Command {
     Explain(explain::Args),
     /// Request a run of one object or many
     Run(run::Args),
-    /// Show what a run's plan would change
+    /// Show what a run's plan would change, or plan another git reference
     Plan(plan::Args),
     /// Show a run's log
     Logs(logs::Args),
     /// Show the plan that awaits confirmation, and approve it
-    Approve(act::RunArgs),
+    Approve(act::VerdictArgs),
+    /// Show the plan that awaits confirmation, and hold it back in your name
+    Reject(act::VerdictArgs),
     /// Override an overridable policy's refusal, for one plan or run
     Override(act::RunArgs),
     /// Discard the plan that awaits confirmation
@@ -59,12 +63,13 @@ impl Command {
             Self::Run(args) => args.run().await,
             Self::Plan(args) => args.run().await,
             Self::Logs(args) => args.run().await,
-            Self::Approve(it) => it.args.run(Verb::Approve, it.run).await,
-            Self::Override(it) => it.args.run(Verb::Override, it.run).await,
-            Self::Discard(it) => it.args.run(Verb::Discard, it.run).await,
-            Self::Cancel(it) => it.args.run(Verb::Cancel, it.run).await,
-            Self::Unlock(it) => it.args.run(Verb::Unlock, it.lock).await,
-            Self::Acknowledge(args) => args.run(Verb::Acknowledge, None).await,
+            Self::Approve(it) => it.run(Verb::Approve).await,
+            Self::Reject(it) => it.run(Verb::Reject).await,
+            Self::Override(it) => it.args.run(Verb::Override, it.run, None).await,
+            Self::Discard(it) => it.args.run(Verb::Discard, it.run, None).await,
+            Self::Cancel(it) => it.args.run(Verb::Cancel, it.run, None).await,
+            Self::Unlock(it) => it.args.run(Verb::Unlock, it.lock, None).await,
+            Self::Acknowledge(args) => args.run(Verb::Acknowledge, None, None).await,
             Self::State(command) => command.run().await,
         }
     }

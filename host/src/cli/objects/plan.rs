@@ -4,11 +4,13 @@
 //! token, so the command shows the summary that the operator recorded, and a link.
 
 use anyhow::{Result, bail};
-use runwarden_sdk::Phase;
+use runwarden_sdk::time::Duration;
 use serde_json::json;
 
+use super::preview::{self, Output};
 use super::render;
-use super::session::{Kinds, Target};
+use super::selection::Name;
+use super::session::{Kinds, Scope};
 use crate::cli::exit::Failed;
 use crate::cli::format::print_json;
 use crate::cli::terminal::{print, show, warn};
@@ -26,14 +28,42 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     run: Option<String>,
 
+    /// Plan this branch or full git reference, wait, and show what each policy would answer. Exit
+    /// with 1 if the plan fails or a policy refuses it
+    #[arg(long = "ref", value_name = "REF", conflicts_with_all = ["run", "summary"])]
+    reference: Option<String>,
+
+    /// Stop waiting for that plan after this long
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "1h",
+        requires = "reference"
+    )]
+    timeout: Duration,
+
+    /// Print one line of JSON, or with --ref a comment for a pull request
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Output>,
+
+    /// NAME or KIND/NAME, such as workspace/demo
+    object: Name,
+
     #[command(flatten)]
-    target: Target,
+    scope: Scope,
 }
 
 impl Args {
     pub async fn run(self) -> Result<()> {
-        let (session, object) = self.target.find(Kinds::WithRuns).await?;
-        let is_json = self.target.format.is_json();
+        let session = self.scope.connect(Kinds::WithRuns).await?;
+        let object = session.find(&self.object).await?;
+        let is_json = match (&self.reference, self.output) {
+            (Some(reference), output) => {
+                return preview::run(&session, &object, reference, self.timeout, output).await;
+            }
+            (None, Some(Output::Markdown)) => bail!("-o markdown is for a preview; add --ref"),
+            (None, output) => output.is_some(),
+        };
         let wanted = self.run.as_deref().or(object.awaiting().map(|run| run.id));
         let (run, text) = match object.kind.is_stack() && !self.summary {
             true => stack_plan(&Runs::of(&session.client, &object), wanted).await?,
@@ -52,7 +82,7 @@ impl Args {
             return show(render::findings(&title, &findings, usize::MAX));
         }
 
-        let history = History::read(&session.client, &object).await?;
+        let history = History::read_whole(&session.client, &object, &run).await?;
         let (plan, url) = (history.plan(&run), object.url(Some(&run)));
         let findings = history.findings(&run);
         if is_json {
@@ -84,8 +114,7 @@ async fn stack_plan(
     runs: &Runs<'_>,
     wanted: Option<&str>,
 ) -> Result<(Option<String>, Option<String>)> {
-    let planned = |phase| !matches!(phase, Phase::Queued | Phase::Planning);
-    let Some(run) = runs.choose(wanted, planned).await? else {
+    let Some(run) = runs.choose(wanted, runs::has_planned).await? else {
         return Ok((None, None));
     };
     let text = runs.plan_text(&run).await.inspect_err(|error| warn(error));

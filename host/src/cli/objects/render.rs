@@ -37,12 +37,11 @@ pub fn plan(run: &str, plan: &Plan) -> String {
 
 /// A line such as `Plan of run-1: 1 to delete, 2 to create`.
 pub fn totals(run: &str, plan: &Plan) -> String {
-    let phrase = |(action, text): (Option<_>, String)| {
-        paint(action.map_or(PLAIN, |action| mark(action).1), text).to_string()
-    };
+    let phrase =
+        |(action, text): (Option<_>, String)| paint(action.map_or(PLAIN, colour), text).to_string();
     let totals = match plan.counts.as_ref().map(plan::totals) {
-        None => paint(RED, "the operator could not read this plan").to_string(),
-        Some(totals) if totals.is_empty() => "no resource changes".to_owned(),
+        None => paint(RED, plan::in_a_line(plan)).to_string(),
+        Some(totals) if totals.is_empty() => plan::in_a_line(plan),
         Some(totals) => Vec::from_iter(totals.into_iter().map(phrase)).join(", "),
     };
     format!("{} of {run}: {totals}\n", paint(BOLD, "Plan"))
@@ -52,8 +51,8 @@ pub fn totals(run: &str, plan: &Plan) -> String {
 pub fn changes(plan: &Plan, limit: usize) -> String {
     let (excerpt, mut text) = (Excerpt::of(plan, limit), String::new());
     for change in excerpt.changes {
-        let ((sign, style), (verb, resource)) = (mark(change.action), plan::describe(change));
-        let action = paint(style, format!("{sign:>3} {verb:<8}"));
+        let (sign, (verb, resource)) = (plan::sign(change.action), plan::describe(change));
+        let action = paint(colour(change.action), format!("{sign:>3} {verb:<8}"));
         text += &format!("{action} {resource}");
         if let Some(attributes @ [_, ..]) = change.attributes.as_deref() {
             text += &format!("  {}", paint(DIM, attributes.join(", ")));
@@ -98,14 +97,11 @@ pub fn findings(title: &str, findings: &Findings, limit: usize) -> String {
     text
 }
 
-fn mark(action: ChangeAction) -> (&'static str, Style) {
+fn colour(action: ChangeAction) -> Style {
     match action {
-        ChangeAction::Create => ("+", GREEN),
-        ChangeAction::Update => ("~", YELLOW),
-        ChangeAction::Replace => ("-/+", RED),
-        ChangeAction::Delete => ("-", RED),
-        ChangeAction::Forget => (".", YELLOW),
-        ChangeAction::Import => ("<=", PLAIN),
-        _ => ("?", RED),
+        ChangeAction::Create => GREEN,
+        ChangeAction::Update | ChangeAction::Forget => YELLOW,
+        ChangeAction::Import => PLAIN,
+        _ => RED,
     }
 }

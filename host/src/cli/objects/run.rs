@@ -1,15 +1,14 @@
 //! `runwarden run`: requests runs.
 
-use anyhow::{Result, bail, ensure};
-use clap::ValueEnum;
+use anyhow::{Result, ensure};
 
+use super::request::{self, RunType};
 use super::selection::Selection;
 use super::session::{Kinds, Scope, Session};
 use super::wait::{Goal, Wait};
 use crate::cli::exit::Failed;
 use crate::cli::format::{Format, print_json};
 use crate::cli::terminal::{RED, confirm, paint, print, tell, warn};
-use crate::lifecycle::annotations::RUN_REQUEST;
 use crate::view::Object;
 use crate::view::text::count;
 
@@ -36,13 +35,6 @@ pub struct Args {
     scope: Scope,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum RunType {
-    Apply,
-    Plan,
-    Refresh,
-}
-
 impl Args {
     pub async fn run(self) -> Result<()> {
         let by_name = !self.selection.names.is_empty();
@@ -57,7 +49,7 @@ impl Args {
             eprintln!("{}", session.nothing_matches());
             return Ok(());
         }
-        if !self.yes && (!by_name || objects.iter().any(|object| self.destroys(object))) {
+        if !self.yes && (!by_name || objects.iter().any(|object| self.run_type.destroys(object))) {
             self.ask(&session, &objects)?;
         }
 
@@ -81,14 +73,17 @@ impl Args {
         Ok(())
     }
 
-    fn destroys(&self, object: &Object) -> bool {
-        object.deleting_since.is_some() && self.run_type == RunType::Apply
-    }
-
     fn ask(&self, session: &Session, objects: &[Object]) -> Result<()> {
         for object in objects {
             let warning = "  is being deleted: this destroys it";
-            let note = paint(RED, if self.destroys(object) { warning } else { "" });
+            let note = paint(
+                RED,
+                if self.run_type.destroys(object) {
+                    warning
+                } else {
+                    ""
+                },
+            );
             tell(format_args!("  {}{note}\n", session.label(object)));
         }
         let question = format!("Ask for {}?", count(objects.len(), "run"));
@@ -96,52 +91,15 @@ impl Args {
     }
 
     async fn request(&self, session: &Session, object: &Object) -> Result<(Object, Goal)> {
-        let (label, (word, phrase)) = (session.label(object), self.run_type.words());
-        // During a deletion, the operator treats any request as a request for a destroy.
-        ensure!(
-            object.deleting_since.is_none() || self.destroys(object),
-            "{label} is being deleted, so it runs only destroys; leave --type out to ask for one"
-        );
-        let open = object.annotation(RUN_REQUEST);
-        let open = open.filter(|token| !object.status.memory.has_served(RUN_REQUEST, token));
-        let open = open.and_then(|token| RunType::from_str(token.split(':').next()?, false).ok());
-        let object = match open {
-            Some(open) if open == self.run_type || self.destroys(object) => object.clone(),
-            Some(open) => bail!(
-                "{label} has yet to start {}; ask again once it has",
-                open.words().1
-            ),
-            None => {
-                let token = format!("{word}:{}", jiff::Timestamp::now());
-                session.annotate(object, RUN_REQUEST, Some(&token)).await?
-            }
-        };
-
-        let phrase = if self.destroys(&object) {
-            "a destroy run"
-        } else {
-            phrase
-        };
-        match (self.format.is_json(), open) {
-            (true, _) if self.wait.wait => {}
-            (true, _) => print_json(&object.summary())?,
-            (false, Some(_)) => print(format_args!("{label} is already due {phrase}.\n"))?,
-            (false, None) => print(format_args!("Asked for {phrase} of {label}.\n"))?,
+        let (object, done) = request::run(session, object, self.run_type).await?;
+        match self.format.is_json() {
+            true if self.wait.wait => {}
+            true => print_json(&object.summary())?,
+            false => print(format_args!("{done}\n"))?,
         }
         Ok(match self.run_type {
             RunType::Plan => (object, Goal::Planned),
             _ => (object, Goal::Requested),
         })
-    }
-}
-
-impl RunType {
-    /// Its word in the annotation, and its name in a sentence.
-    fn words(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Apply => ("apply", "an apply run"),
-            Self::Plan => ("plan", "a plan-only run"),
-            Self::Refresh => ("refresh", "a refresh run"),
-        }
     }
 }

@@ -64,6 +64,7 @@ pub enum Kinds {
 }
 
 /// A connection to the cluster.
+#[derive(Clone)]
 pub struct Session {
     pub client: Client,
     /// `None` is every namespace.
@@ -210,6 +211,12 @@ impl Session {
         history.inspect_err(|error| warn(error)).unwrap_or_default()
     }
 
+    /// Like [`Self::history`], with all of this run's changes.
+    pub async fn history_of_plan(&self, object: &Object, run: &str) -> History {
+        let history = History::read_whole(&self.client, object, run).await;
+        history.inspect_err(|error| warn(error)).unwrap_or_default()
+    }
+
     pub fn api(&self, kind: &Kind, namespace: Option<&str>) -> Api<DynamicObject> {
         match namespace {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &kind.resource),
@@ -219,25 +226,18 @@ impl Session {
 
     /// A `runwarden` command in the object's namespace, ready to paste.
     pub fn command(&self, object: &Object, arguments: &str) -> String {
-        self.command_line(program(), arguments, &object.namespace)
+        self.command_line(&Command::Runwarden(arguments.into()), &object.namespace)
     }
 
     /// A `runwarden` command in the session's namespace, ready to paste.
     pub fn command_here(&self, arguments: &str) -> String {
-        self.command_line(
-            program(),
-            arguments,
-            self.namespace.as_deref().unwrap_or_default(),
-        )
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        self.command_line(&Command::Runwarden(arguments.into()), namespace)
     }
 
     /// A remedy's command, ready to paste.
     pub fn remedy_command(&self, object: &Object, remedy: &Remedy) -> Option<String> {
-        Some(match remedy.command.as_ref()? {
-            Command::Runwarden(words) => self.command(object, words),
-            Command::Kubectl(words) => self.command_line("kubectl", words, &object.namespace),
-            Command::KubectlIn(namespace, words) => self.command_line("kubectl", words, namespace),
-        })
+        Some(self.command_line(remedy.command.as_ref()?, &object.namespace))
     }
 
     /// What to say when a selection is empty.
@@ -264,13 +264,13 @@ impl Session {
     }
 
     /// `in namespace x`, or `in any namespace`.
-    fn place(&self) -> String {
+    pub fn place(&self) -> String {
         let named = |namespace| format!("in namespace {namespace}");
         (self.namespace.as_ref()).map_or("in any namespace".to_owned(), named)
     }
 
-    fn command_line(&self, program: &str, arguments: &str, namespace: &str) -> String {
-        let mut command = format!("{program} {arguments} -n {namespace}");
+    fn command_line(&self, command: &Command, namespace: &str) -> String {
+        let mut command = command.line(program(), namespace);
         if let Some(context) = &self.scope.context {
             command += &format!(" --context {}", quoted(context));
         }

@@ -172,9 +172,6 @@ fn names(session: &Session, object: &Object) -> impl Iterator<Item = terminal::S
 
 fn row(session: &Session, object: &Object) -> Vec<terminal::Styled> {
     let or_dash = |text: Option<String>| text.map_or(paint(DIM, "-"), |text| paint(PLAIN, text));
-    let run = (object.head().map(|run| (run.operation, run.phase)))
-        .or_else(|| (object.status.run.as_ref()).map(|run| (&*run.operation, &*run.phase)))
-        .map(|(operation, phase)| format!("{operation}:{}", phase.replace("-confirmation", "")));
     let mut state = object.state().to_string();
     state.extend(object.deleting_since.map(|_| ",Deleting"));
     state.extend(object.is_drifted().then_some(",Drifted"));
@@ -183,7 +180,7 @@ fn row(session: &Session, object: &Object) -> Vec<terminal::Styled> {
         paint(style(object.state()), state),
         or_dash(object.since().map(age)),
         or_dash(object.condition().map(|it| it.reason.clone())),
-        or_dash(run),
+        or_dash(object.run_in_brief()),
         or_dash(object.status.resources.map(|count| count.to_string())),
         paint(PLAIN, message.unwrap_or_default()),
     ];

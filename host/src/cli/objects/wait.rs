@@ -39,6 +39,8 @@ pub enum Goal {
     Planned,
     /// This run succeeds.
     Applied(String),
+    /// A rejection holds this run back.
+    Rejected(String),
     /// This run is over.
     Ended(String),
     /// This lock is released.
@@ -137,6 +139,10 @@ impl Request {
             Goal::Requested => self.requested(now),
             Goal::Planned => self.planned(session, now).await,
             Goal::Applied(id) => (!is_open(id)).then(|| applied(now, id)),
+            Goal::Rejected(id) => match now.review().filter(|review| review.run == *id) {
+                Some(it) => (!it.rejected_by.is_empty()).then(|| Ok(format!("Run {id} is held."))),
+                None => Some(Err(format!("Run {id} no longer awaits confirmation."))),
+            },
             Goal::Ended(id) => (!is_open(id)).then(|| Ok(format!("Run {id} is over."))),
             Goal::Unlocked(id) => (now.status.locks.iter().all(|lock| lock.id != *id))
                 .then(|| Ok(format!("Lock {id} is released."))),

@@ -1,6 +1,7 @@
 //! Keeps a set of objects up to date by watching them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -22,7 +23,7 @@ type Change = watcher::Result<Event<DynamicObject>>;
 
 pub struct Watch {
     /// By UID.
-    objects: BTreeMap<String, Object>,
+    objects: BTreeMap<String, Arc<Object>>,
     /// When only some objects matter, their UIDs.
     only: Option<BTreeSet<String>>,
     /// The UIDs that a listing in progress has returned so far, by kind.
@@ -62,7 +63,7 @@ impl Watch {
         Self {
             objects: (objects
                 .iter()
-                .map(|object| (object.uid.clone(), object.clone())))
+                .map(|object| (object.uid.clone(), Arc::new(object.clone()))))
             .collect(),
             only: None,
             listed: BTreeMap::new(),
@@ -72,11 +73,16 @@ impl Watch {
     }
 
     pub fn objects(&self) -> impl Iterator<Item = &Object> {
-        self.objects.values()
+        self.objects.values().map(Arc::as_ref)
+    }
+
+    /// The objects as they are now.
+    pub fn snapshot(&self) -> Vec<Arc<Object>> {
+        self.objects.values().cloned().collect()
     }
 
     pub fn get(&self, uid: &str) -> Option<&Object> {
-        self.objects.get(uid)
+        self.objects.get(uid).map(Arc::as_ref)
     }
 
     /// Applies the changes of the next [`INTERVAL`]. A refusal is an error, but an outage is not.
@@ -112,7 +118,7 @@ impl Watch {
                 let object = Object::new(kind, object);
                 if (self.only.as_ref()).is_none_or(|only| only.contains(&object.uid)) {
                     (self.listed.entry(kind.name()).or_default()).insert(object.uid.clone());
-                    self.objects.insert(object.uid.clone(), object);
+                    self.objects.insert(object.uid.clone(), Arc::new(object));
                 }
             }
             Event::Delete(object) => {

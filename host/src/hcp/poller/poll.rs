@@ -26,6 +26,8 @@ pub struct Poller {
     pub(super) listing: tokio::sync::Mutex<Option<Instant>>,
     /// Each subscriber that waits for a read holds one permit.
     pub(super) readers: Semaphore,
+    /// Each read that a webhook has asked for holds one permit.
+    cued: Arc<Semaphore>,
 }
 
 /// Enough for 100 slow pages within an interval.
@@ -53,7 +55,23 @@ impl Poller {
             table: Mutex::default(),
             listing: tokio::sync::Mutex::default(),
             readers: Semaphore::new(Semaphore::MAX_PERMITS),
+            cued: Arc::new(Semaphore::new(AT_ONCE)),
         })
+    }
+
+    /// Reads a workspace ahead of the next round, if it is being polled. In a burst the round is
+    /// cheaper, so no more are read at once than a round reads.
+    pub fn look_at(self: &Arc<Self>, id: &str) {
+        let is_polled = (self.table().entries.get(id)).is_some_and(|it| !it.subscribers.is_empty());
+        if is_polled && let Ok(permit) = self.cued.clone().try_acquire_owned() {
+            let (poller, id) = (self.clone(), id.to_owned());
+            tokio::spawn(async move {
+                let _ = poller
+                    .read(&poller.client.at(Priority::Poll), &id, None)
+                    .await;
+                drop(permit);
+            });
+        }
     }
 
     /// Whether listing the organization is cheaper than reading this many workspaces by id.

@@ -68,7 +68,11 @@ async fn create_run(
 async fn approve(handle: &Handle<Stack>, runs: &mut RunQueue, name: &str) -> Result<(), StepError> {
     let awaits = |index: &usize| runs[*index].phase() == Phase::AwaitingConfirmation;
     if let Some(index) = runs.find(name).filter(awaits) {
-        let approve = |it: &mut RunStatus| (it.approved, it.phase) = (true, Phase::Queued);
+        let review = (handle.status.lifecycle.review.iter()).filter(|it| it.run == name);
+        let approve = |it: &mut RunStatus| {
+            (it.approved, it.phase) = (true, Phase::Queued);
+            it.approved_by = review.flat_map(|it| it.approved_by.clone()).collect();
+        };
         runs.update(handle, index, approve).await?;
     }
     Ok(())

@@ -18,6 +18,7 @@ use super::requests::requeue;
 use super::state::{self, StateCache};
 use super::sync::{Synced, Syncer};
 use super::watch::Watched;
+use crate::api::approval::Approval;
 use crate::api::run::Run;
 use crate::api::stack::Stack;
 use crate::cluster::outputs::Receipt;
@@ -71,7 +72,7 @@ impl Reconciler for Stacks {
     type Cache = Cache;
 
     fn crds() -> Vec<CustomResourceDefinition> {
-        vec![Stack::crd(), Run::crd()]
+        vec![Stack::crd(), Run::crd(), Approval::crd()]
     }
 
     async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {

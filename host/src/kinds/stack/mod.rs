@@ -38,6 +38,7 @@ mod namespaces;
 mod observe;
 mod options;
 mod outputs;
+mod previews;
 mod quantity;
 mod relevance;
 mod requests;

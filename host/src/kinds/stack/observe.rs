@@ -101,12 +101,15 @@ async fn ended_plan_only(
         return Ok(None);
     };
     let mut ended = EndedPlanOnly::without_plan(id);
-    let succeeded = seen.run(id).filter(|run| run.phase == Phase::Succeeded);
-    if let Some((run, index)) = succeeded.zip(queue.find(id)) {
-        let bundle = read_plan(&handle.cluster, &queue[index]).await?;
+    let stored = queue.find(id).map(|index| &queue[index]);
+    if let Some(stored) = stored.filter(|run| run.phase() == Phase::Succeeded)
+        && let Some(run) = runs::describe(stored, handle.memory().intent.as_ref())
+    {
+        let bundle = read_plan(&handle.cluster, stored).await?;
         // A plan with no changes has no summary, and nothing to review.
         if bundle.as_ref().is_none_or(|it| it.summary.is_some()) {
-            (ended.run, ended.plan) = (run.clone(), bundle.and_then(|it| it.summary));
+            (ended.run, ended.plan) = (run, bundle.and_then(|it| it.summary));
+            ended.is_preview = stored.is_preview();
         }
     }
     Ok(Some(ended))

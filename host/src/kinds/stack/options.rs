@@ -50,6 +50,10 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", default_value = "10m")]
     pub job_start_timeout: Duration,
 
+    /// How long a preview may take. The Stack's own runs wait for it meanwhile
+    #[arg(long, value_name = "DURATION", default_value = "30m")]
+    pub preview_timeout: Duration,
+
     /// How many finished Runs to keep for a Stack that sets no historyLimit
     #[arg(long, value_name = "COUNT", default_value = "10")]
     pub run_history: NonZeroU16,

@@ -26,7 +26,8 @@ pub async fn check(
     let (source, job) = (&handle.status.source, handle.status.job.as_ref());
     let is_in_a_folder = !matches!(resolved.inputs.path.trim_matches('/'), "" | ".");
     // That plan will tell what is used.
-    if source.is_unchecked() && is_in_a_folder && job.is_some_and(|it| it.step == JobStep::Plan) {
+    let is_planning = job.is_some_and(|it| it.step == JobStep::Plan && !it.preview);
+    if source.is_unchecked() && is_in_a_folder && is_planning {
         return Ok(None);
     }
     let new = source.commit.clone().filter(|_| source.is_unchecked());

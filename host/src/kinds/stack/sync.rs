@@ -15,7 +15,7 @@ use super::options::Options;
 use super::runs::{self, RunQueue};
 use super::state::{self, StateCache, StateStore};
 use super::watch::Watched;
-use super::{deletion, dependencies, moving, outputs, relevance};
+use super::{deletion, dependencies, moving, outputs, previews, relevance};
 use crate::api::Runnable;
 use crate::api::stack::{JobStep, RecordedLock, Stack};
 use crate::cluster::outputs::Receipt;
@@ -158,7 +158,7 @@ impl Syncer<'_> {
         let destroys = self.handle.object().deletion_policy() == DeletionPolicy::Destroy;
         self.synced.not_startable = match resolved {
             Ok(_) if self.namespaces.teardown && destroys => {
-                unless_blocked(self.jobs.account(self.handle, true).await)?.err()
+                unless_blocked(self.jobs.teardown_account(self.handle).await)?.err()
             }
             Ok(resolved) if self.synced.is_checking => relevance::delay(self.handle, &resolved),
             resolved => resolved.err(),
@@ -172,7 +172,9 @@ impl Syncer<'_> {
         *runs = RunQueue::read(handle, self.namespaces).await?;
         runs.admit(handle, self.watched.new_runs(&handle.key))
             .await?;
-        self.synced.hindrance = self.jobs.follow(handle, runs, &mut self.poller).await?;
+        previews::end_unwanted(handle, runs, self.options).await?;
+        let hindrance = self.jobs.follow(handle, runs, &mut self.poller).await?;
+        self.synced.hindrance = previews::take_hindrance(handle, runs, hindrance).await?;
         let cleaned = self.jobs.clean_up(handle, runs).await;
         if cleaned.is_ok() {
             (self.watched).delete_orphans(&handle.cluster, &handle.key, Some(handle.uid()));
@@ -270,7 +272,7 @@ impl Syncer<'_> {
             return Ok(());
         };
         let reference = remote.digest();
-        let run_could_start = runs.next(handle).is_some()
+        let run_could_start = (runs.next(handle)).is_some_and(|it| !runs[it].is_preview())
             && !poller.blocks(handle, next.as_ref())
             && handle.status.source.commit_of(&reference).is_some();
         if handle.status.job.is_some() || run_could_start {
@@ -368,6 +370,9 @@ impl Syncer<'_> {
         let Some(index) = runs.next(handle).filter(|_| is_free) else {
             return Ok(());
         };
+        if runs[index].is_preview() {
+            return previews::launch(handle, runs, &mut self.jobs, index, store).await;
+        }
         let why = match (resolved, &self.synced.lock) {
             (Err(why), _) => why.clone(),
             (Ok(resolved), _) if is_outdated(&runs[index], resolved) => {

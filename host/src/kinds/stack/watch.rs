@@ -20,6 +20,7 @@ use crate::api::run::{Run, STACK_LABEL};
 use crate::api::stack::Stack;
 use crate::api::stack::names::state_namespace;
 use crate::cluster::{Change, Cluster, Key, OWNER_UID, watch};
+use crate::runner::git;
 
 /// The watches of Stacks, Runs and Jobs, which must have listed before any reconcile trusts them.
 const ESSENTIAL: usize = 3;
@@ -36,6 +37,8 @@ pub struct Watched {
     pub state_changed: Mutex<BTreeSet<Key>>,
     /// Each Stack's Runs by name, with the UID that each is labelled with.
     runs: Mutex<BTreeMap<Key, BTreeMap<String, Option<String>>>>,
+    /// The repository of each Stack that follows a branch or tag, as webhooks name it.
+    repositories: Mutex<BTreeMap<Key, String>>,
     watches_listed: tokio::sync::watch::Sender<usize>,
 }
 
@@ -50,6 +53,7 @@ impl Watched {
             slots: Mutex::new(Slots::new(cap)),
             state_changed: Mutex::default(),
             runs: Mutex::default(),
+            repositories: Mutex::default(),
             watches_listed: tokio::sync::watch::Sender::new(0),
         }
     }
@@ -105,6 +109,7 @@ impl Watched {
                 Change::Listed => return listed(),
             };
             let state = stack.and_then(|stack| stack.status.as_ref()?.state.as_ref());
+            self.record_repository(&key, stack);
             let claim = stack.map(|stack| Claim::of(stack, state));
             requeue(cluster, self.owners.lock().watch(&key, claim));
             requeue(cluster, self.graph.lock().set(&key, stack.map(Node::of)));
@@ -129,11 +134,36 @@ impl Watched {
             stacks,
             runs,
             jobs,
+            self.poll_on_pushes(cluster),
             requeue_on::<Pod>(cluster),
             watch_owned(cluster, Some(STACK_LABEL), owner, || (), on_secret),
             // The lock of a state that has yet to be migrated.
             requeue_on::<Lease>(cluster),
         );
+    }
+
+    async fn poll_on_pushes(&self, cluster: &Cluster) {
+        let mut pushes = cluster.pushes.subscribe();
+        loop {
+            // Polling finds what a receiver that has fallen behind misses.
+            let Ok(pushed) = pushes.recv().await else {
+                continue;
+            };
+            let repositories = self.repositories.lock();
+            for (stack, _) in repositories.iter().filter(|(_, it)| **it == pushed) {
+                self.commits.lock().ask(stack);
+                requeue(cluster, [stack.clone()]);
+            }
+        }
+    }
+
+    fn record_repository(&self, key: &Key, stack: Option<&Stack>) {
+        let git = stack.and_then(|it| it.spec.source.git.as_ref());
+        let mut all = self.repositories.lock();
+        match git.filter(|git| git.commit.is_none()) {
+            Some(git) => all.insert(key.clone(), git::identity(&git.url).to_lowercase()),
+            None => all.remove(key),
+        };
     }
 
     fn record_run(&self, stack: &Key, name: &str, run: Option<&Run>) {

@@ -51,7 +51,8 @@ impl Reconciler for Workspaces {
     type Cache = Cache;
 
     fn crds() -> Vec<CustomResourceDefinition> {
-        vec![crate::api::workspace::crd()]
+        let approval = <crate::api::approval::Approval as kube::CustomResourceExt>::crd();
+        vec![crate::api::workspace::crd(), approval]
     }
 
     async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {

@@ -233,7 +233,11 @@ async fn ended_plan_only(
             Some(run) if !run.phase.has_ended() => {}
             Some(run) => {
                 let run = to_observed_run(&run);
-                return Ok(Some(EndedPlanOnly { run, plan: None }));
+                return Ok(Some(EndedPlanOnly {
+                    is_preview: false,
+                    run,
+                    plan: None,
+                }));
             }
             None => return Ok(Some(EndedPlanOnly::without_plan(id))),
         }

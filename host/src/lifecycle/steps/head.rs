@@ -3,9 +3,10 @@
 use runwarden_sdk::{Action, Actor, Answer, DeletionPolicy, Operation, Phase, Step, Trigger};
 
 use crate::lifecycle::annotations::{CANCEL, DISCARD};
-use crate::lifecycle::evaluation::{Evaluation, Flow, NEXT_STEP};
+use crate::lifecycle::evaluation::{ASK_AGAIN, Evaluation, Flow, NEXT_STEP};
 use crate::lifecycle::memory::Objection;
-use crate::lifecycle::{Effect, Health, ObservedRun, Subject, WantedRun, describe, facts};
+use crate::lifecycle::{Effect, Health, ObservedRun, Review, Subject, WantedRun};
+use crate::lifecycle::{approvals, describe, facts};
 
 /// Asks `review` or `progress`, unless the run must end whatever a policy would say.
 pub(super) fn review_or_progress(eval: &mut Evaluation) -> Flow {
@@ -84,11 +85,15 @@ fn review(eval: &mut Evaluation, head: &ObservedRun) -> Flow {
     if eval.memory.is_replacing(head) {
         return eval.send(Effect::Discard { run });
     }
-    let plan = facts::plan(eval.subject, eval.seen.plan.as_ref(), head);
-    let situation = describe::plan(head, &plan, eval.subject);
+    let (summary, found) = (eval.seen.plan.as_ref(), &eval.seen.approvals);
+    let plan = facts::plan(eval.subject, summary, head, found);
+    let situation =
+        describe::plan(head, &plan, eval.subject) + &approvals::describe(found, &run, &plan);
     eval.input.plan = Some(plan);
-    let answer = eval.ask(Step::Review, Some(&head.id), &situation);
-    let flow = match answer {
+    let ruling = eval.consult(Step::Review, Some(&run));
+    eval.review = Review::new(&eval.input, &ruling.votes);
+    eval.requeue_at(eval.context.now + ASK_AGAIN);
+    let flow = match eval.weigh(ruling, &situation) {
         Some(answer) if answer.action == Action::Approve => eval.send(Effect::Approve { run }),
         Some(answer) if answer.action == Action::Replan => replace(eval, head),
         Some(answer) => object(eval, head, answer),

@@ -1,9 +1,9 @@
 //! The review of a plan-only run's plan. It gathers findings, and nothing is acted on.
 
-use runwarden_sdk::{Phase, Step};
+use runwarden_sdk::{Action, Actor, Phase, Step, Trigger};
 
 use crate::lifecycle::evaluation::Evaluation;
-use crate::lifecycle::{Decision, Verdict, facts};
+use crate::lifecycle::{Decision, Ruling, Verdict, facts};
 
 /// Asks `review`, once, about a plan-only run that has just ended.
 pub(super) fn review(eval: &mut Evaluation) {
@@ -15,7 +15,9 @@ pub(super) fn review(eval: &mut Evaluation) {
     if eval.memory.unreviewed.is_empty() {
         return;
     }
-    if eval.subject.is_deleting() || !eval.is_bound(Step::Review) {
+    // A preview's summary is recorded even if no policy is bound.
+    let is_preview = seen.ended_plan_only.iter().any(|it| it.is_preview);
+    if eval.subject.is_deleting() || !(is_preview || eval.is_bound(Step::Review)) {
         return eval.memory.unreviewed.clear();
     }
     let is_due = |id: &String| eval.memory.unreviewed.contains(id);
@@ -27,19 +29,43 @@ pub(super) fn review(eval: &mut Evaluation) {
         return;
     };
     if ended.run.phase == Phase::Succeeded {
-        let (run, now) = (eval.memory.corrected(&ended.run), eval.context.now);
+        let (mut run, now) = (eval.memory.corrected(&ended.run), eval.context.now);
+        // A preview stands for the run that the operator would start once its code was merged.
+        if is_preview {
+            (run.started_by, run.trigger) = (Actor::Operator, Some(Trigger::InputsChanged));
+        }
         let usual = eval.input.clone();
         eval.input.runs.head = Some(facts::run(&run, now));
-        eval.input.plan = Some(facts::plan(eval.subject, ended.plan.as_ref(), &run));
-        let ruling = eval.consult(Step::Review, Some(&run.id));
+        eval.input.plan = Some(facts::plan(eval.subject, ended.plan.as_ref(), &run, &[]));
+        let mut ruling = eval.consult(Step::Review, Some(&run.id));
+        if is_preview {
+            mark_what_approval_lifts(eval, &mut ruling, &run.id);
+        }
         let input = std::mem::replace(&mut eval.input, usual);
         if let Some(loading) = ruling.votes.iter().find(|vote| vote.pending) {
             return eval.requeue_at(now + loading.delay());
         }
         (eval.decisions).push(Decision::new(input, ruling, Verdict::Allowed));
+        // The review of a plan that waits is then recorded again, and cannot be crowded out.
+        eval.memory.decided.remove(&Step::Review);
     }
     eval.memory.unreviewed.retain(|id| *id != ended.run.id);
     if !eval.memory.unreviewed.is_empty() {
         eval.requeue_at(eval.context.now);
+    }
+}
+
+/// Asks again as if a person had approved, to tell "this needs a person" from "this is refused".
+fn mark_what_approval_lifts(eval: &mut Evaluation, ruling: &mut Ruling, run: &str) {
+    let holds = |action| matches!(action, Action::Hold | Action::Discard);
+    if !ruling.votes.iter().any(|vote| holds(vote.answer.action)) {
+        return;
+    }
+    (eval.input.plan.iter_mut()).for_each(|plan| plan.approved = true);
+    let approved = eval.consult(Step::Review, Some(run)).votes;
+    (eval.input.plan.iter_mut()).for_each(|plan| plan.approved = false);
+    for (vote, then) in ruling.votes.iter_mut().zip(approved) {
+        vote.until_approved =
+            vote.answer.action == Action::Hold && !holds(then.answer.action) && !then.pending;
     }
 }

@@ -60,6 +60,8 @@ pub struct Request {
     pub no_refresh: bool,
     /// The addresses to limit the plan to; empty for everything.
     pub targets: Vec<String>,
+    /// Whether to plan without locking the state, which needs no right to write.
+    pub no_lock: bool,
 }
 
 /// A plan that changes something, even if only an output.

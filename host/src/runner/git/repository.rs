@@ -51,6 +51,8 @@ pub enum Reference {
     Tag(String),
     /// A commit, by its full id.
     Commit(String),
+    /// Any reference, by its name from `refs/`.
+    Full(String),
 }
 
 impl Repository {
@@ -119,6 +121,7 @@ impl Reference {
             Self::Default => Ok("HEAD".into()),
             Self::Branch(name) if is_valid(name) => Ok(qualified("refs/heads/", name)),
             Self::Tag(name) if is_valid(name) => Ok(qualified("refs/tags/", name)),
+            Self::Full(name) if is_valid(name) && name.starts_with("refs/") => Ok(name.clone()),
             Self::Commit(id) if is_commit(id) => Ok(id.to_ascii_lowercase()),
             Self::Commit(_) => Err(format!(
                 "{self} is not a full commit id: give all 40 digits"
@@ -135,6 +138,7 @@ impl fmt::Display for Reference {
             Self::Branch(name) => write!(f, "branch {name:?}"),
             Self::Tag(name) => write!(f, "tag {name:?}"),
             Self::Commit(id) => write!(f, "commit {id:?}"),
+            Self::Full(name) => write!(f, "reference {name:?}"),
         }
     }
 }

@@ -41,6 +41,10 @@ pub enum Event {
     Edit(Edit),
     /// A person approves the waiting plan with `runwarden.io/approve`. Policies still review it.
     Approve,
+    /// This person approves the waiting plan by name.
+    ApproveAs(Either<String, Person>),
+    /// This person rejects it.
+    RejectAs(Either<String, Person>),
     /// A person overrides the policy that status offers to have overridden.
     Override,
     /// A person acknowledges the run that left the state suspect, or else a policy's removal.
@@ -124,6 +128,17 @@ pub struct Edit {
     pub dependencies: Option<BTreeMap<String, bool>>,
     /// The commit that each of these has now applied.
     pub applied_commits: BTreeMap<String, String>,
+}
+
+/// The author of an Approval.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Person {
+    /// Their name.
+    pub user: String,
+    /// Their groups.
+    #[serde(default)]
+    pub groups: Vec<String>,
 }
 
 /// A run that someone other than the operator starts.
@@ -220,6 +235,13 @@ impl Fault {
         Self::FailedObservation,
         Self::BusyPolicy,
     ];
+}
+
+impl From<String> for Person {
+    fn from(user: String) -> Self {
+        let groups = Vec::new();
+        Self { user, groups }
+    }
 }
 
 impl From<Word<Operation>> for NewRun {

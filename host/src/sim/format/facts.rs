@@ -114,9 +114,13 @@ impl Facts {
             name.or_insert_with(|| input.object.namespace.clone());
         }
         if let Some(plan) = &mut input.plan {
-            if let Some(approval) = approval.filter(|_| unstated("plan", "approved")) {
-                let mut head = input.runs.head.iter();
-                plan.approved = approval == plan.digest || head.any(|run| run.id == approval);
+            if unstated("plan", "approved") {
+                let ids = [
+                    input.runs.head.as_ref().map(|run| &run.id),
+                    Some(&plan.digest),
+                ];
+                let is_annotated = approval.is_some() && ids.contains(&approval.as_ref());
+                plan.count_approvals(is_annotated);
             }
             (plan.changes).sort_by_key(|it| (it.action != ChangeAction::Unknown, it.action));
             for change in &mut plan.changes {

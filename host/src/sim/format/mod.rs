@@ -21,7 +21,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::case::{Case, ExpectedAnswer, Guard};
-pub use self::event::{Condition, Edit, Event, Fault, Holder, NewRun, RunType};
+pub use self::event::{Condition, Edit, Event, Fault, Holder, NewRun, Person, RunType};
 pub use self::expect::{Expect, ExpectedRun};
 pub use self::facts::{Facts, Question};
 pub use self::fleet::{NewCommit, OtherRuns, Others};

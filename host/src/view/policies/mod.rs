@@ -1,6 +1,7 @@
 //! The policies in a cluster: whether each loaded, what it binds to, and how it has answered.
 
 mod answers;
+pub mod describe;
 mod stored;
 mod summary;
 #[cfg(test)]

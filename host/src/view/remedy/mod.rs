@@ -37,6 +37,17 @@ pub enum Command {
     KubectlIn(String, String),
 }
 
+impl Command {
+    /// The whole command, for an object in this namespace. `program` is how `runwarden` is called.
+    pub fn line(&self, program: &str, namespace: &str) -> String {
+        match self {
+            Self::Runwarden(words) => format!("{program} {words} -n {namespace}"),
+            Self::Kubectl(words) => format!("kubectl {words} -n {namespace}"),
+            Self::KubectlIn(namespace, words) => format!("kubectl {words} -n {namespace}"),
+        }
+    }
+}
+
 struct Remedies<'a> {
     object: &'a Object,
     list: Vec<Remedy>,
@@ -200,7 +211,13 @@ impl Remedies<'_> {
     }
 
     fn review(&mut self, run: OpenRun<'_>) {
-        let is_approved = self.object.annotation(APPROVE) == Some(run.id);
+        let review = self.object.review();
+        let is_rejected = review.is_some_and(|it| !it.rejected_by.is_empty());
+        let wants_more = self.object.reason() == Some(Reason::AwaitingApproval)
+            && review.is_some_and(|it| it.needs_person);
+        let has_one = self.object.annotation(APPROVE) == Some(run.id)
+            || review.is_some_and(|it| !it.approved_by.is_empty());
+        let is_approved = has_one && !wants_more && !is_rejected;
         if self.object.status.can_ignore_window {
             self.say("Nothing is applied until the window opens.");
             let to = "In an emergency, let this run through";
@@ -212,6 +229,12 @@ impl Remedies<'_> {
         let is_held = self.object.state() == State::Stalled && self.object.overridable().is_some();
         if is_held {
             self.on_run("Read the plan and its findings", "plan", Some(run.id));
+        } else if is_rejected {
+            self.on_run(
+                "If you rejected it and have changed your mind",
+                "approve",
+                Some(run.id),
+            );
         } else if !is_approved {
             self.on_run("Read the plan and approve it", "approve", Some(run.id));
         }

@@ -71,6 +71,10 @@ What their code writes to /cloud appears in .dev/cloud. Try the examples:
   kubectl apply -f examples/stack
   kubectl get stacks,runs
 
+To see it all in a browser, open the link that this prints:
+
+  runwarden ui -A
+
 Act as a person in HCP (./dev hcp --help has the rest):
 
   ./dev hcp list                            workspaces and their runs

@@ -9,7 +9,7 @@ use crate::cli::terminal::{confirm, warn};
 use crate::state::{Error, History, Lock};
 
 /// The flags of the commands that write.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Consent {
     /// Do not ask first
     #[arg(short, long)]

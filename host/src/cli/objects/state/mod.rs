@@ -3,11 +3,16 @@
 mod lock;
 mod read;
 mod relocate;
+mod replacement;
 mod target;
 mod write;
 
 use anyhow::Result;
 
+pub use self::lock::Consent;
+pub use self::read::{VERSION_HEADINGS, describe_version};
+pub use self::replacement::Replacement;
+pub use self::target::State;
 use crate::cluster::{self, status_code};
 use crate::state::Error;
 

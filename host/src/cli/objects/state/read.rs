@@ -11,6 +11,8 @@ use crate::lifecycle::errors::printable;
 use crate::size::Size;
 use crate::state::{History, Origin, Version};
 
+pub const VERSION_HEADINGS: [&str; 6] = ["VERSION", "TIME", "SERIAL", "RESOURCES", "SIZE", "FROM"];
+
 #[derive(clap::Args)]
 pub struct HistoryArgs {
     #[command(flatten)]
@@ -42,7 +44,7 @@ impl HistoryArgs {
             warn(format!("stack/{} has no state yet", state.name));
             return Ok(());
         }
-        let mut table = Table::new(["VERSION", "TIME", "SERIAL", "RESOURCES", "SIZE", "FROM"]);
+        let mut table = Table::new(VERSION_HEADINGS);
         for version in history.versions.iter().rev() {
             let Version {
                 number,
@@ -61,20 +63,7 @@ impl HistoryArgs {
                     "resources": resources, "bytes": bytes, "origin": origin, "run": run,
                 }))?;
             }
-            let from = match (origin, run) {
-                (Origin::Apply, Some(run)) => format!("run {run}"),
-                (_, Some(run)) => format!("{origin} of run {run}"),
-                (_, None) => origin.to_string(),
-            };
-            let cells = [
-                format!("{number}{}", if is_current { " (current)" } else { "" }),
-                time,
-                serial.to_string(),
-                resources.map_or("unknown".to_owned(), |count| count.to_string()),
-                Size(*bytes as usize).to_string(),
-                printable(&from, 100),
-            ];
-            table.row(cells.map(|cell| paint(PLAIN, cell)));
+            table.row(describe_version(&history, version).map(|cell| paint(PLAIN, cell)));
         }
         if self.format.is_json() {
             Ok(())
@@ -98,6 +87,28 @@ impl PullArgs {
         };
         print(String::from_utf8(json).context("the state is not UTF-8")?)
     }
+}
+
+/// A version's cells under [`VERSION_HEADINGS`].
+pub fn describe_version(history: &History, version: &Version) -> [String; 6] {
+    let from = match (&version.origin, &version.run) {
+        (Origin::Apply, Some(run)) => format!("run {run}"),
+        (origin, Some(run)) => format!("{origin} of run {run}"),
+        (origin, None) => origin.to_string(),
+    };
+    let current = if version.number == history.number() {
+        " (current)"
+    } else {
+        ""
+    };
+    [
+        format!("{}{current}", version.number),
+        format!("{:.0}", version.time),
+        version.serial.to_string(),
+        (version.resources).map_or("unknown".to_owned(), |count| count.to_string()),
+        Size(version.bytes as usize).to_string(),
+        printable(&from, 100),
+    ]
 }
 
 /// The version with this number, or else the current one.

@@ -2,23 +2,18 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 
-use super::lock::{Consent, commit};
-use super::read::choose;
+use super::lock::Consent;
+use super::replacement::{Changes, Replacement};
 use super::target::{State, Target};
 use crate::cli::io;
 use crate::cli::objects::selection::Name;
-use crate::cli::terminal::{GREEN, RED, YELLOW, paint, program, show, warn};
+use crate::cli::terminal::{GREEN, RED, YELLOW, paint, program, show};
 use crate::files;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
-use crate::lifecycle::errors::printable;
 use crate::state::file::{self, Difference, Facts};
-use crate::state::{Error, History, MAX_PACKED, MAX_PLAIN, Moved, Origin, Packed, Version};
-use crate::view::text::count;
-
-/// How many changed addresses are listed.
-const MAX_LISTED: usize = 200;
+use crate::state::{Error, History, MAX_PLAIN, Origin};
 
 #[derive(clap::Args)]
 pub struct PushArgs {
@@ -52,15 +47,6 @@ pub struct RestoreArgs {
 
     #[command(flatten)]
     target: Target,
-}
-
-/// A state that is about to become the current one.
-struct Replacement {
-    /// What it is, for messages.
-    name: String,
-    json: Vec<u8>,
-    facts: Facts,
-    origin: Origin,
 }
 
 impl PushArgs {
@@ -124,17 +110,7 @@ impl RestoreArgs {
     pub async fn run(self) -> Result<()> {
         let (_, mut state) = self.target.find().await?;
         let history = state.history().await?;
-        let version = choose(&state, &history, Some(self.version))?;
-        let new = Replacement {
-            name: format!("version {}", version.number),
-            json: state.store.load(&history, version).await?,
-            facts: Facts {
-                lineage: version.lineage.clone(),
-                serial: version.serial,
-                resources: version.resources,
-            },
-            origin: Origin::Restore,
-        };
+        let new = Replacement::of_version(&state, &history, self.version).await?;
         replace(&mut state, &history, new, &self.consent).await
     }
 }
@@ -180,103 +156,26 @@ async fn replace(
     new: Replacement,
     consent: &Consent,
 ) -> Result<()> {
-    match &history.moved {
-        Some(Moved::Stack(to)) => {
-            bail!("this state now belongs to the Stack {to}: run the command on that")
-        }
-        Some(Moved::Backend) => bail!(
-            "this state was moved to another backend: move it back with previousBackend first"
-        ),
-        None => consent.check(history)?,
+    let Changes { listed, summary } = new.review(state, history, consent).await?;
+    for (difference, address) in listed {
+        let sign = match difference {
+            Difference::Added => paint(GREEN, '+'),
+            Difference::Removed => paint(RED, '-'),
+            Difference::Changed => paint(YELLOW, '~'),
+        };
+        show(format_args!("  {sign} {address}\n"))?;
     }
-    state.check_writable().await?;
-    show_changes(state, history, &new).await?;
-
-    // Numbers and serials only rise, even past versions that are lost. A plan of an earlier
-    // version is then refused by the engine too.
-    let (current, known) = (history.current(), state.known());
-    let serials = [
-        current.map(|it| it.serial),
-        known.and_then(|it| it.serial?.try_into().ok()),
-    ];
-    let json = match serials
-        .into_iter()
-        .flatten()
-        .max()
-        .filter(|last| *last >= new.facts.serial)
-    {
-        Some(last) => file::with_serial(new.json, last.saturating_add(1)),
-        None => new.json,
-    };
-    let packed = Packed::new(&json, MAX_PACKED)
-        .map_err(|why| anyhow!("{} cannot be stored: {why}", new.name))?;
-    drop(json);
-    let seen = known
-        .and_then(|it| it.version?.try_into().ok())
-        .unwrap_or(0);
-    let number = history.number().max(seen) + 1;
-    let version = Version {
-        resources: new.facts.resources,
-        ..Version::new(number, &packed, new.origin)
-    };
+    show(summary + "\n")?;
 
     consent.ask(&format!(
         "Make {} the state of stack/{}?",
         new.name, state.name
     ))?;
-    let write = async |lock: &str| {
-        state.store.create(&version, &packed).await?;
-        let add = |history: &mut History| {
-            history.add(&version);
-            history.replaced = number;
-        };
-        commit(state, lock, add, |history| {
-            history.versions.iter().any(|it| it.id == version.id)
-        })
-        .await
-    };
-    consent.locked(state, history, write).await?;
+    let number = new.store(state, history, consent).await?;
     let (name, namespace) = (&state.name, &state.namespace);
     show(format_args!(
         "The state of stack/{name} is now version {number}. No infrastructure was changed.\n\
          To see what an apply would do: {} run stack/{name} --type plan -n {namespace}\n",
         program()
     ))
-}
-
-async fn show_changes(state: &State, history: &History, new: &Replacement) -> Result<()> {
-    let old = match history.current() {
-        Some(current) => match state.store.load(history, current).await {
-            Err(Error::Damaged(why)) => {
-                warn(format!(
-                    "{why} The new state is compared with an empty one."
-                ));
-                None
-            }
-            loaded => Some(loaded?),
-        },
-        None => None,
-    };
-    let Some(differences) = file::differences(old.as_deref(), &new.json) else {
-        return show("The state is encrypted, so its changes cannot be shown.\n");
-    };
-    let mut text = String::new();
-    for (difference, address) in differences.iter().take(MAX_LISTED) {
-        let sign = match difference {
-            Difference::Added => paint(GREEN, '+'),
-            Difference::Removed => paint(RED, '-'),
-            Difference::Changed => paint(YELLOW, '~'),
-        };
-        text += &format!("  {sign} {}\n", printable(address, 300));
-    }
-    let [gains, loses, changes] = [Difference::Added, Difference::Removed, Difference::Changed]
-        .map(|kind| differences.iter().filter(|(it, _)| *it == kind).count());
-    text += &format!(
-        "The state gains {}, loses {loses} and changes {changes}.",
-        count(gains, "record")
-    );
-    if loses > 0 {
-        text += " A resource that it loses is no longer managed, and an apply may create it again.";
-    }
-    show(text + "\n")
 }

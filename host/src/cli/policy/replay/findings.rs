@@ -6,9 +6,12 @@ use runwarden_sdk::Step;
 use serde_json::{Value, json};
 
 use super::records::Record;
-use crate::lifecycle::Verdict;
+use crate::lifecycle::{Decision, Verdict};
 use crate::sim::Replayed;
 use crate::view::text::count;
+
+/// A word such as `was`, and what it introduces.
+type Line = (&'static str, String);
 
 pub struct Findings<'a> {
     policy: &'a str,
@@ -56,12 +59,32 @@ impl<'a> Findings<'a> {
     }
 
     pub fn to_text(&self, verbose: bool) -> String {
-        let shown = |now: &Replayed| {
-            let is_unjudged = now.cut || now.unread.is_some();
-            verbose || now.changed || is_unjudged || now.fault.is_some() || now.overruled.is_some()
+        let describe = |(Record { id, decision }, lines): (&Record, Vec<Line>)| {
+            let (input, object) = (&decision.input, &decision.input.object);
+            let lines =
+                String::from_iter(lines.iter().map(|(word, it)| format!("  {word} {it}\n")));
+            let (step, kind, name) = (input.step, object.kind, &object.name);
+            format!("{id}: {step} of {kind} {name} at {}\n{lines}\n", input.now)
         };
-        let shown = self.results.iter().filter(|(_, now)| shown(now));
-        let text = String::from_iter(shown.map(|(record, now)| self.describe(record, now)));
+        let text = String::from_iter(self.decisions(verbose).map(describe));
+        format!("{text}{}\n", self.conclusions().join("\n"))
+    }
+
+    /// The decisions that would change or could not be judged, or with `all` every one.
+    pub fn decisions(&self, all: bool) -> impl Iterator<Item = (&Record, Vec<Line>)> {
+        let is_notable = |now: &Replayed| {
+            let is_unjudged = now.cut || now.unread.is_some();
+            now.changed || is_unjudged || now.fault.is_some() || now.overruled.is_some()
+        };
+        let shown = self
+            .results
+            .iter()
+            .filter(move |(_, now)| all || is_notable(now));
+        shown.map(|(record, now)| (*record, self.describe(&record.decision, now)))
+    }
+
+    /// The verdict, and then a sentence for each thing that qualifies it.
+    pub fn conclusions(&self) -> Vec<String> {
         let (policy, mut lines) = (self.policy, vec![format!("{}.", self.verdict())]);
         if let overruled @ 1.. = self.count(|now| now.overruled.is_some()) {
             let decisions = count(overruled, "decision");
@@ -85,7 +108,7 @@ impl<'a> Findings<'a> {
             ));
         }
         lines.extend(self.gaps());
-        format!("{text}{}\n", lines.join("\n"))
+        lines
     }
 
     pub fn to_json(&self) -> Value {
@@ -172,30 +195,33 @@ impl<'a> Findings<'a> {
         gaps
     }
 
-    fn describe(&self, Record { id, decision }: &Record, now: &Replayed) -> String {
-        let line = |when, policy, answer, guard: &Verdict| match guard {
-            Verdict::Allowed => format!("  {when}  {policy}: {answer}\n"),
-            Verdict::Deferred(why) => format!("  {when}  {policy}: {answer}; deferred: {why}\n"),
-            Verdict::Refused(why) => format!("  {when}  {policy}: {answer}; refused: {why}\n"),
+    fn describe(&self, decision: &Decision, now: &Replayed) -> Vec<Line> {
+        let outcome = |policy, answer, guard: &Verdict| match guard {
+            Verdict::Allowed => format!("{policy}: {answer}"),
+            Verdict::Deferred(why) => format!("{policy}: {answer}; deferred: {why}"),
+            Verdict::Refused(why) => format!("{policy}: {answer}; refused: {why}"),
         };
-        let (input, object) = (&decision.input, &decision.input.object);
-        let mut text = format!(
-            "{id}: {} of {} {} at {}\n",
-            input.step, object.kind, object.name, input.now
-        );
-        text += &line("was", &decision.policy, &decision.answer, &decision.guard);
-        if now.changed {
-            text += &line("now", &now.policy, &now.answer, &now.guard);
-        }
-        if let Some(answer) = &now.overruled {
-            let (policy, winner) = (self.policy, &now.policy);
-            text += &format!("  new  {policy}: {answer}; loses to {winner}\n");
-        }
-        if now.cut {
-            text += "  not judged: the record holds only part of the plan\n";
-        }
-        text.extend((now.unread.iter()).map(|why| format!("  not judged: {why}\n")));
-        text.extend(now.fault.iter().map(|why| format!("  fault: {why}\n")));
-        text + "\n"
+        let (policy, winner) = (self.policy, &now.policy);
+        let lost = |answer| format!("{policy}: {answer}; loses to {winner}");
+        let cut = || "the record holds only part of the plan".to_owned();
+        let lines = [
+            (
+                "was ",
+                Some(outcome(&decision.policy, &decision.answer, &decision.guard)),
+            ),
+            (
+                "now ",
+                now.changed
+                    .then(|| outcome(winner, &now.answer, &now.guard)),
+            ),
+            ("new ", now.overruled.as_ref().map(lost)),
+            ("not judged:", now.cut.then(cut)),
+            ("not judged:", now.unread.clone()),
+            ("fault:", now.fault.clone()),
+        ];
+        (lines
+            .into_iter()
+            .filter_map(|(word, text)| Some((word, text?))))
+        .collect()
     }
 }

@@ -1,8 +1,8 @@
 //! `runwarden policy replay`: shows which recorded decisions a new policy would change.
 
-mod findings;
-mod plans;
-mod records;
+pub mod findings;
+pub mod plans;
+pub mod records;
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
@@ -26,7 +26,7 @@ use crate::lifecycle::errors::strip_escapes;
 use crate::lifecycle::{Decision, Needs};
 use crate::policy::project::Project;
 use crate::policy::resolve::Found;
-use crate::policy::{Code, Limits, Policy};
+use crate::policy::{Limits, Policy};
 use crate::sim;
 
 #[derive(clap::Args)]
@@ -120,10 +120,9 @@ impl Args {
         let bare = named.first().is_some_and(|reference| is_bare(reference));
         // Code without a policy.yaml inherits the steps of the policy that it replaces.
         let inherits = bare && replaces;
-        let due = |step: &Step| match &policy.code {
-            _ if !self.steps.is_empty() => self.steps.contains(&Word(*step)),
-            Code::Builtin(builtin) => builtin.steps.contains(step) && !inherits,
-            Code::Wasm(_) | Code::Rego(_) => !inherits,
+        let due = |step: &Step| match self.steps.is_empty() {
+            true => !inherits && policy.code.answers(*step),
+            false => self.steps.contains(&Word(*step)),
         };
         let steps: Vec<_> = policy.config.steps().filter(due).collect();
         let plans = self.plans(&decisions, &policy)?;
@@ -209,14 +208,7 @@ impl Args {
             bail!("give one policy; the others answer as they were recorded");
         };
         found.name = self.name.clone().unwrap_or(found.name);
-        match found {
-            // Each decision supplies its recorded settings, so there are no settings to validate
-            // here.
-            Found { name, config, code } if config.settings.is_null() => {
-                Ok(Policy { name, config, code })
-            }
-            found => found.load(),
-        }
+        load(found)
     }
 
     fn print_case(&self, id: &str, records: &[Record]) -> Result<()> {
@@ -235,5 +227,15 @@ impl Args {
         let input = &decision.input;
         let name = format!("{} of {} at {}", input.step, input.object.name, input.now);
         print(sim::as_case(decision, &name, policy.as_deref()))
+    }
+}
+
+/// Without settings of its own, the policy gets each decision's, so there are none to validate here.
+pub fn load(found: Found) -> Result<Policy> {
+    match found {
+        Found { name, config, code } if config.settings.is_null() => {
+            Ok(Policy { name, config, code })
+        }
+        found => found.load(),
     }
 }

@@ -113,6 +113,12 @@ impl Commits {
         self.0.entry(stack.clone()).or_default().commit = Some(commit.to_owned());
     }
 
+    /// Asks a Stack to poll, because a webhook says that its repository has changed.
+    pub fn ask(&mut self, stack: &Key) {
+        let asked = &mut self.0.entry(stack.clone()).or_default().asked;
+        asked.insert(stack.clone(), (String::new(), Progress::Asked));
+    }
+
     pub fn is_asked(&self, stack: &Key) -> bool {
         let polls = self.0.get(stack).into_iter();
         let mut asked = polls.flat_map(|polls| polls.asked.values());
@@ -126,7 +132,9 @@ impl Commits {
     /// Returns the Stacks that have waited for this poll.
     pub fn end_poll(&mut self, stack: &Key, commit: &str) -> Vec<Key> {
         self.is_at(stack, commit);
-        self.advance(stack, Progress::Polling, Progress::Answered)
+        let mut waiting = self.advance(stack, Progress::Polling, Progress::Answered);
+        waiting.retain(|other| other != stack);
+        waiting
     }
 
     pub fn forget(&mut self, stack: &Key) {

@@ -14,4 +14,4 @@ mod variables;
 pub use flux::FluxWatches;
 pub use listings::{Listings, Lookup, PATIENCE};
 pub use poller::{NextJob, Poll, Poller};
-pub use resolve::{Resolved, backend, resolve};
+pub use resolve::{Resolved, backend, resolve, resolve_preview};

@@ -212,7 +212,10 @@ impl Poller<'_> {
         next: Option<&NextJob>,
         is_urgent: bool,
     ) {
-        let restarts = is_urgent && (handle.cause == Cause::Edited || self.is_needed(handle, next));
+        // An answer that is under way may be from before the push that it was asked about.
+        let is_asked = self.commits.lock().is_asked(&handle.key);
+        let restarts = is_urgent
+            && (handle.cause == Cause::Edited || is_asked || self.is_needed(handle, next));
         if self.last.iter().any(|poll| poll.pending.is_some()) && !restarts {
             return;
         }
@@ -313,6 +316,6 @@ impl NextJob {
             _ => memory.intent.as_ref().map(|it| it.want.trigger),
         };
         let is_requested = !runs::is_ours(next, memory) || trigger == Some(Trigger::Requested);
-        (applies || is_requested).then_some(Self { run, applies })
+        ((applies || is_requested) && !next.is_preview()).then_some(Self { run, applies })
     }
 }

@@ -15,8 +15,9 @@ use crate::cluster::Handle;
 use crate::kinds::stack::dependencies::COMMIT;
 use crate::kinds::stack::error::StepError;
 use crate::kinds::stack::options::Options;
-use crate::lifecycle::InputDigests;
+use crate::lifecycle::{Condition, InputDigests, Reason};
 use crate::runner::engine::{Backend, without_templates};
+use crate::runner::git::Reference;
 use crate::runner::input::{Artifact, Code, Inputs};
 
 /// A spec whose references have been read.
@@ -31,9 +32,23 @@ pub struct Resolved {
     pub downloads: Downloads,
     /// The repository at the commit of a kept checkout, which may hold only a part of it.
     kept_from: Option<Code>,
+    /// For a preview, the spec that stands in for the Stack's.
+    preview: Option<Box<StackSpec>>,
+}
+
+/// What status must learn from reading a spec.
+struct Findings {
+    destroys_from: Option<String>,
+    once_changed: InputDigests,
+    referenced: BTreeSet<String>,
 }
 
 impl Resolved {
+    /// The spec that these inputs come from.
+    pub fn spec<'a>(&'a self, handle: &'a Handle<Stack>) -> &'a StackSpec {
+        self.preview.as_deref().unwrap_or(&handle.object().spec)
+    }
+
     /// The commit that a run would be planned from. A git source's must have been pinned.
     pub fn commit(&self, source: &crate::api::stack::SourceStatus) -> Option<String> {
         match &self.inputs.code {
@@ -65,8 +80,50 @@ impl Resolved {
 /// Reads everything that the spec refers to. A git source is still a branch or tag in the result.
 /// During deletion, the files that were last applied replace a git or Flux source.
 pub async fn resolve(handle: &mut Handle<Stack>, options: &Options) -> Result<Resolved, StepError> {
-    let (stack, mut reader) = (handle.object(), Reader::new(handle));
-    let spec = &stack.spec;
+    let (mut resolved, found) = read(handle, handle.object(), options).await?;
+    handle.status.source.destroys_from = found.destroys_from;
+    let inputs = &mut handle.status.inputs;
+    inputs.complete(
+        &mut resolved.digests,
+        &found.once_changed,
+        &found.referenced,
+    );
+    Ok(resolved)
+}
+
+/// The inputs of a preview of this git reference, if the Stack allows one.
+pub async fn resolve_preview(
+    handle: &Handle<Stack>,
+    options: &Options,
+    reference: &str,
+) -> Result<Resolved, StepError> {
+    let refused = |why: &str| {
+        Condition::stalled(
+            Reason::InvalidSpec,
+            format!("The preview is refused: {why}."),
+        )
+    };
+    let not_git = || refused("only a Stack with a git source has other references");
+    let mut stack = handle.object().clone();
+    let git = stack.spec.source.git.as_ref().ok_or_else(not_git)?;
+    git.may_preview(reference).map_err(|why| refused(&why))?;
+    stack.spec = stack.spec.for_preview();
+    let (mut resolved, _) = read(handle, &stack, options).await?;
+    let Code::Git(remote) = &mut resolved.inputs.code else {
+        return Err(not_git().into());
+    };
+    remote.reference = Reference::Full(stack::full_ref(reference));
+    remote.reference.name().map_err(|why| refused(&why))?;
+    resolved.preview = Some(Box::new(stack.spec));
+    Ok(resolved)
+}
+
+async fn read(
+    handle: &Handle<Stack>,
+    stack: &Stack,
+    options: &Options,
+) -> Result<(Resolved, Findings), StepError> {
+    let (spec, mut reader) = (&stack.spec, Reader::new(handle));
     if (handle.key.namespace).starts_with(names::STATE_NAMESPACE_PREFIX) {
         return Err(invalid("a state namespace cannot hold Stacks").into());
     }
@@ -185,18 +242,22 @@ pub async fn resolve(handle: &mut Handle<Stack>, options: &Options) -> Result<Re
         unenforced,
         reports: spec.reports.clone(),
     };
-    let used = reader.used;
-    handle.status.source.destroys_from = commit;
-    (handle.status.inputs).complete(&mut digests, &once_changed, &referenced);
-    Ok(Resolved {
+    let resolved = Resolved {
         inputs,
         env,
         secrets,
         digests,
-        used,
+        used: reader.used,
         downloads,
         kept_from,
-    })
+        preview: None,
+    };
+    let found = Findings {
+        destroys_from: commit,
+        once_changed,
+        referenced,
+    };
+    Ok((resolved, found))
 }
 
 /// The engine's identity and the sources of its values, without the values themselves.

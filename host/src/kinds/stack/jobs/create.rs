@@ -85,6 +85,7 @@ impl<'a> Request<'a> {
                     operation: run.spec.operation.into(),
                     no_refresh: run.spec.no_refresh,
                     targets: run.spec.targets.clone(),
+                    no_lock: run.is_preview(),
                 },
             },
         };
@@ -104,7 +105,10 @@ impl<'a> NewJob<'a> {
         teardown: bool,
         options: &'a Options,
     ) -> Self {
-        let (spec, backend) = (&handle.object().spec, handle.object().backend_digest());
+        let (spec, backend) = (
+            request.resolved.spec(handle),
+            handle.object().backend_digest(),
+        );
         let (step, subject) = match &request.work {
             Work::Plan { .. } => (JobStep::Plan, backend),
             Work::Apply { .. } => (JobStep::Apply, backend),
@@ -265,6 +269,7 @@ pub fn describe(
         destroys: run.is_some_and(|run| run.spec.operation == Operation::Destroy),
         pod: None,
         teardown: run.is_some_and(|run| run.namespace_name() != &*handle.key.namespace),
+        preview: run.is_some_and(Run::is_preview),
         subject,
         state: None,
     }

@@ -168,7 +168,10 @@ impl<'a> Jobs<'a> {
             slots: self.slots,
             cluster: &cluster,
         };
-        let account = self.account(handle, new.job.teardown).await?;
+        let account = match new.job.teardown {
+            true => self.teardown_account(handle).await?,
+            false => rbac::account(handle, request.resolved.spec(handle)).await?,
+        };
         let site = Site::read(handle, &new.job, account, &self.options.defaults).await?;
         self.cache.spared = None;
         let grant = match new.lend_state(handle).await {
@@ -212,16 +215,9 @@ impl<'a> Jobs<'a> {
         Ok(None)
     }
 
-    /// The service account of a Job in the Stack's namespace, or with `teardown` in its state namespace.
-    pub async fn account(
-        &self,
-        handle: &Handle<Stack>,
-        teardown: bool,
-    ) -> Result<String, StepError> {
-        if teardown {
-            return rbac::teardown_account(handle, self.namespaces, self.options).await;
-        }
-        rbac::account(handle).await
+    /// The service account of a Job in the Stack's state namespace.
+    pub async fn teardown_account(&self, handle: &Handle<Stack>) -> Result<String, StepError> {
+        rbac::teardown_account(handle, self.namespaces, self.options).await
     }
 
     /// Gives up a Job unless a Pod has claimed it. Its Run goes back into the queue.
@@ -443,7 +439,7 @@ async fn assist(
 
 /// The Job of an executing Run, for when the Stack's status has lost it, as after a restore.
 fn recover(handle: &Handle<Stack>, runs: &RunQueue) -> Option<ActiveJob> {
-    let run = runs.head().filter(|run| run.phase().is_executing())?;
+    let run = runs.iter().find(|run| run.phase().is_executing())?;
     let (status, record) = (run.status.as_ref()?, run.jobs().next_back()?);
     let step = (status.apply.as_ref()).map_or(JobStep::Plan, |_| JobStep::Apply);
     let backend = handle.object().backend_digest();

@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject};
 use kube::ResourceExt;
 
-use crate::api::stack::{ActiveJob, Stack};
+use crate::api::stack::{ActiveJob, Stack, StackSpec};
 use crate::cluster::{Error, Handle, MANAGED_BY, MANAGER};
 use crate::kinds::stack::error::StepError;
 use crate::kinds::stack::names;
@@ -21,9 +21,9 @@ use crate::lifecycle::{Condition, Reason};
 use crate::runner::account::{Account, request_token};
 
 /// The service account of Jobs in the Stack's namespace. It is created unless the spec names one.
-pub async fn account(handle: &Handle<Stack>) -> Result<String, StepError> {
+pub async fn account(handle: &Handle<Stack>, spec: &StackSpec) -> Result<String, StepError> {
     let api = handle.cluster.api::<ServiceAccount>(&handle.key.namespace);
-    if let Some(name) = handle.object().spec.service_account_name.clone() {
+    if let Some(name) = spec.service_account_name.clone() {
         let message = format!("serviceAccountName names {name}, which does not exist.");
         let missing = Condition::stalled(Reason::ServiceAccountMissing, message);
         return Ok(get(&api, &name).await?.map(|_| name).ok_or(missing)?);

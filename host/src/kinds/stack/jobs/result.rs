@@ -4,7 +4,7 @@ use kube::ResourceExt;
 use runwarden_sdk::{ErrorClass, Phase, RunError};
 
 use super::report;
-use crate::api::run::{RunJob, RunStatus};
+use crate::api::run::{Run, RunJob, RunStatus};
 use crate::api::stack::{ActiveJob, InterruptedJob, JobStep, Stack};
 use crate::cluster::{Error, Handle};
 use crate::kinds::stack::error::unless_blocked;
@@ -48,6 +48,9 @@ impl JobResult {
         job: ActiveJob,
         began: bool,
     ) -> Result<(), Error> {
+        if job.preview {
+            return self.record_preview(handle, queue, &job).await;
+        }
         let (outcome, changed) = (self.outcome(), began && job.step == JobStep::Apply);
         // An interrupted destroy leaves the state recording too much, never too little.
         let unsaved = changed && !job.destroys && outcome.is_none_or(|it| it.state_unsaved);
@@ -115,6 +118,27 @@ impl JobResult {
         handle.save().await
     }
 
+    /// A preview's code can write any report, so only its own Run learns from it.
+    async fn record_preview(
+        &self,
+        handle: &mut Handle<Stack>,
+        queue: &mut RunQueue,
+        job: &ActiveJob,
+    ) -> Result<(), Error> {
+        if let Some(index) = queue.waiting_for(job) {
+            let finish = |status: &mut RunStatus| {
+                status.message.take_if(|_| !status.cancelling);
+                self.write(status, job, true);
+            };
+            queue.update(handle, index, finish).await?;
+        }
+        if let Some(run) = job.run.as_ref().filter(|_| self.outcome().is_some()) {
+            handle.memory_mut().expect_plan(run);
+        }
+        handle.status.job = None;
+        handle.save().await
+    }
+
     fn error(&self) -> Option<RunError> {
         match self {
             Self::Reported(outcome) => outcome.error.clone(),
@@ -144,7 +168,8 @@ impl JobResult {
             status.author = outcome.author.as_ref().map(|author| printable(author, 100));
         }
         if let Some(outcome) = outcome.filter(|outcome| !applying && outcome.error.is_none()) {
-            status.changes = Some(printable(outcome.changes.as_deref().unwrap_or("none"), 100));
+            let changes = outcome.changes.as_deref().unwrap_or(Run::NO_CHANGES);
+            status.changes = Some(printable(changes, 100));
         }
         let has_changes = outcome.is_some_and(|outcome| outcome.changes.is_some());
         status.phase = match (self, self.error()) {

@@ -41,6 +41,9 @@ pub fn is_ours(run: &Run, memory: &Memory) -> bool {
 
 /// Why the Run cannot join the queue.
 pub fn refusal(run: &Run, handle: &Handle<Stack>) -> Option<&'static str> {
+    if run.is_preview() && !(run.spec.plan_only && run.spec.operation == Operation::Apply) {
+        return Some("A Run of another ref must have planOnly, and the operation apply.");
+    }
     let (name, status, memory) = (run.name_any(), &handle.status, handle.memory());
     let interrupted = status.interrupted.iter().map(|ended| &ended.job);
     let of_jobs = (status.job.iter().chain(interrupted)).map(|job| job.run.as_deref());
@@ -77,6 +80,6 @@ fn spec_for(intent: &Intent, stack: &str) -> RunSpec {
         },
         plan_only: intent.want.plan_only,
         no_refresh: intent.mode == Some(Mode::NoRefresh),
-        targets: Vec::new(),
+        ..RunSpec::default()
     }
 }

@@ -5,5 +5,5 @@ mod observed;
 mod queue;
 
 pub use admission::{INPUTS, is_ours, run_for};
-pub use observed::observed;
+pub use observed::{describe, observed};
 pub use queue::{RunQueue, fail};

@@ -9,10 +9,11 @@ use crate::api::stack::StackStatus;
 use crate::cluster;
 use crate::lifecycle::{Intent, ObservedRun, errors};
 
-/// The Runs in the queue, and any deleted Run whose apply left its state unsaved.
+/// The Runs in the queue but for previews, and any deleted Run whose apply left its state unsaved.
 pub fn observed(queue: &RunQueue, status: &StackStatus) -> Vec<ObservedRun> {
     let pending = status.lifecycle.memory.intent.as_ref();
-    let mut runs = Vec::from_iter(queue.iter().filter_map(|run| describe(run, pending)));
+    let own = queue.iter().filter(|run| !run.is_preview());
+    let mut runs = Vec::from_iter(own.filter_map(|run| describe(run, pending)));
     if let Some(ended) = &status.interrupted
         && ended.state_unsaved
         && let Some(id) = ended.job.run.clone().filter(|id| queue.find(id).is_none())
@@ -29,7 +30,8 @@ pub fn observed(queue: &RunQueue, status: &StackStatus) -> Vec<ObservedRun> {
     runs
 }
 
-fn describe(run: &Run, pending: Option<&Intent>) -> Option<ObservedRun> {
+/// One Run, once it has been admitted.
+pub fn describe(run: &Run, pending: Option<&Intent>) -> Option<ObservedRun> {
     let (status, created) = (run.status.as_ref()?, run.creation_timestamp());
     let nonce = admission::nonce(run, pending).cloned();
     Some(ObservedRun {

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::admission;
 use crate::api::Runnable;
-use crate::api::run::{Operation, Run, RunStatus};
+use crate::api::run::{Operation, PULL_REQUEST, Run, RunStatus};
 use crate::api::stack::{ActiveJob, Stack};
 use crate::cluster::{self, Error, Handle, OWNER_UID};
 use crate::kinds::stack::names;
@@ -127,9 +127,16 @@ impl RunQueue {
         let needed = [self.last_success(), self.last_applied(), applied, unsaved];
         let needed: Vec<_> = (needed.into_iter().flatten().map(ResourceExt::name_any))
             .chain(memory.tracked.iter().map(|run| run.id.clone()))
+            .chain(memory.unreviewed.iter().cloned())
             .collect();
-        let finished = self.iter().rev().filter(|run| run.phase().has_ended());
-        let expired = finished.skip(limit).map(ResourceExt::name_any);
+        // Previews have a limit of their own, and that of a pull request stays while it is open.
+        let has_pull_requests = handle.object().spec.pull_requests().is_some();
+        let is_kept = |run: &Run| has_pull_requests && run.labels().contains_key(PULL_REQUEST);
+        let expired = [false, true].into_iter().flat_map(|is_preview| {
+            let finished = self.iter().rev().filter(|run| run.phase().has_ended());
+            let alike = finished.filter(move |run| run.is_preview() == is_preview && !is_kept(run));
+            alike.skip(limit).map(ResourceExt::name_any)
+        });
         for name in Vec::from_iter(expired.filter(|name| !needed.contains(name))) {
             if let Some(run) = self.find(&name).map(|index| self.runs.remove(index)) {
                 let api = handle.cluster.api::<Run>(run.namespace_name());
@@ -157,20 +164,23 @@ impl RunQueue {
         })
     }
 
-    /// The executing Run, or else the first that could change anything, or else the first.
+    /// The executing Run, or else the first that could change anything, or else the first. It is
+    /// never a preview.
     pub fn head(&self) -> Option<&Run> {
-        let unfinished = self.iter().filter(|run| !run.phase().has_ended());
+        let unfinished = (self.iter()).filter(|run| !run.phase().has_ended() && !run.is_preview());
         unfinished.min_by_key(|run| (!run.phase().is_executing(), run.spec.plan_only))
     }
 
-    /// The Run that gets the next Job. A plan-only Run overtakes a plan that awaits approval.
+    /// The Run that gets the next Job. A plan-only Run overtakes a plan that awaits approval, and
+    /// previews go last.
     pub fn next(&self, handle: &Handle<Stack>) -> Option<usize> {
         let first = (self.iter()).position(|run| !run.phase().has_ended() && !run.spec.plan_only);
-        self.iter().enumerate().position(|(index, run)| {
+        let ready = self.iter().enumerate().filter(|(index, run)| {
             run.phase() == Phase::Queued
-                && (run.spec.plan_only || first == Some(index))
-                && !self.is_held_back(handle, run)
-        })
+                && (run.spec.plan_only || first == Some(*index))
+                && (run.is_preview() || !self.is_held_back(handle, run))
+        });
+        ready.min_by_key(|(_, run)| run.is_preview()).map(|it| it.0)
     }
 
     /// The newest Run that left the state matching its code.

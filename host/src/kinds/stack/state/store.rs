@@ -96,10 +96,9 @@ impl StateStore {
             .flat_map(|it| secrets.chunks(it));
         // A rule that names nothing would cover every Secret.
         let readable = readable.chain([secrets.head()]).collect();
-        Ok(vec![
-            rule("", "secrets", &["get"], readable),
-            rule("", "secrets", &["get", "update"], writable),
-        ])
+        let write = (!job.preview).then(|| rule("", "secrets", &["get", "update"], writable));
+        let read = rule("", "secrets", &["get"], readable);
+        Ok([read].into_iter().chain(write).collect())
     }
 
     /// Deletes the state, unless it or its lock has changed since it was read.

@@ -238,6 +238,7 @@ fn flags(request: &Request) -> Result<Vec<String>, Error> {
     if request.no_refresh && request.operation != Operation::Refresh {
         flags.push("-refresh=false".into());
     }
+    flags.extend(request.no_lock.then(|| "-lock=false".to_owned()));
     flags.extend(request.targets.iter().map(|it| format!("-target={it}")));
     Ok(flags)
 }

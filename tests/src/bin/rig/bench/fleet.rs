@@ -15,7 +15,7 @@ use runwarden_tests::upstream::Upstream;
 use serde::{Deserialize, Serialize};
 
 use super::tally::{Fold, Tally};
-use super::{PATIENCE, Trial, for_each};
+use super::{PATIENCE, Scenario, Trial, for_each};
 
 /// The default of `--poll-interval`, which the rig otherwise shortens.
 pub const POLL_INTERVAL: Duration = Duration::from_secs(10);
@@ -78,7 +78,13 @@ impl Fleet {
         let configuration = Configuration::resources(3)
             .output("endpoint", "db.example.com:5432")
             .sensitive_output("password", "made-up");
-        let world = World::builder()
+        let mut builder = World::builder();
+        if trial.scenario == Scenario::Webhooks {
+            builder = builder
+                .flag("--webhook-addr=127.0.0.1:0")
+                .flag("--webhook-key-file=key");
+        }
+        let world = builder
             .all_namespaces()
             .stopped()
             .flag(format!("--poll-interval={}s", POLL_INTERVAL.as_secs()))

@@ -42,6 +42,8 @@ pub struct Options {
 enum Scenario {
     /// 1,000 Workspaces: idle cost, and how soon a run started by hand shows
     Fleet,
+    /// 1,000 Workspaces and two replicas: how soon a webhook makes a run show
+    Webhooks,
     /// 100 runs at once: the requests that it takes to follow them
     Follow,
     /// 10,000 Workspaces on one token
@@ -101,6 +103,7 @@ pub fn run_trial(trial: &str) -> Result<()> {
     let trial: Trial = serde_json::from_str(trial)?;
     let figures = match trial.scenario {
         Scenario::Fleet => workspaces::watch(trial, 1_000)?,
+        Scenario::Webhooks => workspaces::hear(trial, 1_000)?,
         Scenario::Follow => workspaces::follow(trial, 100)?,
         Scenario::Large => workspaces::watch(trial, 10_000)?,
         Scenario::Secrets => workspaces::among_secrets(trial, 1_000, 10_000)?,
@@ -117,8 +120,9 @@ pub fn run_trial(trial: &str) -> Result<()> {
 impl Scenario {
     /// The scenarios that run together. Those that mostly wait share a round, and those that keep
     /// the machine busy run alone.
-    const ROUNDS: [&[Self]; 6] = [
+    const ROUNDS: [&[Self]; 7] = [
         &[Self::Fleet, Self::Follow, Self::Large],
+        &[Self::Webhooks],
         &[Self::Secrets, Self::Modules],
         &[Self::Delete],
         &[Self::Stacks],

@@ -83,8 +83,8 @@ enum Target {
 }
 
 #[rustfmt::skip]
-fn rows() -> [Row; 44] {
-    use Scenario::{Delete, Fleet, Follow, Large, Modules, Monorepo, Secrets, Stacks, State};
+fn rows() -> [Row; 46] {
+    use Scenario::{Delete, Fleet, Follow, Large, Modules, Monorepo, Secrets, Stacks, State, Webhooks};
     use Target::{AtMost, Derived, None, OfFleet, OfPeer};
     let row = |scenario, measure, figure, target| Row { scenario, measure, figure, target };
     let two_polls = 2.0 * POLL_INTERVAL.as_secs_f64();
@@ -94,6 +94,8 @@ fn rows() -> [Row; 44] {
         row(Fleet, "1,000: CPU in 5 idle minutes, s", |f| f.idle_cpu_seconds, OfPeer(2.0)),
         row(Fleet, "1,000: requests in 5 idle minutes", |f| f.requests as f64, None),
         row(Fleet, "1,000: a round of the slow checks, min", |f| f.round_minutes, None),
+        row(Webhooks, "1,000 with webhooks: a run shows, p99, s", |f| f.start_p99_seconds, AtMost(1.0)),
+        row(Webhooks, "1,000 with webhooks: replies of 429", |f| f.rate_limited as f64, AtMost(0.0)),
         row(Follow, "Requests to follow 100 runs", |f| f.requests as f64, OfPeer(10.0)),
         row(Large, "10,000: a run's start shows, p99, s", |f| f.start_p99_seconds, AtMost(two_polls)),
         row(Large, "10,000: a run's end shows, p99, s", |f| f.end_p99_seconds, AtMost(two_polls)),

@@ -8,6 +8,7 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use runwarden_tests::hcp::{Action, Change};
 use runwarden_tests::prelude::*;
+use runwarden_tests::webhook::notify_of_run;
 
 use super::fleet::{Board, Contender, Fleet, SYNC_PERIOD};
 use super::report::Figures;
@@ -70,6 +71,40 @@ pub fn watch(trial: Trial, size: usize) -> Result<Figures> {
     figures.peak_megabytes = megabytes(controller.peak_memory());
     figures.rate_limited = hcp.traffic().rate_limited;
     Ok(figures)
+}
+
+/// Runs started by hand, each with HCP's notification. It goes to the replica that does not lead,
+/// which is the longer way.
+pub fn hear(trial: Trial, size: usize) -> Result<Figures> {
+    const KEY: &str = "made-up";
+    let fleet = Fleet::settled(trial, size)?;
+    let (world, hcp) = (&fleet.world, &fleet.world.hcp);
+    std::fs::write(world.dir().join("key"), KEY)?;
+    trial.line_up()?;
+    let _leader = fleet.start()?;
+    fleet.wait_ready();
+    let standby = world.add_operator(&[]);
+    sleep(WARM_UP);
+
+    hcp.configure(|hcp| hcp.script = changing().take(Phase::Apply, Duration::from_secs(25)));
+    let mut runs = BTreeMap::new();
+    for name in fastrand::Rng::with_seed(1).choose_multiple(&fleet.names, RUNS_BY_HAND) {
+        let workspace = hcp.workspace(name).context("it has a workspace")?;
+        let (started, run) = (Timestamp::now(), hcp.start_run(name, NewRun::apply())?);
+        ensure!(
+            notify_of_run(&standby, KEY, &workspace.id, &run) == 200,
+            "a webhook was refused"
+        );
+        runs.insert(run, started);
+        sleep(BETWEEN_RUNS);
+    }
+    wait_shown_in(&fleet, runs.keys(), |board| &board.shown);
+    let delay = |(id, started)| fleet.board.with(|it| it.shown[&id].duration_since(started));
+    Ok(Figures {
+        start_p99_seconds: p99(runs.into_iter().map(|it| delay(it).as_secs_f64()).collect()),
+        rate_limited: hcp.traffic().rate_limited,
+        ..Figures::default()
+    })
 }
 
 /// Every request, from when all runs show as under way until their outputs are published.

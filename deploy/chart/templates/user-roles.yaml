@@ -1,0 +1,52 @@
+{{- /* Roles for people. Nothing binds them: an administrator does, in a namespace or in all. */}}
+{{- define "runwarden.viewerRules" -}}
+- apiGroups: [app.terraform.io]
+  resources: [workspaces, projects]
+  verbs: [get, list, watch]
+- apiGroups: [runwarden.io]
+  resources: [stacks, runs, approvals]
+  verbs: [get, list, watch]
+# Policies, decisions and the summaries of plans are ConfigMaps.
+- apiGroups: [""]
+  resources: [configmaps, events]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+{{- end }}
+
+{{- define "runwarden.approverRules" -}}
+{{ include "runwarden.viewerRules" . }}
+- apiGroups: [runwarden.io]
+  resources: [approvals]
+  verbs: [create]
+# Only the admission policy for Approvals knows this verb.
+- apiGroups: [runwarden.io]
+  resources: [stacks]
+  verbs: [approve]
+- apiGroups: [app.terraform.io]
+  resources: [workspaces]
+  verbs: [approve]
+{{- end }}
+
+{{- define "runwarden.editorRules" -}}
+{{ include "runwarden.viewerRules" . }}
+{{ include "runwarden.writeRules" . | trim }}
+{{- end }}
+
+{{- range $role := list "viewer" "approver" "editor" }}
+{{- $name := printf "%s-%s" $.Release.Name $role }}
+{{- /* A release of the same name in another namespace may have made the role already. */}}
+{{- $owner := dig "metadata" "annotations" "meta.helm.sh/release-namespace" $.Release.Namespace (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $name) }}
+{{- if eq $owner $.Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels:
+    {{- include "runwarden.labels" $ | nindent 4 }}
+rules:
+  {{- include (printf "runwarden.%sRules" $role) $ | nindent 2 }}
+{{- end }}
+{{- end }}
