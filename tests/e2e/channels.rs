@@ -5,7 +5,7 @@ use std::time::Duration;
 use runwarden_tests::prelude::*;
 use runwarden_tests::webhook::{Receiver, sha256_signature};
 
-use crate::common::{MARKUP, assert_says, ready, request_run};
+use crate::common::{MARKUP, assert_says, lasting_error, ready, request_run};
 
 #[test]
 fn each_channel_hears_each_thing_once_in_its_format_and_a_dead_one_delays_nothing() {
@@ -25,9 +25,10 @@ fn each_channel_hears_each_thing_once_in_its_format_and_a_dead_one_delays_nothin
     dead.answer([503; 1000]);
 
     let demo = ready(&world, workspace("demo"));
-    world
-        .hcp
-        .script("demo", [Script::default().fail(Phase::Apply, MARKUP)]);
+    world.hcp.script(
+        "demo",
+        [Script::default().fail(Phase::Apply, &lasting_error())],
+    );
     request_run(&demo, "1");
     let waiting = own.taken(1).remove(0);
     let (run, namespace) = (waiting.text("/run"), world.tenant.name());

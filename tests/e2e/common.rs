@@ -11,6 +11,11 @@ pub const PATIENT_RETRY: &str = "examples/policies/patient-retry";
 /// Text that a browser, a chat or a forge would act on, if it read it as markup.
 pub const MARKUP: &str = "<img src=x onerror=alert(1)><b>b</b> <!channel> @all *a* [a](b) &amp;";
 
+/// An error with [`MARKUP`] in it, which `standard` does not retry.
+pub fn lasting_error() -> String {
+    format!("Unsupported argument {MARKUP}")
+}
+
 /// Makes each `name: call;` a test of its own, so that variants overlap and fail separately.
 macro_rules! variants {
     ($($(#[$attribute:meta])* $name:ident: $call:expr;)+) => {

@@ -1,15 +1,17 @@
 //! `runwarden ui`: its guard, and the page in a real browser.
 
 use std::process::Command;
+use std::sync::Arc;
 
 use axum::http::Method;
 use runwarden_tests::browser::{Browser, ENTER, TAB};
 use runwarden_tests::hcp::{Action, Change};
 use runwarden_tests::people::{Person, wait_until_approvals_count};
 use runwarden_tests::prelude::*;
+use runwarden_tests::process::Process;
 use runwarden_tests::{block_on, confined, http_client};
 
-use crate::common::{MARKUP, assert_says, exits, ready, request_run};
+use crate::common::{MARKUP, assert_says, exits, lasting_error, ready, request_run};
 use crate::stack_common::{Thing, applied, run_in, stack, v, with_node};
 
 #[test]
@@ -18,7 +20,7 @@ fn only_the_page_itself_can_act_and_only_on_what_it_showed() -> Result<()> {
     let demo = ready(&world, workspace("demo"));
     request_run(&demo, "1");
     let seen = demo.wait_reason("AwaitingApproval");
-    let (address, token) = serve(&world, world.runwarden_command(), &[]);
+    let (_server, address, token) = serve(&world, world.runwarden_command(), &[]);
     let bearer = format!("Bearer {token}");
     let (own, origin) = (("authorization", &*bearer), ("origin", &*address));
     let send = |method: Method, path: &str, headers: &[(&str, &str)], form: &str| {
@@ -110,7 +112,7 @@ fn a_browser_shows_a_large_fleet_and_plan_and_acts_on_them() -> Result<()> {
         let world = with_node(World::builder().private());
         let browser = Browser::start(world.scope());
         a_large_plan_is_approved_by_name(&world, &browser);
-        let (address, token) = serve(&world, world.runwarden_command(), &["-A"]);
+        let (_server, address, token) = serve(&world, world.runwarden_command(), &["-A"]);
         browser.open(&address);
         browser.sees("#outage", "Open the link that");
         browser.open(&format!("{address}/#token={token}"));
@@ -127,7 +129,7 @@ fn a_browser_shows_a_large_fleet_and_plan_and_acts_on_them() -> Result<()> {
 
 fn a_large_plan_is_approved_by_name(world: &World, browser: &Browser) {
     let ann = Person::new(world, "ann", &[], "approver");
-    let (address, token) = serve(world, ann.runwarden_command(), &[]);
+    let (_server, address, token) = serve(world, ann.runwarden_command(), &[]);
     browser.open(&format!("{address}/#token={token}"));
     browser.sees("main", "There is nothing in namespace");
     browser.sees("#user", "ann");
@@ -150,7 +152,7 @@ fn a_large_plan_is_approved_by_name(world: &World, browser: &Browser) {
         "demo",
         [Script::default()
             .changes(creates.chain([delete]))
-            .fail(Phase::Apply, MARKUP)],
+            .fail(Phase::Apply, &lasting_error())],
     );
     request_run(&demo, "1");
 
@@ -237,7 +239,7 @@ fn a_stack_is_followed_and_its_state_restored(world: &World, browser: &Browser) 
     let first = applied(&net, "");
     net.patch_spec(v("b"));
     let second = applied(&net, &first);
-    Thing::named(world, "net").fail("destroy", MARKUP);
+    Thing::named(world, "net").fail("destroy", &lasting_error());
     net.patch_spec(v("c"));
     run_in(&net, "failed", &second);
 
@@ -288,8 +290,8 @@ fn a_policy_is_tried_in_the_workbench(browser: &Browser) {
     browser.sees(".result pre", "kind: ConfigMap");
 }
 
-/// Starts `runwarden ui`, and returns its address and its token.
-fn serve(world: &World, mut command: Command, flags: &[&str]) -> (String, String) {
+/// Starts `runwarden ui`, and returns it, its address and its token.
+fn serve(world: &World, mut command: Command, flags: &[&str]) -> (Arc<Process>, String, String) {
     command.args(["ui", "--addr", "127.0.0.1:0"]).args(flags);
     let process = world
         .scope()
@@ -298,7 +300,7 @@ fn serve(world: &World, mut command: Command, flags: &[&str]) -> (String, String
         let log = process.log();
         let (address, token) = log.lines().find_map(|line| line.split_once("/#token="))?;
         log.ends_with('\n')
-            .then(|| (address.to_owned(), token.to_owned()))
+            .then(|| (process.clone(), address.to_owned(), token.to_owned()))
     })
 }
 
