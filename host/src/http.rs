@@ -36,16 +36,19 @@ pub fn retry_after(response: &Response) -> Option<Duration> {
     Some(Duration::from_secs(seconds.trim().parse().ok()?).min(LONGEST_PAUSE))
 }
 
-/// Reads a reply's body, unless it is over the limit.
-pub async fn body(mut response: Response, limit: Size) -> Result<Vec<u8>, String> {
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(cause)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > limit.bytes() {
-            return Err(format!("the reply is over {limit}"));
-        }
+/// The whole body, or `None` as soon as it is known to be longer than `limit`.
+pub async fn body(mut response: Response, limit: Size) -> reqwest::Result<Option<Vec<u8>>> {
+    if response.content_length() > Some(limit.bytes() as u64) {
+        return Ok(None);
     }
-    Ok(body)
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit.bytes() {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
 }
 
 /// Reads an address to listen on. Go programs spell every interface as `:8081`, and people copy that.

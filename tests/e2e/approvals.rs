@@ -1,5 +1,6 @@
 //! Named approvals, under the chart's admission policy and roles.
 
+use runwarden_tests::hcp::{Action, Change};
 use runwarden_tests::people::{Person, admission_policy, wait_until_approvals_count};
 use runwarden_tests::prelude::*;
 use runwarden_tests::tools::Output;
@@ -98,6 +99,10 @@ fn an_approval_that_the_admission_policy_did_not_check_never_counts() {
     let ann = Person::new(&world, "ann", &[], "approver");
     wait_until_approvals_count(&world);
     let demo = ready(&world, workspace("demo"));
+    world.hcp.script_always(
+        "demo",
+        Script::default().changes([Change::new(Action::Update, "a.b")]),
+    );
     request_run(&demo, "1");
     let review = says(&demo, "awaits confirmation");
     let binding = world.cluster.object(
@@ -133,6 +138,15 @@ fn an_approval_that_the_admission_policy_did_not_check_never_counts() {
     wait_until_approvals_count(&world);
     exits(0, ann.runwarden(&["approve", "demo", "--yes", "--wait"]));
     assert_eq!(demo.get()["status"]["review"]["approvedBy"], json!(["ann"]));
+
+    // A rejection that has counted goes on counting, or the annotation would apply this plan.
+    request_run(&demo, "2");
+    let run = says(&demo, "awaits confirmation").text("/run").to_owned();
+    exits(0, ann.runwarden(&["reject", "demo", "--yes", "--wait"]));
+    binding.delete();
+    demo.annotate("runwarden.io/approve", run.as_str());
+    world.settle();
+    assert_says(&demo.get().message("Stalled"), "ann rejected it");
 
     demo.delete();
     eventually("its Approvals have gone with it", || {

@@ -59,6 +59,11 @@ fn each_channel_hears_each_thing_once_in_its_format_and_a_dead_one_delays_nothin
     let failing = dying.wait_event("ChannelFailing");
 
     // What is no longer so by the time that a channel is back is not sent.
+    eventually("the dead channel has been tried with the stall", || {
+        dead.deliveries()
+            .iter()
+            .any(|it| it.body.contains("\"stalled\""))
+    });
     dead.answer([]);
     dying.wait_event("ChannelRecovered");
     dying.delete();

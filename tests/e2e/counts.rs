@@ -38,7 +38,14 @@ fn an_early_return_is_found_however_it_is_written() {
 #[test]
 fn each_ignored_test_is_run_by_a_command_of_the_manual() {
     // The filters of `./dev test ... -- --ignored`, `./dev soak` and `./dev release-check`.
-    let filters = ["pulumi", "aws::", "upstream", "soak::", "release::"];
+    let filters = [
+        "pulumi",
+        "aws::",
+        "page::",
+        "upstream",
+        "soak::",
+        "release::",
+    ];
     let mut this = std::process::Command::new(std::env::current_exe().unwrap());
     let list = run(this.args(["--list", "--ignored", "--format=terse"])).success();
 

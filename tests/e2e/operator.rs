@@ -118,7 +118,7 @@ fn crds_prints_only_the_kinds_that_are_named() {
     let printed = Json::from_yaml(&crds("Stack").success());
 
     let kinds = Vec::from_iter(printed.iter().map(|crd| crd.text("/spec/names/kind")));
-    assert_eq!(kinds, ["Stack", "Run"]);
+    assert_eq!(kinds, ["Stack", "Run", "Approval"]);
     assert_says(&crds("stak").stderr, "a similar value exists: 'stack'");
 }
 

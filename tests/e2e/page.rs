@@ -12,7 +12,7 @@ use runwarden_tests::process::Process;
 use runwarden_tests::{block_on, confined, http_client};
 
 use crate::common::{MARKUP, assert_says, exits, lasting_error, ready, request_run};
-use crate::stack_common::{Thing, applied, run_in, stack, v, with_node};
+use crate::stack_common::{Thing, applied, stack, v, with_node};
 
 #[test]
 fn only_the_page_itself_can_act_and_only_on_what_it_showed() -> Result<()> {
@@ -173,7 +173,9 @@ fn a_large_plan_is_approved_by_name(world: &World, browser: &Browser) {
     browser.click("Approve…");
     browser.sees("dialog[open]", "1 to delete, 9999 to create");
     browser.press(&format!("{TAB}{ENTER}"));
-    browser.sees("#toast", "as ann.");
+    demo.wait_for("is approved by ann", |seen| {
+        seen["status"]["review"]["approvedBy"] == json!(["ann"])
+    });
     browser.sees(".note", "RunFailed");
     browser.click("Logs");
     browser.sees(".log", MARKUP);
@@ -241,12 +243,13 @@ fn a_stack_is_followed_and_its_state_restored(world: &World, browser: &Browser) 
     let second = applied(&net, &first);
     Thing::named(world, "net").fail("destroy", &lasting_error());
     net.patch_spec(v("c"));
-    run_in(&net, "failed", &second);
+    net.wait_stalled("RunFailed");
 
     browser.press("/stack/net");
     eventually("it is found", || browser.texts("tbody tr").len() == 1);
     browser.press(&format!("{}{ENTER}", TAB.repeat(7)));
     browser.sees("h1", "net");
+    browser.sees(".note", "RunFailed");
     for (tab, selector, text) in [
         ("Logs", ".log", MARKUP),
         ("Runs", "tbody", &second),
@@ -262,12 +265,11 @@ fn a_stack_is_followed_and_its_state_restored(world: &World, browser: &Browser) 
     browser.sees("dialog[open] .after", "\"c\"");
     browser.click("Close");
 
-    net.wait_stalled("RunFailed");
     browser.click("State");
     browser.click("Restore…");
     browser.sees("dialog[open]", "The state gains 0 records");
     browser.click("Restore");
-    browser.sees("#toast", "is now version");
+
     browser.sees("tbody tr:first-child", "restore");
 }
 
@@ -284,6 +286,8 @@ fn a_policy_is_tried_in_the_workbench(browser: &Browser) {
     browser.sees(".result .failure", "policy.rego");
 
     browser.fill(rego, "package runwarden\nanswer := {\"action\": \"retry\", \"after\": \"5m\"} if input.step == \"retry\"");
+    browser.click("Policies");
+    browser.click("Try a new policy");
     browser.click("Replay");
     browser.sees(".result h2", "2 of ");
     browser.sees(".result .votes", "new-policy: retry");

@@ -1,12 +1,15 @@
 //! Plans of other git references: by command, and for the pull requests of a forge's stand-in.
 
+use std::collections::BTreeSet;
+
 use runwarden_tests::forge::{self, Comment, Fault, Flavour, Forge, Pull};
 use runwarden_tests::git::GitServer;
 use runwarden_tests::prelude::*;
 
 use crate::common::{MARKUP, assert_says, exits, variants};
 use crate::stack_common::{
-    Thing, applied, from_git, manual, module, run_by_hand, run_in, stack, with_node,
+    Thing, applied, from_git, history_in, manual, module, run_by_hand, run_in, stack, state_of,
+    with_node,
 };
 
 const NO_EXTRAS: &str = r#"package runwarden
@@ -64,6 +67,11 @@ fn a_preview_has_its_own_identity_is_never_applied_and_leaves_a_waiting_plan_alo
     assert_says(&passed, "terraform_data.as[\"preview-none\"]");
     assert_says(&passed, "- `no-extras`: `pass`");
     assert_says(&passed, "2 to create; it would need approval");
+    let jobs = world.tenant.list("Job");
+    let accounts = jobs
+        .iter()
+        .map(|it| it.text("/spec/template/spec/serviceAccountName"));
+    assert_eq!(BTreeSet::from_iter(accounts).len(), 2);
     let refused = plan(1, "fix/extra", "markdown");
     assert_says(&refused, "- `no-extras`: `hold: no extras`");
     assert_says(&plan(1, "fix/missing", "json"), "\"succeeded\":false");
@@ -94,6 +102,15 @@ fn a_preview_has_its_own_identity_is_never_applied_and_leaves_a_waiting_plan_alo
         world.runwarden(&["approve", "net", "--yes", "--run", &waiting]),
     );
     assert_eq!(applied(&net, ""), waiting);
+    // It reads the state, and adds no version.
+    let history = || history_in(&state_of(&world, "net").get());
+    let before = history();
+    assert_says(
+        &plan(1, "fix/extra", "markdown"),
+        "**1 to create; refused by no-extras.**",
+    );
+    assert_eq!(history()["versions"], before["versions"]);
+    assert!(net.get().is("Ready"));
     assert_eq!(Thing::named(&world, "net").log(), ["create a"]);
 }
 
@@ -111,7 +128,7 @@ fn pull_requests(flavour: Flavour, provider: &str, failure: &str) -> Result<()> 
             .with_spec(from_git(&git, "net"))
             .with_spec(manual()),
     );
-    run_in(&net, "awaiting-confirmation", "");
+    net.wait_reason("AwaitingApproval");
     let push = |number, branch: &str, file: &str, code: &str| {
         let commit = git.commit(branch, &[("net/main.tf", &module("net")), (file, code)]);
         let (branch, base, files) = (branch.to_owned(), "main".to_owned(), vec![file.to_owned()]);
@@ -188,9 +205,9 @@ fn pull_requests(flavour: Flavour, provider: &str, failure: &str) -> Result<()> 
 
     let status = reported(&first, "success");
     assert_eq!(status["description"], "2 to create; it would need approval");
-    assert_eq!(
-        status["context"],
-        format!("runwarden/{}/net", world.tenant.name())
+    assert_says(
+        status["context"].as_str().unwrap(),
+        &format!("/{}/net", world.tenant.name()),
     );
     assert_says(&ours()[0].body, "create   terraform_data.more");
     assert_says(
@@ -223,6 +240,7 @@ fn pull_requests(flavour: Flavour, provider: &str, failure: &str) -> Result<()> 
     );
     assert_eq!(forge.model().comments[0].body, copy.body);
     assert!(!forge.model().statuses.contains_key(&fork));
+    assert_eq!(forge.model().statuses[&docs].len(), 1);
     assert_eq!(forge.model().too_early, 0);
 
     forge.model().pulls.remove(&1);

@@ -46,8 +46,7 @@ pub struct Model {
     pub statuses: BTreeMap<String, Vec<Value>>,
     /// What goes wrong with the next requests.
     pub faults: VecDeque<Fault>,
-    /// How often the first page of pull requests was read.
-    pub listings: usize,
+
     /// How many requests came before the time that a throttled one was told.
     pub too_early: usize,
     throttled_until: i64,
@@ -186,6 +185,17 @@ impl Model {
                 comment.body = text(&body["body"], 65_536)?;
                 Ok(json!({}))
             }
+            ("GET", ["commits", commit, "statuses"], true)
+            | ("GET", ["repository", "commits", commit, "statuses"], false) => {
+                let (all, name) = (
+                    self.statuses.get(*commit).into_iter().flatten(),
+                    if github { "context" } else { "name" },
+                );
+                Ok(all
+                    .rev()
+                    .map(|it| json!({name: it["context"], "description": it["description"]}))
+                    .collect())
+            }
             ("POST", ["statuses", commit], _) => self.add_status(commit, body),
             _ => Err(not_found()),
         }
@@ -300,7 +310,7 @@ async fn answer(
             .unwrap_or(default)
     };
     let (page, size): (usize, usize) = (number("page", 1), number("per_page", 20).min(100));
-    model.listings += usize::from(page == 1 && query.contains_key("state"));
+
     let next = format!(
         "<http://{}{}?per_page={size}&page={}>; rel=\"next\"",
         header("host"),

@@ -2181,15 +2181,18 @@ spec:
                             nullable: true
                             type: string
                           context:
-                            description: The name of the commit status. The default is runwarden/NAMESPACE/NAME.
+                            description: >-
+                              The name of the commit status. The default is
+                              runwarden/INSTALLATION/NAMESPACE/NAME.
                             maxLength: 255
                             minLength: 1
                             nullable: true
                             type: string
                           forks:
                             description: >-
-                              Whether pull requests from forks are previewed. Their authors can then run any
-                              code under previewIdentity.
+                              Whether pull requests from forks are previewed. Anyone can then run code under
+                              previewIdentity, and read the state and the credentials for git, modules and the
+                              backend.
                             type: boolean
                           interval:
                             description: How often to list the pull requests. The default is 1m.

@@ -36,9 +36,9 @@
 
 {{- range $role := list "viewer" "approver" "editor" }}
 {{- $name := printf "%s-%s" $.Release.Name $role }}
-{{- /* A release of the same name in another namespace may have made the role already. */}}
-{{- $owner := dig "metadata" "annotations" "meta.helm.sh/release-namespace" $.Release.Namespace (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $name) }}
-{{- if eq $owner $.Release.Namespace }}
+{{- /* A person, or a release of the same name in another namespace, may have made the role already. */}}
+{{- $found := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" $name }}
+{{- if or (not $found) (eq (dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $found) $.Release.Namespace) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

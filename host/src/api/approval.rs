@@ -47,7 +47,7 @@ pub struct ApprovalSpec {
     pub groups: Vec<String>,
     /// Why.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 500))]
+    #[schemars(length(max = ApprovalSpec::MAX_COMMENT))]
     pub comment: Option<String>,
 }
 
@@ -76,6 +76,8 @@ pub enum Verdict {
 impl ApprovalSpec {
     /// How many groups an Approval may list.
     pub const MAX_GROUPS: usize = 256;
+    /// How many characters its comment may have.
+    pub const MAX_COMMENT: usize = 500;
 }
 
 impl From<Verdict> for runwarden_sdk::Verdict {

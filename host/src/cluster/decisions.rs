@@ -26,6 +26,8 @@ pub(super) const FORMAT: &str = "1";
 /// The oldest decisions are dropped when the record exceeds this count or `MAX_BYTES`.
 const MAX_DECISIONS: usize = 40;
 const MAX_BYTES: usize = 256 * 1024;
+/// The share of those that reviews of plan-only runs may take, so that previews push out no history.
+const MAX_PLAN_ONLY: (usize, usize) = (MAX_DECISIONS / 4, MAX_BYTES / 2);
 /// A plan's list of changes is truncated to keep one decision below this size.
 const MAX_DECISION_BYTES: usize = 64 * 1024;
 /// The latest plan's whole summary is then kept beside the decisions, if it fits in this once gzipped.
@@ -142,11 +144,26 @@ pub(super) fn push(data: &mut BTreeMap<String, String>, decisions: &[Decision]) 
     for (number, decision) in (last + 1..).zip(decisions) {
         data.insert(format!("{number:08}.json"), to_json(decision.clone()));
     }
+    if decisions.iter().any(|it| is_plan_only(&it.input)) {
+        limit_plan_only(data);
+    }
     while data.len() > MAX_DECISIONS
         || data.len() > 1 && data.values().map(String::len).sum::<usize>() > MAX_BYTES
     {
         data.pop_first();
     }
+}
+
+fn limit_plan_only(data: &mut BTreeMap<String, String>) {
+    let is_one = |(_, json): &(_, &String)| from_json(json).is_ok_and(|it| is_plan_only(&it.input));
+    let (mut bytes, mut surplus) = (0, Vec::new());
+    for (newer, (key, json)) in data.iter().rev().filter(is_one).enumerate() {
+        bytes += json.len();
+        if newer >= MAX_PLAN_ONLY.0 || newer > 0 && bytes > MAX_PLAN_ONLY.1 {
+            surplus.push(key.clone());
+        }
+    }
+    data.retain(|key, _| !surplus.contains(key));
 }
 
 /// Someone who may only approve can read no Secret, and must still be able to see every change.
@@ -232,6 +249,21 @@ mod tests {
             policy: "p".into(),
             answer: Answer::default(),
             guard: Verdict::Allowed,
+        }
+    }
+
+    #[test]
+    fn previews_push_out_only_each_other() {
+        for changes in [1, 10_000] {
+            let (mut data, mut preview) = (BTreeMap::new(), decision(changes));
+            let mut head = runwarden_sdk::Run::default();
+            (head.plan_only, head.phase) = (true, Phase::Succeeded);
+            (preview.input.step, preview.input.runs.head) = (Step::Review, Some(head));
+
+            push(&mut data, &[decision(10_000)]);
+            (0..MAX_DECISIONS).for_each(|_| push(&mut data, std::slice::from_ref(&preview)));
+
+            assert!(data.contains_key("00000001.json") && data.contains_key("00000041.json"));
         }
     }
 

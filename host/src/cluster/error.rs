@@ -72,7 +72,8 @@ pub fn status_code(error: &kube::Error) -> Option<u16> {
     }
 }
 
-fn explain(error: &kube::Error) -> String {
+/// The API server's own words for a refusal, without the rest of its reply.
+pub fn explain(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.clone(),
         other => other.to_string(),

@@ -27,7 +27,7 @@ mod watch;
 
 pub use client::client;
 pub use connection::Cluster;
-pub use error::{Error, status_code};
+pub use error::{Error, explain, status_code};
 pub use event::Severity;
 pub use fleet::{FleetIndex, Stored};
 pub use handle::Handle;

@@ -15,7 +15,7 @@ use kube::api::PostParams;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, ResourceExt};
 
-use crate::cluster::{self, Error, MANAGED_BY, MANAGER, Readable, approvals, same_uid};
+use crate::cluster::{self, Error, Readable, approvals, same_uid};
 use crate::lifecycle::backoff;
 
 const VERSIONS: &str = "versions";
@@ -98,15 +98,14 @@ impl Admission {
         if !approvals::are_checked(&self.client, self.client.default_namespace()).await? {
             return Ok(false);
         }
+        // It has no label of ours, since it holds for this cluster alone and must be in no backup.
         let mut record = ConfigMap {
             data: Some([(VERSIONS.to_owned(), versions)].into()),
             immutable: Some(true),
             ..ConfigMap::default()
         };
         record.metadata.name = Some(name.clone());
-        record
-            .labels_mut()
-            .insert(MANAGED_BY.into(), MANAGER.into());
+
         let created = api.create(&PostParams::default(), &record).await;
         created.map_err(failed())?;
         tracing::info!("Approvals that are made from now on count");

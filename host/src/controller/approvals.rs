@@ -103,7 +103,12 @@ impl Approvals {
             )),
             Ok(since) => since.ok_or(NOT_IN_FORCE.to_owned()),
         };
-        Ok(found.into_iter().map(|it| observe(it, &since)).collect())
+        let mut all = Vec::from_iter(found.into_iter().map(|it| observe(it, &since)));
+        if let Some(review) = &handle.status.as_ref().review {
+            all.iter_mut()
+                .for_each(|it| it.uphold(&review.run, &review.rejected_by));
+        }
+        Ok(all)
     }
 
     /// Deletes the object's Approvals that are past their retention and name none of these runs.
@@ -179,6 +184,7 @@ fn observe(found: Approval, since: &Result<jiff::Timestamp, String>) -> Observed
         run: spec.run,
         plan_digest: spec.plan_digest,
         approval,
+        is_upheld: false,
         doubt: match since {
             // Times are whole seconds, so an equal one may be earlier.
             Ok(since) => (created <= Some(*since)).then(|| TOO_EARLY.to_owned()),

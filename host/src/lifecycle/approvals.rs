@@ -1,11 +1,7 @@
-//! Which people's Approvals count for a plan, and where its review stands.
+//! Which people's Approvals count for a plan.
 
-use runwarden_policies::{ChangeWindow, CircuitBreaker};
-use runwarden_sdk::{Action, ApplyMethod, Approval, Input, Plan, Verdict};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use runwarden_sdk::{Approval, Plan, Verdict};
 
-use super::Vote;
 use super::errors::printable;
 
 /// How many people's approvals a policy is shown. Rejections come first, so none is ever missed.
@@ -25,47 +21,18 @@ pub struct ObservedApproval {
     pub approval: Approval,
     /// Why its author's name cannot be trusted.
     pub doubt: Option<String>,
+    /// Whether it counts in spite of any doubt, and whichever digest it names.
+    pub is_upheld: bool,
 }
 
-/// The last review of a plan that awaited confirmation.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Review {
-    /// The run's ID.
-    pub run: String,
-    /// The plan's digest, which an Approval must name.
-    pub plan_digest: String,
-    /// The people who have approved it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub approved_by: Vec<String>,
-    /// The people who have rejected it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub rejected_by: Vec<String>,
-    /// Whether it waits for a person, and not only for time to pass.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub needs_person: bool,
-}
-
-impl Review {
-    /// Describes the review of `input.plan`, at which these votes were given.
-    pub(super) fn new(input: &Input, votes: &[Vote]) -> Option<Self> {
-        let (run, plan) = input.runs.head.as_ref().zip(input.plan.as_ref())?;
-        let votes = Vec::from_iter(votes.iter().filter(|vote| vote.binds()));
-        let is_approved = plan.approved
-            || run.is_ours() && input.object.apply_method == ApplyMethod::Auto
-            || (votes.iter()).any(|vote| vote.answer.action == Action::Approve);
-        let asks_for_one = |vote: &&Vote| match vote.answer.action {
-            _ if vote.fault || vote.pending => false,
-            Action::Wait => !is_approved || !waits_for_time(vote),
-            action => action == Action::Hold,
-        };
-        Some(Self {
-            run: run.id.clone(),
-            plan_digest: plan.digest.clone(),
-            approved_by: names(plan, Verdict::Approve),
-            rejected_by: names(plan, Verdict::Reject),
-            needs_person: votes.iter().any(asks_for_one),
-        })
+impl ObservedApproval {
+    /// Keeps a rejection that has counted for this run counting. Otherwise a doubt that arose later,
+    /// or a plan that was read again, would let the run through.
+    pub fn uphold(&mut self, run: &str, rejected_by: &[String]) {
+        let user = printable(&self.approval.user, LONGEST_NAME);
+        self.is_upheld = self.approval.verdict == Verdict::Reject
+            && self.run == run
+            && rejected_by.contains(&user);
     }
 }
 
@@ -106,26 +73,17 @@ pub(super) fn describe(all: &[ObservedApproval], run: &str, plan: &Plan) -> Stri
 
 fn objection<'a>(found: &'a ObservedApproval, run: &str, digest: &str) -> Option<&'a str> {
     let is_for_another = found.run != run || found.plan_digest != digest;
-    (found.doubt.as_deref()).or(is_for_another.then_some("it is for another plan"))
+    let why = (found.doubt.as_deref()).or(is_for_another.then_some("it is for another plan"));
+    why.filter(|_| !found.is_upheld)
 }
 
-fn names(plan: &Plan, verdict: Verdict) -> Vec<String> {
+pub(super) fn names(plan: &Plan, verdict: Verdict) -> Vec<String> {
     let theirs = plan.approvals.iter().filter(|it| it.verdict == verdict);
     theirs.map(|it| printable(&it.user, LONGEST_NAME)).collect()
 }
 
-/// Only of a stock policy is it known what its `wait` is for.
-fn waits_for_time(vote: &Vote) -> bool {
-    let stock = (vote.digest.as_deref()).and_then(|it| it.strip_prefix("builtin:"));
-    let stock = stock.and_then(|it| it.split('@').next());
-    vote.is_standard() || matches!(stock, Some(ChangeWindow::NAME | CircuitBreaker::NAME))
-}
-
 #[cfg(test)]
 mod tests {
-    use runwarden_sdk::Answer;
-    use runwarden_sdk::testing::{Step, given};
-
     use super::*;
 
     fn said(user: &str, verdict: Verdict) -> ObservedApproval {
@@ -133,7 +91,7 @@ mod tests {
             run: "run".into(),
             plan_digest: "digest".into(),
             approval: Approval::new(user, Vec::new(), verdict),
-            doubt: None,
+            ..ObservedApproval::default()
         }
     }
 
@@ -164,19 +122,5 @@ mod tests {
             (standing.len(), &*standing[0].user),
             (MAX_PEOPLE, "against")
         );
-    }
-
-    #[test]
-    fn a_closed_window_needs_a_person_only_if_the_plan_lacks_an_approval() {
-        let needs_person = |digest: &str, method| {
-            let mut input = Input::clone(&given(Step::Review));
-            input.object.apply_method = method;
-            let mut vote = Vote::new("p", Ok(Answer::new(Action::Wait)));
-            vote.digest = Some(digest.into());
-            Review::new(&input, &[vote]).unwrap().needs_person
-        };
-        assert!(!needs_person("builtin:change-window@1", ApplyMethod::Auto));
-        assert!(needs_person("builtin:change-window@1", ApplyMethod::Manual));
-        assert!(needs_person("sha256:ab", ApplyMethod::Auto));
     }
 }

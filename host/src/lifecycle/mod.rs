@@ -35,6 +35,7 @@ mod plan;
 mod protection;
 mod reason;
 pub mod redact;
+mod review;
 mod steps;
 pub mod terraform_plan;
 #[cfg(test)]
@@ -44,7 +45,7 @@ mod track;
 mod wanted;
 
 pub use activity::{Activity, is_recent};
-pub use approvals::{ObservedApproval, Review};
+pub use approvals::ObservedApproval;
 pub use arrangements::{Arrangements, Expiry};
 pub use backoff::backoff;
 pub use chain::{
@@ -70,3 +71,4 @@ pub use plan::{MAX_CHANGES, add_warnings, reviewed_digest, summarize};
 pub use protection::{Binding, Protections, Roster, mistyped_policies};
 pub use reason::Reason;
 pub use redact::Redactor;
+pub use review::Review;

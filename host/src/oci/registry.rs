@@ -11,6 +11,7 @@ use super::credentials::Credentials;
 use super::manifest::{Descriptor, IMAGE_INDEX, IMAGE_MANIFEST, MAX_DOCUMENT};
 use super::reference::DOCKER_HUB;
 use super::{Digest, Error, Reference};
+use crate::http;
 use crate::size::Size;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -82,13 +83,14 @@ impl Registry {
     /// The manifest or index at a path of the repository, which nothing vouches for.
     pub(super) async fn document(&mut self, path: &str) -> Result<Vec<u8>, Error> {
         let response = self.get(path).await?;
-        (read(response, MAX_DOCUMENT).await?).ok_or(Error::TooLarge("its manifest", MAX_DOCUMENT))
+        (http::body(response, MAX_DOCUMENT).await?)
+            .ok_or(Error::TooLarge("its manifest", MAX_DOCUMENT))
     }
 
     /// The blob that `descriptor` points to. The caller must have checked its size.
     pub(super) async fn blob(&mut self, descriptor: &Descriptor) -> Result<Vec<u8>, Error> {
         let response = self.get(&format!("blobs/{}", descriptor.digest)).await?;
-        let bytes = read(response, Size(descriptor.size)).await?;
+        let bytes = http::body(response, Size(descriptor.size)).await?;
         let bytes = bytes.ok_or(Error::Altered("a layer"))?;
         descriptor.check(&bytes).map(|()| bytes)
     }
@@ -193,7 +195,7 @@ impl Registry {
                 let realm = self.resolve(&self.base, &realm)?;
                 let request = auth::token_request(&self.http, realm, &service, &scope, credentials);
                 let reply = self.accept(request.send().await?)?;
-                auth::granted(&read(reply, MAX_DOCUMENT).await?.unwrap_or_default())
+                auth::granted(&http::body(reply, MAX_DOCUMENT).await?.unwrap_or_default())
             }
             _ => (credentials.and_then(auth::direct)).ok_or_else(|| self.refusal()),
         }
@@ -246,19 +248,4 @@ fn host_and_port(url: &Url) -> String {
         None | Some(80) => host.to_owned(),
         Some(port) => format!("{host}:{port}"),
     }
-}
-
-/// The whole body, or `None` as soon as it is known to be longer than `limit`.
-async fn read(mut response: Response, limit: Size) -> Result<Option<Vec<u8>>, Error> {
-    if response.content_length() > Some(limit.bytes() as u64) {
-        return Ok(None);
-    }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
-        if body.len() + chunk.len() > limit.bytes() {
-            return Ok(None);
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Some(body))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use reqwest::{Client, ClientBuilder, Response, Url, redirect};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -52,14 +52,8 @@ pub fn host(text: &str) -> Result<String, &'static str> {
 
 /// Reads the JSON of a successful reply.
 pub async fn document<T: DeserializeOwned>(reply: Response) -> Result<T> {
-    let (mut reply, mut body) = (reply.error_for_status()?, Vec::new());
-    while let Some(chunk) = reply.chunk().await? {
-        body.extend(chunk);
-        ensure!(
-            body.len() <= MAX_DOCUMENT.bytes(),
-            "the answer is larger than {MAX_DOCUMENT}"
-        );
-    }
+    let body = crate::http::body(reply.error_for_status()?, MAX_DOCUMENT).await?;
+    let body = body.with_context(|| format!("the answer is larger than {MAX_DOCUMENT}"))?;
     Ok(serde_json::from_slice(&body)?)
 }
 

@@ -1,6 +1,7 @@
 //! What the operator asks of GitHub and GitLab about one repository.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::{Arc, Weak};
 
 use anyhow::{Context, Result, ensure};
@@ -49,6 +50,8 @@ pub struct Listing {
     pub pulls: Vec<Pull>,
     /// The paths that each commit's pull request changes, once asked for. `None` if too many.
     files: Mutex<BTreeMap<u64, Option<Arc<[String]>>>>,
+    /// The statuses of each one's commit, once asked for. The latest is first.
+    statuses: Mutex<BTreeMap<u64, Vec<Status>>>,
 }
 
 #[derive(Deserialize)]
@@ -88,6 +91,13 @@ struct File {
     filename: String,
     #[serde(alias = "old_path")]
     previous_filename: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    #[serde(alias = "name")]
+    context: String,
+    description: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -156,6 +166,7 @@ impl Forge {
         let listing = Arc::new(Listing {
             default_branch: repository.default_branch.unwrap_or_default(),
             files: Mutex::default(),
+            statuses: Mutex::default(),
             asked,
             pulls,
         });
@@ -225,6 +236,31 @@ impl Forge {
             (None, _) => return Ok(()),
         };
         self.transport.write(method, url, &body).await
+    }
+
+    /// Whether the status says this already. After a restart, that saves a write for each Stack.
+    pub async fn has_status(
+        &self,
+        listing: &Listing,
+        pull: &Pull,
+        context: &str,
+        text: &str,
+    ) -> bool {
+        let mut known = listing.statuses.lock().await;
+        let statuses = match known.entry(pull.number) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let url = match self.provider {
+                    Provider::GitHub => self.url(&["commits", &pull.commit, "statuses"]),
+                    Provider::GitLab => {
+                        self.url(&["repository", "commits", &pull.commit, "statuses"])
+                    }
+                };
+                entry.insert(self.transport.list(url).await.unwrap_or_default())
+            }
+        };
+        let latest = statuses.iter().find(|it| it.context == context);
+        latest.is_some_and(|it| it.description.as_deref() == Some(text))
     }
 
     pub async fn set_status(

@@ -124,12 +124,18 @@ impl Previewer {
         let Some((git, settings)) = stack.spec.pull_requests() else {
             return Ok(false);
         };
-        validate_pull_requests(git, settings).map_err(anyhow::Error::msg)?;
+        validate_pull_requests(&stack.spec, git, settings).map_err(anyhow::Error::msg)?;
         let forge = (self.forges).open(&git.url, settings, &self.token(settings).await?)?;
         self.forge = Some(forge.clone());
         let due = Instant::now().checked_sub(self.interval).max(self.cued);
         let listing = forge.list(due.unwrap_or_else(Instant::now)).await?;
-        let default_context = || format!("runwarden/{namespace}/{}", self.key.name);
+        // The same manifest may be in two clusters, and one's success must not hide the other's failure.
+        let default_context = || {
+            format!(
+                "runwarden/{:.8}/{namespace}/{}",
+                cluster.installation, self.key.name
+            )
+        };
         let round = Round {
             cluster: &cluster,
             forge: &forge,
@@ -212,6 +218,13 @@ impl Round<'_> {
             && !files.iter().any(|path| uses.may_be_changed_by(path))
         {
             let (stack, text) = (&self.object, "It changes no file that the Stack uses");
+            if self
+                .forge
+                .has_status(self.listing, pull, &self.context, text)
+                .await
+            {
+                return Ok(false);
+            }
             let comment = format!("Stack `{}/{}`: {text}.\n", stack.namespace, stack.name);
             self.forge
                 .comment(pull, &self.marker(), &comment, false)
@@ -249,9 +262,13 @@ impl Round<'_> {
             }
             return Ok(true);
         };
-        // The branch moved after it was listed. A later round plans whatever is then at its head.
+        // The branch moved after it was listed. Its new commit gets a Run of its own.
         if preview.commit.iter().any(|commit| *commit != pull.commit) {
-            return self.delete(run).await.map(|()| false);
+            let text = "Not planned: the branch was at another commit by then";
+            self.forge
+                .set_status(pull, &self.context, State::Failure, text)
+                .await?;
+            return self.annotate(run, "result").await.map(|()| false);
         }
         let (text, is_news) = (
             markdown::preview(&preview),

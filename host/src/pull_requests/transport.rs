@@ -106,7 +106,11 @@ impl Transport {
             let response = response.map_err(|error| unreachable(http::cause(error)))?;
             let (status, pause) = (response.status(), rate_limit(&response));
             let (moved, next) = (redirect(&response, &url), next_page(&response, &url));
-            let reply = http::body(response, MAX_REPLY).await.map_err(unreachable)?;
+            let reply = http::body(response, MAX_REPLY).await;
+            let reply = reply.map_err(|error| unreachable(http::cause(error)))?;
+            let reply = reply.ok_or(Error::Unusable(format!(
+                "a reply of {host} is over {MAX_REPLY}"
+            )))?;
             let message = if status.is_success() {
                 String::new()
             } else {

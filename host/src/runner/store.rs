@@ -13,7 +13,7 @@ use kube::api::ObjectMeta;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::cluster::secret_key;
+use crate::cluster::{explain, secret_key};
 use crate::lifecycle::{Unavailable, digest};
 use crate::state::{MAX_UNPACKED, gunzip, gzip};
 
@@ -56,7 +56,7 @@ pub enum Error {
     #[error("it takes more than {} MiB once compressed", (.0 * PART_SIZE) >> 20)]
     TooLarge(usize),
     /// The API server did not answer.
-    #[error("cannot read the Secret {0}: {1}")]
+    #[error("cannot read the Secret {}: {}", .0, explain(.1))]
     Request(String, Box<kube::Error>),
 }
 

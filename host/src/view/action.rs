@@ -98,11 +98,19 @@ impl Verb {
             _ => None,
         };
         let review = (object.review()).filter(|_| matches!(self, Self::Approve | Self::Reject));
+        let against = review.filter(|it| self == Self::Approve && !it.rejected_by.is_empty());
+        let against = against.map(|it| {
+            format!(
+                "It is rejected by {}, and is held until they approve it.",
+                it.rejected_by.join(", ")
+            )
+        });
+        let cautions = Vec::from_iter(caution.map(str::to_owned).into_iter().chain(against));
         Subject {
             id: run.id.to_owned(),
             digest: review.map(|it| it.plan_digest.clone()),
             name: format!("the {} run {}", run.operation, run.id),
-            caution: caution.map(str::to_owned),
+            caution: (!cautions.is_empty()).then(|| cautions.join(" ")),
         }
     }
 }

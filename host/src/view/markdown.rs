@@ -31,7 +31,9 @@ pub fn preview(preview: &Preview) -> String {
     let commit = preview.commit.iter().map(|it| format!("{it:.12}"));
     let commit = String::from_iter(commit.map(|it| format!(" at {}", code(&it))));
     let (reference, run) = (code(&preview.reference), code(&preview.run));
-    text + &format!("Planned {reference}{commit} in Run {run}. A preview is never applied.\n")
+    text + &format!(
+        "Planned {reference}{commit} in Run {run}. If the branch is behind, this plan also undoes what it lacks. A preview is never applied.\n"
+    )
 }
 
 fn changes(it: &Reviewed) -> String {

@@ -21,6 +21,16 @@ const ADDRESSES: [&str; 8] = [
     "/repository/links/clone/0/href",
     "/repository/links/clone/1/href",
 ];
+/// A delivery about a push or a pull request has one of these. One about a comment or a status, such
+/// as the operator's own, has none.
+const NEWS: [&str; 6] = [
+    "/ref",
+    "/push",
+    "/changes/0/ref",
+    "/pull_request",
+    "/pullrequest",
+    "/object_attributes/source_branch",
+];
 const LONGEST_CUE: usize = 300;
 
 /// Who a delivery says that it is from.
@@ -77,6 +87,7 @@ impl Source {
         };
         let text = |at: &&str| (json.pointer(at)?.as_str()).filter(|it| it.len() <= LONGEST_CUE);
         let mut cues: Vec<_> = match self {
+            Self::Git if NEWS.iter().all(|at| json.pointer(at).is_none()) => Vec::new(),
             Self::Git => (ADDRESSES.iter().filter_map(text))
                 .map(|url| Cue::Repository(git::identity(url).to_lowercase()))
                 .collect(),
@@ -128,14 +139,16 @@ mod tests {
     #[test]
     fn every_spelling_of_a_repository_is_one_cue() {
         for body in [
-            r#"{"repository": {"clone_url": "https://git.test/Acme/net.git", "ssh_url": "git@git.test:Acme/net.git"}}"#,
-            r#"{"project": {"git_ssh_url": "ssh://git@git.test:2222/acme/net.git"}}"#,
-            "payload=%7B%22repository%22%3A+%7B%22html_url%22%3A%22https%3A%2F%2Fgit.test%2Facme%2Fnet%22%7D%7D",
+            r#"{"ref": "a", "repository": {"clone_url": "https://git.test/Acme/net.git", "ssh_url": "git@git.test:Acme/net.git"}}"#,
+            r#"{"object_attributes": {"source_branch": "a"}, "project": {"git_ssh_url": "ssh://git@git.test:2222/acme/net.git"}}"#,
+            "payload=%7B%22ref%22%3A1%2C%22repository%22%3A+%7B%22html_url%22%3A%22https%3A%2F%2Fgit.test%2Facme%2Fnet%22%7D%7D",
         ] {
             let cue = Cue::Repository("git.test/acme/net".into());
             assert_eq!(Source::Git.cues(body.as_bytes()), Some(vec![cue]), "{body}");
         }
         assert_eq!(Source::Hcp.cues(br#"{"workspace_id": null}"#), Some(vec![]));
+        let comment = br#"{"comment": {}, "repository": {"clone_url": "https://git.test/a"}}"#;
+        assert_eq!(Source::Git.cues(comment), Some(vec![]));
         assert_eq!(Source::Git.cues(b"<html>"), None);
     }
 }

@@ -14,7 +14,7 @@ use kube::{Api, Client};
 use serde_json::json;
 
 use super::delivery::Cue;
-use crate::cluster::{MANAGED_BY, MANAGER};
+use crate::cluster::MANAGER;
 
 const NAME: &str = "runwarden-webhooks";
 const CUES: &str = "cues";
@@ -35,7 +35,7 @@ impl Relay {
         let whole = json!({
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": {"name": NAME, "labels": {MANAGED_BY: MANAGER}},
+            "metadata": {"name": NAME},
             // Without the time, the same cues again would change nothing, and reach no watch.
             "data": {CUES: json!(cues).to_string(), "time": jiff::Timestamp::now()},
         });

@@ -53,10 +53,10 @@ pub struct PullRequests {
     /// The API's URL. The default follows from the repository's host.
     #[serde(rename = "apiURL", default, skip_serializing_if = "Option::is_none")]
     pub api_url: Option<String>,
-    /// Whether pull requests from forks are previewed. Their authors can then run any code under previewIdentity.
+    /// Whether pull requests from forks are previewed. Anyone can then run code under previewIdentity, and read the state and the credentials for git, modules and the backend.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forks: bool,
-    /// The name of the commit status. The default is runwarden/NAMESPACE/NAME.
+    /// The name of the commit status. The default is runwarden/INSTALLATION/NAMESPACE/NAME.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 255))]
     pub context: Option<String>,

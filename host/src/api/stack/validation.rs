@@ -182,7 +182,7 @@ fn git(git: &Git) -> Check {
 }
 
 /// Checks the settings for pull requests. A mistake in them does not stop the Stack itself.
-pub fn pull_requests(git: &Git, settings: &PullRequests) -> Check {
+pub fn pull_requests(spec: &StackSpec, git: &Git, settings: &PullRequests) -> Check {
     require(
         git.tag.is_none() && git.commit.is_none(),
         "pullRequests needs a source that follows a branch",
@@ -202,6 +202,20 @@ pub fn pull_requests(git: &Git, settings: &PullRequests) -> Check {
             settings.head("*")
         ),
     )?;
+    let replaced = git.preview_identity.iter().flat_map(|it| &it.variables);
+    for variable in spec.variables.iter().filter(|_| settings.forks) {
+        let is_secret = variable
+            .value_from
+            .iter()
+            .any(|it| it.secret_key_ref.is_some());
+        require(
+            !is_secret || replaced.clone().any(|it| it.name == variable.name),
+            format!(
+                "pullRequests.forks would give anyone the variable {}, so replace it in previewIdentity.variables",
+                variable.name
+            ),
+        )?;
+    }
     interval("pullRequests.interval", settings.interval.as_deref())
 }
 

@@ -11,6 +11,7 @@ use super::render;
 use super::request::{self, until};
 use super::session::{Kinds, Session, Target};
 use super::wait::{Goal, Wait};
+use crate::api::approval::ApprovalSpec;
 use crate::cli::exit::Failed;
 use crate::cli::format::print_json;
 use crate::cli::terminal::{RED, confirm, paint, print, tell, warn, wrap};
@@ -45,7 +46,7 @@ pub struct RunArgs {
 #[derive(clap::Args)]
 pub struct VerdictArgs {
     /// Why, in at most 500 characters
-    #[arg(short = 'm', long, value_name = "TEXT")]
+    #[arg(short = 'm', long, value_name = "TEXT", value_parser = comment)]
     comment: Option<String>,
 
     #[command(flatten)]
@@ -132,6 +133,15 @@ impl Args {
         let goals = vec![(object, goal)];
         self.wait.follow(&session, goals, format).await
     }
+}
+
+fn comment(text: &str) -> Result<String> {
+    let most = ApprovalSpec::MAX_COMMENT;
+    ensure!(
+        text.chars().count() <= most,
+        "it is over {most} characters; shorten it"
+    );
+    Ok(text.to_owned())
 }
 
 async fn show_plan(session: &Session, object: &Object, run: &str) {

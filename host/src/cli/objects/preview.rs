@@ -7,6 +7,7 @@ use runwarden_sdk::time::Duration;
 use serde::Deserialize;
 
 use super::render;
+use super::request::until;
 use super::session::Session;
 use crate::api::run::Run;
 use crate::api::stack::Git;
@@ -36,6 +37,10 @@ pub async fn run(
     output: Option<Output>,
 ) -> Result<()> {
     check(stack, reference)?;
+    // An operator that had yet to see a new pattern would refuse the Run for good.
+    if stack.outdated {
+        until(session, stack, |now| !now.outdated).await?;
+    }
     let id = create(session, stack, reference).await?;
     let preview = tokio::time::timeout(timeout.into(), wait(session, stack, &id)).await;
     let preview = preview.map_err(|_| {

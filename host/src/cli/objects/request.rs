@@ -41,7 +41,13 @@ pub async fn act(
         Verb::Approve => return approve(session, object, subject, comment, &what).await,
         Verb::Reject => {
             let user = sign(session, object, subject, Verdict::Reject, comment).await;
-            let user = user.map_err(|why| anyhow!("nothing was done, because {why}"))?;
+            let user = user.map_err(|why| {
+                anyhow!("nothing was done, because {why}; to drop the plan instead, discard it")
+            })?;
+            // The rejection holds the plan all the same, so the caller need not have this right.
+            if object.annotation(APPROVE) == Some(&subject.id) {
+                drop(session.annotate(object, APPROVE, None).await);
+            }
             return Ok((object.clone(), format!("Rejected {what} as {user}.")));
         }
         Verb::Override => (OVERRIDE, "Overrode"),
@@ -114,7 +120,8 @@ async fn approve(
     let signed = sign(session, object, subject, Verdict::Approve, comment).await;
     // An Approval that was merely mistyped or lost must not turn into a nameless one.
     if let Err(Unsigned::Failed(error)) = signed {
-        return Err(error.into());
+        let id = &subject.id;
+        bail!("{error}; to approve without a name, set the annotation {APPROVE} to {id}");
     }
     match (
         signed,
@@ -126,7 +133,7 @@ async fn approve(
         )),
         (Err(why), Ok(now)) => {
             warn(format!(
-                "this approval has no name, so require-approvals does not count it: {why}"
+                "this approval has no name and no comment, so require-approvals does not count it: {why}"
             ));
             Ok((now, format!("Approved {what}.")))
         }

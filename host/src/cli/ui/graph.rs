@@ -27,7 +27,7 @@ pub fn page(app: &App, params: &Params) -> Markup {
     let (shown, pager) = params.page(&all, PAGE);
     html! {
         header.head {
-            div { h1 { "Dependencies" } p.dim { "An arrow leads to what depends on its start." } }
+            div { h1 { "Dependencies" } p.dim { "Each object depends on those to its left." } }
             (params.search("Search names, labels, messages"))
         }
         @if all.is_empty() {

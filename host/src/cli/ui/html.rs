@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
 use crate::lifecycle::Findings;
+use crate::lifecycle::errors::strip_escapes;
 use crate::view::{Object, State};
 
 /// The parameters of a query or a form. An empty one counts as absent.
@@ -168,7 +169,8 @@ pub fn empty(title: &str, advice: &str) -> Markup {
     html! { div.empty { h2 { (title) } p { (prose(advice)) } } }
 }
 
-pub fn failure(why: &str) -> Markup {
+pub fn failure(error: &anyhow::Error) -> Markup {
+    let why = &strip_escapes(&format!("{error:#}"));
     html! { div.empty.failure role="alert" { h2 { "That did not work" } p { (prose(why)) } } }
 }
 
@@ -199,7 +201,7 @@ pub fn findings(findings: &Findings, limit: usize, link: impl Fn(&str) -> String
                     (badge(tone, it.finding.severity))
                     div {
                         @if let Some(address) = &it.finding.address { a.mono href=(link(address)) { (address) } " " }
-                        (it.finding.message) " " span.dim { (it.source()) }
+                        (it.finding.message) " " span.dim { "(" (it.source()) ")" }
                     }
                 }
             }

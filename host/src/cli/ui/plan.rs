@@ -6,14 +6,16 @@ use anyhow::{Context, Result, anyhow};
 use kube::ResourceExt;
 use maud::{Markup, html};
 use runwarden_policies::Include;
-use runwarden_sdk::{Change, ChangeAction, Plan};
+use runwarden_sdk::{Change, ChangeAction, ChangeDetail, Plan, Verdict};
 
 use super::html::{self, Params};
 use super::{object, runs};
+use crate::api::run::Run;
 use crate::cli::objects::Session;
 use crate::cli::policy::replay::plans::Plans;
 use crate::lifecycle::errors::strip_escapes;
 use crate::lifecycle::{Decision, Needs};
+use crate::view::explanation::said;
 use crate::view::plan::{self, Excerpt};
 use crate::view::runs::{Runs, has_planned, latest};
 use crate::view::{History, Object};
@@ -46,15 +48,9 @@ pub async fn page(session: &Session, object: &Object, params: &Params) -> Result
     params.0.insert("run".to_owned(), run.to_owned());
     let is_text = object.kind.is_stack() && params.get("as") == Some("text");
     let content = if is_text {
-        let stored = runs
-            .choose(Some(run), has_planned)
-            .await?
-            .context("it has no Run")?;
-        let text = runs
-            .plan_text(&stored)
-            .await?
-            .context("this run has no plan")?;
-        html! { div data-refresh="never" { (runs::text(&strip_escapes(&text))) } }
+        text(&runs, run)
+            .await
+            .unwrap_or_else(|error| html::failure(&error))
     } else {
         let mut history = History::read_whole(&session.client, object, run).await?;
         history.hide_sole_versions();
@@ -65,7 +61,7 @@ pub async fn page(session: &Session, object: &Object, params: &Params) -> Result
             Some((review, plan)) => summary(object, review, plan, &params),
             None => html::empty(
                 "No review of this run is recorded",
-                "It found no changes or has not finished its plan, or newer decisions have taken its place.",
+                &why_not(&runs, object, run).await?,
             ),
         }
     };
@@ -76,7 +72,8 @@ pub async fn page(session: &Session, object: &Object, params: &Params) -> Result
                 a href=(html::path_of_run(object, "plan", other.id)) { (other.id) } "."
             }
         }
-        header.head {
+        // Once a plan waits, the address names it, so that no newer one takes its place unnoticed.
+        header.head data-pin=[object.awaiting().filter(|it| it.id == run).map(|it| it.id)] {
             h2 { "Plan of " span.mono { (run) } }
             @if let Some(url) = object.url(Some(run)) {
                 a href=(url) rel="noreferrer" target="_blank" { "With its values, in HCP" }
@@ -90,6 +87,38 @@ pub async fn page(session: &Session, object: &Object, params: &Params) -> Result
     })
 }
 
+async fn text(runs: &Runs<'_>, id: &str) -> Result<Markup> {
+    let run = runs
+        .choose(Some(id), has_planned)
+        .await?
+        .context("it has no Run")?;
+    let text = runs.plan_text(&run).await;
+    let text = text.map_err(|why| anyhow!("the engine's own text is in a Secret: {why}"))?;
+    let text = strip_escapes(&text.context("this run has no plan")?);
+    Ok(html! { div data-refresh="10" { (runs::text(&text)) } })
+}
+
+async fn why_not(runs: &Runs<'_>, object: &Object, id: &str) -> Result<String> {
+    if !object.kind.is_stack() {
+        return Ok(
+            "Its plan has not reached review, or newer decisions have taken its place.".into(),
+        );
+    }
+    let status = runs
+        .choose(Some(id), has_planned)
+        .await?
+        .and_then(|it| it.status);
+    let status = status.unwrap_or_default();
+    Ok(match status.changes.as_deref() {
+        Some(Run::NO_CHANGES) => "It found no changes.".to_owned(),
+        Some(_) => "The engine's own text has its changes.".to_owned(),
+        None => format!(
+            "It has made no plan, and its phase is `{}`. Its log has more.",
+            status.phase
+        ),
+    })
+}
+
 fn summary(object: &Object, review: &Decision, plan: &Plan, params: &Params) -> Markup {
     let findings = review.findings();
     let found = html::findings(&findings, FINDINGS, |address| {
@@ -98,8 +127,10 @@ fn summary(object: &Object, review: &Decision, plan: &Plan, params: &Params) -> 
             ("q", address),
         ])
     });
-    let people = plan.approvals.iter().map(crate::view::explanation::said);
-    let verdict = html! { (object::votes(review)) @for it in people { p { (it) } } };
+    let verdict = html! {
+        (object::votes(review))
+        @for it in &plan.approvals { p.person { (html::badge(if it.verdict == Verdict::Approve { "good" } else { "bad" }, said(it))) } }
+    };
     html! {
         nav.chips aria-label="Filter by action" {
             a.chip.plain data-stay href=(params.with("action", "")) aria-current=[params.get("action").is_none().then_some("true")] { "All" }
@@ -153,8 +184,8 @@ fn changes(object: &Object, plan: &Plan, params: &Params) -> Markup {
             && params.get("type").is_none_or(|it| it == r#type)
     };
     let mut changes = Vec::from_iter(plan.changes.iter().enumerate().filter(|(_, it)| {
-        let is_import = params.get("action") == Some("import")
-            && it.detail == Some(runwarden_sdk::ChangeDetail::ImportFirst);
+        let is_import =
+            params.get("action") == Some("import") && it.detail == Some(ChangeDetail::ImportFirst);
         passes(
             if is_import {
                 "import"

@@ -18,7 +18,7 @@ use super::guard::{self, Guard};
 use super::html::{self, Params};
 use super::{actions, fleet, graph, object, plan, policies, runs, state, workbench};
 use crate::cli::terminal::with_warnings;
-use crate::lifecycle::errors::strip_escapes;
+
 use crate::size::Size;
 
 /// A ConfigMap holds a mebibyte, and a form's encoding can treble that.
@@ -80,10 +80,7 @@ async fn answer(State(app): State<Arc<App>>, method: Method, uri: Uri, body: Byt
         let (page, warnings) = runtime.block_on(with_warnings(page(&app, &method, &path, &params)));
         let (status, page) = match page {
             Ok(page) => (StatusCode::OK, page),
-            Err(error) => {
-                let why = strip_escapes(&format!("{error:#}"));
-                (StatusCode::UNPROCESSABLE_ENTITY, html::failure(&why))
-            }
+            Err(error) => (StatusCode::UNPROCESSABLE_ENTITY, html::failure(&error)),
         };
         let page = html! {
             div.warnings { @for warning in warnings { p.note.warn role="status" { (warning) } } }
@@ -126,8 +123,7 @@ async fn page(app: &App, method: &Method, path: &[&str], params: &Params) -> Res
         (["act"], true) => return actions::act(&session, &it, params).await,
         _ => bail!("there is no such page"),
     };
-    let content =
-        content.unwrap_or_else(|error| html::failure(&strip_escapes(&format!("{error:#}"))));
+    let content = content.unwrap_or_else(|error| html::failure(&error));
     Ok(object::frame(
         &it,
         rest.first().unwrap_or(&""),

@@ -55,7 +55,8 @@ pub async fn page(app: &App, params: &Params) -> Result<Markup> {
             div {
                 input type="hidden" name="namespace" value=[params.get("namespace")];
                 input type="hidden" name="policy" value=[params.get("policy")];
-                label { "Name" input name="name" value=(params.get("policy").unwrap_or("new-policy")) required spellcheck="false"; }
+                label { "Name" input name="name" value=(params.get("policy").unwrap_or("new-policy")) required
+                    readonly[stored.is_some()] spellcheck="false"; }
                 @for (key, text) in &files {
                     label {
                         span.mono { (key) }
@@ -116,7 +117,7 @@ pub async fn replay(app: &App, params: &Params) -> Result<Markup> {
 
 fn report(findings: &Findings) -> Markup {
     let (conclusions, notable) = (
-        findings.conclusions(),
+        findings.conclusions(false),
         Vec::from_iter(findings.decisions(false)),
     );
     html! {

@@ -68,6 +68,20 @@ pub async fn take_hindrance(
     Ok(hindrance.filter(|_| is_waited_for || handle.is_deleting()))
 }
 
+/// Tells the Run that is next, if a preview's Job is in its way.
+pub async fn explain_wait(handle: &Handle<Stack>, runs: &mut RunQueue) -> Result<(), Error> {
+    let job = handle.status.job.as_ref().filter(|job| job.preview);
+    let Some((preview, index)) = job.and_then(|job| job.run.as_ref()).zip(runs.next(handle)) else {
+        return Ok(());
+    };
+    if runs[index].name_any() == *preview {
+        return Ok(());
+    }
+    let message = format!("It waits for the preview {preview}; deleting that Run ends the wait.");
+    runs.update(handle, index, |it| it.message = Some(message))
+        .await
+}
+
 /// Gives a preview its Job. One that needs a person first fails, so that it blocks no other.
 pub async fn launch(
     handle: &mut Handle<Stack>,

@@ -368,7 +368,7 @@ impl Syncer<'_> {
         let needs_poll = (self.poller).blocks(handle, NextJob::of(handle, runs).as_ref());
         let is_free = handle.status.job.is_none() && !needs_poll && !self.synced.is_checking;
         let Some(index) = runs.next(handle).filter(|_| is_free) else {
-            return Ok(());
+            return previews::explain_wait(handle, runs).await;
         };
         if runs[index].is_preview() {
             return previews::launch(handle, runs, &mut self.jobs, index, store).await;

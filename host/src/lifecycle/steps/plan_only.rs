@@ -46,8 +46,6 @@ pub(super) fn review(eval: &mut Evaluation) {
             return eval.requeue_at(now + loading.delay());
         }
         (eval.decisions).push(Decision::new(input, ruling, Verdict::Allowed));
-        // The review of a plan that waits is then recorded again, and cannot be crowded out.
-        eval.memory.decided.remove(&Step::Review);
     }
     eval.memory.unreviewed.retain(|id| *id != ended.run.id);
     if !eval.memory.unreviewed.is_empty() {

@@ -88,7 +88,7 @@ async fn request(
     Err(ResolveError::Moved)
 }
 
-async fn read(mut response: Response) -> Result<Vec<u8>, ResolveError> {
+async fn read(response: Response) -> Result<Vec<u8>, ResolveError> {
     match response.status() {
         StatusCode::OK => {}
         status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND) => {
@@ -99,15 +99,11 @@ async fn read(mut response: Response) -> Result<Vec<u8>, ResolveError> {
             return Err(ResolveError::Unavailable(why));
         }
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(unavailable)? {
-        body.extend_from_slice(&chunk);
-        if body.len() > MAX_LISTING.bytes() {
-            let why = format!("its references take more than {MAX_LISTING}; name a commit");
-            return Err(ResolveError::Unavailable(why));
-        }
-    }
-    Ok(body)
+    let why = || format!("its references take more than {MAX_LISTING}; name a commit");
+    let body = crate::http::body(response, MAX_LISTING)
+        .await
+        .map_err(unavailable)?;
+    body.ok_or_else(|| ResolveError::Unavailable(why()))
 }
 
 /// The pkt-lines of a reference advertisement; `None` if it is incomplete. Each line starts with

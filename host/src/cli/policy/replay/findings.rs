@@ -49,7 +49,7 @@ impl<'a> Findings<'a> {
             Some(format!("{policy} failed on {}", count(faults, "decision")))
         } else if check && self.count(|now| now.changed) > 0 {
             Some(self.verdict())
-        } else if check && !self.gaps().is_empty() {
+        } else if check && !self.gaps(false).is_empty() {
             Some(format!(
                 "the records cannot show all that {policy} would change"
             ))
@@ -67,7 +67,7 @@ impl<'a> Findings<'a> {
             format!("{id}: {step} of {kind} {name} at {}\n{lines}\n", input.now)
         };
         let text = String::from_iter(self.decisions(verbose).map(describe));
-        format!("{text}{}\n", self.conclusions().join("\n"))
+        format!("{text}{}\n", self.conclusions(true).join("\n"))
     }
 
     /// The decisions that would change or could not be judged, or with `all` every one.
@@ -83,8 +83,9 @@ impl<'a> Findings<'a> {
         shown.map(|(record, now)| (*record, self.describe(&record.decision, now)))
     }
 
-    /// The verdict, and then a sentence for each thing that qualifies it.
-    pub fn conclusions(&self) -> Vec<String> {
+    /// The verdict, and then a sentence for each thing that qualifies it. `flags` adds the advice
+    /// that names the command's flags.
+    pub fn conclusions(&self, flags: bool) -> Vec<String> {
         let (policy, mut lines) = (self.policy, vec![format!("{}.", self.verdict())]);
         if let overruled @ 1.. = self.count(|now| now.overruled.is_some()) {
             let decisions = count(overruled, "decision");
@@ -92,7 +93,7 @@ impl<'a> Findings<'a> {
                 "In {decisions}, {policy} answers differently and another policy's answer counts."
             ));
         }
-        lines.extend(self.rivals().iter().map(|rival| {
+        lines.extend(self.rivals().iter().filter(|_| flags).map(|rival| {
             format!(
                 "{policy} was asked beside {rival}. To compare the two, replay it in that place with \
                  --as {rival}."
@@ -107,7 +108,7 @@ impl<'a> Findings<'a> {
                  them empty."
             ));
         }
-        lines.extend(self.gaps());
+        lines.extend(self.gaps(flags));
         lines
     }
 
@@ -158,7 +159,7 @@ impl<'a> Findings<'a> {
     }
 
     /// A sentence for each thing that the replay could not judge.
-    fn gaps(&self) -> Vec<String> {
+    fn gaps(&self, flags: bool) -> Vec<String> {
         let (policy, mut gaps) = (self.policy, Vec::new());
         for step in &self.unjudged {
             let mut recorded = self.results.iter().map(|(it, _)| it.decision.input.step);
@@ -169,13 +170,13 @@ impl<'a> Findings<'a> {
             };
             gaps.push(format!("Could not judge the {step} step: {why}."));
         }
-        if !gaps.is_empty() {
+        if !gaps.is_empty() && flags {
             gaps.push(
                 "Bind the policy with `mode: shadow` and replay later, or cover those steps with \
                  scenarios and name the others with --steps."
                     .to_owned(),
             );
-        } else if self.count(|now| now.asked || now.changed) == 0 {
+        } else if gaps.is_empty() && self.count(|now| now.asked || now.changed) == 0 {
             gaps.push(format!(
                 "Could not judge anything: {policy} was never asked."
             ));

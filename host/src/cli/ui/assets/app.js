@@ -99,7 +99,11 @@ async function load(isNew = false) {
   if (mine !== loads) return;
   page.ariaBusy = "false";
   showOutage(answer);
-  if (!(answer instanceof Error)) show(answer.content, isNew);
+  if (answer instanceof Error) {
+    nextLoad = setTimeout(load, 1000 * REFRESH_SECONDS, isNew);
+    return;
+  }
+  show(answer.content, isNew);
   const seconds = page.querySelector("[data-refresh]")?.getAttribute("data-refresh") ?? REFRESH_SECONDS;
   if (seconds !== "never") nextLoad = setTimeout(refresh, 1000 * Number(seconds));
 }
@@ -110,14 +114,35 @@ function show(content, isNew) {
     page.replaceChildren(content);
     page.focus({ preventScroll: true });
     scrollTo(0, 0);
+    for (const area of page.querySelectorAll("textarea"))
+      area.value = sessionStorage.getItem(draft(area)) ?? area.value;
   } else {
     patch(page, content);
   }
+  const run = page.querySelector("[data-pin]")?.getAttribute("data-pin");
+  if (run) setParameter("run", run);
   document.title = `${page.querySelector("h1")?.textContent ?? "Error"} · Runwarden`;
   for (const link of document.querySelectorAll("[data-section]")) {
     const isCurrent = new RegExp(link.getAttribute("data-section") ?? "").test(location.pathname);
     link.ariaCurrent = isCurrent ? "page" : null;
   }
+}
+
+/**
+ * The key under which an edit is kept. It has the text that was edited, so a draft never hides a newer version.
+ * @type {(area: HTMLTextAreaElement) => string}
+ */
+function draft(area) {
+  return JSON.stringify([location.search, area.name, area.defaultValue]);
+}
+
+/** @type {(name: string, value: string) => void} */
+function setParameter(name, value) {
+  const query = new URLSearchParams(location.search);
+  if (query.get(name) === value) return;
+  query.set(name, value);
+  query.delete("page");
+  history.replaceState(null, "", `?${query}`);
 }
 
 /** @type {() => void} */
@@ -179,6 +204,7 @@ function switchTheme() {
 
 /** @type {() => void} */
 function start() {
+  dialog.close();
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
     localStorage.setItem("token", token);
@@ -213,11 +239,9 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("input", ({ target }) => {
+  if (target instanceof HTMLTextAreaElement) sessionStorage.setItem(draft(target), target.value);
   if (!(target instanceof HTMLInputElement) || target.type !== "search") return;
-  const query = new URLSearchParams(location.search);
-  query.set("q", target.value);
-  query.delete("page");
-  history.replaceState(null, "", `?${query}`);
+  setParameter("q", target.value);
   clearTimeout(nextLoad);
   nextLoad = setTimeout(load, TYPING_MILLISECONDS);
 });

@@ -170,7 +170,7 @@ impl<'a> Jobs<'a> {
         };
         let account = match new.job.teardown {
             true => self.teardown_account(handle).await?,
-            false => rbac::account(handle, request.resolved.spec(handle)).await?,
+            false => rbac::account(handle, request.resolved.spec(handle), new.job.preview).await?,
         };
         let site = Site::read(handle, &new.job, account, &self.options.defaults).await?;
         self.cache.spared = None;

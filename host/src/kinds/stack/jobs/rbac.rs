@@ -21,14 +21,23 @@ use crate::lifecycle::{Condition, Reason};
 use crate::runner::account::{Account, request_token};
 
 /// The service account of Jobs in the Stack's namespace. It is created unless the spec names one.
-pub async fn account(handle: &Handle<Stack>, spec: &StackSpec) -> Result<String, StepError> {
+/// Previews with an identity of their own get another, since rights may be bound to the Stack's.
+pub async fn account(
+    handle: &Handle<Stack>,
+    spec: &StackSpec,
+    is_preview: bool,
+) -> Result<String, StepError> {
     let api = handle.cluster.api::<ServiceAccount>(&handle.key.namespace);
     if let Some(name) = spec.service_account_name.clone() {
         let message = format!("serviceAccountName names {name}, which does not exist.");
         let missing = Condition::stalled(Reason::ServiceAccountMissing, message);
         return Ok(get(&api, &name).await?.map(|_| name).ok_or(missing)?);
     }
-    let name = names::service_account(&handle.key.name, handle.uid());
+    let mut name = names::service_account(&handle.key.name, handle.uid());
+    let git = handle.object().spec.source.git.as_ref();
+    if is_preview && git.is_some_and(|git| git.preview_identity.is_some()) {
+        name += "-preview";
+    }
     if let Some(found) = get(&api, &name).await? {
         if found.labels().get(MANAGED_BY).map(String::as_str) != Some(MANAGER) {
             let foreign = Error::Foreign(format!("ServiceAccount {name}"));
