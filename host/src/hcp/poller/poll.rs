@@ -35,6 +35,8 @@ const AT_ONCE: usize = 12;
 /// A page is large, and so is the buffer of each connection that has carried one. So a listing reads
 /// pages concurrently only as far as it must to finish in this many batches.
 const BATCHES: usize = 5;
+/// How long after a webhook a workspace that shows no change is read once more.
+const UNTIL_CURRENT: Duration = Duration::from_millis(300);
 /// No organization is this large. The limit stops a faulty server from causing endless paging.
 const MOST_PAGES: u32 = 5_000;
 
@@ -62,13 +64,19 @@ impl Poller {
     /// Reads a workspace ahead of the next round, if it is being polled. In a burst the round is
     /// cheaper, so no more are read at once than a round reads.
     pub fn look_at(self: &Arc<Self>, id: &str) {
-        let is_polled = (self.table().entries.get(id)).is_some_and(|it| !it.subscribers.is_empty());
-        if is_polled && let Ok(permit) = self.cued.clone().try_acquire_owned() {
+        let polled = |entry: &&Entry| !entry.subscribers.is_empty();
+        let known = (self.table().entries.get(id).filter(polled)).map(|it| it.snapshot().cloned());
+        if let Some(known) = known
+            && let Ok(permit) = self.cued.clone().try_acquire_owned()
+        {
             let (poller, id) = (self.clone(), id.to_owned());
             tokio::spawn(async move {
-                let _ = poller
-                    .read(&poller.client.at(Priority::Poll), &id, None)
-                    .await;
+                let client = poller.client.at(Priority::Poll);
+                // A run is announced when it is created, a moment before it is the workspace's current one.
+                if poller.read(&client, &id, None).await.ok() == known {
+                    tokio::time::sleep(UNTIL_CURRENT).await;
+                    let _ = poller.read(&client, &id, None).await;
+                }
                 drop(permit);
             });
         }
