@@ -134,6 +134,8 @@ words! {
         Workspace = "Workspace",
         /// Infrastructure code that runs in Kubernetes Jobs.
         Stack = "Stack",
+        /// One Terraform module that is applied in such a workspace.
+        Module = "Module",
     }
 }
 

@@ -18,6 +18,7 @@ pub fn builder() -> reqwest::ClientBuilder {
         .user_agent(concat!("runwarden/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .retry(retry::never())
+        .no_gzip()
         // Shorter than load balancers' idle timeouts, so that a create is never sent on a dead
         // connection.
         .pool_idle_timeout(Duration::from_secs(30))

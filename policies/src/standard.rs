@@ -164,14 +164,18 @@ impl Policy for Standard {
         let applies = input.inputs.operation == Some(Operation::Apply)
             && input.inputs.plan_only != Some(true);
         let scheduled = input.inputs.trigger == Some(Trigger::Scheduled);
+        // Under HashiCorp's operator, too, a Module runs when its spec changes, and not for drift.
+        let follows_spec = match object.kind {
+            Kind::Workspace => false,
+            Kind::Module => input.inputs.trigger == Some(Trigger::InputsChanged),
+            _ => true,
+        };
         let unready = object
             .dependencies
             .iter()
             .find(|dependency| dependency.ready != Some(true));
         match (doubt(input), unready) {
-            _ if unasked && object.kind == Kind::Workspace => {
-                Start::skip().because("nobody asked for a run")
-            }
+            _ if unasked && !follows_spec => Start::skip().because("nobody asked for a run"),
             (Some(doubt), _) if unasked || applies && (scheduled || input.state.suspect) => {
                 Start::hold(doubt)
             }

@@ -28,7 +28,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{"rule": "self == oldSelf", "message": "an Approval cannot be changed: create another"}]))]
 pub struct ApprovalSpec {
-    /// The Workspace or Stack, in the same namespace.
+    /// The Workspace, Module or Stack, in the same namespace.
     pub object: ObjectName,
     /// The run's ID, from the object's status.review.run.
     #[schemars(length(min = 1, max = 253))]
@@ -51,11 +51,11 @@ pub struct ApprovalSpec {
     pub comment: Option<String>,
 }
 
-/// A Workspace or a Stack.
+/// An object that has runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ObjectName {
-    /// Workspace or Stack.
-    #[schemars(length(max = 9), pattern(r"^(Workspace|Stack)$"))]
+    /// Workspace, Module or Stack.
+    #[schemars(length(max = 9), pattern(r"^(Workspace|Module|Stack)$"))]
     pub kind: String,
     /// Its name.
     #[schemars(length(min = 1, max = 253))]

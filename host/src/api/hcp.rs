@@ -6,6 +6,8 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::Managed;
+use super::rules::ONE_REFERENCE;
+use crate::lifecycle::{Condition, Reason};
 
 /// The annotation that, set to `"true"`, stops all work on the object, including its deletion.
 pub const PAUSED: &str = "app.terraform.io/paused";
@@ -22,6 +24,17 @@ pub trait HcpObject: Managed {
     fn token(&self) -> &Token;
     /// Whether the object's deletion policy calls for requests to the server.
     fn needs_token_to_delete(&self) -> bool;
+
+    /// What is wrong with the spec. HashiCorp's CRDs accept such specs, so they may be stored.
+    fn problems(&self) -> Vec<String>;
+
+    /// Fails with [`Reason::InvalidSpec`] if the spec cannot be carried out.
+    fn validate(&self) -> Result<(), Condition> {
+        match self.problems().join("; ") {
+            problems if problems.is_empty() => Ok(()),
+            problems => Err(Condition::stalled(Reason::InvalidSpec, problems + ".")),
+        }
+    }
 }
 
 /// Where an API token is kept.
@@ -44,6 +57,16 @@ pub struct KeyRef {
     /// Accepted and ignored: the key must exist.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub optional: Option<bool>,
+}
+
+/// What deleting the object does on the server.
+#[expect(missing_docs, reason = "the field's description covers them")]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum DeletionPolicy {
+    #[default]
+    Retain,
+    Destroy,
 }
 
 /// A server and one of its organizations.
@@ -76,6 +99,12 @@ pub struct Reference {
 }
 
 impl Reference {
+    /// What is wrong with it, as the value of this field of the spec.
+    pub fn problem(&self, field: &str) -> Option<String> {
+        let is_valid = self.id.is_some() != self.name.is_some();
+        (!is_valid).then(|| format!("spec.{field}: {}", ONE_REFERENCE.1))
+    }
+
     /// The id or else the name, for messages.
     pub fn label(&self) -> &str {
         self.id

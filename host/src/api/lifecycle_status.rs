@@ -58,8 +58,10 @@ pub struct LifecycleStatus {
 }
 
 /// A run, described in the same terms as in a policy's input.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
+// HashiCorp's Module has a `run` too, with the ID and the last three fields alone.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(!default)]
 pub struct RunSummary {
     /// The run's ID.
     pub id: String,
@@ -77,6 +79,22 @@ pub struct RunSummary {
     /// The class of the error that ended the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_class: Option<String>,
+    /// For a Module, the run's status in the API's own words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub status: Option<String>,
+    /// For a Module, the ID of the configuration that it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub configuration_version: Option<String>,
+    /// Only HashiCorp's operator sets it.
+    #[serde(
+        rename = "outputRunID",
+        default,
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[schemars(skip)]
+    pub output_run_id: Option<String>,
 }
 
 /// A run that must end before any other can start.
@@ -195,6 +213,7 @@ fn summarize_run(memory: &Memory) -> Option<RunSummary> {
         trigger: run.trigger.map(|trigger| trigger.to_string()),
         attempts: memory.attempts().into(),
         error_class: run.error.as_ref().map(|error| error.class.to_string()),
+        ..RunSummary::default()
     })
 }
 

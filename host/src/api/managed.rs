@@ -28,6 +28,9 @@ pub trait Managed:
     /// The finalizer that keeps an object until its deletion is done.
     const FINALIZER: &'static str;
 
+    /// What stands between the object's name and `-outputs` in the name of its outputs.
+    const OUTPUTS_INFIX: &'static str = "";
+
     /// The object's stored status.
     fn status(&self) -> Option<&Self::Status>;
 }

@@ -68,6 +68,16 @@ impl CommonStatus {
         self.consent.clone_from(&condition.consent);
     }
 
+    /// Whether HashiCorp's operator wrote this status. It keeps no conditions.
+    pub fn is_inherited(&self) -> bool {
+        self.observed_generation.is_some() && self.conditions.is_empty()
+    }
+
+    /// Whether the object is stalled for this reason.
+    pub fn is_stalled_by(&self, reason: Reason) -> bool {
+        (self.condition("Stalled")).is_some_and(|it| it.is_true() && it.reason == reason.as_str())
+    }
+
     /// The condition of this type.
     pub fn condition(&self, kind: &str) -> Option<&StatusCondition> {
         self.conditions.iter().find(|it| it.r#type == kind)

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use kube::Api;
 use kube::api::DynamicObject;
 use parking_lot::Mutex;
 use tokio::sync::watch::{Receiver, Sender};
@@ -44,11 +43,7 @@ impl Fleet {
             .iter()
             .filter(|kind| kinds.contains(&kind.name()));
         let watches = served.map(|kind| {
-            let (client, resource) = (&cluster.client, &kind.resource);
-            let namespaced = |name: &String| Api::namespaced_with(client.clone(), name, resource);
-            let all =
-                (cluster.namespaces.is_empty()).then(|| Api::all_with(client.clone(), resource));
-            let apis = Vec::from_iter(cluster.namespaces.iter().map(namespaced).chain(all));
+            let apis = cluster.served_as(&kind.resource);
             watch(apis, shared.selector.as_deref(), move |change| {
                 *unlisted.lock() -= usize::from(matches!(change, Change::Listed));
                 if self.apply(kind, &change) {

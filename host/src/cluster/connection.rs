@@ -5,7 +5,7 @@ use std::convert::identity;
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, ObjectReference, Secret};
-use kube::api::PartialObjectMeta;
+use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
@@ -77,6 +77,15 @@ impl Cluster {
         match self.namespaces.as_slice() {
             [] => vec![Api::all(self.client.clone())],
             namespaces => namespaces.iter().map(|name| self.api(name)).collect(),
+        }
+    }
+
+    /// The same for a kind that is known only by its names.
+    pub fn served_as(&self, resource: &ApiResource) -> Vec<Api<DynamicObject>> {
+        let in_one = |name: &String| Api::namespaced_with(self.client.clone(), name, resource);
+        match self.namespaces.as_slice() {
+            [] => vec![Api::all_with(self.client.clone(), resource)],
+            namespaces => namespaces.iter().map(in_one).collect(),
         }
     }
 

@@ -13,9 +13,9 @@ use runwarden_sdk::time::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::reference::is_name;
 use super::requests::{Namespaced, patch_error, patch_params, remove_finalizer};
 use super::{Cause, Cluster, Content, Data, Error, Holder, Key, Severity, kept};
+use crate::api::names::is_name;
 use crate::api::{CommonStatus, Managed, Runnable, Status};
 use crate::lifecycle::{Memory, annotations};
 

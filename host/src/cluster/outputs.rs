@@ -11,8 +11,9 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::requests::{self, Namespaced, Readable};
-use super::{Error, Handle, Holder, MANAGER, now, status_code};
+use super::{Error, Handle, Holder, MANAGER, children, now, status_code};
 use crate::api::Managed;
+use crate::api::names::{is_data_key, is_key_character};
 use crate::lifecycle::{Reason, digest};
 use crate::size::Size;
 
@@ -47,6 +48,8 @@ const MAX_LISTED: usize = 200;
 const MAX_NAMED: usize = 10;
 /// The condition that is present, and false, while outputs are left out.
 pub const COMPLETE: &str = "OutputsComplete";
+/// The condition that is present, and false, while the server has no values for the sensitive outputs.
+pub const SENSITIVE: &str = "SensitiveOutputsPublished";
 /// What the API server allows for the values of one ConfigMap or Secret.
 const MAX_DATA: Size = Size::mib(1);
 const MAX_KEY_LENGTH: usize = 253;
@@ -60,7 +63,7 @@ pub async fn are_current(
     version: &str,
     receipt: &mut Receipt,
 ) -> Result<bool, Error> {
-    let (cluster, owner, name) = (&handle.cluster, &handle.key, name(&handle.key.name));
+    let (cluster, owner, name) = (&handle.cluster, &handle.key, own_name(handle));
     let (maps, secrets) = (&cluster.config_map_versions, &cluster.secret_versions);
     let map = maps.get(&handle.api(), &name, owner, None).await?;
     let secret = secrets.get(&handle.api(), &name, owner, None).await?;
@@ -93,6 +96,10 @@ pub fn name(object: &str) -> String {
     }
 }
 
+fn own_name<K: Managed>(handle: &Handle<K>) -> String {
+    name(&format!("{}{}", handle.key.name, K::OUTPUTS_INFIX))
+}
+
 /// Whether another object has left this output out for its size.
 pub async fn is_too_large(
     handle: &Handle<impl Managed>,
@@ -110,7 +117,7 @@ pub async fn is_too_large(
 
 /// Whether both objects exist, whatever they hold.
 pub async fn exist(handle: &Handle<impl Managed>) -> Result<bool, Error> {
-    let name = name(&handle.key.name);
+    let name = own_name(handle);
     Ok(handle.config_map(&name).await?.is_some() && handle.secret(&name).await?.is_some())
 }
 
@@ -128,11 +135,7 @@ pub async fn publish(
     // Write the ConfigMap first, so that a newly sensitive value leaves it even if the Secret fails.
     let map = write::<ConfigMap>(handle, version, labels, &plain).await;
     let secret = write::<Secret>(handle, version, labels, &sensitive).await;
-    let (cluster, namespace, name) = (
-        &handle.cluster,
-        &handle.key.namespace,
-        name(&handle.key.name),
-    );
+    let (cluster, namespace, name) = (&handle.cluster, &handle.key.namespace, own_name(handle));
     cluster.config_map_versions.invalidate(namespace, &name);
     cluster.secret_versions.invalidate(namespace, &name);
     report(handle, &[map?, secret?].concat());
@@ -144,10 +147,10 @@ async fn verify<T: Target>(
     handle: &Handle<impl Managed>,
     version: &str,
 ) -> Result<Option<Vec<String>>, Error> {
-    let found: Option<T> = requests::get(&handle.api(), &name(&handle.key.name)).await?;
+    let found: Option<T> = requests::get(&handle.api(), &own_name(handle)).await?;
     let intact = found.filter(|found| {
         let expected = content_digest(handle.uid(), version, found);
-        is_owned_by(found, handle.uid()) && found.annotations().get(DIGEST) == Some(&expected)
+        children::owns(handle, found) && found.annotations().get(DIGEST) == Some(&expected)
     });
     Ok(intact.map(|found| too_large(found.annotations())))
 }
@@ -196,21 +199,18 @@ async fn write<T: Target>(
     labels: &[(&str, &str)],
     outputs: &[&Output],
 ) -> Result<Vec<String>, Error> {
-    let (api, name) = (handle.api::<T>(), name(&handle.key.name));
+    let (api, name) = (handle.api::<T>(), own_name(handle));
     let what = format!("{} {name}", T::kind(&()));
     let found = requests::get(&api, &name).await?;
     let mut wanted = found.clone().unwrap_or_default();
-    if !is_owned_by(&wanted, handle.uid()) {
+    if !children::owns(handle, &wanted) {
         // `--cascade=orphan` leaves the outputs behind. The next owner of the same name adopts them.
         let orphan =
             wanted.annotations().contains_key(DIGEST) && wanted.owner_references().is_empty();
         if found.is_some() && !orphan {
             return Err(Error::Foreign(what));
         }
-        if let Some(mut owner) = handle.object().controller_owner_ref(&()) {
-            owner.block_owner_deletion = Some(true);
-            wanted.owner_references_mut().push(owner);
-        }
+        *wanted.owner_references_mut() = children::owners(handle);
     }
     wanted.meta_mut().name = Some(name.clone());
     for &(key, value) in labels {
@@ -245,10 +245,6 @@ async fn write<T: Target>(
         Err(error) if status_code(&error) == Some(409) => Err(Error::Stale),
         Err(error) => Err(Error::attempting(format!("write {what}"))(error)),
     }
-}
-
-fn is_owned_by(object: &impl ResourceExt, uid: &str) -> bool {
-    object.owner_references().iter().any(|it| it.uid == uid)
 }
 
 fn content_digest(uid: &str, version: &str, object: &impl Target) -> String {
@@ -289,12 +285,10 @@ impl Target for Secret {
 /// The data key for an output: its name, if that is a valid key. Otherwise the key is derived from
 /// the name alone, so adding or removing other outputs never changes it.
 fn key(name: &str) -> String {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
-    let is_reserved = name == "." || name.starts_with("..");
-    if (1..=MAX_KEY_LENGTH).contains(&name.len()) && name.chars().all(allowed) && !is_reserved {
+    if is_data_key(name) {
         return name.to_owned();
     }
-    let mut readable = name.replace(|c| !allowed(c) || c == '.', "_");
+    let mut readable = name.replace(|c| !is_key_character(c) || c == '.', "_");
     readable.truncate(MAX_KEY_LENGTH - 11);
     format!("{readable}.{}", &digest([name])[..10])
 }

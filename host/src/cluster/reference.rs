@@ -51,12 +51,6 @@ impl From<&ConfigMap> for Content {
     }
 }
 
-/// Whether the text is safe in a request's path. The schemas allow any text as a name.
-pub(super) fn is_name(name: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.');
-    name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(allowed)
-}
-
 /// The content of one key of a Secret.
 pub fn secret_key<'a>(secret: &'a Secret, key: &str) -> Option<&'a [u8]> {
     Some(&secret.data.as_ref()?.get(key)?.0)

@@ -1,7 +1,7 @@
 //! Reconciles objects of any kind: the workers, requeues, live policies and leadership.
 //!
 //! A kind implements [`Reconciler`]. A kind with runs also implements [`Executor`], and hands each
-//! reconcile to [`run_lifecycle`].
+//! reconcile to [`run_lifecycle`]. Any other implements [`Synchronizer`], and calls [`run_sync`].
 //!
 //! | Watched | As | Requeues |
 //! |---|---|---|
@@ -26,6 +26,7 @@ mod objects;
 mod policies;
 mod reconciler;
 mod reporter;
+mod synchronizer;
 pub mod workers;
 
 pub use approvals::Approvals;
@@ -39,3 +40,4 @@ pub use leadership::Leadership;
 pub use loader::Loader;
 pub use objects::{AnyController, Controller};
 pub use reconciler::{Reconciled, Reconciler, Shared};
+pub use synchronizer::{Retries, Synchronizer, run_sync};

@@ -9,7 +9,7 @@ use super::{Approvals, Details, Leadership, Loader};
 use crate::api::Managed;
 use crate::cluster::archive::Archive;
 use crate::cluster::{Cluster, Error, Handle, Key};
-use crate::hcp::Hcp;
+use crate::hcp::{Hcp, upstream};
 use crate::lifecycle::{Bounds, driver};
 
 /// How a reconcile ended that could store the object's status.
@@ -35,6 +35,13 @@ pub struct Shared {
     pub selector: Option<String>,
     /// The limits that no policy can lift.
     pub bounds: Bounds,
+}
+
+impl Shared {
+    /// [`Reconciler::why_not_by_default`] for a kind that HashiCorp's operator may be serving.
+    pub async fn why_not_beside_upstream<K: Managed>(&self) -> anyhow::Result<Option<String>> {
+        upstream::why_not_by_default::<K>(&self.cluster, &self.hcp.sessions()?.options).await
+    }
 }
 
 /// Reconciles the objects of one kind. One object never has two reconciles at once.

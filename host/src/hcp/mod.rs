@@ -12,10 +12,17 @@
 //! | [`poller`] | one poller for each token and organization |
 //! | [`link`] | the annotation that links an object to what it manages |
 //! | [`claims`] | which objects claim each workspace or project |
+//! | [`owned`] | creating, adopting and deleting a project or an agent pool |
+//! | [`runs`] | following, diagnosing and acting on a workspace's runs, with its state and outputs |
+//! | [`backlog`] | one listing of an organization's unfinished runs |
+//! | [`agent_tokens`] | keeping agent tokens in a Secret |
+//! | [`upstream`] | whether HashiCorp's operator may be running |
 //! | [`names`] | the ids of teams, projects and the like, by name |
 //! | [`attachments`] | one diff for variables, team access and whatever else is attached to something |
 
+pub mod agent_tokens;
 pub mod attachments;
+pub mod backlog;
 pub mod claims;
 pub mod client;
 mod error;
@@ -23,11 +30,14 @@ mod ignored_flags;
 pub mod link;
 pub mod names;
 mod options;
+pub mod owned;
 pub mod poller;
 pub mod resources;
+pub mod runs;
 mod session;
+pub mod upstream;
 
 pub use error::Error;
 pub use ignored_flags::IgnoredFlags;
-pub use options::{Options, period};
+pub use options::{Endpoint, Options, period};
 pub use session::{Hcp, Session, Sessions};

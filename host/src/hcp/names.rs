@@ -94,11 +94,16 @@ impl Lookup<'_> {
 
     /// Finds what a reference refers to. If it has both a name and an id, the name is used.
     pub async fn find(&self, catalog: Catalog, target: &Reference) -> Result<Named, Condition> {
-        let label = target.name.as_deref().unwrap_or(target.label());
         // An id needs no look-up, except that a variable set may be global.
         if target.name.is_none() && catalog != Catalog::VariableSets {
-            return Ok(Named::new(label.to_owned(), label));
+            return Ok(Named::new(target.label().to_owned(), target.label()));
         }
+        self.confirm(catalog, target).await
+    }
+
+    /// Like [`Lookup::find`], but an id is looked up too, in the whole catalog.
+    pub async fn confirm(&self, catalog: Catalog, target: &Reference) -> Result<Named, Condition> {
+        let label = target.name.as_deref().unwrap_or(target.label());
         let is_it = |one: &&Named| match (&target.name, catalog) {
             (None, _) => one.id == label,
             (_, Catalog::Members | Catalog::Workspaces) => one.name.eq_ignore_ascii_case(label),
@@ -230,6 +235,15 @@ impl Query {
                 Named::new(holder.filter(|holder| holder.kind == "teams")?.id, "")
             }
         })
+    }
+}
+
+impl From<Named> for Reference {
+    fn from(named: Named) -> Self {
+        Self {
+            id: Some(named.id),
+            name: Some(named.name),
+        }
     }
 }
 

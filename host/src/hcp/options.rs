@@ -17,8 +17,8 @@ use crate::files;
 /// apply too.
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "HCP Terraform")]
-#[group(id = "hcp")]
-pub struct Options {
+#[group(id = "hcp-endpoint")]
+pub struct Endpoint {
     /// URL of HCP Terraform or Terraform Enterprise [default: https://app.terraform.io]
     #[arg(long, env = "TFE_ADDRESS", value_name = "URL")]
     pub tfe_address: Option<String>,
@@ -42,7 +42,16 @@ pub struct Options {
     /// Requests per second for each token. Lower it to leave room for the token's other users [default: the server's limit]
     #[arg(long, value_name = "COUNT")]
     pub tfe_rate_limit: Option<NonZeroUsize>,
+}
 
+/// The server, and which of its objects to serve.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "HCP Terraform")]
+#[group(id = "hcp")]
+pub struct Options {
+    /// How to reach the server.
+    #[command(flatten)]
+    pub endpoint: Endpoint,
     /// How often to look for changed workspaces and runs
     #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = period)]
     pub poll_interval: Duration,
@@ -66,11 +75,20 @@ impl Options {
             !self.beside_hcp_operator
         }
     }
+}
+
+impl Endpoint {
+    /// Whether a flag or a variable names the server.
+    pub fn is_named(&self) -> bool {
+        let mut names = self.tfe_address.iter().chain(&self.tfe_hostname);
+        names.any(|name| !name.trim().is_empty())
+    }
 
     /// Checks the options and prepares the connection pool.
-    pub(super) fn server(&self) -> anyhow::Result<Server> {
+    pub fn server(&self) -> anyhow::Result<Server> {
         let address = address(self.tfe_address.as_deref(), self.tfe_hostname.as_deref())?;
         let mut http = crate::http::builder()
+            .gzip(true)
             .connect_timeout(self.tfe_request_timeout / 3)
             .tls_certs_merge(self.authorities()?);
         if self.tfe_skip_tls_verify {
@@ -111,7 +129,7 @@ fn address(url: Option<&str>, hostname: Option<&str>) -> anyhow::Result<Url> {
         (Some(url), _) => ("TFE_ADDRESS", url.to_owned()),
         (None, host) => (
             "TFE_HOSTNAME",
-            format!("https://{}", host.unwrap_or("app.terraform.io")),
+            format!("https://{}", host.unwrap_or(Server::DEFAULT_HOST)),
         ),
     };
     let parsed = Url::parse(&text)

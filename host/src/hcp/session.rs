@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use secrecy::{ExposeSecret, SecretString};
 
-use super::client::{Client, Server};
+use super::backlog::Backlog;
+use super::claims::Occupants;
+use super::client::{Client, Priority, Server};
 use super::names::Names;
 use super::poller::Poller;
 use super::{Error, Options};
-use crate::api::hcp::{HcpObject, KeyRef};
-use crate::cluster::{self, Handle, Holder};
+use crate::api::hcp::{HcpObject, KeyRef, Location};
+use crate::cluster::{self, Cause, Handle, Holder};
 use crate::files;
 use crate::lifecycle::{Reason, digest};
 
@@ -26,6 +28,8 @@ pub struct Hcp {
 pub struct Sessions {
     /// The flags that apply to all of HashiCorp's kinds.
     pub options: Options,
+    /// The objects that have runs in each workspace.
+    pub occupants: Occupants,
     server: Arc<Server>,
     /// By the token's digest and the organization.
     open: Mutex<BTreeMap<(String, String), LastUsed>>,
@@ -45,6 +49,8 @@ pub struct Session {
     pub poller: Arc<Poller>,
     /// Looks up ids by name.
     pub names: Names,
+    /// The organization's unfinished runs.
+    pub backlog: Backlog,
 }
 
 /// How long an unused session is kept. It is longer than any rate limit's window, so a token's
@@ -73,7 +79,8 @@ impl Hcp {
         match &mut *self.sessions.lock() {
             Some(sessions) => Ok(Arc::clone(sessions)),
             none => Ok(Arc::clone(none.insert(Arc::new(Sessions {
-                server: Arc::new(self.options.server()?),
+                server: Arc::new(self.options.endpoint.server()?),
+                occupants: Occupants::default(),
                 options: self.options.clone(),
                 open: Mutex::default(),
             })))),
@@ -85,6 +92,19 @@ impl Sessions {
     /// The server's host name, with its port if that is not the default.
     pub fn host(&self) -> &str {
         self.server.address.authority()
+    }
+
+    /// The server's address.
+    pub fn address(&self) -> &reqwest::Url {
+        &self.server.address
+    }
+
+    /// Where the object's requests go.
+    pub fn location(&self, object: &impl HcpObject) -> Location {
+        Location {
+            host: self.host().to_owned(),
+            organization: object.organization().to_owned(),
+        }
     }
 
     /// The session for the object's token and organization. If the token's Secret is gone, the
@@ -122,6 +142,7 @@ impl Sessions {
         let session = Arc::new(Session {
             poller: Poller::new(client.clone(), organization, self.options.poll_interval),
             names: Names::new(client.clone(), organization, self.options.poll_interval),
+            backlog: Backlog::new(client.clone(), organization),
             client,
             organization: organization.to_owned(),
             token: token.into(),
@@ -132,6 +153,14 @@ impl Sessions {
 }
 
 impl Session {
+    /// The client for a reconcile with this cause. Periodic checks give way to everything else.
+    pub fn client_for(&self, cause: Cause) -> Client {
+        self.client.at(match cause {
+            Cause::Routine => Priority::Slow,
+            Cause::Progress | Cause::Edited => Priority::Urgent,
+        })
+    }
+
     /// Keeps a copy of the token if the object's deletion will need one.
     ///
     /// Call it before the first write to the server, and again with `proven` once a request has

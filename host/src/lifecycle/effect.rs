@@ -6,7 +6,7 @@ use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{Actor, Mode, Operation, Trigger};
 use serde::{Deserialize, Serialize};
 
-use super::{ObservedRun, Reason};
+use super::{Condition, Health, ObservedRun, Reason};
 
 /// The one action that a reconcile asks of its executor.
 #[derive(Clone, Debug, PartialEq)]
@@ -68,6 +68,9 @@ pub struct Intent {
     /// The digest of the inputs that the run is made from.
     #[serde(default)]
     pub input_digest: Option<String>,
+    /// The run's id, once the server has replied with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
 }
 
 /// Why an executor did not carry out an effect. Each message goes into status, so it must hold no
@@ -84,6 +87,15 @@ pub enum Failure {
     /// It may or may not have been done: the reply was lost, or was a server error.
     #[error("{0}")]
     Uncertain(String),
+}
+
+impl From<Condition> for Failure {
+    fn from(why: Condition) -> Self {
+        match why.health {
+            Health::Stalled => Self::Refused(why.message),
+            _ => Self::Busy(why.message),
+        }
+    }
 }
 
 impl Effect {

@@ -186,6 +186,36 @@ impl Memory {
         self.inputs.handled.as_ref() == Some(inputs)
     }
 
+    /// Records that another controller has started a run for these inputs.
+    pub fn inherit_inputs(&mut self, inputs: InputDigests) {
+        self.inputs.handled.get_or_insert(inputs);
+    }
+
+    /// Forgets the runs of a workspace that the object no longer has.
+    pub fn forget_runs(&mut self) {
+        (self.tracked, self.speculative, self.applied) = (None, None, None);
+    }
+
+    /// Like [`Memory::forget_runs`], so that the same inputs count as new in another workspace.
+    pub fn start_afresh(&mut self) {
+        self.forget_runs();
+        (self.inputs.handled, self.unapplied, self.attempts) = (None, None, None);
+    }
+
+    /// Stops following someone else's run, which has turned out to be another object's business.
+    pub fn detach(&mut self) {
+        let run = self.tracked.take().map(|run| run.id);
+        self.unapplied.take_if(|id| Some(&*id) == run.as_ref());
+    }
+
+    /// Whether this object asked for the run, as far as it remembers.
+    pub fn has_started(&self, run: &ObservedRun) -> bool {
+        let nonces = self.intent.iter().map(|intent| &intent.nonce);
+        (nonces.chain(&self.expired_nonces)).any(|nonce| run.nonce.as_ref() == Some(nonce))
+            || self.runs().any(|it| it.id == run.id && it.is_ours())
+            || self.speculative.as_ref() == Some(&run.id)
+    }
+
     /// Whether these inputs differ from those for which a run was last started or skipped.
     pub fn has_new_inputs(&self, inputs: &InputDigests) -> bool {
         self.inputs.handled.iter().any(|handled| handled != inputs)

@@ -66,15 +66,17 @@ reasons! {
     VariableMissing: "The Secret, ConfigMap or key that a variable is read from is missing.", "Create it, or correct the variable's `valueFrom`.";
     ReferenceNotFound: "A name or id in the spec matches nothing in the organization, or more than one thing.", "Create what is missing, correct the name or give the id. The operator keeps looking it up.";
     FeatureUnavailable: "The organization's plan, the server or the token does not allow one part of the spec.", "Provide what the message names, or remove that field from the spec.";
-    NameTaken: "A workspace or project with this name exists, and does not belong to this object.", "Change `spec.name`, or set the annotation `runwarden.io/adopt` to its id.";
-    AdoptionRefused: "The workspace or project that `runwarden.io/adopt` names cannot be adopted.", "Correct or remove the annotation `runwarden.io/adopt`.";
+    NameTaken: "A workspace, project or agent pool with this name exists, and does not belong to this object.", "Change `spec.name`, or set the annotation `runwarden.io/adopt` to its id.";
+    AdoptionRefused: "The workspace, project or agent pool that `runwarden.io/adopt` names cannot be adopted.", "Correct or remove the annotation `runwarden.io/adopt`.";
     AdoptionPending: "Adopting the workspace or project would remove things that the spec does not list.", "Add them to the spec, or set the annotation `runwarden.io/acknowledge` to the value in the message.";
     WorkspaceNotFound: "The workspace cannot be read, and nothing proves that it is gone.", "Use a token that can see the workspace. If the workspace is gone, set the annotation `runwarden.io/acknowledge` to its id. During deletion, `runwarden.io/abandon: \"true\"` releases the object.";
     NotFound: "What the object manages on the server, such as a project, cannot be read, and nothing proves that it is gone.", "Use a token that can see it. If it is gone, set the annotation `runwarden.io/acknowledge` to its id. During deletion, `runwarden.io/abandon: \"true\"` releases the object.";
     WorkspaceLost: "Someone else deleted the workspace while it may have held resources.", "Check for resources left behind. To create a new workspace, set the annotation `runwarden.io/acknowledge` to the old one's id.";
-    LocationChanged: "The server or the organization is not the one that holds the workspace or project.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server was renamed, set the annotation `runwarden.io/acknowledge` to its new name.";
+    WorkspaceChanged: "A Module names another workspace than the one that has its resources.", "Change `spec.workspace` back. To leave those resources where they are, set the annotation `runwarden.io/acknowledge` to the old workspace's id.";
+    AgentsUnavailable: "The Deployment of a pool's agents cannot create its Pods, or they do not become ready.", "Fix the cause that the message gives, in `spec.agentDeployment` or in the namespace.";
+    LocationChanged: "The server or the organization is not the one that holds what the object manages.", "Change `spec.organization` or `TFE_ADDRESS` back. If the server was renamed, set the annotation `runwarden.io/acknowledge` to its new name.";
     Suspended: "The Stack is suspended, so no Job starts and nothing is decided.", "Set `spec.suspend` to false.";
-    SourceUnavailable: "The ConfigMap or git reference that holds a Stack's code cannot be read.", "Restore it, or correct `spec.source`.";
+    SourceUnavailable: "The code to run cannot be read: a Stack's ConfigMap or git reference, or a configuration version in HCP.", "Restore it, or correct the source in the spec.";
     FindingCommit: "A Job is asking the git server which commit to run.", "Wait for the Job to finish.";
     OutputMissing: "A Stack takes a value from an output that another Stack has not published.", "Wait for the other Stack to apply, or correct `stackOutput`.";
     DependencyCycle: "Stacks depend on each other in a cycle.", "Remove one `dependsOn` or `stackOutput` from the cycle.";
@@ -86,12 +88,13 @@ reasons! {
     StateMoveFailed: "The state cannot be copied from `spec.previousBackend`.", "Fix the cause, or remove `previousBackend`. The operator tries again every 5 minutes, and whenever you edit the Stack.";
     StateNamespaceTerminating: "Someone has deleted the state namespace. The states that hold resources keep it from going.", "Ask an administrator to put it back, as the manual's page on backups describes.";
     StateUnreadable: "The state cannot be read, so nothing proves that it is empty.", "Fix the cause, and the operator reads the state again. To leave its resources behind, set the annotation `runwarden.io/abandon` to `\"true\"`.";
-    AlreadyOwned: "Another object already manages this workspace, project or state.", "Point this object at one of its own, or delete it, which touches nothing else. To hand over, delete the first object under `deletionPolicy: retain`.";
-    SuccessorWaiting: "A second object names the same workspace, project or state, as after a rename, so this one's deletion destroys nothing.", "To hand over, set `deletionPolicy` to `retain`. To go on with the deletion, delete the second object or point it elsewhere.";
+    AlreadyOwned: "Another object already manages this workspace, project, agent pool or state.", "Point this object at one of its own, or delete it, which touches nothing else. To hand over, delete the first object under `deletionPolicy: retain`.";
+    SuccessorWaiting: "A second object names the same workspace, project, agent pool or state, as after a rename, so this one's deletion destroys nothing.", "To hand over, set `deletionPolicy` to `retain`. To go on with the deletion, delete the second object or point it elsewhere.";
     NotApplied: "The last run left part of the spec unapplied.", "Give the annotation `runwarden.io/run` a new value to plan the rest.";
     StateNamespaceTaken: "Nothing proves that the operator created the state namespace for this namespace, as after a reinstall or when a namespace's name is used again.", "Ask an administrator to check whose states those are, and then to run the command in the message.";
     NamespaceTerminating: "The Stack's namespace is being deleted, so its destroy needs a service account in another namespace.", "Ask an administrator to create the service account that the message names, or set the annotation `runwarden.io/abandon` to `\"true\"`.";
     OutputsPending: "The latest state's outputs are not published yet.", "Wait for the server to process the state.";
+    OutputsEncrypted: "The workspace is encrypted with your own key, so the server does not have the values of sensitive outputs. The others are published.", "Have the run store those values somewhere else, such as a secret manager.";
     OutputsTooLarge: "Some outputs do not fit in the ConfigMap or the Secret. The others are published.", "Make those outputs smaller, or store the data elsewhere and output where it is.";
     KubernetesError: "A request to the Kubernetes API failed.", "The operator tries again. If the error persists, check the operator's RBAC.";
 }

@@ -71,8 +71,8 @@ fn hold_without_reports(answer: &mut Answer, input: &Input) {
         return;
     };
     let way_out = match input.object.kind {
-        Kind::Workspace => {
-            "a Workspace has only `cost`, once its organization turns on cost estimation"
+        Kind::Workspace | Kind::Module => {
+            "a run in HCP has only `cost`, once its organization turns on cost estimation"
         }
         _ => "add it to the Stack's spec.reports",
     };

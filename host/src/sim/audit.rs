@@ -273,7 +273,8 @@ impl Audit {
         let mut applies = world.runs.iter().rev().filter(|run| run.is_full_apply());
         let last = applies.find(|run| succeeded(run) || wanted(run));
         let current = last.is_some_and(|run| run.seen.input_digest.as_ref() == Some(&world.inputs));
-        last.is_none_or(succeeded) && (current || world.state.kind != Kind::Stack || self.skipped)
+        last.is_none_or(succeeded)
+            && (current || world.state.kind == Kind::Workspace || self.skipped)
     }
 
     fn require(&mut self, rules: impl IntoIterator<Item = Rule>) {

@@ -42,11 +42,12 @@ impl Object {
         object.namespace_labels = Some(given.all_namespace_labels());
 
         let mut inputs = InputDigests::default();
-        let names = match object.kind {
-            Kind::Stack => ["backend", "engine", "source"],
-            _ => ["source", "variable-sets", "version"],
+        let names: &[&str] = match object.kind {
+            Kind::Stack => &["backend", "engine", "source"],
+            Kind::Module => &["name", "outputs", "restarted-at", "source", "variables"],
+            _ => &["source", "variable-sets", "version"],
         };
-        (names.into_iter()).for_each(|name| inputs.insert(name, ["0"]));
+        (names.iter()).for_each(|name| inputs.insert(*name, ["0"]));
         let mut new = Self {
             subject: Subject {
                 uid: format!("{}/{}", object.namespace, object.name),

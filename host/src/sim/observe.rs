@@ -49,7 +49,8 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
 
     let waiting = head.filter(|run| run.awaits_confirmation());
     let mut seen = Observation {
-        first_inputs_want_run: world.state.kind == Kind::Stack,
+        first_inputs_want_run: world.state.kind != Kind::Workspace,
+        state_stays: world.state.kind == Kind::Module,
         runs: runs.into_iter().map(|run| show(world, run)).collect(),
         head: head.map(|run| run.seen.id.clone()),
         plan: waiting.map(plan),
@@ -76,7 +77,7 @@ pub fn observe(world: &World, memory: &Memory, fresh: bool) -> Observation {
     if let Some((number, at)) = world
         .state
         .drift
-        .filter(|_| world.state.kind == Kind::Workspace)
+        .filter(|_| world.state.kind != Kind::Stack)
     {
         let mut drift = Drift::default();
         (drift.drifted, drift.resources, drift.checked_at) = (true, Some(1), Some(at));
@@ -108,7 +109,7 @@ fn show(world: &World, run: &Run) -> ObservedRun {
     let mut seen = run.seen.clone();
     (seen.trigger, seen.ended_by) = (None, None);
     let has_plan = run.phases.contains(&Phase::Planning);
-    (seen.input_digest).take_if(|_| world.state.kind == Kind::Workspace || !has_plan);
+    (seen.input_digest).take_if(|_| world.state.kind != Kind::Stack || !has_plan);
     let has_reported = has_plan && seen.phase != Phase::Planning;
     (seen.commit).take_if(|_| world.state.kind == Kind::Stack && !has_reported);
     seen

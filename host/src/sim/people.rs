@@ -72,8 +72,8 @@ impl People {
             Event::Start(new) => match new.long().started_by.map(|word| word.0) {
                 Some(Actor::Operator) => (false, "the operator starts a run only on `request`"),
                 Some(Actor::Backend) => (
-                    world.state.kind == Kind::Workspace,
-                    "only a Workspace has runs that start by themselves",
+                    world.state.kind != Kind::Stack,
+                    "only HCP has runs that start by themselves",
                 ),
                 _ => return None,
             },
@@ -302,7 +302,7 @@ fn next_approver(run: &Run, env: &Environment<'_>) -> Option<Event> {
 
 fn start(new: NewRun, env: &mut Environment<'_>) {
     let object = &env.object.subject.object;
-    let by_itself = object.kind == Kind::Workspace && object.apply_method == ApplyMethod::Auto;
+    let by_itself = object.kind != Kind::Stack && object.apply_method == ApplyMethod::Auto;
     let seen = ObservedRun {
         operation: new.operation.0,
         plan_only: new.plan_only.unwrap_or(false),

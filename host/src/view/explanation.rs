@@ -59,6 +59,7 @@ pub fn facts(object: &Object) -> Vec<(&'static str, String)> {
     facts.extend((object.deleting_since).map(|at| ("Deletion", format!("began {} ago", age(at)))));
     let expiry = status.memory.idle.expiry.as_ref();
     facts.extend(expiry.map(|it| ("Expiry", format!("at {}, by policy {}", it.at, it.policy))));
+    facts.extend(particulars(object));
     if !object.kind.has_runs() {
         for it in &status.common.conditions {
             let text = format!("{}={} ({})", it.r#type, it.status, it.reason);
@@ -108,6 +109,40 @@ pub fn facts(object: &Object) -> Vec<(&'static str, String)> {
     }
     facts.extend(object.url(object.current_run()).map(|url| ("HCP", url)));
     facts
+}
+
+/// The facts that only a Module or a kind about agents has.
+fn particulars(object: &Object) -> impl Iterator<Item = (&'static str, String)> {
+    let text = |pointers: &[&str]| {
+        let parts = Vec::from_iter(pointers.iter().filter_map(|it| object.field(it)));
+        (!parts.is_empty()).then(|| parts.join(" "))
+    };
+    let status = object.raw_status();
+    let tokens = status["agentTokens"].as_array().into_iter().flatten();
+    let tokens = Vec::from_iter(tokens.filter_map(|it| it["name"].as_str()));
+    let desired = status["autoscaling"]["desiredReplicas"].as_i64();
+    let agents = text(&["/status/agentDeploymentName"]).map(|name| match desired {
+        Some(desired) => format!("Deployment {name}, autoscaled to {desired}"),
+        None => format!("Deployment {name}"),
+    });
+    let all = [
+        (
+            "Module",
+            text(&["/spec/module/source", "/spec/module/version"]),
+        ),
+        (
+            "Pool",
+            text(&[
+                "/status/agentPool/name",
+                "/status/agentPool/id",
+                "/status/agentPoolID",
+            ]),
+        ),
+        ("Tokens", (!tokens.is_empty()).then(|| tokens.join(", "))),
+        ("Agents", agents),
+    ];
+    all.into_iter()
+        .filter_map(|(title, text)| Some((title, text?)))
 }
 
 /// The step that policies were asked, and the facts that it was about.

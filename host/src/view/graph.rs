@@ -1,13 +1,17 @@
 //! Which objects depend on which, laid out in columns.
 //!
-//! A Stack depends on those that it names or takes outputs from, and a Workspace on its run triggers.
+//! A Stack depends on those that it names or takes outputs from. A Workspace depends on its run
+//! triggers and its agent pool, a Module on its workspace, and the other kinds on their pool.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
 use super::object::Object;
-use crate::api::stack::StackSpec;
+use crate::api::Managed;
+use crate::api::agent_pool::AgentPool;
+use crate::api::stack::{Stack, StackSpec};
+use crate::api::workspace::Workspace;
 
 /// Objects that are connected by dependencies.
 #[derive(Debug, Default)]
@@ -31,7 +35,7 @@ pub struct Node<'a> {
     pub row: usize,
 }
 
-/// A name, and what it is unique in: a Stack's namespace, or a Workspace's organization.
+/// A name, and what it is unique in: a Stack's namespace, or one catalog of an organization.
 type Key = (String, String);
 
 /// Each connected group, the largest first. An object with no connection is in none.
@@ -126,39 +130,49 @@ fn lay_out<'a>(
 }
 
 fn keys(object: &Object) -> Vec<Key> {
-    let names = match object.kind {
-        kind if kind.is_stack() => [Some(object.name.as_str()), None],
-        kind if kind.has_runs() => ["/spec/name", "/status/workspaceID"].map(|it| object.field(it)),
-        _ => [None, None],
+    let (catalog, id) = match object.kind.name() {
+        Stack::KIND => return vec![(object.namespace.clone(), object.name.clone())],
+        Workspace::KIND => (WORKSPACES, "/status/workspaceID"),
+        AgentPool::KIND => (POOLS, "/status/agentPoolID"),
+        _ => return Vec::new(),
     };
-    names
+    let names = ["/spec/name", id]
         .into_iter()
-        .flatten()
-        .map(|it| key(object, it))
-        .collect()
+        .filter_map(|it| object.field(it));
+    names.map(|it| key(object, catalog, it)).collect()
 }
 
 fn dependencies(object: &Object) -> Vec<Key> {
     if object.kind.is_stack() {
         let names = StackSpec::deserialize(object.spec()).map(|spec| spec.dependencies());
-        return names.iter().flatten().map(|it| key(object, it)).collect();
+        let names = names.into_iter().flatten();
+        return names
+            .map(|it| (object.namespace.clone(), it.to_string()))
+            .collect();
     }
-    let triggers = object.spec()["runTriggers"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    let names = triggers.filter_map(|it| it["name"].as_str().or(it["id"].as_str()));
-    names.map(|it| key(object, it)).collect()
+    let spec = object.spec();
+    let triggers = spec["runTriggers"].as_array().into_iter().flatten();
+    let workspaces = triggers
+        .chain([&spec["workspace"]])
+        .map(|it| (WORKSPACES, it));
+    let named = workspaces
+        .chain([(POOLS, &spec["agentPool"])])
+        .filter_map(|(catalog, it)| {
+            Some(key(
+                object,
+                catalog,
+                it["name"].as_str().or(it["id"].as_str())?,
+            ))
+        });
+    named.collect()
 }
 
-fn key(beside: &Object, name: &str) -> Key {
-    let organization = beside
-        .field("/spec/organization")
-        .map(|it| format!("HCP {it}"));
-    (
-        organization.unwrap_or(beside.namespace.clone()),
-        name.to_owned(),
-    )
+const WORKSPACES: &str = "workspaces";
+const POOLS: &str = "agent pools";
+
+fn key(beside: &Object, catalog: &str, name: &str) -> Key {
+    let organization = beside.field("/spec/organization").unwrap_or_default();
+    (format!("{catalog} of {organization}"), name.to_owned())
 }
 
 #[cfg(test)]

@@ -53,6 +53,11 @@ impl Kind {
         self.policy_kind.is_some()
     }
 
+    /// Whether every installation that has its CRD serves it by default.
+    pub fn is_always_served(&self) -> bool {
+        self.is_stack() || self.policy_kind == Some(runwarden_sdk::Kind::Workspace)
+    }
+
     /// Whether it is `Stack`, whose runs are kept in the cluster. A Workspace's are kept in HCP.
     pub fn is_stack(&self) -> bool {
         self.policy_kind == Some(runwarden_sdk::Kind::Stack)

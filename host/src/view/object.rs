@@ -92,9 +92,10 @@ impl Object {
         }
     }
 
-    /// Whether another operator is taken to serve it: it has no runs, and no conditions of ours.
+    /// Whether another operator is taken to serve it: it has no conditions of ours, and its kind
+    /// is not served by default beside HashiCorp's operator.
     pub fn is_foreign(&self) -> bool {
-        !self.kind.has_runs() && self.state() == State::Unknown
+        !self.kind.is_always_served() && self.state() == State::Unknown
     }
 
     /// Whether it is Ready, Reconciling or Stalled.
@@ -224,16 +225,24 @@ impl Object {
         &self.fields["spec"]
     }
 
+    /// Its status, with the fields that only its kind has.
+    pub fn raw_status(&self) -> &Value {
+        &self.fields["status"]
+    }
+
     /// The text at a JSON pointer into the spec or the status, unless it is empty.
     pub fn field(&self, pointer: &str) -> Option<&str> {
         (self.fields.pointer(pointer)?.as_str()).filter(|text| !text.is_empty())
     }
 
-    /// A Workspace's page in HCP, or the page of one of its runs.
+    /// The page of its workspace in HCP, or of one of its runs.
     pub fn url(&self, run: Option<&str>) -> Option<String> {
         let host = self.field("/status/location/host")?;
         let organization = self.field("/status/location/organization")?;
-        let name = self.field("/spec/name").filter(|_| self.kind.has_runs())?;
+        let name = match self.kind.policy_kind? {
+            runwarden_sdk::Kind::Module => self.field("/status/workspaceName")?,
+            _ => self.field("/spec/name")?,
+        };
         let run = run.map_or_else(String::new, |run| format!("/runs/{run}"));
         Some(format!(
             "https://{host}/app/{organization}/workspaces/{name}{run}"

@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use runwarden_sdk::Phase;
 
 use super::object::Object;
-use super::text::is_name;
+use crate::api::names::is_name;
 use crate::api::run::{Run, RunJob, RunStatus};
 use crate::cluster::{Error, secret_key, status_code};
 use crate::hcp::resources::phase;

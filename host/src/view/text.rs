@@ -57,12 +57,6 @@ pub fn quoted(word: &str) -> String {
     }
 }
 
-/// Whether the text could name a Kubernetes object. Other text could change a request's path.
-pub fn is_name(text: &str) -> bool {
-    let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.starts_with(legal) && text.chars().all(|c| legal(c) || "-.".contains(c))
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -28,6 +28,7 @@ pub fn router(route: Route, url: &str, ca: &[u8], shared: Arc<Shared>) -> Router
     let authorities = reqwest::Certificate::from_pem_bundle(ca).expect("read the cluster's CA");
     let client = reqwest::Client::builder()
         .no_proxy()
+        .no_gzip()
         .redirect(reqwest::redirect::Policy::none())
         .tls_certs_only(authorities)
         .build()

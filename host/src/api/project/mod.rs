@@ -4,6 +4,6 @@ mod spec;
 mod status;
 mod team_access;
 
-pub use spec::{DeletionPolicy, LINK, Project, ProjectSpec, crd};
+pub use spec::{DeletionPolicy, Project, ProjectSpec, crd};
 pub use status::ProjectStatus;
 pub use team_access::{Access, CustomPermissions, TeamAccess};

@@ -15,11 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::status::ProjectStatus;
 use super::team_access::{Access, TeamAccess};
 use crate::api::Managed;
+use crate::api::columns::with_health_columns;
 use crate::api::hcp::{HcpObject, Token};
+use crate::api::owning::{Custody, Owning, Thing};
 use crate::api::rules::{Rule, with_rules};
-
-/// The annotation in which the operator records the object's project, for when status is lost.
-pub const LINK: &str = "runwarden.io/project";
 
 /// The project that should exist, and the teams that should have access to it.
 #[derive(CustomResource, Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq)]
@@ -31,28 +30,7 @@ pub const LINK: &str = "runwarden.io/project";
     status = "ProjectStatus",
     doc = "A project in HCP Terraform or Terraform Enterprise.",
     printcolumn(name = "Project Name", type_ = "string", json_path = ".status.name"),
-    printcolumn(name = "Project ID", type_ = "string", json_path = ".status.id"),
-    printcolumn(
-        name = "Ready",
-        type_ = "string",
-        json_path = ".status.conditions[?(@.type==\"Ready\")].status"
-    ),
-    printcolumn(
-        name = "Reason",
-        type_ = "string",
-        json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
-    ),
-    printcolumn(
-        name = "Age",
-        type_ = "date",
-        json_path = ".metadata.creationTimestamp"
-    ),
-    printcolumn(
-        name = "Message",
-        type_ = "string",
-        json_path = ".status.conditions[?(@.type==\"Ready\")].message",
-        priority = "1"
-    )
+    printcolumn(name = "Project ID", type_ = "string", json_path = ".status.id")
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ProjectSpec {
@@ -102,12 +80,11 @@ const RULES: &[Rule] = &[
 
 /// The CRD as it is installed.
 pub fn crd() -> CustomResourceDefinition {
-    with_rules(Project::crd(), RULES)
+    with_health_columns(with_rules(Project::crd(), RULES))
 }
 
 impl ProjectSpec {
-    /// What is wrong with the spec. HashiCorp's CRD accepts such specs, so they may be stored.
-    pub fn problems(&self) -> Vec<String> {
+    fn problems(&self) -> Vec<String> {
         let mut teams = BTreeSet::new();
         let mut problems = Vec::new();
         for (index, grant) in self.team_access.iter().enumerate() {
@@ -150,6 +127,35 @@ impl HcpObject for Project {
 
     fn needs_token_to_delete(&self) -> bool {
         self.spec.deletion_policy != DeletionPolicy::Retain
+    }
+
+    fn problems(&self) -> Vec<String> {
+        self.spec.problems()
+    }
+}
+
+impl Owning for Project {
+    const THING: Thing = Thing {
+        noun: "project",
+        title: "Project",
+        collection: "projects",
+        name_filter: "filter[names]",
+        permission: "can-create-project",
+        has_description: true,
+        deletable: "it is empty",
+        link: "runwarden.io/project",
+    };
+
+    fn wanted_name(&self) -> &str {
+        &self.spec.name
+    }
+
+    fn custody(status: &ProjectStatus) -> (&str, &Custody) {
+        (&status.id, &status.custody)
+    }
+
+    fn custody_mut(status: &mut ProjectStatus) -> (&mut String, &mut Custody) {
+        (&mut status.id, &mut status.custody)
     }
 }
 

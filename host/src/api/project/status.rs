@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::api::hcp::{Creating, Location};
+use crate::api::owning::Custody;
 use crate::api::{CommonStatus, Status};
 
 /// The project as it was last seen.
@@ -17,15 +17,9 @@ pub struct ProjectStatus {
     /// The project's name on the server.
     #[serde(default)]
     pub name: String,
-    /// The server and organization that hold the project. The operator looks for it nowhere else.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub location: Option<Location>,
-    /// The record of a request to create the project, until its id is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub creating: Option<Creating>,
-    /// Whether a request to delete the project may have arrived.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub deleting: bool,
+    /// Where the project is.
+    #[serde(flatten)]
+    pub custody: Custody,
     /// What every kind reports.
     #[serde(flatten)]
     pub common: CommonStatus,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schema::is_default;
+use crate::api::schema::is_default;
 use crate::lifecycle::InputDigests;
 
 /// A tenant's code can write a Job's report, so only this much of it is stored.

@@ -6,7 +6,6 @@ pub mod names;
 mod pod;
 mod preview;
 mod reports;
-mod schema;
 mod source;
 mod source_status;
 mod spec;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::NameRef;
-use super::schema::{any_object, any_objects};
+use crate::api::schema::{any_object, any_objects};
 
 /// Changes to the Pods, which override the operator's defaults. Fields that a Pod or container also has are spelled as they are there.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::schema::{any_objects, is_default};
 use super::{EnvFrom, EnvVar, KeyRef, Variable};
+use crate::api::schema::{any_objects, is_default};
 
 /// The identity of previews. With it, they get none of the Stack's service account, environment from Secrets, Pod labels, Pod annotations or volumes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,11 +8,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::schema::{any_object, is_default};
 use super::{
     EnvFrom, EnvVar, Git, HostCredentials, NameRef, PodOverrides, PullRequests, ReportTool, Source,
     StackStatus, Variable,
 };
+use crate::api::schema::{any_object, is_default};
 use crate::lifecycle::digest;
 
 /// The annotation that says that a Stack has a state with resources. Unlike status, it survives a restore.

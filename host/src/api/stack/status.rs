@@ -5,10 +5,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::schema::is_default;
 use super::{InputsStatus, SourceStatus};
 use crate::api::LifecycleStatus;
 use crate::api::run::{Claim, RunJob};
+use crate::api::schema::is_default;
 
 /// The Stack's status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

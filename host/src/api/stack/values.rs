@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::schema::{any_value, even_null, is_default};
+use crate::api::schema::{any_value, even_null, is_default};
 
 /// An input variable, or a key of Pulumi configuration. Give one of value and valueFrom.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -43,13 +43,16 @@ pub struct ValueFrom {
     pub secret_key_ref: Option<KeyRef>,
 }
 
-/// Who may read a workspace's state. Give `allWorkspaces: true` or `workspaces`.
+/// Who may read a workspace's state. Without this, none may.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
 #[serde(rename_all = "camelCase")]
 pub struct RemoteStateSharing {
     /// Every workspace of the organization may.
     #[serde(default)]
     pub all_workspaces: bool,
+    /// Every workspace of the same project may.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub same_project: bool,
     /// Exactly these workspaces may.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(min = 1), transform = ids("^ws-"))]

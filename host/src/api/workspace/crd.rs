@@ -4,7 +4,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 
 use super::Workspace;
-use crate::api::rules::{Rule, with_rules};
+use crate::api::rules::{ONE_REFERENCE, Rule, with_rules};
 
 /// The CRD as it is installed.
 pub fn crd() -> CustomResourceDefinition {
@@ -31,8 +31,8 @@ const RULES: &[Rule] = &[
     ),
     (
         &["spec.agentPool", "spec.project", "spec.sshKey"],
-        "has(self.id) != has(self.name)",
-        "give exactly one of id and name",
+        ONE_REFERENCE.0,
+        ONE_REFERENCE.1,
     ),
     (
         &[
@@ -58,6 +58,11 @@ const RULES: &[Rule] = &[
         &["spec.remoteStateSharing"],
         "!self.allWorkspaces || !has(self.workspaces)",
         "give allWorkspaces: true or workspaces, not both",
+    ),
+    (
+        &["spec.remoteStateSharing"],
+        "!self.allWorkspaces || !has(self.sameProject) || !self.sameProject",
+        "give allWorkspaces: true or sameProject: true, not both",
     ),
     (
         &["spec.versionControl"],

@@ -15,9 +15,10 @@ pub use attachments::{
 pub use crd::crd;
 pub use spec::{DeletionPolicy, VersionControl, Workspace, WorkspaceSpec};
 pub use status::{
-    NotificationStatus, PlanStatus, RunStatus, VariableSetStatus, VariableStatus, WorkspaceStatus,
+    NotificationStatus, RunStatus, VariableSetStatus, VariableStatus, WorkspaceStatus,
 };
-pub use validation::problems;
+
+use super::remote_runs::{RemoteRuns, RemoteStatus};
 
 /// The finalizer of version 1 of HashiCorp's operator. Objects that carry it still belong to that operator.
 pub const LEGACY_FINALIZER: &str = "finalizer.workspace.app.terraform.io";
@@ -45,6 +46,20 @@ impl super::hcp::HcpObject for Workspace {
 
     fn needs_token_to_delete(&self) -> bool {
         self.spec.deletion_policy != DeletionPolicy::Retain
+    }
+
+    fn problems(&self) -> Vec<String> {
+        validation::problems(&self.spec)
+    }
+}
+
+impl RemoteRuns for Workspace {
+    fn remote(status: &WorkspaceStatus) -> &RemoteStatus {
+        &status.remote
+    }
+
+    fn remote_mut(status: &mut WorkspaceStatus) -> &mut RemoteStatus {
+        &mut status.remote
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::LifecycleStatus;
 use crate::api::hcp::{Creating, Location};
+use crate::api::remote_runs::RemoteStatus;
 
 /// What was last seen of the workspace, and what is being done about it.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq)]
@@ -22,6 +23,9 @@ pub struct WorkspaceStatus {
     /// The record of a request to create the workspace, until its id is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub creating: Option<Creating>,
+    /// The deadline of a request to lock the workspace for its deletion, while the operator may hold that lock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locking: Option<jiff::Timestamp>,
     /// When the workspace's settings last changed, in Unix seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub update_at: Option<i64>,
@@ -31,15 +35,9 @@ pub struct WorkspaceStatus {
     /// The configuration version that was current when the repository or branch last changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outdated_configuration_version: Option<String>,
-    /// The outputs that are in the Secret only because they were found to hold a Secret's value.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub secret_outputs: Vec<String>,
     /// The workspace's current run, whoever started it. During deletion, the destroy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run_status: Option<RunStatus>,
-    /// The last plan-only run that an annotation asked for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub plan: Option<PlanStatus>,
     /// The variables as they were last written.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<VariableStatus>,
@@ -60,10 +58,9 @@ pub struct WorkspaceStatus {
     #[serde(rename = "sshKeyID")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ssh_key_id: Option<String>,
-    /// The id of the destroy run that the deletion follows.
-    #[serde(rename = "destroyRunID")]
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub destroy_run_id: Option<String>,
+    /// What every kind reports whose runs are in HCP.
+    #[serde(flatten)]
+    pub remote: RemoteStatus,
     /// What every kind reports.
     #[serde(flatten)]
     pub lifecycle: LifecycleStatus,
@@ -98,21 +95,6 @@ pub struct RunStatus {
     #[serde(rename = "outputRunID")]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output_run_id: Option<String>,
-}
-
-/// A plan-only run, in the API's own words.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
-#[serde(rename_all = "camelCase")]
-pub struct PlanStatus {
-    /// Its id.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id: Option<String>,
-    /// Its status, such as `planning` or `planned_and_finished`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub status: Option<String>,
-    /// The Terraform version that it ran, if that is an exact one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub terraform_version: Option<String>,
 }
 
 /// A variable as it was last written.

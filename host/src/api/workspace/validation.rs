@@ -44,6 +44,11 @@ pub fn problems(spec: &WorkspaceSpec) -> Vec<String> {
             "remoteStateSharing",
             "give allWorkspaces: true or workspaces, not both",
         );
+        check.rule(
+            !(sharing.all_workspaces && sharing.same_project),
+            "remoteStateSharing",
+            "give allWorkspaces: true or sameProject: true, not both",
+        );
         check.references("remoteStateSharing.workspaces", sharing.workspaces.iter());
     }
     if let Some(vcs) = &spec.version_control {

@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use crate::view::text::{alternatives, is_name};
+use crate::api::names::is_name;
+use crate::view::text::alternatives;
 use crate::view::{Kind, Object, State};
 
 /// Any number of objects, by name, label or status.

@@ -10,13 +10,14 @@ use kube::{Api, Client, Config};
 use serde_json::json;
 
 use super::selection::{Name, Selection};
+use crate::api::names::is_name;
 use crate::cli::format::Format;
 use crate::cli::io;
 use crate::cli::terminal::{program, warn};
 use crate::cluster::{Error, status_code};
 use crate::files::yaml::suggest;
 use crate::view::remedy::{Command, Remedy};
-use crate::view::text::{alternatives, is_name, quoted};
+use crate::view::text::{alternatives, quoted};
 use crate::view::{History, Kind, Object};
 
 const PAGE: u32 = 500;
@@ -257,7 +258,7 @@ impl Session {
         self.kinds == Kinds::All || kind.has_runs()
     }
 
-    /// Such as `Workspace or Stack`.
+    /// Such as `Workspace, Stack or Module`.
     fn kind_names(&self) -> String {
         let kinds = Kind::all().iter().filter(|kind| self.covers(kind));
         alternatives(kinds.map(Kind::name))
@@ -332,7 +333,7 @@ impl Session {
 
 impl Found {
     /// Skips a kind that is not installed or that the caller may not read. The refusal is
-    /// remembered if the kind has runs or the caller named it.
+    /// remembered if every installation serves the kind, or the caller named it.
     fn add(
         &mut self,
         kind: &'static Kind,
@@ -346,11 +347,11 @@ impl Found {
                 let objects = objects.into_iter().map(|object| Object::new(kind, object));
                 self.objects.extend(objects);
             }
-            Err((Some(403), error)) if kind.has_runs() || is_named => {
+            Err((Some(403), error)) if kind.is_always_served() || is_named => {
                 self.forbidden = Some(failure(error))
             }
             Err((Some(403 | 404), _)) => {}
-            Err((Some(_), error)) if !kind.has_runs() && !is_named => warn(failure(error)),
+            Err((Some(_), error)) if !kind.is_always_served() && !is_named => warn(failure(error)),
             Err((Some(_), error)) => return Err(failure(error).into()),
             Err((None, error)) => {
                 bail!("cannot reach the cluster: {}", anyhow!(error).root_cause())

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
+use crate::api::names::is_name;
 use crate::cli::objects::Session;
 use crate::cli::objects::selection::Name;
 use crate::cli::objects::watch::Watch;
@@ -12,7 +13,6 @@ use crate::cli::terminal::warn;
 use crate::cluster::approvals;
 use crate::policy::{Limits, Sandbox};
 use crate::view::Object;
-use crate::view::text::is_name;
 
 pub struct App {
     pub session: Session,

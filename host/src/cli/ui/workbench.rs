@@ -7,6 +7,7 @@ use maud::{Markup, html};
 
 use super::app::App;
 use super::html::{self, Params};
+use crate::api::names::is_name;
 use crate::cli::policy::replay::findings::Findings;
 use crate::cli::policy::replay::plans::Plans;
 use crate::cli::policy::replay::{self, records};
@@ -17,7 +18,7 @@ use crate::policy::{CONFIG_KEY, Source, manifest};
 use crate::sim;
 use crate::view::explanation::question;
 use crate::view::policies::Stored;
-use crate::view::text::{age, is_name};
+use crate::view::text::age;
 
 /// What begins the name of a field that holds a file.
 const FILE: &str = "file:";

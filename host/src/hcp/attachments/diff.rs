@@ -43,8 +43,8 @@ pub struct Found {
     pub version: String,
     /// Whether a part of it is write-only, so that only a [`Receipt`] can say what it holds.
     pub opaque: bool,
-    /// An attribute that no update can change.
-    pub fixed: Option<&'static str>,
+    /// The attributes that no update can change.
+    pub fixed: &'static [&'static str],
 }
 
 /// The record of an attachment as it was last written, or last seen to match the spec.
@@ -255,7 +255,7 @@ impl Found {
     }
 
     fn change_to(&self, wanted: &Wanted) -> Step {
-        if self.fixed.is_none_or(|name| self.agrees_on(name, wanted)) {
+        if self.fixed.iter().all(|name| self.agrees_on(name, wanted)) {
             Step::Update(self.clone(), wanted.clone())
         } else {
             Step::Replace(self.clone(), wanted.clone())

@@ -2,6 +2,10 @@
 
 mod claim;
 mod index;
+mod occupants;
+mod owners;
 
 pub use claim::{Basis, Claim, full_name};
 pub use index::{Claiming, Index};
+pub use occupants::{Occupant, Occupants, OwnRuns, Share};
+pub use owners::Owners;

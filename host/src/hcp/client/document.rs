@@ -53,7 +53,8 @@ pub struct Included(BTreeMap<(String, String), Box<RawValue>>);
 impl<D> Document<D> {
     /// The number of the next page. A reply without paging is the only page.
     pub fn next_page(&self) -> Option<u32> {
-        self.meta.pagination.as_ref()?.next_page
+        // HashiCorp's client takes 0 for none, so a server may send that.
+        (self.meta.pagination.as_ref()?.next_page).filter(|number| *number > 0)
     }
 
     /// How many pages there were when this page was read. It is only a hint: go by [`Self::next_page`].

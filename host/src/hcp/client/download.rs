@@ -23,15 +23,7 @@ impl Download {
         url: &str,
     ) -> Result<Self, Error> {
         let fail = |failure| failed(what, failure);
-        let resolve = |base: &Url, text: &str| {
-            (base.join(text).ok())
-                .filter(|url| url.scheme() == "https" || url.scheme() == server.address.scheme())
-                .ok_or_else(|| {
-                    fail(Failure::Malformed(
-                        "the download's address is not HTTPS".into(),
-                    ))
-                })
-        };
+        let resolve = |base: &Url, text: &str| server.signed_url(base, text).map_err(fail);
         let mut url = resolve(&server.address, url)?;
         for _ in 0..MOST_REDIRECTS {
             let request = server.http.get(url.clone());

@@ -87,6 +87,11 @@ impl Error {
         matches!(self.status(), Some(403 | 404))
     }
 
+    /// Whether a create or a rename was refused for its name. Some servers say so with a 409.
+    pub fn is_name_taken(&self) -> bool {
+        self.mentions("already been taken") || self.status() == Some(409)
+    }
+
     /// Whether the server's message contains `needle`, which must be lower case.
     pub fn mentions(&self, needle: &str) -> bool {
         matches!(&self.failure, Failure::Status { text, .. } if text.to_lowercase().contains(needle))

@@ -117,6 +117,20 @@ impl Client {
         Download::start(&self.server, what, url).await
     }
 
+    /// Puts a file at a signed URL, without the token.
+    pub async fn upload(&self, what: &str, url: &str, file: Vec<u8>) -> Result<(), Error> {
+        let (server, fail) = (&self.server, |it| {
+            Error::new(format!("uploading {what}"), it)
+        });
+        let url = server.signed_url(&server.address, url).map_err(fail)?;
+        let request = (server.http.put(url)).header(CONTENT_TYPE, "application/octet-stream");
+        match request.body(file).timeout(server.timeout).send().await {
+            Ok(reply) if reply.status().is_success() => Ok(()),
+            Ok(reply) => Err(fail(Failure::from_reply(reply.status().as_u16(), &[]))),
+            Err(error) => Err(fail(error.into())),
+        }
+    }
+
     /// Sends a request that answers with a file, or with a redirect to one.
     pub async fn follow(&self, what: &'static str, request: Request) -> Result<Download, Error> {
         let response = retry(&request, || self.unthrottled(&request)).await?;

@@ -6,4 +6,5 @@ mod subscription;
 mod table;
 
 pub use poll::Poller;
+pub use source::Source;
 pub use subscription::{Freshness, Subscription};

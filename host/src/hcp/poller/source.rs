@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use crate::hcp::client::{Client, Document, Error, Failure, Request, Resource};
@@ -12,6 +15,8 @@ use crate::hcp::resources::{Attributes, Snapshot};
 #[derive(Debug, Default)]
 pub struct Source {
     refused: AtomicUsize,
+    /// When a page last came only without its states, each of which lists all its resources.
+    too_heavy: Mutex<Option<Instant>>,
 }
 
 /// One page of an organization's workspaces.
@@ -24,22 +29,36 @@ pub struct Page {
 }
 
 impl Source {
+    /// Reads one workspace.
     pub async fn one(&self, client: &Client, id: &str) -> Result<Arc<Snapshot>, Error> {
         let request = Request::get(&["workspaces", id]);
-        let reply: Document<Resource<Attributes>> = self.read(client, request.clone()).await?;
+        let read = self.read(client, request.clone(), self.with_states());
+        let reply: Document<Resource<Attributes>> = read.await?;
         let missing = "the workspace's current run is missing; can this token read runs?";
         let snapshot = Snapshot::join(reply.data, &reply.included).map(Arc::new);
         snapshot.ok_or_else(|| Error::new(request, Failure::Malformed(missing.into())))
     }
 
-    pub async fn page(
+    pub(super) async fn page(
         &self,
         client: &Client,
         organization: &str,
         number: u32,
     ) -> Result<Page, Error> {
         let request = Request::get(&["organizations", organization, "workspaces"]).page(number);
-        let reply: Document<Vec<Resource<Attributes>>> = self.read(client, request).await?;
+        let with_states = self.with_states();
+        let reply: Document<Vec<Resource<Attributes>>> = match self
+            .read(client, request.clone(), with_states)
+            .await
+        {
+            Err(error) if with_states && may_be_too_heavy(&error) => {
+                let lighter = self.read(client, request, false).await?;
+                tracing::info!(%error, "asking for workspaces without their states for a while");
+                *self.too_heavy.lock() = Some(Instant::now());
+                lighter
+            }
+            reply => reply?,
+        };
         let (next, total, count) = (reply.next_page(), reply.total_pages(), reply.total_count());
         let joined = reply
             .data
@@ -53,14 +72,21 @@ impl Source {
         })
     }
 
+    fn with_states(&self) -> bool {
+        (self.too_heavy.lock()).is_none_or(|at| at.elapsed() > WITHOUT_STATES)
+    }
+
     async fn read<D: DeserializeOwned>(
         &self,
         client: &Client,
         request: Request,
+        with_states: bool,
     ) -> Result<Document<D>, Error> {
         loop {
             let refused = self.refused.load(Ordering::Relaxed);
-            let include = SIDELOADS[..SIDELOADS.len() - refused].join(",");
+            let mut include = SIDELOADS[..SIDELOADS.len() - refused].to_vec();
+            include.retain(|it| with_states || *it != STATE);
+            let include = include.join(",");
             match client
                 .document(request.clone().query("include", &include))
                 .await
@@ -82,9 +108,15 @@ impl Source {
     }
 }
 
+/// Whether the server or a gateway gave up on the reply, or the reply was too long to take.
+fn may_be_too_heavy(error: &Error) -> bool {
+    matches!(error.failure, Failure::NoReply(_) | Failure::Malformed(_))
+        || matches!(error.status(), Some(500 | 502 | 504))
+}
+
+/// How long after such a page the states are left out. Each new state then takes a request.
+const WITHOUT_STATES: Duration = Duration::from_secs(3600);
+const STATE: &str = "current_state_version";
+
 /// Most needed first. Older Terraform Enterprise refuses the later ones.
-const SIDELOADS: [&str; 3] = [
-    "current_run",
-    "current_state_version",
-    "current_assessment_result",
-];
+const SIDELOADS: [&str; 3] = ["current_run", STATE, "current_assessment_result"];

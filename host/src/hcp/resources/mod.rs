@@ -6,5 +6,5 @@ pub mod log;
 mod run;
 mod workspace;
 
-pub use run::{Run, phase};
+pub use run::{Attributes as RunAttributes, Run, phase};
 pub use workspace::{Assessment, Attributes, CurrentState, Snapshot, StateVersion, VcsRepo};

@@ -33,12 +33,16 @@ pub struct Run {
     pub auto_apply: bool,
     /// Whether its apply began.
     pub began_applying: bool,
+    /// Whether it was started through the API, by a program other than Terraform.
+    pub by_api: bool,
     /// The resources or actions that it is limited to.
     pub targets: Vec<String>,
     /// The first line of its message, which has the nonce if the operator started the run.
     pub message: String,
     /// When it was created.
     pub created_at: Option<Timestamp>,
+    /// For a saved plan, when it was confirmed. It joins the queue only then.
+    pub confirmed_at: Option<Timestamp>,
     /// When it entered its phase.
     pub since: Option<Timestamp>,
     /// The workspace that it belongs to.
@@ -62,6 +66,7 @@ pub struct Attributes {
     is_destroy: Option<bool>,
     refresh_only: Option<bool>,
     plan_only: Option<bool>,
+    save_plan: Option<bool>,
     has_changes: Option<bool>,
     auto_apply: Option<bool>,
     target_addrs: Option<Vec<String>>,
@@ -78,17 +83,31 @@ impl Run {
         Ok(client.one::<Attributes>(request).await?.into())
     }
 
+    /// When it joined the workspace's queue.
+    pub fn queued_at(&self) -> Option<Timestamp> {
+        self.confirmed_at.or(self.created_at)
+    }
+
+    /// Its place among the workspace's runs: greater for one that runs later.
+    pub fn order(&self) -> u64 {
+        let milliseconds = |at: Timestamp| at.as_millisecond().unsigned_abs();
+        // A confirmation's time is rounded down to the second, and a creation's is not.
+        let confirmed = self.confirmed_at.map(|at| milliseconds(at) + 999);
+        (confirmed.or(self.created_at.map(milliseconds))).unwrap_or_default()
+    }
+
     /// Whether a run with this status is over.
     pub fn is_final(status: &str) -> bool {
         phase(status, false).has_ended()
     }
 
-    /// Sends a request for one page of runs.
-    pub async fn fetch_page(client: &Client, request: Request) -> Result<Vec<Self>, Error> {
+    /// Sends a request for one page of runs. Also returns whether another page follows.
+    pub async fn fetch_page(client: &Client, request: Request) -> Result<(Vec<Self>, bool), Error> {
         let page = client
             .document::<Vec<Resource<Attributes>>>(request)
             .await?;
-        Ok(page.data.into_iter().map(Self::from).collect())
+        let has_more = page.next_page().is_some();
+        Ok((page.data.into_iter().map(Self::from).collect(), has_more))
     }
 }
 
@@ -121,6 +140,8 @@ impl From<Resource<Attributes>> for Run {
                 .collect(),
             since: run.entered(phase),
             created_at: run.created_at,
+            confirmed_at: (run.time_of("confirmed")).filter(|_| run.save_plan == Some(true)),
+            by_api: run.source.as_deref() == Some("tfe-api"),
             targets: [run.target_addrs, run.invoke_action_addrs]
                 .into_iter()
                 .flatten()
@@ -145,10 +166,12 @@ struct Actions {
 
 impl Attributes {
     fn reached(&self, status: &str) -> bool {
-        let at = self
-            .status_timestamps
-            .get(&format!("{}-at", status.replace('_', "-")));
-        self.status == status || at.is_some_and(Option::is_some)
+        self.status == status || self.time_of(status).is_some()
+    }
+
+    fn time_of(&self, status: &str) -> Option<Timestamp> {
+        let key = format!("{}-at", status.replace('_', "-"));
+        self.status_timestamps.get(&key)?.as_ref()?.parse().ok()
     }
 
     fn is_automatic(&self) -> bool {

@@ -50,6 +50,11 @@ pub struct Attributes {
     pub auto_apply_run_trigger: Option<bool>,
     pub allow_destroy_plan: Option<bool>,
     pub global_remote_state: Option<bool>,
+    pub project_remote_state: Option<bool>,
+    /// Whether its states and plans are encrypted with the customer's own key. The server then has
+    /// only placeholders for their sensitive values.
+    #[serde(deserialize_with = "null_as_default")]
+    pub hyok_enabled: bool,
     pub speculative_enabled: Option<bool>,
     pub file_triggers_enabled: Option<bool>,
     #[serde(deserialize_with = "null_as_default")]
@@ -112,6 +117,8 @@ pub struct StateVersion {
     pub processed: Option<bool>,
     /// How many managed resources it lists, if it has a list.
     pub listed: Option<u64>,
+    /// Whether that list has any entry. A server that does not list resources leaves it empty.
+    pub lists_any: bool,
     /// When it was written.
     pub created_at: Option<Timestamp>,
 }
@@ -131,7 +138,7 @@ impl Snapshot {
     /// Joins a workspace with what was sideloaded. Returns `None` if its current run was not
     /// sideloaded, so that this is not mistaken for having no run.
     pub fn join(resource: Resource<Attributes>, included: &Included) -> Option<Self> {
-        let current_run = match resource.related("current-run") {
+        let current_run: Option<Run> = match resource.related("current-run") {
             Some(run) => Some(included.get::<run::Attributes>(&run)?.into()),
             None => None,
         };
@@ -144,13 +151,21 @@ impl Snapshot {
             None => CurrentState::Unknown,
         };
         let assessment = resource.related("current-assessment-result");
+        // Some servers do not name the lock's holder. A run that has left the queue holds it.
+        let at_work = |run: &&Run| !run.phase.has_ended() && run.status != "pending";
+        let holder = (current_run.as_ref().filter(at_work))
+            .filter(|_| resource.attributes.locked)
+            .map(|run| Identifier {
+                id: run.id.clone(),
+                kind: "runs".to_owned(),
+            });
         Some(Self {
             organization: resource.related_id("organization"),
             project_id: resource.related_id("project"),
             agent_pool_id: resource.related_id("agent-pool"),
             ssh_key_id: resource.related_id("ssh-key"),
             configuration_version: resource.related_id("current-configuration-version"),
-            locked_by: resource.related("locked-by"),
+            locked_by: resource.related("locked-by").or(holder),
             assessment: assessment.and_then(|result| sideloaded(included, &result)),
             current_run,
             state,
@@ -167,8 +182,10 @@ impl Snapshot {
             _ if self.state_is_coming(now) => None,
             CurrentState::Unknown => some,
             CurrentState::Absent => count.or(Some(0)),
+            // The workspace's count includes data sources, and the state's list tells them apart.
             CurrentState::Version(state) if state.processed == Some(true) => {
-                some.or(state.listed).or(count)
+                let exact = state.listed.filter(|_| state.lists_any);
+                exact.or(some).or(state.listed).or(count)
             }
             CurrentState::Version(_) => None,
         }
@@ -201,7 +218,9 @@ impl Snapshot {
             return matches!(run.phase, Phase::Applying | Phase::Unknown);
         }
         let state_is_older = match self.state.version() {
-            Some(state) => state.created_at.is_some_and(|at| Some(at) < run.created_at),
+            Some(state) => state
+                .created_at
+                .is_some_and(|at| Some(at) < run.queued_at()),
             None => true,
         };
         let just_ended = run
@@ -225,10 +244,11 @@ impl StateVersion {
     /// Sends a request that answers with a state version. The address of its file is a secret.
     pub async fn fetch(client: &Client, request: Request) -> Result<(Self, Option<String>), Error> {
         let Resource::<StateAttributes> { id, attributes, .. } = client.one(request).await?;
-        Ok((
-            Self::new(id, &attributes),
-            attributes.hosted_state_download_url,
-        ))
+        let version = Self::new(id, &attributes);
+        // Where there is a sanitized file, the other one is encrypted.
+        let sanitized = attributes.sanitized_state_download_url;
+        let sanitized = sanitized.filter(|url| !url.is_empty());
+        Ok((version, sanitized.or(attributes.hosted_state_download_url)))
     }
 
     fn new(id: String, attributes: &StateAttributes) -> Self {
@@ -242,6 +262,7 @@ impl StateVersion {
             id,
             processed: attributes.resources_processed,
             listed: attributes.resources.as_ref().map(managed),
+            lists_any: attributes.resources.iter().any(|all| !all.is_empty()),
             created_at: attributes.created_at,
         }
     }
@@ -256,6 +277,7 @@ struct StateAttributes {
     resources_processed: Option<bool>,
     resources: Option<Vec<Listed>>,
     hosted_state_download_url: Option<String>,
+    sanitized_state_download_url: Option<String>,
     created_at: Option<Timestamp>,
 }
 
@@ -298,6 +320,7 @@ mod tests {
             state: CurrentState::Version(StateVersion {
                 id: "sv-1".into(),
                 listed: None,
+                lists_any: false,
                 processed,
                 created_at: Some(at(state_written)),
             }),

@@ -3,9 +3,10 @@
 //! The API nests custom permissions in two objects, and may add keys to them. They are compared as
 //! flat attributes such as `workspace-access.runs`, so a key that the spec cannot set is ignored.
 
+use std::time::Duration;
+
 use serde_json::{Map, Value, json};
 
-use super::remote::Remote;
 use crate::api::hcp::Reference;
 use crate::api::project::TeamAccess;
 use crate::hcp::attachments::{
@@ -13,43 +14,62 @@ use crate::hcp::attachments::{
 };
 use crate::hcp::client::{Client, Entry, Request, link};
 use crate::hcp::names::{Catalog, Lookup};
+use crate::hcp::owned::Remote;
 use crate::lifecycle::{Condition, Reason};
 
 const TYPE: &str = "team-projects";
 const NEEDS: &str =
     "a plan that includes team permissions, and a token with admin access to the project";
 
-/// The steps that make the project's team access match `grants`. Nothing is written.
-///
-/// `None` if there are no grants and the project's access cannot be read. A Project that lists no
-/// teams must work on an HCP plan that has none.
-pub async fn plan(
-    remote: &Remote<'_>,
-    project: &str,
-    grants: &[TeamAccess],
-) -> Result<Option<Plan>, Condition> {
-    let client = remote.client();
-    let request = Request::get(&[TYPE]).query("filter[project][id]", project);
-    let entries = match client.list(request).await {
-        Err(error) if error.is_denied() && grants.is_empty() => return Ok(None),
-        listed => listed.map_err(|error| error.condition_needing(NEEDS))?,
-    };
-    let found = Vec::from_iter(entries.into_iter().filter_map(found));
-    let wanted = Vec::from_iter(grants.iter().map(wanted));
-
-    let (collection, receipts) = (collection(&client, project), Receipts::new());
-    let diff = |lookup| collection.plan(lookup, &wanted, &found, &receipts, Pruning::All);
-    let mut plan = diff(remote.lookup()).await?;
-    if !plan.steps.is_empty() {
-        plan = diff(remote.lookup().recent()).await?;
-    }
-    spare_owners(remote.lookup(), &mut plan).await?;
-    Ok(Some(plan))
+/// One project's team access, during one reconcile.
+pub struct Teams<'a> {
+    /// The project's id.
+    pub project: &'a str,
+    client: &'a Client,
+    lookup: Lookup<'a>,
 }
 
-/// Carries out the plan.
-pub async fn apply(remote: &Remote<'_>, project: &str, plan: Plan) -> Applied {
-    collection(&remote.client(), project).apply(plan).await
+impl<'a> Teams<'a> {
+    pub fn of(project: &'a str, remote: &'a Remote, sync_period: Duration) -> Self {
+        Self {
+            project,
+            client: &remote.client,
+            lookup: remote.session.names.lookup(remote.cause, sync_period),
+        }
+    }
+
+    /// The steps that make the project's team access match `grants`. Nothing is written.
+    ///
+    /// `None` if there are no grants and the project's access cannot be read. A Project that lists no
+    /// teams must work on an HCP plan that has none.
+    pub async fn plan(&self, grants: &[TeamAccess]) -> Result<Option<Plan>, Condition> {
+        let Self {
+            project,
+            client,
+            lookup,
+        } = *self;
+        let request = Request::get(&[TYPE]).query("filter[project][id]", project);
+        let entries = match client.list(request).await {
+            Err(error) if error.is_denied() && grants.is_empty() => return Ok(None),
+            listed => listed.map_err(|error| error.condition_needing(NEEDS))?,
+        };
+        let found = Vec::from_iter(entries.into_iter().filter_map(found));
+        let wanted = Vec::from_iter(grants.iter().map(wanted));
+
+        let (collection, receipts) = (collection(client, project), Receipts::new());
+        let diff = |lookup| collection.plan(lookup, &wanted, &found, &receipts, Pruning::All);
+        let mut plan = diff(lookup).await?;
+        if !plan.steps.is_empty() {
+            plan = diff(lookup.recent()).await?;
+        }
+        spare_owners(lookup, &mut plan).await?;
+        Ok(Some(plan))
+    }
+
+    /// Carries out the plan.
+    pub async fn apply(&self, plan: Plan) -> Applied {
+        collection(self.client, self.project).apply(plan).await
+    }
 }
 
 fn collection<'a>(client: &'a Client, project: &'a str) -> Collection<'a> {

@@ -7,10 +7,10 @@ use kube::ResourceExt;
 use runwarden_sdk::Commit;
 use serde::Deserialize;
 
-use super::observed::Observed;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
 use crate::hcp::client::{Error, Request};
+use crate::hcp::runs::Observed;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{DriftCheck, Observation, ObservedRun, annotations};
 

@@ -1,24 +1,22 @@
 //! Gets a workspace for an object that has none: creates one, adopts one, or finds the one that an
 //! earlier create made.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 
 use super::cache::Cache;
 use super::context::Context;
-use super::not_found::{self, Search};
 use super::owners::Ownership;
 use super::placement::Placement;
-use super::settings::{self, Settings};
+use super::settings::Settings;
 use super::{adoption, attachments, marker};
-use crate::api::hcp::{ADOPT, Creating, Location};
+use crate::api::hcp::{ADOPT, Creating, HcpObject, Location};
 use crate::api::workspace::Workspace;
 use crate::cluster::{Handle, Severity};
 use crate::hcp::client::{Request, Resource};
 use crate::hcp::link::Identity;
 use crate::hcp::poller::{Freshness, Subscription};
 use crate::hcp::resources::Attributes;
+use crate::hcp::runs::not_found::{self, Search};
 use crate::hcp::{Error, Session};
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason};
@@ -30,7 +28,7 @@ pub async fn find_or_create(
     cache: &mut Cache,
     session: &Session,
 ) -> Result<bool, Error> {
-    (cache.subscription, cache.attachments) = Default::default();
+    (cache.runs, cache.attachments) = Default::default();
     let mut creator = Creator {
         context,
         handle,
@@ -74,12 +72,12 @@ impl Creator<'_> {
     }
 
     async fn create(&mut self, name: &str) -> Result<(), Error> {
-        settings::validate(self.handle)?;
+        self.handle.object().validate()?;
         let placement = self.placement().await?;
         let settings = Settings::new(&self.handle.object().spec, &placement, None);
         let body = settings.creation(&marker::source_url(self.handle)).body();
 
-        let deadline = Timestamp::now() + Duration::from(self.context.bounds.request_deadline);
+        let deadline = Timestamp::now() + self.context.periods.request_deadline;
         let (location, status) = (self.location(), &mut self.handle.status);
         let creating = Creating {
             name: name.to_owned(),
@@ -103,7 +101,7 @@ impl Creator<'_> {
             Err(error) => error,
         };
         (self.handle.status.creating, self.handle.status.location) = before;
-        if error.mentions("already been taken") {
+        if error.is_name_taken() {
             let hidden = format!("A workspace that this token cannot see is already named {name}.");
             let found = self.named(name).await?;
             return self
@@ -174,7 +172,7 @@ impl Creator<'_> {
         owners
             .check_taking(self.handle, id, marked.as_ref())
             .await?;
-        settings::validate(self.handle)?;
+        self.handle.object().validate()?;
         let subscription = Subscription::new(&session.poller, id, || {});
         let snapshot = subscription.snapshot(Freshness::Fresh).await?;
         let (placement, period) = (self.placement().await?, self.context.periods.sync);
@@ -243,10 +241,7 @@ impl Creator<'_> {
     }
 
     fn location(&self) -> Location {
-        Location {
-            host: self.context.sessions.host().to_owned(),
-            organization: self.session.organization.clone(),
-        }
+        self.context.sessions.location(self.handle.object())
     }
 }
 

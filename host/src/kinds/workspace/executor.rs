@@ -9,18 +9,15 @@ use super::attachments::Resyncs;
 use super::cache::Cache;
 use super::context::Context;
 use super::owners::Owners;
-use super::plan_details::masked_plan;
-use super::retry::Periods;
 use super::sync::{Synced, sync};
-use super::{act, cost_estimate, link, observe, status};
+use super::{act, link, observe, status};
 use crate::api::Managed;
 use crate::api::workspace::{LEGACY_FINALIZER, Workspace};
 use crate::cluster::{Error, Handle};
 use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
 use crate::hcp;
-use crate::lifecycle::{
-    Condition, Effect, Failure, Health, Observation, ObservedRun, Reason, Unavailable, backoff,
-};
+use crate::hcp::runs::{self, Periods};
+use crate::lifecycle::{Condition, Effect, Failure, Observation, ObservedRun, Reason, Unavailable};
 use crate::runner::details::PackedDetails;
 
 /// The flags that apply only to Workspaces.
@@ -58,16 +55,17 @@ impl Reconciler for Workspaces {
     async fn start(options: &Options, shared: &Shared) -> anyhow::Result<Self> {
         let sessions = shared.hcp.sessions()?;
         shared.cluster.fleet.expect(Workspace::KIND);
-        let (poll, sync) = (
-            sessions.options.poll_interval,
-            options.workspace_sync_period,
-        );
+        sessions.occupants.expect(Workspace::KIND);
+        let periods = Periods {
+            poll: sessions.options.poll_interval,
+            sync: options.workspace_sync_period,
+            request_deadline: shared.bounds.request_deadline.into(),
+        };
         Ok(Self(Context {
             sessions,
             owners: Owners::new(shared.cluster.clone()),
             resyncs: Resyncs::default(),
-            periods: Periods { poll, sync },
-            bounds: shared.bounds,
+            periods,
         }))
     }
 
@@ -77,7 +75,7 @@ impl Reconciler for Workspaces {
     }
 
     async fn watch(&self) {
-        self.0.owners.watch().await;
+        self.0.owners.watch(&self.0.sessions).await;
     }
 
     async fn reconcile(
@@ -141,20 +139,13 @@ impl Executor for Workspaces {
         run: &ObservedRun,
         with_plan: bool,
     ) -> Result<PackedDetails, Unavailable> {
-        let synced = findings.synced.as_ref().ok_or_else(Unavailable::unread)?;
-        let session = &synced.observed.session;
-        let secrets = cache.secrets.with(&synced.inputs, session);
-        let plan = match with_plan {
-            true => masked_plan(handle, &session.client, &secrets, run).await,
-            false => Err(Unavailable::unread()),
-        };
-        let reports = cost_estimate::reports(&session.client, &run.id).await?;
-        Ok(PackedDetails { plan, reports })
+        let synced = findings.synced.as_ref().map(|it| &it.runs);
+        runs::plan_details(handle, &mut cache.runs, synced, run, with_plan).await
     }
 
     fn report(&self, handle: &mut Handle<Workspace>, findings: &Findings) {
         if let Some(synced) = &findings.synced {
-            status::report_runs(handle, &synced.observed);
+            status::report_runs(handle, &synced.runs);
         }
     }
 
@@ -165,19 +156,15 @@ impl Executor for Workspaces {
         findings: &Findings,
         effect: &Effect,
     ) -> Result<(), Failure> {
-        let observed = findings.synced.as_ref().map(|synced| &synced.observed);
-        act::act(handle, cache, observed, effect).await
+        match &findings.synced {
+            Some(synced) => act::act(handle, cache, &synced.runs.observed, effect).await,
+            None => runs::without_workspace(effect),
+        }
     }
 }
 
 impl Workspaces {
-    /// Reports that the workspace cannot be observed. Unless a person must act, it is tried again.
     fn failed(&self, handle: &Handle<Workspace>, cache: &mut Cache, why: Condition) -> Observation {
-        if why.health != Health::Stalled {
-            let poll = self.0.periods.poll;
-            handle.requeue_after(backoff(poll, poll * 64, cache.failures));
-        }
-        cache.failures = cache.failures.saturating_add(1);
-        Observation::unknown(why)
+        self.0.periods.unobserved(handle, &mut cache.failures, why)
     }
 }

@@ -6,6 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::api::hcp::KeyRef;
 use crate::api::workspace::{Variable, Workspace, WorkspaceSpec};
 use crate::cluster::{Error, Handle, Holder};
+use crate::hcp::runs::Given;
 use crate::lifecycle::{Condition, InputDigests, Reason};
 
 /// The spec's variables.
@@ -70,8 +71,25 @@ impl Inputs {
     }
 
     /// The variables whose values must not be shown.
-    pub fn secrets(&self) -> impl Iterator<Item = &Input> {
-        (self.variables.iter()).filter(|input| input.variable.sensitive || input.secret().is_some())
+    pub fn secrets(&self, handle: &Handle<Workspace>) -> Given {
+        let secrets =
+            (self.variables.iter()).filter(|it| it.variable.sensitive || it.secret().is_some());
+        let was_written = |input: &Input| {
+            (handle.status.variables.iter())
+                .any(|it| it.name == input.variable.name && it.category == input.category)
+        };
+        let set = handle.object().spec.variable_sets.first();
+        Given {
+            has_unreadable_value: secrets
+                .clone()
+                .any(|it| it.value.is_none() && was_written(it)),
+            variables: Vec::from_iter(
+                secrets.map(|it| (it.variable.name.clone(), it.value.clone())),
+            ),
+            digest: self.digests.as_ref().map(InputDigests::digest),
+            is_complete: true,
+            variable_set: set.map(|set| set.label().to_owned()),
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! The link between an object and its workspace. It is kept in status and in an annotation.
 
 use crate::api::hcp::Location;
-use crate::api::workspace::annotations::{SERVED, WORKSPACE};
+use crate::api::remote_runs::WORKSPACE;
+use crate::api::workspace::annotations::SERVED;
 use crate::api::workspace::{Workspace, WorkspaceStatus};
 use crate::cluster::{self, Handle};
 use crate::hcp::Error;
@@ -88,9 +89,7 @@ pub async fn record(
 pub async fn forget(handle: &mut Handle<Workspace>) -> Result<(), cluster::Error> {
     handle.annotate(&[(WORKSPACE, None)]).await?;
     let mut lifecycle = std::mem::take(&mut handle.status.lifecycle);
-    lifecycle.memory.tracked = None;
-    lifecycle.memory.speculative = None;
-    lifecycle.memory.applied = None;
+    lifecycle.memory.forget_runs();
     handle.status = WorkspaceStatus {
         lifecycle,
         ..WorkspaceStatus::default()

@@ -1,11 +1,11 @@
 //! Looks up the project and the agent pool that a workspace belongs in.
 
-use super::retry::Periods;
 use crate::api::hcp::Reference;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
 use crate::hcp::Session;
 use crate::hcp::names::{Catalog, Lookup};
+use crate::hcp::runs::Periods;
 use crate::lifecycle::Condition;
 
 /// The ids of the project and the agent pool. `None` leaves the workspace where it is.

@@ -1,34 +1,27 @@
 //! The writes of one reconcile that need no decision: the workspace, its settings and attachments,
 //! the object's annotations, and the outputs.
 
-use std::sync::Arc;
-
 use super::cache::Cache;
 use super::context::Context;
 use super::inputs::Inputs;
-use super::observed::Observed;
-use super::{
-    attachments, create, link, not_found, outputs, run_new, runs, served_requests, settings, state,
-};
+use super::{attachments, create, deletion, link, run_new, served_requests, settings};
+use crate::api::hcp::HcpObject;
 use crate::api::workspace::Workspace;
-use crate::cluster::{self, Cause, Handle, Severity};
-use crate::hcp::poller::{Freshness, Subscription};
-use crate::hcp::{Error, Session};
-use crate::lifecycle::{Condition, Reason};
+use crate::cluster::{self, Handle, Severity};
+use crate::hcp::Error;
+use crate::hcp::claims::Share;
+use crate::hcp::runs::{self, Observed, not_found};
+use crate::lifecycle::{Condition, InputDigests, Reason};
 
 /// The workspace after the writes, and the writes that failed.
 pub struct Synced {
-    pub observed: Observed,
-    pub inputs: Inputs,
+    pub runs: runs::Synced,
+    pub inputs: Option<InputDigests>,
     /// Why the settings do not match the spec, or why the spec cannot be used.
     pub unwritten_spec: Option<Condition>,
     pub attachments: attachments::Report,
     /// Why the annotation `run-new` cannot be served.
     pub invalid_request: Option<Condition>,
-    /// The state, if it was read to publish its outputs.
-    pub state: Option<state::Counted>,
-    /// Why the outputs are not published.
-    pub unpublished: Option<Condition>,
 }
 
 /// Returns `None` if the object is being deleted and has no workspace.
@@ -55,10 +48,11 @@ pub async fn sync(
         }
         Err(error) => return Err(error),
     };
+    deletion::release_lock(handle, &mut observed).await?;
     served_requests::sync(handle, was_linked).await?;
 
     let inputs = Inputs::read(handle).await?;
-    let mut unwritten_spec = settings::validate(handle).err();
+    let mut unwritten_spec = handle.object().validate().err();
     let mut attachments = attachments::Report::default();
     if unwritten_spec.is_none() {
         let (retry, failures) = (&mut cache.settings, &mut cache.placement_failures);
@@ -69,24 +63,26 @@ pub async fn sync(
     }
     let invalid_request = run_new::translate(handle).await?;
 
-    // Outputs come from the state, so the snapshot must first catch up with the runs.
-    runs::catch_up(handle, &mut cache.runs, &mut observed).await?;
-    let (mut state, mut unpublished) = (None, None);
-    if !handle.is_deleting() {
-        let secrets = cache.secrets.with(&inputs, &observed.session);
-        let counted = state.insert(state::read(handle, &mut cache.state, &observed).await?);
-        let (cache, snapshot) = (&mut cache.outputs, &counted.snapshot);
-        unpublished = outputs::publish(handle, cache, &observed, snapshot, &secrets).await?;
-    }
+    let known = (inputs.secrets(handle), share(context, handle).await?);
     Ok(Some(Synced {
-        observed,
-        inputs,
+        runs: runs::catch_up(handle, &mut cache.runs, observed, known, |_| true).await?,
+        inputs: inputs.digests,
         unwritten_spec,
         attachments,
         invalid_request,
-        state,
-        unpublished,
     }))
+}
+
+/// Which runs are the object's. A deletion leaves all of them to a Module, and waits until that is gone.
+async fn share(context: &Context, handle: &Handle<Workspace>) -> Result<Share, Condition> {
+    let id = &handle.status.workspace_id;
+    match context.sessions.occupants.share(&handle.key, id).await? {
+        Share::Own(module) if handle.is_deleting() => {
+            let message = format!("{module} runs in this workspace, and must be deleted first.");
+            Err(Condition::reconciling(Reason::DeletionWaiting, message))
+        }
+        share => Ok(share),
+    }
 }
 
 /// Reads the object's workspace, after creating or adopting one if it has none.
@@ -108,49 +104,32 @@ async fn connect(
         // Another shard may have given the workspace to another object at the same moment.
         context.owners.check(handle, &context.sessions).await?;
     }
-    let subscription = subscribe(handle, cache, &session);
-    let freshness = match handle.cause {
-        Cause::Edited => Freshness::Since(handle.edited_by),
-        _ => Freshness::Polled,
-    };
-    let snapshot = match subscription.snapshot(freshness).await {
+    let id = &handle.status.workspace_id;
+    // What the server showed or refused to another token does not apply to this one.
+    if cache.runs.is_for_another(&session, id) {
+        *cache = Cache {
+            failures: cache.failures,
+            ..Cache::default()
+        };
+    }
+    let subscription = cache.runs.subscribe(handle, &session, id);
+    let observed = match Observed::read(handle, &session, &subscription, context.periods).await {
         Err(error) if error.is_not_found() => {
             link::check_location(handle, host)?;
-            return handle_not_found(handle, cache, &session, &subscription)
-                .await
-                .map(|()| None);
+            let name = &handle.object().spec.name;
+            not_found::prove_deleted(handle, &session, &subscription, name).await?;
+            return handle_deleted(handle, cache).await.map(|()| None);
         }
-        snapshot => snapshot?,
+        observed => observed?,
     };
-    link::record(handle, host, &snapshot).await?;
+    link::record(handle, host, &observed.snapshot).await?;
     session.keep_token(handle, true).await?;
-    Ok(Some(Observed {
-        session,
-        subscription,
-        periods: context.periods,
-        snapshot,
-        freshness,
-        runs: Vec::new(),
-        tracked_vanished: false,
-        speculative: None,
-    }))
+    Ok(Some(observed))
 }
 
-/// Succeeds if the workspace is gone and the object is being deleted. If the object is staying, the
-/// workspace is forgotten, and the next reconcile creates a new one.
-async fn handle_not_found(
-    handle: &mut Handle<Workspace>,
-    cache: &mut Cache,
-    session: &Session,
-    subscription: &Subscription,
-) -> Result<(), Error> {
-    not_found::prove_deleted(session, handle).await?;
-    // The 404 may have come from an earlier poll, so it is checked again after the proof.
-    match subscription.snapshot(Freshness::Fresh).await {
-        Err(error) if error.is_not_found() => {}
-        Err(error) => return Err(error.into()),
-        Ok(_) => return Err(cluster::Error::Stale.into()),
-    }
+/// Succeeds if the object is being deleted. If it is staying, its deleted workspace is forgotten,
+/// and the next reconcile creates a new one.
+async fn handle_deleted(handle: &mut Handle<Workspace>, cache: &mut Cache) -> Result<(), Error> {
     if handle.is_deleting() {
         return Ok(());
     }
@@ -162,30 +141,4 @@ async fn handle_not_found(
         .await;
     *cache = Cache::default();
     Err(cluster::Error::Stale.into())
-}
-
-fn subscribe(
-    handle: &Handle<Workspace>,
-    cache: &mut Cache,
-    session: &Arc<Session>,
-) -> Arc<Subscription> {
-    let id = &handle.status.workspace_id;
-    let attachments = match &cache.subscription {
-        Some((used, known)) if Arc::ptr_eq(used, session) && known.workspace() == id => {
-            return Arc::clone(known);
-        }
-        // What the server showed or refused to another token does not apply to this one.
-        Some(_) => attachments::Cache::default(),
-        None => std::mem::take(&mut cache.attachments),
-    };
-    let (cluster, key) = (Arc::clone(&handle.cluster), handle.key.clone());
-    let requeue = move || cluster.queue.requeue(&key, Cause::Progress);
-    let subscription = Arc::new(Subscription::new(&session.poller, id, requeue));
-    *cache = Cache {
-        subscription: Some((Arc::clone(session), Arc::clone(&subscription))),
-        attachments,
-        failures: cache.failures,
-        ..Cache::default()
-    };
-    subscription
 }

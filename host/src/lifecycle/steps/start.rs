@@ -134,6 +134,7 @@ fn launch(eval: &mut Evaluation, want: WantedRun, mode: Option<Mode>) -> Flow {
         want: WantedRun { operation, ..want },
         mode,
         input_digest: eval.input.inputs.desired.clone(),
+        run: None,
     };
     let flow = eval.send(Effect::Start(intent.clone()));
     if flow.is_break() {

@@ -43,7 +43,7 @@ pub fn action(actions: &[&str], imports: bool) -> Option<ChangeAction> {
         ["update"] => ChangeAction::Update,
         ["delete"] => ChangeAction::Delete,
         ["forget"] => ChangeAction::Forget,
-        ["delete", "create"] | ["create", "delete"] => ChangeAction::Replace,
+        ["delete" | "forget", "create"] | ["create", "delete" | "forget"] => ChangeAction::Replace,
         _ => ChangeAction::Unknown,
     })
 }

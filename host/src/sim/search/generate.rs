@@ -84,7 +84,10 @@ impl Generator {
     /// An object that is as `fixed` says, and otherwise random.
     pub fn given(&mut self, fixed: &Given) -> Given {
         let mut given = fixed.clone();
-        let kind = *given.kind.get_or_insert(Word(self.pick(Kind::ALL)));
+        // A Module runs as a Workspace does, so it is searched only when `fixed` names it.
+        let kind = *given
+            .kind
+            .get_or_insert(Word(self.pick(&[Kind::Workspace, Kind::Stack])));
         let policy = self.pick(DeletionPolicy::ALL);
         let policy = self.pick(&[policy, DeletionPolicy::Destroy]);
         given.deletion_policy.get_or_insert(Word(policy));

@@ -192,7 +192,7 @@ impl World {
         let free = self.state.lock.is_none();
         let moves = |run: &&Run| match run.seen.phase {
             Phase::Queued if run.hangs() => false,
-            Phase::Queued if run.seen.plan_only => free || self.state.kind == Kind::Workspace,
+            Phase::Queued if run.seen.plan_only => free || self.state.kind != Kind::Stack,
             Phase::Queued => free && head == Some(run.index) && run.due.is_none(),
             _ => run.due.is_some_and(|due| due <= now),
         };

@@ -33,7 +33,11 @@ pub struct State {
 
 impl State {
     pub fn new(kind: Kind, resources: Option<u64>) -> Self {
-        let resources = resources.unwrap_or(if kind == Kind::Stack { 0 } else { CONFIGURED });
+        let resources = resources.unwrap_or(if kind == Kind::Workspace {
+            CONFIGURED
+        } else {
+            0
+        });
         Self {
             kind,
             exists: true,
@@ -51,7 +55,7 @@ impl State {
 
     pub fn write(&mut self, resources: u64, now: Timestamp) {
         (self.resources, self.ever_applied) = (resources, true);
-        self.processed_at = (self.kind == Kind::Workspace).then(|| now + PROCESSING);
+        self.processed_at = (self.kind != Kind::Stack).then(|| now + PROCESSING);
     }
 
     /// Takes the lock, with as much about its holder as the executor can tell.
@@ -62,7 +66,7 @@ impl State {
         lock.ours = holder == Holder::OwnPod;
         lock.alive = lock.ours.then_some(true);
         (lock.holder_kind, lock.since) = match (self.kind, holder) {
-            (Kind::Workspace, _) => (LockHolder::User, None),
+            (Kind::Workspace | Kind::Module, _) => (LockHolder::User, None),
             (_, Holder::OwnPod) => (LockHolder::Pod, Some(now)),
             _ => (LockHolder::Unknown, Some(now)),
         };

@@ -130,7 +130,11 @@ impl Remedies<'_> {
         self.unlock();
         if reason == Reason::Settled {
             self.warn_of_policies();
-            if let Some(incomplete) = object.status.common.condition(outputs::COMPLETE) {
+            let kinds = [outputs::COMPLETE, outputs::SENSITIVE];
+            for incomplete in kinds
+                .iter()
+                .filter_map(|it| object.status.common.condition(it))
+            {
                 self.say(&incomplete.message);
             }
         }
@@ -166,6 +170,10 @@ impl Remedies<'_> {
             Reason::WorkspaceLost | Reason::WorkspaceNotFound => self.acknowledge(
                 "If the workspace is gone, deal with any resources that it left, then acknowledge it",
             ),
+            Reason::WorkspaceChanged => {
+                self.kubectl("Change `spec.workspace` back", "edit", "");
+                self.consent("Or leave the resources in the old workspace", ACKNOWLEDGE);
+            }
             Reason::Locked => self.say("It ends when the holder releases the lock."),
             Reason::DeletionWaiting if object.status.can_ignore_window => {
                 self.for_any_kind(reason);
@@ -317,7 +325,12 @@ impl Remedies<'_> {
             true => "Or let the object go, and leave its resources and their state as they are",
             false => "Or let the object go, and leave what it manages as it is",
         };
-        if policy.is_some_and(|policy| policy != "retain") {
+        if self.object.spec()["destroyOnDeletion"] == true {
+            self.patch_spec(
+                to,
+                r#"{"deletionPolicy":"retain","destroyOnDeletion":false}"#,
+            );
+        } else if policy.is_some_and(|policy| policy != "retain") {
             self.patch_spec(to, r#"{"deletionPolicy":"retain"}"#);
         }
     }

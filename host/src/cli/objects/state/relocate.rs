@@ -10,12 +10,12 @@ use kube::{Api, ResourceExt};
 use super::lock::{Consent, commit};
 use super::read::choose;
 use super::target::{State, Target};
+use crate::api::names::is_name;
 use crate::api::stack::{LINEAGE, Stack};
 use crate::cli::terminal::{show, warn};
 use crate::cluster;
 use crate::lifecycle::annotations::POLICIES;
 use crate::state::{Error, History, MAX_PACKED, Moved, Packed};
-use crate::view::text::is_name;
 
 /// Parts of the labels by which a GitOps tool would take the new Stack for something to prune.
 const TRACKING: [&str; 5] = [

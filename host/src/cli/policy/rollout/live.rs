@@ -8,6 +8,7 @@ use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 
 use super::edit;
+use crate::api::names::is_name;
 use crate::cli::exit::Failed;
 use crate::cli::objects::{Kinds, Scope, Session};
 use crate::cli::terminal::warn;
@@ -16,7 +17,6 @@ use crate::policy::report::State;
 use crate::policy::resolve::Found;
 use crate::policy::{CANDIDATE, LABEL, Limits, Role, Rollout, Sandbox, Source};
 use crate::view::policies::Stored;
-use crate::view::text::is_name;
 
 const POLL: Duration = Duration::from_millis(200);
 

@@ -17,7 +17,7 @@ use super::resync_cache::ResyncCache;
 use super::types;
 use crate::hcp::Session;
 use crate::hcp::client::Priority;
-use crate::kinds::workspace::observed::Observed;
+use crate::hcp::runs::Observed;
 
 /// Together these allow 12 listings a second. With the polls of a large fleet, that leaves a quarter
 /// of the usual limit of 30 for runs and for the token's other users.

@@ -14,8 +14,8 @@ use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{self, Cause, Handle, Severity};
 use crate::hcp::attachments::{Found, Plan, Pruning, Wanted, fingerprint};
 use crate::hcp::names::Lookup;
+use crate::hcp::runs::Observed;
 use crate::kinds::workspace::inputs::Inputs;
-use crate::kinds::workspace::observed::Observed;
 use crate::lifecycle::annotations::RUN;
 use crate::lifecycle::{Condition, Health, Reason};
 

@@ -2,18 +2,22 @@
 
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
+use runwarden_sdk::Actor;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use crate::api::Managed;
 use crate::api::hcp::ADOPT;
+use crate::api::remote_runs::WORKSPACE;
 use crate::api::workspace::Workspace;
-use crate::api::workspace::annotations::WORKSPACE;
+use crate::api::{Managed, StatusCondition};
 use crate::cluster::Key;
-use crate::hcp::claims::{Basis, Claim, Claiming, full_name};
+use crate::hcp::Options;
+use crate::hcp::claims::{Basis, Claim, Claiming, Occupant, OwnRuns, full_name};
 use crate::hcp::link::Link;
-use crate::lifecycle::{Activity, annotations};
+use crate::lifecycle::{Activity, Reason, annotations};
 
-/// The fields of a Workspace that its claim is made from, and what it adds to the fleet's counts.
+/// The fields of a Workspace that its claim is made from, what it adds to the fleet's counts,
+/// and what a Module in its workspace must know.
 #[derive(Clone, Debug, Default, Deserialize, Resource)]
 #[resource(inherit = Workspace)]
 #[serde(default)]
@@ -35,7 +39,16 @@ struct Spec {
 struct Status {
     #[serde(rename = "workspaceID")]
     workspace_id: String,
+    conditions: Vec<StatusCondition>,
+    run: Option<Run>,
     lifecycle: Lifecycle,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Run {
+    id: String,
+    started_by: String,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -43,9 +56,31 @@ struct Status {
 struct Lifecycle {
     /// It is parsed later, so that one object's edited status cannot break the watch of all.
     activity: serde_json::Value,
+    intent: Option<IgnoredAny>,
 }
 
 impl Claimant {
+    /// Its workspace's id, and what it does there. An object that is being deleted does nothing
+    /// beside a Module.
+    pub fn occupant(&self, options: &Options) -> Option<(String, Occupant)> {
+        let status = &self.status;
+        let is_active =
+            self.metadata.deletion_timestamp.is_none() && options.serves(&self.metadata);
+        let ready = status.conditions.iter().find(|it| it.r#type == "Ready");
+        let is_synced = ready.is_some_and(|it| {
+            it.observed_generation == self.metadata.generation
+                && it.reason != Reason::VariableMissing.as_str()
+        });
+        let own = (status.run.as_ref()).filter(|run| run.started_by == Actor::Operator.as_str());
+        let runs = OwnRuns {
+            last: own.map(|run| run.id.clone()),
+            is_starting: status.lifecycle.intent.is_some(),
+            is_syncing: !is_synced,
+        };
+        (is_active && !status.workspace_id.is_empty())
+            .then(|| (status.workspace_id.clone(), Occupant::Workspace(runs)))
+    }
+
     pub fn activity(&self) -> Option<Activity> {
         Activity::deserialize(&self.status.lifecycle.activity).ok()
     }

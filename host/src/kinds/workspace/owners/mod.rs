@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use self::claim::Claimant;
 use super::marker;
+use crate::api::remote_runs::WORKSPACE;
 use crate::api::workspace::Workspace;
-use crate::api::workspace::annotations::WORKSPACE;
 use crate::cluster::{self, Cluster, Handle, Key, status_code};
 use crate::hcp::claims::{Basis, Claim, Claiming, Index, full_name};
 use crate::hcp::client::Request;
@@ -38,10 +38,12 @@ impl Owners {
         Self { index }
     }
 
-    /// Watches every object's claim, and counts it in the fleet. Never returns.
-    pub async fn watch(&self) {
+    /// Watches every object's claim, and counts it in the fleet and in its workspace. Never returns.
+    pub async fn watch(&self, sessions: &Sessions) {
         let watching = self.index.watch_and(|cluster, change| {
             cluster.count_in_fleet::<Workspace, _>(change, Claimant::activity);
+            let occupant = |it: &Claimant| it.occupant(&sessions.options);
+            (sessions.occupants).update(cluster, Claimant::KIND_NAME, change, occupant);
         });
         watching.await;
     }

@@ -112,6 +112,8 @@ impl<'a> Settings<'a> {
         );
         flag("allow-destroy-plan", destroy, now.allow_destroy_plan);
         flag("global-remote-state", everyone, now.global_remote_state);
+        let project = spec.remote_state_sharing.iter().any(|it| it.same_project);
+        flag("project-remote-state", project, now.project_remote_state);
         if let Some(vcs) = &spec.version_control {
             let (speculative, by_file) = (vcs.speculative_plans, vcs.enable_file_triggers);
             flag("speculative-enabled", speculative, now.speculative_enabled);

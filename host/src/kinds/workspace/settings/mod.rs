@@ -4,26 +4,24 @@ mod changes;
 
 use self::changes::Changes;
 pub use self::changes::Settings;
-use super::observed::Observed;
 use super::placement::Placement;
-use super::retry::{LONGEST_DELAY, Retry};
-use super::status::exact_version;
-use crate::api::workspace::{Workspace, problems};
+use crate::api::workspace::{Workspace, WorkspaceSpec};
 use crate::cluster::{Handle, Severity};
 use crate::hcp::Error;
 use crate::hcp::client::Request;
 use crate::hcp::resources::Snapshot;
+use crate::hcp::runs::Observed;
+use crate::hcp::runs::exact_version;
+use crate::hcp::runs::{LONGEST_DELAY, Retry};
 use crate::lifecycle::{Condition, Reason};
 
 /// The last update that the server refused or ignored.
 pub type Cache = Retry<Changes>;
 
-/// Fails if the spec breaks a rule, so that it cannot be written to a workspace.
-pub fn validate(handle: &Handle<Workspace>) -> Result<(), Condition> {
-    match problems(&handle.object().spec).join("; ") {
-        problems if problems.is_empty() => Ok(()),
-        problems => Err(Condition::stalled(Reason::InvalidSpec, problems + ".")),
-    }
+/// The API's names of the settings that a sync would change, leaving the project and the pool aside.
+pub fn differences(spec: &WorkspaceSpec, snapshot: &Snapshot) -> Vec<String> {
+    let changes = Settings::new(spec, &Placement::default(), None).changes(snapshot);
+    changes.names().into_iter().map(str::to_owned).collect()
 }
 
 /// Updates the workspace if it differs, and reads it again. Returns why it still differs, if it does.

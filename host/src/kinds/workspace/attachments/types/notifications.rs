@@ -81,7 +81,7 @@ fn found(entry: Entry) -> Found {
     let hides_token = entry.text(DESTINATION) == "generic";
     let hides_url = entry.text(DESTINATION) != "email" && entry.text("url").is_empty();
     let mut found = Found::resource(entry, name.clone(), name);
-    found.fixed = Some(DESTINATION);
+    found.fixed = &[DESTINATION];
     found.attributes.insert("users".into(), users.into());
     // These change whenever a notification is sent, which is not an edit.
     for volatile in ["delivery-responses", "updated-at"] {

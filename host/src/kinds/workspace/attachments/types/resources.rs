@@ -1,6 +1,6 @@
 //! Links that are resources of their own: run triggers, run tasks and team access.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::links::links;
 use crate::api::workspace::{RunTask, TeamAccess};
@@ -47,13 +47,15 @@ pub const RUN_TASKS: AttachmentType = AttachmentType {
     },
     request: |workspace, write| match write {
         Write::Create(wanted) => {
-            let mut body = wanted.body("workspace-tasks");
+            let mut body = task_body(wanted, STAGES);
             body["data"]["relationships"] = json!({"task": link("tasks", &wanted.key)});
             Request::post(&["workspaces", workspace, "tasks"]).body(body)
         }
         Write::Update(found, wanted) => {
             let request = Request::patch(&["workspaces", workspace, "tasks", &found.id]);
-            request.body(wanted.body("workspace-tasks")).repeatable()
+            let is_newer = found.attributes.contains_key(STAGES);
+            let body = task_body(wanted, if is_newer { STAGE } else { STAGES });
+            request.body(body).repeatable()
         }
         Write::Remove(found) => Request::delete(&["workspaces", workspace, "tasks", &found.id]),
     },
@@ -105,10 +107,20 @@ pub const TEAM_ACCESS: AttachmentType = AttachmentType {
 
 const LEVEL: &str = "enforcement-level";
 
-/// Older servers know only `stage`, and on newer ones `stages` overrides it.
+const STAGE: &str = "stage";
+const STAGES: &str = "stages";
+
+/// A request may have only one of the two. Every server knows `stage`, but only `stages` takes a
+/// task out of its other stages.
+fn task_body(wanted: &Wanted, left_out: &str) -> Value {
+    let mut wanted = wanted.clone();
+    wanted.attributes.remove(left_out);
+    wanted.body("workspace-tasks")
+}
+
 fn task(task: &RunTask) -> Wanted {
     let attributes =
-        json!({LEVEL: task.enforcement_level, "stage": task.stage, "stages": [task.stage]});
+        json!({LEVEL: task.enforcement_level, STAGE: task.stage, STAGES: [task.stage]});
     Wanted::link(Catalog::RunTasks, &task.task, attributes)
 }
 

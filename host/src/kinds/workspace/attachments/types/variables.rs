@@ -61,7 +61,7 @@ fn found(entry: Entry) -> Found {
     let mut found = Found::resource(entry, key.clone(), key);
     if sensitive {
         found.hide("value");
-        found.fixed = Some("sensitive");
+        found.fixed = &["sensitive", "hcl", "description"];
     }
     found
 }

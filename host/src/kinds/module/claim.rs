@@ -1,0 +1,52 @@
+//! Which workspace a Module says is its own. It sends no request.
+
+use kube::ResourceExt;
+
+use crate::api::Managed;
+use crate::api::module::Module;
+use crate::api::remote_runs::WORKSPACE;
+use crate::cluster::Key;
+use crate::hcp::Options;
+use crate::hcp::claims::{Basis, Claim, Claiming, Occupant, full_name};
+use crate::hcp::link::Link;
+
+impl Claiming for Module {
+    const KIND_NAME: &'static str = Self::KIND;
+
+    fn claim(&self, installation: &str) -> Option<Claim> {
+        let linked = own_link(self, installation).map(|link| link.id);
+        let named = &self.spec.workspace;
+        let (basis, id) = match (held(self), linked) {
+            (Some(held), Some(linked)) if held == linked => (Basis::Confirmed, Some(held)),
+            (Some(held), _) => (Basis::Status, Some(held)),
+            (None, Some(linked)) => (Basis::Link, Some(linked)),
+            (None, None) => (Basis::Request, named.id.clone()),
+        };
+        let name = self.status().and_then(|it| it.workspace_name.as_deref());
+        let name = full_name(&self.spec.organization, name.unwrap_or(named.label()));
+        (!is_released(self)).then(|| Claim::new(Self::KIND, &self.metadata, basis, id, name))
+    }
+}
+
+/// The object's workspace, unless HashiCorp's operator has the object. A paused one keeps its runs.
+pub fn occupant(object: &Module, options: &Options) -> Option<(String, Occupant)> {
+    let has_conditions = !object.status()?.lifecycle.common.conditions.is_empty();
+    let is_ours = has_conditions || options.serves(&object.metadata);
+    (is_ours && !is_released(object)).then_some((held(object)?, Occupant::Module))
+}
+
+/// The link annotation, if it was written for this object in this installation.
+pub fn own_link(object: &Module, installation: &str) -> Option<Link> {
+    let link = Link::parse(Module::KIND, object.annotations().get(WORKSPACE)?)?;
+    let key = Key::of(Module::KIND, &object.metadata);
+    (link.owner.key == key && link.owner.installation == installation).then_some(link)
+}
+
+fn held(object: &Module) -> Option<String> {
+    Some(object.status()?.workspace_id.clone()).filter(|id| !id.is_empty())
+}
+
+fn is_released(object: &Module) -> bool {
+    object.metadata.deletion_timestamp.is_some()
+        && !object.finalizers().iter().any(|it| it == Module::FINALIZER)
+}
