@@ -1,4 +1,4 @@
-# Teaches Argo CD the health of a Workspace, a Project or a Stack:
+# Teaches Argo CD the health of each kind that Runwarden serves:
 #
 #   kubectl patch configmap argocd-cm -n argocd --patch-file deploy/argocd-health.yaml
 data:
@@ -8,7 +8,7 @@ data:
     if annotations["app.terraform.io/paused"] == "true" and annotations["runwarden.io/take-over"] ~= "true" then
       return {status = "Suspended", message = "Paused"}
     end
-    if obj.kind == "Project" and (status.id or "") ~= "" and not status.conditions then
+    if obj.kind ~= "Workspace" and obj.kind ~= "Stack" and status.observedGeneration and not status.conditions then
       return {status = "Healthy", message = "Served by HashiCorp's operator"}
     end
     if status.observedGeneration == obj.metadata.generation then
@@ -24,3 +24,7 @@ data:
     return {status = "Progressing", message = "Waiting for Runwarden"}
   resource.customizations.health.runwarden.io_Stack: *health
   resource.customizations.health.app.terraform.io_Project: *health
+  resource.customizations.health.app.terraform.io_Module: *health
+  resource.customizations.health.app.terraform.io_AgentPool: *health
+  resource.customizations.health.app.terraform.io_AgentToken: *health
+  resource.customizations.health.app.terraform.io_RunsCollector: *health

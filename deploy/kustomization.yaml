@@ -4,10 +4,11 @@ resources:
   - manifests/namespace.yaml
   - manifests/operator.yaml
 patches:
-  # The Project CRD may belong to HashiCorp's operator, and plain manifests cannot check that.
-  # To serve Projects, see docs/guides/projects.md.
-  - patch: |
+  # These CRDs may belong to HashiCorp's operator, and plain manifests cannot check that.
+  # To serve their kinds, see docs/start/install.md.
+  - target: {kind: CustomResourceDefinition, name: "(projects|modules|agentpools|agenttokens|runscollectors).app.terraform.io"}
+    patch: |
       $patch: delete
       apiVersion: apiextensions.k8s.io/v1
       kind: CustomResourceDefinition
-      metadata: {name: projects.app.terraform.io}
+      metadata: {name: any}

@@ -23,12 +23,25 @@ workspaces:
   # Serve only the objects that were handed over from HashiCorp's operator, which keeps running.
   besideHcpOperator: false
 
-# Projects use the address, pollInterval and besideHcpOperator under `workspaces`.
+# These five use the address, pollInterval and besideHcpOperator under `workspaces`. `enabled` is true,
+# false or auto. `auto` serves the kind if Workspaces are enabled and the cluster has no trace of
+# HashiCorp's operator, and never takes over a CRD that something else installed. For all but Projects,
+# `auto` needs Helm to read the cluster: under Argo CD or `helm template`, say true.
 projects:
-  # true, false or auto. `auto` serves Projects if Workspaces are enabled and the cluster has no trace
-  # of HashiCorp's operator, and never takes over a Project CRD that something else installed.
   enabled: auto
   syncPeriod: 5m
+modules:
+  enabled: auto
+  syncPeriod: 5m
+agentPools:
+  enabled: auto
+  syncPeriod: 30s
+agentTokens:
+  enabled: auto
+  syncPeriod: 15m
+runsCollectors:
+  enabled: auto
+  syncPeriod: 15s
 
 stacks:
   enabled: true
@@ -146,7 +159,7 @@ rbac:
   # Lets whoever has the `edit` or `admin` role in a namespace manage its objects of the enabled kinds.
   aggregateToEdit: true
   # With `namespaces`, grants the operator's rights in every namespace all the same. Deleting a namespace removes
-  # the Roles in it at once, so without this its Workspaces, Projects and Stacks must be deleted first.
+  # the Roles in it at once, so without this the objects that it serves must be deleted first.
   clusterWide: false
 
 serviceAccount:

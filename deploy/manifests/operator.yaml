@@ -40,8 +40,21 @@ rules:
   # Nothing destructive runs while a CRD is being deleted.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [workspaces.app.terraform.io, projects.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
+    resourceNames:
+      - stacks.runwarden.io
+      - runs.runwarden.io
+      - workspaces.app.terraform.io
+      - projects.app.terraform.io
+      - modules.app.terraform.io
+      - agentpools.app.terraform.io
+      - agenttokens.app.terraform.io
+      - runscollectors.app.terraform.io
     verbs: [get]
+  # HashiCorp's operator holds this Lease, in a namespace of its own choosing.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [hashicorp-hcp-terraform-operator]
+    verbs: [list]
   # An Approval counts only while these are as they were when it was made.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
@@ -98,6 +111,22 @@ rules:
   - apiGroups: [app.terraform.io]
     resources: [projects/status]
     verbs: [patch]
+  # Objects of a kind that is not served may still need their kept copies.
+  - apiGroups: [app.terraform.io]
+    resources: [modules]
+    verbs: [list]
+  # Objects of a kind that is not served may still need their kept copies.
+  - apiGroups: [app.terraform.io]
+    resources: [agentpools]
+    verbs: [list]
+  # Objects of a kind that is not served may still need their kept copies.
+  - apiGroups: [app.terraform.io]
+    resources: [agenttokens]
+    verbs: [list]
+  # Objects of a kind that is not served may still need their kept copies.
+  - apiGroups: [app.terraform.io]
+    resources: [runscollectors]
+    verbs: [list]
   - apiGroups: [runwarden.io]
     resources: [stacks]
     verbs: [get, list, watch, patch, delete]
@@ -170,7 +199,7 @@ metadata:
     app.kubernetes.io/instance: "runwarden"
 rules:
   - apiGroups: [app.terraform.io]
-    resources: [workspaces, projects]
+    resources: [workspaces, projects, modules, agentpools, agenttokens, runscollectors]
     verbs: [get, list, watch]
   - apiGroups: [runwarden.io]
     resources: [stacks, runs, approvals]
@@ -193,7 +222,7 @@ metadata:
     app.kubernetes.io/instance: "runwarden"
 rules:
   - apiGroups: [app.terraform.io]
-    resources: [workspaces, projects]
+    resources: [workspaces, projects, modules, agentpools, agenttokens, runscollectors]
     verbs: [get, list, watch]
   - apiGroups: [runwarden.io]
     resources: [stacks, runs, approvals]
@@ -213,7 +242,7 @@ rules:
     resources: [stacks]
     verbs: [approve]
   - apiGroups: [app.terraform.io]
-    resources: [workspaces]
+    resources: [workspaces, modules]
     verbs: [approve]
 ---
 # Source: runwarden/templates/user-roles.yaml
@@ -226,7 +255,7 @@ metadata:
     app.kubernetes.io/instance: "runwarden"
 rules:
   - apiGroups: [app.terraform.io]
-    resources: [workspaces, projects]
+    resources: [workspaces, projects, modules, agentpools, agenttokens, runscollectors]
     verbs: [get, list, watch]
   - apiGroups: [runwarden.io]
     resources: [stacks, runs, approvals]
@@ -447,7 +476,7 @@ spec:
         authorizer.group(object.spec.object.kind == 'Stack' ? 'runwarden.io' : 'app.terraform.io')
         .resource(object.spec.object.kind.lowerAscii() + 's').namespace(request.namespace)
         .name(object.spec.object.name).check('approve').allowed()
-      message: you need the verb `approve` on the Workspace or Stack, which the approver role gives
+      message: you need the verb `approve` on the object, which the approver role gives
       reason: Forbidden
 ---
 # Source: runwarden/templates/approvals.yaml

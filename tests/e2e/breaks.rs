@@ -3,6 +3,7 @@
 
 mod case;
 mod end;
+mod other_kinds;
 mod stacks;
 mod states;
 mod store;
@@ -55,6 +56,26 @@ fn no_fault_at_any_write_changes_how_a_stack_ends() {
 }
 
 #[test]
+fn no_fault_at_any_write_changes_how_a_module_ends() {
+    let sample = Sample {
+        lifecycles: 2,
+        cases: 6,
+        at_once: 6,
+    };
+    break_steps(&other_kinds::MODULES, &sample);
+}
+
+#[test]
+fn no_fault_at_any_write_changes_how_agents_end() {
+    let sample = Sample {
+        lifecycles: 8,
+        cases: 12,
+        at_once: 8,
+    };
+    break_steps(&other_kinds::AGENTS, &sample);
+}
+
+#[test]
 fn a_kept_copy_that_could_not_be_deleted_does_not_wait_for_the_next_sweep() {
     let world = World::builder().proxied().start();
     let demo = ready(&world, automatic("demo", "force"));
@@ -74,7 +95,12 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
     let asked = std::env::var("RUNWARDEN_BREAK").ok();
     let names_any =
         |asked: &str, lifecycles: &[Lifecycle]| lifecycles.iter().any(|it| overlap(asked, it.name));
-    let kinds = [&workspaces::LIFECYCLES[..], &stacks::LIFECYCLES];
+    let kinds = [
+        &workspaces::LIFECYCLES[..],
+        &stacks::LIFECYCLES,
+        &other_kinds::MODULES,
+        &other_kinds::AGENTS,
+    ];
     assert!(
         asked
             .as_ref()
@@ -119,11 +145,9 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
         count(None),
     );
     let failed = cases.iter().zip(&outcomes).filter(|(_, it)| it.is_none());
-    let kind = lifecycles[0].name.split('/').next().unwrap_or_default();
+    let test = thread::current().name().unwrap_or_default().to_owned();
     let reruns: String = failed
-        .map(|(case, _)| {
-            format!("\n  RUNWARDEN_BREAK={case} ./dev test --test e2e how_a_{kind}_ends")
-        })
+        .map(|(case, _)| format!("\n  RUNWARDEN_BREAK={case} ./dev test --test e2e {test}"))
         .collect();
     assert!(reruns.is_empty(), "to run a failed case again:{reruns}");
     assert!(held > 0, "no fault struck");
@@ -151,12 +175,14 @@ fn overlap(asked: &str, name: &str) -> bool {
 }
 
 /// A place in the seed's order. Unlike a shuffle, it does not move when timing adds a write.
-/// Regressions come first, and then the writes to a state's Secrets.
+/// Regressions come first, and then the writes that carry a state or make a token.
 fn rank(name: &str) -> impl Ord + use<> {
     let has_failed = REGRESSIONS.iter().any(|case| overlap(case, name));
     (
         !has_failed,
-        !["state-", "chunk-"].iter().any(|part| name.contains(part)),
+        !["state-", "chunk-", "post-agent-pools-authentication-tokens"]
+            .iter()
+            .any(|part| name.contains(part)),
         Sha256::digest(format!("{} {name}", seed())).to_vec(),
     )
 }

@@ -3,7 +3,7 @@
 use runwarden_tests::TOKEN_SECRET;
 use runwarden_tests::hcp::Run;
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::Output;
+use runwarden_tests::tools::{Output, repo_path};
 
 pub const FINALIZER: &str = "workspace.app.terraform.io/finalizer";
 pub const PATIENT_RETRY: &str = "examples/policies/patient-retry";
@@ -165,6 +165,37 @@ pub fn set_token(world: &World, token: &str) {
 #[track_caller]
 pub fn assert_says(text: &str, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text:?}");
+}
+
+/// A world whose operator serves all of HashiCorp's kinds.
+pub fn with_every_kind() -> World {
+    World::builder().every_hcp_kind().start()
+}
+
+/// Applies a folder of `examples/`, as its reader would.
+#[track_caller]
+pub fn apply_example(world: &World, name: &str) {
+    let folder = repo_path("examples").join(name);
+    (world.kubectl(&["apply", "-f", folder.to_str().unwrap()])).success();
+}
+
+/// Waits until the operator has gone through several polls with no write to either server.
+#[track_caller]
+pub fn assert_settles(world: &World) {
+    eventually("nothing more is written", || {
+        let writes = || (world.operator_writes(), world.hcp.traffic().writes);
+        let before = writes();
+        world.settle();
+        let after = writes();
+        anyhow::ensure!(after == before, "it wrote {:?}", &after.0[before.0.len()..]);
+        Ok(())
+    });
+}
+
+/// Deletes an object as Argo CD does: what it owns goes first.
+#[track_caller]
+pub fn delete_in_foreground(object: &Object) {
+    object.delete_with(json!({"propagationPolicy": "Foreground"}));
 }
 
 /// Waits until HashiCorp's operator has carried out the current spec.

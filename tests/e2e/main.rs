@@ -1,5 +1,7 @@
 //! The end-to-end suite: the real binary on a real control plane. One module for each topic.
 
+mod agents;
+mod api_rules;
 #[cfg(target_os = "linux")]
 mod approvals;
 #[cfg(target_os = "linux")]
@@ -14,6 +16,7 @@ mod both_ways;
 #[cfg(target_os = "linux")]
 mod breaks;
 mod channels;
+mod check;
 mod commands;
 mod common;
 mod counts;
@@ -31,6 +34,7 @@ mod import;
 mod jobs;
 mod languages;
 mod link;
+mod modules;
 #[cfg(target_os = "linux")]
 mod node;
 mod observability;
@@ -71,6 +75,7 @@ mod settings;
 mod shutdown;
 #[cfg(target_os = "linux")]
 mod soak;
+mod sparse;
 #[cfg(target_os = "linux")]
 mod stack;
 #[cfg(target_os = "linux")]
@@ -91,6 +96,7 @@ mod takeover;
 mod tutorial;
 #[cfg(target_os = "linux")]
 mod upgrade;
+mod upstream_kinds;
 #[cfg(target_os = "linux")]
 mod webhooks;
 #[cfg(target_os = "linux")]

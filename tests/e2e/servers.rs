@@ -38,7 +38,7 @@ fn an_organization_token_manages_the_workspace_and_says_that_it_cannot_run() {
 }
 
 #[test]
-fn an_older_server_destroys_and_is_never_force_deleted_for_want_of_safe_delete() -> Result<()> {
+fn an_older_server_destroys_and_then_deletes_under_the_lock() {
     let world = World::builder()
         .hcp(|hcp| hcp.older_enterprise = true)
         .start();
@@ -49,15 +49,9 @@ fn an_older_server_destroys_and_is_never_force_deleted_for_want_of_safe_delete()
 
     demo.delete();
 
-    assert_says(
-        &demo.wait_stalled("BackendRefused").message("Stalled"),
-        "no safe-delete",
-    );
-    assert_eq!(world.hcp.workspace("demo").unwrap().resources, 0);
-    world.hcp.delete_workspace("demo")?;
     demo.wait_gone();
-    assert_eq!(world.hcp.count("DELETE", "/workspaces/*"), 0);
-    Ok(())
+    let (deleted, _) = world.hcp.erased().remove(0);
+    assert!(deleted.resources == 0 && deleted.lock.is_some());
 }
 
 #[test]

@@ -240,6 +240,9 @@ pub fn assert_superset_of_upstreams(plural: &str) -> Result<()> {
             list
         };
         assert_eq!(theirs["type"], ours["type"], "{path}");
+        if ours["x-kubernetes-preserve-unknown-fields"] == true {
+            return;
+        }
         assert!(
             sorted(&ours["required"])
                 .iter()

@@ -35,7 +35,10 @@ mod world;
 pub use cluster::{Json, Object};
 pub use policy::Policy;
 pub use wait::{Outcome, block_on, eventually, eventually_within, http_client};
-pub use world::{Builder, TOKEN_SECRET, World, config_map, project, secret, workspace};
+pub use world::{
+    Builder, TOKEN_SECRET, World, agent_pool, agent_token, config_map, module, project,
+    runs_collector, secret, workspace,
+};
 
 /// What nearly every end-to-end test needs.
 pub mod prelude {

@@ -19,9 +19,6 @@ pub const BINARY: &str = "RUNWARDEN_UPSTREAM_OPERATOR";
 /// Names a checkout of its source.
 pub const SOURCE: &str = "RUNWARDEN_UPSTREAM_SOURCE";
 
-/// The kinds that only it defines. It does not start without their CRDs.
-const OTHER_KINDS: [&str; 4] = ["AgentPool", "AgentToken", "Module", "RunsCollector"];
-
 /// A handle that can start HashiCorp's operator. It exists only inside a loopback-only network
 /// namespace.
 pub struct Upstream(PathBuf);
@@ -43,7 +40,6 @@ impl Upstream {
 
     /// Starts it on the world's tenant namespace and HCP stand-in. Dropping the result kills it.
     pub fn start(&self, world: &World, flags: &[&str]) -> Arc<Process> {
-        world.cluster.install_crds(&OTHER_KINDS.map(any_fields));
         // One that was killed still holds its Lease.
         world
             .cluster

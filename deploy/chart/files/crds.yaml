@@ -311,6 +311,9 @@ spec:
                     default: false
                     description: Every workspace of the organization may.
                     type: boolean
+                  sameProject:
+                    description: Every workspace of the same project may.
+                    type: boolean
                   workspaces:
                     description: Exactly these workspaces may.
                     items:
@@ -339,6 +342,12 @@ spec:
                   rule: >-
                     (!self.allWorkspaces || !has(self.workspaces)) || oldSelf.hasValue() &&
                     !(!oldSelf.value().allWorkspaces || !has(oldSelf.value().workspaces))
+                - message: "give allWorkspaces: true or sameProject: true, not both"
+                  optionalOldSelf: true
+                  rule: >-
+                    (!self.allWorkspaces || !has(self.sameProject) || !self.sameProject) ||
+                    oldSelf.hasValue() && !(!oldSelf.value().allWorkspaces ||
+                    !has(oldSelf.value().sameProject) || !oldSelf.value().sameProject)
               runTasks:
                 description: Run tasks to attach. Any other is detached.
                 items:
@@ -851,6 +860,13 @@ spec:
                 - host
                 - organization
                 type: object
+              locking:
+                description: >-
+                  The deadline of a request to lock the workspace for its deletion, while the
+                  operator may hold that lock.
+                format: date-time
+                nullable: true
+                type: string
               locks:
                 description: The locks on the state.
                 items:
@@ -1176,12 +1192,12 @@ spec:
                 maxItems: 256
                 type: array
               object:
-                description: The Workspace or Stack, in the same namespace.
+                description: The Workspace, Module or Stack, in the same namespace.
                 properties:
                   kind:
-                    description: Workspace or Stack.
+                    description: Workspace, Module or Stack.
                     maxLength: 9
-                    pattern: ^(Workspace|Stack)$
+                    pattern: ^(Workspace|Module|Stack)$
                     type: string
                   name:
                     description: Its name.
@@ -3332,6 +3348,501 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  name: modules.app.terraform.io
+spec:
+  group: app.terraform.io
+  names:
+    kind: Module
+    plural: modules
+    singular: module
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.configurationVersion.status
+      name: CV Status
+      type: string
+    - jsonPath: .status.run.status
+      name: Run Status
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A Terraform module that is applied in a workspace of HCP Terraform or Terraform
+          Enterprise.
+        properties:
+          spec:
+            description: The module to apply, and the workspace to apply it in.
+            properties:
+              deletionPolicy:
+                default: retain
+                description: >-
+                  What deleting this object does. `retain` leaves the resources, and `destroy`
+                  destroys them. The workspace stays.
+                enum:
+                - retain
+                - destroy
+                type: string
+              destroyOnDeletion:
+                default: false
+                description: "True means `deletionPolicy: destroy`, whatever that field says."
+                type: boolean
+              module:
+                description: Which module.
+                properties:
+                  source:
+                    description: Any source that Terraform accepts, except a local path.
+                    minLength: 1
+                    type: string
+                  version:
+                    description: A version constraint, for a module from a registry.
+                    minLength: 1
+                    nullable: true
+                    type: string
+                required:
+                - source
+                type: object
+              name:
+                default: this
+                description: The label of the module block. It is part of every resource's address.
+                minLength: 1
+                type: string
+              organization:
+                description: The organization that holds the workspace.
+                minLength: 1
+                type: string
+              outputs:
+                description: >-
+                  The module's outputs to publish, in a ConfigMap and a Secret named
+                  `<name>-module-outputs`.
+                items:
+                  description: One of the module's outputs.
+                  properties:
+                    name:
+                      description: Its name.
+                      minLength: 1
+                      type: string
+                    sensitive:
+                      default: false
+                      description: Whether it goes in the Secret.
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                minItems: 1
+                type: array
+              restartedAt:
+                description: Any text. Changing it starts a run.
+                minLength: 1
+                nullable: true
+                type: string
+              token:
+                description: >-
+                  Where to find the API token. An organization token cannot upload code or start
+                  runs.
+                properties:
+                  secretKeyRef:
+                    description: A key of a Secret in this namespace. Surrounding white space is ignored.
+                    properties:
+                      key:
+                        description: The key within it.
+                        type: string
+                      name:
+                        default: ""
+                        description: The name of the Secret or ConfigMap.
+                        type: string
+                      optional:
+                        description: "Accepted and ignored: the key must exist."
+                        nullable: true
+                        type: boolean
+                    required:
+                    - key
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - secretKeyRef
+                type: object
+              variables:
+                description: >-
+                  The module's inputs. Each gets the value of the workspace's variable of that
+                  name.
+                items:
+                  description: One of the module's inputs.
+                  properties:
+                    name:
+                      description: Its name.
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                minItems: 1
+                type: array
+              workspace:
+                description: The workspace, which must exist. The module becomes its whole configuration.
+                properties:
+                  id:
+                    description: Its id. Give this or `name`.
+                    pattern: ^ws-[a-zA-Z0-9]+$
+                    type: string
+                  name:
+                    description: Its name. Give this or `id`.
+                    minLength: 1
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of id and name
+                  optionalOldSelf: true
+                  rule: >-
+                    (has(self.id) != has(self.name)) || oldSelf.hasValue() &&
+                    !(has(oldSelf.value().id) != has(oldSelf.value().name))
+            required:
+            - module
+            - organization
+            - token
+            - workspace
+            type: object
+          status:
+            description: What was last seen of the module's workspace, and what is being done about it.
+            nullable: true
+            properties:
+              autoApply:
+                description: "Whether that workspace applies plans without a confirmation. If so, policies see `applyMethod: auto`."
+                type: boolean
+              blockingRun:
+                description: The unfinished run at the head of the queue, if it is not the tracked run.
+                nullable: true
+                properties:
+                  id:
+                    description: The run's ID.
+                    type: string
+                  operation:
+                    description: apply, destroy or refresh.
+                    type: string
+                  phase:
+                    description: The run's phase.
+                    type: string
+                required:
+                - id
+                - operation
+                - phase
+                type: object
+              canIgnoreWindow:
+                description: Whether `runwarden.io/ignore-window` can end the wait for a `change-window`.
+                type: boolean
+              conditions:
+                description: |-
+                  Exactly one of Ready, Reconciling and Stalled is true. Each other condition reports on one
+                  feature.
+                items:
+                  description: One condition of an object.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: A human-readable explanation of the status.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason for the status.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              configurationVersion:
+                description: The configuration that was last uploaded.
+                nullable: true
+                properties:
+                  digest:
+                    description: An opaque digest of the spec that it was made from.
+                    nullable: true
+                    type: string
+                  id:
+                    description: Its id.
+                    type: string
+                  status:
+                    description: Its status in the API, such as `uploaded`.
+                    type: string
+                required:
+                - id
+                - status
+                type: object
+              consent:
+                description: |-
+                  With the reason StateLost or AdoptionPending, or while a policy can be overridden: the value to
+                  set on the annotation that the condition's message names.
+                nullable: true
+                type: string
+              destroyRunID:
+                description: The id of the destroy run that the deletion follows.
+                nullable: true
+                type: string
+              expiresAt:
+                description: When the operator will delete the object, because a policy has expired it.
+                nullable: true
+                type: string
+              kept:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The Secrets that hold copies of what deletion will need. Each key says what was
+                  copied.
+                type: object
+              lastDecision:
+                description: The last decision that led to an action or differed from the one before.
+                nullable: true
+                properties:
+                  action:
+                    description: The action that the policy answered.
+                    type: string
+                  policy:
+                    description: The policy's name.
+                    type: string
+                  reason:
+                    description: The reason that the policy gave.
+                    nullable: true
+                    type: string
+                  step:
+                    description: The lifecycle step that the policy was asked.
+                    type: string
+                  time:
+                    description: When the decision was made.
+                    type: string
+                required:
+                - action
+                - policy
+                - step
+                - time
+                type: object
+              lifecycle:
+                description: Internal state of the operator. Do not edit it or depend on its fields.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              location:
+                description: >-
+                  Where that workspace lives. The object stalls rather than look for it anywhere
+                  else.
+                nullable: true
+                properties:
+                  host:
+                    description: The server's host name, with its port if that is not the default.
+                    type: string
+                  organization:
+                    description: The organization's name.
+                    type: string
+                required:
+                - host
+                - organization
+                type: object
+              locks:
+                description: The locks on the state.
+                items:
+                  description: A lock on the state.
+                  properties:
+                    alive:
+                      description: Whether the holder is still running. Absent if the operator cannot tell.
+                      nullable: true
+                      type: boolean
+                    holder:
+                      description: Who holds the lock.
+                      type: string
+                    id:
+                      description: >-
+                        The lock's ID. To release the lock, set the annotation runwarden.io/unlock to
+                        this value.
+                      type: string
+                  required:
+                  - holder
+                  - id
+                  type: object
+                type: array
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              output:
+                description: Where the published outputs came from.
+                nullable: true
+                properties:
+                  runID:
+                    description: The id of the last successful run whose outputs were published.
+                    type: string
+                required:
+                - runID
+                type: object
+              plan:
+                description: The last plan-only run that an annotation asked for.
+                nullable: true
+                properties:
+                  id:
+                    description: Its id.
+                    nullable: true
+                    type: string
+                  status:
+                    description: Its status, such as `planning` or `planned_and_finished`.
+                    nullable: true
+                    type: string
+                  terraformVersion:
+                    description: The Terraform version that it ran, if that is an exact one.
+                    nullable: true
+                    type: string
+                type: object
+              policy:
+                description: |-
+                  The policy whose answer produced the conditions. If there is none, the last policy that made
+                  a decision.
+                nullable: true
+                type: string
+              policyNamespace:
+                description: >-
+                  Under the reason PolicyFault, the namespace of the policy's ConfigMap, if it
+                  cannot be loaded.
+                nullable: true
+                type: string
+              protectingLabel:
+                description: >-
+                  The key of the label that protects the object, while `deletion-protection`
+                  holds it.
+                nullable: true
+                type: string
+              resources:
+                description: The number of resources in the state. Absent while the number is unknown.
+                format: int64
+                nullable: true
+                type: integer
+              review:
+                description: >-
+                  The last review of a plan that awaited confirmation, with the people who
+                  approved it.
+                nullable: true
+                properties:
+                  approvedBy:
+                    description: The people who have approved it.
+                    items:
+                      type: string
+                    type: array
+                  needsPerson:
+                    description: Whether it waits for a person, and not only for time to pass.
+                    type: boolean
+                  planDigest:
+                    default: ""
+                    description: The plan's digest, which an Approval must name.
+                    type: string
+                  rejectedBy:
+                    description: The people who have rejected it.
+                    items:
+                      type: string
+                    type: array
+                  run:
+                    default: ""
+                    description: The run's ID.
+                    type: string
+                type: object
+              run:
+                description: The run that the operator is tracking.
+                nullable: true
+                properties:
+                  attempts:
+                    description: >-
+                      How many runs the operator has started for this operation and these inputs
+                      without success.
+                    format: int64
+                    type: integer
+                  configurationVersion:
+                    description: The ID of the configuration that it runs.
+                    type: string
+                  errorClass:
+                    description: The class of the error that ended the run.
+                    nullable: true
+                    type: string
+                  id:
+                    description: The run's ID.
+                    type: string
+                  operation:
+                    description: apply, destroy or refresh.
+                    type: string
+                  outputRunID:
+                    description: Only HashiCorp's operator sets it.
+                    type: string
+                  phase:
+                    description: The run's phase.
+                    type: string
+                  startedBy:
+                    description: Who started the run.
+                    type: string
+                  status:
+                    description: The run's status in the API, such as `planning`.
+                    type: string
+                  trigger:
+                    description: Why the operator started the run.
+                    nullable: true
+                    type: string
+                type: object
+              runToken:
+                description: The last value of the annotation runwarden.io/run that the operator acted on.
+                nullable: true
+                type: string
+              secretOutputs:
+                description: >-
+                  The outputs that are in the Secret only because they were found to hold a
+                  Secret's value.
+                items:
+                  type: string
+                type: array
+              workspaceID:
+                default: ""
+                description: >-
+                  The id of the workspace that has the module's resources. It is empty until that
+                  is found.
+                type: string
+              workspaceName:
+                description: That workspace's name.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: Module
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
   name: projects.app.terraform.io
 spec:
   group: app.terraform.io
@@ -3582,7 +4093,7 @@ spec:
                 nullable: true
                 type: string
               creating:
-                description: The record of a request to create the project, until its id is known.
+                description: The record of a request to create it, until its id is known.
                 nullable: true
                 properties:
                   deadline:
@@ -3597,7 +4108,7 @@ spec:
                 - name
                 type: object
               deleting:
-                description: Whether a request to delete the project may have arrived.
+                description: Whether a request to delete it may have arrived.
                 type: boolean
               id:
                 default: ""
@@ -3612,8 +4123,8 @@ spec:
                 type: object
               location:
                 description: >-
-                  The server and organization that hold the project. The operator looks for it
-                  nowhere else.
+                  The server and organization that hold it. The operator looks for it nowhere
+                  else.
                 nullable: true
                 properties:
                   host:
@@ -3639,6 +4150,891 @@ spec:
         required:
         - spec
         title: Project
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agentpools.app.terraform.io
+spec:
+  group: app.terraform.io
+  names:
+    kind: AgentPool
+    plural: agentpools
+    singular: agentpool
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.agentPoolID
+      name: Pool ID
+      type: string
+    - jsonPath: .status.autoscaling.desiredReplicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: >-
+          An agent pool in HCP Terraform or Terraform Enterprise, and the agents that
+          serve it.
+        properties:
+          spec:
+            description: The pool that should exist, with its tokens and its agents.
+            properties:
+              agentDeployment:
+                description: The agents to run in this namespace. Unset deletes their Deployment.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Pods.
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: More labels for the Pods.
+                    type: object
+                  replicas:
+                    description: How many agents to run without `autoscaling`. The default is 1.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  spec:
+                    description: >-
+                      The spec of the agents' Pods. The default is one container with the image
+                      `hashicorp/tfc-agent`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              agentTokens:
+                description: >-
+                  The tokens to keep in the Secret `<name>-agent-pool`. The pool's other tokens
+                  are left alone.
+                items:
+                  description: One agent token.
+                  properties:
+                    createdAt:
+                      description: When it was created, in Unix seconds. Only status has it.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    id:
+                      description: Its id. Only status has it.
+                      pattern: ^at-[a-zA-Z0-9]+$
+                      type: string
+                    lastUsedAt:
+                      description: Only HashiCorp's operator sets it.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    name:
+                      description: Its description on the server, and its key in the Secret.
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                minItems: 1
+                type: array
+              autoscaling:
+                description: Makes the number of agents follow the pool's runs.
+                nullable: true
+                properties:
+                  cooldownPeriod:
+                    description: The same, for each direction.
+                    nullable: true
+                    properties:
+                      scaleDownSeconds:
+                        description: Before agents are removed.
+                        format: int32
+                        nullable: true
+                        type: integer
+                      scaleUpSeconds:
+                        description: Before agents are added.
+                        format: int32
+                        nullable: true
+                        type: integer
+                    type: object
+                  cooldownPeriodSeconds:
+                    default: 300
+                    description: How long after a change of the number of agents the next may come.
+                    format: int32
+                    type: integer
+                  maxReplicas:
+                    description: The most agents to run.
+                    format: int32
+                    type: integer
+                  minReplicas:
+                    description: The fewest agents to run.
+                    format: int32
+                    type: integer
+                  targetWorkspaces:
+                    description: >-
+                      On a server that cannot list an organization's runs, only these workspaces
+                      count.
+                    items:
+                      description: One or more workspaces.
+                      properties:
+                        id:
+                          description: A workspace's id.
+                          nullable: true
+                          type: string
+                        name:
+                          description: A workspace's name.
+                          minLength: 1
+                          nullable: true
+                          type: string
+                        wildcardName:
+                          description: A name in which `*` stands for any text.
+                          minLength: 1
+                          nullable: true
+                          type: string
+                      type: object
+                    nullable: true
+                    type: array
+                required:
+                - maxReplicas
+                - minReplicas
+                type: object
+                x-kubernetes-validations:
+                - message: minReplicas must be from 0 to maxReplicas
+                  optionalOldSelf: true
+                  rule: >-
+                    (0 <= self.minReplicas && self.minReplicas <= self.maxReplicas) ||
+                    oldSelf.hasValue() && !(0 <= oldSelf.value().minReplicas && oldSelf.value().minReplicas <=
+                    oldSelf.value().maxReplicas)
+              deletionPolicy:
+                default: retain
+                description: >-
+                  What deleting this object does. `retain` leaves the pool and its tokens.
+                  `destroy` deletes the pool once no workspace uses it.
+                enum:
+                - retain
+                - destroy
+                type: string
+              name:
+                description: The pool's name. Changing it renames the pool.
+                minLength: 1
+                type: string
+              organization:
+                description: The organization that holds the pool. A pool cannot move to another.
+                minLength: 1
+                type: string
+              token:
+                description: Where to find the API token.
+                properties:
+                  secretKeyRef:
+                    description: A key of a Secret in this namespace. Surrounding white space is ignored.
+                    properties:
+                      key:
+                        description: The key within it.
+                        type: string
+                      name:
+                        default: ""
+                        description: The name of the Secret or ConfigMap.
+                        type: string
+                      optional:
+                        description: "Accepted and ignored: the key must exist."
+                        nullable: true
+                        type: boolean
+                    required:
+                    - key
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - secretKeyRef
+                type: object
+            required:
+            - name
+            - organization
+            - token
+            type: object
+          status:
+            description: The pool, its tokens and its agents as they were last seen.
+            nullable: true
+            properties:
+              agentDeploymentName:
+                description: The name of the agents' Deployment.
+                nullable: true
+                type: string
+              agentPoolID:
+                default: ""
+                description: The pool's id. It is empty until the pool exists.
+                type: string
+              agentTokens:
+                description: The tokens that exist, oldest name first.
+                items:
+                  description: One agent token.
+                  properties:
+                    createdAt:
+                      description: When it was created, in Unix seconds. Only status has it.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    id:
+                      description: Its id. Only status has it.
+                      pattern: ^at-[a-zA-Z0-9]+$
+                      type: string
+                    lastUsedAt:
+                      description: Only HashiCorp's operator sets it.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    name:
+                      description: Its description on the server, and its key in the Secret.
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              autoscaling:
+                description: What autoscaling last decided.
+                nullable: true
+                properties:
+                  desiredReplicas:
+                    description: How many agents there should be. Busy agents stay even if that makes more.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  lastScalingEvent:
+                    description: When that number last changed.
+                    format: date-time
+                    nullable: true
+                    type: string
+                type: object
+              conditions:
+                description: |-
+                  Exactly one of Ready, Reconciling and Stalled is true. Each other condition reports on one
+                  feature.
+                items:
+                  description: One condition of an object.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: A human-readable explanation of the status.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason for the status.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              consent:
+                description: |-
+                  With the reason StateLost or AdoptionPending, or while a policy can be overridden: the value to
+                  set on the annotation that the condition's message names.
+                nullable: true
+                type: string
+              creating:
+                description: The record of a request to create it, until its id is known.
+                nullable: true
+                properties:
+                  deadline:
+                    description: The request cannot arrive after this time.
+                    format: date-time
+                    type: string
+                  name:
+                    description: The name that was asked for.
+                    type: string
+                required:
+                - deadline
+                - name
+                type: object
+              creatingToken:
+                description: >-
+                  The record of a request to create a token, until that token is in the Secret or
+                  is revoked.
+                nullable: true
+                properties:
+                  deadline:
+                    description: The request cannot arrive after this time.
+                    format: date-time
+                    type: string
+                  earlier:
+                    description: The ids of the pool's tokens that had this name before the request.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: The token's name.
+                    type: string
+                  pool:
+                    description: The id of its pool.
+                    type: string
+                required:
+                - deadline
+                - name
+                - pool
+                type: object
+              deleting:
+                description: Whether a request to delete it may have arrived.
+                type: boolean
+              kept:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The Secrets that hold copies of what deletion will need. Each key says what was
+                  copied.
+                type: object
+              location:
+                description: >-
+                  The server and organization that hold it. The operator looks for it nowhere
+                  else.
+                nullable: true
+                properties:
+                  host:
+                    description: The server's host name, with its port if that is not the default.
+                    type: string
+                  organization:
+                    description: The organization's name.
+                    type: string
+                required:
+                - host
+                - organization
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              podTemplate:
+                description: What the agents' Pods were last made from.
+                nullable: true
+                properties:
+                  stored:
+                    description: An opaque digest of what the API server made of it.
+                    nullable: true
+                    type: string
+                  tokenID:
+                    description: The id of the token that the agents were given.
+                    nullable: true
+                    type: string
+                  wanted:
+                    description: An opaque digest of the template that the spec asked for.
+                    nullable: true
+                    type: string
+                type: object
+              retiringTokens:
+                description: >-
+                  The ids of tokens that have been replaced, and are revoked once their agents
+                  have stopped.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: AgentPool
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: agenttokens.app.terraform.io
+spec:
+  group: app.terraform.io
+  names:
+    kind: AgentToken
+    plural: agenttokens
+    singular: agenttoken
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.agentPool.name
+      name: Pool Name
+      type: string
+    - jsonPath: .status.agentPool.id
+      name: Pool ID
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: Tokens with which agents join a pool in HCP Terraform or Terraform Enterprise.
+        properties:
+          spec:
+            description: The tokens that should exist, and the Secret that should hold them.
+            properties:
+              agentPool:
+                description: The pool, which must exist. Changing it replaces the tokens.
+                properties:
+                  id:
+                    description: Its id. Give this or `name`.
+                    pattern: ^apool-[a-zA-Z0-9]+$
+                    type: string
+                  name:
+                    description: Its name. Give this or `id`.
+                    minLength: 1
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of id and name
+                  optionalOldSelf: true
+                  rule: >-
+                    (has(self.id) != has(self.name)) || oldSelf.hasValue() &&
+                    !(has(oldSelf.value().id) != has(oldSelf.value().name))
+              agentTokens:
+                description: The tokens. One that is taken off this list is revoked.
+                items:
+                  description: One agent token.
+                  properties:
+                    createdAt:
+                      description: When it was created, in Unix seconds. Only status has it.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    id:
+                      description: Its id. Only status has it.
+                      pattern: ^at-[a-zA-Z0-9]+$
+                      type: string
+                    lastUsedAt:
+                      description: Only HashiCorp's operator sets it.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    name:
+                      description: Its description on the server, and its key in the Secret.
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                minItems: 1
+                type: array
+              deletionPolicy:
+                default: retain
+                description: >-
+                  What deleting this object does. `retain` leaves the tokens and the Secret.
+                  `destroy` revokes the tokens.
+                enum:
+                - retain
+                - destroy
+                type: string
+              managementPolicy:
+                default: merge
+                description: "`merge` leaves the pool's other tokens alone. `owner` revokes those that no other object manages."
+                enum:
+                - merge
+                - owner
+                type: string
+              organization:
+                description: The organization that holds the pool.
+                minLength: 1
+                type: string
+              secretName:
+                description: The Secret to create, with a key for each token. Changing it moves the tokens.
+                minLength: 1
+                type: string
+              token:
+                description: Where to find the API token.
+                properties:
+                  secretKeyRef:
+                    description: A key of a Secret in this namespace. Surrounding white space is ignored.
+                    properties:
+                      key:
+                        description: The key within it.
+                        type: string
+                      name:
+                        default: ""
+                        description: The name of the Secret or ConfigMap.
+                        type: string
+                      optional:
+                        description: "Accepted and ignored: the key must exist."
+                        nullable: true
+                        type: boolean
+                    required:
+                    - key
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - secretKeyRef
+                type: object
+            required:
+            - agentPool
+            - agentTokens
+            - organization
+            - secretName
+            - token
+            type: object
+          status:
+            description: The tokens as they were last seen.
+            nullable: true
+            properties:
+              agentPool:
+                description: The pool that has the tokens.
+                nullable: true
+                properties:
+                  id:
+                    description: Its id. Give this or `name`.
+                    type: string
+                  name:
+                    description: Its name. Give this or `id`.
+                    minLength: 1
+                    type: string
+                type: object
+              agentTokens:
+                description: The tokens that exist, oldest name first.
+                items:
+                  description: One agent token.
+                  properties:
+                    createdAt:
+                      description: When it was created, in Unix seconds. Only status has it.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    id:
+                      description: Its id. Only status has it.
+                      pattern: ^at-[a-zA-Z0-9]+$
+                      type: string
+                    lastUsedAt:
+                      description: Only HashiCorp's operator sets it.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    name:
+                      description: Its description on the server, and its key in the Secret.
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              conditions:
+                description: |-
+                  Exactly one of Ready, Reconciling and Stalled is true. Each other condition reports on one
+                  feature.
+                items:
+                  description: One condition of an object.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: A human-readable explanation of the status.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason for the status.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              consent:
+                description: |-
+                  With the reason StateLost or AdoptionPending, or while a policy can be overridden: the value to
+                  set on the annotation that the condition's message names.
+                nullable: true
+                type: string
+              creatingToken:
+                description: >-
+                  The record of a request to create a token, until that token is in the Secret or
+                  is revoked.
+                nullable: true
+                properties:
+                  deadline:
+                    description: The request cannot arrive after this time.
+                    format: date-time
+                    type: string
+                  earlier:
+                    description: The ids of the pool's tokens that had this name before the request.
+                    items:
+                      type: string
+                    type: array
+                  name:
+                    description: The token's name.
+                    type: string
+                  pool:
+                    description: The id of its pool.
+                    type: string
+                required:
+                - deadline
+                - name
+                - pool
+                type: object
+              kept:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The Secrets that hold copies of what deletion will need. Each key says what was
+                  copied.
+                type: object
+              location:
+                description: The server and organization that hold that pool.
+                nullable: true
+                properties:
+                  host:
+                    description: The server's host name, with its port if that is not the default.
+                    type: string
+                  organization:
+                    description: The organization's name.
+                    type: string
+                required:
+                - host
+                - organization
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+              retiringTokens:
+                description: >-
+                  The ids of tokens that have been replaced, and are revoked once their agents
+                  have stopped.
+                items:
+                  type: string
+                type: array
+              secretName:
+                description: The Secret that holds the tokens.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: AgentToken
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runscollectors.app.terraform.io
+spec:
+  group: app.terraform.io
+  names:
+    kind: RunsCollector
+    plural: runscollectors
+    singular: runscollector
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.agentPool.id
+      name: Pool ID
+      type: string
+    - jsonPath: .status.agentPool.name
+      name: Pool Name
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha2
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Counts the unfinished runs of an agent pool, as the metrics hcp_tf_runs and
+          hcp_tf_runs_total.
+        properties:
+          spec:
+            description: The pool whose runs are counted.
+            properties:
+              agentPool:
+                description: The pool, which must exist.
+                properties:
+                  id:
+                    description: Its id. Give this or `name`.
+                    pattern: ^apool-[a-zA-Z0-9]+$
+                    type: string
+                  name:
+                    description: Its name. Give this or `id`.
+                    minLength: 1
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give exactly one of id and name
+                  optionalOldSelf: true
+                  rule: >-
+                    (has(self.id) != has(self.name)) || oldSelf.hasValue() &&
+                    !(has(oldSelf.value().id) != has(oldSelf.value().name))
+              organization:
+                description: The organization that holds the pool.
+                minLength: 1
+                type: string
+              token:
+                description: Where to find the API token. Only the runs that it can see are counted.
+                properties:
+                  secretKeyRef:
+                    description: A key of a Secret in this namespace. Surrounding white space is ignored.
+                    properties:
+                      key:
+                        description: The key within it.
+                        type: string
+                      name:
+                        default: ""
+                        description: The name of the Secret or ConfigMap.
+                        type: string
+                      optional:
+                        description: "Accepted and ignored: the key must exist."
+                        nullable: true
+                        type: boolean
+                    required:
+                    - key
+                    type: object
+                    x-kubernetes-map-type: atomic
+                required:
+                - secretKeyRef
+                type: object
+            required:
+            - agentPool
+            - organization
+            - token
+            type: object
+          status:
+            description: The pool as it was last seen.
+            nullable: true
+            properties:
+              agentPool:
+                description: The pool.
+                nullable: true
+                properties:
+                  id:
+                    description: Its id. Give this or `name`.
+                    type: string
+                  name:
+                    description: Its name. Give this or `id`.
+                    minLength: 1
+                    type: string
+                type: object
+              conditions:
+                description: |-
+                  Exactly one of Ready, Reconciling and Stalled is true. Each other condition reports on one
+                  feature.
+                items:
+                  description: One condition of an object.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      nullable: true
+                      type: string
+                    message:
+                      description: A human-readable explanation of the status.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that this condition describes.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    reason:
+                      description: A machine-readable reason for the status.
+                      type: string
+                    status:
+                      description: True, False or Unknown.
+                      type: string
+                    type:
+                      description: The condition's type, such as Ready.
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              consent:
+                description: |-
+                  With the reason StateLost or AdoptionPending, or while a policy can be overridden: the value to
+                  set on the annotation that the condition's message names.
+                nullable: true
+                type: string
+              kept:
+                additionalProperties:
+                  type: string
+                description: >-
+                  The Secrets that hold copies of what deletion will need. Each key says what was
+                  copied.
+                type: object
+              observedGeneration:
+                description: The generation of the spec that this status describes.
+                format: int64
+                nullable: true
+                type: integer
+            type: object
+        required:
+        - spec
+        title: RunsCollector
         type: object
     served: true
     storage: true

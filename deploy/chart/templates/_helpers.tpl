@@ -52,28 +52,3 @@ argocd.argoproj.io/sync-options: Prune=false,Delete=false
 {{- end -}}
 runwarden-state-{{ . }}
 {{- end }}
-
-{{/* "true", "auto" or nothing. Values that are reused from an older release have no `projects`. */}}
-{{- define "runwarden.projects" -}}
-{{- $enabled := dig "enabled" "auto" (.Values.projects | default dict) | toString }}
-{{- if or (eq $enabled "true") (and (eq $enabled "auto") .Values.workspaces.enabled) }}{{ $enabled }}{{ end }}
-{{- end }}
-
-{{/*
-Not empty if the Project kind is this release's to define and to offer to tenants. Under `auto` that
-needs a look at the cluster. Helm lists kinds such as Deployment only when it has had one.
-*/}}
-{{- define "runwarden.ownsProjects" -}}
-{{- $projects := include "runwarden.projects" . }}
-{{- $free := and (eq $projects "auto") (.Capabilities.APIVersions.Has "apps/v1/Deployment") (not .Values.workspaces.besideHcpOperator) }}
-{{- range list "AgentPool" "AgentToken" "Module" "RunsCollector" }}
-{{- $free = and $free (not ($.Capabilities.APIVersions.Has (printf "app.terraform.io/v1alpha2/%s" .))) }}
-{{- end }}
-{{- if or $free (eq $projects "true") }}true{{ end }}
-{{- end }}
-
-{{- define "runwarden.kinds" -}}
-{{- $projects := eq (include "runwarden.projects" .) "true" }}
-{{- $kinds := compact (list (ternary "workspace" "" .Values.workspaces.enabled) (ternary "stack" "" .Values.stacks.enabled) (ternary "project" "" $projects)) }}
-{{- required "set workspaces.enabled, stacks.enabled or projects.enabled to true: there is nothing to serve" (join "," $kinds) }}
-{{- end }}

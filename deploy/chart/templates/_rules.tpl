@@ -36,18 +36,34 @@
   resources: [workspaces]
   verbs: [list]
 {{- end }}
-{{- if include "runwarden.projects" . }}
+{{- range include "runwarden.hcpKinds" . | fromYamlArray }}
+{{- if .mode }}
 - apiGroups: [app.terraform.io]
-  resources: [projects]
+  resources: [{{ .resource }}]
   verbs: [get, list, watch, patch]
 - apiGroups: [app.terraform.io]
-  resources: [projects/status]
+  resources: [{{ .resource }}/status]
   verbs: [patch]
+{{- if has .kind (list "Module" "AgentPool" "AgentToken") }}
+- apiGroups: [app.terraform.io]
+  resources: [{{ .resource }}/finalizers]
+  verbs: [update]
+{{- end }}
+{{- if eq .kind "AgentPool" }}
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch, create, patch, delete]
+# The Pods of busy agents are marked, so that scaling down takes the idle ones.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, patch]
+{{- end }}
 {{- else }}
 # Objects of a kind that is not served may still need their kept copies.
 - apiGroups: [app.terraform.io]
-  resources: [projects]
+  resources: [{{ .resource }}]
   verbs: [list]
+{{- end }}
 {{- end }}
 {{- if .Values.stacks.enabled }}
 - apiGroups: [runwarden.io]
@@ -133,8 +149,19 @@ rules:
 # Nothing destructive runs while a CRD is being deleted.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
-  resourceNames: [workspaces.app.terraform.io, projects.app.terraform.io, stacks.runwarden.io, runs.runwarden.io]
+  resourceNames:
+    - stacks.runwarden.io
+    - runs.runwarden.io
+    - workspaces.app.terraform.io
+    {{- range include "runwarden.hcpKinds" . | fromYamlArray }}
+    - {{ .resource }}.app.terraform.io
+    {{- end }}
   verbs: [get]
+# HashiCorp's operator holds this Lease, in a namespace of its own choosing.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [hashicorp-hcp-terraform-operator]
+  verbs: [list]
 {{- with include "runwarden.approvalPolicy" . }}
 # An Approval counts only while these are as they were when it was made.
 - apiGroups: [admissionregistration.k8s.io]
@@ -220,22 +247,27 @@ rules:
 {{- end }}
 {{- end }}
 
-{{/* What a person needs to manage objects of the enabled kinds. */}}
+{{/* What a person needs to manage objects of the enabled kinds: (list $ kindsToLeaveOut...). */}}
 {{- define "runwarden.writeRules" -}}
+{{- $leftOut := rest . }}
+{{- with first . }}
 {{- if .Values.workspaces.enabled }}
 - apiGroups: [app.terraform.io]
   resources: [workspaces]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
 {{- end }}
-{{- if include "runwarden.ownsProjects" . }}
+{{- range include "runwarden.hcpKinds" . | fromYamlArray }}
+{{- if and .ours (not (has .kind $leftOut)) }}
 - apiGroups: [app.terraform.io]
-  resources: [projects]
+  resources: [{{ .resource }}]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- end }}
 {{- end }}
 {{- if .Values.stacks.enabled }}
 - apiGroups: [runwarden.io]
   resources: [stacks, runs]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+{{- end }}
 {{- end }}
 {{- end }}
 

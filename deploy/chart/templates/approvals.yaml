@@ -23,7 +23,7 @@ spec:
         authorizer.group(object.spec.object.kind == 'Stack' ? 'runwarden.io' : 'app.terraform.io')
         .resource(object.spec.object.kind.lowerAscii() + 's').namespace(request.namespace)
         .name(object.spec.object.name).check('approve').allowed()
-      message: you need the verb `approve` on the Workspace or Stack, which the approver role gives
+      message: you need the verb `approve` on the object, which the approver role gives
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -1,7 +1,7 @@
 {{- range $shard := .Values.shards | default (list (dict)) }}
 {{- $name := list (include "runwarden.name" $) $shard.name | compact | join "-" }}
 {{- $labels := printf "%s\nrunwarden.io/shard: %q" (include "runwarden.labels" $) ($shard.name | default "all") }}
-{{- $projects := include "runwarden.projects" $ }}
+{{- $auto := include "runwarden.hcpKindsIn" (list $ "auto") }}
 {{- with $.Values }}
 ---
 apiVersion: apps/v1
@@ -36,8 +36,8 @@ spec:
           args:
             - operator
             - --kinds={{ include "runwarden.kinds" $ }}
-            {{- if eq $projects "auto" }}
-            - --auto-kinds=project
+            {{- with $auto }}
+            - --auto-kinds={{ . }}
             {{- end }}
             {{- range .namespaces }}
             - --namespace={{ . }}
@@ -68,14 +68,16 @@ spec:
             {{- with .otlpEndpoint }}
             - --otlp-endpoint={{ . }}
             {{- end }}
-            {{- if or .workspaces.enabled $projects }}
+            {{- if or .workspaces.enabled (include "runwarden.hcpKindsIn" (list $ "true")) }}
             {{- with .workspaces.address }}
             - --tfe-address={{ . }}
             {{- end }}
             - --poll-interval={{ .workspaces.pollInterval }}
             - --workspace-sync-period={{ .workspaces.syncPeriod }}
-            {{- with and $projects (.projects).syncPeriod }}
-            - --project-sync-period={{ . }}
+            {{- range include "runwarden.hcpKinds" $ | fromYamlArray }}
+            {{- if and .mode .syncPeriod }}
+            - --{{ .flag }}-sync-period={{ .syncPeriod }}
+            {{- end }}
             {{- end }}
             {{- if .workspaces.besideHcpOperator }}
             - --beside-hcp-operator

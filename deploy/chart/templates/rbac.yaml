@@ -30,5 +30,5 @@ metadata:
     {{- include "runwarden.labels" . | nindent 4 }}
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
-  {{- include "runwarden.writeRules" . | trim | nindent 2 }}
+  {{- include "runwarden.writeRules" (list .) | trim | nindent 2 }}
 {{- end }}

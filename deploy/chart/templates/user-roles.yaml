@@ -1,7 +1,7 @@
 {{- /* Roles for people. Nothing binds them: an administrator does, in a namespace or in all. */}}
 {{- define "runwarden.viewerRules" -}}
 - apiGroups: [app.terraform.io]
-  resources: [workspaces, projects]
+  resources: [workspaces, projects, modules, agentpools, agenttokens, runscollectors]
   verbs: [get, list, watch]
 - apiGroups: [runwarden.io]
   resources: [stacks, runs, approvals]
@@ -25,13 +25,14 @@
   resources: [stacks]
   verbs: [approve]
 - apiGroups: [app.terraform.io]
-  resources: [workspaces]
+  resources: [workspaces, modules]
   verbs: [approve]
 {{- end }}
 
+{{- /* An AgentPool runs any Pod that it is given, so it is for those who may make Pods anyway. */}}
 {{- define "runwarden.editorRules" -}}
 {{ include "runwarden.viewerRules" . }}
-{{ include "runwarden.writeRules" . | trim }}
+{{ include "runwarden.writeRules" (list . "AgentPool") | trim }}
 {{- end }}
 
 {{- range $role := list "viewer" "approver" "editor" }}

@@ -49,6 +49,9 @@ pub struct TokensStatus {
     /// The record of a request to create a token, until that token is in the Secret or is revoked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub creating_token: Option<CreatingToken>,
+    /// The ids of tokens that have been replaced, and are revoked once their agents have stopped.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub retiring_tokens: Vec<String>,
 }
 
 /// A request to create a token, which may or may not have arrived.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::client::{Client, Document, Error, Priority, Request, Resource};
-use super::resources::{Attributes, Run, RunAttributes, Snapshot};
+use super::resources::{Attributes, Run, RunAttributes, Snapshot, agent_pool_id};
 
 /// Lists one organization's unfinished runs with one token.
 pub struct Backlog {
@@ -127,7 +127,7 @@ impl Backlog {
         for run in page.data {
             let workspace = run.related("workspace");
             if let Some(workspace) = workspace.and_then(|it| page.included.get::<Attributes>(&it)) {
-                let pool = workspace.related_id("agent-pool");
+                let pool = agent_pool_id(&workspace);
                 listing.add(run.into(), pool, workspace.id, workspace.attributes);
             }
         }

@@ -75,9 +75,9 @@ pub fn is_ours(crd: &CustomResourceDefinition) -> bool {
 
 /// Fails with 403 if the operator lacks its rights.
 async fn look<K: Managed>(cluster: &Cluster) -> kube::Result<Option<String>> {
-    for api in cluster.served::<K>().iter().take(1) {
-        api.list_metadata(&ListParams::default().limit(1)).await?;
-    }
+    // The right to list proves nothing: the operator has it for kinds that it does not serve.
+    let namespace = cluster.namespaces.first().map_or("default", String::as_str);
+    cluster.api::<K>(namespace).get_metadata_opt("any").await?;
     if !crd(&cluster.client, K::KIND)
         .await?
         .as_ref()

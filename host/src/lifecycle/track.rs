@@ -31,6 +31,10 @@ fn inherit_run(memory: &mut Memory, seen: &Observation) {
     if let Some(run) = seen.inherited.as_ref().and_then(|id| seen.run(id))
         && (memory.tracked.as_ref()).is_none_or(|tracked| tracked.sort_key() < run.sort_key())
     {
+        // The failure may be months old, and a takeover must start no run by itself.
+        if run.phase.is_unsuccessful() && run.operation != Operation::Destroy {
+            memory.retry_skipped = Some(run.id.clone());
+        }
         track_ours(memory, run.clone());
     }
 }
@@ -54,6 +58,8 @@ fn resolve_intent(memory: &mut Memory, seen: &Observation, now: Timestamp) {
             memory.expect_plan(&run.id);
             memory.speculative = Some(run.id);
         }
+        // Some servers make an apply of a refresh. As someone else's run, it waits for a person.
+        Some(run) if run.operation != intent.want.operation => {}
         Some(mut run) => {
             run.trigger = Some(trigger);
             run.input_digest = intent.input_digest;

@@ -14,8 +14,10 @@
 //! | [`History`] | The decisions that were recorded for it |
 //! | [`plan`], [`runs`] | Its runs, with their plans and logs |
 //! | [`policies`] | The policies in a cluster |
+//! | [`check`] | Whether the cluster, the tokens and the server are fit, and what a takeover would do |
 
 pub mod action;
+pub mod check;
 pub mod explanation;
 pub mod graph;
 mod history;

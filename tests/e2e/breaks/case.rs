@@ -28,7 +28,7 @@ const QUIET: Duration = Duration::from_millis(1500);
 
 /// Something that happens to the object `demo`.
 pub struct Lifecycle {
-    /// `workspace/...` or `stack/...`.
+    /// Its kind in lower case, a slash and a word.
     pub name: &'static str,
     /// What comes before, and is not broken.
     pub given: fn(&World) -> Result<()>,
@@ -83,10 +83,22 @@ impl Lifecycle {
             .hcp(|hcp| hcp.rate_limits = None)
             .flag("--leader-elect=false")
             .flag("--request-deadline=10s");
-        let (world, kind) = if self.name.starts_with("stack/") {
-            (with_node(builder.flag("--state-history=2")), "Stack")
-        } else {
-            (builder.start(), "Workspace")
+        let kinds = [
+            "Workspace",
+            "Stack",
+            "Module",
+            "AgentPool",
+            "AgentToken",
+            "RunsCollector",
+        ];
+        let kind = kinds
+            .into_iter()
+            .find(|it| self.name.starts_with(&it.to_lowercase()))
+            .unwrap();
+        let world = match kind {
+            "Workspace" => builder.start(),
+            "Stack" => with_node(builder.flag("--state-history=2")),
+            _ => builder.every_hcp_kind().start(),
         };
         let demo = world.object(kind, "demo");
         (self.given)(&world).unwrap();

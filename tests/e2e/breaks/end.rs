@@ -6,6 +6,7 @@ use runwarden_tests::prelude::*;
 use serde_json::Value;
 
 use super::store::Store;
+use crate::agents::{stored_tokens, valid_tokens};
 use crate::common::runs_of;
 use crate::stack_common::{Thing, home};
 
@@ -22,11 +23,16 @@ const KINDS: [&str; 7] = [
 /// The object, what was made for it, its runs, and what they have done.
 pub fn observe(world: &World, demo: &Object) -> Value {
     let object = demo.find().unwrap();
-    let outputs = ["ConfigMap", "Secret"].map(|kind| world.object(kind, "demo-outputs").find());
-    let (backend, kinds) = if demo.kind() == "Stack" {
-        (jobs(world), &KINDS[..])
+    let name = if demo.kind() == "Module" {
+        "demo-module-outputs"
     } else {
-        (hcp(world, demo), &["ConfigMap", "Secret"][..])
+        "demo-outputs"
+    };
+    let outputs = ["ConfigMap", "Secret"].map(|kind| world.object(kind, name).find());
+    let (backend, kinds) = match demo.kind() {
+        "Stack" => (jobs(world), &KINDS[..]),
+        "Workspace" | "Module" => (hcp(world, demo), &["ConfigMap", "Secret"][..]),
+        _ => (agents(world), &["Secret"][..]),
     };
     let end = Json(json!({
         "made": made(&world.tenant, kinds, object.is_some()),
@@ -139,6 +145,18 @@ fn hcp(world: &World, demo: &Object) -> Value {
         "settings": serde_json::from_str::<Value>(&settings).unwrap(),
         "resourcesOfLiving": Vec::from_iter(world.hcp.workspaces().iter().map(|it| it.resources)),
         "resourcesOfDeleted": Vec::from_iter(world.hcp.erased().iter().map(|it| it.0.resources)),
+    })
+}
+
+/// A Deployment's revision counts the times that its agents have started.
+fn agents(world: &World) -> Value {
+    let tokens = world.hcp.agent_tokens();
+    let deployment = world.object("Deployment", "agents-of-demo").find().unwrap();
+    json!({
+        "pools": world.hcp.agent_pools().len(),
+        "tokens": Vec::from_iter(tokens.iter().map(|it| it.text("description"))),
+        "inStep": valid_tokens(world) == stored_tokens(world, &["demo", "demo-agent-pool"]),
+        "revision": deployment.as_ref().map(|it| it.annotation("deployment.kubernetes.io/revision")),
     })
 }
 

@@ -35,7 +35,10 @@ fn assert_not_served(world: &World, demo: &Object, why: &str) {
 
 #[test]
 fn a_trace_of_hashicorps_operator_keeps_projects_unserved_until_they_are_asked_for() {
-    let builder = World::builder().private_with_crds([crds(), vec![any_fields("Module")]].concat());
+    let mut installed = crds();
+    installed.retain(|crd| crd.name() != "modules.app.terraform.io");
+    installed.push(any_fields("Module"));
+    let builder = World::builder().private_with_crds(installed.clone());
     let world = builder.without_flag("--kinds").without_flag("--auto-kinds");
     let world = world.stopped().start();
     let crd = |name| world.cluster.object("CustomResourceDefinition", name);
@@ -49,9 +52,7 @@ fn a_trace_of_hashicorps_operator_keeps_projects_unserved_until_they_are_asked_f
     crd(CRD).patch(json!([{"op": "remove", "path": kept}]));
     assert_not_served(&world, &demo, "is not Runwarden's");
 
-    world
-        .cluster
-        .install_crds(&[crds(), vec![any_fields("Module")]].concat());
+    world.cluster.install_crds(&installed);
     world.add_operator(&["--kinds=project", "--leader-elect=false"]);
     demo.wait_ready();
 }
@@ -123,12 +124,21 @@ fn the_chart_and_the_plain_manifests_leave_a_project_crd_that_is_not_theirs() {
     assert!(!is_ours() && !edit.get().to_string().contains("projects"));
     let mut plain = cluster.kubectl();
     let plain = run(plain.arg("kustomize").arg(repo_path("deploy"))).success();
-    assert!(!Json::from_yaml(&plain).iter().any(|it| it.name() == CRD));
+    let mut plain = Json::from_yaml(&plain);
+    plain.retain(|it| it.name().ends_with(".app.terraform.io"));
+    assert_eq!(
+        Vec::from_iter(plain.iter().map(Json::name)),
+        ["workspaces.app.terraform.io"]
+    );
+    let pools = cluster.object("CustomResourceDefinition", "agentpools.app.terraform.io");
+    let tenant = cluster.object("ClusterRole", &format!("{RELEASE}:{SYSTEM}:tenant"));
+    let serves_pools = || pools.exists() || tenant.get().to_string().contains("deployments");
+    assert!(!serves_pools());
 
     modules.delete();
     modules.wait_gone();
     helm_upgrade(cluster, &[]);
-    assert!(!is_ours());
+    assert!(!is_ours() && !serves_pools());
 
     let explicit = [
         "--set=projects.enabled=true",
@@ -141,9 +151,16 @@ fn the_chart_and_the_plain_manifests_leave_a_project_crd_that_is_not_theirs() {
     );
     assert!(is_ours());
 
-    // With no trace of HashiCorp's operator, the chart installs the CRD by itself.
+    // With no trace of HashiCorp's operator, the chart installs the CRDs by itself.
     crd.delete();
     crd.wait_gone();
-    helm_upgrade(cluster, &["--reset-values"]);
-    assert!(is_ours() && edit.get().to_string().contains("projects"));
+    for _ in ["installs", "keeps"] {
+        let flags = helm_upgrade(cluster, &["--reset-values"]);
+        assert_says(
+            &flags,
+            "--auto-kinds=project,module,agentpool,agenttoken,runscollector ",
+        );
+        assert!(is_ours() && edit.get().to_string().contains("projects"));
+        assert!(pools.exists() && modules.exists());
+    }
 }

@@ -17,10 +17,12 @@ const STARTUP: Duration = Duration::from_mins(3);
 
 const CONTROLLERS: &[&str] = &[
     "clusterrole-aggregation-controller",
+    "deployment-controller",
     "garbage-collector-controller",
     "job-controller",
     "namespace-controller",
     "pod-garbage-collector-controller",
+    "replicaset-controller",
     "resourcequota-controller",
     "root-ca-certificate-publisher-controller",
     "serviceaccount-controller",

@@ -32,7 +32,8 @@ mod wire;
 
 pub use handle::Hcp;
 pub use model::{
-    Action, Change, Configuration, Lock, NewRun, Phase, Record, Run, RunStatus, Script, Workspace,
+    Action, Change, Configuration, Lock, NewRun, Phase, Record, Run, RunStatus, Script, Upload,
+    Workspace,
 };
 pub use options::{Latency, Options, Quirks, RateLimits, Timing};
 pub use wire::{Fault, Injected, Request, Traffic};

@@ -43,6 +43,38 @@ pub struct Quirks {
     pub unchecked_safe_delete: bool,
     /// A configuration version does not say which repository and branch it came from.
     pub no_ingress_attributes: bool,
+    /// A run's message is not kept.
+    pub no_run_messages: bool,
+    /// It has little beyond what Terraform's own commands need: no safe-delete, no `locked-by`, no
+    /// `/runs/:id/plan/json-output`, no sideloaded plan or apply, and no list of an organization's
+    /// runs or of a pool's agents. A name that is taken gets a 409, and a workspace's agent pool
+    /// is an attribute.
+    pub few_routes: bool,
+    /// A refresh-only run is made an ordinary one.
+    pub no_refresh_only: bool,
+    /// A token that is not an admin's may read `/plans/:id/json-output-redacted`.
+    pub redacted_plans: bool,
+}
+
+impl Quirks {
+    /// The sparse mode, which leaves out everything that a compatible server is known to lack.
+    pub const SPARSE: Self = Self {
+        never_counts: true,
+        no_state_relationship: true,
+        no_state_download: false,
+        unchecked_safe_delete: false,
+        no_ingress_attributes: true,
+        no_run_messages: true,
+        few_routes: true,
+        no_refresh_only: true,
+        redacted_plans: false,
+    };
+}
+
+impl Options {
+    pub(super) fn has_safe_delete(&self) -> bool {
+        !self.older_enterprise && !self.quirks.few_routes
+    }
 }
 
 /// Requests allowed to each user, in sliding windows.

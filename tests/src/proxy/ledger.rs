@@ -84,7 +84,19 @@ impl Ledger {
 }
 
 fn is_reconcile(route: Route, read: &Uri) -> bool {
-    route == Route::K8s && matches!(resource(route, read)[..], ["workspaces" | "stacks", _])
+    route == Route::K8s
+        && matches!(
+            resource(route, read)[..],
+            [
+                "workspaces"
+                    | "stacks"
+                    | "modules"
+                    | "agentpools"
+                    | "agenttokens"
+                    | "runscollectors",
+                _
+            ]
+        )
 }
 
 fn can_be_stale(route: Route, read: &Uri) -> bool {

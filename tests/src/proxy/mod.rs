@@ -50,7 +50,7 @@ pub enum Mishap {
     /// It is carried out, and never answered.
     NoReply,
     /// It succeeds, and then reads are stale for this long: watches deliver nothing, and the
-    /// operator's next read of a Workspace, a Stack or anything in HCP gets the previous reply.
+    /// operator's next read of an object that it serves, or of anything in HCP gets the previous reply.
     StaleReads(Duration),
 }
 
@@ -88,7 +88,7 @@ impl Proxy {
         lock(&self.shared.ledger).writes.clear();
     }
 
-    /// How often the operator has read a Workspace or a Stack by name, which it does when a
+    /// How often the operator has read an object that it serves by name, which it does when a
     /// reconcile begins.
     pub fn passes(&self) -> usize {
         lock(&self.shared.ledger).passes

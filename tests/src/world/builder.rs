@@ -73,6 +73,18 @@ impl Builder {
         self
     }
 
+    /// Has the operator serve Modules, AgentPools, AgentTokens and RunsCollectors too, and look at
+    /// each several times a second.
+    pub fn every_hcp_kind(mut self) -> Self {
+        self.values.extend([
+            "modules.enabled=true",
+            "agentPools.enabled=true,agentPools.syncPeriod=300ms",
+            "agentTokens.enabled=true,agentTokens.syncPeriod=300ms",
+            "runsCollectors.enabled=true,runsCollectors.syncPeriod=300ms",
+        ]);
+        self
+    }
+
     /// Puts a [`Proxy`] between the operator, the Pods and the commands, and their servers.
     pub fn proxied(mut self) -> Self {
         self.proxied = true;

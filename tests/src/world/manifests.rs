@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::ByteString;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::cluster::Json;
 use crate::hcp::ORGANIZATION;
@@ -13,21 +13,56 @@ pub const TOKEN_SECRET: &str = "tfc";
 
 /// A Workspace with only its required fields. The HCP workspace has the same name.
 pub fn workspace(name: &str) -> Json {
-    Json(json!({
+    of_kind("Workspace", name, json!({"name": name}))
+}
+
+fn of_kind(kind: &str, name: &str, spec: Value) -> Json {
+    let common = Json(json!({
         "apiVersion": "app.terraform.io/v1alpha2",
-        "kind": "Workspace",
+        "kind": kind,
         "metadata": {"name": name},
         "spec": {
-            "name": name,
             "organization": ORGANIZATION,
             "token": {"secretKeyRef": {"name": TOKEN_SECRET, "key": "token"}},
         },
-    }))
+    }));
+    common.with_spec(spec)
 }
 
 /// A Project with only its required fields. The HCP project has the same name.
 pub fn project(name: &str) -> Json {
-    workspace(name).with(json!({"kind": "Project"}))
+    of_kind("Project", name, json!({"name": name}))
+}
+
+/// A Module with only its required fields, in the HCP workspace of the same name.
+pub fn module(name: &str) -> Json {
+    let source = json!({"source": "example/network/local", "version": "1.0.0"});
+    of_kind(
+        "Module",
+        name,
+        json!({"workspace": {"name": name}, "module": source}),
+    )
+}
+
+/// An AgentPool with one token, named `agents`, and no Deployment. The HCP pool has the same name.
+pub fn agent_pool(name: &str) -> Json {
+    of_kind(
+        "AgentPool",
+        name,
+        json!({"name": name, "agentTokens": [{"name": "agents"}]}),
+    )
+}
+
+/// An AgentToken for the pool with this name. Its one token and its Secret are named after it.
+pub fn agent_token(name: &str, pool: &str) -> Json {
+    let spec =
+        json!({"agentPool": {"name": pool}, "agentTokens": [{"name": name}], "secretName": name});
+    of_kind("AgentToken", name, spec)
+}
+
+/// A RunsCollector for the pool with this name.
+pub fn runs_collector(name: &str, pool: &str) -> Json {
+    of_kind("RunsCollector", name, json!({"agentPool": {"name": pool}}))
 }
 
 /// A Secret with these keys and values.

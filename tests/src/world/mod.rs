@@ -12,7 +12,10 @@ use std::sync::{Arc, Mutex};
 use jiff::Timestamp;
 
 pub use builder::Builder;
-pub use manifests::{TOKEN_SECRET, config_map, project, secret, workspace};
+pub use manifests::{
+    TOKEN_SECRET, agent_pool, agent_token, config_map, module, project, runs_collector, secret,
+    workspace,
+};
 
 use crate::cluster::{Cluster, ControlPlane, Json, Namespace, Object};
 use crate::hcp::Hcp;

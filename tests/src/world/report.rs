@@ -51,8 +51,8 @@ impl fmt::Display for Run {
 }
 
 fn objects(world: &World) -> String {
-    let all = ["Workspace", "Project", "Stack", "Run"]
-        .into_iter()
+    let all = "Workspace Module Project AgentPool AgentToken RunsCollector Stack Run"
+        .split(' ')
         .flat_map(|kind| list(world, kind));
     lines(all.map(|object| {
         let deleting = if object["metadata"]["deletionTimestamp"].is_null() {

@@ -1,10 +1,11 @@
 //! The day-to-day commands. `status` and `explain` cover every kind, and the rest need a kind with runs.
 //!
-//! They talk only to Kubernetes, with the caller's own rights. Except for `state`, they act only
+//! All but `check` talk only to Kubernetes, with the caller's own rights. Except for `state`, they act only
 //! through annotations and objects that a person could write by hand. [`crate::view`] works out what
 //! to say, and these files render it.
 
 mod act;
+mod check;
 mod explain;
 mod logs;
 mod plan;
@@ -53,6 +54,8 @@ pub enum Command {
     /// List, read, restore and move the versions of a Stack's state
     #[command(subcommand)]
     State(state::Command),
+    /// Test the cluster, the tokens and the server, and list what a takeover would do. It changes nothing
+    Check(check::Args),
 }
 
 impl Command {
@@ -71,6 +74,7 @@ impl Command {
             Self::Unlock(it) => it.args.run(Verb::Unlock, it.lock, None).await,
             Self::Acknowledge(args) => args.run(Verb::Acknowledge, None, None).await,
             Self::State(command) => command.run().await,
+            Self::Check(args) => args.run().await,
         }
     }
 }

@@ -303,6 +303,17 @@ impl Session {
         Ok(found)
     }
 
+    /// The objects of every kind that is installed, which may be none. A refusal is an error.
+    pub async fn list_installed(&self) -> Result<Vec<Object>> {
+        let mut found = Found::default();
+        for kind in Kind::all() {
+            found.add(kind, self.pages(kind, ListParams::default()).await, true)?;
+        }
+        found
+            .forbidden
+            .map_or(Ok(found.objects), |it| Err(it.into()))
+    }
+
     async fn pages(&self, kind: &Kind, params: ListParams) -> kube::Result<Vec<DynamicObject>> {
         let api = self.api(kind, self.namespace.as_deref());
         io::list(&api, params.limit(PAGE)).await

@@ -22,12 +22,32 @@ const NEEDS: &str = "a token that may manage the organization's agent pools";
 pub struct TokenKeeper<'a, K: HoldsTokens> {
     handle: &'a mut Handle<K>,
     client: &'a Client,
+    in_use: Option<String>,
 }
 
 impl<'a, K: HoldsTokens> TokenKeeper<'a, K> {
     /// For the object of this reconcile.
     pub fn new(handle: &'a mut Handle<K>, client: &'a Client) -> Self {
-        Self { handle, client }
+        Self {
+            handle,
+            client,
+            in_use: None,
+        }
+    }
+
+    /// Names the token that running agents have. If it is replaced, it stays valid until
+    /// [`Self::revoke_retiring`].
+    pub fn sparing(self, in_use: Option<String>) -> Self {
+        Self { in_use, ..self }
+    }
+
+    /// Revokes the tokens that were spared.
+    pub async fn revoke_retiring(&mut self) -> Result<(), Error> {
+        for id in self.retiring().clone() {
+            self.revoke(&id, "whose agents have stopped").await?;
+            self.retiring().retain(|it| *it != id);
+        }
+        Ok(())
     }
 
     /// Makes status and the Secret name the same tokens, and ends an earlier request to create one.
@@ -60,9 +80,14 @@ impl<'a, K: HoldsTokens> TokenKeeper<'a, K> {
         request_deadline: Duration,
     ) -> Result<(), Error> {
         let listed = self.list(&place.pool).await?;
-        vault.save(place).await?;
         let wanted = self.handle.object().wanted_tokens().iter();
         let wanted = Vec::from_iter(wanted.map(|token| token.name.clone()));
+        for name in &wanted {
+            if vault.has_unrecorded(name) {
+                self.adopt(vault, place, name, &listed).await?;
+            }
+        }
+        vault.save(place).await?;
         for name in &wanted {
             let held = vault.held(name).filter(|it| it.pool == place.pool);
             let is_valid = match held {
@@ -99,6 +124,11 @@ impl<'a, K: HoldsTokens> TokenKeeper<'a, K> {
             return Ok(());
         }
         let neighbours = Neighbours::read(self.handle).await?;
+        if let Some(name) = &neighbours.unreported {
+            let message =
+                format!("Revoking no other token until {name} has a status that lists its own.");
+            return Err(Condition::reconciling(Reason::BackendBusy, message).into());
+        }
         for Entry { id, .. } in others.iter().filter(|it| {
             !neighbours.have(&it.id) && !neighbours.are_creating(pool, it.text("description"))
         }) {
@@ -123,6 +153,33 @@ impl<'a, K: HoldsTokens> TokenKeeper<'a, K> {
         Ok(listed.await.map_err(refusal)?)
     }
 
+    /// A Secret that HashiCorp's operator left has values and no ids, so only the name links them.
+    async fn adopt(
+        &mut self,
+        vault: &mut Vault,
+        place: &Place,
+        name: &str,
+        listed: &[Entry],
+    ) -> Result<(), Error> {
+        let neighbours = Neighbours::read(self.handle).await?;
+        let is_match = |it: &&Entry| it.text("description") == name && !neighbours.have(&it.id);
+        match Vec::from_iter(listed.iter().filter(is_match))[..] {
+            [] => Ok(()),
+            [only] => {
+                let token = entry(name, only);
+                vault.inherit(std::slice::from_ref(&token), &place.pool);
+                self.record(token).await
+            }
+            _ => {
+                let message = format!(
+                    "Key {name} of Secret {} may hold any of several tokens with that name. Revoke the others, or remove the key to get a new token.",
+                    place.secret
+                );
+                Err(Condition::stalled(Reason::BackendRefused, message).into())
+            }
+        }
+    }
+
     async fn create(&mut self, vault: &mut Vault, intent: CreatingToken) -> Result<(), Error> {
         let CreatingToken {
             name,
@@ -132,7 +189,8 @@ impl<'a, K: HoldsTokens> TokenKeeper<'a, K> {
         } = intent.clone();
         K::tokens(&mut self.handle.status).creating_token = Some(intent);
         self.handle.save_as_precondition().await?;
-        let body = json!({"data": {"type": TOKENS, "attributes": {"description": name}}});
+        // The documents give the path's word as the type. Some servers take only that of HashiCorp's client.
+        let body = json!({"data": {"type": "agent-tokens", "attributes": {"description": name}}});
         let request = Request::post(&["agent-pools", &pool, TOKENS]).body(body);
         let created: Entry = match self.client.one(request.clone().before(deadline)).await {
             Ok(created) => created,
@@ -146,13 +204,7 @@ impl<'a, K: HoldsTokens> TokenKeeper<'a, K> {
             let empty = Failure::Malformed("the token has no value".into());
             return Err(client::Error::new(request, empty).into());
         }
-        let created_at = created.text("created-at").parse::<Timestamp>();
-        let token = TokenEntry {
-            name,
-            id: created.id.clone(),
-            created_at: created_at.ok().map(|at| at.as_second()),
-            last_used_at: None,
-        };
+        let token = entry(&name, &created);
         vault.insert(&token, &pool, created.text("token")).await?;
         let message = format!("Created token {} ({}).", token.name, token.id);
         (self
@@ -214,6 +266,11 @@ impl<'a, K: HoldsTokens> TokenKeeper<'a, K> {
         if token.id.is_empty() || Neighbours::read(self.handle).await?.have(&token.id) {
             return Ok(());
         }
+        if self.in_use.as_ref() == Some(&token.id) {
+            self.retiring().retain(|it| *it != token.id);
+            self.retiring().push(token.id.clone());
+            return Ok(self.handle.save_as_precondition().await?);
+        }
         let which = format!("which was {}", printable(&token.name, 253));
         self.revoke(&token.id, &which).await
     }
@@ -248,6 +305,10 @@ impl<'a, K: HoldsTokens> TokenKeeper<'a, K> {
         let own = BTreeSet::from_iter(self.recorded().iter().map(|it| &it.id));
         listed.retain(|it| !own.contains(&it.id));
         Ok(listed)
+    }
+
+    fn retiring(&mut self) -> &mut Vec<String> {
+        &mut K::tokens(&mut self.handle.status).retiring_tokens
     }
 
     fn recorded(&mut self) -> &mut Vec<TokenEntry> {
@@ -286,6 +347,16 @@ pub async fn release<K: HoldsTokens>(
         }
         Err(Error::Cluster(cluster::Error::OutdatedCrd(_))) => Ok(()),
         ended => ended,
+    }
+}
+
+fn entry(name: &str, token: &Entry) -> TokenEntry {
+    let created_at = token.text("created-at").parse::<Timestamp>();
+    TokenEntry {
+        name: name.to_owned(),
+        id: token.id.clone(),
+        created_at: created_at.ok().map(|at| at.as_second()),
+        last_used_at: None,
     }
 }
 

@@ -16,6 +16,8 @@ use crate::cluster::{Error, Handle, is_installed};
 pub struct Neighbours {
     ids: BTreeSet<String>,
     creating: Vec<CreatingToken>,
+    /// The name of one that has no status, as after a restore, so that its tokens are not known.
+    pub unreported: Option<String>,
 }
 
 impl Neighbours {
@@ -52,7 +54,10 @@ impl Neighbours {
     fn add(&mut self, object: &DynamicObject) {
         let status = TokensStatus::deserialize(&object.data["status"]).unwrap_or_default();
         let ids = status.agent_tokens.into_iter().map(|token| token.id);
-        self.ids.extend(ids);
+        self.ids.extend(ids.chain(status.retiring_tokens));
+        if object.data["status"].is_null() {
+            self.unreported = Some(object.name_any());
+        }
         let is_open = |intent: &CreatingToken| Timestamp::now() <= intent.deadline;
         self.creating.extend(status.creating_token.filter(is_open));
     }

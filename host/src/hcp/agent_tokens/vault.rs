@@ -137,6 +137,11 @@ impl Vault {
         (self.records.get(name)).filter(|record| record.digest == digest_of(value))
     }
 
+    /// Whether this key has a value of which no record says anything.
+    pub(super) fn has_unrecorded(&self, name: &str) -> bool {
+        secret_key(&self.secret, name).is_some() && !self.records.contains_key(name)
+    }
+
     /// Records the values that HashiCorp's operator wrote, whose ids only status has.
     pub(super) fn inherit(&mut self, tokens: &[TokenEntry], pool: &str) {
         for token in tokens {

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read};
 
-use reqwest::header::LOCATION;
+use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
 use reqwest::{Response, StatusCode, Url};
 use tokio::sync::mpsc;
 
@@ -21,12 +21,16 @@ impl Download {
         server: &Server,
         what: &'static str,
         url: &str,
+        authorization: Option<&HeaderValue>,
     ) -> Result<Self, Error> {
         let fail = |failure| failed(what, failure);
         let resolve = |base: &Url, text: &str| server.signed_url(base, text).map_err(fail);
         let mut url = resolve(&server.address, url)?;
         for _ in 0..MOST_REDIRECTS {
-            let request = server.http.get(url.clone());
+            let mut request = server.http.get(url.clone());
+            if let Some(token) = authorization.filter(|_| url.origin() == server.address.origin()) {
+                request = request.header(AUTHORIZATION, token);
+            }
             let sent = request.timeout(server.timeout * SLOWER_THAN_API).send();
             let response = sent.await.map_err(|error| fail(error.into()))?;
             match location(&response) {
@@ -45,7 +49,7 @@ impl Download {
         response: Response,
     ) -> Result<Self, Error> {
         match location(&response) {
-            Some(url) => Self::start(server, what, url).await,
+            Some(url) => Self::start(server, what, url, None).await,
             None if response.status() == StatusCode::NO_CONTENT => {
                 Err(failed(what, Failure::NoReply("it is not ready".into())))
             }

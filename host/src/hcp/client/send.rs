@@ -114,7 +114,13 @@ impl Client {
 
     /// Starts to fetch a signed URL, without the token. The URL is a secret, so errors call it `what`.
     pub async fn download(&self, what: &'static str, url: &str) -> Result<Download, Error> {
-        Download::start(&self.server, what, url).await
+        Download::start(&self.server, what, url, None).await
+    }
+
+    /// The same for an address that needs the token. Only the API's own origin is given it.
+    pub async fn download_as_user(&self, what: &'static str, url: &str) -> Result<Download, Error> {
+        let _slot = self.general.acquire(self.priority).await;
+        Download::start(&self.server, what, url, Some(&self.authorization)).await
     }
 
     /// Puts a file at a signed URL, without the token.

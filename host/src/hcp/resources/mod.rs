@@ -7,4 +7,6 @@ mod run;
 mod workspace;
 
 pub use run::{Attributes as RunAttributes, Run, phase};
-pub use workspace::{Assessment, Attributes, CurrentState, Snapshot, StateVersion, VcsRepo};
+pub use workspace::{
+    Assessment, Attributes, CurrentState, Snapshot, StateVersion, VcsRepo, agent_pool_id,
+};

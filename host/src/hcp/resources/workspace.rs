@@ -44,6 +44,7 @@ pub struct Attributes {
     pub description: Option<String>,
     pub working_directory: Option<String>,
     pub execution_mode: Option<String>,
+    agent_pool_id: Option<String>,
     pub terraform_version: Option<String>,
     pub auto_apply: Option<bool>,
     /// Missing on older Terraform Enterprise.
@@ -162,7 +163,7 @@ impl Snapshot {
         Some(Self {
             organization: resource.related_id("organization"),
             project_id: resource.related_id("project"),
-            agent_pool_id: resource.related_id("agent-pool"),
+            agent_pool_id: agent_pool_id(&resource),
             ssh_key_id: resource.related_id("ssh-key"),
             configuration_version: resource.related_id("current-configuration-version"),
             locked_by: resource.related("locked-by").or(holder),
@@ -266,6 +267,16 @@ impl StateVersion {
             created_at: attributes.created_at,
         }
     }
+}
+
+/// The id of a workspace's agent pool. Some servers give it as an attribute.
+pub fn agent_pool_id(workspace: &Resource<Attributes>) -> Option<String> {
+    let attribute = workspace
+        .attributes
+        .agent_pool_id
+        .clone()
+        .filter(|id| !id.is_empty());
+    workspace.related_id("agent-pool").or(attribute)
 }
 
 /// How long after an apply its state may still be on its way.

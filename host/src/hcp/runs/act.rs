@@ -158,6 +158,11 @@ pub fn failure(error: &Error, effect: &Effect) -> Failure {
         _ if error.is_transient() || is_brief => return Failure::Busy(error.to_string()),
         // The run has moved on by itself, which the next observation will show.
         (Some(409), _) if !deleting => return Failure::Busy(error.to_string()),
+        _ if error.mentions("configuration version is missing")
+            || error.mentions("fetching configuration") =>
+        {
+            "Connect a repository or upload a configuration first."
+        }
         (Some(403), Effect::ForceDelete) => {
             "Only owners may force-delete, unless the organization allows workspace admins to."
         }
@@ -165,9 +170,6 @@ pub fn failure(error: &Error, effect: &Effect) -> Failure {
         (Some(403 | 404), Effect::Unlock { .. }) => "The token may not release this lock.",
         (Some(401 | 403 | 404), _) => {
             "Use a user or team token that may plan and apply: an organization token cannot start, confirm, discard or cancel runs."
-        }
-        _ if error.mentions("configuration version is missing") => {
-            "Connect a repository or upload a configuration first."
         }
         _ => return Failure::Refused(error.to_string()),
     };

@@ -178,7 +178,8 @@ async fn list(
     if state.processed == Some(true) {
         let request = Request::get(&["state-versions", &state.id, "outputs"]);
         match client.list(request).await {
-            Err(error) if error.is_denied() => {}
+            // Some servers page this list in a new order each time.
+            Err(error) if error.is_denied() || matches!(error.failure, Failure::Malformed(_)) => {}
             listed => return listed,
         }
     }

@@ -219,15 +219,9 @@ struct StateResource {
 /// The managed resources in the state file itself. None of its values is kept.
 async fn count_in_file(client: &Client, id: &str, url: Option<&str>) -> Result<u64, Error> {
     const WHAT: &str = "the state";
-    let signed = match url {
-        Some(url) => Some(client.download(WHAT, url).await),
-        None => None,
-    };
-    let download = match signed {
-        Some(Err(error)) if error.is_transient() => return Err(error),
-        Some(Ok(download)) => download,
-        // Some servers give an address in the API, which needs the token.
-        _ => {
+    let download = match url {
+        Some(url) => client.download_as_user(WHAT, url).await?,
+        None => {
             let request = Request::get(&["state-versions", id, "download"]);
             client.follow(WHAT, request).await?
         }

@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::template::{POOL_NAME, template};
+use super::template::{POOL_NAME, TOKEN_ID, template};
 use crate::api::agent_pool::{AGENT_TOKEN, AgentDeployment, AgentPool, PodTemplate};
 use crate::api::agents::TokenEntry;
 use crate::api::hcp::HcpObject;
@@ -21,8 +21,6 @@ use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason, digest};
 
 const POOL_ID: &str = "agentpool.app.terraform.io/pool-id";
-/// Set on the Pods once their token has been replaced, so that they restart and read the new one.
-const TOKEN_ID: &str = "runwarden.io/agent-token-id";
 /// Set by `kubectl rollout restart`.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 
@@ -60,6 +58,15 @@ pub async fn sync(
     let Some(agents) = handle.object().spec.agent_deployment.clone() else {
         return delete(handle).await.map(|()| None);
     };
+    let found = cluster::get::<Deployment>(&handle.api(), &name).await?;
+    // Without its status, only the Deployment says which token the agents have.
+    if let Some(key) = found
+        .as_ref()
+        .filter(|_| handle.status.pod_template.is_none())
+        .and_then(token_key)
+    {
+        (handle.status.tokens.agent_tokens).sort_by_key(|it| it.name != key);
+    }
     let token = token(handle).cloned();
     if token.is_none() && !agents.sets(AGENT_TOKEN) {
         return Ok(read(handle).await?);
@@ -71,8 +78,8 @@ pub async fn sync(
         server,
     );
     let (wanted, token_id) = (Some(wanted_digest(&template)), token.map(|it| it.id));
-    let deployment = match cluster::get::<Deployment>(&handle.api(), &name).await? {
-        None => create(handle, &agents, template).await?,
+    let deployment = match found {
+        None => create(handle, &agents, template, token_id.as_ref()).await?,
         Some(found) => update(handle, found, template, token_id.as_ref()).await?,
     };
     handle.status.agent_deployment_name = Some(name);
@@ -128,11 +135,26 @@ fn token(handle: &Handle<AgentPool>) -> Option<&TokenEntry> {
         .find(|it| wanted.iter().any(|one| one.name == it.name))
 }
 
+/// The key of a Secret from which the Deployment's agents get their token.
+fn token_key(deployment: &Deployment) -> Option<&str> {
+    let containers = &deployment.spec.as_ref()?.template.spec.as_ref()?.containers;
+    let mut variables = containers.iter().flat_map(|it| it.env.iter().flatten());
+    let source = variables
+        .find(|it| it.name == AGENT_TOKEN)?
+        .value_from
+        .as_ref()?;
+    Some(&source.secret_key_ref.as_ref()?.key)
+}
+
 async fn create(
     handle: &mut Handle<AgentPool>,
     agents: &AgentDeployment,
-    template: Value,
+    mut template: Value,
+    token_id: Option<&String>,
 ) -> Result<Deployment, Error> {
+    if let Some(id) = token_id.filter(|_| !handle.status.tokens.retiring_tokens.is_empty()) {
+        template["metadata"]["annotations"][TOKEN_ID] = json!(id);
+    }
     handle.save_as_precondition().await?;
     let (pool, api) = (handle.object(), handle.api::<Deployment>());
     let fewest = pool.spec.autoscaling.as_ref().map(|it| it.min_replicas);

@@ -1,4 +1,4 @@
-//! Makes sure that scaling down removes only idle agents.
+//! Makes sure that scaling down removes only idle agents, and that no agent loses its token.
 //!
 //! Kubernetes chooses the Pods. Among ready Pods of one ReplicaSet it removes those with the lowest
 //! deletion cost, so the busy ones are given a high cost first. An agent that takes a run after the
@@ -12,11 +12,13 @@ use kube::ResourceExt;
 use kube::api::{ListParams, Patch};
 use serde_json::json;
 
-use super::template::{AGENT_NAME, POOL_NAME};
+use super::demand::demand;
+use super::template::{AGENT_NAME, POOL_NAME, TOKEN_ID};
 use crate::api::agent_pool::AgentPool;
 use crate::cluster::{self, Handle};
 use crate::hcp::Error;
-use crate::hcp::client::{Client, Entry, Request};
+use crate::hcp::client::{Entry, Request};
+use crate::hcp::owned::Remote;
 
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 const BUSY: &str = "1000000";
@@ -26,13 +28,18 @@ const AFTER_MARKING: Duration = Duration::from_secs(2);
 /// How few agents the Deployment can be given now without losing a busy one.
 pub async fn fewest(
     handle: &Handle<AgentPool>,
-    client: &Client,
+    remote: &Remote,
     current: i32,
-    is_idle: bool,
+    period: Duration,
 ) -> Result<i32, Error> {
     let request = Request::get(&["agent-pools", &handle.status.agent_pool_id, "agents"]);
-    let agents: Vec<Entry> = match client.list(request).await {
-        Err(error) if error.is_denied() => return Ok(if is_idle { 0 } else { current }),
+    let agents: Vec<Entry> = match remote.client.list(request).await {
+        // The server does not say which agents are busy, so any may be while the pool has work.
+        Err(error) if error.is_denied() => {
+            let listing = remote.session.backlog.get(period).await?;
+            let is_idle = demand(listing.of(&handle.status.agent_pool_id), None) == 0;
+            return Ok(if is_idle { 0 } else { current });
+        }
         agents => agents?,
     };
     let busy = agents.iter().filter(|it| it.text("status") == "busy");
@@ -50,7 +57,8 @@ pub async fn fewest(
     {
         return Ok(current);
     }
-    let pods = pods(handle).await?;
+    let mut pods = pods(handle).await?;
+    pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
     let is_busy = |pod: &&Pod| busy.contains(pod.name_any().as_str());
     let revisions = BTreeSet::from_iter(pods.iter().map(|it| it.labels().get("pod-template-hash")));
     let count = pods.iter().filter(is_busy).count();
@@ -70,7 +78,19 @@ pub async fn fewest(
     })
 }
 
-/// The pool's Pods that are not being deleted.
+/// Whether a Pod may still run with a token that has been replaced.
+pub async fn has_old_token(handle: &Handle<AgentPool>) -> Result<bool, cluster::Error> {
+    let is_old = |pod: &Pod| match &handle.status.pod_template {
+        Some(template) => template
+            .token_id
+            .iter()
+            .any(|id| pod.annotations().get(TOKEN_ID) != Some(id)),
+        None => true,
+    };
+    Ok(pods(handle).await?.iter().any(is_old))
+}
+
+/// The pool's Pods that have not ended.
 async fn pods(handle: &Handle<AgentPool>) -> Result<Vec<Pod>, cluster::Error> {
     let selector = ListParams::default().labels(&format!("{POOL_NAME}={}", handle.key.name));
     let listed = handle.api::<Pod>().list(&selector).await;
@@ -83,7 +103,7 @@ async fn pods(handle: &Handle<AgentPool>) -> Result<Vec<Pod>, cluster::Error> {
             Some("Succeeded" | "Failed")
         )
     };
-    pods.retain(|pod| pod.metadata.deletion_timestamp.is_none() && !has_ended(pod));
+    pods.retain(|pod| !has_ended(pod));
     Ok(pods)
 }
 

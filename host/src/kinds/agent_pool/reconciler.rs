@@ -8,7 +8,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::ResourceExt;
 use kube::api::{ObjectMeta, PartialObjectMeta};
 
-use super::{deployment, scaling};
+use super::{deployment, drain, scaling};
 use crate::api::Managed;
 use crate::api::agent_pool::{AgentPool, DEPLOYMENT_PREFIX};
 use crate::api::hcp::HcpObject;
@@ -119,17 +119,8 @@ impl Synchronizer for AgentPools {
         handle.object().validate()?;
         // Whatever else fails, the agents that there are must go on being scaled.
         let renamed = deferred(acquire::rename(handle, &remote, &pool).await)?;
-        let tokens = deferred(self.sync_tokens(handle, &remote).await)?;
-        let updated = deferred(deployment::sync(handle, self.sessions.address()).await)?;
-        let agents = match &updated {
-            Ok(agents) => agents.clone(),
-            Err(_) => deployment::read(handle).await?,
-        };
-        match &agents {
-            Some(agents) => scaling::sync(handle, &remote, agents, self.sync_period).await?,
-            None => handle.status.autoscaling = None,
-        }
-        tokens.and(updated).and(renamed)?;
+        let agents = self.sync_agents(handle, &remote).await?;
+        renamed?;
         let settled = || {
             Condition::ready(
                 Reason::Settled,
@@ -150,18 +141,50 @@ impl Synchronizer for AgentPools {
         link::restore(handle);
         let remote = Remote::open(&self.sessions, handle, self.request_deadline).await?;
         let deleted = deletion::delete_if_unused(handle, &remote, &self.owners, workspaces).await;
-        // The workspaces that still use the pool may need its agents for their own destroys.
+        // The workspaces that still use the pool may need its agents for their own destroys. A
+        // foreground deletion removes the Deployment and the Secret first, and then they come back.
+        let is_collecting = handle
+            .object()
+            .finalizers()
+            .iter()
+            .any(|it| it == "foregroundDeletion");
         if matches!(&deleted, Err(Error::Condition(why)) if why.reason == Reason::DeletionWaiting)
             && handle.object().problems().is_empty()
-            && let Some(agents) = deployment::read(handle).await?
+            && !is_collecting
         {
-            _ = deferred(scaling::sync(handle, &remote, &agents, self.sync_period).await)?;
+            _ = deferred(self.sync_agents(handle, &remote).await)?;
         }
         deleted
     }
 }
 
 impl AgentPools {
+    /// Makes the tokens and the Deployment match a valid spec. Returns the Deployment.
+    async fn sync_agents(
+        &self,
+        handle: &mut Handle<AgentPool>,
+        remote: &Remote,
+    ) -> Result<Option<Deployment>, Error> {
+        let tokens = deferred(self.sync_tokens(handle, remote).await)?;
+        let updated = deferred(deployment::sync(handle, self.sessions.address()).await)?;
+        let agents = match &updated {
+            Ok(agents) => agents.clone(),
+            Err(_) => deployment::read(handle).await?,
+        };
+        match &agents {
+            Some(agents) => scaling::sync(handle, remote, agents, self.sync_period).await?,
+            None => handle.status.autoscaling = None,
+        }
+        tokens.and(updated)?;
+        if !handle.status.tokens.retiring_tokens.is_empty() && !drain::has_old_token(handle).await?
+        {
+            TokenKeeper::new(handle, &remote.client)
+                .revoke_retiring()
+                .await?;
+        }
+        Ok(agents)
+    }
+
     async fn sync_tokens(
         &self,
         handle: &mut Handle<AgentPool>,
@@ -177,7 +200,12 @@ impl AgentPools {
             pool,
         };
         let mut vault = Vault::open(handle, &place, None).await?;
-        let mut keeper = TokenKeeper::new(handle, &remote.client);
+        let in_use = handle
+            .status
+            .pod_template
+            .as_ref()
+            .and_then(|it| it.token_id.clone());
+        let mut keeper = TokenKeeper::new(handle, &remote.client).sparing(in_use);
         keeper.catch_up(Some(&mut vault), &place.pool).await?;
         keeper.sync(&mut vault, &place, self.request_deadline).await
     }

@@ -25,7 +25,7 @@ pub async fn sync(
             .agent_deployment
             .and_then(|it| it.replicas)
             .unwrap_or(1);
-        return approach(handle, remote, found, wanted, true).await;
+        return approach(handle, remote, found, wanted, period).await;
     };
     let listing = remote.session.backlog.get(period).await;
     let demand = listing.as_ref().ok().map(|listing| {
@@ -44,28 +44,20 @@ pub async fn sync(
         .unwrap_or(current)
         .min(current)
         .min(limits.max_replicas);
-    approach(
-        handle,
-        remote,
-        found,
-        desired.max(needed),
-        demand == Some(0),
-    )
-    .await?;
+    approach(handle, remote, found, desired.max(needed), period).await?;
     listing.map(drop).map_err(Error::from)
 }
 
-/// `is_idle` is whether to remove agents if the server does not say which are busy.
 async fn approach(
     handle: &mut Handle<AgentPool>,
     remote: &Remote,
     found: &Deployment,
     wanted: i32,
-    is_idle: bool,
+    period: Duration,
 ) -> Result<(), Error> {
     let current = deployment::replicas(found);
     let next = match wanted < current {
-        true => drain::fewest(handle, &remote.client, current, is_idle)
+        true => drain::fewest(handle, remote, current, period)
             .await?
             .clamp(wanted, current),
         false => wanted,

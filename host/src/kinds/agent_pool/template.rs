@@ -13,6 +13,8 @@ pub const POOL_NAME: &str = "agentpool.app.terraform.io/pool-name";
 /// The environment variable with the name under which the server lists an agent.
 pub const AGENT_NAME: &str = "TFC_AGENT_NAME";
 
+/// Set on the Pods once their token has been replaced, so that they restart and read the new one.
+pub const TOKEN_ID: &str = "runwarden.io/agent-token-id";
 const AGENT: &str = "tfc-agent";
 /// An agent that is told to stop first finishes its run.
 const GRACE_SECONDS: u32 = 900;

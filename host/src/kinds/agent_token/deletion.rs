@@ -1,5 +1,8 @@
 //! Carries out an AgentToken's `deletionPolicy`.
 
+use kube::ResourceExt;
+use kube::api::ListParams;
+
 use crate::api::agent_token::AgentToken;
 use crate::api::hcp::HcpObject;
 use crate::cluster::{self, Handle, Severity};
@@ -17,7 +20,16 @@ const KEPT_AS: &str = "agent-tokens";
 pub async fn finalize(handle: &mut Handle<AgentToken>, sessions: &Sessions) -> Result<(), Error> {
     let secret = handle.status.secret_name.clone();
     let secret = secret.unwrap_or(handle.object().spec.secret_name.clone());
-    if handle.object().needs_token_to_delete() && handle.annotation(ABANDON) != Some("true") {
+    // After a rename, the new object takes the Secret over with its tokens.
+    let pool = &handle.object().spec.agent_pool;
+    let is_successor =
+        |it: &AgentToken| it.metadata.deletion_timestamp.is_none() && it.spec.agent_pool == *pool;
+    let is_wanted = namesakes(handle, &secret).await?.iter().any(is_successor)
+        && Vault::read(handle, &secret).await?.is_some();
+    if handle.object().needs_token_to_delete()
+        && handle.annotation(ABANDON) != Some("true")
+        && !is_wanted
+    {
         return destroy(handle, sessions, &secret).await;
     }
     agent_tokens::release(handle, sessions, &secret).await?;
@@ -35,6 +47,39 @@ pub async fn finalize(handle: &mut Handle<AgentToken>, sessions: &Sessions) -> R
     let message = format!("Let the object go. Its tokens remain, in Secret {secret}.");
     (handle.event(Severity::Normal, "AgentTokenRetained", &message)).await;
     Ok(())
+}
+
+/// Fails while an object that is being deleted may still bring back the Secret that this one names.
+pub async fn await_predecessor(handle: &Handle<AgentToken>) -> Result<(), Error> {
+    let secret = &handle.object().spec.secret_name;
+    let is_going =
+        |it: &&AgentToken| it.metadata.deletion_timestamp.is_some() && !it.needs_token_to_delete();
+    match namesakes(handle, secret).await?.iter().find(is_going) {
+        Some(other) => {
+            let message = format!(
+                "Waiting for AgentToken {} to let go of Secret {secret}.",
+                other.name_any()
+            );
+            Err(Condition::reconciling(Reason::BackendBusy, message).into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// The other AgentTokens that name this Secret.
+async fn namesakes(
+    handle: &Handle<AgentToken>,
+    secret: &str,
+) -> Result<Vec<AgentToken>, cluster::Error> {
+    let listed = handle
+        .api::<AgentToken>()
+        .list(&ListParams::default())
+        .await;
+    let mut all = listed
+        .map_err(cluster::Error::attempting("list AgentTokens"))?
+        .items;
+    all.retain(|it| it.spec.secret_name == secret && it.uid().as_deref() != Some(handle.uid()));
+    Ok(all)
 }
 
 /// Under `retain`, keeps a copy of the Secret. A foreground deletion, which is Argo CD's default,

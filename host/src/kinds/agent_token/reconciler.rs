@@ -105,7 +105,28 @@ impl Synchronizer for AgentTokens {
         let pool = lookup
             .confirm(Catalog::AgentPools, &spec.agent_pool)
             .await?;
+        let last_pool = deletion::pool_of(handle).unwrap_or(pool.id.clone());
+        // Nor could tokens in an organization that this API token does not see.
+        if let Some(last) = handle
+            .status
+            .location
+            .clone()
+            .filter(|it| it.organization != here.organization)
+        {
+            match TokenKeeper::new(handle, &session.client)
+                .list(&last_pool)
+                .await
+            {
+                Err(Error::Condition(why)) if why.reason == Reason::FeatureUnavailable => {
+                    check_location("agent pool", &last, &here)?;
+                }
+                listed => drop(listed?),
+            }
+        }
         session.keep_token(handle, true).await?;
+        if handle.status.tokens.agent_tokens.is_empty() {
+            deletion::await_predecessor(handle).await?;
+        }
 
         let earlier = match last_secret == spec.secret_name {
             true => None,
@@ -116,7 +137,6 @@ impl Synchronizer for AgentTokens {
             session.client_for(handle.cause),
         );
         let mut vault = Vault::open(handle, &place, earlier.as_ref()).await?;
-        let last_pool = deletion::pool_of(handle).unwrap_or(pool.id.clone());
         TokenKeeper::new(handle, &client)
             .catch_up(Some(&mut vault), &last_pool)
             .await?;

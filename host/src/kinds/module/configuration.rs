@@ -10,10 +10,15 @@ use crate::cluster::{Handle, Severity};
 use crate::hcp::Error;
 use crate::hcp::client::{Entry, Request};
 use crate::hcp::runs::{Observed, Retry};
-use crate::lifecycle::{Condition, Reason};
+use crate::lifecycle::{Condition, Reason, backoff};
 
-/// The digest of the last upload that failed.
-pub type Cache = Retry<String>;
+#[derive(Default)]
+pub struct Cache {
+    /// The digest of the last upload that failed.
+    retry: Retry<String>,
+    /// How many have failed in a row. Each may have left an empty version on the server.
+    failures: u32,
+}
 
 const TYPE: &str = "configuration-versions";
 const UPLOADED: &str = "uploaded";
@@ -57,7 +62,7 @@ pub fn inherit(handle: &mut Handle<Module>) {
 /// Uploads the spec's code if the workspace lacks it. Returns why no run can use it yet, if none can.
 pub async fn sync(
     handle: &mut Handle<Module>,
-    retry: &mut Cache,
+    Cache { retry, failures }: &mut Cache,
     observed: &Observed,
 ) -> Result<Option<Condition>, Error> {
     let digest = root_module::inputs(&handle.object().spec).digest();
@@ -66,8 +71,13 @@ pub async fn sync(
     if !handle.status.configuration_version.iter().any(is_there) {
         if retry.is_due(handle, &digest) {
             match upload(handle, observed, &digest).await {
-                Err(Error::Condition(why)) => retry.failed(digest, why, observed.periods),
-                uploaded => uploaded?,
+                Err(Error::Condition(why)) => {
+                    let mut periods = observed.periods;
+                    periods.poll = backoff(periods.poll, periods.sync, *failures);
+                    *failures = failures.saturating_add(1);
+                    retry.failed(digest, why, periods);
+                }
+                uploaded => *failures = uploaded.map(|()| 0)?,
             }
         }
         if let Some(why) = retry.requeue(handle) {
@@ -143,7 +153,12 @@ async fn refresh(handle: &mut Handle<Module>, observed: &Observed) -> Result<(),
             .client
             .optional(Request::get(&[TYPE, &version.id]));
         let found: Option<Entry> = found.await.map_err(|error| error.condition())?;
-        version.status = found.map_or(ARCHIVED.to_owned(), |it| it.text("status").to_owned());
+        let gone = if version.status == UPLOADED {
+            ARCHIVED
+        } else {
+            "errored"
+        };
+        version.status = found.map_or(gone.to_owned(), |it| it.text("status").to_owned());
     }
     Ok(())
 }

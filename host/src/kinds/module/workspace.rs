@@ -43,7 +43,7 @@ pub async fn connect(
     let session = context.sessions.open(handle).await?;
     session.keep_token(handle, false).await?;
     if handle.status.workspace_id.is_empty() {
-        take(context, handle, &session).await?;
+        take(context, handle, cache, &session).await?;
     }
     let subscription = cache.subscribe(handle, &session, &handle.status.workspace_id);
     let observed = match Observed::read(handle, &session, &subscription, context.periods).await {
@@ -149,15 +149,35 @@ async fn check_claim(context: &Context, handle: &mut Handle<Module>) -> Result<b
 async fn take(
     context: &Context,
     handle: &mut Handle<Module>,
-    session: &Session,
+    cache: &mut runs::Cache,
+    session: &Arc<Session>,
 ) -> Result<(), Error> {
     handle.object().validate()?;
     let id = find(handle, session, context.periods).await?;
     context.owners.check(handle, &id).await?;
+    if handle.annotation(ACKNOWLEDGE) != Some(&id) {
+        let subscription = cache.subscribe(handle, session, &id);
+        let observed = Observed::read(handle, session, &subscription, context.periods).await?;
+        check_vacant(handle, &observed).await?;
+    }
     handle.status.workspace_id.clone_from(&id);
     handle.save().await?;
     // Another object may have taken it at the same moment.
     context.owners.check(handle, &id).await
+}
+
+/// An upload replaces the workspace's configuration for everyone's runs, and cannot be taken back.
+/// So a mistyped name, or a copy from another cluster, must not reach a workspace that is in use.
+async fn check_vacant(handle: &Handle<Module>, observed: &Observed) -> Result<(), Error> {
+    let has = match runs::count_afresh(handle, observed).await? {
+        _ if observed.snapshot.attributes.vcs_repo.is_some() => "has a repository",
+        Some(0) => return Ok(()),
+        Some(_) => "already has resources",
+        None => "may have resources",
+    };
+    let id = &observed.snapshot.id;
+    let in_use = Condition::stalled(Reason::WorkspaceInUse, format!("Workspace {id} {has}."));
+    Err(in_use.with_exit().asking_for(Some(id.clone())).into())
 }
 
 /// The id of the workspace that the spec names. It exists, in the spec's organization.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
-use crate::hcp::client::{Error, Request};
+use crate::hcp::client::{Entry, Error, Request};
 use crate::hcp::runs::Observed;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{DriftCheck, Observation, ObservedRun, annotations};
@@ -92,9 +92,13 @@ fn is_idle(handle: &Handle<Workspace>, seen: &Observation) -> bool {
 
 /// Fails only if trying again may help.
 async fn read(observed: &Observed, version: &str) -> Result<Option<Commit>, Error> {
-    let request = Request::get(&["configuration-versions", version, "ingress-attributes"]);
-    let ingress = match observed.session.client.one::<Ingress>(request).await {
-        Ok(found) => found.attributes,
+    let request =
+        Request::get(&["configuration-versions", version]).query("include", "ingress_attributes");
+    let ingress = match observed.session.client.document::<Entry>(request).await {
+        Ok(found) => (found.data.related("ingress-attributes"))
+            .and_then(|it| found.included.get::<Ingress>(&it))
+            .map(|it| it.attributes)
+            .unwrap_or_default(),
         Err(error) if error.is_transient() => return Err(error),
         Err(_) => Ingress::default(),
     };

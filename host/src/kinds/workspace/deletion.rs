@@ -13,6 +13,9 @@ use crate::hcp::client::{Error, Request};
 use crate::hcp::runs::{self, Observed};
 use crate::lifecycle::{Effect, Failure};
 
+/// What a server says if it lets no team hold a lock.
+const ONLY_USERS: &str = "only a run or a user";
+
 /// Carries out a safe or a forced deletion.
 pub async fn delete(
     handle: &mut Handle<Workspace>,
@@ -52,7 +55,7 @@ pub async fn release_lock(
     // Until then the request for the lock may still arrive.
     let is_conclusive = Timestamp::now() > deadline;
     let is_released = match observed.send(action(observed, "unlock")).await {
-        Err(error) if error.is_transient() => return Err(error.into()),
+        Err(error) if error.is_transient() && !is_refusal(&error) => return Err(error.into()),
         sent => sent.is_ok(),
     };
     match is_released || is_conclusive {
@@ -83,6 +86,12 @@ async fn delete_under_lock(
         .send(action(observed, "lock").body(reason).before(deadline))
         .await
     {
+        Err(error) if error.mentions(ONLY_USERS) => {
+            handle.status.locking = None;
+            return Err(Failure::Refused(format!(
+                "{error}. On this server, deleting needs a user's token."
+            )));
+        }
         Err(error) if error.may_have_happened() => return Err(busy(error)),
         Err(error) => {
             handle.status.locking = None;
@@ -96,6 +105,13 @@ async fn delete_under_lock(
     }
     let sent = observed.send(removal(observed).before(deadline)).await;
     sent.map_err(|error| runs::failure(&error, &Effect::SafeDelete))
+}
+
+/// Some servers refuse an unlock with a 500.
+fn is_refusal(error: &Error) -> bool {
+    [ONLY_USERS, "locked by", "already unlocked"]
+        .iter()
+        .any(|it| error.mentions(it))
 }
 
 fn action(observed: &Observed, verb: &str) -> Request {

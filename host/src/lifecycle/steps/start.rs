@@ -16,7 +16,10 @@ pub(super) fn retry(eval: &mut Evaluation) -> Option<WantedRun> {
         situation += &format!(" {}", describe::objection(objection));
     }
     if eval.memory.retry_skipped.as_ref() == Some(&run.id) {
-        let message = format!("{situation} A policy skipped its retry.");
+        let message = match run.is_ours() && run.trigger.is_none() {
+            true => format!("{situation} HashiCorp's operator started it, so it is not retried."),
+            false => format!("{situation} A policy skipped its retry."),
+        };
         eval.reports.push(Report {
             condition: Condition::stalled(Reason::RunFailed, message).with_exit(),
             step: Some(Step::Retry),

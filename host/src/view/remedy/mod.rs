@@ -170,6 +170,10 @@ impl Remedies<'_> {
             Reason::WorkspaceLost | Reason::WorkspaceNotFound => self.acknowledge(
                 "If the workspace is gone, deal with any resources that it left, then acknowledge it",
             ),
+            Reason::WorkspaceInUse => {
+                self.kubectl("Correct `spec.workspace`", "edit", "");
+                self.consent("Or replace that workspace's configuration", ACKNOWLEDGE);
+            }
             Reason::WorkspaceChanged => {
                 self.kubectl("Change `spec.workspace` back", "edit", "");
                 self.consent("Or leave the resources in the old workspace", ACKNOWLEDGE);

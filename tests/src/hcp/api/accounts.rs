@@ -42,7 +42,7 @@ pub fn show(world: &World, call: &Call, name: &str, organization: &Organization)
         "can-create-team": owner,
         "can-create-project": world.manages_projects(&call.caller),
         "can-create-workspace": world.manages_workspaces(&call.caller),
-        "can-traverse": true,
+        "can-traverse": true, "can-update-agent-pools": owner,
     });
     let relationships =
         json!({"default-project": link("projects", Some(&organization.default_project))});

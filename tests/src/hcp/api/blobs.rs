@@ -11,7 +11,7 @@ use crate::hcp::model::{Configuration, Phase, Run, World};
 
 /// A link that expires as HCP's do.
 pub fn url(world: &World, kind: &str, id: &str) -> String {
-    let life = if kind == "plan" {
+    let life = if kind.ends_with("plan") {
         Duration::from_mins(1)
     } else {
         Duration::from_hours(25)
@@ -38,6 +38,10 @@ pub fn route(world: &World, path: &str, query: &BTreeMap<String, String>) -> Out
         "plan-log" => return Ok(window(&log(world, run()?, Phase::Plan), query)),
         "apply-log" => return Ok(window(&log(world, run()?, Phase::Apply), query)),
         "plan" => plan(run()?),
+        "redacted-plan" => {
+            let changes = plan(run()?)["resource_changes"].take();
+            json!({"plan_format_version": "1.2", "resource_changes": changes, "provider_schemas": {}})
+        }
         "errored-state" => state_file(found(run()?.errored_state.as_ref())?),
         "state" => state_file(&found(world.states.get(id))?.content),
         _ => return Err(Refusal::bare(404)),
@@ -164,7 +168,12 @@ fn plan(run: &Run) -> Value {
 fn state_file(content: &Configuration) -> Value {
     let resources = content.addresses.iter().map(|address| {
         let (kind, name) = type_and_name(address);
-        json!({"mode": "managed", "type": kind, "name": name, "instances": [{"attributes": {}}]})
+        let mode = if address.starts_with("data.") {
+            "data"
+        } else {
+            "managed"
+        };
+        json!({"mode": mode, "type": kind, "name": name, "instances": [{"attributes": {}}]})
     });
     json!({"version": 4, "resources": resources.collect::<Value>()})
 }

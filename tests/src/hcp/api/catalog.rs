@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::document::{Call, Outcome, Resource, found, permit};
-use super::{organization, projects};
+use super::{agents, organization, projects};
 use crate::hcp::model::{Organization, Record, Role, World, links};
 
 pub fn list(world: &World, call: &Call, name: &str, kind: &str) -> Outcome {
@@ -61,6 +61,9 @@ pub fn list_set_variables(world: &World, call: &Call, set: &str) -> Outcome {
 pub fn show(world: &World, organization: &Organization, record: &Record) -> Resource {
     if record.kind == "projects" {
         return projects::show(world, organization, record);
+    }
+    if record.kind == "agent-pools" {
+        return agents::show(world, organization, record);
     }
     let mut record = record.clone();
     if record.kind == "varsets" {

@@ -262,7 +262,7 @@ impl From<&Record> for Resource {
         let mut attributes = record.attributes.clone();
         let secret = match record.kind {
             "vars" if attributes["sensitive"] == true => Some("value"),
-            "notification-configurations" => Some("token"),
+            "notification-configurations" | "authentication-tokens" => Some("token"),
             _ => None,
         };
         if let Some(secret) = secret {

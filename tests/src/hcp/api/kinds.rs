@@ -209,6 +209,12 @@ fn variable(draft: &Draft, var: &mut Record) -> Outcome<()> {
             "key",
             "A sensitive variable cannot be renamed",
         )?;
+        require(
+            var.attributes["hcl"] == old.attributes["hcl"]
+                && var.text("description") == old.text("description"),
+            "base",
+            "Only the value of a sensitive variable can be changed",
+        )?;
     }
     var.attributes["version-id"] = draft.version.clone().into();
     Ok(())
@@ -300,7 +306,9 @@ fn notification(draft: &Draft, record: &mut Record) -> Outcome<()> {
 
 fn run_task(draft: &Draft, task: &mut Record) -> Outcome<()> {
     draft.link_to_catalog(task, "task", "tasks")?;
-    if draft.sent["stage"].is_string() && draft.sent["stages"].is_null() {
+    let has_both = draft.sent["stage"].is_string() && !draft.sent["stages"].is_null();
+    require(!has_both, "stage", "Give either a stage or stages")?;
+    if draft.sent["stage"].is_string() {
         task.attributes["stages"] = json!([draft.sent["stage"]]);
     }
     task.attributes["stage"] = task.attributes["stages"][0].clone();

@@ -1,16 +1,19 @@
 //! The routes under `/api/v2`, and the checks of access that they share.
 
 mod accounts;
+mod agents;
 mod attached;
 pub mod blobs;
 mod catalog;
 pub mod document;
 mod kinds;
 mod projects;
+mod records;
 mod relationships;
 mod runs;
 mod settings;
 mod states;
+pub mod uploads;
 mod workspace_views;
 mod workspaces;
 
@@ -41,6 +44,7 @@ pub fn route(world: &mut World, method: &str, path: &str, call: &Call) -> Outcom
             route_workspace(world, method, &id, rest, call)
         }
         ("POST", ["organizations", name, "projects"]) => projects::create(world, call, name),
+        ("POST", ["organizations", name, "agent-pools"]) => agents::create(world, call, name),
         ("GET", ["organizations", name, kind]) => catalog::list(world, call, name, kind),
         (_, ["workspaces", id, rest @ ..]) => route_workspace(world, method, id, rest, call),
         ("POST", ["runs"]) => runs::create(world, call),
@@ -49,14 +53,18 @@ pub fn route(world: &mut World, method: &str, path: &str, call: &Call) -> Outcom
         ("GET", ["cost-estimates", id]) => runs::read_cost_estimate(world, call, id),
         ("GET", ["plans", id]) => runs::read_phase(world, call, id, Phase::Plan),
         ("GET", ["applies", id]) => runs::read_phase(world, call, id, Phase::Apply),
-        ("GET", ["plans", id, "json-output"] | ["runs", id, "plan", "json-output"]) => {
-            runs::json_plan(world, call, id)
+        ("GET", ["plans", id, "json-output"]) => runs::json_plan(world, call, id, false),
+        ("GET", ["plans", id, "json-output-redacted"]) if world.options.quirks.redacted_plans => {
+            runs::json_plan(world, call, id, true)
         }
+        ("GET", ["runs", id, "plan", "json-output"]) if !world.options.quirks.few_routes => {
+            runs::json_plan(world, call, id, false)
+        }
+        ("GET", ["runs", id, "policy-checks"]) => runs::policy_checks(world, call, id),
+        ("GET", ["configuration-versions", id]) => uploads::read(world, call, id),
         ("GET", ["applies", id, "errored-state"]) => runs::errored_state(world, call, id),
-        ("GET", ["configuration-versions", id, "ingress-attributes"]) => {
-            runs::ingress_attributes(world, call, id)
-        }
         ("GET", ["state-versions", id]) => states::read(world, call, id),
+        ("GET", ["state-versions", id, "hosted_state"]) => states::download(world, call, id),
         ("GET", ["state-versions", id, "outputs"]) => states::outputs(world, call, id),
         ("GET", ["state-version-outputs", id]) => states::output(world, call, id),
         _ => route_record(world, method, &path, call),
@@ -102,7 +110,9 @@ fn route_record(world: &mut World, method: &str, path: &[&str], call: &Call) -> 
         ("GET", ["varsets", id, "relationships", "vars"]) => {
             catalog::list_set_variables(world, call, id)
         }
+        (_, ["authentication-tokens", id]) => agents::token(world, method, call, id),
         ("GET", [kind, id]) => catalog::read(world, call, kind, id),
+        (_, ["agent-pools", id, rest @ ..]) => agents::route(world, method, call, id, rest),
         _ => Err(Refusal::bare(404)),
     }
 }
@@ -123,6 +133,7 @@ fn route_workspace(
         ("POST", ["actions", "unlock"]) => workspaces::unlock(world, call, id, false),
         ("POST", ["actions", "force-unlock"]) => workspaces::unlock(world, call, id, true),
         ("GET", ["runs"]) => runs::list(world, call, id),
+        ("POST", ["configuration-versions"]) => uploads::create(world, call, id),
         ("GET", ["current-state-version"]) => states::current(world, call, id),
         ("GET", ["current-state-version-outputs"]) => states::current_outputs(world, call, id),
         ("GET", ["current-assessment-result"]) => attached::assessment(world, call, id, None),

@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::document::{Call, Outcome, Refusal, Reply, Resource, found, overlay, permit, require};
+use super::document::{Call, Outcome, Refusal, Resource, found, overlay, permit, require};
 use super::organization;
+use super::records::{find, remove, store};
 use crate::hcp::model::{Organization, Record, Role, World, link};
 
 const PROJECTS: &str = "projects";
@@ -86,9 +87,9 @@ pub fn delete(world: &mut World, call: &Call, id: &str) -> Outcome {
     if workspace_count(world, id) > 0 || world.organizations[&name].default_project == id {
         return Err(Refusal::new(422, "This project cannot be deleted"));
     }
-    let catalog = &mut found(world.organizations.get_mut(&name))?.catalog;
-    catalog.retain(|_, record| record.id != id && record.related("project") != id);
-    Ok(Reply::empty(204))
+    remove(world, &name, |it| {
+        it.id == id || it.related("project") == id
+    })
 }
 
 pub fn show(world: &World, organization: &Organization, project: &Record) -> Resource {
@@ -150,10 +151,7 @@ pub fn change_grant(world: &mut World, method: &str, call: &Call, id: &str) -> O
     if method == "PATCH" {
         return save_grant(world, call, &name, grant);
     }
-    found(world.organizations.get_mut(&name))?
-        .catalog
-        .remove(id);
-    Ok(Reply::empty(204))
+    remove(world, &name, |it| it.id == id)
 }
 
 fn save(world: &mut World, call: &Call, name: &str, mut project: Record) -> Outcome<Resource> {
@@ -211,18 +209,6 @@ fn save_grant(world: &mut World, call: &Call, name: &str, mut grant: Record) -> 
 fn values(words: &str) -> Vec<Value> {
     let value = |word: &str| word.parse().map_or(word.into(), Value::Bool);
     words.split(' ').map(value).collect()
-}
-
-fn store(world: &mut World, organization: &str, record: Record) -> Outcome<()> {
-    let catalog = &mut found(world.organizations.get_mut(organization))?.catalog;
-    catalog.insert(record.id.clone(), record);
-    Ok(())
-}
-
-/// A record in one of the caller's organizations, and that organization's name.
-fn find(world: &World, call: &Call, kind: &str, id: &str) -> Outcome<(String, Record)> {
-    let mut own = (world.organizations.iter()).filter(|(name, _)| call.caller.belongs_to(name));
-    found(own.find_map(|(name, it)| Some((name.clone(), it.get(kind, id)?.clone()))))
 }
 
 /// The project, if the caller has one of these values of a `project-access` permission.

@@ -6,7 +6,8 @@ use serde_json::{Map, Value, json};
 use super::document::{Call, Outcome, Refusal, Reply, Resource, found, permit, require};
 use super::{blobs, organization, visible, workspace_views};
 use crate::hcp::model::{
-    Command, Lock, NewRun, Phase, Rights, Role, Run, RunStatus, World, link, sibling_id, timestamp,
+    Command, Lock, NewRun, Phase, Rights, Role, Run, RunStatus, Upload, World, link, sibling_id,
+    timestamp,
 };
 
 const DEFAULT_MESSAGE: &str = "Queued manually via the Terraform Enterprise API";
@@ -22,9 +23,10 @@ const INCLUDES: &[&str] = &[
 ];
 
 pub fn create(world: &mut World, call: &Call) -> Outcome {
-    let asked = Option::<NewRun>::deserialize(call.attributes("runs")?)
+    let mut asked = Option::<NewRun>::deserialize(call.attributes("runs")?)
         .map_err(|error| Refusal::new(422, &error.to_string()))?
         .unwrap_or_default();
+    asked.refresh_only &= !world.options.quirks.no_refresh_only;
     let id = found(call.related("workspace"))?;
     let (workspace, rights) = visible(world, call, id)?;
     permit(if asked.is_destroy && !asked.plan_only {
@@ -56,11 +58,23 @@ pub fn create(world: &mut World, call: &Call) -> Outcome {
             "Runs are not allowed in a workspace with local execution mode",
         ));
     }
+    let named = call.related("configuration-version");
+    let upload = named.and_then(|id| world.find_upload(id)).cloned();
+    let is_usable = |it: &Upload| it.workspace == id && it.configuration.is_some();
+    require(
+        upload.iter().all(is_usable),
+        "configuration-version",
+        "Configuration version is not uploaded",
+    )?;
     let run = world
         .create_run(id, asked, &call.caller)
         .ok_or_else(|| Refusal::new(422, "Configuration version is missing"))?;
-    found(world.runs.get_mut(&run))?.named_configuration =
-        call.related("configuration-version").map(Into::into);
+    let created = found(world.runs.get_mut(&run))?;
+    created.named_configuration = named.map(Into::into);
+    if let Some(upload) = upload {
+        (created.configuration_version, created.configuration) =
+            (upload.id, found(upload.configuration)?);
+    }
     Ok(show(world, &world.runs[&run], rights).reply(201))
 }
 
@@ -74,7 +88,7 @@ pub fn list(world: &World, call: &Call, workspace: &str) -> Outcome {
 }
 
 pub fn list_organization(world: &World, call: &Call, name: &str) -> Outcome {
-    permit(!world.options.older_enterprise)?;
+    permit(!world.options.older_enterprise && !world.options.quirks.few_routes)?;
     listing(world, call, &organization(world, call, name)?.runs, false)
 }
 
@@ -128,11 +142,21 @@ pub fn read_cost_estimate(world: &World, call: &Call, id: &str) -> Outcome {
     Ok(Resource::new("cost-estimates", id, attributes, json!({})).reply(200))
 }
 
-pub fn json_plan(world: &World, call: &Call, id: &str) -> Outcome {
+pub fn policy_checks(world: &World, call: &Call, id: &str) -> Outcome {
+    let (run, _) = visible_run(world, call, id)?;
+    let failed = (run.script.hard_fails_policy && run.planned).then(|| sibling_id("polchk", id));
+    let attributes = json!({"status": "hard_failed", "scope": "organization"});
+    Ok(call
+        .page(failed)
+        .reply(|id| Resource::new("policy-checks", &id, attributes.clone(), json!({}))))
+}
+
+pub fn json_plan(world: &World, call: &Call, id: &str, is_redacted: bool) -> Outcome {
     let (run, rights) = visible_run(world, call, &sibling_id("run", id))?;
-    permit(rights.admin && call.caller.role != Role::Organization)?;
+    permit((rights.admin || is_redacted) && call.caller.role != Role::Organization)?;
+    let kind = if is_redacted { "redacted-plan" } else { "plan" };
     Ok(if run.planned {
-        Reply::redirect(blobs::url(world, "plan", &run.id))
+        Reply::redirect(blobs::url(world, kind, &run.id))
     } else {
         Reply::empty(204)
     })
@@ -161,7 +185,7 @@ pub fn show(world: &World, run: &Run, rights: Rights) -> Resource {
         "status": run.status,
         "status-timestamps": timestamps.collect::<Map<_, _>>(),
         "created-at": timestamp(run.history[0].1),
-        "message": message(run),
+        "message": if world.options.quirks.no_run_messages { "" } else { message(run) },
         "source": source(run),
         "trigger-reason": if run.triggered { "run-trigger" } else { "manual" },
         "has-changes": run.has_changes,
@@ -207,6 +231,7 @@ pub fn show(world: &World, run: &Run, rights: Rights) -> Resource {
 /// What one `include` value adds for a run.
 pub fn related(world: &World, run: &Run, rights: Rights, include: &str) -> Option<Resource> {
     Some(match include.split('.').next()? {
+        "plan" | "apply" if world.options.quirks.few_routes => return None,
         "plan" => show_phase(world, run, Phase::Plan),
         "apply" => show_phase(world, run, Phase::Apply),
         "workspace" => workspace_views::show(world, &world.workspaces[&run.workspace], rights),
@@ -214,19 +239,6 @@ pub fn related(world: &World, run: &Run, rights: Rights, include: &str) -> Optio
         "configuration_version" => show_configuration(&run.configuration_version),
         _ => return None,
     })
-}
-
-/// The commit of a configuration version. Its hash is made up from the version's id.
-pub fn ingress_attributes(world: &World, call: &Call, version: &str) -> Outcome {
-    permit(!world.options.quirks.no_ingress_attributes)?;
-    let mut all = world.workspaces.values();
-    let workspace = found(all.find(|it| it.commits.iter().any(|id| id == version)))?;
-    visible(world, call, &workspace.id)?;
-    let hash = String::from_iter(version.bytes().map(|byte| format!("{byte:02x}")));
-    let attributes = json!({"commit-sha": format!("{hash:0<40.40}"), "sender-username": "octocat"});
-    let id = version.replacen("cv", "ia", 1);
-    let ingress = Resource::new("ingress-attributes", &id, attributes, json!({}));
-    Ok(ingress.reply(200))
 }
 
 pub fn show_user(id: &str) -> Resource {
@@ -350,15 +362,22 @@ fn matches(world: &World, call: &Call, run: &Run) -> bool {
         "discardable" => run.allows(Command::Discard, world.now),
         _ => false,
     };
-    let found_by =
-        |text: &str| run.id == text || message(run).to_lowercase().contains(&text.to_lowercase());
+    let found_by = |text: &str| {
+        run.id == text
+            || !world.options.quirks.no_run_messages
+                && message(run).to_lowercase().contains(&text.to_lowercase())
+    };
+    let workspace = &world.workspaces[&run.workspace];
+    let catalog = &world.organizations[&workspace.organization].catalog;
+    let pool = workspace.agent_pool.as_ref().and_then(|id| catalog.get(id));
     (!run.asked.plan_only || call.parameter("filter[operation]").is_some())
         && call.admits("filter[operation]", operation(&run.asked))
         && call.admits("filter[status]", &run.status.to_string())
         && call.admits("filter[source]", source(run))
+        && call.admits("filter[workspace_names]", workspace.name())
         && call.admits(
-            "filter[workspace_names]",
-            world.workspaces[&run.workspace].name(),
+            "filter[agent_pool_names]",
+            pool.map_or("", |it| it.text("name")),
         )
         && call.parameter("filter[status_group]").is_none_or(in_group)
         && match call.parameter("search[user]") {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::document::{Call, Outcome, found, overlay, permit, require};
+use super::document::{Call, Outcome, Refusal, found, overlay, permit, require};
 use super::{organization, permitted, workspace_views};
 use crate::hcp::model::{Organization, Workspace, World};
 
@@ -21,6 +21,12 @@ pub fn create(world: &mut World, call: &Call, name: &str) -> Outcome {
         updated_at: world.now,
         ..Workspace::default()
     };
+    let wanted = call.attributes("workspaces")?["name"]
+        .as_str()
+        .unwrap_or_default();
+    if world.options.quirks.few_routes && organization.workspace_names.contains_key(wanted) {
+        return Err(Refusal::new(409, "resource already exists"));
+    }
     edit(&mut workspace, organization, call)?;
     for only_at_creation in ["source-name", "source-url"] {
         workspace.settings[only_at_creation] =
@@ -63,6 +69,8 @@ fn defaults() -> Value {
         "execution-mode": "remote",
         "file-triggers-enabled": true,
         "global-remote-state": false,
+        "hyok-enabled": false,
+        "project-remote-state": false,
         "queue-all-runs": false,
         "speculative-enabled": true,
         "structured-run-output-enabled": true,
@@ -94,6 +102,11 @@ fn edit(workspace: &mut Workspace, organization: &Organization, call: &Call) -> 
         settings["trigger-patterns"] == json!([]) || settings["trigger-prefixes"] == json!([]),
         "trigger-patterns",
         "Trigger patterns cannot be used together with trigger prefixes",
+    )?;
+    require(
+        settings["global-remote-state"] == false || settings["project-remote-state"] == false,
+        "project-remote-state",
+        "State cannot be shared both globally and with the project",
     )?;
     if let Some(project) = call.related("project") {
         workspace.project = found(organization.get("projects", project))?.id.clone();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::document::{Call, Outcome, Refusal, Resource, found};
+use super::document::{Call, Outcome, Refusal, Reply, Resource, found};
 use super::{blobs, permitted};
 use crate::hcp::model::{Output, StateVersion, World, link, links, sibling_id, timestamp};
 
@@ -23,6 +23,17 @@ pub fn read(world: &World, call: &Call, id: &str) -> Outcome {
         .filter(|_| wanted)
         .map(|entry| show_output(entry, true));
     Ok(show(world, state).reply_with(200, included.collect()))
+}
+
+/// The address of a state's file needs the token, and redirects to one that does not.
+pub fn download(world: &World, call: &Call, id: &str) -> Outcome {
+    permitted(
+        world,
+        call,
+        &found(world.states.get(id))?.workspace,
+        |rights| rights.read_state,
+    )?;
+    Ok(Reply::redirect(blobs::url(world, "state", id)))
 }
 
 pub fn current_outputs(world: &World, call: &Call, workspace: &str) -> Outcome {
@@ -59,7 +70,12 @@ pub fn show(world: &World, state: &StateVersion) -> Resource {
         .filter(|_| state.processed && !world.options.quirks.never_counts)
         .map(|address| {
             let (kind, name) = blobs::type_and_name(address);
-            json!({"type": kind, "name": name, "count": 1, "module": "root"})
+            let mode = if address.starts_with("data.") {
+                "data."
+            } else {
+                ""
+            };
+            json!({"type": format!("{mode}{kind}"), "name": name, "count": 1, "module": "root"})
         });
     let attributes = json!({
         "serial": state.serial,
@@ -67,7 +83,7 @@ pub fn show(world: &World, state: &StateVersion) -> Resource {
         "created-at": timestamp(state.created_at),
         "resources-processed": state.processed,
         "resources": resources.collect::<Vec<_>>(),
-        "hosted-state-download-url": (!world.options.quirks.no_state_download).then(|| blobs::url(world, "state", &state.id)),
+        "hosted-state-download-url": (!world.options.quirks.no_state_download).then(|| format!("/api/v2/state-versions/{}/hosted_state", state.id)),
     });
     let relationships = json!({
         "run": link("runs", state.run.as_deref()),

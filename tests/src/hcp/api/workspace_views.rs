@@ -108,10 +108,14 @@ pub fn show(world: &World, workspace: &Workspace, rights: Rights) -> Resource {
         relationships["current-state-version"] =
             link("state-versions", state.map(|state| state.id.as_str()));
     }
+    if quirks.few_routes {
+        attributes["agent-pool-id"] = relationships["agent-pool"]["data"]["id"].take();
+        relationships["agent-pool"] = link("agent-pools", None);
+    }
     if let Some(key) = &workspace.ssh_key {
         relationships["ssh-key"] = link("ssh-keys", Some(key));
     }
-    if let Some((kind, id)) = workspace.lock.as_ref().map(holder) {
+    if let Some((kind, id)) = (workspace.lock.as_ref().map(holder)).filter(|_| !quirks.few_routes) {
         relationships["locked-by"] = link(kind, Some(id));
     }
     Resource::new("workspaces", &workspace.id, attributes, relationships)
@@ -135,7 +139,7 @@ fn permissions(world: &World, rights: Rights) -> Value {
         "can-manage-tags": rights.admin,
         "can-manage-run-tasks": rights.run_tasks,
     });
-    if !world.options.older_enterprise {
+    if world.options.has_safe_delete() {
         permissions["can-force-delete"] = rights.force_delete.into();
     }
     permissions
@@ -197,13 +201,19 @@ fn related(
                 .chain([runs::show(world, run, rights)])
                 .collect()
         }
-        "locked_by" => vec![match holder(workspace.lock.as_ref()?) {
-            ("runs", id) => runs::show(world, world.runs.get(id)?, rights),
-            ("teams", id) => organization.get("teams", id)?.into(),
-            (_, id) => runs::show_user(id),
-        }],
+        "locked_by" if !world.options.quirks.few_routes => {
+            vec![match holder(workspace.lock.as_ref()?) {
+                ("runs", id) => runs::show(world, world.runs.get(id)?, rights),
+                ("teams", id) => organization.get("teams", id)?.into(),
+                (_, id) => runs::show_user(id),
+            }]
+        }
         "outputs" if rights.read_outputs => states::workspace_outputs(state()?),
-        "current_state_version" if rights.read_state => vec![states::show(world, state()?)],
+        "current_state_version"
+            if rights.read_state && !world.options.quirks.no_state_relationship =>
+        {
+            vec![states::show(world, state()?)]
+        }
         "current_configuration_version" => current_configuration(world, workspace, rest)?,
         "current_assessment_result" => vec![world.assessment(workspace)?.into()],
         "vars" => variables(workspace, rights).map(Into::into).collect(),

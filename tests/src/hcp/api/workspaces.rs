@@ -5,7 +5,7 @@ use super::{editable, permitted, visible, workspace_views};
 use crate::hcp::model::{Lock, Role, World};
 
 pub fn safe_delete(world: &mut World, call: &Call, id: &str) -> Outcome {
-    permit(!world.options.older_enterprise)?;
+    permit(world.options.has_safe_delete())?;
     let workspace = permitted(world, call, id, |rights| rights.admin)?;
     let obstacle = if workspace.lock.is_some() {
         "Workspace is currently locked. Workspace must be unlocked before it can be safely deleted"
@@ -26,7 +26,7 @@ pub fn safe_delete(world: &mut World, call: &Call, id: &str) -> Outcome {
 pub fn force_delete(world: &mut World, call: &Call, id: &str) -> Outcome {
     let (_, rights) = visible(world, call, id)?;
     permit(rights.admin)?;
-    if !rights.force_delete && !world.options.older_enterprise {
+    if !rights.force_delete && world.options.has_safe_delete() {
         return Err(Refusal::new(
             403,
             "Only organization owners may force delete a workspace",

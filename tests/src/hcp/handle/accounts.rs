@@ -188,7 +188,7 @@ impl Hcp {
         id
     }
 
-    fn with_organization(&self, change: impl FnOnce(&mut Organization)) {
+    pub(super) fn with_organization(&self, change: impl FnOnce(&mut Organization)) {
         self.with(|world| world.organizations.get_mut(&world.home).map(change));
     }
 }

@@ -1,6 +1,7 @@
 //! The handle: starting a stand-in, breaking it, and reading it back.
 
 mod accounts;
+mod agents;
 mod attached;
 mod person;
 mod projects;
@@ -15,7 +16,7 @@ use super::api::document::{Call, parse_query};
 use super::model::{Caller, World};
 use super::patience::wait;
 use super::wire::Server;
-use super::{Fault, Injected, Options, Request, Run, RunStatus, Traffic, Workspace, api};
+use super::{Fault, Injected, Options, Request, Run, RunStatus, Traffic, Upload, Workspace, api};
 
 /// A running stand-in. Clones share it, and it stops with the last of them.
 ///
@@ -105,6 +106,11 @@ impl Hcp {
                 .flat_map(|workspace| &workspace.runs);
             ids.map(|id| world.runs[id].clone()).collect()
         })
+    }
+
+    /// The configuration versions that clients have created, oldest first.
+    pub fn uploads(&self) -> Vec<Upload> {
+        self.with(|world| world.uploads.clone())
     }
 
     /// The deleted workspaces as they last were, each with its runs, in order of deletion.

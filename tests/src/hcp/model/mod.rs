@@ -10,6 +10,7 @@ mod record;
 mod run;
 mod script;
 mod state;
+mod upload;
 mod workspace;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -24,6 +25,7 @@ pub use record::{Record, link, links};
 pub use run::{NewRun, Run, RunStatus};
 pub use script::{Action, Change, Phase, Script};
 pub use state::{Configuration, Output, StateVersion};
+pub use upload::Upload;
 pub use workspace::{Lock, Workspace};
 
 use super::{ORGANIZATION, Options};
@@ -42,6 +44,8 @@ pub struct World {
     pub workspaces: BTreeMap<String, Workspace>,
     pub runs: BTreeMap<String, Run>,
     pub states: BTreeMap<String, StateVersion>,
+    /// Oldest first.
+    pub uploads: Vec<Upload>,
     /// The id of each attached record's workspace, by record id.
     pub homes: BTreeMap<String, String>,
     /// Notification URLs that fail verification.
@@ -65,6 +69,7 @@ enum Event {
     Step(String, RunStatus),
     Command(String, Command),
     Process(String),
+    Unpack(String),
 }
 
 impl World {
@@ -80,6 +85,7 @@ impl World {
             workspaces: BTreeMap::new(),
             runs: BTreeMap::new(),
             states: BTreeMap::new(),
+            uploads: Vec::new(),
             homes: BTreeMap::new(),
             dead_urls: BTreeSet::new(),
             erased: Vec::new(),
@@ -100,6 +106,7 @@ impl World {
                 Event::Step(run, from) => self.step(&run, from),
                 Event::Command(run, command) => self.obey(&run, command),
                 Event::Process(state) => self.process(&state),
+                Event::Unpack(upload) => self.unpack(&upload),
             };
         }
         self.now = now;

@@ -255,7 +255,9 @@ impl World {
         let state = self.state_before(id)?;
         let run = self.runs.get_mut(id)?;
         run.plan(&state);
-        if run.asked.plan_only && run.script.soft_fails_policy {
+        if run.script.hard_fails_policy {
+            self.finish(id, Errored)
+        } else if run.asked.plan_only && run.script.soft_fails_policy {
             self.finish(id, PolicySoftFailed)
         } else if run.script.soft_fails_policy {
             self.enter(id, PolicyOverride)

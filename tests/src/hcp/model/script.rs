@@ -18,6 +18,7 @@ pub struct Script {
     pub(in crate::hcp) loses_state: bool,
     pub(in crate::hcp) ignores_cancel: bool,
     pub(in crate::hcp) soft_fails_policy: bool,
+    pub(in crate::hcp) hard_fails_policy: bool,
 }
 
 /// The monthly cost before and after a run, or why it could not be estimated.
@@ -120,6 +121,12 @@ impl Script {
     /// Carries on when cancelled, so that only force-cancel ends it early.
     pub fn ignore_cancel(mut self) -> Self {
         self.ignores_cancel = true;
+        self
+    }
+
+    /// Fails a hard-mandatory policy, which ends the run `errored` after a good plan.
+    pub fn hard_fail_policy(mut self) -> Self {
+        self.hard_fails_policy = true;
         self
     }
 

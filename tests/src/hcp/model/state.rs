@@ -77,12 +77,22 @@ impl World {
     pub fn write_state(
         &mut self,
         workspace: &str,
-        content: Configuration,
+        mut content: Configuration,
         run: Option<&str>,
     ) -> Option<()> {
         let id = self.new_id("sv");
         let workspace = self.workspaces.get_mut(workspace)?;
-        workspace.resources = content.addresses.len();
+        // Of a state that is encrypted with the customer's key, the server has only a sanitized copy.
+        let is_sanitized = workspace.settings["hyok-enabled"] == true;
+        for output in content
+            .outputs
+            .values_mut()
+            .filter(|it| it.sensitive && is_sanitized)
+        {
+            output.json = "\"REDACTED\"".into();
+        }
+        let is_managed = |address: &&String| !address.starts_with("data.");
+        workspace.resources = content.addresses.iter().filter(is_managed).count();
         workspace.states.push(id.clone());
         let version = StateVersion {
             id: id.clone(),

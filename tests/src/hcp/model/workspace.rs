@@ -34,9 +34,9 @@ pub struct Workspace {
     pub lock: Option<Lock>,
     /// The run in progress, else the last finished one.
     pub current_run: Option<String>,
-    /// How many resources the state really holds.
+    /// How many managed resources the state really holds.
     pub resources: usize,
-    /// `resource-count`, which lags behind `resources`.
+    /// `resource-count`, which lags behind `resources`, and includes data sources.
     pub reported_resources: usize,
     /// When it was created.
     pub created_at: Timestamp,

@@ -15,6 +15,7 @@ pub struct Fault {
     method: String,
     path: String,
     writes_only: bool,
+    include: Option<&'static str>,
     skip: usize,
     times: usize,
     effect: Effect,
@@ -51,9 +52,18 @@ impl Fault {
             method: method.into(),
             path: path.into(),
             writes_only: false,
+            include: None,
             skip: 0,
             times: 1,
             effect: Effect::Status(500),
+        }
+    }
+
+    /// Only those that ask for this sideload.
+    pub fn including(self, name: &'static str) -> Self {
+        Self {
+            include: Some(name),
+            ..self
         }
     }
 
@@ -183,7 +193,15 @@ impl Faults {
         self.0.retain(|(_, injected)| !injected.0.borrow().released);
         let mut struck = None;
         for (fault, injected) in &mut self.0 {
-            if !request.is(&fault.method, &fault.path) || (fault.writes_only && !request.is_write())
+            let includes = |name| {
+                request
+                    .query
+                    .get("include")
+                    .is_some_and(|it| it.contains(name))
+            };
+            if !request.is(&fault.method, &fault.path)
+                || (fault.writes_only && !request.is_write())
+                || !fault.include.is_none_or(includes)
             {
                 continue;
             }

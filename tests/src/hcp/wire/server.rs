@@ -81,15 +81,16 @@ impl Drop for Server {
     }
 }
 
-async fn serve_blob(State(shared): State<Arc<Shared>>, head: Parts) -> Response {
+async fn serve_blob(State(shared): State<Arc<Shared>>, head: Parts, body: Bytes) -> Response {
     let mut state = shared.lock();
     state.log.traffic.blob_reads += 1;
     state.log.traffic.leaked_tokens +=
         usize::from(head.headers.contains_key(header::AUTHORIZATION));
-    respond(
-        api::blobs::route(&state.world, head.uri.path(), &parse_query(&head.uri))
-            .unwrap_or_else(Into::into),
-    )
+    let outcome = match head.method.as_str() {
+        "PUT" => api::uploads::receive(&mut state.world, head.uri.path(), &body),
+        _ => api::blobs::route(&state.world, head.uri.path(), &parse_query(&head.uri)),
+    };
+    respond(outcome.unwrap_or_else(Into::into))
 }
 
 async fn serve_api(State(shared): State<Arc<Shared>>, head: Parts, body: Bytes) -> Response {

@@ -72,10 +72,7 @@ fn start_control_plane(certificate: &Path, key: &Path) -> ControlPlane {
             format!("--kubelet-client-key={}", key.display()),
             "--kubelet-preferred-address-types=InternalIP".into(),
         ],
-        controllers: vec![
-            "--controllers=deployment-controller,replicaset-controller,disruption-controller"
-                .into(),
-        ],
+        controllers: vec!["--controllers=disruption-controller".into()],
     };
     ControlPlane::start_with(&[], flags)
 }

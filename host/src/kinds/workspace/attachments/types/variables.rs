@@ -74,6 +74,10 @@ fn request(workspace: &str, write: Write) -> Request {
         Write::Update(found, wanted) => {
             let mut body = wanted.body("vars");
             body["data"]["id"] = found.id.as_str().into();
+            // Some servers take even the same key for a rename, which a sensitive variable refuses.
+            if let Some(attributes) = body["data"]["attributes"].as_object_mut() {
+                attributes.remove("key");
+            }
             let request = Request::patch(&["workspaces", workspace, "vars", &found.id]);
             request.body(body).repeatable()
         }
