@@ -93,7 +93,8 @@ fn a_saved_plan_that_is_applied_after_a_later_run_is_shown() -> Result<()> {
 
     world.hcp.confirm(&saved)?;
 
-    shows_run(&demo, &saved, "applied");
+    demo.wait_text("/status/run/id", &saved);
+    demo.wait_ready();
     Ok(())
 }
 
@@ -112,6 +113,11 @@ fn a_page_that_is_too_heavy_with_its_states_is_read_without_them() -> Result<()>
         .object("ConfigMap", "demo-outputs")
         .wait_text("/data/address", "a");
     demo.wait_ready();
+    world.hcp.clear_requests();
+    eventually("a page is read again", || {
+        let mut requests = world.hcp.requests().into_iter();
+        requests.any(|it| it.is("GET", "/organizations/*/workspaces") && it.status == Some(200))
+    });
     Ok(())
 }
 

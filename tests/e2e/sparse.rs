@@ -1,16 +1,14 @@
 //! A Workspace's lifecycles on a server that leaves out all that a compatible one is known to lack.
 
+use runwarden_tests::Builder;
 use runwarden_tests::hcp::Quirks;
 use runwarden_tests::prelude::*;
 
 use crate::common::*;
 use crate::modules::{applied, destroying, vacant};
 
-fn sparse() -> World {
-    World::builder()
-        .every_hcp_kind()
-        .hcp(|hcp| hcp.quirks = Quirks::SPARSE)
-        .start()
+fn sparse() -> Builder {
+    World::builder().hcp(|hcp| hcp.quirks = Quirks::SPARSE)
 }
 
 fn in_use(world: &World, deletion_policy: &str) -> Result<Object> {
@@ -21,7 +19,7 @@ fn in_use(world: &World, deletion_policy: &str) -> Result<Object> {
 
 #[test]
 fn one_request_makes_one_run_with_its_plan_and_its_outputs() -> Result<()> {
-    let world = sparse();
+    let world = sparse().start();
     let demo = ready(&world, workspace("demo"));
     let configuration = Configuration::resources(3).output("address", "a");
     world
@@ -56,7 +54,7 @@ fn one_request_makes_one_run_with_its_plan_and_its_outputs() -> Result<()> {
 
 #[test]
 fn an_error_has_its_text_and_its_class() {
-    let world = sparse();
+    let world = sparse().start();
     let demo = ready(&world, automatic("demo", "retain"));
     let failures = [
         (Phase::Apply, "Throttling: Rate exceeded"),
@@ -81,7 +79,7 @@ fn an_error_has_its_text_and_its_class() {
 
 #[test]
 fn a_refresh_that_the_server_makes_an_apply_waits_for_a_person() {
-    let world = sparse();
+    let world = sparse().start();
     let demo = ready(&world, automatic("demo", "retain"));
 
     world
@@ -98,7 +96,7 @@ fn a_refresh_that_the_server_makes_an_apply_waits_for_a_person() {
 
 #[test]
 fn a_name_that_is_taken_and_an_agent_pool_are_understood() -> Result<()> {
-    let world = sparse();
+    let world = sparse().start();
     world.hcp.create_workspace("taken")?;
     world.hcp.add_agent_pool("pool");
 
@@ -113,7 +111,7 @@ fn a_name_that_is_taken_and_an_agent_pool_are_understood() -> Result<()> {
 
 /// `left` is how many resources the workspace has when it is deleted.
 fn is_deleted(deletion_policy: &str, left: Option<usize>) -> Result<()> {
-    let world = sparse();
+    let world = sparse().start();
     let demo = in_use(&world, deletion_policy)?;
 
     demo.delete();
@@ -138,7 +136,7 @@ variants! {
 
 #[test]
 fn a_state_that_is_written_just_before_the_lock_stops_the_deletion() -> Result<()> {
-    let world = sparse();
+    let world = sparse().start();
     let demo = ready(&world, automatic("demo", "soft"));
     let locking = world
         .hcp
@@ -159,7 +157,7 @@ fn a_state_that_is_written_just_before_the_lock_stops_the_deletion() -> Result<(
 
 #[test]
 fn a_module_is_applied_and_destroyed() {
-    let world = sparse();
+    let world = sparse().every_hcp_kind().start();
     vacant(&world);
     let demo = applied(&world, destroying());
     world

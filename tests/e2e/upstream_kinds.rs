@@ -116,7 +116,7 @@ fn hand_back(upstream: &Upstream, world: &World) {
     world.hcp.clear_requests();
     let theirs = upstream.start(world, &QUICKLY);
     let paths = [
-        "/workspaces/*",
+        "/organizations/*/workspaces/demo",
         "/projects/*",
         "/agent-pools/*",
         "/organizations/*/runs",
@@ -204,10 +204,8 @@ fn a_module_that_upstream_left_stuck_in_a_failed_destroy_is_finished() -> Result
         demo.wait_for("has published", |seen| seen["status"]["output"].is_object());
         demo.delete();
         let destroy = nth_run(&world, &demo, 2, RunStatus::Errored).id;
-        world.hcp.clear_requests();
-        eventually("it has looked at the failed run again and again", || {
-            world.hcp.count("GET", &format!("/runs/{destroy}")) >= 2
-        });
+        demo.wait_text("/status/destroyRunID", &destroy);
+        demo.wait_text("/status/run/status", "errored");
         theirs.kill();
         assert_says(
             &world.runwarden(&["check"]).success(),

@@ -132,7 +132,7 @@ fn a_replaced_token_stays_valid_until_the_agents_that_have_it_have_stopped() {
         !seen["metadata"]["deletionTimestamp"].is_null()
     });
     world.settle();
-    assert_says(&deployment(&world).get().to_string(), r#""key":"new""#);
+    assert_says(&deployment(&world).get().to_string(), r#""key": "new""#);
     assert_eq!(names(&world), ["new", "old"]);
     pod.remove_finalizer("example.com/finishing-a-run");
     wait_in_step(&world, &["demo-agent-pool"], 1);

@@ -7,6 +7,12 @@ scenarios:
     timeline: [delete]
     expect: {runs: 4, reason: RunFailed, message: leftovers, state: kept}
 
+  - name: a Module's failed destroy is retried, and its workspace stays
+    given: {kind: Module}
+    outcomes: [{leave: 1}]
+    timeline: [delete]
+    expect: {runs: 2, status: Gone, state: kept, resources: 0}
+
   - name: after the first destroy each needs a retry or a request
     outcomes: [{hang: planning}]
     timeline:
