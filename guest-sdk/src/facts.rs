@@ -6,7 +6,7 @@ use crate::time::Timestamp;
 use crate::{Commit, Operation, Trigger};
 
 facts! {
-    /// The Workspace or Stack that the policy is asked about.
+    /// The Workspace, Module or Stack that the policy is asked about.
     pub struct Object {
         /// Whether it is a Workspace or a Stack.
         pub kind: Kind,

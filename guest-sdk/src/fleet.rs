@@ -1,10 +1,10 @@
-//! Facts about all the Workspaces and Stacks around an object.
+//! Facts about all the Workspaces, Modules and Stacks around an object.
 
 use crate::Failures;
 use crate::time::{Duration, minutes};
 
 facts! {
-    /// What all Workspaces and Stacks are doing, this one included.
+    /// What all Workspaces, Modules and Stacks are doing, this one included.
     pub struct Fleet {
         /// How long a failure counts as recent.
         pub window_seconds: u64,

@@ -24,7 +24,7 @@ facts! {
         pub seed: u64,
         /// The `settings` of the policy's `policy.yaml`.
         pub settings: serde_json::Value,
-        /// The Workspace or Stack.
+        /// The Workspace, Module or Stack.
         pub object: Object,
         /// What the object's runs are made from, and which run is wanted.
         pub inputs: Inputs,
@@ -32,7 +32,7 @@ facts! {
         pub state: State,
         /// The object's current runs.
         pub runs: Runs,
-        /// What the Workspaces and Stacks around it are doing.
+        /// What the Workspaces, Modules and Stacks around it are doing.
         #[serde(skip_serializing_if = "Lazy::is_left_out")]
         pub fleet: Lazy<Fleet>,
         /// The plan that awaits confirmation. Given at the `review` step only.

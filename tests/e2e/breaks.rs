@@ -22,7 +22,8 @@ use self::case::{Case, FAULTS, Lifecycle, Undisturbed};
 use crate::common::{automatic, number_from, ready, seed};
 
 /// Cases that have failed, and so come first in every sample.
-const REGRESSIONS: [&str; 3] = [
+const REGRESSIONS: [&str; 4] = [
+    "agenttoken/destroy/hcp-delete-authentication-tokens-1/crash",
     "workspace/force/k8s-delete-configmaps-1/lost-request",
     "stack/create/k8s-post-jobs-1/lost-request",
     "stack/force/k8s-delete-secrets-state-1/lost-reply",

@@ -20,14 +20,14 @@ fn findings(world: &World, code: i32) -> String {
     );
     let lines = output.stdout.lines().map(|line| {
         let it = Json(serde_json::from_str(line).unwrap());
-        let subject = it.text("/subject").replace(world.tenant.name(), "team");
+        let subject = it.text("/subject");
         format!(
             "{} {subject}: {}\n",
             it.text("/verdict"),
             it.text("/message")
         )
     });
-    lines.collect()
+    String::from_iter(lines).replace(world.tenant.name(), "team")
 }
 
 /// An object as HashiCorp's operator leaves it.
@@ -53,7 +53,13 @@ fn before_a_migration_it_says_what_a_takeover_would_do_and_changes_nothing() -> 
         json!({"workspaceID": id})
     };
     inherited(&world, workspace("settled"), in_use("settled"));
-    inherited(&world, automatic("edited", "retain"), in_use("edited"));
+    let twice = in_use("edited");
+    inherited(&world, automatic("edited", "retain"), twice.clone());
+    inherited(
+        &world,
+        workspace("copy").with_spec(json!({"name": "edited"})),
+        twice,
+    );
     inherited(&world, automatic("stuck", "destroy"), in_use("stuck")).delete();
     inherited(
         &world,
@@ -77,10 +83,11 @@ fn before_a_migration_it_says_what_a_takeover_would_do_and_changes_nothing() -> 
     for finding in [
         "pass Kubernetes: It is v1.",
         "pass CRD modules.app.terraform.io: It has every field",
-        "pass Secret team/tfc, key token: It can read organization acme, for 5 objects.",
+        "pass Secret team/tfc, key token: It can read organization acme, for 6 objects.",
         "pass acme: safe-delete",
         "pass workspace/settled in team: A takeover starts no run",
-        "warn workspace/edited in team: These settings differ from the spec, and are changed: auto-apply.",
+        "warn workspace/copy in team: workspace/edited in team manages the same thing",
+        "AlreadyOwned. These settings differ from the spec, and are changed: auto-apply.",
         "warn workspace/stuck in team: Its deletion will now finish. A run destroys 3 resources, and",
         "warn module/net in team: Its deletion will now finish. A run destroys 3 resources. The workspace stays.",
         "warn agentpool/pool in team: These tokens are revoked or missing from its Secret, and are replaced: agents.",

@@ -11,7 +11,7 @@ use runwarden_tests::prelude::*;
 use runwarden_tests::process::Process;
 use runwarden_tests::{block_on, confined, http_client};
 
-use crate::common::{MARKUP, assert_says, exits, lasting_error, ready, request_run};
+use crate::common::*;
 use crate::stack_common::{Thing, applied, stack, v, with_node};
 
 #[test]
@@ -103,6 +103,38 @@ fn only_the_page_itself_can_act_and_only_on_what_it_showed() -> Result<()> {
         "only on loopback",
     );
     Ok(())
+}
+
+#[test]
+fn the_page_shows_every_kind() {
+    let world = with_every_kind();
+    let objects = [
+        ("Module", "subnets", "hashicorp/subnets/cidr"),
+        ("AgentPool", "private", "apool-"),
+        ("AgentToken", "datacenter", "datacenter-agents"),
+        ("RunsCollector", "private", "apool-"),
+    ];
+    apply_example(&world, "module");
+    apply_example(&world, "agents");
+    for (kind, name, _) in objects {
+        world.object(kind, name).wait_ready();
+    }
+    let (_server, address, token) = serve(&world, world.runwarden_command(), &[]);
+    let get = |path: &str| {
+        let request = http_client().get(format!("{address}/api/{path}"));
+        let reply = block_on(request.bearer_auth(&token).send()).unwrap();
+        block_on(reply.error_for_status().unwrap().text()).unwrap()
+    };
+
+    for (kind, name, fact) in objects {
+        let path = format!(
+            "objects/{}/{}/{name}",
+            world.tenant.name(),
+            kind.to_lowercase()
+        );
+        assert_says(&get(""), &path);
+        assert_says(&get(&path), fact);
+    }
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
 /// The operator's name, in labels and as a field manager.
 pub const MANAGER: &str = "runwarden";
-/// The label that holds the UID of the Workspace or Stack for which an object was created.
+/// The label that holds the UID of the Workspace, Module or Stack for which an object was created.
 pub const OWNER_UID: &str = "runwarden.io/owner-uid";
 
 /// The labels of an object that the operator creates for the owner with this UID.

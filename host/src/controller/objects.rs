@@ -98,6 +98,8 @@ impl<R: Reconciler> Controller<R> {
             Ok(Reconciled::Failed(_)) | Err(_) => "failed",
         };
         METRICS.reconciled(key.kind, result, began.elapsed());
+        // Also for an object that goes in its first reconcile, so that forgetting it starts a sweep.
+        handle.settle_kept();
         match reconciled {
             Ok(Reconciled::Released) => return self.forget(key),
             Ok(Reconciled::Done) => drop(self.failures.lock().remove(key)),
@@ -110,7 +112,6 @@ impl<R: Reconciler> Controller<R> {
                 }
             }
         }
-        handle.settle_kept();
     }
 
     async fn reconcile_with_cache(

@@ -9,9 +9,9 @@ scenarios:
 
   - name: a Module's failed destroy is retried, and its workspace stays
     given: {kind: Module}
-    outcomes: [{leave: 1}]
-    timeline: [delete]
-    expect: {runs: 2, status: Gone, state: kept, resources: 0}
+    outcomes: [{}, {leave: 1}]
+    timeline: [{until: {reason: Settled}}, delete]
+    expect: {runs: 3, status: Gone, state: kept, resources: 0}
 
   - name: after the first destroy each needs a retry or a request
     outcomes: [{hang: planning}]

@@ -38,11 +38,12 @@ pub async fn findings(
     };
     let mut findings = cluster::findings(client, objects).await?;
 
+    let claims = takeover::Claims::new(objects);
     let mut users = BTreeMap::<TokenRef, Vec<&Object>>::new();
     for object in objects {
         match TokenRef::of(object) {
             Some(token) => users.entry(token).or_default().push(object),
-            None => findings.push(takeover::forecast(object, &Remote::Unread, objects)),
+            None => findings.push(takeover::forecast(object, &Remote::Unread, &claims)),
         }
     }
     let (source, mut surveyed) = (Source::default(), Vec::new());
@@ -60,7 +61,7 @@ pub async fn findings(
                 Some(api) => Remote::read(client, api, &source, object).await,
                 None => Remote::Unread,
             };
-            findings.push(takeover::forecast(object, &remote, objects));
+            findings.push(takeover::forecast(object, &remote, &claims));
         }
     }
     findings.sort_by_key(|it| (it.section, it.verdict));

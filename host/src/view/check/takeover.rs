@@ -1,5 +1,7 @@
 //! What Runwarden would do to an object if it took it over now, with no policy but `standard`.
 
+use std::collections::BTreeMap;
+
 use runwarden_sdk::Phase;
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -22,8 +24,31 @@ use crate::view::{Object, State};
 
 type Effect = (Verdict, String);
 
-/// `all` has the objects that may claim the same thing.
-pub fn forecast(object: &Object, remote: &Remote, all: &[Object]) -> Finding {
+/// The objects whose status names each workspace, project or agent pool as their own.
+pub struct Claims<'a>(BTreeMap<(&'a str, &'a str), Vec<&'a Object>>);
+
+impl<'a> Claims<'a> {
+    pub fn new(objects: &'a [Object]) -> Self {
+        let mut claims = BTreeMap::<_, Vec<_>>::new();
+        let owns = |it: &&Object| !matches!(it.kind.name(), "AgentToken" | "RunsCollector");
+        for object in objects.iter().filter(owns) {
+            if let Some(id) = remote::id(object) {
+                claims
+                    .entry((object.kind.name(), id))
+                    .or_default()
+                    .push(object);
+            }
+        }
+        Self(claims)
+    }
+
+    fn rival(&self, object: &'a Object) -> Option<&'a Object> {
+        let all = self.0.get(&(object.kind.name(), remote::id(object)?))?;
+        all.iter().copied().find(|other| other.uid != object.uid)
+    }
+}
+
+pub fn forecast<'a>(object: &'a Object, remote: &Remote, claims: &Claims<'a>) -> Finding {
     let effects = match object.condition() {
         Some(it) => {
             let verdict = if object.state() == State::Stalled {
@@ -37,7 +62,7 @@ pub fn forecast(object: &Object, remote: &Remote, all: &[Object]) -> Finding {
             )]
         }
         None if object.kind.is_stack() => vec![(Warn, object.message().to_owned())],
-        None => effects(object, remote, all),
+        None => effects(object, remote, claims.rival(object)),
     };
     let verdict = effects.iter().map(|it| it.0).min().unwrap_or(Pass);
     let message = match Vec::from_iter(effects.into_iter().map(|it| it.1)).join(" ") {
@@ -51,9 +76,9 @@ pub fn forecast(object: &Object, remote: &Remote, all: &[Object]) -> Finding {
     )
 }
 
-fn effects(object: &Object, remote: &Remote, all: &[Object]) -> Vec<Effect> {
+fn effects(object: &Object, remote: &Remote, rival: Option<&Object>) -> Vec<Effect> {
     let mut effects = Vec::new();
-    if let Some(other) = all.iter().find(|it| is_rival(object, it)) {
+    if let Some(other) = rival {
         let rival = format!("{other} in {}", other.namespace);
         effects.push((
             Warn,
@@ -79,13 +104,6 @@ fn effects(object: &Object, remote: &Remote, all: &[Object]) -> Vec<Effect> {
         ));
     }
     effects
-}
-
-fn is_rival(object: &Object, other: &Object) -> bool {
-    let owns = !matches!(object.kind.name(), "AgentToken" | "RunsCollector");
-    owns && other.kind == object.kind
-        && other.uid != object.uid
-        && remote::id(object).is_some_and(|id| remote::id(other) == Some(id))
 }
 
 fn deletion(object: &Object, remote: &Remote) -> Effect {
