@@ -8,7 +8,8 @@ data:
     if annotations["app.terraform.io/paused"] == "true" and annotations["runwarden.io/take-over"] ~= "true" then
       return {status = "Suspended", message = "Paused"}
     end
-    if obj.kind ~= "Workspace" and obj.kind ~= "Stack" and status.observedGeneration and not status.conditions then
+    local isDone = status.observedGeneration and (obj.kind ~= "Module" or status.run)
+    if obj.kind ~= "Workspace" and obj.kind ~= "Stack" and isDone and not status.conditions then
       return {status = "Healthy", message = "Served by HashiCorp's operator"}
     end
     if status.observedGeneration == obj.metadata.generation then

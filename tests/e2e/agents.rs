@@ -103,7 +103,9 @@ fn the_example_becomes_ready_writes_nothing_more_and_leaves_nothing_behind() {
     world.object("Deployment", "agents-of-private").wait_gone();
     wait_in_step(&world, &["private-agent-pool", "datacenter-agents"], 0);
     assert!(world.hcp.agent_pools().is_empty());
-    assert!(!world.operator.http_get("/metrics").contains("hcp_tf_runs{"));
+    eventually("the pool's series are gone", || {
+        !world.operator.http_get("/metrics").contains("hcp_tf_runs{")
+    });
 }
 
 #[test]

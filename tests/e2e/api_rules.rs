@@ -137,15 +137,15 @@ fn the_placeholder_of_an_encrypted_output_is_never_published() -> Result<()> {
     world
         .object("ConfigMap", "demo-outputs")
         .wait_text("/data/address", "a");
+    demo.wait_for("says why", |seen| {
+        seen.message("SensitiveOutputsPublished")
+            .contains("password")
+    });
     let secret = world
         .object("Secret", "demo-outputs")
         .find()?
         .unwrap_or_default();
     assert_eq!(secret.secret("password"), None);
-    demo.wait_for("says why", |seen| {
-        seen.message("SensitiveOutputsPublished")
-            .contains("password")
-    });
     Ok(())
 }
 

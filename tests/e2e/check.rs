@@ -64,7 +64,9 @@ fn before_a_migration_it_says_what_a_takeover_would_do_and_changes_nothing() -> 
     inherited(
         &world,
         module("net").with_spec(json!({"destroyOnDeletion": true})),
-        in_use("net"),
+        Json(in_use("net"))
+            .with(json!({"configurationVersion": {"id": "cv-1", "status": "uploaded"}}))
+            .0,
     )
     .delete();
     let pool = world.hcp.add_agent_pool("pool");

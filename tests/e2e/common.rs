@@ -192,6 +192,14 @@ pub fn assert_settles(world: &World) {
     });
 }
 
+/// Waits until a Secret has this value under this key.
+#[track_caller]
+pub fn wait_secret(secret: &Object, key: &str, value: &str) {
+    secret.wait_for(&format!("has {key}"), |seen| {
+        seen.secret(key).as_deref() == Some(value)
+    });
+}
+
 /// Deletes an object as Argo CD does: what it owns goes first.
 #[track_caller]
 pub fn delete_in_foreground(object: &Object) {

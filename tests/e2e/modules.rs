@@ -58,10 +58,7 @@ fn it_runs_when_its_code_changes_and_for_no_other_edit() {
         uploads[0].id
     );
     outputs("ConfigMap").wait_text("/data/address", "address-1.0.0");
-    assert_eq!(
-        outputs("Secret").get().secret("password").unwrap(),
-        "password-1.0.0"
-    );
+    wait_secret(&outputs("Secret"), "password", "password-1.0.0");
     assert_says(&world.runwarden(&["status"]).stdout, "module/demo");
     assert_says(
         &world.runwarden(&["explain", "module/demo"]).stdout,

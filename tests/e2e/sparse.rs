@@ -38,14 +38,7 @@ fn one_request_makes_one_run_with_its_plan_and_its_outputs() -> Result<()> {
     world
         .object("ConfigMap", "demo-outputs")
         .wait_text("/data/address", "a");
-    assert_eq!(
-        world
-            .object("Secret", "demo-outputs")
-            .get()
-            .secret("password")
-            .unwrap(),
-        "p"
-    );
+    wait_secret(&world.object("Secret", "demo-outputs"), "password", "p");
     demo.wait_ready();
     assert_settles(&world);
     assert_eq!(world.hcp.runs("demo").len(), 1);

@@ -23,11 +23,12 @@ Values that are reused from an older release have no entry for these kinds.
 {{- $crd := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (printf "%s.app.terraform.io" .resource) }}
 {{- $by := dig "metadata" "annotations" dict $crd }}
 {{- $_ := set . "exists" (not (empty $crd)) }}
-{{- $_ := set . "released" (and (eq (get $by "meta.helm.sh/release-name") $.Release.Name) (eq (get $by "meta.helm.sh/release-namespace") $.Release.Namespace)) }}
 {{- if $crd }}
 {{- $hasOurStatus := dig "schema" "openAPIV3Schema" "properties" "status" "properties" "kept" "" (first $crd.spec.versions) }}
+{{- /* Helm's annotations stay when HashiCorp's CRD is applied over ours. */}}
+{{- $_ := set . "released" (and (not (empty $hasOurStatus)) (eq (get $by "meta.helm.sh/release-name") $.Release.Name) (eq (get $by "meta.helm.sh/release-namespace") $.Release.Namespace)) }}
 {{- $free = and $free $hasOurStatus (not (hasKey $by "controller-gen.kubebuilder.io/version")) }}
-{{- else if and (ne .kind "Project") (ne .enabled "true") }}
+{{- else if ne .kind "Project" }}
 {{- $free = and $free (not ($.Capabilities.APIVersions.Has (printf "app.terraform.io/v1alpha2/%s" .kind))) }}
 {{- end }}
 {{- end }}

@@ -101,7 +101,7 @@ impl<R: Reconciler> Controller<R> {
         // Also for an object that goes in its first reconcile, so that forgetting it starts a sweep.
         handle.settle_kept();
         match reconciled {
-            Ok(Reconciled::Released) => return self.forget(key),
+            Ok(Reconciled::Released) => self.forget(key),
             Ok(Reconciled::Done) => drop(self.failures.lock().remove(key)),
             Ok(Reconciled::Failed(error)) => _ = self.back_off(key, &error),
             // Status could not be written, so an Event reports the error.

@@ -110,6 +110,24 @@ fn survives_a_rename(deletion_policy: &str, delete: fn(&Object)) -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn a_handover_that_is_interrupted_revokes_nothing() {
+    let (world, _) = with_pool();
+    let manifest = agent_token("demo", "pool").with_spec(json!({"deletionPolicy": "destroy"}));
+    let old = ready(&world, manifest.clone());
+    let tokens = valid_tokens(&world);
+    world.operator.kill();
+    let paused = json!({"name": "renamed", "annotations": {"app.terraform.io/paused": "true"}});
+    world.apply(manifest.with(json!({"metadata": paused})));
+    old.delete();
+    (world.object("Secret", "demo")).patch(json!({"metadata": {"ownerReferences": null}}));
+
+    world.operator.restart();
+
+    old.wait_gone();
+    assert_eq!(wait_in_step(&world, &["demo"], 1), tokens);
+}
+
 variants! {
     a_rename_under_destroy_revokes_nothing: survives_a_rename("destroy", Object::delete);
     a_rename_under_retain_survives_a_foreground_deletion: survives_a_rename("retain", delete_in_foreground);
@@ -122,18 +140,20 @@ fn a_replaced_token_stays_valid_until_the_agents_that_have_it_have_stopped() {
         &world,
         with_agents(json!({"agentTokens": [{"name": "old"}]})),
     );
+    // It stands for an agent that is finishing its run. Without a node, one that is stopped ends at once.
     let pod = eventually("there is an agent", || world.tenant.list("Pod").pop());
-    let pod = world.object("Pod", pod.name());
-    pod.add_finalizer("example.com/finishing-a-run");
+    let metadata =
+        json!({"name": "finishing", "labels": {"agentpool.app.terraform.io/pool-name": "demo"}});
+    let pod = world.apply(Json(
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod["spec"]}),
+    ));
 
     demo.patch_spec(json!({"agentTokens": [{"name": "new"}]}));
 
-    pod.wait_for("is told to stop", |seen| {
-        !seen["metadata"]["deletionTimestamp"].is_null()
-    });
+    demo.wait_ready();
     world.settle();
     assert_says(&deployment(&world).get().to_string(), r#""key": "new""#);
     assert_eq!(names(&world), ["new", "old"]);
-    pod.remove_finalizer("example.com/finishing-a-run");
+    pod.delete();
     wait_in_step(&world, &["demo-agent-pool"], 1);
 }

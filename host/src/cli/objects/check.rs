@@ -23,8 +23,9 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let session = self.scope.connect(Kinds::All).await?;
-        let objects = session.list_installed().await?;
-        let findings = check::findings(&session.client, &objects, &self.endpoint).await?;
+        let (objects, forbidden) = session.list_installed().await?;
+        let findings =
+            check::findings(&session.client, &objects, &forbidden, &self.endpoint).await?;
         if self.format.is_json() {
             (findings.iter()).try_for_each(|it| print_json(&serde_json::to_value(it)?))?;
         } else {

@@ -303,15 +303,14 @@ impl Session {
         Ok(found)
     }
 
-    /// The objects of every kind that is installed, which may be none. A refusal is an error.
-    pub async fn list_installed(&self) -> Result<Vec<Object>> {
-        let mut found = Found::default();
+    /// The objects of every kind that is installed, which may be none, and the kinds that are forbidden.
+    pub async fn list_installed(&self) -> Result<(Vec<Object>, Vec<&'static Kind>)> {
+        let (mut found, mut forbidden) = (Found::default(), Vec::new());
         for kind in Kind::all() {
             found.add(kind, self.pages(kind, ListParams::default()).await, true)?;
+            forbidden.extend(found.forbidden.take().map(|_| kind));
         }
-        found
-            .forbidden
-            .map_or(Ok(found.objects), |it| Err(it.into()))
+        Ok((found.objects, forbidden))
     }
 
     async fn pages(&self, kind: &Kind, params: ListParams) -> kube::Result<Vec<DynamicObject>> {

@@ -16,7 +16,7 @@ use crate::cluster::{Error, Handle, is_installed};
 pub struct Neighbours {
     ids: BTreeSet<String>,
     creating: Vec<CreatingToken>,
-    /// The name of one that has no status, as after a restore, so that its tokens are not known.
+    /// The name of one that asks for tokens and lists none, as after a restore without status.
     pub unreported: Option<String>,
 }
 
@@ -53,11 +53,11 @@ impl Neighbours {
 
     fn add(&mut self, object: &DynamicObject) {
         let status = TokensStatus::deserialize(&object.data["status"]).unwrap_or_default();
-        let ids = status.agent_tokens.into_iter().map(|token| token.id);
-        self.ids.extend(ids.chain(status.retiring_tokens));
-        if object.data["status"].is_null() {
+        if status.agent_tokens.is_empty() && !object.data["spec"]["agentTokens"][0].is_null() {
             self.unreported = Some(object.name_any());
         }
+        let ids = status.agent_tokens.into_iter().map(|token| token.id);
+        self.ids.extend(ids.chain(status.retiring_tokens));
         let is_open = |intent: &CreatingToken| Timestamp::now() <= intent.deadline;
         self.creating.extend(status.creating_token.filter(is_open));
     }

@@ -54,14 +54,27 @@ impl Vault {
         Ok(own.map(|secret| Self::new(handle, secret)))
     }
 
+    /// Whether the Secret of this name, whoever owns it, holds one of these tokens.
+    pub async fn holds_any(
+        handle: &Handle<impl Managed>,
+        name: &str,
+        tokens: &[TokenEntry],
+    ) -> Result<bool, Error> {
+        let records = read(handle, name).await?.as_ref().map(records_of);
+        let mut records = records.iter().flat_map(BTreeMap::values);
+        Ok(records.any(|record| tokens.iter().any(|it| it.id == record.id)))
+    }
+
     /// Reads the Secret, adopts one that an earlier object left for the same pool, or creates it.
     /// A new one starts with the content of `earlier`.
     pub async fn open(
-        handle: &Handle<impl Managed>,
+        handle: &mut Handle<impl Managed>,
         place: &Place,
         earlier: Option<&Self>,
     ) -> Result<Self, Error> {
         let Some(secret) = read(handle, &place.secret).await? else {
+            // If a foreground deletion took the Secret, an empty one would hide that its values are gone.
+            handle.save_as_precondition().await?;
             let mut new = earlier.map(Self::copy).unwrap_or_default();
             new.metadata.name = Some(place.secret.clone());
             new.metadata.owner_references = Some(children::owners(handle));

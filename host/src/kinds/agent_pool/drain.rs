@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{ListParams, Patch};
@@ -21,6 +22,7 @@ use crate::hcp::client::{Entry, Request};
 use crate::hcp::owned::Remote;
 
 const COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+const MARKED_AT: &str = "runwarden.io/marked-at";
 const BUSY: &str = "1000000";
 /// Long enough for the ReplicaSet's controller to have seen a new cost.
 const AFTER_MARKING: Duration = Duration::from_secs(2);
@@ -69,13 +71,12 @@ pub async fn fewest(
     let wrong = Vec::from_iter(pods.iter().filter(|pod| is_marked(pod) != is_busy(pod)));
     for pod in &wrong {
         mark(handle, pod, is_busy(pod)).await?;
-        handle.requeue_after(AFTER_MARKING);
     }
-    Ok(if wrong.is_empty() {
-        count.try_into().unwrap_or(current)
-    } else {
-        current
-    })
+    if !wrong.is_empty() || pods.iter().any(was_just_marked) {
+        handle.requeue_after(AFTER_MARKING);
+        return Ok(current);
+    }
+    Ok(count.try_into().unwrap_or(current))
 }
 
 /// Whether a Pod may still run with a token that has been replaced.
@@ -108,13 +109,22 @@ async fn pods(handle: &Handle<AgentPool>) -> Result<Vec<Pod>, cluster::Error> {
 }
 
 async fn mark(handle: &Handle<AgentPool>, pod: &Pod, is_busy: bool) -> Result<(), cluster::Error> {
-    let patch = Patch::Merge(json!({"metadata": {"annotations": {COST: is_busy.then_some(BUSY)}}}));
+    let annotations = json!({COST: is_busy.then_some(BUSY), MARKED_AT: Timestamp::now()});
+    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
     let (api, name) = (handle.api::<Pod>(), pod.name_any());
     let patched = api
         .patch(&name, &cluster::patch_params(), &patch)
         .await
         .map(drop);
     patched.map_err(|error| cluster::patch_error(error, format!("annotate Pod {name}")))
+}
+
+fn was_just_marked(pod: &Pod) -> bool {
+    let at = pod
+        .annotations()
+        .get(MARKED_AT)
+        .and_then(|it| it.parse().ok());
+    at.is_some_and(|at| Timestamp::now().duration_since(at).unsigned_abs() < AFTER_MARKING)
 }
 
 fn is_ready(pod: &Pod) -> bool {

@@ -25,7 +25,7 @@ pub async fn finalize(handle: &mut Handle<AgentToken>, sessions: &Sessions) -> R
     let is_successor =
         |it: &AgentToken| it.metadata.deletion_timestamp.is_none() && it.spec.agent_pool == *pool;
     let is_wanted = namesakes(handle, &secret).await?.iter().any(is_successor)
-        && Vault::read(handle, &secret).await?.is_some();
+        && Vault::holds_any(handle, &secret, &handle.status.tokens.agent_tokens).await?;
     if handle.object().needs_token_to_delete()
         && handle.annotation(ABANDON) != Some("true")
         && !is_wanted

@@ -171,6 +171,9 @@ async fn take(
 async fn check_vacant(handle: &Handle<Module>, observed: &Observed) -> Result<(), Error> {
     let has = match runs::count_afresh(handle, observed).await? {
         _ if observed.snapshot.attributes.vcs_repo.is_some() => "has a repository",
+        Some(0) if (observed.snapshot.current_run.iter()).any(|run| !run.phase.has_ended()) => {
+            "has a run in progress"
+        }
         Some(0) => return Ok(()),
         Some(_) => "already has resources",
         None => "may have resources",

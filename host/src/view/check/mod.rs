@@ -15,29 +15,31 @@ mod takeover;
 mod tokens;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use kube::Client;
 
 pub use self::finding::{Finding, Section, Verdict};
 use self::remote::Remote;
 use self::tokens::{Destination, TokenRef};
-use super::Object;
+use super::{Kind, Object};
 use crate::hcp::Endpoint;
 use crate::hcp::poller::Source;
 
-/// Every finding about the cluster and these objects, in the order of [`Section`].
+/// Every finding about the cluster and these objects, in the order of [`Section`]. `forbidden` are
+/// the kinds that the caller may not list.
 pub async fn findings(
     client: &Client,
     objects: &[Object],
+    forbidden: &[&Kind],
     endpoint: &Endpoint,
 ) -> anyhow::Result<Vec<Finding>> {
-    let destination = Destination {
-        server: Arc::new(endpoint.server()?),
-        is_named: endpoint.is_named(),
-    };
+    let destination = Destination::new(endpoint, objects)?;
     let mut findings = cluster::findings(client, objects).await?;
 
+    for kind in forbidden {
+        let subject = format!("{}s", kind.name());
+        findings.push(Section::Objects.finds(subject, Verdict::Skip, "You may not list them."));
+    }
     let claims = takeover::Claims::new(objects);
     let mut users = BTreeMap::<TokenRef, Vec<&Object>>::new();
     for object in objects {

@@ -19,6 +19,7 @@ use crate::api::runs_collector::RunsCollector;
 use crate::api::workspace::Workspace;
 use crate::hcp::resources::Snapshot;
 use crate::kinds::workspace::differences;
+use crate::lifecycle::annotations::ABANDON;
 use crate::view::text::count;
 use crate::view::{Object, State};
 
@@ -116,8 +117,22 @@ fn deletion(object: &Object, remote: &Remote) -> Effect {
         _ => None,
     };
     let held = resources.map_or("all its resources".to_owned(), |it| count(it, "resource"));
+    let has_nothing = remote::id(object).is_none()
+        || object.kind.name() == "Module" && object.raw_status()["configurationVersion"].is_null();
+    let is_abandoned = object.annotation(ABANDON) == Some("true");
     let then = match (object.kind.name(), policy, remote) {
-        (_, "retain", _) => "It goes at once, and leaves what it has on the server.".to_owned(),
+        _ if has_nothing => "It has made nothing on the server, so it goes at once.".to_owned(),
+        _ if policy == "retain" || is_abandoned => {
+            "It goes at once, and leaves what it has on the server.".to_owned()
+        }
+        (_, _, Remote::Unread) => {
+            return (
+                Warn,
+                format!(
+                    "Its deletion resumes under `{policy}` once its token works. The server was not read."
+                ),
+            );
+        }
         (_, _, Remote::Missing) => {
             "The server answers 404 for it, so it goes once the token shows that nothing is left."
                 .to_owned()
