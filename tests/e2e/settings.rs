@@ -240,9 +240,9 @@ pub fn assert_superset_of_upstreams(plural: &str) -> Result<()> {
             list
         };
         assert_eq!(theirs["type"], ours["type"], "{path}");
-        if ours["x-kubernetes-preserve-unknown-fields"] == true {
-            return;
-        }
+        // A field that keeps whatever it is given accepts all that theirs does.
+        let is_open = ours["x-kubernetes-preserve-unknown-fields"] == true;
+        let theirs = if is_open { ours } else { theirs };
         assert!(
             sorted(&ours["required"])
                 .iter()
