@@ -1,10 +1,10 @@
 //! Reads the Approvals of a plan that is under review, and deletes those that are long spent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use kube::ResourceExt;
-use kube::api::{DeleteParams, ListParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams};
+use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
 use runwarden_sdk::Kind;
 use runwarden_sdk::time::{Duration, Timestamp, hours};
@@ -12,6 +12,7 @@ use runwarden_sdk::time::{Duration, Timestamp, hours};
 use super::admission::Admission;
 use crate::api::Runnable;
 use crate::api::approval::Approval;
+use crate::api::names::is_name;
 use crate::cluster::{self, Cause, Change, Cluster, Error, Handle, Key, status_code, watch};
 use crate::lifecycle::ObservedApproval;
 use crate::lifecycle::annotations::APPROVE;
@@ -19,6 +20,8 @@ use crate::lifecycle::errors::printable;
 
 /// How long an Approval of an earlier run stays. Its author's name stays in the decisions.
 const RETENTION: Duration = hours(7 * 24);
+/// How often to look for old Approvals of objects that do not exist, which no reconcile sees.
+const SWEEP_INTERVAL: Duration = hours(1);
 
 /// The Approvals in the served namespaces.
 pub struct Approvals {
@@ -51,8 +54,9 @@ impl Approvals {
         }
     }
 
-    /// Requeues an object when what counts for it changes. Never returns.
-    pub async fn follow(&self) {
+    /// Requeues an object when what counts for it changes, and deletes the old Approvals that name
+    /// a missing object of these kinds. Never returns.
+    pub async fn follow(&self, kinds: Vec<ApiResource>) {
         let Some(admission) = &self.admission else {
             return std::future::pending().await;
         };
@@ -67,7 +71,7 @@ impl Approvals {
                 self.cluster.queue.requeue(&object, Cause::Progress);
             }
         });
-        tokio::join!(approvals, admission.follow(requeue_all));
+        tokio::join!(approvals, admission.follow(requeue_all), self.sweep(&kinds));
     }
 
     /// The object's Approvals that name this run, oldest first.
@@ -113,23 +117,47 @@ impl Approvals {
 
     /// Deletes the object's Approvals that are past their retention and name none of these runs.
     pub(super) async fn prune<K: Runnable>(&self, handle: &Handle<K>, runs: &[&str]) {
-        let is_old = |entry: &Entry| entry.created_at + RETENTION < cluster::now();
-        (self.delete(handle, |it| is_old(it) && !runs.contains(&&*it.run))).await;
+        let goes = |it: &Entry| it.is_old(cluster::now()) && !runs.contains(&&*it.run);
+        self.delete(&handle.key, goes).await;
     }
 
     /// Deletes all of the object's Approvals. They have no owner, because a deletion in the
     /// foreground would take them while its destroy needs them.
     pub(super) async fn delete_all<K: Runnable>(&self, handle: &Handle<K>) {
-        self.delete(handle, |_| true).await;
+        self.delete(&handle.key, |_| true).await;
     }
 
-    async fn delete<K: Runnable>(&self, handle: &Handle<K>, goes: impl Fn(&Entry) -> bool) {
+    async fn sweep(&self, kinds: &[ApiResource]) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL.into()).await;
+            let now = cluster::now();
+            let objects = self.index.lock().with_old_approvals(now);
+            for object in objects {
+                if self.is_missing(kinds, &object).await {
+                    self.delete(&object, |it| it.is_old(now)).await;
+                }
+            }
+        }
+    }
+
+    /// An object that the operator cannot read may be another operator's.
+    async fn is_missing(&self, kinds: &[ApiResource], object: &Key) -> bool {
+        let Some(kind) = kinds.iter().find(|it| it.kind == object.kind) else {
+            return false;
+        };
+        let client = self.cluster.client.clone();
+        let api = Api::<DynamicObject>::namespaced_with(client, &object.namespace, kind);
+        !is_name(&object.name) || matches!(api.get_metadata_opt(&object.name).await, Ok(None))
+    }
+
+    async fn delete(&self, object: &Key, goes: impl Fn(&Entry) -> bool) {
         let names: Vec<String> = {
             let index = self.index.lock();
-            let going = index.of(&handle.key).filter(|(_, entry)| goes(entry));
+            let going = index.of(object).filter(|(_, entry)| goes(entry));
             going.map(|(name, _)| name.clone()).collect()
         };
-        let (api, params) = (handle.api::<Approval>(), DeleteParams::default());
+        let api = self.cluster.api::<Approval>(&object.namespace);
+        let params = DeleteParams::default();
         for name in names {
             if let Err(error) = api.delete_opt(&name, &params).await {
                 tracing::warn!(%error, "the Approval {name} stays behind");
@@ -169,6 +197,18 @@ impl Index {
         let neighbours = self.approvals.get(&*object.namespace).into_iter().flatten();
         neighbours.filter(move |(_, entry)| entry.object == *object)
     }
+
+    fn with_old_approvals(&self, now: Timestamp) -> BTreeSet<Key> {
+        let all = self.approvals.values().flat_map(BTreeMap::values);
+        let old = all.filter(|entry| entry.is_old(now));
+        old.map(|entry| entry.object.clone()).collect()
+    }
+}
+
+impl Entry {
+    fn is_old(&self, now: Timestamp) -> bool {
+        self.created_at + RETENTION < now
+    }
 }
 
 const NOT_IN_FORCE: &str = "the admission policy that checks names is not in force";
@@ -198,4 +238,61 @@ fn object_of(approval: &Approval) -> Option<Key> {
     let kind = Kind::ALL.iter().find(|it| it.as_str() == named.kind)?;
     let namespace = approval.metadata.namespace.as_ref()?;
     Some(Key::new(kind.as_str(), namespace, &named.name))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use axum::http::{Method, Request, Response};
+    use kube::api::GroupVersionKind;
+    use kube::client::Body;
+    use serde_json::json;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_old_approval_is_swept_only_if_its_object_is_known_to_be_missing() {
+        let (deletions, mut deleted) = tokio::sync::mpsc::unbounded_channel();
+        let server = tower::service_fn(move |request: Request<Body>| {
+            let name = request.uri().path().rsplit('/').next().unwrap();
+            if request.method() == Method::DELETE {
+                deletions.send(name.to_owned()).unwrap();
+            }
+            let (code, reason) = match name {
+                "present" => (200, ""),
+                "hidden" => (403, "Forbidden"),
+                _ => (404, "NotFound"),
+            };
+            let body = json!({"metadata": {}, "status": "Failure", "code": code, "reason": reason});
+            let body = Body::from(body.to_string().into_bytes());
+            let response = Response::builder().status(code).body(body).unwrap();
+            std::future::ready(Ok::<_, Infallible>(response))
+        });
+        let cluster = Cluster::new(kube::Client::new(server, "team"), Vec::new(), String::new());
+        let approvals = Approvals::new(cluster, None);
+        let entries = [
+            ("kept", "present", Timestamp::default()),
+            ("unknown", "hidden", Timestamp::default()),
+            ("stray", "missing", Timestamp::default()),
+            ("early", "missing", cluster::now()),
+        ];
+        let entries = entries.map(|(name, stack, created_at)| {
+            let entry = Entry {
+                object: Key::new("Stack", "team", stack),
+                run: "run".into(),
+                created_at,
+            };
+            (name.to_owned(), entry)
+        });
+        approvals.index.lock().approvals = [("team".into(), entries.into())].into();
+        let stack = GroupVersionKind::gvk("runwarden.io", "v1alpha1", "Stack");
+        let kinds = [ApiResource::from_gvk(&stack)];
+        let one_sweep = std::time::Duration::from(SWEEP_INTERVAL) * 3 / 2;
+
+        (tokio::time::timeout(one_sweep, approvals.sweep(&kinds)).await).unwrap_err();
+
+        let deleted = Vec::from_iter(std::iter::from_fn(|| deleted.try_recv().ok()));
+        assert_eq!(deleted, ["stray"]);
+    }
 }

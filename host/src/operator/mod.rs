@@ -97,7 +97,7 @@ async fn lead(
             shared.policies.sweep_artifacts(),
             sweep_kept(cluster.clone(), kinds::keepers()),
             shared.archive.sweep(cluster),
-            shared.approvals.follow(),
+            shared.approvals.follow(kinds::resources()),
             channels::serve(shared, &options.channels, platform, &served),
             join_all(has_stacks.then(|| pull_requests::serve(shared, &options.pull_requests))),
             join_all(webhooks.map(Webhooks::act)),
