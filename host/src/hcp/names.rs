@@ -186,10 +186,14 @@ type Slot = Arc<tokio::sync::Mutex<Option<(Instant, Outcome)>>>;
 struct Cache {
     slots: BTreeMap<Query, Slot>,
     swept: Option<Instant>,
+    /// The longest sync period of the kinds that use the cache. A result is of use for that long.
+    period: Duration,
 }
 
 impl Cache {
     fn slot(&mut self, query: &Query, period: Duration) -> Slot {
+        self.period = self.period.max(period);
+        let period = self.period;
         if self.swept.is_none_or(|at| at.elapsed() > period) {
             self.swept = Some(Instant::now());
             self.slots.retain(|_, slot| match slot.try_lock() {
@@ -298,5 +302,23 @@ impl Catalog {
             ),
             Self::Workspaces => ("workspaces", "workspace", "a token that may read it"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_with_a_short_period_leaves_the_results_that_another_may_still_use() {
+        let (mut cache, hour) = (Cache::default(), Duration::from_secs(3600));
+        let teams = Query::List(Catalog::Teams);
+        let asked = Instant::now() - Duration::from_secs(20);
+        *cache.slot(&teams, hour).try_lock().unwrap() = Some((asked, Ok(Arc::default())));
+        cache.swept = None;
+
+        cache.slot(&Query::List(Catalog::AgentPools), Duration::from_secs(15));
+
+        assert!(cache.slots.contains_key(&teams));
     }
 }
