@@ -16,9 +16,9 @@ use crate::api::module::Module;
 use crate::cluster::{Error, Handle};
 use crate::controller::{Executor, Reconciled, Reconciler, Shared, run_lifecycle};
 use crate::hcp;
-use crate::hcp::claims::{Owners, Share};
+use crate::hcp::claims::{Owners, Share, full_name};
 use crate::hcp::resources::Snapshot;
-use crate::hcp::runs::{self, Code, Given, Periods};
+use crate::hcp::runs::{self, Code, Given, Observed, Periods};
 use crate::lifecycle::{
     Condition, Effect, Failure, Health, Observation, ObservedRun, Reason, Unavailable,
 };
@@ -251,15 +251,13 @@ async fn sync(
         seen.not_startable =
             unusable.filter(|why| !handle.is_deleting() || why.health != Health::Stalled);
     }
-    let share = context
-        .sessions
-        .occupants
-        .share(&handle.key, &observed.snapshot.id)
-        .await?;
+    let share = share(context, handle, &observed).await?;
     if let Share::AllBut(workspace, theirs) = &share
         && theirs.is_syncing
         && !handle.is_deleting()
     {
+        // Nothing requeues the object if a Workspace that has no id gives up.
+        handle.requeue_after(observed.periods.poll * 6);
         let message = format!("Waiting for {workspace} to write its variables.");
         (seen.not_startable).get_or_insert(Condition::reconciling(Reason::BackendBusy, message));
     }
@@ -285,4 +283,20 @@ async fn sync(
         synced: Some(synced),
         seen,
     })
+}
+
+/// A Workspace knows its workspace only by name until it has stored the id, which takes a while if
+/// the reply to its create is lost. It goes from the name to the id, so they are asked in that order.
+async fn share(
+    context: &Context,
+    handle: &Handle<Module>,
+    observed: &Observed,
+) -> Result<Share, Condition> {
+    let (occupants, snapshot) = (&context.sessions.occupants, &observed.snapshot);
+    let name = full_name(&observed.session.organization, &snapshot.attributes.name);
+    let by_name = occupants.share(&handle.key, &name).await?;
+    match occupants.share(&handle.key, &snapshot.id).await? {
+        Share::All => Ok(by_name),
+        by_id => Ok(by_id),
+    }
 }
