@@ -192,6 +192,8 @@ fn a_large_plan_is_approved_by_name(world: &World, browser: &Browser) {
     browser.click("demo");
     browser.click("Review the plan");
     browser.sees(".pager", "1–100 of 10000");
+    let explained = world.runwarden(&["explain", "demo", "--all"]).success();
+    assert!(explained.contains("aws_instance.web[9999]"));
     browser.sees(".changes tbody tr:first-child", MARKUP);
     browser.sees(".findings", MARKUP);
     assert_only_text(browser);

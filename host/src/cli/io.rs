@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use kube::Api;
 use kube::api::ListParams;
+use kube::{Api, Client};
 use serde::de::DeserializeOwned;
 
+use crate::cluster::Namespaced;
 use crate::files;
 use crate::size::Size;
 
@@ -26,15 +27,27 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Lists all the objects that `params` selects, a page at a time.
-pub async fn list<K>(api: &Api<K>, mut params: ListParams) -> kube::Result<Vec<K>>
+/// The API of one namespace, or of all.
+pub fn api<K: Namespaced>(client: &Client, namespace: Option<&str>) -> Api<K> {
+    match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    }
+}
+
+/// Lists all the objects that `params` selects, a page at a time, and keeps this part of each.
+pub async fn list<K, T>(
+    api: &Api<K>,
+    mut params: ListParams,
+    part: fn(K) -> T,
+) -> kube::Result<Vec<T>>
 where
     K: Clone + DeserializeOwned + std::fmt::Debug,
 {
     let mut objects = Vec::new();
     loop {
         let page = api.list(&params).await?;
-        objects.extend(page.items);
+        objects.extend(page.items.into_iter().map(part));
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(objects);

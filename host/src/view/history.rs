@@ -21,14 +21,15 @@ pub struct History(pub Vec<Decision>);
 impl History {
     /// Reads the object's record. The operator writes status a moment before the record, so this
     /// waits for up to two seconds if the record lacks the plan that awaits confirmation.
-    pub async fn read(client: &Client, object: &Object) -> Result<Self, Error> {
-        Ok(Self::with_record(client, object).await?.0)
-    }
-
-    /// Like [`Self::read`], with all of this run's changes. A decision holds only the first of many.
-    pub async fn read_whole(client: &Client, object: &Object, run: &str) -> Result<Self, Error> {
+    ///
+    /// A decision holds only the first of many changes. The plan of the run `whole` gets them all.
+    pub async fn read(
+        client: &Client,
+        object: &Object,
+        whole: Option<&str>,
+    ) -> Result<Self, Error> {
         let (mut history, record) = Self::with_record(client, object).await?;
-        let review = history.0.iter_mut().rfind(|it| is_review_of(it, run));
+        let review = whole.and_then(|run| history.0.iter_mut().rfind(|it| is_review_of(it, run)));
         if let Some(plan) = review.and_then(|it| it.input.plan.as_mut())
             && let Some(whole) = decisions::whole_plan(&record, &plan.digest).and_then(cleaned)
         {

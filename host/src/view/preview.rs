@@ -66,7 +66,7 @@ impl Preview {
                 let ended: Option<Timestamp> = status.phase_since.and_then(|it| it.parse().ok());
                 let is_coming = stack.status.memory.unreviewed.contains(&id)
                     || ended.is_some_and(|at| cluster::now() < at + UNTIL_RECORDED);
-                match History::read_whole(client, stack, &id).await?.review(&id) {
+                match History::read(client, stack, Some(&id)).await?.review(&id) {
                     Some(decision) => Outcome::Reviewed(Box::new(Reviewed::of(decision))),
                     None if is_coming => return Ok(None),
                     None => Outcome::Failed(format!(

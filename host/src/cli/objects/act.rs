@@ -145,7 +145,7 @@ fn comment(text: &str) -> Result<String> {
 }
 
 async fn show_plan(session: &Session, object: &Object, run: &str) {
-    let history = session.history_of_plan(object, run).await;
+    let history = session.history(object, Some(run)).await;
     match history.plan(run) {
         Some(plan) => tell(render::plan(run, plan)),
         None => warn("the plan cannot be shown here; read it before you go on"),

@@ -35,7 +35,8 @@ impl Args {
         let (mut history, mut events): (History, _) = Default::default();
         let mut json = object.summary();
         if object.kind.has_runs() {
-            history = session.history(&object).await;
+            let whole = object.awaiting().filter(|_| self.all).map(|run| run.id);
+            history = session.history(&object, whole).await;
         } else {
             let read = explanation::events(&session.client, &object).await;
             events = read.inspect_err(|error| warn(error)).unwrap_or_default();

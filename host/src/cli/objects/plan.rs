@@ -78,11 +78,11 @@ impl Args {
         let title = format!("on {run}");
         if let Some(text) = text.as_ref().filter(|_| !is_json) {
             print(format_args!("{}\n", text.trim_end()))?;
-            let findings = session.history(&object).await.findings(&run);
+            let findings = session.history(&object, None).await.findings(&run);
             return show(render::findings(&title, &findings, usize::MAX));
         }
 
-        let history = History::read_whole(&session.client, &object, &run).await?;
+        let history = History::read(&session.client, &object, Some(&run)).await?;
         let (plan, url) = (history.plan(&run), object.url(Some(&run)));
         let findings = history.findings(&run);
         if is_json {

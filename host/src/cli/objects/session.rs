@@ -1,5 +1,6 @@
 //! Connects to the cluster, and finds objects in it.
 
+use std::convert::identity;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -206,15 +207,9 @@ impl Session {
         Ok(Object::new(object.kind, patched))
     }
 
-    /// The object's recorded decisions. If they cannot be read, this warns and returns none.
-    pub async fn history(&self, object: &Object) -> History {
-        let history = History::read(&self.client, object).await;
-        history.inspect_err(|error| warn(error)).unwrap_or_default()
-    }
-
-    /// Like [`Self::history`], with all of this run's changes.
-    pub async fn history_of_plan(&self, object: &Object, run: &str) -> History {
-        let history = History::read_whole(&self.client, object, run).await;
+    /// Like [`History::read`], but if the decisions cannot be read, this warns and returns none.
+    pub async fn history(&self, object: &Object, whole: Option<&str>) -> History {
+        let history = History::read(&self.client, object, whole).await;
         history.inspect_err(|error| warn(error)).unwrap_or_default()
     }
 
@@ -315,7 +310,7 @@ impl Session {
 
     async fn pages(&self, kind: &Kind, params: ListParams) -> kube::Result<Vec<DynamicObject>> {
         let api = self.api(kind, self.namespace.as_deref());
-        io::list(&api, params.limit(PAGE)).await
+        io::list(&api, params.limit(PAGE), identity).await
     }
 
     async fn not_found(&self, name: &Name) -> anyhow::Error {

@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 
+use crate::cli::io;
 use crate::cli::objects::Session;
 use crate::cli::terminal::warn;
 use crate::cluster::{Error, decisions};
@@ -25,7 +26,8 @@ pub async fn read(mut session: Session) -> Result<Inventory> {
         namespace: session.namespace.clone(),
         ..Inventory::default()
     };
-    let stored = list(&session, &format!("{LABEL},{LABEL}!=false"), Stored::new).await;
+    let labels = format!("{LABEL},{LABEL}!=false");
+    let stored = list(&session, &labels, |it| Stored::new(&it)).await;
     let stored = stored.map_err(Error::attempting("list the policies' ConfigMaps"));
     // The platform's policies bind to objects anywhere.
     let is_platform = stored.iter().flatten().any(|it| it.is_platform);
@@ -49,7 +51,7 @@ pub async fn read(mut session: Session) -> Result<Inventory> {
             return Ok(inventory);
         }
     }
-    let records = list(&session, decisions::LABEL, |record| History::of(record).0).await;
+    let records = list(&session, decisions::LABEL, |record| History::of(&record).0).await;
     match records.map_err(Error::attempting("list the records of decisions")) {
         Ok(records) => {
             let mut decisions: Vec<Decision> = records.into_iter().flatten().collect();
@@ -101,19 +103,8 @@ async fn namespace_labels(client: &Client) -> BTreeMap<String, BTreeMap<String, 
 async fn list<T>(
     session: &Session,
     labels: &str,
-    part: fn(&ConfigMap) -> T,
+    part: fn(ConfigMap) -> T,
 ) -> kube::Result<Vec<T>> {
-    let api: Api<ConfigMap> = match &session.namespace {
-        Some(namespace) => Api::namespaced(session.client.clone(), namespace),
-        None => Api::all(session.client.clone()),
-    };
-    let (mut params, mut all) = (ListParams::default().labels(labels).limit(PAGE), Vec::new());
-    loop {
-        let page = api.list(&params).await?;
-        all.extend(page.iter().map(part));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(all);
-        }
-    }
+    let api = io::api(&session.client, session.namespace.as_deref());
+    io::list(&api, ListParams::default().labels(labels).limit(PAGE), part).await
 }

@@ -45,7 +45,7 @@ pub async fn ask(session: &Session, object: &Object, params: &Params) -> Result<
     let verb: Verb = params.word("verb")?;
     let subject = verb.subject(object, Some(params.need("id")?));
     let subject = subject.map_err(|why| anyhow!("{object} {why}"))?;
-    let (history, run) = (session.history(object).await, &subject.id);
+    let (history, run) = (session.history(object, None).await, &subject.id);
     let link = html::path_of_run(object, "plan", run);
     let content = html! {
         input type="hidden" name="verb" value=(params.need("verb")?);

@@ -57,7 +57,7 @@ pub fn frame(object: &Object, tab: &str, params: &Params, content: &Markup) -> M
 pub async fn story(session: &Session, object: &Object) -> Result<Markup> {
     let (mut history, mut events): (History, _) = Default::default();
     match object.kind.has_runs() {
-        true => history = session.history(object).await,
+        true => history = session.history(object, None).await,
         false => events = explanation::events(&session.client, object).await?,
     }
     history.hide_sole_versions();

@@ -52,7 +52,7 @@ pub async fn page(session: &Session, object: &Object, params: &Params) -> Result
             .await
             .unwrap_or_else(|error| html::failure(&error))
     } else {
-        let mut history = History::read_whole(&session.client, object, run).await?;
+        let mut history = History::read(&session.client, object, Some(run)).await?;
         history.hide_sole_versions();
         match history
             .review(run)
@@ -246,7 +246,7 @@ pub async fn values(session: &Session, object: &Object, params: &Params) -> Resu
         params.need("run")?,
         params.need("change")?.parse::<usize>()?,
     );
-    let history = History::read(&session.client, object).await?;
+    let history = History::read(&session.client, object, None).await?;
     let review = history
         .review(run)
         .context("no review of this run is recorded")?;

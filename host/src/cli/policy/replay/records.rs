@@ -1,17 +1,18 @@
 //! Reads decision records: from files as `kubectl get` prints them, or from the cluster.
 
 use std::collections::BTreeSet;
+use std::convert::identity;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use serde_json::Value;
 
 use crate::cli::io;
 use crate::cluster::archive::{self, DELETED_FROM};
-use crate::cluster::{Namespaced, OWNER_UID, decisions, status_code};
+use crate::cluster::{OWNER_UID, decisions, status_code};
 use crate::files::yaml;
 use crate::lifecycle::{Decision, digest};
 use crate::size::Size;
@@ -51,7 +52,7 @@ pub async fn fetch(
     platform: Option<&str>,
 ) -> Result<Vec<Record>> {
     let params = ListParams::default().labels(decisions::LABEL).limit(PAGE);
-    let listed = io::list(&api(client, namespace), params).await;
+    let listed = io::list(&io::api(client, namespace), params, identity).await;
     let mut all: Vec<ConfigMap> = listed.context("cannot list the ConfigMaps of decisions")?;
     all.extend(archived(client, namespace, platform).await?);
 
@@ -76,7 +77,7 @@ async fn archived(
 ) -> Result<Vec<ConfigMap>> {
     let labels = namespace.map_or(DELETED_FROM.into(), |name| format!("{DELETED_FROM}={name}"));
     let params = ListParams::default().labels(&labels).limit(PAGE);
-    match io::list(&api(client, platform), params).await {
+    match io::list(&io::api(client, platform), params, archive::as_record).await {
         Err(error) if platform.is_none() && status_code(&error) == Some(403) => {
             eprintln!(
                 "note: some deleted objects may be left out; an administrator can add them with \
@@ -84,18 +85,7 @@ async fn archived(
             );
             Ok(Vec::new())
         }
-        listed => {
-            let listed =
-                listed.context("cannot list the Secrets with deleted objects' decisions")?;
-            Ok(listed.into_iter().map(archive::as_record).collect())
-        }
-    }
-}
-
-fn api<K: Namespaced>(client: &Client, namespace: Option<&str>) -> Api<K> {
-    match namespace {
-        Some(namespace) => Api::namespaced(client.clone(), namespace),
-        None => Api::all(client.clone()),
+        listed => listed.context("cannot list the Secrets with deleted objects' decisions"),
     }
 }
 
