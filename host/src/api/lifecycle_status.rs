@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::CommonStatus;
+use super::schema::{any_object, is_default};
 use crate::lifecycle::{Decision, Memory, Observation, Outcome, Reason, Review, annotations};
 
 /// The status fields of every kind that has runs.
@@ -43,8 +44,9 @@ pub struct LifecycleStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
     /// Internal state of the operator. Do not edit it or depend on its fields.
-    #[serde(rename = "lifecycle", default, skip_serializing_if = "is_blank")]
-    #[schemars(schema_with = "opaque")]
+    // Its schema is open, so that the memory can grow without a change to the CRD.
+    #[serde(rename = "lifecycle", default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "any_object")]
     pub memory: Memory,
     /// Under the reason PolicyFault, the namespace of the policy's ConfigMap, if it cannot be loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -215,13 +217,4 @@ fn summarize_run(memory: &Memory) -> Option<RunSummary> {
         error_class: run.error.as_ref().map(|error| error.class.to_string()),
         ..RunSummary::default()
     })
-}
-
-fn is_blank(memory: &Memory) -> bool {
-    *memory == Memory::default()
-}
-
-/// A schema that preserves unknown fields, so that the memory can grow without a change to the CRD.
-fn opaque(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
-    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

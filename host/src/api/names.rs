@@ -1,4 +1,4 @@
-//! Which names Kubernetes accepts.
+//! Which names Kubernetes accepts, and how to make one.
 
 const LONGEST: usize = 253;
 
@@ -6,6 +6,11 @@ const LONGEST: usize = 253;
 pub fn is_name(text: &str) -> bool {
     let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     text.starts_with(legal) && text.chars().all(|c| legal(c) || "-.".contains(c))
+}
+
+/// The beginning of a name, with no dot to end on. The caller adds a suffix that makes it unique.
+pub fn stem(name: &str, limit: usize) -> String {
+    name.replace('.', "-").chars().take(limit).collect()
 }
 
 /// Whether the text could be a key of a Secret or a ConfigMap.

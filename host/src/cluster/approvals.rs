@@ -6,6 +6,7 @@ use kube::{Api, Client};
 
 use super::Error;
 use crate::api::approval::{Approval, ApprovalSpec, ObjectName};
+use crate::api::names::stem;
 
 /// How the chart's ValidatingAdmissionPolicy refuses a false name.
 const FALSE_NAME: &str = "spec.user must be your own name";
@@ -62,8 +63,8 @@ pub async fn caller(client: &Client) -> Result<UserInfo, Error> {
 }
 
 fn with_new_name(spec: ApprovalSpec) -> Approval {
-    let stem = format!("{:.50}-", spec.object.name.replace('.', "-"));
+    let prefix = stem(&spec.object.name, 50) + "-";
     let mut approval = Approval::new("", spec);
-    (approval.metadata.name, approval.metadata.generate_name) = (None, Some(stem));
+    (approval.metadata.name, approval.metadata.generate_name) = (None, Some(prefix));
     approval
 }

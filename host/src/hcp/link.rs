@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kube::ResourceExt;
+
 use crate::api::Managed;
 use crate::api::hcp::Location;
 use crate::cluster::{Handle, Key};
@@ -57,6 +59,13 @@ impl Link {
     /// Reads the annotation `name` of the object that is being reconciled.
     pub fn of<K: Managed>(handle: &Handle<K>, name: &str) -> Option<Self> {
         Self::parse(K::KIND, handle.annotation(name)?)
+    }
+
+    /// Reads the annotation `name`, if it was written for this object in this installation.
+    pub fn own<K: Managed>(object: &K, name: &str, installation: &str) -> Option<Self> {
+        let link = Self::parse(K::KIND, object.annotations().get(name)?)?;
+        let key = Key::of(K::KIND, object.meta());
+        (link.owner.key == key && link.owner.installation == installation).then_some(link)
     }
 
     /// Reads the annotation of an object of this kind.

@@ -23,8 +23,7 @@ use field::{Field, Ledger};
 use kind::{OLD_TERRAFORM, PULUMI_PROGRAM, PULUMI_STACK, TERRAFORM, kind};
 pub use note::{Note, Weight};
 
-/// Labels and annotations that mark an object as belonging to a deployment tool. If they were
-/// copied, the tool would prune the new Stack.
+/// How the labels and annotations begin that mark an object as belonging to a deployment tool.
 const TRACKING: [&str; 8] = [
     "app.kubernetes.io/instance",
     "app.kubernetes.io/managed-by",
@@ -87,6 +86,11 @@ pub fn other_kinds(documents: &[Value]) -> BTreeSet<&str> {
     let kinds = objects(documents).into_iter().map(kind);
     let others = kinds.filter(|kind| !known.contains(kind));
     BTreeSet::from_iter(others.map(|(_, kind)| if kind.is_empty() { "(no kind)" } else { kind }))
+}
+
+/// Whether a label or an annotation would make a deployment tool prune a Stack that it did not make.
+pub fn is_tracking(key: &str) -> bool {
+    TRACKING.iter().any(|prefix| key.starts_with(prefix))
 }
 
 fn objects(documents: &[Value]) -> Vec<&Value> {
@@ -171,7 +175,7 @@ fn metadata(metadata: &Field) -> Metadata {
         for (key, field) in metadata.get(name).entries() {
             if key == "kubectl.kubernetes.io/last-applied-configuration" {
                 field.take();
-            } else if TRACKING.iter().any(|prefix| key.starts_with(prefix)) {
+            } else if is_tracking(key) {
                 field.leave(
                     Weight::Note,
                     "left out, so that no tool prunes a Stack it did not make",

@@ -1,5 +1,6 @@
 //! Turns the list of kinds into the operator's flags, CRDs and controllers.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -30,9 +31,10 @@ macro_rules! register {
         /// The name of every kind, in lower case.
         pub const NAMES: &[&str] = &[$(stringify!($name)),+];
 
-        /// Each kind's name, with its CRDs.
-        pub fn crds() -> Vec<(&'static str, Vec<registry::Crd>)> {
-            vec![$((stringify!($name), <$reconciler>::crds())),+]
+        /// The CRDs of these kinds, or of all if none is named. Each comes once, with the name of the
+        /// first kind that needs it.
+        pub fn crds(kinds: &[String]) -> Vec<(&'static str, registry::Crd)> {
+            registry::crds(kinds, vec![$((stringify!($name), <$reconciler>::crds())),+])
         }
 
         /// The group, version and names of every kind.
@@ -60,6 +62,15 @@ pub(super) use register;
 pub type Crd =
     k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
+pub fn crds(kinds: &[String], all: Vec<(&'static str, Vec<Crd>)>) -> Vec<(&'static str, Crd)> {
+    let mut seen = BTreeSet::new();
+    (all.into_iter())
+        .filter(|(kind, _)| kinds.is_empty() || is_in(kinds, kind))
+        .flat_map(|(kind, crds)| crds.into_iter().map(move |crd| (kind, crd)))
+        .filter(|(_, crd)| seen.insert(crd.metadata.name.clone()))
+        .collect()
+}
+
 /// Starts the kind if `--kinds` names it, or if the choice is left open and nothing speaks against it.
 pub async fn start<R: Reconciler>(
     kinds: &[String],
@@ -68,9 +79,8 @@ pub async fn start<R: Reconciler>(
     shared: &Arc<Shared>,
 ) -> Result<Option<Arc<dyn AnyController>>> {
     let kind = R::Object::KIND;
-    let is_in = |list: &[String]| list.iter().any(|name| name.eq_ignore_ascii_case(kind));
-    if !is_in(kinds) {
-        if !kinds.is_empty() && !is_in(auto_kinds) {
+    if !is_in(kinds, kind) {
+        if !kinds.is_empty() && !is_in(auto_kinds, kind) {
             return Ok(None);
         }
         let why_not = why_not_by_default::<R>(shared).await;
@@ -82,6 +92,10 @@ pub async fn start<R: Reconciler>(
         }
     }
     Controller::<R>::start(options, shared).await.map(Some)
+}
+
+fn is_in(names: &[String], kind: &str) -> bool {
+    names.iter().any(|name| name.eq_ignore_ascii_case(kind))
 }
 
 async fn why_not_by_default<R: Reconciler>(shared: &Shared) -> Result<Option<String>> {

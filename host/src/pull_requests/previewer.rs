@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout};
 
 use super::forge::{Forge, Forges, Listing};
 use super::pull::{Pull, State};
+use crate::api::names::stem;
 use crate::api::run::{PULL_REQUEST, Run, STACK_LABEL};
 use crate::api::stack::names::{LONGEST_LABEL, fit};
 use crate::api::stack::{Git, KeyRef, PullRequests, Stack, validate_pull_requests};
@@ -194,7 +195,7 @@ impl Previewer {
 impl Round<'_> {
     /// The pull requests to preview, each with its Run's name and the reference to plan.
     fn wanted(&self, git: &Git) -> Vec<(String, &Pull, String)> {
-        let stem = format!("{:.40}", self.object.name.replace('.', "-"));
+        let stem = stem(&self.object.name, 40);
         Vec::from_iter(self.listing.pulls.iter().filter_map(|pull| {
             let reference = pull.reference(git, &self.listing.default_branch)?;
             let id = digest([&self.object.uid, &reference, &pull.commit]);

@@ -6,6 +6,7 @@ use std::fmt;
 use kube::api::DynamicObject;
 use runwarden_sdk::Phase;
 use runwarden_sdk::time::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -223,6 +224,11 @@ impl Object {
     /// Its spec.
     pub fn spec(&self) -> &Value {
         &self.fields["spec"]
+    }
+
+    /// Its name and spec as the type of its kind.
+    pub fn typed<K: DeserializeOwned>(&self) -> serde_json::Result<K> {
+        serde_json::from_value(json!({"metadata": {"name": self.name}, "spec": self.spec()}))
     }
 
     /// Its status, with the fields that only its kind has.

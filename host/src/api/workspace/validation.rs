@@ -86,11 +86,7 @@ impl Check {
     }
 
     fn reference(&mut self, field: &str, reference: &Reference) {
-        self.rule(
-            reference.id.is_some() != reference.name.is_some(),
-            field,
-            "give exactly one of id and name",
-        );
+        self.0.extend(reference.problem(field));
     }
 
     fn references<'a>(

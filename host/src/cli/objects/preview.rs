@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::render;
 use super::request::until;
 use super::session::Session;
+use crate::api::names::stem;
 use crate::api::run::Run;
 use crate::api::stack::Git;
 use crate::cli::exit::Failed;
@@ -85,8 +86,7 @@ fn check(stack: &Object, reference: &str) -> Result<()> {
 
 async fn create(session: &Session, stack: &Object, reference: &str) -> Result<String> {
     let mut run = Run::preview(&stack.name, reference);
-    let stem = format!("{:.40}-preview-", stack.name.replace('.', "-"));
-    run.metadata.generate_name = Some(stem);
+    run.metadata.generate_name = Some(stem(&stack.name, 40) + "-preview-");
     let api = Api::<Run>::namespaced(session.client.clone(), &stack.namespace);
     // previewRefs is in the Stack's CRD, so the Run's is recent enough to keep `ref`.
     let created = api.create(&PostParams::default(), &run).await;

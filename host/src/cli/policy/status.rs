@@ -29,26 +29,25 @@ pub struct Args {
 impl Args {
     pub async fn run(self) -> Result<()> {
         let session = self.scope.connect(Kinds::WithRuns).await?;
+        let place = session.place();
         let inventory = inventory::read(session).await?;
         let mut all = inventory.summaries();
-        let place = (inventory.namespace.as_ref())
-            .map_or("any namespace".into(), |name| format!("namespace {name}"));
         if let Some(name) = &self.name {
             let is_meant = |it: &Summary| {
                 it.name == *name || it.rollout.as_ref().is_some_and(|it| it.name == *name)
             };
             if all.is_empty() {
-                bail!("there is no policy `{name}` in {place}");
+                bail!("there is no policy `{name}` {place}");
             } else if !all.iter().any(is_meant) {
                 let names = all.iter().map(|it| it.name.as_str());
-                bail!("in {place}: {}", unknown("policy", name, names));
+                bail!("{place}: {}", unknown("policy", name, names));
             }
             all.retain(is_meant);
         }
         if self.format.is_json() {
             (all.iter()).try_for_each(|it| print_json(&serde_json::to_value(it)?))
         } else if all.is_empty() {
-            eprintln!("There is no policy in {place}.");
+            eprintln!("There is no policy {place}.");
             Ok(())
         } else if self.name.is_some() {
             show(Vec::from_iter(all.iter().map(details)).join("\n"))

@@ -23,13 +23,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use kube::runtime::watcher;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::app::App;
 use self::guard::Guard;
 use super::objects::watch::Watch;
 use super::objects::{Kinds, Scope};
 use super::terminal::{print, tell};
+use crate::operator::stop_signal;
 use crate::policy::Limits;
 
 #[derive(clap::Args)]
@@ -70,11 +70,7 @@ impl Args {
             Guard::new()?,
         );
 
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let stop = async move {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        };
+        let stop = stop_signal()?;
         let place = app.session.place();
         tell(format_args!(
             "Showing the objects {place}. Anyone with this link acts as you. Ctrl-C ends it.\n"

@@ -16,7 +16,7 @@ impl<K: Owning> Claiming for K {
 
     /// An object that adopts a thing, names it or copies its owner makes the same claim: a request.
     fn claim(&self, installation: &str) -> Option<Claim> {
-        let linked = own_link(self, installation).map(|link| link.id);
+        let linked = Link::own(self, K::THING.link, installation).map(|link| link.id);
         let (basis, id) = match (status_id(self), linked) {
             (Some(held), _) if original(self, &held).is_some() => (Basis::Request, Some(held)),
             (Some(held), Some(linked)) if held == linked => (Basis::Confirmed, Some(held)),
@@ -63,28 +63,19 @@ pub async fn check_taking<K: Owning>(
 }
 
 /// The id in the object's status, or else in its own link annotation.
-pub fn linked_id(object: &impl Owning, installation: &str) -> Option<String> {
-    status_id(object).or_else(|| Some(own_link(object, installation)?.id))
-}
-
-/// The link annotation, if it was written for this object in this installation.
-pub fn own_link<K: Owning>(object: &K, installation: &str) -> Option<Link> {
-    let key = Key::of(K::KIND, object.meta());
-    link(object).filter(|link| link.owner.key == key && link.owner.installation == installation)
+pub fn linked_id<K: Owning>(object: &K, installation: &str) -> Option<String> {
+    status_id(object).or_else(|| Some(Link::own(object, K::THING.link, installation)?.id))
 }
 
 /// The object that this one was copied from, if that object had the thing with this id.
 fn original<K: Owning>(object: &K, id: &str) -> Option<Key> {
-    let owner = link(object).filter(|link| link.id == id)?.owner.key;
+    let link = Link::parse(K::KIND, object.annotations().get(K::THING.link)?);
+    let owner = link.filter(|link| link.id == id)?.owner.key;
     (owner != Key::of(K::KIND, object.meta())).then_some(owner)
 }
 
 fn status_id<K: Owning>(object: &K) -> Option<String> {
     Some(K::custody(object.status()?).0.to_owned()).filter(|id| !id.is_empty())
-}
-
-fn link<K: Owning>(object: &K) -> Option<Link> {
-    Link::parse(K::KIND, object.annotations().get(K::THING.link)?)
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! The link from an object to what it owns: the id and location in status, and their copy in an annotation.
 
-use super::claim;
 use super::remote::{Remote, Visibility};
 use crate::api::hcp::Location;
 use crate::api::owning::{Owning, Thing};
@@ -15,7 +14,7 @@ use crate::lifecycle::{Condition, Reason};
 ///
 /// A stored id strengthens the object's claim, so call this only once that claim has won.
 pub fn restore<K: Owning>(handle: &mut Handle<K>) {
-    let link = claim::own_link(handle.object(), &handle.cluster.installation);
+    let link = Link::own(handle.object(), K::THING.link, &handle.cluster.installation);
     let (id, custody) = K::custody_mut(&mut handle.status);
     if let Some(link) = link.filter(|_| id.is_empty()) {
         (*id, custody.location) = (link.id, Some(link.location));

@@ -6,7 +6,7 @@
 //! | [`Cache::subscribe`] | starts to poll the workspace | `not_found` |
 //! | [`catch_up`] | reads the followed runs, and publishes outputs | `follow`, `state`, `outputs`, `secrets` |
 //! | [`observe`] | reports the runs and the state | `search`, `details`, `stages` |
-//! | [`plan_details`] | reads more of a plan, if a policy asks | `masked_plan`, `cost_estimate` |
+//! | [`plan_details`] | reads more of a plan, if a policy asks | `plan_details`, `cost_estimate` |
 //! | [`report`] | fills in the status fields that all such kinds have | |
 //! | [`start`], [`act`] | carries out the lifecycle's effect | |
 

@@ -20,15 +20,9 @@ const KEPT_AS: &str = "agent-tokens";
 pub async fn finalize(handle: &mut Handle<AgentToken>, sessions: &Sessions) -> Result<(), Error> {
     let secret = handle.status.secret_name.clone();
     let secret = secret.unwrap_or(handle.object().spec.secret_name.clone());
-    // After a rename, the new object takes the Secret over with its tokens.
-    let pool = &handle.object().spec.agent_pool;
-    let is_successor =
-        |it: &AgentToken| it.metadata.deletion_timestamp.is_none() && it.spec.agent_pool == *pool;
-    let is_wanted = namesakes(handle, &secret).await?.iter().any(is_successor)
-        && Vault::holds_any(handle, &secret, &handle.status.tokens.agent_tokens).await?;
     if handle.object().needs_token_to_delete()
         && handle.annotation(ABANDON) != Some("true")
-        && !is_wanted
+        && !has_successor(handle, &secret).await?
     {
         return destroy(handle, sessions, &secret).await;
     }
@@ -64,6 +58,15 @@ pub async fn await_predecessor(handle: &Handle<AgentToken>) -> Result<(), Error>
         }
         None => Ok(()),
     }
+}
+
+/// After a rename, the new object takes the Secret over with its tokens.
+async fn has_successor(handle: &Handle<AgentToken>, secret: &str) -> Result<bool, cluster::Error> {
+    let pool = &handle.object().spec.agent_pool;
+    let is_successor =
+        |it: &AgentToken| it.metadata.deletion_timestamp.is_none() && it.spec.agent_pool == *pool;
+    Ok(namesakes(handle, secret).await?.iter().any(is_successor)
+        && Vault::holds_any(handle, secret, &handle.status.tokens.agent_tokens).await?)
 }
 
 /// The other AgentTokens that name this Secret.

@@ -5,7 +5,6 @@ use kube::ResourceExt;
 use crate::api::Managed;
 use crate::api::module::Module;
 use crate::api::remote_runs::WORKSPACE;
-use crate::cluster::Key;
 use crate::hcp::Options;
 use crate::hcp::claims::{Basis, Claim, Claiming, Occupant, full_name};
 use crate::hcp::link::Link;
@@ -14,7 +13,7 @@ impl Claiming for Module {
     const KIND_NAME: &'static str = Self::KIND;
 
     fn claim(&self, installation: &str) -> Option<Claim> {
-        let linked = own_link(self, installation).map(|link| link.id);
+        let linked = Link::own(self, WORKSPACE, installation).map(|link| link.id);
         let named = &self.spec.workspace;
         let (basis, id) = match (held(self), linked) {
             (Some(held), Some(linked)) if held == linked => (Basis::Confirmed, Some(held)),
@@ -33,13 +32,6 @@ pub fn occupant(object: &Module, options: &Options) -> Option<(String, Occupant)
     let has_conditions = !object.status()?.lifecycle.common.conditions.is_empty();
     let is_ours = has_conditions || options.serves(&object.metadata);
     (is_ours && !is_released(object)).then_some((held(object)?, Occupant::Module))
-}
-
-/// The link annotation, if it was written for this object in this installation.
-pub fn own_link(object: &Module, installation: &str) -> Option<Link> {
-    let link = Link::parse(Module::KIND, object.annotations().get(WORKSPACE)?)?;
-    let key = Key::of(Module::KIND, &object.metadata);
-    (link.owner.key == key && link.owner.installation == installation).then_some(link)
 }
 
 fn held(object: &Module) -> Option<String> {

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use super::claim;
 use crate::api::hcp::{HcpObject, Location};
 use crate::api::module::{Module, ModuleStatus};
 use crate::api::remote_runs::WORKSPACE;
@@ -130,7 +129,7 @@ async fn check_claim(context: &Context, handle: &mut Handle<Module>) -> Result<b
             "Another Module had this workspace.",
         ));
     }
-    let link = claim::own_link(handle.object(), &handle.cluster.installation);
+    let link = Link::own(handle.object(), WORKSPACE, &handle.cluster.installation);
     let has_code = link.is_some() || handle.status.configuration_version.is_some();
     let restored = link.filter(|_| handle.status.workspace_id.is_empty());
     let id = restored

@@ -23,10 +23,7 @@ pub async fn findings(client: &Client, objects: &[Object]) -> anyhow::Result<Vec
     let version = (client.apiserver_version().await).context("cannot reach the cluster")?;
     let mut findings = vec![kubernetes(&version.minor, &version.git_version)];
     let api = Api::<CustomResourceDefinition>::all(client.clone());
-    let mut seen = BTreeSet::new();
-    let all = crate::kinds::crds().into_iter();
-    let all = all.flat_map(|(kind, crds)| crds.into_iter().map(move |crd| (kind, crd)));
-    for (argument, ours) in all.filter(|(_, crd)| seen.insert(crd.name_any())) {
+    for (argument, ours) in crate::kinds::crds(&[]) {
         let (name, kind) = (ours.name_any(), &ours.spec.names.kind);
         let users = objects.iter().filter(|it| it.kind.name() == kind).count();
         let (verdict, message) = match api.get_opt(&name).await {

@@ -6,7 +6,9 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use serde::Deserialize;
 
+use crate::api::agent_pool::AgentPool;
 use crate::api::agents::TokensStatus;
+use crate::api::names::is_name;
 use crate::cluster::secret_key;
 use crate::hcp::client::{Client, Entry, Error, Request};
 use crate::hcp::poller::Source;
@@ -74,8 +76,13 @@ async fn pool(
 ) -> Result<Remote, Error> {
     let listed: Vec<Entry> =
         (api.list(Request::get(&["agent-pools", id, "authentication-tokens"]))).await?;
-    let name = (object.field("/spec/secretName"))
-        .map_or(format!("{}-agent-pool", object.name), str::to_owned);
+    let name = match object.typed::<AgentPool>() {
+        Ok(pool) => Some(pool.secret_name()),
+        Err(_) => object.field("/spec/secretName").map(str::to_owned),
+    };
+    let Some(name) = name.filter(|it| is_name(it)) else {
+        return Ok(Remote::Unread);
+    };
     let Ok(secret) = Api::<Secret>::namespaced(cluster.clone(), &object.namespace)
         .get_opt(&name)
         .await

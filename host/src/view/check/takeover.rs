@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use runwarden_sdk::Phase;
-use serde::de::DeserializeOwned;
-use serde_json::json;
 
 use super::finding::Finding;
 use super::finding::Section::Objects;
 use super::finding::Verdict::{self, Fail, Pass, Skip, Warn};
 use super::remote::{self, Remote};
+use crate::api::Runnable;
 use crate::api::agent_pool::AgentPool;
 use crate::api::agent_token::AgentToken;
 use crate::api::hcp::{HcpObject, PAUSED, TAKE_OVER};
@@ -108,9 +107,9 @@ fn effects(object: &Object, remote: &Remote, rival: Option<&Object>) -> Vec<Effe
 }
 
 fn deletion(object: &Object, remote: &Remote) -> Effect {
-    let policy = match object.spec()["destroyOnDeletion"] == true {
-        true => "destroy",
-        false => object.field("/spec/deletionPolicy").unwrap_or("retain"),
+    let policy = match object.typed::<Module>() {
+        Ok(module) => module.deletion_policy().as_str(),
+        Err(_) => object.field("/spec/deletionPolicy").unwrap_or("retain"),
     };
     let resources = match remote {
         Remote::Workspace(it) => it.resources(jiff::Timestamp::now()),
@@ -186,7 +185,7 @@ fn upkeep(object: &Object, id: &str, remote: &Remote) -> Vec<Effect> {
 
 fn runs_and_settings(object: &Object, snapshot: &Snapshot) -> Vec<Effect> {
     let mut effects = Vec::new();
-    let workspace = typed::<Workspace>(object)
+    let workspace = (object.typed::<Workspace>())
         .ok()
         .filter(|_| object.kind.name() == "Workspace");
     let changed = workspace.map(|it| differences(&it.spec, snapshot).join(", "));
@@ -224,7 +223,7 @@ fn runs_and_settings(object: &Object, snapshot: &Snapshot) -> Vec<Effect> {
 
 fn problems(object: &Object) -> Vec<String> {
     fn of<K: HcpObject>(object: &Object) -> Vec<String> {
-        typed::<K>(object).map_or_else(|error| vec![error.to_string()], |it| it.problems())
+        (object.typed::<K>()).map_or_else(|error| vec![error.to_string()], |it| it.problems())
     }
     match object.kind.name() {
         "Workspace" => of::<Workspace>(object),
@@ -234,8 +233,4 @@ fn problems(object: &Object) -> Vec<String> {
         "AgentToken" => of::<AgentToken>(object),
         _ => of::<RunsCollector>(object),
     }
-}
-
-fn typed<K: DeserializeOwned>(object: &Object) -> serde_json::Result<K> {
-    serde_json::from_value(json!({"metadata": {"name": object.name}, "spec": object.spec()}))
 }

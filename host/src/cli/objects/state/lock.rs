@@ -1,11 +1,11 @@
 //! Asks before a write, and holds a state's lock during it.
 
 use anyhow::{Result, anyhow};
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::target::State;
 use crate::api::stack::names::random;
 use crate::cli::terminal::{confirm, warn};
+use crate::operator::stop_signal;
 use crate::state::{Error, History, Lock};
 
 /// The flags of the commands that write.
@@ -65,11 +65,10 @@ impl Consent {
             state.store.update(take).await?;
             work(&lock.id).await
         };
-        let mut terminate = signal(SignalKind::terminate())?;
+        let stop = stop_signal()?;
         let result = tokio::select! {
             result = attempt => result,
-            _ = tokio::signal::ctrl_c() => Err(anyhow!("interrupted")),
-            _ = terminate.recv() => Err(anyhow!("interrupted")),
+            () = stop => Err(anyhow!("interrupted")),
         };
         if result.is_err()
             && let Err(error) = state.store.unlock(&lock.id).await

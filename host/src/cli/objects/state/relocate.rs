@@ -14,17 +14,9 @@ use crate::api::names::is_name;
 use crate::api::stack::{LINEAGE, Stack};
 use crate::cli::terminal::{show, warn};
 use crate::cluster;
+use crate::import::is_tracking;
 use crate::lifecycle::annotations::POLICIES;
 use crate::state::{Error, History, MAX_PACKED, Moved, Packed};
-
-/// Parts of the labels by which a GitOps tool would take the new Stack for something to prune.
-const TRACKING: [&str; 5] = [
-    "app.kubernetes.io/instance",
-    "app.kubernetes.io/managed-by",
-    "applyset.",
-    "argocd.",
-    ".fluxcd.io/",
-];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -120,9 +112,7 @@ async fn create(from: &State, to: &State, lineage: &str) -> Result<Stack> {
     let mut stack = Stack::new(&to.name, old.spec.clone());
     (stack.spec.state_name, stack.spec.previous_backend) = (None, None);
     stack.labels_mut().clone_from(old.labels());
-    stack
-        .labels_mut()
-        .retain(|key, _| !TRACKING.iter().any(|part| key.contains(part)));
+    stack.labels_mut().retain(|key, _| !is_tracking(key));
     let policies = old
         .annotations()
         .get_key_value(POLICIES)
