@@ -4,6 +4,7 @@
 //! All set up together, and only then does any measure.
 
 mod fleet;
+mod growth;
 mod modules;
 mod monorepo;
 mod report;
@@ -60,6 +61,8 @@ enum Scenario {
     State,
     /// 50 Stacks in one repository of 200 MB: the runs that a commit starts, and what is stored
     Monorepo,
+    /// The offline commands: what an input of ten times the usual size costs
+    Growth,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,6 +115,7 @@ pub fn run_trial(trial: &str) -> Result<()> {
         Scenario::Stacks => stacks::run(trial, 200)?,
         Scenario::State => state::run(trial, [5_000_000, 50_000_000])?,
         Scenario::Monorepo => monorepo::run(trial, 50, 200)?,
+        Scenario::Growth => growth::run(trial)?,
     };
     println!("{}", serde_json::to_string(&figures)?);
     Ok(())
@@ -120,7 +124,7 @@ pub fn run_trial(trial: &str) -> Result<()> {
 impl Scenario {
     /// The scenarios that run together. Those that mostly wait share a round, and those that keep
     /// the machine busy run alone.
-    const ROUNDS: [&[Self]; 7] = [
+    const ROUNDS: [&[Self]; 8] = [
         &[Self::Fleet, Self::Follow, Self::Large],
         &[Self::Webhooks],
         &[Self::Secrets, Self::Modules],
@@ -128,6 +132,7 @@ impl Scenario {
         &[Self::Stacks],
         &[Self::State],
         &[Self::Monorepo],
+        &[Self::Growth],
     ];
 }
 

@@ -30,6 +30,15 @@ pub struct Figures {
     /// For a commit to one Stack's folder, and for one to a shared module.
     pub commits: [CommitFigures; 2],
     pub stored_megabytes: f64,
+    /// For each offline command, in the order of their rows.
+    pub growth: [Ratios; 6],
+}
+
+/// How many times as much an input of ten times the size costs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Ratios {
+    pub time: f64,
+    pub memory: f64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,7 +70,7 @@ pub struct Cost {
 const NEEDED_TO_DELETE: f64 = 4.0;
 const REQUESTS_PER_SECOND: f64 = 30.0;
 const RUN_LISTS_PER_SECOND: f64 = 0.5;
-/// How many times as much a state of ten times the size may cost.
+/// How many times as much a state or an input of ten times the size may cost.
 const SCALING: f64 = 12.0;
 
 struct Row {
@@ -83,8 +92,8 @@ enum Target {
 }
 
 #[rustfmt::skip]
-fn rows() -> [Row; 46] {
-    use Scenario::{Delete, Fleet, Follow, Large, Modules, Monorepo, Secrets, Stacks, State, Webhooks};
+fn rows() -> [Row; 58] {
+    use Scenario::{Delete, Fleet, Follow, Growth, Large, Modules, Monorepo, Secrets, Stacks, State, Webhooks};
     use Target::{AtMost, Derived, None, OfFleet, OfPeer};
     let row = |scenario, measure, figure, target| Row { scenario, measure, figure, target };
     let two_polls = 2.0 * POLL_INTERVAL.as_secs_f64();
@@ -138,6 +147,18 @@ fn rows() -> [Row; 46] {
             Derived(|f| f.commits[1].users as f64)),
         row(Monorepo, "Monorepo: Pods for that commit", |f| f.commits[1].pods as f64, None),
         row(Monorepo, "Monorepo: stored for each Stack, MB", |f| f.stored_megabytes, AtMost(1.0)),
+        row(Growth, "5,000 test cases against 500: CPU, times", |f| f.growth[0].time, AtMost(SCALING)),
+        row(Growth, "5,000 test cases against 500: peak memory, times", |f| f.growth[0].memory, AtMost(SCALING)),
+        row(Growth, "A scenario of 3,000 runs against 300: CPU, times", |f| f.growth[1].time, AtMost(SCALING)),
+        row(Growth, "A scenario of 3,000 runs against 300: peak memory, times", |f| f.growth[1].memory, AtMost(SCALING)),
+        row(Growth, "A search of 2,000 lifecycles against 200: CPU, times", |f| f.growth[2].time, AtMost(SCALING)),
+        row(Growth, "A search of 2,000 lifecycles against 200: peak memory, times", |f| f.growth[2].memory, AtMost(SCALING)),
+        row(Growth, "A replay of 20,000 decisions against 2,000: CPU, times", |f| f.growth[3].time, AtMost(SCALING)),
+        row(Growth, "A replay of 20,000 decisions against 2,000: peak memory, times", |f| f.growth[3].memory, AtMost(SCALING)),
+        row(Growth, "A plan of 10,000 changes against 1,000: CPU, times", |f| f.growth[4].time, AtMost(SCALING)),
+        row(Growth, "A plan of 10,000 changes against 1,000: peak memory, times", |f| f.growth[4].memory, AtMost(SCALING)),
+        row(Growth, "An import of 3,000 Stacks against 300: CPU, times", |f| f.growth[5].time, AtMost(SCALING)),
+        row(Growth, "An import of 3,000 Stacks against 300: peak memory, times", |f| f.growth[5].memory, AtMost(SCALING)),
     ]
 }
 

@@ -118,7 +118,7 @@ impl Fold for Large {
 
 /// Times some work, and finds the highest peak of its processes. `working` gives their ids, until
 /// the work is over.
-fn cost_of(mut working: impl FnMut() -> Result<Option<Vec<u32>>>) -> Result<Cost> {
+pub fn cost_of(mut working: impl FnMut() -> Result<Option<Vec<u32>>>) -> Result<Cost> {
     let (began, mut peak) = (Instant::now(), 0);
     while let Some(processes) = working()? {
         ensure!(began.elapsed() < PATIENCE, "the work does not end");
