@@ -29,7 +29,7 @@ pub struct ChangeWindow {
 impl Default for ChangeWindow {
     fn default() -> Self {
         Self {
-            time_zone: Zone::default(),
+            time_zone: Zone(jiff::tz::TimeZone::UTC),
             windows: Vec::new(),
             freezes: Vec::new(),
             max_plan_age: Some(hours(1)),
@@ -62,7 +62,7 @@ impl Policy for ChangeWindow {
         if !self.gates_deletion(input) {
             return Delete::pass();
         }
-        let closed = (self.calendar()).and_then(|it| self.closed(&it, input, Self::DELETION));
+        let closed = self.closed(input, Self::DELETION);
         match (closed, (Standard {}).delete(input)) {
             (Ok(None), _) => Delete::pass(),
             // A release changes nothing. Passing here would let another policy's `force-delete`
@@ -124,17 +124,13 @@ impl ChangeWindow {
             && !input.runs.tracked.iter().any(finishes)
     }
 
-    fn calendar(&self) -> Result<Calendar<'_>, jiff::Error> {
+    fn calendar(&self) -> Calendar<'_> {
         Calendar::new(&self.time_zone, &self.windows, &self.freezes)
     }
 
     /// If the window is closed: how long until it opens, and a reason that says so.
-    fn closed(
-        &self,
-        calendar: &Calendar<'_>,
-        input: &Input,
-        word: &str,
-    ) -> Result<Option<(Duration, String)>, jiff::Error> {
+    fn closed(&self, input: &Input, word: &str) -> Result<Option<(Duration, String)>, jiff::Error> {
+        let calendar = self.calendar();
         let opens = calendar.next_open(input.now)?;
         if opens <= input.now {
             return Ok(None);
@@ -147,8 +143,7 @@ impl ChangeWindow {
     }
 
     fn gate(&self, run: &Run, input: &Input) -> Result<Review, jiff::Error> {
-        let calendar = self.calendar()?;
-        if let Some((delay, reason)) = self.closed(&calendar, input, &run.id)? {
+        if let Some((delay, reason)) = self.closed(input, &run.id)? {
             return Ok(Review::wait(delay).because(reason));
         }
 
@@ -159,11 +154,13 @@ impl ChangeWindow {
         let age = run.time_in_phase().unwrap_or_default();
         let made = Timestamp::from_unix(input.now.unix().saturating_sub(age.as_secs()));
         let old = self.max_plan_age.is_some_and(|most| age > most);
-        Ok(if replaceable && old && calendar.next_open(made)? > made {
-            Review::replan().because("the plan has grown old while the window was closed")
-        } else {
-            Review::pass()
-        })
+        Ok(
+            if replaceable && old && self.calendar().next_open(made)? > made {
+                Review::replan().because("the plan has grown old while the window was closed")
+            } else {
+                Review::pass()
+            },
+        )
     }
 }
 

@@ -163,6 +163,7 @@ pub const BUILTINS: &[Builtin] = &[
             Step::Reattach,
             Step::Lock,
             Step::Review,
+            Step::Progress,
             Step::Delete,
             Step::Retry,
             Step::Start,

@@ -53,11 +53,11 @@ impl Policy for RetryByClass {
     fn retry(&self, input: &Input) -> Retry {
         // `standard` decides on someone else's run, a run that was ended on purpose, and a suspect
         // state.
-        let class = match &input.runs.tracked {
-            _ if !input.is_ours_to_retry() => return Retry::pass(),
-            Some(run) if run.phase == Phase::Vanished => ErrorClass::Interrupted,
-            _ => input.error_class().unwrap_or_default(),
+        let run = input.runs.tracked.as_ref();
+        let Some(run) = run.filter(|_| input.is_ours_to_retry()) else {
+            return Retry::pass();
         };
+        let class = run.failure().unwrap_or_default();
         let (retries, first_delay) = self.schedule(class);
         let attempts = input.runs.attempts.max(1);
         if retries == 0 {

@@ -4,7 +4,7 @@
 use jiff::tz::TimeZone;
 use runwarden_sdk::testing::*;
 use runwarden_sdk::time::{Timestamp, minutes};
-use runwarden_sdk::{Action, Answer};
+use runwarden_sdk::{Action, Actor, Answer, Operation, Phase};
 use serde_json::Value;
 
 use crate::{BUILTINS, ChangeWindow, find};
@@ -40,6 +40,23 @@ fn only_policies_with_no_sensible_default_need_settings() {
     for builtin in BUILTINS {
         let rejected = validate(builtin.name, Value::Null).action == Action::Reject;
         assert_eq!(rejected, needy.contains(&builtin.name), "{}", builtin.name);
+    }
+}
+
+#[test]
+fn standard_lists_every_step_that_it_answers() {
+    let standard = find("standard").unwrap();
+    for &step in Step::ALL {
+        let mut input = given(step).with(|input| input.object.abandoned = true);
+        if step == Step::Progress {
+            input = input.with(|input| {
+                let head = input.runs.head.get_or_insert_default();
+                (head.operation, head.phase) = (Operation::Destroy, Phase::Planning);
+                head.started_by = Actor::Operator;
+            });
+        }
+        let answers = (standard.evaluate)(&input).action != Action::Pass;
+        assert_eq!(standard.steps.contains(&step), answers, "{step}");
     }
 }
 
