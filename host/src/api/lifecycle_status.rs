@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::CommonStatus;
 use super::schema::{any_object, is_default};
-use crate::lifecycle::{Decision, Memory, Observation, Outcome, Reason, Review, annotations};
+use crate::lifecycle::{Decision, Memory, Observation, Outcome, Reason, Review};
+use crate::lifecycle::{annotations, is_plan_only};
 
 /// The status fields of every kind that has runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -159,7 +160,8 @@ impl LifecycleStatus {
         self.run = summarize_run(&self.memory);
         self.review = outcome.review.clone().or(self.review.take());
         self.expires_at = self.memory.idle.expiry.as_ref().map(|it| it.at.to_string());
-        if let Some(decision) = outcome.decisions.last() {
+        // The review of a preview, or of any other plan-only run, decides nothing.
+        if let Some(decision) = (outcome.decisions.iter()).rfind(|it| !is_plan_only(&it.input)) {
             self.last_decision = Some(decision.into());
         }
         let last_to_decide = self.last_decision.as_ref().map(|last| &last.policy);
@@ -217,4 +219,46 @@ fn summarize_run(memory: &Memory) -> Option<RunSummary> {
         error_class: run.error.as_ref().map(|error| error.class.to_string()),
         ..RunSummary::default()
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use runwarden_sdk::testing::{Step, given, run};
+    use runwarden_sdk::{Answer, Input, Operation, Phase};
+
+    use super::*;
+    use crate::lifecycle::{Condition, Verdict};
+
+    #[test]
+    fn the_review_of_a_preview_is_not_the_last_decision() {
+        let decision = |policy: &str, input: Input| Decision {
+            input,
+            votes: Vec::new(),
+            policy: policy.into(),
+            answer: Answer::default(),
+            guard: Verdict::Allowed,
+        };
+        let mut preview =
+            Input::from(given(Step::Review).head(run(Operation::Apply, Phase::Succeeded)));
+        (preview.runs.head.iter_mut()).for_each(|run| run.plan_only = true);
+        let mut status = LifecycleStatus::default();
+        for decision in [
+            decision("p", given(Step::Start).into()),
+            decision("standard", preview),
+        ] {
+            let outcome = Outcome {
+                memory: Memory::default(),
+                effect: None,
+                decisions: vec![decision],
+                condition: Condition::ready(Reason::Settled, ""),
+                policy: None,
+                requeue_at: None,
+                reliance: Default::default(),
+                review: None,
+            };
+            status.conclude(&Observation::default(), &outcome, Timestamp::default());
+        }
+        assert_eq!(status.last_decision.unwrap().step, "start");
+        assert_eq!(status.policy.as_deref(), Some("p"));
+    }
 }

@@ -7,19 +7,32 @@ use sha2::{Digest, Sha256};
 
 /// The SHA-256 of a list of byte strings, in hex. `["ab", "c"]` and `["a", "bc"]` differ.
 pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    hex(&hash(parts))
+}
+
+/// The bytes of [`digest`].
+pub(super) fn hash<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> [u8; 32] {
     let mut hasher = Sha256::new();
     for part in parts {
         hasher.update((part.as_ref().len() as u64).to_be_bytes());
         hasher.update(part);
     }
-    hex(&hasher.finalize())
+    hasher.finalize().into()
+}
+
+/// The SHA-256 of one byte string, as `sha256sum` prints it.
+pub fn sha256(bytes: &[u8]) -> String {
+    hex(&Sha256::digest(bytes))
 }
 
 /// The bytes in lower-case hexadecimal.
 pub fn hex(bytes: &[u8]) -> String {
-    let nibbles = bytes.iter().flat_map(|b| [b >> 4, b & 15]);
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
     let mut hex = String::with_capacity(bytes.len() * 2);
-    hex.extend(nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)));
+    for byte in bytes {
+        hex.push(digit(byte >> 4));
+        hex.push(digit(byte & 15));
+    }
     hex
 }
 
@@ -37,7 +50,7 @@ impl InputDigests {
         name: impl Into<String>,
         content: impl IntoIterator<Item = T>,
     ) {
-        self.0.insert(name.into(), short(digest(content)));
+        self.0.insert(name.into(), short(content));
     }
 
     /// The digest of one input.
@@ -59,9 +72,7 @@ impl InputDigests {
 
     /// One digest of all the inputs.
     pub fn digest(&self) -> String {
-        short(digest(
-            self.0.iter().flat_map(|(name, digest)| [name, digest]),
-        ))
+        short(self.0.iter().flat_map(|(name, digest)| [name, digest]))
     }
 
     /// The names of the inputs that were added, changed or removed since `earlier`.
@@ -75,7 +86,6 @@ impl InputDigests {
     }
 }
 
-fn short(mut digest: String) -> String {
-    digest.truncate(24);
-    digest
+fn short<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    hex(&hash(parts)[..12])
 }

@@ -9,7 +9,7 @@ use runwarden_sdk::{Action, Answer, Input, Step};
 use super::facts::{self, Runs};
 use super::guard::{self, Circumstances};
 use super::{Condition, Context, Decision, Effect, Memory, Observation, PolicyChain, Reason};
-use super::{Remote, Review, Ruling, Subject, Verdict, chain, decision_record, describe};
+use super::{Remote, Review, Ruling, Subject, Verdict, Vote, chain, decision_record, describe};
 
 /// A step that still applies is asked again at least this often.
 pub(super) const ASK_AGAIN: Duration = minutes(1);
@@ -102,6 +102,9 @@ impl<'a> Evaluation<'a> {
     /// Otherwise reports why nothing happens, in a message that begins with `situation`.
     pub fn ask(&mut self, step: Step, run: Option<&str>, situation: &str) -> Option<Answer> {
         let ruling = self.consult(step, run);
+        if step == Step::Review {
+            self.review = Review::new(&self.input, &ruling.votes);
+        }
         self.requeue_at(self.context.now + ASK_AGAIN);
         self.weigh(ruling, situation)
     }
@@ -120,20 +123,24 @@ impl<'a> Evaluation<'a> {
 
     /// The second half of [`Self::ask`]: puts the winning answer to the guard, and records it.
     pub fn weigh(&mut self, ruling: Ruling, situation: &str) -> Option<Answer> {
-        let step = self.input.step;
-        let verdict = guard::judge_in(&ruling.chosen.answer, &self.input, self.circumstances());
-        let vote = ruling.chosen.clone();
+        let (step, vote) = (self.input.step, &ruling.chosen);
+        let verdict = guard::judge_in(&vote.answer, &self.input, self.circumstances());
         self.note_reliance(step, &ruling);
         let withheld = self.withheld(vote.answer.action, &verdict);
         let verdict =
             (withheld.as_ref()).map_or(verdict, |why| Verdict::Refused(why.message.clone()));
         self.answered_by = Some((step, vote.policy.clone()));
+        let outcome = withheld.map_or_else(|| self.heed(vote, &verdict), Err);
+        let answer = outcome.unwrap_or_else(|condition| {
+            self.report(condition.prefixed(situation));
+            None
+        });
 
         // A lone `pass` from `standard` is not recorded: for most runs it would be the only record.
         let trivial = ruling.votes.len() == 1 && vote.answer.action == Action::Pass;
         let print =
             (!trivial).then(|| decision_record::fingerprint(&self.input, &ruling, &verdict));
-        self.unrecorded = Some((ruling, verdict.clone()));
+        self.unrecorded = Some((ruling, verdict));
         if let Some(print) = print {
             self.asked.insert(step);
             if self.memory.decided.insert(step, print.clone()) != Some(print) {
@@ -141,19 +148,20 @@ impl<'a> Evaluation<'a> {
             }
         }
 
-        if let Some(condition) = withheld {
-            self.report(condition.prefixed(situation));
-            return None;
-        }
+        answer
+    }
+
+    /// The answer to act on, unless it is `pass`, or else the condition that says why nothing happens.
+    fn heed(&mut self, vote: &Vote, verdict: &Verdict) -> Result<Option<Answer>, Condition> {
         let (policy, action) = (&vote.policy, vote.answer.action);
-        let condition = match (verdict, action) {
-            (_, Action::Pass) => return None,
-            (_, Action::Hold) => describe::vote(&self.input, &vote),
+        Err(match (verdict, action) {
+            (_, Action::Pass) => return Ok(None),
+            (_, Action::Hold) => describe::vote(&self.input, vote),
             (_, Action::Wait) => {
                 self.requeue_at(self.context.now + vote.delay());
-                describe::vote(&self.input, &vote)
+                describe::vote(&self.input, vote)
             }
-            (Verdict::Allowed, _) => return Some(vote.answer),
+            (Verdict::Allowed, _) => return Ok(Some(vote.answer.clone())),
             (Verdict::Deferred(why), _) => Condition::reconciling(
                 Reason::Deleting,
                 format!("Policy {policy} answered {action}, but {why}."),
@@ -162,9 +170,7 @@ impl<'a> Evaluation<'a> {
                 Reason::GuardRefused,
                 format!("Policy {policy} answered {action}, which was refused: {why}."),
             ),
-        };
-        self.report(condition.prefixed(situation));
-        None
+        })
     }
 
     /// Stops with this effect. If it is too soon to send it again, reports that and continues.

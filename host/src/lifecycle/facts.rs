@@ -4,7 +4,9 @@ use runwarden_sdk::time::Timestamp;
 use runwarden_sdk::{ABI, Commit, Fleet, Input, Phase, Plan, Run, Step};
 
 use super::annotations::{ABANDON, APPROVE, UNLOCK};
-use super::{DriftCheck, Memory, Observation, ObservedApproval, ObservedRun, Subject};
+use super::{
+    DriftCheck, InputDigests, Memory, Observation, ObservedApproval, ObservedRun, Subject,
+};
 use super::{approvals, digest, errors, history_entry};
 
 /// How many newer runs a policy is shown.
@@ -99,8 +101,8 @@ pub(super) fn input(
     input.inputs.changed_seconds = memory.inputs.changed_at.map(|at| now.since(at).as_secs());
     if let Some(inputs) = &seen.inputs {
         input.inputs.desired = Some(inputs.digest());
-        input.inputs.changed =
-            inputs.changed_since(&memory.inputs.handled.clone().unwrap_or_default());
+        let handled = memory.inputs.handled.as_ref();
+        input.inputs.changed = inputs.changed_since(handled.unwrap_or(&InputDigests::default()));
     }
 
     input.state = seen.state.clone();
@@ -168,8 +170,8 @@ pub(super) fn plan(
 
 /// A number that is fixed for one object, step and run, and small enough for JavaScript.
 pub(super) fn seed(subject: &Subject, step: Step, run: Option<&str>) -> u64 {
-    let hex = digest([&subject.uid, step.as_str(), run.unwrap_or_default()]);
-    u64::from_str_radix(&hex[..13], 16).unwrap_or_default()
+    let hash = digest::hash([&subject.uid, step.as_str(), run.unwrap_or_default()]);
+    u64::from_be_bytes(std::array::from_fn(|index| hash[index])) >> 12
 }
 
 pub(super) fn run(seen: &ObservedRun, now: Timestamp) -> Run {

@@ -163,9 +163,11 @@ fn start(answer: &Answer, input: &Input) -> Check {
 fn trusted(operation: Option<Operation>, input: &Input) -> Check {
     let creates =
         operation.is_some_and(|it| !matches!(it, Operation::Destroy | Operation::Refresh));
-    refuse_if(creates && input.state.suspect, || {
-        format!("the state is suspect until a person sets {ACKNOWLEDGE}")
-    })
+    refuse_if(creates && input.state.suspect, why_suspect)
+}
+
+fn why_suspect() -> String {
+    format!("the state is suspect until a person sets {ACKNOWLEDGE}")
 }
 
 /// Refuses while a successor waits. A rename creates one object and deletes another, and must keep
@@ -212,9 +214,7 @@ fn safe_delete(input: &Input, circumstances: Circumstances) -> Check {
     crd_stays(circumstances)?;
     uncontested(input, circumstances)?;
     at_rest(input, circumstances)?;
-    refuse_if(state.suspect, || {
-        format!("the state is suspect until a person sets {ACKNOWLEDGE}")
-    })?;
+    refuse_if(state.suspect, why_suspect)?;
     refuse_if(!state.pending_operations.is_empty(), || {
         "the state has pending operations".to_owned()
     })?;
@@ -268,7 +268,7 @@ fn expire(input: &Input, circumstances: Circumstances) -> Check {
     } else if circumstances.has_successor {
         "a second object waits to take over".to_owned()
     } else if input.state.suspect {
-        format!("the state is suspect until a person sets {ACKNOWLEDGE}")
+        why_suspect()
     } else {
         return Ok(());
     };

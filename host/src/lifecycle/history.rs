@@ -49,7 +49,7 @@ impl History {
                 let ended = corrected();
                 (known.phase, known.phase_since) = (ended.phase, ended.phase_since);
                 known.ended_by = ended.ended_by;
-                known.error = ended.error.as_ref().map(errors::essence);
+                known.error = ended.error.map(errors::essence);
             }
             None => {
                 let place = (self.runs).partition_point(|it| it.sort_key() < seen.sort_key());
@@ -61,7 +61,7 @@ impl History {
     }
 
     fn insert(&mut self, place: usize, mut run: ObservedRun) {
-        run.error = run.error.as_ref().map(errors::essence);
+        run.error = run.error.map(errors::essence);
         run.nonce = None;
         shorten_targets(&mut run.targets);
         self.runs.insert(place, run);
@@ -73,7 +73,7 @@ impl History {
 /// The tracked run as `runs.history` shows it, now and after it has been replaced.
 pub fn history_entry(tracked: &Run) -> Run {
     let mut run = tracked.clone();
-    run.error = tracked.error.as_ref().map(errors::essence);
+    run.error = run.error.map(errors::essence);
     shorten_targets(&mut run.targets);
     run
 }

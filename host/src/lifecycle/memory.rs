@@ -81,6 +81,9 @@ pub struct Memory {
     pub(super) unapplied: Option<String>,
     /// The run whose retry a policy skipped.
     pub(super) retry_skipped: Option<String>,
+    /// The run that had already failed when it was inherited from another controller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) inherited_failure: Option<String>,
     /// The id of the last drift finding that was acted on or skipped.
     pub(super) drift_handled: Option<String>,
     pub(super) drift_skipped_at: Option<Timestamp>,

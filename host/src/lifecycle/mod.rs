@@ -58,7 +58,7 @@ pub use decide::{Outcome, decide};
 pub use decision_record::Decision;
 pub use describe::after_discard;
 pub use details::{DetailsByRun, MaskedPlan, Needs, PlanDetails, Unavailable};
-pub use digest::{InputDigests, digest, hex};
+pub use digest::{InputDigests, digest, hex, sha256};
 pub use effect::{Effect, Failure, Intent, WantedRun};
 pub use enforcement::Enforcement;
 pub use evaluation::Reliance;

@@ -9,7 +9,7 @@ use super::errors::printable;
 pub const MAX_CHANGES: usize = 10_000;
 
 /// How many attribute paths a resource lists. If it has more, its paths are reported as unknown.
-const MAX_ATTRIBUTES: usize = 64;
+pub(super) const MAX_ATTRIBUTES: usize = 64;
 
 const MAX_WARNINGS: usize = 20;
 const LONGEST_WARNING: usize = 400;

@@ -69,9 +69,9 @@ impl Protections {
     /// The annotation value that acknowledges the missing policies. It depends on this object and
     /// on when each policy disappeared, so it cannot be set in advance or copied with a manifest.
     pub fn consent(&self, uid: &str) -> Option<String> {
-        let gone: Vec<_> = self.gone().collect();
-        let said = serde_json::to_string(&gone).unwrap_or_default();
-        (!gone.is_empty()).then(|| format!("policies-{}", &digest([uid, &said])[..12]))
+        self.gone().next()?;
+        let said = serde_json::to_string(&Vec::from_iter(self.gone())).unwrap_or_default();
+        Some(format!("policies-{}", &digest([uid, &said])[..12]))
     }
 
     /// The object's condition when an action waits for the missing policies.
@@ -121,11 +121,14 @@ impl Protections {
     /// Why this action must wait, if a policy that should have been asked about it is missing.
     pub(super) fn withhold(&self, uid: &str, action: Action, input: &Input) -> Option<Condition> {
         let guarded_at = guarded_at(action, input);
+        if guarded_at.is_empty() {
+            return None;
+        }
         let had_a_say = |known: &Protection| guarded_at.iter().any(|it| known.steps.contains(it));
         if self.gone().any(|(_, known)| had_a_say(known)) {
             return self.condition(uid);
         }
-        mistyped_policies(&input.object).filter(|_| !guarded_at.is_empty())
+        mistyped_policies(&input.object)
     }
 
     fn gone(&self) -> impl Iterator<Item = (&String, &Protection)> {
@@ -135,7 +138,7 @@ impl Protections {
 
 /// The condition of an object that lists policies under a mistyped key, or in a label.
 pub fn mistyped_policies(object: &Object) -> Option<Condition> {
-    let bound = annotations::names(&object.annotations, POLICIES);
+    let bound = BTreeSet::from_iter(annotations::names(&object.annotations, POLICIES));
     let is_unbound = |name: &&str| !bound.contains(name);
     let binds_less = |map, key| annotations::names(map, key).iter().any(is_unbound);
     let near = |key: &str| {

@@ -2,13 +2,17 @@
 
 /// Untrusted text as one line of at most `max` characters, safe for a terminal.
 pub fn printable(text: &str, max: usize) -> String {
-    cut(
-        &strip_escapes(text)
-            .split_whitespace()
-            .collect::<Vec<_>>()
-            .join(" "),
-        max,
-    )
+    let mut line = String::with_capacity(text.len());
+    for word in strip_escapes(text).split_whitespace() {
+        if !line.is_empty() {
+            line.push(' ');
+        }
+        line.push_str(word);
+    }
+    match line.char_indices().nth(max) {
+        Some((end, _)) => format!("{}…", &line[..end]),
+        None => line,
+    }
 }
 
 /// The text without terminal escape sequences, or control characters other than newline and tab.
@@ -33,14 +37,6 @@ pub fn strip_escapes(text: &str) -> String {
         }
     }
     plain
-}
-
-/// The first `max` characters, and an ellipsis if there are more.
-fn cut(text: &str, max: usize) -> String {
-    match text.char_indices().nth(max) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
 }
 
 #[cfg(test)]

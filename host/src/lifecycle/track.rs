@@ -33,7 +33,7 @@ fn inherit_run(memory: &mut Memory, seen: &Observation) {
     {
         // The failure may be months old, and a takeover must start no run by itself.
         if run.phase.is_unsuccessful() && run.operation != Operation::Destroy {
-            memory.retry_skipped = Some(run.id.clone());
+            memory.inherited_failure = Some(run.id.clone());
         }
         track_ours(memory, run.clone());
     }

@@ -4,9 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest as _, Sha256};
 
-use crate::lifecycle::hex;
+use crate::lifecycle::sha256;
 
 /// The prefix that tells a reference from a path on the command line. It is optional elsewhere.
 pub const SCHEME: &str = "oci://";
@@ -40,7 +39,7 @@ pub struct Pinned {
 impl Digest {
     /// The digest of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
-        Self(hex(&Sha256::digest(bytes)))
+        Self(sha256(bytes))
     }
 
     /// The 64 digits, without `sha256:`.

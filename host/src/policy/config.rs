@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::Selector;
 use super::include::Entry;
+use super::rollout::is_name;
 use super::zones::TimeZone;
 use crate::files::word::Word;
 use crate::files::yaml;
@@ -206,17 +207,12 @@ impl Config {
     }
 
     fn check_artifact(&self) -> Result<(), &'static str> {
-        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-        let is_name = |name: &str| {
-            let has_only_those = name.chars().all(|c| is_plain(c) || matches!(c, '-' | '.'));
-            name.len() <= 253 && name.starts_with(is_plain) && has_only_those
-        };
         match (&self.artifact, &self.pull_secret) {
             (Some(_), _) if self.builtin.is_some() => {
                 Err("it has both `artifact` and `builtin`; remove one")
             }
             (None, Some(_)) => Err("`pullSecret` is for pulling an `artifact`, and there is none"),
-            (_, Some(name)) if !is_name(name) => {
+            (_, Some(name)) if name.len() > 253 || !is_name(name) => {
                 Err("`pullSecret` takes the name of a Secret in the policy's own namespace")
             }
             _ => Ok(()),

@@ -61,17 +61,12 @@ impl Library {
     }
 
     /// Records that a policy is new or edited. The policy answers `wait` until it is
-    /// [inserted](Library::insert). Returns no ticket if the budget has no room; see
+    /// [inserted](Library::insert_fetched). Returns no ticket if the budget has no room; see
     /// [`Library::reload`].
     ///
     /// The old version is not used meanwhile, because a user who tightens a policy and then deletes
     /// an object expects the new rule to apply. Only the steps and objects that the new version
     /// binds to wait. Nothing waits if the same contents are [loaded](Library::is_loaded) already.
-    pub fn mark_loading(&self, source: &Source) -> Option<Ticket> {
-        self.mark_loading_as(source, Role::Policy)
-    }
-
-    /// Like [`Library::mark_loading`], for a ConfigMap in any role.
     pub fn mark_loading_as(&self, source: &Source, role: Role) -> Option<Ticket> {
         let (mut member, footprint) = self.describe(source);
         member.role = role;
@@ -102,14 +97,9 @@ impl Library {
     /// Loads the policy that `ticket` was issued for, unless it has changed again. Blocks while the
     /// module compiles.
     ///
-    /// An invalid policy is kept, and holds its steps. After a [transient](Error::is_transient)
-    /// error the policy is still loading, so retry with the same ticket.
-    pub fn insert(&self, ticket: &Ticket, source: &Source) -> Result<(), Error> {
-        self.insert_fetched(ticket, source, &Ok(None))
-    }
-
-    /// Like [`Library::insert`], with the artifact that the policy names, or the reason why it is
-    /// refused. A refused policy can be inserted again with the same ticket.
+    /// `fetched` is the artifact that the policy names, or the reason why it is refused. An invalid
+    /// policy is kept, and holds its steps. After a refusal or a [transient](Error::is_transient)
+    /// error, retry with the same ticket.
     pub fn insert_fetched(
         &self,
         ticket: &Ticket,

@@ -218,12 +218,7 @@ impl Role {
 
 impl fmt::Display for Stage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Shadow => "shadow",
-            Self::Canary => "canary",
-            Self::Everywhere => "everywhere",
-            Self::Promoted => "promoted",
-        })
+        self.serialize(f)
     }
 }
 
@@ -243,7 +238,8 @@ fn parse_object(entry: &str) -> Option<(Option<Kind>, &str)> {
     is_name(name).then_some((kind, name))
 }
 
-fn is_name(text: &str) -> bool {
+/// Whether the text has only the characters of a Kubernetes object's name.
+pub(super) fn is_name(text: &str) -> bool {
     let legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     text.starts_with(legal) && text.chars().all(|c| legal(c) || "-.".contains(c))
 }

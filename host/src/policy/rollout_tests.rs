@@ -7,6 +7,7 @@ use runwarden_sdk::{Action, Step};
 
 use super::loaded::tests::{answering, configured};
 use super::report::State;
+use super::tests::Plain;
 use super::*;
 use crate::lifecycle::annotations::POLICIES;
 use crate::lifecycle::{PolicyChain, Ruling, consult};

@@ -18,6 +18,22 @@ const TENANT: &str = "default";
 const PASS: &str = r#"{"action": "pass"}"#;
 const RETRY: &str = r#"{"action": "retry"}"#;
 
+/// The library's calls for a policy with no rollout and no artifact.
+pub(super) trait Plain {
+    fn mark_loading(&self, source: &Source) -> Option<Ticket>;
+    fn insert(&self, ticket: &Ticket, source: &Source) -> Result<(), Error>;
+}
+
+impl Plain for Library {
+    fn mark_loading(&self, source: &Source) -> Option<Ticket> {
+        self.mark_loading_as(source, Role::Policy)
+    }
+
+    fn insert(&self, ticket: &Ticket, source: &Source) -> Result<(), Error> {
+        self.insert_fetched(ticket, source, &Ok(None))
+    }
+}
+
 fn library() -> Library {
     let sandbox = Sandbox::new(Limits::default()).unwrap();
     Library::new(sandbox, Some(PLATFORM.into()), Budget::default())

@@ -2,9 +2,10 @@
 
 use runwarden_sdk::{Input, Plan, ReportStatus};
 
-use crate::files::yaml;
+use crate::files::{self, yaml};
 use crate::lifecycle::{
-    DetailsByRun, MaskedPlan, Needs, PlanDetails, PolicyChain, Redactor, terraform_plan,
+    DetailsByRun, MaskedPlan, Needs, PlanDetails, PolicyChain, Redactor, Unavailable,
+    terraform_plan,
 };
 
 /// A file that `terraform show -json` has printed, with its secrets masked.
@@ -27,11 +28,7 @@ impl PlanFile {
             let why = format!("this is not a plan's JSON{at}; make it with `terraform show -json`");
             yaml::Error::new(&file, why)
         };
-        // A saved plan is a zip file, which would otherwise be reported as a wrong encoding.
-        if bytes.starts_with(b"PK") {
-            return Err(wrong(String::new()));
-        }
-        let json = yaml::text(&file, bytes)?;
+        let json = files::text(bytes).map_err(|_| wrong(String::new()))?;
         let mut summary = terraform_plan::summarize(&mut json.as_bytes())
             .map_err(|error| wrong(format!(" at line {}", error.line())))?;
         if serde_json::from_str::<State>(&json).is_ok() {
@@ -70,11 +67,10 @@ pub(super) fn of_head(input: &Input, details: PlanDetails) -> DetailsByRun {
 /// Takes the values, the configuration and the reports out of a plan that a test states.
 pub(super) fn take(plan: &mut Plan, needs: Needs) -> PlanDetails {
     let configuration = plan.configuration.take().unwrap_or_default();
-    let changes = match needs {
-        Needs::MaskedPlan => &plan.changes[..],
-        _ => &[],
-    };
-    let mut details = PlanDetails::new(Ok(MaskedPlan::from_changes(changes, configuration)));
+    let mut details = PlanDetails::new(match needs {
+        Needs::MaskedPlan => Ok(MaskedPlan::from_changes(&plan.changes, configuration)),
+        _ => Err(Unavailable::unread()),
+    });
     for change in &mut plan.changes {
         (change.before, change.after) = (None, None);
     }

@@ -4,6 +4,7 @@ use futures::FutureExt;
 use runwarden_sdk::time::{Duration, Timestamp, seconds};
 use runwarden_sdk::{Action, Input, Step};
 
+use super::details;
 use super::environment::{Environment, Pace};
 use super::format::{Fault, Status};
 use super::object::Object;
@@ -106,11 +107,13 @@ impl Host for SimulatedHost<'_, '_> {
         let env = &mut *self.env;
         let object = self.stale.as_ref().unwrap_or(&env.object);
         (env.policies).bind(&object.subject.object, env.policy_removed);
-        let (needs, ended) = (env.policies.needs(), seen.ended_plan_only.as_mut());
+        let ended = seen.ended_plan_only.as_mut();
         let plan_only = ended.and_then(|it| Some((it.run.id.clone(), it.plan.as_mut()?)));
         let plans = (seen.head.clone().zip(seen.plan.as_mut()).into_iter()).chain(plan_only);
-        let details = plans.map(|(run, plan)| (run, super::details::take(plan, needs).into()));
-        env.policies.set_details(details.collect());
+        let details =
+            plans.map(|(run, plan)| (run, details::take(plan, env.policies.needs()).into()));
+        let details = details.collect();
+        env.policies.set_details(details);
         let (others, since) = &env.others;
         seen.fleet = others.after(env.now.since(*since));
         let context = Context {

@@ -15,9 +15,7 @@ pub trait Bindable: PolicyChain {
     fn bind(&mut self, object: &Object, removed: bool);
 
     /// The names in their `groups` settings. People who help belong to all of them.
-    fn groups(&self) -> Vec<String> {
-        Vec::new()
-    }
+    fn groups(&self) -> Vec<String>;
 }
 
 /// Policies whose selectors are matched against the object at each question.
@@ -183,4 +181,8 @@ impl Bindable for Policies {
 
 impl Bindable for NoPolicies {
     fn bind(&mut self, _: &Object, _: bool) {}
+
+    fn groups(&self) -> Vec<String> {
+        Vec::new()
+    }
 }

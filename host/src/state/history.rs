@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Error;
 use super::file::Facts;
-use super::packed::{MAX_CHUNKS, Packed, checksum};
+use super::packed::{MAX_CHUNKS, Packed};
 use crate::api::stack::names::random;
 use crate::lifecycle::errors::printable;
+use crate::lifecycle::sha256;
 use crate::size::Size;
 
 /// The version of the format. A release refuses a history with a higher one.
@@ -45,7 +46,7 @@ pub struct Version {
     pub number: u64,
     /// The part of its chunks' names that is its own.
     pub id: String,
-    /// The checksum of each chunk.
+    /// The SHA-256 of each chunk.
     pub chunks: Vec<String>,
     /// Its gzipped size.
     pub bytes: u64,
@@ -255,7 +256,7 @@ impl Version {
         Self {
             number,
             id: random(ID_LENGTH),
-            chunks: packed.chunks().map(checksum).collect(),
+            chunks: packed.chunks().map(sha256).collect(),
             bytes: packed.chunks().map(|chunk| chunk.len() as u64).sum(),
             time: Timestamp::now(),
             lineage,
@@ -268,7 +269,7 @@ impl Version {
 
     /// The id for a version that must get the same one on each attempt to write it.
     pub fn id_from(source: &str) -> String {
-        checksum(source.as_bytes())[..ID_LENGTH].to_owned()
+        sha256(source.as_bytes())[..ID_LENGTH].to_owned()
     }
 
     pub(super) fn is_sound(&self) -> bool {

@@ -5,10 +5,9 @@ use std::io::{BufReader, Read, Write};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use sha2::{Digest, Sha256};
 
 use super::file::{self, Facts};
-use crate::lifecycle::hex;
+use crate::files::read_bounded;
 use crate::size::Size;
 
 /// Leaves room in a Secret's 1 MiB for the version's entry.
@@ -21,6 +20,8 @@ pub const MAX_PACKED: Size = Size(MAX_CHUNKS * CHUNK.0);
 pub const MAX_PLAIN: Size = Size::mib(100);
 /// The most that the operator unpacks of anything that a tenant's code could have written.
 pub const MAX_UNPACKED: Size = Size::mib(128);
+/// The most that a Job or a command unpacks. A rescued state may be far past the store's limit.
+const MAX_RESCUED: Size = Size::mib(1024);
 
 /// A gzipped state that is known to be one.
 pub struct Packed {
@@ -47,7 +48,7 @@ impl Packed {
     /// Like [`Self::new`], for a state that is gzipped already. It is never unpacked whole.
     pub fn from_gzip(bytes: Vec<u8>, limit: Size) -> Result<Self, String> {
         fits(&bytes, limit)?;
-        let facts = file::facts(gunzip(&bytes))?;
+        let facts = facts_within(&bytes, MAX_UNPACKED)?;
         Ok(Self { bytes, facts })
     }
 
@@ -65,11 +66,6 @@ pub fn chunks_for(bytes: u64) -> usize {
     (room as usize).div_ceil(CHUNK.bytes()).max(1)
 }
 
-/// The SHA-256 of a chunk, as `sha256sum` prints it.
-pub(super) fn checksum(chunk: &[u8]) -> String {
-    hex(&Sha256::digest(chunk))
-}
-
 /// These bytes, gzipped.
 pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
@@ -82,13 +78,24 @@ pub fn gunzip(packed: &[u8]) -> impl Read {
     BufReader::new(GzDecoder::new(packed).take(MAX_UNPACKED.bytes() as u64))
 }
 
-/// Decompresses gzipped bytes. It allows for a rescued state that is far past the store's limit.
+/// Decompresses a whole state.
 pub fn unpack(packed: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut json = Vec::new();
-    let whole = GzDecoder::new(packed)
-        .take(8 * MAX_UNPACKED.bytes() as u64)
-        .read_to_end(&mut json);
-    whole.map(|_| json)
+    let json = read_bounded(GzDecoder::new(packed), MAX_RESCUED)?;
+    json.ok_or_else(|| std::io::Error::other(too_large(MAX_RESCUED)))
+}
+
+/// A state that is cut off at the limit must not be reported as malformed.
+fn facts_within(packed: &[u8], limit: Size) -> Result<Facts, String> {
+    let mut json = GzDecoder::new(packed).take(limit.bytes() as u64 + 1);
+    let facts = file::facts(BufReader::new(&mut json));
+    match json.limit() {
+        0 => Err(too_large(limit)),
+        _ => facts,
+    }
+}
+
+fn too_large(limit: Size) -> String {
+    format!("it unpacks to more than the limit of {limit}")
 }
 
 fn fits(packed: &[u8], limit: Size) -> Result<(), String> {
@@ -97,5 +104,23 @@ fn fits(packed: &[u8], limit: Size) -> Result<(), String> {
             "it takes {size} once gzipped, and the limit is {limit}"
         )),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_that_unpacks_to_too_much_is_refused_for_its_size() {
+        let padding = "x".repeat(4096);
+        let json = format!(r#"{{"lineage": "a", "serial": 7, "resources": [], "b": "{padding}"}}"#);
+        let packed = gzip(json.as_bytes());
+
+        assert_eq!(facts_within(&packed, Size(json.len())).unwrap().serial, 7);
+        assert_eq!(
+            facts_within(&packed, Size::kib(1)).unwrap_err(),
+            "it unpacks to more than the limit of 1 KiB"
+        );
     }
 }

@@ -5,10 +5,11 @@ use kube::ResourceExt;
 use kube::api::PostParams;
 use serde::Serialize;
 
-use super::packed::{checksum, unpack};
+use super::packed::unpack;
 use super::secrets::{Secrets, holding};
 use super::{Error, History, Moved, Packed, Version};
 use crate::cluster::{self, patch_error, secret_key, status_code};
+use crate::lifecycle::sha256;
 
 /// The key that holds the history.
 const HISTORY: &str = "history";
@@ -232,7 +233,7 @@ impl Store {
             let Some(chunk) = self.secrets.get(name).await? else {
                 return Ok(Some(format!("the Secret {name} is missing")));
             };
-            match secret_key(&chunk, DATA).filter(|bytes| checksum(bytes) == *expected) {
+            match secret_key(&chunk, DATA).filter(|bytes| sha256(bytes) == *expected) {
                 Some(bytes) => take(bytes),
                 None => return Ok(Some(format!("the Secret {name} is corrupt"))),
             }

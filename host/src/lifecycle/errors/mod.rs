@@ -75,8 +75,7 @@ pub fn withhold(error: &RunError, note: Option<String>) -> RunError {
 }
 
 /// An error as the history keeps it: the diagnostic that decided its class, shortened, and no text.
-pub fn essence(error: &RunError) -> RunError {
-    let mut error = error.clone();
+pub fn essence(mut error: RunError) -> RunError {
     explain(&mut error, MAX_TEXT);
     let (class, mut all) = (error.class, std::mem::take(&mut error.diagnostics));
     all.sort_by_key(|it| (it.class != class, !it.forbidden));

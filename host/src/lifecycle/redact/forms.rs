@@ -4,9 +4,8 @@ use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
-use crate::lifecycle::digest::hex;
+use crate::lifecycle::digest::{hex, sha256};
 
 /// A shorter value would match by chance, and redacting those matches would reveal it.
 pub const MIN_VALUE: usize = 4;
@@ -78,7 +77,7 @@ pub fn quotations(value: &str) -> Vec<String> {
 
 /// The value URL-encoded, in base64, in hex, hashed, and in upper and lower case.
 pub fn encodings(value: &str) -> Vec<String> {
-    let hash = hex(&Sha256::digest(value));
+    let hash = sha256(value.as_bytes());
     let value = &value[..value.floor_char_boundary(MAX_ENCODED)];
     let url = utf8_percent_encode(value, RESERVED_IN_URLS).to_string();
     let mut forms = vec![

@@ -3,9 +3,9 @@
 use runwarden_sdk::{Action, Actor, Answer, DeletionPolicy, Operation, Phase, Step, Trigger};
 
 use crate::lifecycle::annotations::{CANCEL, DISCARD};
-use crate::lifecycle::evaluation::{ASK_AGAIN, Evaluation, Flow, NEXT_STEP};
+use crate::lifecycle::evaluation::{Evaluation, Flow, NEXT_STEP};
 use crate::lifecycle::memory::Objection;
-use crate::lifecycle::{Effect, Health, ObservedRun, Review, Subject, WantedRun};
+use crate::lifecycle::{Effect, Health, ObservedRun, Subject, WantedRun};
 use crate::lifecycle::{approvals, describe, facts};
 
 /// Asks `review` or `progress`, unless the run must end whatever a policy would say.
@@ -90,10 +90,7 @@ fn review(eval: &mut Evaluation, head: &ObservedRun) -> Flow {
     let situation =
         describe::plan(head, &plan, eval.subject) + &approvals::describe(found, &run, &plan);
     eval.input.plan = Some(plan);
-    let ruling = eval.consult(Step::Review, Some(&run));
-    eval.review = Review::new(&eval.input, &ruling.votes);
-    eval.requeue_at(eval.context.now + ASK_AGAIN);
-    let flow = match eval.weigh(ruling, &situation) {
+    let flow = match eval.ask(Step::Review, Some(&run), &situation) {
         Some(answer) if answer.action == Action::Approve => eval.send(Effect::Approve { run }),
         Some(answer) if answer.action == Action::Replan => replace(eval, head),
         Some(answer) => object(eval, head, answer),

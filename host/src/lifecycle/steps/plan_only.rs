@@ -15,30 +15,31 @@ pub(super) fn review(eval: &mut Evaluation) {
     if eval.memory.unreviewed.is_empty() {
         return;
     }
-    // A preview's summary is recorded even if no policy is bound.
-    let is_preview = seen.ended_plan_only.iter().any(|it| it.is_preview);
-    if eval.subject.is_deleting() || !(is_preview || eval.is_bound(Step::Review)) {
+    // A preview's summary is recorded even if no policy is bound. A preview is listed only once it
+    // has ended, so one may wait behind whichever run the executor reports.
+    let (is_bound, has_report) = (eval.is_bound(Step::Review), seen.ended_plan_only.is_some());
+    if eval.subject.is_deleting() || !(is_bound || has_report) {
         return eval.memory.unreviewed.clear();
     }
     let is_due = |id: &String| eval.memory.unreviewed.contains(id);
     let Some(ended) = (seen.ended_plan_only.as_ref()).filter(|it| is_due(&it.run.id)) else {
         // The executor reads a plan only once the stored memory asks for it.
-        if (seen.runs.iter()).any(|run| run.phase.has_ended() && is_due(&run.id)) {
+        if has_report || (seen.runs.iter()).any(|run| run.phase.has_ended() && is_due(&run.id)) {
             eval.requeue_at(eval.context.now);
         }
         return;
     };
-    if ended.run.phase == Phase::Succeeded {
+    if ended.run.phase == Phase::Succeeded && (is_bound || ended.is_preview) {
         let (mut run, now) = (eval.memory.corrected(&ended.run), eval.context.now);
         // A preview stands for the run that the operator would start once its code was merged.
-        if is_preview {
+        if ended.is_preview {
             (run.started_by, run.trigger) = (Actor::Operator, Some(Trigger::InputsChanged));
         }
         let usual = eval.input.clone();
         eval.input.runs.head = Some(facts::run(&run, now));
         eval.input.plan = Some(facts::plan(eval.subject, ended.plan.as_ref(), &run, &[]));
         let mut ruling = eval.consult(Step::Review, Some(&run.id));
-        if is_preview {
+        if ended.is_preview {
             mark_what_approval_lifts(eval, &mut ruling, &run.id);
         }
         let input = std::mem::replace(&mut eval.input, usual);

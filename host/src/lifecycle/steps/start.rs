@@ -5,7 +5,7 @@ use runwarden_sdk::{Action, Mode, Operation, Phase, Step, Trigger};
 
 use crate::lifecycle::evaluation::{Evaluation, Flow, NEXT_STEP, Report, Stop};
 use crate::lifecycle::{Condition, Effect, Health, Intent, ObservedRun, Reason, WantedRun};
-use crate::lifecycle::{Observation, Subject, describe, wanted};
+use crate::lifecycle::{Memory, Observation, Subject, describe, wanted};
 
 /// The `retry` step. Returns the retry that is due now, if there is one.
 pub(super) fn retry(eval: &mut Evaluation) -> Option<WantedRun> {
@@ -15,11 +15,8 @@ pub(super) fn retry(eval: &mut Evaluation) -> Option<WantedRun> {
     if let Some(objection) = eval.memory.objection_to(&run) {
         situation += &format!(" {}", describe::objection(objection));
     }
-    if eval.memory.retry_skipped.as_ref() == Some(&run.id) {
-        let message = match run.is_ours() && run.trigger.is_none() {
-            true => format!("{situation} HashiCorp's operator started it, so it is not retried."),
-            false => format!("{situation} A policy skipped its retry."),
-        };
+    if let Some(why) = why_not_retried(&eval.memory, &run) {
+        let message = format!("{situation} {why}");
         eval.reports.push(Report {
             condition: Condition::stalled(Reason::RunFailed, message).with_exit(),
             step: Some(Step::Retry),
@@ -37,6 +34,14 @@ pub(super) fn retry(eval: &mut Evaluation) -> Option<WantedRun> {
     let message = format!("{situation} It will be retried at {due}{why}.");
     eval.report(Condition::reconciling(Reason::RetryScheduled, message));
     None
+}
+
+/// Why no policy is asked to retry this run, if none is.
+fn why_not_retried(memory: &Memory, run: &ObservedRun) -> Option<&'static str> {
+    if memory.inherited_failure.as_ref() == Some(&run.id) {
+        return Some("Another controller started it, so it is not retried.");
+    }
+    (memory.retry_skipped.as_ref() == Some(&run.id)).then_some("A policy skipped its retry.")
 }
 
 /// The tracked run, if it is one that `retry` is asked about.

@@ -8,7 +8,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-const MOST_PATHS: usize = 64;
+use crate::lifecycle::plan::MAX_ATTRIBUTES;
+
 const DEEPEST_PATH: usize = 4;
 
 #[derive(Deserialize)]
@@ -65,7 +66,7 @@ impl Difference {
         (1..=DEEPEST_PATH).rev().find_map(|depth| {
             let mut paths = Vec::new();
             root.changed("", depth, &mut paths);
-            (paths.len() <= MOST_PATHS && !paths.iter().any(String::is_empty)).then_some(paths)
+            (paths.len() <= MAX_ATTRIBUTES && !paths.iter().any(String::is_empty)).then_some(paths)
         })
     }
 }

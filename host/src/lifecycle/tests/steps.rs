@@ -236,6 +236,39 @@ fn a_plan_only_run_that_is_followed_keeps_no_other_waiting() {
 }
 
 #[test]
+fn a_preview_is_reviewed_although_one_without_a_plan_came_first_and_no_policy_is_bound() {
+    let mut situation = idle();
+    situation.memory.unreviewed = vec!["failed".into(), "preview".into()];
+    situation.seen.ended_plan_only = Some(EndedPlanOnly::without_plan("failed"));
+    let (asked, first) = situation.reconcile(&[]);
+    assert_eq!(
+        (asked, first.requeue_at),
+        (vec![], Some(now() + seconds(1)))
+    );
+
+    let mut preview = EndedPlanOnly::without_plan("preview");
+    (preview.run.phase, preview.run.plan_only) = (Phase::Succeeded, true);
+    preview.is_preview = true;
+    (situation.memory, situation.seen.ended_plan_only) = (first.memory, Some(preview));
+    let (_, second) = situation.reconcile(&[]);
+    assert_eq!(second.decisions.len(), 1);
+    assert!(second.memory.unreviewed.is_empty());
+}
+
+#[test]
+fn a_failure_that_is_inherited_is_not_retried_and_a_later_one_is() {
+    let inherited = |phase| (idle().run(phase)).with(|it| it.seen.inherited = Some("run-1".into()));
+    let (asked, outcome) = inherited(Phase::Failed).reconcile(&[]);
+    assert_eq!(asked, []);
+    assert!(outcome.condition.message.contains("Another controller"));
+
+    let (_, applying) = inherited(Phase::Applying).reconcile(&[]);
+    let failed = (idle().run(Phase::Failed)).with(|it| it.memory = applying.memory);
+    let (_, skipped) = failed.reconcile(&[(Step::Retry, "retry"), (Step::Start, "skip")]);
+    assert!(skipped.condition.message.contains("A policy skipped"));
+}
+
+#[test]
 fn skip_drops_the_wanted_run() {
     let (_, skipped) = idle().requested().reconcile(&[(Step::Start, "skip")]);
     let next = idle().requested().with(|it| it.memory = skipped.memory);

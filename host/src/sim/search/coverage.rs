@@ -140,4 +140,8 @@ impl<A: Bindable> Bindable for Coverage<A> {
     fn bind(&mut self, object: &Object, removed: bool) {
         self.policies.bind(object, removed);
     }
+
+    fn groups(&self) -> Vec<String> {
+        self.policies.groups()
+    }
 }

@@ -29,6 +29,10 @@ impl<F: FnMut(&Input) -> Result<Answer, String>> PolicyChain for Answering<F> {
 
 impl<F: FnMut(&Input) -> Result<Answer, String>> Bindable for Answering<F> {
     fn bind(&mut self, _: &Object, _: bool) {}
+
+    fn groups(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// A policy that is a function, with these keys in its `policy.yaml`.

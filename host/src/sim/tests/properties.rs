@@ -11,7 +11,7 @@ use super::Answering;
 use crate::lifecycle::NoPolicies;
 use crate::policy::{Code, Config, Policy};
 use crate::sim::format::{Event, Given, Scenario, Status, write};
-use crate::sim::search::{Generator, Search};
+use crate::sim::search::{Coverage, Generator, Search};
 use crate::sim::{Pace, Policies, Simulation};
 
 fn lifecycles() -> Range<u32> {
@@ -126,6 +126,15 @@ fn an_object_that_nobody_helps_stays_quiet_too() {
         let quiet = simulation.is_quiet();
         assert!(quiet, "lifecycle {number}: {:?}", simulation.summary());
     }
+}
+
+#[test]
+fn those_who_help_in_a_search_belong_to_the_groups_that_must_approve() {
+    let config = Config::parse("p", b"settings: {count: 1, groups: [sre]}").unwrap();
+    let policy = Policy::new("p", config, Code::builtin("require-approvals").unwrap());
+    let mut bound = Coverage::new(Policies::new([policy.unwrap()]));
+    let finding = (0..6).find_map(|number| Search::default().try_lifecycle(number, &mut bound));
+    assert_eq!(finding.map(|it| write::scenario(&it.scenario)), None);
 }
 
 #[test]
