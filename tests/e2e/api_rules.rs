@@ -73,6 +73,22 @@ fn a_hard_policy_failure_is_a_denial_and_is_not_retried() {
 }
 
 #[test]
+fn a_soft_policy_failure_waits_for_a_person_in_hcp() {
+    let world = World::start();
+    let demo = ready(&world, automatic("demo", "retain"));
+    (world.hcp).script("demo", [Script::default().soft_fail_policy()]);
+
+    request_run(&demo, "1");
+
+    demo.wait_reason("AwaitingOverride");
+    let run = world.hcp.runs("demo").pop().unwrap();
+    assert_eq!(
+        (run.status, run.commands),
+        (RunStatus::PolicyOverride, vec![])
+    );
+}
+
+#[test]
 fn a_saved_plan_that_is_applied_after_a_later_run_is_shown() -> Result<()> {
     let world = World::start();
     let demo = ready(&world, workspace("demo"));

@@ -8,13 +8,11 @@ use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use serde_json::json;
 use sha2::{Digest, Sha256};
-use tokio::net::TcpListener;
-use tokio::task::JoinHandle;
 
 use crate::cluster::{Json, Object};
+use crate::loopback::Server;
 use crate::process::{Scope, lock};
-use crate::tools::{isolated, run};
-use crate::wait::{block_on, runtime};
+use crate::tools::{hex, isolated, run};
 
 /// Each kind, with its plural.
 pub const KINDS: [(&str, &str); 3] = [
@@ -29,8 +27,7 @@ type Served = Arc<Mutex<(String, Vec<u8>)>>;
 /// The server of artifacts.
 pub struct Flux {
     served: Served,
-    port: u16,
-    server: JoinHandle<()>,
+    server: Server,
 }
 
 impl Flux {
@@ -68,11 +65,7 @@ impl Flux {
 
     /// Serves nothing yet.
     pub fn start() -> Self {
-        let listener = block_on(TcpListener::bind("127.0.0.1:0")).expect("listen on loopback");
-        let (port, served) = (
-            listener.local_addr().expect("an address").port(),
-            Served::default(),
-        );
+        let served = Served::default();
         let answer = async |State(served): State<Served>, uri: Uri| {
             let (path, content) = lock(&served).clone();
             (uri.path() == path)
@@ -80,22 +73,17 @@ impl Flux {
                 .ok_or(StatusCode::NOT_FOUND)
         };
         let router = Router::new().fallback(answer).with_state(served.clone());
-        let server = runtime().spawn(async { drop(axum::serve(listener, router).await) });
-        Self {
-            served,
-            port,
-            server,
-        }
+        let server = Server::start(router);
+        Self { served, server }
     }
 
     /// Makes these files a source's artifact. Returns its checksum.
     pub fn publish(&self, source: &Object, commit: &str, files: &[(&str, &str)]) -> String {
         let content = archive(files);
-        let checksum = Sha256::digest(&content);
-        let checksum = String::from_iter(checksum.iter().map(|byte| format!("{byte:02x}")));
+        let checksum = hex(&Sha256::digest(&content));
         let path = format!("/source/{}/{commit}.tar.gz", source.name());
         let artifact = json!({
-            "url": format!("http://127.0.0.1:{}{path}", self.port),
+            "url": format!("{}{path}", self.server.address),
             "revision": format!("main@sha1:{commit}"),
             "digest": format!("sha256:{checksum}"),
         });
@@ -111,12 +99,6 @@ impl Flux {
     /// Serves other files than the status says.
     pub fn corrupt(&self, files: &[(&str, &str)]) {
         lock(&self.served).1 = archive(files);
-    }
-}
-
-impl Drop for Flux {
-    fn drop(&mut self) {
-        self.server.abort();
     }
 }
 

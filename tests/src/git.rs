@@ -13,20 +13,17 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Method, Response, StatusCode, Uri};
 use axum::response::IntoResponse;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tokio::net::TcpListener;
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
 
+use crate::loopback::Server;
 use crate::process::{Scope, lock};
 use crate::tools::{isolated, read_folder, run, run_with_input};
-use crate::wait::{block_on, runtime};
 
 /// A server, which dereferences to its first repository.
 pub struct GitServer {
+    server: Server,
     first: Repository,
     shared: Arc<Shared>,
-    port: u16,
-    server: JoinHandle<()>,
 }
 
 /// A repository on a [`GitServer`], whose default branch is `main`.
@@ -72,16 +69,12 @@ impl GitServer {
             silent: watch::Sender::new(false),
             latest: Mutex::default(),
         });
-        let listener =
-            block_on(TcpListener::bind(("127.0.0.1", port))).expect("listen on loopback");
-        let port = listener.local_addr().expect("a bound address").port();
         let router = Router::new().fallback(answer).with_state(shared.clone());
-        let server = runtime().spawn(async { drop(axum::serve(listener, router).await) });
+        let server = Server::start_on(port, router);
 
         Self {
-            first: Repository::create(&shared.scope, port, "infra"),
+            first: Repository::create(&shared.scope, &server, "infra"),
             shared,
-            port,
             server,
         }
     }
@@ -89,7 +82,7 @@ impl GitServer {
     /// Makes another empty repository, with the same credentials. From the others, its relative URL
     /// is `../NAME`.
     pub fn repository(&self, name: &str) -> Repository {
-        Repository::create(&self.shared.scope, self.port, name)
+        Repository::create(&self.shared.scope, &self.server, name)
     }
 
     /// Answers 401 from now on, unless the password is this token.
@@ -105,7 +98,7 @@ impl GitServer {
     /// Returns a URL on this server that redirects to the repository at `url`.
     pub fn redirect_to(&self, url: &str) -> String {
         url.clone_into(&mut lock(&self.shared.moved_to));
-        format!("http://127.0.0.1:{}/moved", self.port)
+        format!("{}/moved", self.server.address)
     }
 
     /// Stops or resumes answering. While the server is silent, requests hang.
@@ -236,9 +229,9 @@ impl Repository {
         run_with_input(self.command().arg("fast-import"), export).success();
     }
 
-    fn create(scope: &Scope, port: u16, name: &str) -> Self {
+    fn create(scope: &Scope, server: &Server, name: &str) -> Self {
         let this = Self {
-            url: format!("http://127.0.0.1:{port}/{name}"),
+            url: format!("{}/{name}", server.address),
             path: scope.dir().join(name),
         };
         std::fs::create_dir(&this.path).expect("make the repository's folder");
@@ -264,12 +257,6 @@ impl Deref for GitServer {
 
     fn deref(&self) -> &Repository {
         &self.first
-    }
-}
-
-impl Drop for GitServer {
-    fn drop(&mut self) {
-        self.server.abort();
     }
 }
 

@@ -17,16 +17,21 @@ pub fn listen(port: u16) -> io::Result<(tokio::net::TcpListener, String)> {
     Ok((tokio::net::TcpListener::from_std(listener)?, address))
 }
 
-/// A server on a free port, which ends when it is dropped.
+/// A server that ends when it is dropped.
 pub struct Server {
     pub address: String,
     task: JoinHandle<()>,
 }
 
 impl Server {
+    /// Serves on a free port.
     pub fn start(router: axum::Router) -> Self {
+        Self::start_on(0, router)
+    }
+
+    pub fn start_on(port: u16, router: axum::Router) -> Self {
         let _inside = runtime().enter();
-        let (listener, address) = listen(0).expect("listen on loopback");
+        let (listener, address) = listen(port).expect("listen on loopback");
         let task = tokio::spawn(async { drop(axum::serve(listener, router).await) });
         Self { address, task }
     }

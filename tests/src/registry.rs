@@ -19,7 +19,7 @@ use zip::write::SimpleFileOptions;
 
 use crate::https::Https;
 use crate::process::{Scope, lock};
-use crate::tools::{provider_mirror, run_with_input, tool};
+use crate::tools::{hex, provider_mirror, run_with_input, tool};
 
 /// The token for the namespace `private`.
 pub const TOKEN: &str = "registry-token";
@@ -111,7 +111,7 @@ impl Release {
             zip.write_all(content).expect("pack a file");
         }
         let zip = Bytes::from(zip.finish().expect("pack the provider").into_inner());
-        let shasum = String::from_iter(Sha256::digest(&zip).iter().map(|it| format!("{it:02x}")));
+        let shasum = hex(&Sha256::digest(&zip));
         gpg(home, &["--output", note, "--detach-sign"], &sums(&shasum));
         Self {
             signature: std::fs::read(home.join(note)).expect("read a signature"),

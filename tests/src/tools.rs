@@ -76,6 +76,11 @@ pub fn run_with_input(command: &mut Command, input: &str) -> Output {
     }
 }
 
+/// The bytes in lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 /// A path inside this repository.
 pub fn repo_path(relative: impl AsRef<Path>) -> PathBuf {
     let tests = Path::new(env!("CARGO_MANIFEST_DIR"));

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use crate::operator::Operator;
 use crate::process::lock;
+use crate::tools::hex;
 use crate::wait::{block_on, eventually, http_client};
 use crate::{Json, loopback};
 
@@ -115,10 +116,7 @@ pub fn sha256_signature(key: &str, body: &str) -> String {
 
 fn sign(algorithm: hmac::Algorithm, key: &str, body: &str) -> String {
     let tag = hmac::sign(&hmac::Key::new(algorithm, key.as_bytes()), body.as_bytes());
-    tag.as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex(tag.as_ref())
 }
 
 fn post(operator: &Operator, path: &str, (header, signature): (&str, &str), body: &Value) -> u16 {

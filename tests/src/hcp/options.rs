@@ -108,8 +108,6 @@ pub struct Timing {
     pub action: Duration,
     /// From a new state version to `resources-processed`.
     pub processing: Duration,
-    /// From a cancel until force-cancel is offered.
-    pub cool_off: Duration,
 }
 
 impl Default for Options {
@@ -147,7 +145,6 @@ impl Default for Timing {
             apply: ms(200),
             action: ms(50),
             processing: ms(300),
-            cool_off: ms(1000),
         }
     }
 }

@@ -59,8 +59,8 @@ impl Ledger {
         (route == Route::K8s).then(|| self.burst.pop_front())?
     }
 
-    /// Stores a reply to serve stale later. Of Kubernetes reads, only Workspaces and Stacks are
-    /// stored: the API server reads from a quorum, so even that is staler than a real one gets.
+    /// Stores a reply to serve stale later. Of Kubernetes reads, only those that begin a reconcile
+    /// are stored: the API server reads from a quorum, so even that is staler than a real one gets.
     pub fn remember(&mut self, route: Route, uri: &Uri, reply: &Reply) {
         if self.strikes == 0 && can_be_stale(route, uri) {
             self.latest.insert(uri.to_string(), reply.clone());

@@ -92,16 +92,12 @@ pub fn change_consumers(world: &mut World, method: &str, call: &Call, id: &str) 
     Ok(Reply::empty(204))
 }
 
-/// The sets that apply to a workspace, so the global ones and its project's too.
+/// The sets that apply to a workspace, so the global ones too.
 pub fn list_variable_sets(world: &World, call: &Call, id: &str) -> Outcome {
     let workspace = permitted(world, call, id, |rights| rights.read_variables)?;
     let organization = &world.organizations[&workspace.organization];
     let sets = organization.all("varsets").filter(|set| {
-        set.attributes["global"] == true
-            || workspace.variable_sets.contains(&set.id)
-            || set
-                .all_related("projects")
-                .any(|project| project == workspace.project)
+        set.attributes["global"] == true || workspace.variable_sets.contains(&set.id)
     });
     Ok(call
         .page(sets)

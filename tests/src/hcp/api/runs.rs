@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::document::{Call, Outcome, Refusal, Reply, Resource, found, permit, require};
 use super::{blobs, organization, visible, workspace_views};
 use crate::hcp::model::{
-    Command, Lock, NewRun, Phase, Rights, Role, Run, RunStatus, Upload, World, link, sibling_id,
+    Command, NewRun, Phase, Rights, Role, Run, RunStatus, Upload, World, link, sibling_id,
     timestamp,
 };
 
@@ -96,26 +96,16 @@ pub fn act(world: &mut World, call: &Call, id: &str, action: &str) -> Outcome {
     let (run, rights) = visible_run(world, call, id)?;
     permit(rights.apply)?;
     let command = match action {
-        "apply" => Some(Command::Apply),
-        "discard" => Some(Command::Discard),
-        "cancel" => Some(Command::Cancel),
-        "force-cancel" if rights.admin => Some(Command::ForceCancel),
-        "force-execute" if rights.admin => None,
+        "apply" => Command::Apply,
+        "discard" => Command::Discard,
+        "cancel" => Command::Cancel,
         _ => return Err(Refusal::bare(404)),
     };
-    match command {
-        Some(command) if run.allows(command, world.now) => world.accept(id, command),
-        Some(_) => {
-            return Err(Refusal::new(
-                409,
-                &format!("Transition not allowed: the run is {}", run.status),
-            ));
-        }
-        None => {
-            check_force_execute(world, run)?;
-            world.force_execute(id);
-        }
+    if !run.allows(command) {
+        let detail = format!("Transition not allowed: the run is {}", run.status);
+        return Err(Refusal::new(409, &detail));
     }
+    world.accept(id, command);
     found(world.runs.get_mut(id))?.commands.push(action.into());
     Ok(Reply::empty(202))
 }
@@ -200,20 +190,16 @@ pub fn show(world: &World, run: &Run, rights: Rights) -> Resource {
         "replace-addrs": asked.replace_addrs,
         "invoke-action-addrs": asked.invoke_action_addrs,
         "terraform-version": asked.terraform_version.as_deref().filter(|v| !v.is_empty()).or(workspace_version.as_str()),
-        "force-cancel-available-at": run.force_cancel_at.map(timestamp),
     });
     attributes["actions"] = json!({
-        "is-confirmable": run.allows(Command::Apply, world.now),
-        "is-discardable": run.allows(Command::Discard, world.now),
-        "is-cancelable": run.allows(Command::Cancel, world.now),
-        "is-force-cancelable": run.allows(Command::ForceCancel, world.now),
+        "is-confirmable": run.allows(Command::Apply),
+        "is-discardable": run.allows(Command::Discard),
+        "is-cancelable": run.allows(Command::Cancel),
     });
     attributes["permissions"] = json!({
         "can-apply": rights.apply,
         "can-cancel": rights.apply,
         "can-discard": rights.apply,
-        "can-force-cancel": rights.apply && rights.admin,
-        "can-force-execute": rights.apply && rights.admin,
     });
     let mut relationships = json!({
         "workspace": link("workspaces", Some(&run.workspace)),
@@ -321,18 +307,6 @@ fn visible_run<'w>(world: &'w World, call: &Call, id: &str) -> Outcome<(&'w Run,
     Ok((run, visible(world, call, &run.workspace)?.1))
 }
 
-fn check_force_execute(world: &World, run: &Run) -> Outcome<()> {
-    match &world.workspaces[&run.workspace].lock {
-        Some(Lock::Run(blocker)) if run.status == RunStatus::Pending => {
-            let discardable = world.runs[blocker].allows(Command::Discard, world.now);
-            discardable
-                .then_some(())
-                .ok_or_else(|| Refusal::new(409, "The run that holds the lock cannot be discarded"))
-        }
-        _ => Err(Refusal::new(403, "The run is not waiting behind another")),
-    }
-}
-
 fn sideload(world: &World, call: &Call, runs: &[(&Run, Rights)]) -> Outcome<Vec<Resource>> {
     let includes = call.includes(|name| INCLUDES.contains(&name))?;
     let all = includes.iter().flat_map(|include| {
@@ -359,7 +333,7 @@ fn matches(world: &World, call: &Call, run: &Run) -> bool {
     let in_group = |group| match group {
         "final" => run.status.is_final(),
         "non_final" => !run.status.is_final(),
-        "discardable" => run.allows(Command::Discard, world.now),
+        "discardable" => run.allows(Command::Discard),
         _ => false,
     };
     let found_by = |text: &str| {

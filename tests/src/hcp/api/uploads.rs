@@ -50,7 +50,7 @@ fn read_commit(world: &World, call: &Call, version: &str) -> Outcome {
         .is_empty();
     let id =
         Some(sibling_id("ia", version)).filter(|_| !world.options.quirks.no_ingress_attributes);
-    let hash = String::from_iter(version.bytes().map(|byte| format!("{byte:02x}")));
+    let hash = crate::tools::hex(version.as_bytes());
     let commit = json!({"commit-sha": format!("{hash:0<40.40}"), "sender-username": "octocat"});
     let included = id
         .iter()

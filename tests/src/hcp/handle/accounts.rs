@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::Hcp;
 use crate::hcp::Record;
-use crate::hcp::model::{Organization, Role, link, links};
+use crate::hcp::model::{Organization, Role, link};
 
 impl Hcp {
     /// Adds another organization, and returns the token of its owner, who sees nothing else.
@@ -105,17 +105,6 @@ impl Hcp {
         )
     }
 
-    /// Adds a variable set that applies throughout the project with this id.
-    pub fn add_project_variable_set(&self, name: &str, project: &str) -> String {
-        let relationships = json!({"projects": links("projects", [project])});
-        self.offer(
-            "varsets",
-            "varset",
-            json!({"name": name, "global": false}),
-            relationships,
-        )
-    }
-
     /// Adds a sensitive variable to the variable set with this id. Nobody can read its value.
     pub fn add_sensitive_variable(&self, set: &str, key: &str) {
         let attributes =
@@ -141,23 +130,9 @@ impl Hcp {
         user
     }
 
-    /// Lets a team create workspaces and administer all of them, or takes that away.
-    pub fn let_team_manage_workspaces(&self, team: &str, allowed: bool) {
-        self.with_organization(|organization| {
-            if let Some(team) = organization.catalog.get_mut(team) {
-                team.attributes["organization-access"]["manage-workspaces"] = allowed.into();
-            }
-        });
-    }
-
     /// Turns a feature of the plan on or off: `teams`, `run-tasks`, `agents` or `assessments`.
     pub fn set_entitlement(&self, feature: &str, on: bool) {
         self.with_organization(|organization| organization.entitlements[feature] = on.into());
-    }
-
-    /// Sets an attribute of the organization, such as `allow-force-delete-workspaces`.
-    pub fn set_organization(&self, attribute: &str, value: impl Into<Value>) {
-        self.with_organization(|organization| organization.attributes[attribute] = value.into());
     }
 
     fn token(&self, role: Role) -> String {

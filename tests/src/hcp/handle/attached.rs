@@ -139,28 +139,13 @@ impl Hcp {
 
     /// Turns health assessments on, and completes one that finds this many resources drifted.
     pub fn assess(&self, workspace: &str, drifted: usize) -> Result<()> {
-        self.record_assessment(workspace, drifted, None)
-    }
-
-    /// Turns health assessments on, and completes one that failed.
-    pub fn fail_assessment(&self, workspace: &str, error: &str) -> Result<()> {
-        self.record_assessment(workspace, 0, Some(error))
-    }
-
-    fn record_assessment(
-        &self,
-        workspace: &str,
-        drifted: usize,
-        error: Option<&str>,
-    ) -> Result<()> {
         self.change(workspace, |world, id| {
             let attributes = json!({
-                "succeeded": error.is_none(),
-                "drifted": drifted > 0,
+                "succeeded": true, "drifted": drifted > 0,
                 "resources-drifted": drifted,
-                "all-checks-succeeded": error.is_none(),
+                "all-checks-succeeded": true,
                 "checks-failed": 0,
-                "error-message": error,
+                "error-message": null,
                 "created-at": timestamp(world.now),
             });
             let relationships = json!({"workspace": link("workspaces", Some(id))});

@@ -16,7 +16,6 @@ pub enum Command {
     Apply,
     Discard,
     Cancel,
-    ForceCancel,
 }
 
 impl World {
@@ -66,7 +65,6 @@ impl World {
             planned: false,
             has_changes: false,
             held: false,
-            force_cancel_at: None,
             errored_state: None,
         };
         workspace.runs.push(id.clone());
@@ -98,17 +96,6 @@ impl World {
         if std::mem::take(&mut run.held) {
             let status = run.status;
             self.step(id, status);
-        }
-        Some(())
-    }
-
-    /// Cancels every run that is ahead of this one.
-    pub fn force_execute(&mut self, id: &str) -> Option<()> {
-        let workspace = self.workspaces.get(&self.runs.get(id)?.workspace)?;
-        let ahead = workspace.queue.iter().take_while(|queued| *queued != id);
-        let ahead: Vec<_> = ahead.chain(&workspace.current_run).cloned().collect();
-        for run in ahead {
-            self.finish(&run, Canceled);
         }
         Some(())
     }
@@ -178,19 +165,12 @@ impl World {
     }
 
     pub(super) fn obey(&mut self, id: &str, command: Command) -> Option<()> {
-        let run = self
-            .runs
-            .get_mut(id)
-            .filter(|run| run.allows(command, self.now))?;
+        let run = self.runs.get(id).filter(|run| run.allows(command))?;
         match command {
             Command::Apply => self.enter(id, Confirmed),
             Command::Discard => self.finish(id, Discarded),
-            Command::Cancel if run.script.ignores_cancel => {
-                run.force_cancel_at = self.now.checked_add(self.options.timing.cool_off).ok();
-                Some(())
-            }
             Command::Cancel if run.status == Applying => self.end_apply(id, Canceled),
-            Command::Cancel | Command::ForceCancel => self.finish(id, Canceled),
+            Command::Cancel => self.finish(id, Canceled),
         }
     }
 

@@ -45,7 +45,6 @@ pub struct Run {
     pub(in crate::hcp) has_changes: bool,
     /// Whether its phase has run its time, and only a hold keeps it in that phase.
     pub(in crate::hcp) held: bool,
-    pub(in crate::hcp) force_cancel_at: Option<Timestamp>,
     pub(in crate::hcp) errored_state: Option<Configuration>,
 }
 
@@ -195,14 +194,13 @@ impl Run {
             || (self.status == RunStatus::Planned && !self.applies_by_itself())
     }
 
-    pub(in crate::hcp) fn allows(&self, command: Command, now: Timestamp) -> bool {
+    pub(in crate::hcp) fn allows(&self, command: Command) -> bool {
         let executing = matches!(self.status, RunStatus::Planning | RunStatus::Applying);
         let waiting = matches!(self.status, RunStatus::Pending | RunStatus::PolicyOverride);
         match command {
             Command::Apply => self.is_confirmable(),
             Command::Discard => self.is_confirmable() || waiting,
-            Command::Cancel => executing && self.force_cancel_at.is_none(),
-            Command::ForceCancel => executing && self.force_cancel_at.is_some_and(|at| at <= now),
+            Command::Cancel => executing,
         }
     }
 

@@ -16,7 +16,6 @@ pub struct Script {
     pub(in crate::hcp) holds: BTreeSet<Phase>,
     pub(in crate::hcp) durations: BTreeMap<Phase, Duration>,
     pub(in crate::hcp) loses_state: bool,
-    pub(in crate::hcp) ignores_cancel: bool,
     pub(in crate::hcp) soft_fails_policy: bool,
     pub(in crate::hcp) hard_fails_policy: bool,
 }
@@ -59,8 +58,6 @@ pub enum Action {
     Delete,
     /// Destroys it, then creates its replacement.
     Replace,
-    /// Creates its replacement, then destroys it.
-    CreateBeforeDestroy,
 }
 
 impl Script {
@@ -118,12 +115,6 @@ impl Script {
         self.fail(Phase::Apply, "Failed to save state")
     }
 
-    /// Carries on when cancelled, so that only force-cancel ends it early.
-    pub fn ignore_cancel(mut self) -> Self {
-        self.ignores_cancel = true;
-        self
-    }
-
     /// Fails a hard-mandatory policy, which ends the run `errored` after a good plan.
     pub fn hard_fail_policy(mut self) -> Self {
         self.hard_fails_policy = true;
@@ -159,7 +150,6 @@ impl Action {
             Self::Update => &["update"],
             Self::Delete => &["delete"],
             Self::Replace => &["delete", "create"],
-            Self::CreateBeforeDestroy => &["create", "delete"],
         }
     }
 }

@@ -37,8 +37,6 @@ pub struct Traffic {
     pub run_lists: usize,
     /// Those that a rate limit refused. Injected 429s do not count.
     pub rate_limited: usize,
-    /// Requests to blob storage.
-    pub blob_reads: usize,
     /// Requests to blob storage that carried an `Authorization` header: each is a leaked token.
     pub leaked_tokens: usize,
 }

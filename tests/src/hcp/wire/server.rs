@@ -83,7 +83,6 @@ impl Drop for Server {
 
 async fn serve_blob(State(shared): State<Arc<Shared>>, head: Parts, body: Bytes) -> Response {
     let mut state = shared.lock();
-    state.log.traffic.blob_reads += 1;
     state.log.traffic.leaked_tokens +=
         usize::from(head.headers.contains_key(header::AUTHORIZATION));
     let outcome = match head.method.as_str() {
