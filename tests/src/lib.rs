@@ -7,6 +7,7 @@ pub mod browser;
 pub mod chart;
 pub mod cluster;
 pub mod confined;
+pub mod earlier;
 pub mod flux;
 pub mod forge;
 pub mod git;

@@ -1,5 +1,6 @@
 //! The real `runwarden operator` as a child process, and the identity that it runs under.
 
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex};
 
@@ -19,7 +20,7 @@ const KUBECONFIG: &str = "operator.kubeconfig";
 /// One replica of the operator, through any number of restarts.
 pub struct Operator {
     name: String,
-    launch: Launch,
+    launch: Mutex<Launch>,
     scope: Arc<Scope>,
     process: Mutex<Option<Arc<Process>>>,
 }
@@ -38,13 +39,14 @@ impl Operator {
     /// Starts it, killing it first if it runs. Its log goes on in the same file.
     pub fn restart(&self) {
         self.kill();
-        if let Some(lease) = &self.launch.lease
-            && self.launch.flags.iter().any(|flag| flag == LONG_LEASE)
+        let launch = lock(&self.launch).clone();
+        if let Some(lease) = &launch.lease
+            && launch.flags.iter().any(|flag| flag == LONG_LEASE)
         {
             // Stands in for the wait until a dead leader's Lease has run out.
             drop(lease.request(Method::DELETE, "", None));
         }
-        *lock(&self.process) = Some(self.scope.spawn(&self.name, &mut self.command()));
+        *lock(&self.process) = Some(self.scope.spawn(&self.name, &mut self.command(&launch)));
     }
 
     /// Ends it with `SIGKILL`, as a crash would.
@@ -119,10 +121,15 @@ impl Operator {
     pub(crate) fn new(name: String, launch: Launch, scope: Arc<Scope>) -> Self {
         Self {
             name,
-            launch,
+            launch: Mutex::new(launch),
             scope,
             process: Mutex::new(None),
         }
+    }
+
+    /// Changes how it is started from now on.
+    pub(crate) fn set_launch(&self, launch: Launch) {
+        *lock(&self.launch) = launch;
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -136,20 +143,20 @@ impl Operator {
         };
         let launch = Launch {
             lease: None,
-            ..self.launch.clone()
+            ..lock(&self.launch).clone()
         };
         Self::new(name, launch.overridden_by(changes), self.scope.clone())
     }
 
-    fn command(&self) -> Command {
-        let mut command = match self.launch.program.first() {
+    fn command(&self, launch: &Launch) -> Command {
+        let mut command = match launch.program.first() {
             Some(program) => isolated(program),
             None => isolated(runwarden_bin()),
         };
-        command.args(self.launch.program.iter().skip(1));
-        command.arg("operator").args(&self.launch.flags);
+        command.args(launch.program.iter().skip(1));
+        command.arg("operator").args(&launch.flags);
         command.current_dir(self.scope.dir()).env("NO_COLOR", "1");
-        command.envs(self.launch.env.iter().cloned());
+        command.envs(launch.env.iter().cloned());
         command
     }
 }
@@ -159,6 +166,7 @@ impl Launch {
     /// the operator as its Deployment would. An admission policy would act on every world that
     /// shares the control plane, so only a private one gets it.
     pub fn install(
+        chart: &Path,
         platform: &Namespace,
         values: &[&str],
         hcp: &str,
@@ -171,7 +179,7 @@ impl Launch {
             values,
         ]
         .concat();
-        for manifest in chart::render(platform.name(), &values) {
+        for manifest in chart::render_from(chart, platform.name(), &values) {
             match manifest.text("/kind") {
                 "Deployment" => launch.flags = chart::operator_flags(&manifest),
                 "Service" | "PodDisruptionBudget" => {}
@@ -237,5 +245,9 @@ impl Launch {
 
 /// The CustomResourceDefinitions that `runwarden crds` prints.
 pub fn crds() -> Vec<Json> {
-    Json::from_yaml(&run(isolated(runwarden_bin()).arg("crds")).success())
+    crds_of(runwarden_bin())
+}
+
+pub(crate) fn crds_of(binary: &Path) -> Vec<Json> {
+    Json::from_yaml(&run(isolated(binary).arg("crds")).success())
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 
 use super::container::bind;
 use super::env::Variables;
+use crate::earlier;
 use crate::tools::{
     PULUMI, aws_mirror, find, provider_mirror, pulumi_host, pulumi_packages, runwarden_bin,
 };
@@ -71,14 +72,8 @@ impl Image {
     pub fn pull(reference: &str) -> Result<Self> {
         let last = reference.rsplit('/').next().unwrap_or(reference);
         match last.split([':', '@']).next().unwrap_or(last) {
-            "runwarden" => Ok(Self {
-                entrypoint: Some("/runwarden"),
-                user: 65532,
-                has_userland: false,
-                programs: vec![(runwarden_bin().to_owned(), "/runwarden".into())],
-                mirror: None,
-                variables: &[],
-            }),
+            "runwarden" => Ok(Self::of_operator(runwarden_bin().to_owned())),
+            earlier::IMAGE => earlier::binary().map(Self::of_operator),
             "opentofu" => Self::with_providers("tofu"),
             "terraform" => Self::with_providers("terraform"),
             "opentofu-aws" => Ok(Self {
@@ -137,6 +132,17 @@ impl Image {
             bind(bwrap, scratch.join("mirror.tfrc"), CLI_CONFIG, true);
         }
         Ok(())
+    }
+
+    fn of_operator(binary: PathBuf) -> Self {
+        Self {
+            entrypoint: Some("/runwarden"),
+            user: 65532,
+            has_userland: false,
+            programs: vec![(binary, "/runwarden".into())],
+            mirror: None,
+            variables: &[],
+        }
     }
 
     fn with_providers(engine: &'static str) -> Result<Self> {

@@ -3,13 +3,16 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
 
+use super::installation::Installation;
 use super::{TOKEN_SECRET, World, secret};
 use crate::cluster::{ControlPlane, Json};
+use crate::earlier;
 use crate::hcp::{self, Configuration, Hcp};
 use crate::node::Node;
-use crate::operator::{Launch, Operator, crds};
+use crate::operator::{Launch, Operator, crds, crds_of};
 use crate::process::Scope;
 use crate::proxy::Proxy;
+use crate::tools::runwarden_bin;
 
 /// Describes a [`World`] that differs from the default.
 #[must_use = "a builder does nothing until it is started"]
@@ -21,6 +24,7 @@ pub struct Builder {
     launch: Launch,
     values: Vec<&'static str>,
     omitted_flags: Vec<&'static str>,
+    earlier_release: bool,
     all_namespaces: bool,
     cluster_wide_rights: bool,
     stacks: bool,
@@ -40,6 +44,15 @@ impl Builder {
     pub fn private_with_crds(mut self, crds: Vec<Json>) -> Self {
         self.private = Some(crds);
         self
+    }
+
+    /// Begins with the CRDs, the chart and the binary of the [`earlier`] release, on a private
+    /// control plane, until [`World::upgrade`].
+    pub fn on_earlier_release(mut self) -> Self {
+        // It may have to be built, which must not happen in the middle of a test.
+        runwarden_bin();
+        self.earlier_release = true;
+        self.private_with_crds(crds_of(&earlier::binary().expect("find the release")))
     }
 
     /// Starts the operator without `--namespace`, on a private control plane.
@@ -169,27 +182,15 @@ impl Builder {
         } else {
             &[&stacks, &namespaces, &rights]
         };
-        let values = [values, &self.values].concat();
-        let mut launch = Launch::install(
-            &platform,
-            &values,
-            &hcp.address(),
-            &scope,
-            self.private.is_some(),
-        );
-        if let Some(proxy) = &proxy {
-            launch = launch.through(proxy, &cluster, &scope);
-        }
-        for name in self.omitted_flags {
-            launch.remove_flag(name);
-        }
-        let launch = launch.overridden_by(self.launch);
-        let operator = Operator::new("operator".into(), launch, scope.clone());
-        if !self.stopped {
-            operator.restart();
-        }
-        World {
-            operator,
+        let values = values.iter().chain(&self.values);
+        let world = World {
+            operator: Operator::new("operator".into(), Launch::default(), scope.clone()),
+            installation: Installation {
+                values: values.map(|value| (*value).to_owned()).collect(),
+                omitted_flags: self.omitted_flags,
+                overrides: self.launch,
+                is_private: self.private.is_some(),
+            },
             replicas: Mutex::default(),
             node,
             proxy,
@@ -199,7 +200,16 @@ impl Builder {
             cluster,
             scope,
             control_plane,
+        };
+        let launch = match self.earlier_release {
+            true => (world.installation.of_earlier_release(&world)).expect("find the release"),
+            false => world.installation.of_today(&world),
+        };
+        world.operator.set_launch(launch);
+        if !self.stopped {
+            world.operator.restart();
         }
+        world
     }
 
     pub(super) fn new() -> Self {
@@ -213,6 +223,7 @@ impl Builder {
             launch: Launch::default(),
             values: Vec::new(),
             omitted_flags: Vec::new(),
+            earlier_release: false,
             all_namespaces: false,
             cluster_wide_rights: false,
             stacks: false,

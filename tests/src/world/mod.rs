@@ -1,6 +1,7 @@
 //! What one test gets: namespaces, an HCP stand-in and an operator, all its own.
 
 mod builder;
+mod installation;
 mod manifests;
 mod report;
 
@@ -17,10 +18,11 @@ pub use manifests::{
     workspace,
 };
 
+use self::installation::Installation;
 use crate::cluster::{Cluster, ControlPlane, Json, Namespace, Object};
 use crate::hcp::Hcp;
 use crate::node::Node;
-use crate::operator::Operator;
+use crate::operator::{Operator, crds};
 use crate::process::{Scope, lock};
 use crate::proxy::Proxy;
 use crate::tools::{Output, isolated, run, runwarden_bin};
@@ -44,6 +46,7 @@ const QUIET_POLLS: usize = 5;
 pub struct World {
     /// The operator, which watches only `tenant` and `platform`.
     pub operator: Operator,
+    installation: Installation,
     replicas: Mutex<Vec<Arc<Operator>>>,
     node: Option<Node>,
     proxy: Option<Proxy>,
@@ -122,6 +125,15 @@ impl World {
     #[track_caller]
     pub fn proxy(&self) -> &Proxy {
         self.proxy.as_ref().expect("this world has a proxy")
+    }
+
+    /// Brings a world made with [`Builder::on_earlier_release`] up to date, in the changelog's
+    /// order: the CRDs, the chart, and then the operator.
+    pub fn upgrade(&self) {
+        self.cluster.install_crds(&crds());
+        self.operator.set_launch(self.installation.of_today(self));
+        self.operator.terminate();
+        self.operator.restart();
     }
 
     /// Starts another operator like the first, with these flags added or replaced.
