@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use runwarden_tests::Builder;
+use runwarden_tests::cluster::Namespace;
 use runwarden_tests::git::Repository;
 use runwarden_tests::node::Pod;
 use runwarden_tests::prelude::*;
@@ -78,10 +79,14 @@ pub fn v(value: &str) -> serde_json::Value {
 }
 
 /// The namespace that keeps the tenant's state.
-pub fn home(world: &World) -> runwarden_tests::cluster::Namespace {
-    world
-        .cluster
-        .namespace(&format!("runwarden-state-{}", world.tenant.name()))
+pub fn home(world: &World) -> Namespace {
+    home_of(&world.tenant)
+}
+
+/// The namespace that keeps this one's state.
+pub fn home_of(namespace: &Namespace) -> Namespace {
+    let name = format!("runwarden-state-{}", namespace.name());
+    namespace.cluster().namespace(&name)
 }
 
 /// The Secret that lists the versions of a Stack's state in the state store.

@@ -11,4 +11,4 @@ mod migration;
 mod moves;
 mod protection;
 mod saving;
-mod steps;
+pub mod steps;

@@ -8,6 +8,8 @@ use crate::stack_common::{Thing, home};
 
 /// How much more memory the last quarter may take than the second, in KiB. The first warms up.
 const SLACK: u64 = 2 * 1024;
+/// How the name of each namespace that the soak deletes begins.
+pub const PASSING: &str = "passing-";
 
 /// What was asked of an object that has since been deleted.
 pub struct Life {
@@ -15,6 +17,17 @@ pub struct Life {
     pub name: String,
     pub deletion_policy: &'static str,
     pub applies: usize,
+}
+
+impl Life {
+    pub fn applied_and_destroyed(kind: &'static str, name: &str) -> Self {
+        Self {
+            kind,
+            name: name.to_owned(),
+            deletion_policy: "destroy",
+            applies: 1,
+        }
+    }
 }
 
 /// All that is not as these lives should have left it.
@@ -55,6 +68,21 @@ pub fn findings(world: &World, lives: &[Life]) -> Vec<String> {
     findings
 }
 
+/// What is left of the deleted namespaces: themselves, their state namespaces, and the claims on those.
+pub fn left_of_namespaces(world: &World) -> Vec<String> {
+    let mut left = Vec::new();
+    for kind in ["Namespace", "ConfigMap"] {
+        let mut objects = world.platform.list(kind);
+        objects.retain(|object| object.name().contains(PASSING));
+        left.extend(
+            objects
+                .iter()
+                .map(|it| format!("{kind} {} is left", it.name())),
+        );
+    }
+    left
+}
+
 /// The median of each quarter of the samples.
 pub fn quarters(samples: &[u64]) -> [u64; 4] {
     assert!(samples.len() >= 4, "too short to measure memory");
@@ -72,7 +100,7 @@ pub fn grows(samples: &[u64]) -> bool {
 }
 
 /// A second apply of the same code finds nothing to do, and counts all the same.
-fn completed(runs: &[Run], destroys: bool) -> usize {
+pub fn completed(runs: &[Run], destroys: bool) -> usize {
     let done = |run: &&Run| {
         matches!(
             run.status,
@@ -92,9 +120,11 @@ fn left_in_the_cluster(world: &World) -> Vec<String> {
             for object in namespace.list(kind) {
                 let manager = &object["metadata"]["labels"]["app.kubernetes.io/managed-by"];
                 let expires = !object["metadata"]["labels"]["runwarden.io/deleted-from"].is_null();
+                let is_a_stacks = !object["metadata"]["labels"]["runwarden.io/stack"].is_null();
+                let is_ours = manager == "runwarden" || is_a_stacks;
                 if !object.finalizers().is_empty() {
                     left.push(format!("{kind} {} has a finalizer", object.name()));
-                } else if manager == "runwarden" && !expires && object.name() != "runwarden-owner" {
+                } else if is_ours && !expires && object.name() != "runwarden-owner" {
                     left.push(format!("{kind} {} is left", object.name()));
                 }
             }
