@@ -73,3 +73,61 @@ pub fn install_tls_provider() {
     // An error only says that a provider is already installed.
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
+
+#[cfg(test)]
+mod fuzz {
+    use crate::fuzz::fuzz_text;
+
+    #[test]
+    fn an_address_is_on_every_interface_only_if_it_says_so() {
+        fuzz_text(
+            &[":8081", "localhost:80", "[::1]:0", "10.0.0.1:1"],
+            |text| {
+                let address = super::address(text).ok()?;
+                assert_eq!(super::address(&address.to_string()), Ok(address));
+                assert!(!address.ip().is_unspecified() || text.starts_with([':', '0', '[']));
+                Some(())
+            },
+        );
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// Reads at most 1 KiB of a reply that is `head`, followed by `repeated` for as long as it is read.
+    async fn read(head: &'static str, repeated: &'static str) -> Option<Vec<u8>> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let (mut socket, _) = listener.accept().await.unwrap();
+            assert_ne!(socket.read(&mut [0; 4096]).await.unwrap(), 0);
+            let head = format!("HTTP/1.1 200 OK\r\n{head}");
+            socket.write_all(head.as_bytes()).await.unwrap();
+            while !repeated.is_empty() && socket.write_all(repeated.as_bytes()).await.is_ok() {}
+        });
+        let reply = builder().no_proxy().build().unwrap().get(url).send().await;
+        body(reply.unwrap(), Size::kib(1)).await.unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_body_is_read_up_to_the_limit() {
+        let body = read("content-length: 1024\r\n\r\n", "abcd").await;
+        assert_eq!(body.unwrap(), b"abcd".repeat(256));
+    }
+
+    #[tokio::test]
+    async fn a_body_that_is_announced_as_too_long_is_not_read() {
+        assert_eq!(read("content-length: 1025\r\n\r\n", "").await, None);
+    }
+
+    #[tokio::test]
+    async fn an_endless_body_is_refused() {
+        let body = read("transfer-encoding: chunked\r\n\r\n", "4\r\nabcd\r\n").await;
+        assert_eq!(body, None);
+    }
+}

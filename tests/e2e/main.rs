@@ -33,6 +33,8 @@ mod import;
 #[cfg(target_os = "linux")]
 mod jobs;
 mod languages;
+#[cfg(target_os = "linux")]
+mod limits;
 mod link;
 mod modules;
 #[cfg(target_os = "linux")]

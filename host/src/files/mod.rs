@@ -1,5 +1,7 @@
 //! Reads the files that users supply, and the YAML in them. Every read has a size limit.
 
+#[cfg(test)]
+mod fuzz;
 mod text;
 pub mod word;
 pub mod yaml;
@@ -12,6 +14,9 @@ use cap_std::fs::Dir;
 
 pub use self::text::text;
 use crate::size::Size;
+
+/// The largest file of certificate authorities, or of a key that a flag names.
+pub const MAX_PEM: Size = Size::mib(4);
 
 /// Why a file could not be read.
 #[derive(Debug, thiserror::Error)]
@@ -70,7 +75,7 @@ impl Folder {
             return Err(unreadable(&path)(io::Error::other("not a regular file")));
         }
         let file = self.dir.open(&name).map_err(unreadable(&path))?;
-        read_from(file, &path, limit)
+        read_file(file.into_std(), &path, limit)
     }
 
     /// Reads the regular file `name`, if there is one.
@@ -100,7 +105,7 @@ impl Folder {
 pub fn read(path: impl AsRef<Path>, limit: Size) -> Result<Vec<u8>, Error> {
     let path = path.as_ref();
     let file = std::fs::File::open(path).map_err(unreadable(path))?;
-    read_from(file, path, limit)
+    read_file(file, path, limit)
 }
 
 /// Reads standard input to its end.
@@ -116,12 +121,23 @@ pub fn read_bounded(reader: impl Read, limit: Size) -> io::Result<Option<Vec<u8>
     Ok((bytes.len() <= limit.bytes()).then_some(bytes))
 }
 
+/// A file that is known to be too large is not read at all. A pipe or a device has no size.
+fn read_file(file: std::fs::File, path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
+    let size = file.metadata().map_err(unreadable(path))?.len();
+    if size > limit.bytes() as u64 {
+        return Err(too_large(path, limit));
+    }
+    read_from(file, path, limit)
+}
+
 fn read_from(reader: impl Read, path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
     let bytes = read_bounded(reader, limit).map_err(unreadable(path))?;
-    bytes.ok_or_else(|| Error::TooLarge {
-        path: path.to_owned(),
-        limit,
-    })
+    bytes.ok_or_else(|| too_large(path, limit))
+}
+
+fn too_large(path: &Path, limit: Size) -> Error {
+    let path = path.to_owned();
+    Error::TooLarge { path, limit }
 }
 
 fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {

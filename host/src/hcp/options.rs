@@ -110,7 +110,7 @@ impl Endpoint {
             return Ok(Vec::new());
         };
         let context = || format!("cannot use {} as --tfe-ca-file", path.display());
-        let pem = std::fs::read(path).with_context(context)?;
+        let pem = files::read(path, files::MAX_PEM).with_context(context)?;
         let pem = files::text(&pem).unwrap_or_else(|lossy| lossy);
         let found = Certificate::from_pem_bundle(pem.as_bytes()).with_context(context)?;
         ensure!(

@@ -1,5 +1,7 @@
 //! The Stack that is being built, and readers for the Kubernetes fields that both operators use.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::field::Field;
@@ -13,9 +15,17 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// As in a container, the last variable with a name wins.
+    /// The spec. As in a container, the last variable with a name wins.
+    pub fn finish(self) -> StackSpec {
+        let (mut spec, mut seen) = (self.spec, BTreeSet::new());
+        spec.env.reverse();
+        spec.env
+            .retain(|variable| seen.insert(variable.name.clone()));
+        spec.env.reverse();
+        spec
+    }
+
     pub fn set_env(&mut self, name: &str, value: Option<String>, value_from: Option<ValueFrom>) {
-        self.spec.env.retain(|variable| variable.name != name);
         self.spec.env.push(EnvVar {
             name: name.into(),
             value,

@@ -4,6 +4,8 @@
 
 mod draft;
 mod field;
+#[cfg(test)]
+mod fuzz;
 mod galleybytes;
 mod kind;
 mod note;
@@ -70,9 +72,10 @@ struct Metadata {
 /// Imports each Pulumi `Stack` and GalleyBytes `Terraform`, also from within a `List`.
 pub fn import(documents: &[Value]) -> Vec<Imported> {
     let objects = objects(documents);
+    let programs = pulumi::programs(&objects);
     let import = |object: &&Value| match kind(object) {
         PULUMI_STACK => Some(convert(object, |spec, draft| {
-            pulumi::read(spec, draft, &objects);
+            pulumi::read(spec, draft, &programs);
         })),
         TERRAFORM | OLD_TERRAFORM => Some(convert(object, galleybytes::read)),
         _ => None,
@@ -115,7 +118,7 @@ fn convert(object: &Value, read: impl FnOnce(&Field, &mut Draft)) -> Imported {
     read(&spec, &mut draft);
     root.report_leftovers();
 
-    let mut new = draft.spec;
+    let mut new = draft.finish();
     if !ledger.has(Weight::Unsupported)
         && let Err(why) = stack::validate(&new)
     {

@@ -1,5 +1,7 @@
 //! Imports the `Stack` of the Pulumi Kubernetes Operator, versions 1 and 2.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::draft::{Draft, append, config_map_key, is_http, pin, secret_key, short_branch};
@@ -11,10 +13,23 @@ use crate::api::stack::{
     Variable,
 };
 
-pub fn read(spec: &Field, draft: &mut Draft, objects: &[&Value]) {
+/// The Programs of each name, in the input's order, each with its namespace.
+type Programs<'a> = BTreeMap<&'a str, Vec<(Option<&'a str>, &'a Value)>>;
+
+pub fn programs<'a>(objects: &[&'a Value]) -> Programs<'a> {
+    let mut programs = Programs::new();
+    for &program in objects.iter().filter(|it| kind(it) == PULUMI_PROGRAM) {
+        let [name, namespace] = ["name", "namespace"].map(|key| program["metadata"][key].as_str());
+        let namesakes = programs.entry(name.unwrap_or_default()).or_default();
+        namesakes.push((namespace, program));
+    }
+    programs
+}
+
+pub fn read(spec: &Field, draft: &mut Draft, programs: &Programs) {
     draft.spec.engine = Engine::Pulumi;
     state(spec, draft);
-    source(spec, draft, objects);
+    source(spec, draft, programs);
     workspace(&spec.get("workspaceTemplate.spec"), draft);
     environment(spec, draft);
     configuration(spec, draft);
@@ -44,7 +59,7 @@ fn state(spec: &Field, draft: &mut Draft) {
         .leave(Check, "a stack that does not exist is created");
 }
 
-fn source(spec: &Field, draft: &mut Draft, objects: &[&Value]) {
+fn source(spec: &Field, draft: &mut Draft, programs: &Programs) {
     let (flux, program) = (spec.get("fluxSource"), spec.get("programRef.name"));
     if flux.is_given() {
         flux.leave(
@@ -52,7 +67,7 @@ fn source(spec: &Field, draft: &mut Draft, objects: &[&Value]) {
             "a Stack cannot read a Flux source: give its repository as projectRepo",
         );
     } else if let Some(name) = program.text() {
-        match project(&name, draft, objects) {
+        match project(&name, draft, programs) {
             Some(text) => draft.spec.source.inline = Some([("Pulumi.yaml".into(), text)].into()),
             None => program.note(
                 Unsupported,
@@ -82,13 +97,10 @@ fn source(spec: &Field, draft: &mut Draft, objects: &[&Value]) {
 }
 
 /// The project is named after the Program, and that name is part of every resource's URN.
-fn project(name: &str, draft: &Draft, objects: &[&Value]) -> Option<String> {
-    let program = objects.iter().find(|object| {
-        let namespace = object["metadata"]["namespace"].as_str();
+fn project(name: &str, draft: &Draft, programs: &Programs) -> Option<String> {
+    let (_, program) = programs.get(name)?.iter().find(|(namespace, _)| {
         let namespaces = namespace.zip(draft.namespace.as_deref());
-        kind(object) == PULUMI_PROGRAM
-            && object["metadata"]["name"] == name
-            && namespaces.is_none_or(|(theirs, ours)| theirs == ours)
+        namespaces.is_none_or(|(theirs, ours)| theirs == ours)
     })?;
     let mut project = program["program"].as_object()?.clone();
     project.insert("name".into(), json!(name));

@@ -1,6 +1,6 @@
 //! The annotations with which a person controls an object of any kind.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use runwarden_sdk::Operation;
 
@@ -77,13 +77,11 @@ pub fn value<'a>(annotations: &'a BTreeMap<String, String>, key: &str) -> Option
 /// The names in a list such as `a,b`, in order and without duplicates.
 pub fn names<'a>(annotations: &'a BTreeMap<String, String>, key: &str) -> Vec<&'a str> {
     let list = annotations.get(key).map_or("", String::as_str);
-    let mut names = Vec::new();
-    for name in list.split(|c: char| c == ',' || c.is_whitespace()) {
-        if !name.is_empty() && !names.contains(&name) {
-            names.push(name);
-        }
-    }
-    names
+    let (names, mut seen) = (
+        list.split(|c: char| c == ',' || c.is_whitespace()),
+        BTreeSet::new(),
+    );
+    Vec::from_iter(names.filter(|name| !name.is_empty() && seen.insert(*name)))
 }
 
 /// Whether a label's or annotation's key is `ours`, allowing for up to two typos.

@@ -195,7 +195,8 @@ impl Registry {
                 let realm = self.resolve(&self.base, &realm)?;
                 let request = auth::token_request(&self.http, realm, &service, &scope, credentials);
                 let reply = self.accept(request.send().await?)?;
-                auth::granted(&http::body(reply, MAX_DOCUMENT).await?.unwrap_or_default())
+                let grant = http::body(reply, MAX_DOCUMENT).await?;
+                auth::granted(&grant.ok_or(Error::TooLarge("its token", MAX_DOCUMENT))?)
             }
             _ => (credentials.and_then(auth::direct)).ok_or_else(|| self.refusal()),
         }

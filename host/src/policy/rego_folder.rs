@@ -1,6 +1,6 @@
 //! Reads a folder of Rego and data as the keys and values of a ConfigMap, which has no folders.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -12,7 +12,9 @@ use super::rego::{
     DATA_FOLDER, POLICY_FOLDER, is_data, is_document, is_rego, parse_data, parse_value,
 };
 use super::source::reads_as_config;
-use crate::files::{Folder, yaml};
+use crate::files::{self, Folder, yaml};
+use crate::lifecycle::details::MAX_PLAN_JSON;
+use crate::size::Size;
 
 /// The root of Rego's data.
 const DATA: &str = "data";
@@ -20,6 +22,17 @@ const DATA: &str = "data";
 const OTHERS: [&str; 4] = ["node_modules", "schemas", "target", "tests"];
 /// How many levels of folders are read. This also ends a loop of symbolic links.
 const MAX_DEPTH: usize = 8;
+/// How many files and folders are listed. A whole repository may lie beside conftest's folder.
+const MAX_LISTED: usize = 100_000;
+/// The most Rego and data together, which is more than a ConfigMap or an artifact holds.
+const MAX_SIZE: Size = Size::mib(32);
+
+/// The files of a policy by their keys, and their size together.
+#[derive(Default)]
+struct Entries {
+    texts: BTreeMap<String, String>,
+    bytes: usize,
+}
 
 /// Whether there is Rego in the folder itself, or in its `policy`.
 pub fn has_rego(folder: &Folder) -> bool {
@@ -37,31 +50,28 @@ fn has_rego_in(folder: &Folder, within: &str) -> bool {
 /// `lib.tags.rego`.
 pub fn read(folder: &Folder) -> Result<BTreeMap<String, String>> {
     let mut paths = Vec::new();
-    list(folder, Path::new("."), &mut paths)?;
-    let (mut entries, mut code) = (BTreeMap::new(), String::new());
-    let text = |path: &Path| {
-        let bytes = folder.read(path, yaml::MAX_SIZE)?;
-        anyhow::Ok(yaml::text(folder.path_of(path).display(), &bytes)?)
-    };
+    list(folder, Path::new("."), &mut 0, &mut paths)?;
+    let (mut entries, mut code) = (Entries::default(), String::new());
     let named = |is: fn(&str) -> bool| (paths.iter()).filter(move |path| is(&key(path)));
     // Beside conftest's folder lies a whole repository, whose other Rego conftest does not read.
     let is_repository = !has_rego_in(folder, ".") && has_rego_in(folder, POLICY_FOLDER);
     for path in named(is_rego).filter(|it| !is_repository || it.starts_with(POLICY_FOLDER)) {
-        let text = text(path)?;
+        let bytes = folder.read(path, yaml::MAX_SIZE)?;
+        let text = yaml::text(folder.path_of(path).display(), &bytes)?;
         code.extend(
             text.lines()
                 .filter(|it| !it.trim_start().starts_with('#'))
                 .flat_map(|it| [it, "\n"]),
         );
-        insert(&mut entries, path, text)?;
+        entries.insert(path, text)?;
     }
-    if !entries.is_empty() {
+    if !entries.texts.is_empty() {
         paths
             .iter()
             .try_for_each(|path| ensure_not_config(folder, path))?;
     }
     // A plan or a file of variables may lie beside the policy, and must not end up in a ConfigMap.
-    let uses = Vec::from_iter(data_references(&code));
+    let uses = BTreeSet::from_iter(data_references(&code));
     let is_used = |root: &str| uses.iter().any(|used| used.is_none_or(|used| used == root));
     for path in named(is_data).filter(|_| !uses.is_empty()) {
         let above = path.parent().into_iter().flatten();
@@ -76,22 +86,26 @@ pub fn read(folder: &Folder) -> Result<BTreeMap<String, String>> {
         if above.first().is_some_and(|root| !is_used(root)) {
             continue;
         }
-        let (file, text) = (folder.path_of(path).display().to_string(), text(path)?);
-        if is_terraforms(path, &text) {
+        // It may be a plan, which can be far larger than a file of data.
+        let bytes = folder.read(path, Size(MAX_PLAN_JSON))?;
+        if is_terraforms(path, &files::text(&bytes).unwrap_or_default()) {
             continue;
-        } else if !above.is_empty() {
+        }
+        let file = folder.path_of(path).display().to_string();
+        let text = yaml::text(&file, &bytes)?;
+        if !above.is_empty() {
             let inner = parse_value(&file, text.as_bytes())?;
             let data = (above.iter().rev()).fold(inner, |inner, name| json!({&**name: inner}));
-            insert(&mut entries, path, format!("{data}\n"))?;
+            entries.insert(path, format!("{data}\n"))?;
         } else if (uses.iter()).any(|used| used.is_none_or(|used| text.contains(used)))
             && parse_data(&file, text.as_bytes())?
                 .keys()
                 .any(|root| is_used(root))
         {
-            insert(&mut entries, path, text)?;
+            entries.insert(path, text)?;
         }
     }
-    Ok(entries)
+    Ok(entries.texts)
 }
 
 /// Whether the file holds variables, a plan or a state, all of which have secrets in clear.
@@ -140,8 +154,20 @@ fn data_references(code: &str) -> impl Iterator<Item = Option<&str>> {
     })
 }
 
-fn list(folder: &Folder, within: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
-    for entry in folder.list(within)? {
+fn list(
+    folder: &Folder,
+    within: &Path,
+    listed: &mut usize,
+    files: &mut Vec<PathBuf>,
+) -> Result<()> {
+    let entries = folder.list(within)?;
+    *listed += entries.len();
+    ensure!(
+        *listed <= MAX_LISTED,
+        "the project has more than the limit of {MAX_LISTED} files and folders; \
+         name a folder that holds only the policy"
+    );
+    for entry in entries {
         let path = entry.strip_prefix(".").unwrap_or(&entry).to_owned();
         if name(&path).is_none() || OTHERS.iter().any(|other| path == Path::new(other)) {
             continue;
@@ -153,7 +179,7 @@ fn list(folder: &Folder, within: &Path, files: &mut Vec<PathBuf>) -> Result<()> 
                 "{} is more than {MAX_DEPTH} folders deep",
                 shown.display()
             );
-            list(folder, &path, files)?;
+            list(folder, &path, listed, files)?;
         } else {
             files.push(path);
         }
@@ -177,13 +203,18 @@ pub fn key(path: &Path) -> String {
     path.to_string_lossy().chars().map(allowed).collect()
 }
 
-fn insert(entries: &mut BTreeMap<String, String>, path: &Path, text: String) -> Result<()> {
-    if entries.insert(key(path), text).is_some() {
-        bail!(
-            "{} and another file would both be {} in a ConfigMap; rename one",
-            path.display(),
-            key(path)
+impl Entries {
+    fn insert(&mut self, path: &Path, text: String) -> Result<()> {
+        let (file, key) = (path.display(), key(path));
+        self.bytes += text.len();
+        ensure!(
+            self.bytes <= MAX_SIZE.bytes(),
+            "with {file}, the Rego and its data are larger than the limit of {MAX_SIZE}; \
+             split the policy"
         );
+        if self.texts.insert(key.clone(), text).is_some() {
+            bail!("{file} and another file would both be {key} in a ConfigMap; rename one");
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -64,7 +64,7 @@ impl Tools<'_> {
             .map_err(|error| error.to_string())?;
         program.set(PLAN_JSON, &file);
         let (reference, path) = (format!("$({PLAN_JSON})"), file.to_string_lossy());
-        let call = program.call(&[]).captured();
+        let call = program.call(&[]).captured_up_to(MAX_REPORT);
         let call = call.args(arguments.iter().map(|it| it.replace(&reference, &path)));
         let finished = call.within(tool.time_limit().into()).finish().await;
         let finished = finished.map_err(|error| error.to_string())?;
@@ -90,11 +90,6 @@ impl Tools<'_> {
 
 /// A parser's message may quote a secret, so only its position is kept.
 fn parse(output: &[u8]) -> Result<Value, String> {
-    if output.len() > MAX_REPORT.bytes() {
-        return Err(format!(
-            "printed more than {MAX_REPORT}; have it print less"
-        ));
-    }
     serde_json::from_slice(output).map_err(|error| match error.is_eof() {
         true => "printed no whole JSON document; have it print one to standard output".into(),
         false => format!(
@@ -175,7 +170,7 @@ mod tests {
             (script("echo {}; exit 1"), "add 1 to exitCodes"),
             (script("echo bad $TOKEN >&2; exit 2"), "2: bad [redacted]"),
             (script("echo {}; kill -9 $$"), "SIGKILL"),
-            (script("head -c 5000000 /dev/zero"), "more than 4 MiB"),
+            (script("cat /dev/zero"), "more than 4 MiB"),
             (endless, "did not end within 1s"),
         ] {
             let report = report(tool).await;

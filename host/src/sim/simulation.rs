@@ -14,6 +14,8 @@ use super::world::Run;
 
 /// How long an event waits for what it needs.
 const EVENT_TIMEOUT: Duration = hours(24);
+/// The most decisions in a scenario, which keeps them all. A run takes two or three.
+pub(super) const MAX_DECISIONS: usize = 50_000;
 
 /// An object, its world, the operator and the people around them.
 pub struct Simulation<'a> {
@@ -51,6 +53,7 @@ impl<'a> Simulation<'a> {
     pub(super) fn follow(&mut self, scenario: &Scenario) -> Vec<Mismatch> {
         for (index, event) in scenario.timeline.iter().enumerate() {
             let mut failures = match (self.perform(event), event) {
+                _ if self.is_too_long() => break,
                 (Err(lack), _) => vec![Mismatch::new(
                     "",
                     event,
@@ -68,6 +71,10 @@ impl<'a> Simulation<'a> {
             }
         }
         self.wait(scenario.settle());
+        if self.is_too_long() {
+            let limit = format!("at most {MAX_DECISIONS}, the limit of a scenario");
+            return vec![Mismatch::new("decisions", limit, "more; cover less time")];
+        }
         scenario.expect.compare(&self.summary())
     }
 
@@ -100,6 +107,9 @@ impl<'a> Simulation<'a> {
     pub fn wait_until(&mut self, limit: Duration, done: impl Fn(&Self) -> bool) -> bool {
         let end = self.env.now + limit;
         while !done(self) {
+            if self.is_too_long() {
+                return false;
+            }
             let timers = [
                 self.env.world.next_change(),
                 self.env.operator.next_timer(),
@@ -143,6 +153,10 @@ impl<'a> Simulation<'a> {
                 people.notify(env.now);
             }
         }
+    }
+
+    fn is_too_long(&self) -> bool {
+        self.env.decisions.len() > MAX_DECISIONS
     }
 
     /// Tells the operator and the people that something has changed.

@@ -50,8 +50,9 @@ impl Receiver {
 
     pub async fn key(&self) -> Result<String> {
         let file = self.key_file.display();
-        let bytes = tokio::fs::read(&self.key_file).await;
-        let bytes = bytes.with_context(|| format!("cannot read --webhook-key-file {file}"))?;
+        let path = self.key_file.clone();
+        let bytes = tokio::task::spawn_blocking(|| files::read(path, files::MAX_PEM)).await?;
+        let bytes = bytes.context("cannot use --webhook-key-file")?;
         let key = files::text(&bytes).unwrap_or_default().trim().to_owned();
         ensure!(
             !key.is_empty(),

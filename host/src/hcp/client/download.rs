@@ -7,6 +7,7 @@ use reqwest::{Response, StatusCode, Url};
 use tokio::sync::mpsc;
 
 use super::{Error, Failure, Server};
+use crate::size::Size;
 
 /// A body that is still arriving from a signed URL.
 pub struct Download {
@@ -119,7 +120,9 @@ impl Download {
 /// The whole body, unless it is longer than `limit`.
 pub(super) async fn body(response: &mut Response, limit: usize) -> Result<Vec<u8>, Failure> {
     let announced = response.content_length().unwrap_or_default();
-    let mut body = Vec::with_capacity(announced.min(limit as u64) as usize);
+    let announced = usize::try_from(announced).unwrap_or(usize::MAX);
+    within(limit, announced)?;
+    let mut body = Vec::with_capacity(announced);
     while let Some(chunk) = response.chunk().await? {
         within(limit, body.len() + chunk.len())?;
         body.extend_from_slice(&chunk);
@@ -134,7 +137,8 @@ const LARGEST_DOWNLOAD: usize = 1 << 30;
 fn within(limit: usize, length: usize) -> Result<(), Failure> {
     if length > limit {
         return Err(Failure::Malformed(format!(
-            "it is longer than {limit} bytes"
+            "it is larger than the limit of {}",
+            Size(limit)
         )));
     }
     Ok(())

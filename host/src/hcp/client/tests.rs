@@ -28,7 +28,8 @@ async fn serve(reply: fn(usize) -> axum::response::Response) -> (Client, Seen) {
         .parse()
         .unwrap();
     tokio::spawn(axum::serve(listener, app).into_future());
-    let http = crate::http::builder().no_proxy().build().unwrap();
+    let http = crate::http::builder().no_proxy().gzip(true);
+    let http = http.build().unwrap();
     let server = Server {
         address,
         http,
@@ -48,6 +49,26 @@ async fn ids(client: &Client) -> Result<Vec<String>, Error> {
         .list::<Option<IgnoredAny>>(Request::get(&["things"]))
         .await?;
     Ok(all.into_iter().map(|thing| thing.id).collect())
+}
+
+#[tokio::test]
+async fn a_reply_is_refused_past_the_limit_whether_or_not_it_is_gzipped() {
+    let (client, seen) = serve(|n| {
+        let spaces = vec![b' '; 65 << 20];
+        match n {
+            1 => spaces.into_response(),
+            _ => ([("content-encoding", "gzip")], crate::state::gzip(&spaces)).into_response(),
+        }
+    })
+    .await;
+    for requests in 1..=2 {
+        let error = ids(&client).await.unwrap_err().to_string();
+        assert!(
+            error.ends_with("larger than the limit of 64 MiB"),
+            "{error}"
+        );
+        assert_eq!(seen.lock().unwrap().len(), requests);
+    }
 }
 
 #[tokio::test]

@@ -140,7 +140,8 @@ fn variable(text: &str) -> Result<(String, String), String> {
 }
 
 fn authorities(path: &str) -> Result<String, String> {
-    let pem = std::fs::read(path).map_err(|error| format!("cannot read it: {error}"))?;
+    let pem = files::read(path, files::MAX_PEM);
+    let pem = pem.map_err(|error| format!("{:#}", anyhow::Error::from(error)))?;
     let pem = files::text(&pem).unwrap_or_else(|lossy| lossy).to_string();
     if pem.contains("PRIVATE KEY") {
         return Err("it holds a private key, which tenants could read: remove that".into());

@@ -20,6 +20,8 @@ pub const REDACTED: &str = "[redacted]";
 const MAX_ENCODED: usize = 1024;
 /// A value with more parts than this is a file, whose lines are not encoded separately.
 const MAX_ENCODED_PARTS: usize = 64;
+/// How many times a value is taken apart or decoded. Decoding `%252525…` shortens it by only two bytes.
+const MAX_LAYERS: usize = 16;
 
 /// A set of secret values. A search takes time in proportion to the text, however many values there
 /// are.
@@ -128,14 +130,14 @@ impl Redactor {
     fn add_all(&mut self, secrets: impl IntoIterator<Item = impl AsRef<str>>, min_part: usize) {
         let known = self.values.len();
         for secret in secrets {
-            self.add(secret.as_ref(), true, min_part);
+            self.add(secret.as_ref(), true, min_part, 0);
         }
         if self.values.len() > known {
             self.index.take();
         }
     }
 
-    fn add(&mut self, value: &str, encoded: bool, min_part: usize) {
+    fn add(&mut self, value: &str, encoded: bool, min_part: usize, layer: usize) {
         let value = value.trim();
         if forms::says_nothing(value) || !self.values.insert(value.to_owned()) {
             return;
@@ -143,9 +145,13 @@ impl Redactor {
         if encoded && value.len() >= forms::MIN_VALUE && self.encoded.len() < MAX_ENCODED {
             self.encoded.push(value.to_owned());
         }
+        if layer == MAX_LAYERS {
+            return;
+        }
         let parts = forms::parts(value);
+        let encoded = encoded && parts.len() <= MAX_ENCODED_PARTS;
         for part in parts.iter().filter(|part| part.len() >= min_part) {
-            self.add(part, encoded && parts.len() <= MAX_ENCODED_PARTS, min_part);
+            self.add(part, encoded, min_part, layer + 1);
         }
     }
 
@@ -202,6 +208,13 @@ mod tests {
     use runwarden_sdk::{Change, ChangeAction};
 
     use super::*;
+
+    #[test]
+    fn a_value_is_decoded_only_so_many_times() {
+        let encoded = |times: usize| format!("hunter2%{}21", "25".repeat(times - 1));
+        assert!(Redactor::new([encoded(MAX_LAYERS)]).is("hunter2!"));
+        assert_eq!(Redactor::new([encoded(5000)]).values.len(), MAX_LAYERS + 1);
+    }
 
     #[test]
     fn secrets_go_however_they_are_printed() {

@@ -3,6 +3,8 @@
 //! OpenTofu and Terraform treat resources in a file that they do not read as removed, and destroy
 //! them.
 
+use std::collections::BTreeSet;
+
 use runwarden_sdk::Engine;
 
 /// The extensions that both engines read, each with the extension that OpenTofu prefers to it.
@@ -10,9 +12,10 @@ const EXTENSIONS: [(&str, &str); 2] = [(".tf", ".tofu"), (".tf.json", ".tofu.jso
 
 /// The files that the engine reads.
 pub fn read_by(engine: Engine, names: &[String]) -> impl Iterator<Item = &str> {
+    let all = BTreeSet::from_iter(names);
     visible(names).filter(move |name| {
         EXTENSIONS.iter().any(|(common, own)| match engine {
-            Engine::OpenTofu => name.ends_with(own) || lacks_twin(names, name, common, own),
+            Engine::OpenTofu => name.ends_with(own) || lacks_twin(&all, name, common, own),
             _ => name.ends_with(common),
         })
     })
@@ -20,8 +23,9 @@ pub fn read_by(engine: Engine, names: &[String]) -> impl Iterator<Item = &str> {
 
 /// Fails, with the reason, if the engine would read none or only part of a folder with these files.
 pub fn check(engine: Engine, folder: &str, names: &[String]) -> Result<(), String> {
+    let all = BTreeSet::from_iter(names);
     let only_for_opentofu =
-        |name: &&str| (EXTENSIONS.iter()).any(|(common, own)| lacks_twin(names, name, own, common));
+        |name: &&str| (EXTENSIONS.iter()).any(|(common, own)| lacks_twin(&all, name, own, common));
     match visible(names).find(only_for_opentofu) {
         Some(name) if engine == Engine::Terraform => Err(format!(
             "Terraform does not read {name} in {}, and would destroy what it declares: \
@@ -56,7 +60,7 @@ fn visible(names: &[String]) -> impl Iterator<Item = &str> {
 }
 
 /// Whether `name` ends in `ending`, and no file has the same stem and ends in `other`.
-fn lacks_twin(names: &[String], name: &str, ending: &str, other: &str) -> bool {
+fn lacks_twin(names: &BTreeSet<&String>, name: &str, ending: &str, other: &str) -> bool {
     let stem = name.strip_suffix(ending);
     stem.is_some_and(|stem| !names.contains(&format!("{stem}{other}")))
 }

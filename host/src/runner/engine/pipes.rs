@@ -25,8 +25,13 @@ pub async fn alongside<T>(process: impl Future<Output = T>, pipes: impl Future) 
     ended
 }
 
-pub async fn capture(pipe: impl AsyncRead + Unpin, captured: &mut Vec<u8>) -> Option<()> {
-    let mut bounded = pipe.take(MAX_CAPTURED.bytes() as u64 + 1);
+/// Reads at most one byte more than `limit`, and then closes the pipe.
+pub async fn capture(
+    pipe: impl AsyncRead + Unpin,
+    limit: Size,
+    captured: &mut Vec<u8>,
+) -> Option<()> {
+    let mut bounded = pipe.take(limit.bytes() as u64 + 1);
     bounded.read_to_end(captured).await.ok().map(drop)
 }
 

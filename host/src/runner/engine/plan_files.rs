@@ -15,7 +15,10 @@ use super::Error;
 use crate::runner::folder::Entry;
 use crate::size::Size;
 
-const MAX_OPENED: Size = Size::mib(512);
+/// The size of its files together. One that is larger is refused before anyone approves it.
+const MAX_FILES: Size = Size::mib(512);
+/// Leaves room for the archive's headers.
+const MAX_OPENED: Size = Size(2 * MAX_FILES.0);
 /// The mode of a file that was not read from disk.
 const DEFAULT_MODE: u32 = 0o644;
 
@@ -89,7 +92,7 @@ impl PlanFiles {
         let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::default()));
         // The engine downloads a module once for each call of it, so equal files are stored as hard
         // links.
-        let mut firsts = BTreeMap::new();
+        let (mut firsts, mut size) = (BTreeMap::new(), 0);
         for (name, entry) in &self.0 {
             let mut header = tar::Header::new_gnu();
             header.set_size(0);
@@ -99,6 +102,10 @@ impl PlanFiles {
                 Entry::File(content, mode) => {
                     let first = *firsts.entry((content, mode)).or_insert(name);
                     if first == name {
+                        size += content.len();
+                        if size > MAX_FILES.bytes() {
+                            return Err(too_large(name));
+                        }
                         header.set_size(content.len() as u64);
                         header.set_mode(*mode);
                         archive.append_data(&mut header, name, &content[..])?;
@@ -111,5 +118,28 @@ impl PlanFiles {
             archive.append_link(&mut header, name, target)?;
         }
         archive.into_inner()?.finish()
+    }
+}
+
+fn too_large(name: &Path) -> io::Error {
+    io::Error::other(format!(
+        "with {}, its files are larger than the limit of {MAX_FILES}; have the plan write less",
+        name.display()
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plan_that_could_not_be_opened_is_not_saved() {
+        let mut files = PlanFiles::default();
+        files.insert("bundle.zip", vec![0; MAX_FILES.bytes() + 1]);
+        let error = files.seal().unwrap_err().to_string();
+        assert!(
+            error.contains("larger than the limit of 512 MiB"),
+            "{error}"
+        );
     }
 }

@@ -19,6 +19,7 @@ use super::pipes::{MAX_CAPTURED, alongside, capture, lines, transcribe};
 use super::unstartable::unstartable;
 use super::{Console, Error};
 use crate::runner::folder;
+use crate::size::Size;
 
 /// A program, with the folder and environment that all its calls share.
 #[derive(Clone)]
@@ -41,6 +42,7 @@ pub struct Call<'a> {
     env: Vec<(&'static str, &'static str)>,
     survives_interrupt: bool,
     time_limit: Duration,
+    capture_limit: Size,
 }
 
 /// What becomes of a call's standard output.
@@ -118,6 +120,7 @@ impl Program {
             env: Vec::new(),
             survives_interrupt: false,
             time_limit: Duration::MAX,
+            capture_limit: MAX_CAPTURED,
         }
     }
 }
@@ -163,6 +166,12 @@ impl<'a> Call<'a> {
         self
     }
 
+    /// Like [`Self::captured`], with a lower limit.
+    pub fn captured_up_to(mut self, limit: Size) -> Self {
+        self.capture_limit = limit;
+        self.captured()
+    }
+
     /// Runs the call even after an interrupt. Use it only for a short read.
     pub fn despite_interrupt(mut self) -> Self {
         self.survives_interrupt = true;
@@ -197,7 +206,7 @@ impl<'a> Call<'a> {
         let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let (mut captured, mut stderr) = (Vec::new(), String::new());
 
-        let (input, log, stdout) = (&self.input, self.log, self.stdout);
+        let (input, log, stdout, most) = (&self.input, self.log, self.stdout, self.capture_limit);
         let write = async {
             // A program may exit without reading its input.
             stdin?.write_all(input).await.ok()
@@ -206,7 +215,7 @@ impl<'a> Call<'a> {
             match stdout {
                 Stdout::Logged => lines(out?, |line| log(console, line)).await,
                 Stdout::Read(reader) => lines(out?, reader).await,
-                Stdout::Captured => capture(out?, &mut captured).await,
+                Stdout::Captured => capture(out?, most, &mut captured).await,
             }
         };
         let read_err = async { lines(err?, |line| transcribe(line, &mut stderr)).await };
@@ -227,9 +236,9 @@ impl<'a> Call<'a> {
         };
         let (status, interrupted) =
             ended.map_err(|error| Error::internal(format!("cannot wait for {name}: {error}")))?;
-        if captured.len() > MAX_CAPTURED.bytes() {
+        if captured.len() > most.bytes() {
             return Err(Error::internal(format!(
-                "{name} printed more than {MAX_CAPTURED}"
+                "{name} printed more than {most}, which is the limit"
             )));
         }
         Ok(Finished {

@@ -1,5 +1,6 @@
 //! Files of a checkout as one gzipped tar archive, so that a destroy needs neither branch nor server.
 
+use std::cell::Cell;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -15,6 +16,28 @@ use crate::size::Size;
 
 /// The size of the largest archive.
 const MAX_PACKED: Size = Size::mib(16);
+/// The most that an archive may hold between two files' contents, or after the last. A long name is
+/// read whole, however long its header says that it is.
+const MAX_HEADERS: Size = Size::kib(64);
+
+/// A reader that fails once it has given more bytes than are `left`.
+struct Rationed<'a, R> {
+    reader: R,
+    left: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Rationed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.reader.read(buffer)?;
+        let left = self.left.get().checked_sub(read as u64).ok_or_else(|| {
+            io::Error::other(format!(
+                "a header or the padding is larger than the limit of {MAX_HEADERS}"
+            ))
+        })?;
+        self.left.set(left);
+        Ok(read)
+    }
+}
 
 /// Packs files and links, each given as a folder and a path within it. Equal content gives equal bytes.
 pub fn pack(
@@ -40,16 +63,22 @@ pub fn pack(
 pub fn unpack(packed: impl Read, destination: &Path) -> Result<(), Error> {
     let damaged = cannot("unpack the source into", destination);
     let mut tree = Tree::create(destination)?;
-    let mut archive = Archive::new(GzDecoder::new(packed));
+    let headers = MAX_HEADERS.bytes() as u64;
+    let (reader, left) = (GzDecoder::new(packed), &Cell::new(headers));
+    let mut archive = Archive::new(Rationed { reader, left });
     for entry in archive.entries().map_err(&damaged)? {
         let entry = entry.map_err(&damaged)?;
+        left.set(headers);
         let path = entry.path().map_err(&damaged)?.into_owned();
         let executable = is_executable(entry.header().mode().map_err(&damaged)?);
         let target = entry.link_name().map_err(&damaged)?;
         match (entry.header().entry_type(), target) {
             (EntryType::Symlink, Some(target)) => tree.link(&path, &target)?,
-            (EntryType::Regular, _) => tree.file(&path, entry.size(), mode(executable), entry)?,
-            (EntryType::Directory, _) => {}
+            (EntryType::Regular, _) => {
+                left.set(headers.saturating_add(entry.size()));
+                tree.file(&path, entry.size(), mode(executable), entry)?;
+            }
+            (EntryType::Directory, _) => tree.budget.spend(0)?,
             _ => return Err(damaged(io::Error::other("an entry is not a file or link"))),
         }
     }
@@ -87,7 +116,8 @@ mod tests {
     use std::fs;
 
     use super::*;
-    use crate::runner::folder::write;
+    use crate::runner::folder::{read, write};
+    use crate::state::gzip;
 
     #[test]
     fn a_checkout_comes_back_with_its_links_and_scripts() {
@@ -121,5 +151,40 @@ mod tests {
             .unwrap();
         let error = pack([(source.path(), "big")]).unwrap_err();
         assert_eq!(error.to_string(), "the source is over the limit of 512 MiB");
+        let error = read(&source.path().join("big")).unwrap_err().to_string();
+        assert!(error.ends_with("big: it is larger than the limit of 512 MiB"));
+    }
+
+    #[test]
+    fn an_archive_that_unpacks_to_too_much_is_refused() {
+        let header = |kind: EntryType, size: u64| {
+            let mut header = Header::new_gnu();
+            header.set_path("a").unwrap();
+            header.set_entry_type(kind);
+            header.set_mode(0o644);
+            header.set_size(size);
+            header.set_cksum();
+            header.as_bytes().to_vec()
+        };
+        let unpacked = |headers: Vec<u8>, zeros: usize| {
+            let packed = gzip(&[headers, vec![0; zeros]].concat());
+            unpack(&packed[..], tempfile::tempdir().unwrap().path())
+        };
+        unpacked(header(EntryType::Regular, 1 << 20), (1 << 20) + 10_240).unwrap();
+
+        for (headers, limit) in [
+            (header(EntryType::Regular, 1 << 30), "512 MiB"),
+            (header(EntryType::GNULongName, 1 << 30), "64 KiB"),
+            (header(EntryType::XHeader, 1 << 30), "64 KiB"),
+            (header(EntryType::Directory, 1 << 30), "64 KiB"),
+            (header(EntryType::Regular, 0), "64 KiB"),
+            (
+                header(EntryType::Directory, 0).repeat(100_001),
+                "100000 files",
+            ),
+        ] {
+            let error = unpacked(headers, 1 << 20).unwrap_err().to_string();
+            assert!(error.ends_with(&format!("the limit of {limit}")), "{error}");
+        }
     }
 }

@@ -5,7 +5,7 @@
 mod archive;
 mod reads;
 
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
@@ -17,6 +17,7 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 pub use archive::{pack, unpack};
 pub use reads::Reads;
 
+use crate::files::read_bounded;
 use crate::size::Size;
 
 /// How large a source may be, unless git checks it out.
@@ -150,7 +151,8 @@ pub fn directory(source: &Path, folder: &str) -> Result<PathBuf, Error> {
 /// Reads a file of a source, by its path from a folder of that source.
 pub(super) fn read_inside(source: &Path, folder: &Path, path: &str) -> Result<Vec<u8>, Error> {
     let folder = folder.strip_prefix(source).unwrap_or(folder);
-    (open(source)?.read(folder.join(path))).map_err(cannot("read", Path::new(path)))
+    let file = open(source)?.open(folder.join(path));
+    (file.and_then(|file| whole(file.into_std()))).map_err(cannot("read", Path::new(path)))
 }
 
 /// Copies a checkout. Its large files are shared with the copy, so that it takes little more disk.
@@ -176,7 +178,16 @@ pub(super) fn create(folder: &Path) -> Result<(), Error> {
 }
 
 pub(super) fn read(file: &Path) -> Result<Vec<u8>, Error> {
-    std::fs::read(file).map_err(cannot("read", file))
+    (File::open(file).and_then(whole)).map_err(cannot("read", file))
+}
+
+/// A file of a source may be a link to a device, which has no size and no end.
+fn whole(file: File) -> io::Result<Vec<u8>> {
+    let content = match file.metadata()?.len() > MAX_BYTES.bytes() as u64 {
+        true => None,
+        false => read_bounded(file, MAX_BYTES)?,
+    };
+    content.ok_or_else(|| io::Error::other(format!("it is larger than the limit of {MAX_BYTES}")))
 }
 
 /// Everything under `root`, sorted, with paths relative to it. Follows no link, and skips `.git`

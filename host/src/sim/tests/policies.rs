@@ -4,6 +4,7 @@ use runwarden_sdk::{Action, Answer, Input, Mode, Step, Trigger};
 
 use super::{Answering, scenario};
 use crate::lifecycle::NoPolicies;
+use crate::sim::simulation::MAX_DECISIONS;
 use crate::sim::{Pace, Simulation, play};
 
 /// Plays a scenario under a policy that passes wherever `answer` gives nothing.
@@ -41,6 +42,21 @@ fn a_replan_counts_as_an_attempt() {
          expect: {runs: [{phase: discarded}, {phase: discarded}, {phase: succeeded}]}",
         twice,
     );
+}
+
+#[test]
+fn a_scenario_stops_at_the_limit_of_decisions() {
+    let long = scenario("given: {kind: Stack, driftInterval: 1m}, timeline: [{wait: 240h}]");
+    let mut standard = NoPolicies;
+    let mut simulation = Simulation::new(&long.given, &[], &mut standard, Pace::Exact);
+    let first = simulation.env.decisions[0].clone();
+    simulation.env.decisions.resize(MAX_DECISIONS - 5, first);
+
+    let failures = simulation.follow(&long);
+
+    assert_eq!(failures.len(), 1);
+    assert!(failures[0].expected.contains("the limit of a scenario"));
+    assert!(simulation.env.decisions.len() < MAX_DECISIONS + 10);
 }
 
 #[test]

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::convert::identity;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Client, ResourceExt};
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Deserializer, Value};
 
 use crate::cli::io;
 use crate::cluster::archive::{self, DELETED_FROM};
@@ -19,6 +21,8 @@ use crate::size::Size;
 
 /// The largest file of JSON. YAML keeps its usual, lower limit.
 const MAX_JSON: Size = Size::mib(256);
+/// The largest object in such a file. It fits a full ConfigMap, however that is escaped.
+const MAX_OBJECT: Size = Size::mib(8);
 /// How many records are fetched at once. Each can be 256 KiB.
 const PAGE: u32 = 50;
 
@@ -32,16 +36,24 @@ pub struct Record {
 /// Adds the records in a file, or with `-` on standard input.
 pub fn read(path: &str, records: &mut Vec<Record>) -> Result<()> {
     let (file, bytes) = io::read(Path::new(path), MAX_JSON)?;
-    let json = serde_json::Deserializer::from_slice(&bytes).into_iter::<Value>();
-    let documents = match json.collect() {
-        Ok(documents) => documents,
-        Err(error) if bytes.len() > yaml::MAX_SIZE.bytes() => bail!(
-            "{file} is not JSON ({error}), and is over the limit of {} for YAML; use -o json",
-            yaml::MAX_SIZE
-        ),
-        Err(_) => yaml::documents(&file, &bytes)?,
-    };
-    collect(Value::Array(documents), records).context(file)
+    if bytes.len() <= yaml::MAX_SIZE.bytes() {
+        let json = Deserializer::from_slice(&bytes).into_iter::<Value>();
+        let documents = match json.collect() {
+            Ok(documents) => documents,
+            Err(_) => yaml::documents(&file, &bytes)?,
+        };
+        return collect(Value::Array(documents), records).context(file);
+    }
+    for document in Deserializer::from_slice(&bytes).into_iter::<&RawValue>() {
+        match document {
+            Ok(json) => collect_large(json.get(), records).with_context(|| file.clone())?,
+            Err(error) => bail!(
+                "{file} is not JSON ({error}), and is over the limit of {} for YAML; use -o json",
+                yaml::MAX_SIZE
+            ),
+        }
+    }
+    Ok(())
 }
 
 /// The records of one namespace's objects, or of all, and of those that were deleted. `platform` is
@@ -86,6 +98,38 @@ async fn archived(
             Ok(Vec::new())
         }
         listed => listed.context("cannot list the Secrets with deleted objects' decisions"),
+    }
+}
+
+/// Parses one item of a list at a time, because parsed JSON takes many times the room of its text.
+fn collect_large(json: &str, records: &mut Vec<Record>) -> Result<()> {
+    #[derive(Deserialize)]
+    struct List<'a> {
+        #[serde(borrow)]
+        items: &'a RawValue,
+    }
+    let mut add = |object: &str| {
+        ensure!(
+            object.len() <= MAX_OBJECT.bytes(),
+            "an object is larger than the limit of {MAX_OBJECT}, so it is no record of decisions"
+        );
+        collect(serde_json::from_str(object)?, records)
+    };
+    let list = serde_json::from_str::<List>(json).ok();
+    let list = list.filter(|_| json.starts_with('{'));
+    let Some(mut rest) = list.map_or(json, |it| it.items.get()).strip_prefix('[') else {
+        return add(json);
+    };
+    // The list is known to be valid, so only its end stops this.
+    loop {
+        let mut items = Deserializer::from_str(rest).into_iter::<&RawValue>();
+        let Some(Ok(item)) = items.next() else {
+            return Ok(());
+        };
+        add(item.get())?;
+        rest = rest[items.byte_offset()..]
+            .trim_start()
+            .trim_start_matches(',');
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finds test files, and works out which policies each test binds.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -15,7 +16,7 @@ use crate::sim::format::{Case, Either, Link, Name, SELF, Scenario, TestFile};
 
 /// Where a project keeps its test files.
 const TESTS: &str = "tests";
-/// How many levels of folders are searched for tests. This also ends a loop of symbolic links.
+/// How many levels of folders are searched for tests.
 const MAX_DEPTH: usize = 8;
 
 const NO_POLICY: &str =
@@ -45,7 +46,8 @@ pub fn read(paths: &[String]) -> Result<Vec<Suite>> {
     for path in if paths.is_empty() { &here } else { paths } {
         let before = suites.len();
         if Path::new(path).is_dir() {
-            search(&Folder::open(path)?, Path::new("."), &mut suites)?;
+            let (root, mut seen) = (Folder::open(path)?, BTreeSet::new());
+            search(&root, Path::new("."), &mut seen, &mut suites)?;
         } else {
             suites.extend(parse(path.into(), &files::read(path, yaml::MAX_SIZE)?)?);
         }
@@ -178,7 +180,17 @@ impl<'a> Test<'a> {
 }
 
 /// In a project, only the folder `tests` is searched. Elsewhere, every YAML file is a test file.
-fn search(root: &Folder, folder: &Path, suites: &mut Vec<Suite>) -> Result<()> {
+/// A folder is searched once, however many symbolic links lead to it.
+fn search(
+    root: &Folder,
+    folder: &Path,
+    seen: &mut BTreeSet<PathBuf>,
+    suites: &mut Vec<Suite>,
+) -> Result<()> {
+    let real = Path::new(".").join(root.path_of(folder)).canonicalize();
+    if real.is_ok_and(|real| !seen.insert(real)) {
+        return Ok(());
+    }
     let is_project =
         root.contains(folder.join(CONFIG_KEY)) || is_rego_project(&root.path_of(".").join(folder));
     for entry in root.list(folder)? {
@@ -187,7 +199,7 @@ fn search(root: &Folder, folder: &Path, suites: &mut Vec<Suite>) -> Result<()> {
         if name.starts_with('.') || is_project && name != TESTS {
             continue;
         } else if path.is_dir() && entry.components().count() <= MAX_DEPTH {
-            search(root, &entry, suites)?;
+            search(root, &entry, seen, suites)?;
         } else if name.ends_with(".yaml") || name.ends_with(".yml") {
             suites.extend(parse(path, &root.read(&entry, yaml::MAX_SIZE)?)?);
         }

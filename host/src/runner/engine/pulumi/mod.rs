@@ -196,7 +196,7 @@ impl Pulumi {
     }
 
     fn failure(&self, finished: &Finished) -> Error {
-        let events = std::fs::read(self.file(EVENTS)).unwrap_or_default();
+        let events = folder::read(&self.file(EVENTS)).unwrap_or_default();
         let text = self.console.redact(&events::errors(&events)) + &finished.stderr;
         let mut error = finished.error(&text);
         if text.contains("violates plan") {
