@@ -155,9 +155,15 @@ impl FromStr for Duration {
 
     fn from_str(text: &str) -> Result<Self, String> {
         // humantime reads a capital M as months, which nobody who types `5M` here means.
-        humantime::parse_duration(&text.trim().to_ascii_lowercase())
-            .map(Self::from)
-            .map_err(|_| format!("`{text}` is not a duration; write it like 90s, 1m30s or 1h 30m"))
+        let lower = text.trim().to_ascii_lowercase();
+        // It can panic when a sum overflows, so it gets one term at a time.
+        let is_one_term = |a: &u8, b: &u8| !a.is_ascii_alphabetic() || b.is_ascii_alphabetic();
+        let read = |term| humantime::parse_duration(std::str::from_utf8(term).ok()?).ok();
+        let terms = lower.as_bytes().chunk_by(is_one_term).map(read);
+        let sum = terms.reduce(|sum, term| sum?.checked_add(term?)).flatten();
+        sum.map(Self::from).ok_or_else(|| {
+            format!("`{text}` is not a duration; write it like 90s, 1m30s or 1h 30m")
+        })
     }
 }
 

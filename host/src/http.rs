@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use reqwest::header::RETRY_AFTER;
-use reqwest::{Response, redirect, retry};
+use reqwest::{Response, Url, redirect, retry};
 
 use crate::size::Size;
 
@@ -50,6 +50,18 @@ pub async fn body(mut response: Response, limit: Size) -> reqwest::Result<Option
         body.extend_from_slice(&chunk);
     }
     Ok(Some(body))
+}
+
+/// The URL with these segments added to its path. None can add another, or lead out of that path.
+pub fn join<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = base.clone();
+    // The library skips `..`, but only then drops tabs and line breaks.
+    let segments = segments.into_iter();
+    let segments = segments.map(|it| it.replace(['\t', '\n', '\r'], ""));
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
 }
 
 /// Reads an address to listen on. Go programs spell every interface as `:8081`, and people copy that.

@@ -15,6 +15,7 @@ use super::pull::{Pull, State};
 use super::transport::{Error, Transport};
 use crate::api::stack::{Provider, PullRequests};
 use crate::hosts::{self, AllowedHost};
+use crate::http::join;
 use crate::lifecycle::digest;
 use crate::lifecycle::errors::printable;
 use crate::runner::git;
@@ -351,15 +352,6 @@ fn default_api(provider: Provider, host: &str) -> String {
         (Provider::GitHub, _) => format!("https://{host}/api/v3"),
         (Provider::GitLab, _) => format!("https://{host}/api/v4"),
     }
-}
-
-/// Each segment is escaped, so none can add another.
-fn join<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
-    let mut url = base.clone();
-    if let Ok(mut path) = url.path_segments_mut() {
-        path.pop_if_empty().extend(segments);
-    }
-    url
 }
 
 /// The value under this key while anyone holds it, or else a new one.

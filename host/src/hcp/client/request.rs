@@ -75,11 +75,9 @@ impl Request {
 
     /// `None` if a segment would change which resource the path names.
     pub(super) fn url(&self, address: &Url) -> Option<Url> {
-        if self
-            .path
-            .iter()
-            .any(|segment| matches!(segment.as_str(), "" | "." | ".."))
-        {
+        // A URL drops tabs and line breaks, which could leave `..`.
+        let mut sent = (self.path.iter()).map(|it| it.replace(['\t', '\n', '\r'], ""));
+        if sent.any(|segment| matches!(segment.as_str(), "" | "." | "..")) {
             return None;
         }
         let mut url = address.clone();

@@ -74,7 +74,9 @@ impl Redactor {
 
     /// Whether the text holds a secret, or is one.
     pub fn finds(&self, text: &str) -> bool {
-        self.is(text) || !self.places(&strip_escapes(text)).is_empty()
+        let (plain, holds) = (strip_escapes(text), |text| !self.places(text).is_empty());
+        // A secret may also be inside what reads as an escape.
+        self.is(text) || holds(&plain) || plain.len() < text.len() && holds(text)
     }
 
     /// Whether the whole text is a secret.

@@ -47,9 +47,14 @@ pub fn list(files: &Listing, gitmodules: &str) -> Vec<Submodule> {
 
 /// The ways to reach a submodule, in the order to try. Only the parent's server gets its credentials.
 pub fn routes(parent: &Repository, url: &str) -> Vec<Repository> {
-    let with_credentials = |url: String| Repository {
-        url,
-        auth: parent.auth.clone(),
+    let with_credentials = |url: String| {
+        let auth = parent.auth.clone();
+        let mut route = Repository { url, auth };
+        // A path that is added to a URL without one can change its host.
+        if parent.is_http() && !parent.logs_in_to(&route) {
+            route.auth = Auth::None;
+        }
+        route
     };
     let (server, folder) = split(&parent.url);
     if url.starts_with("./") || url.starts_with("../") {

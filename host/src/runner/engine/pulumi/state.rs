@@ -16,6 +16,9 @@ use crate::runner::engine::{Output, State};
 const SIGNATURE: &str = "4dabf18193072939515e22adb298388d";
 const SECRET: &str = "\"1b47061264138c4ac30d75fd1eb44270\"";
 
+/// How deep a secret may lie in a value. serde_json has this limit too, but not for raw values.
+const MAX_DEPTH: usize = 128;
+
 /// The state, and a digest that changes whenever its content does.
 pub fn parse(json: &[u8]) -> serde_json::Result<(State, String)> {
     let Export { deployment } = serde_json::from_slice(json)?;
@@ -35,10 +38,10 @@ pub fn parse(json: &[u8]) -> serde_json::Result<(State, String)> {
         state.resources +=
             u64::from(is_infrastructure(&resource.r#type, resource.custom) && !resource.external);
         for value in resource.inputs.values() {
-            reveal(value, &mut state.secrets)?;
+            reveal(value, &mut state.secrets, 0)?;
         }
         for (name, value) in resource.outputs {
-            let (value, sensitive) = reveal(value, &mut state.secrets)?;
+            let (value, sensitive) = reveal(value, &mut state.secrets, 0)?;
             if resource.r#type == "pulumi:pulumi:Stack" && resource.parent.is_empty() {
                 state.outputs.insert(name, Output::new(&value, sensitive));
             }
@@ -64,26 +67,34 @@ pub fn empty_digest() -> String {
 fn reveal(
     value: &RawValue,
     secrets: &mut Vec<String>,
+    depth: usize,
 ) -> serde_json::Result<(Box<RawValue>, bool)> {
     if !value.get().contains(SECRET) || value.get().starts_with('"') {
         return Ok((value.to_owned(), false));
     }
+    if depth == MAX_DEPTH {
+        let why = format!("a secret is nested deeper than {MAX_DEPTH} levels");
+        return Err(serde::de::Error::custom(why));
+    }
+    let depth = depth + 1;
     if value.get().starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(value.get())?;
-        let items = items.into_iter().map(|item| Ok(reveal(item, secrets)?.0));
+        let items = items
+            .into_iter()
+            .map(|item| Ok(reveal(item, secrets, depth)?.0));
         let items: serde_json::Result<Vec<_>> = items.collect();
         return Ok((to_raw_value(&items?)?, true));
     }
     let members: BTreeMap<String, &RawValue> = serde_json::from_str(value.get())?;
     if members.get(SIGNATURE).map(|mark| mark.get()) == Some(SECRET) {
         let Secret { plaintext } = serde_json::from_str(value.get())?;
-        let (inner, _) = reveal(serde_json::from_str(&plaintext)?, secrets)?;
+        let (inner, _) = reveal(serde_json::from_str(&plaintext)?, secrets, depth)?;
         secrets.extend(strings(&serde_json::from_str(inner.get())?));
         return Ok((inner, true));
     }
     let members = members
         .into_iter()
-        .map(|(name, member)| Ok((name, reveal(member, secrets)?.0)));
+        .map(|(name, member)| Ok((name, reveal(member, secrets, depth)?.0)));
     let members: serde_json::Result<BTreeMap<_, _>> = members.collect();
     Ok((to_raw_value(&members?)?, true))
 }
@@ -135,4 +146,23 @@ struct Pending<'a> {
 #[derive(Deserialize)]
 struct Secret {
     plaintext: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_is_nested_too_deep_is_refused() {
+        let nested = |depth: usize| {
+            let secret = format!(r#"{{"{SIGNATURE}":{SECRET},"plaintext":"\"a\""}}"#);
+            let value = "[".repeat(depth) + &secret + &"]".repeat(depth);
+            let json =
+                format!(r#"{{"deployment":{{"resources":[{{"inputs":{{"b":{value}}}}}]}}}}"#);
+            parse(json.as_bytes()).map(|(state, _)| state.secrets)
+        };
+        assert_eq!(nested(MAX_DEPTH - 1).unwrap(), ["a"]);
+        let error = nested(5000).unwrap_err().to_string();
+        assert!(error.contains("deeper than 128 levels"), "{error}");
+    }
 }
