@@ -57,6 +57,39 @@ impl FromStr for AllowedHost {
 }
 
 #[cfg(test)]
+mod fuzz {
+    use super::*;
+    use crate::fuzz::fuzz_text;
+
+    #[test]
+    fn a_host_allows_only_what_it_spells_and_a_urls_name_allows_that_url() {
+        let seeds = [
+            "*.chat.test https://me:pw@a.chat.test/b?c",
+            "http://[::1]:8080 http://[::1]:8080/a",
+            "chat.test https://chat.test.other.test/chat.test",
+        ];
+        fuzz_text(&seeds, |text| {
+            let (allowed, url) = text.split_once(' ')?;
+            let (allowed, url) = (allowed.parse::<AllowedHost>().ok()?, Url::parse(url).ok()?);
+            if allowed.allows(&url) {
+                let labels = |url: &Url| {
+                    Vec::from_iter(url.host_str().unwrap().rsplit('.').map(str::to_owned))
+                };
+                assert!(labels(&url).starts_with(&labels(&allowed.origin)));
+                assert_eq!(
+                    url.port_or_known_default(),
+                    allowed.origin.port_or_known_default()
+                );
+            }
+            (matches!(url.scheme(), "http" | "https") && !url.host_str()?.contains('*'))
+                .then_some(())?;
+            assert!(name(&url).parse::<AllowedHost>().unwrap().allows(&url));
+            Some(())
+        });
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 

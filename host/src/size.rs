@@ -59,6 +59,23 @@ impl FromStr for Size {
 }
 
 #[cfg(test)]
+mod fuzz {
+    use super::Size;
+    use crate::fuzz::fuzz_text;
+
+    #[test]
+    fn a_size_is_refused_or_reads_back_the_same() {
+        fuzz_text(&["64 KiB", "16Mi", "17179869183Gi", "7B"], |text| {
+            let size: Size = text.parse().ok()?;
+            let written = size.to_string();
+            // A fraction is rounded, and only for people to read.
+            assert!(written.contains('.') || written.parse() == Ok(size));
+            Some(())
+        });
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 

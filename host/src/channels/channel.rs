@@ -158,4 +158,24 @@ mod tests {
             );
         }
     }
+
+    mod fuzz {
+        use super::*;
+        use crate::fuzz::fuzz_text;
+
+        #[test]
+        fn a_channel_is_on_an_allowed_host_and_no_error_has_its_path() {
+            fuzz_text(
+                &["\u{feff}https://me@chat.test:443", "http://other.test"],
+                |server| {
+                    let url = format!("{server}/a/canary");
+                    let found = read("true", &[("url", &url)]).inspect_err(|why| {
+                        assert!(!why.contains("/canary"), "{why}");
+                    });
+                    assert_eq!(hosts::name(&found.ok()??.url), "chat.test");
+                    Some(())
+                },
+            );
+        }
+    }
 }

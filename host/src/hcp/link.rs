@@ -110,3 +110,19 @@ impl fmt::Display for Link {
         write!(f, "{host}/{organization}/{} for {}", self.id, self.owner)
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use super::Link;
+    use crate::fuzz::fuzz_text;
+
+    #[test]
+    fn a_link_is_refused_or_is_written_as_it_was_read() {
+        fuzz_text(&["hcp.test:8443/acme/ws-1 for a/b/team/net\n"], |text| {
+            let link = Link::parse("Workspace", text)?;
+            assert_eq!(link.to_string(), text.trim());
+            assert!(!link.owner.object().contains(char::is_control));
+            Some(())
+        });
+    }
+}

@@ -8,6 +8,8 @@ mod auth;
 mod cosign;
 pub mod credentials;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod manifest;
 mod reference;
 mod registry;

@@ -77,11 +77,7 @@ impl Registry {
 
     /// The URL of a path among its providers.
     pub fn url(&self, path: &[&str]) -> Url {
-        let mut url = self.providers.clone();
-        if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path);
-        }
-        url
+        crate::http::join(&self.providers, path.iter().copied())
     }
 }
 
@@ -101,6 +97,51 @@ impl Download {
             shasum: text("shasum").to_ascii_lowercase(),
             document,
         })
+    }
+}
+
+#[cfg(test)]
+mod fuzz {
+    use futures::FutureExt;
+
+    use super::*;
+    use crate::fuzz::{fuzz, fuzz_text};
+
+    #[test]
+    fn a_packages_name_leads_only_to_that_registrys_providers() {
+        let seeds = [
+            "Registry.test:8443 acme a/b 1.0 .. %2e%2e",
+            "a.test .\t. .\n. b",
+        ];
+        fuzz_text(&seeds, |text| {
+            let mut words = text.split(' ');
+            let providers = format!("https://{}/v1/providers/", host(words.next()?).ok()?);
+            let registry = Registry {
+                services: BTreeMap::new(),
+                providers: providers.parse().ok()?,
+            };
+            let url = registry.url(&Vec::from_iter(words));
+            assert_eq!(url.origin(), registry.providers.origin());
+            assert!(url.path().starts_with("/v1/providers"), "{url}");
+            assert!(url.query().is_none() && url.fragment().is_none());
+            Some(())
+        });
+    }
+
+    #[test]
+    fn an_answer_is_refused_or_has_only_absolute_urls() {
+        let seeds = [
+            r#"{"download_url":"../a.zip","shasums_url":"//a.test/b","shasums_signature_url":"https://a.test/c","shasum":"AB"}"#,
+        ];
+        fuzz(&seeds, |bytes| {
+            let reply = axum::http::Response::new(bytes.to_vec());
+            let download = Download::read(reply.into()).now_or_never().unwrap().ok()?;
+            for name in ["download_url", "shasums_url", "shasums_signature_url"] {
+                assert!(download.document[name].as_str().unwrap().contains(':'));
+            }
+            assert!(!download.shasum.contains(|c: char| c.is_ascii_uppercase()));
+            Some(())
+        });
     }
 }
 

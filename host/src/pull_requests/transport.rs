@@ -214,3 +214,35 @@ fn advice(status: StatusCode, message: &str) -> String {
         _ => said,
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use super::*;
+    use crate::fuzz::fuzz_text;
+
+    #[test]
+    fn no_reply_sends_the_token_elsewhere_or_pauses_for_ever() {
+        let seeds = [
+            "link: <?page=1>; rel=\"prev\", <https://api.test/a?page=2>; rel=\"next\"\nlocation: /b\n\
+        x-ratelimit-remaining: 0\nx-ratelimit-reset: 99999999999\n\n{\"message\":\"a\\nb\"}",
+            "link: <//other.test/a>; rel=\"next\"\nlocation: https://api.test:444/\nretry-after: 9999\n\n",
+        ];
+        let from = Url::parse("https://api.test/a").unwrap();
+        fuzz_text(&seeds, move |text| {
+            let (headers, body) = text.split_once("\n\n")?;
+            assert!(!message(body.as_bytes()).contains(char::is_control));
+            let mut reply = axum::http::Response::builder().status(StatusCode::FOUND);
+            for (name, value) in headers.lines().filter_map(|line| line.split_once(": ")) {
+                reply = reply.header(name, value);
+            }
+            let reply = Response::from(reply.body("").ok()?);
+            assert!(rate_limit(&reply) <= Some(http::LONGEST_PAUSE));
+            let next = next_page(&reply, &from).ok().flatten();
+            for url in next.iter().chain(&redirect(&reply, &from)) {
+                let server = (url.scheme(), url.host_str(), url.port());
+                assert_eq!(server, ("https", Some("api.test"), None));
+            }
+            next.map(drop)
+        });
+    }
+}

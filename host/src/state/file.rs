@@ -209,22 +209,4 @@ mod tests {
         );
         assert_eq!(differences(Some(&before), ENCRYPTED.as_bytes()), None);
     }
-
-    #[test]
-    fn fuzzed_state_reads_as_empty_only_if_it_lists_no_resource() {
-        let sample =
-            r#"{"lineage":"a","serial":3,"resources":[{"mode":"managed","instances":[{}]}]}"#;
-        crate::fuzz::fuzz(sample, |bytes| {
-            let Ok(facts) = facts(bytes) else {
-                return false;
-            };
-            if let (Some(0), Ok(whole)) = (facts.resources, serde_json::from_slice::<Value>(bytes))
-            {
-                let listed = whole["resources"].as_array().expect("it lists resources");
-                let is_empty = |it: &Value| it["instances"].as_array().is_some_and(Vec::is_empty);
-                assert!(listed.iter().all(is_empty));
-            }
-            true
-        });
-    }
 }

@@ -9,6 +9,8 @@
 
 mod error;
 pub mod file;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod packed;
 mod secrets;

@@ -102,6 +102,8 @@ fn code(text: &str) -> String {
     let text = printable(text, LONGEST_LINE);
     match text.split(|c| c != '`').map(str::len).max() {
         Some(longest @ 1..) => format!("{0} {text} {0}", "`".repeat(longest + 1)),
+        // Two backticks would open a span, and close the next one early.
+        _ if text.is_empty() => "` `".to_owned(),
         _ => format!("`{text}`"),
     }
 }
@@ -116,23 +118,23 @@ mod tests {
 
     const MARKUP: &str = "`x``\n```\n/merge\r/close <img src=x> [a](b) @all #1 **EVIL**";
 
-    fn of(outcome: Outcome) -> String {
+    fn of(markup: &str, outcome: Outcome) -> String {
         preview(&Preview {
             stack: "team/net".into(),
             run: "net-1".into(),
-            reference: MARKUP.into(),
-            commit: Some("`<b>EVIL".into()),
+            reference: markup.lines().next().unwrap_or_default().into(),
+            commit: markup.lines().nth(1).map(Into::into),
             outcome,
         })
     }
 
-    fn reviewed(changes: usize) -> Outcome {
-        let change = |n| Change::new(ChangeAction::Delete, format!("a.b{n}[\"{MARKUP}\"]"), "a");
-        let mut answer = Answer::new(Action::Hold).because(MARKUP);
-        answer.findings = vec![Finding::warning(MARKUP); changes.min(500)];
+    fn reviewed(markup: &str, changes: usize) -> Outcome {
+        let change = |n| Change::new(ChangeAction::Delete, format!("a.b{n}[\"{markup}\"]"), "a");
+        let mut answer = Answer::new(Action::Hold).because(markup);
+        answer.findings = vec![Finding::warning(markup); changes.min(500)];
         let vote = Vote::new("strict", Ok(answer));
         let mut plan = summarize((0..changes).map(change).collect());
-        plan.warnings.push(MARKUP.into());
+        plan.warnings.push(markup.into());
         Outcome::Reviewed(Box::new(Reviewed {
             findings: Findings::of(std::slice::from_ref(&vote), &Default::default()),
             votes: vec![vote.clone()],
@@ -141,37 +143,44 @@ mod tests {
         }))
     }
 
-    #[test]
-    fn a_markdown_parser_finds_the_authors_text_only_in_code() {
-        for outcome in [
-            reviewed(2),
-            reviewed(10_000),
-            Outcome::Failed(MARKUP.into()),
-        ] {
-            let (text, mut in_block, mut in_code) = (of(outcome), false, 0);
-            for event in Parser::new_ext(&text, Options::all()) {
-                match event {
-                    Event::Start(Tag::CodeBlock(_)) => in_block = true,
-                    Event::End(TagEnd::CodeBlock) => in_block = false,
-                    Event::Code(code) => in_code += code.matches("EVIL").count(),
-                    Event::Text(code) if in_block => in_code += code.matches("EVIL").count(),
-                    _ => {}
-                }
+    /// Checks with a Markdown parser that the author's text is only in code. Returns how often it is.
+    fn times_in_code(text: &str) -> usize {
+        let (mut in_block, mut in_code) = (false, 0);
+        for event in Parser::new_ext(text, Options::all()) {
+            match event {
+                Event::Start(Tag::CodeBlock(_)) => in_block = true,
+                Event::End(TagEnd::CodeBlock) => in_block = false,
+                Event::Code(code) => in_code += code.matches("EVIL").count(),
+                Event::Text(code) if in_block => in_code += code.matches("EVIL").count(),
+                _ => {}
             }
-            assert_eq!(in_code, text.matches("EVIL").count(), "{text}");
-            assert!(
-                in_code >= 3 && !text.contains("\n/") && !text.contains('\r'),
-                "{text}"
-            );
         }
+        assert_eq!(in_code, text.matches("EVIL").count(), "{text}");
+        assert!(!text.contains("\n/") && !text.contains('\r'), "{text}");
+        in_code
     }
 
     #[test]
     fn a_huge_plan_fits_in_a_comment_and_says_what_is_left_out() {
-        let text = of(reviewed(10_000));
+        let text = of(MARKUP, reviewed(MARKUP, 10_000));
+        assert!(times_in_code(&text) > 100);
         let listed = text.matches("delete   a.b").count();
         assert!(text.len() < 65_536 && listed > 100);
         assert!(text.contains(&format!("# and {} more", 10_000 - listed)));
         assert!(text.contains("**10000 to delete; refused by strict.**"));
+    }
+
+    mod fuzz {
+        use super::*;
+        use crate::fuzz::fuzz_text;
+
+        #[test]
+        fn a_markdown_parser_finds_the_authors_text_only_in_code() {
+            fuzz_text(&[MARKUP, "[EVIL](a)\n`<b>EVIL", "\nEVIL`"], |markup| {
+                let outcomes = [reviewed(markup, 2), Outcome::Failed(markup.into())];
+                let times = outcomes.map(|outcome| times_in_code(&of(markup, outcome)));
+                (!times.contains(&0)).then_some(())
+            });
+        }
     }
 }

@@ -4,6 +4,8 @@
 //! forged, repeated or lost one costs at most a request or some time.
 
 mod delivery;
+#[cfg(test)]
+mod fuzz;
 mod receiver;
 mod relay;
 mod throttle;

@@ -147,6 +147,42 @@ fn above(path: &str) -> impl Iterator<Item = &str> {
 }
 
 #[cfg(test)]
+mod fuzz {
+    use super::*;
+    use crate::fuzz::fuzz_text;
+
+    #[test]
+    fn a_change_to_an_opened_file_is_seen_and_no_change_is_a_surprise() {
+        // The files of a commit, and then the paths that a plan opened.
+        fuzz_text(&["a/b a/c/d a-b a0 e/f/g e/h\na/b a/c e a-b/x"], |text| {
+            let paths = |list: &str| {
+                let normal = list
+                    .split(' ')
+                    .filter(|path| !path.split('/').any(str::is_empty));
+                BTreeSet::from_iter(normal.map(str::to_owned))
+            };
+            let (files, opened) = text.split_once('\n').map(|(a, b)| (paths(a), paths(b)))?;
+            let listing =
+                Listing::from_iter(files.iter().map(|it| (it.clone(), "100644 a".into())));
+            let mut footprint = Footprint::default();
+            footprint.complete(&opened, &listing);
+            for file in &files {
+                let (mut edited, mut removed) = (listing.clone(), listing.clone());
+                edited.insert(file.clone(), "100644 b".into());
+                removed.remove(file);
+                let seen = [edited, removed].map(|it| footprint.digest_in(&it) != footprint.digest);
+                assert!(seen == [true; 2] || !opened.contains(file), "{file}");
+                assert!(
+                    seen == [false; 2] || footprint.may_be_changed_by(file),
+                    "{file}"
+                );
+            }
+            Some(())
+        });
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 

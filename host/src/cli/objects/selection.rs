@@ -75,6 +75,22 @@ fn parse_kind(typed: &str) -> Result<&'static Kind, String> {
 }
 
 #[cfg(test)]
+mod fuzz {
+    use super::Name;
+    use crate::fuzz::fuzz_text;
+
+    #[test]
+    fn a_name_is_one_segment_of_a_requests_path() {
+        fuzz_text(&["stacks.runwarden.io/a.b-1", "WS/a", "a"], |text| {
+            let Name { kind, name } = text.parse().ok()?;
+            assert_eq!(kind.is_some(), text.contains('/'));
+            assert!(!matches!(&*name, "" | "." | "..") && !name.contains(['/', '?', '#', '%']));
+            Some(())
+        });
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use runwarden_sdk::Kind;
 

@@ -7,6 +7,8 @@
 mod collect;
 mod configuration;
 mod document;
+#[cfg(test)]
+mod fuzz;
 mod include;
 mod markers;
 mod mask;

@@ -2,6 +2,8 @@
 
 mod conftest;
 mod files;
+#[cfg(test)]
+mod fuzz;
 mod program;
 #[cfg(test)]
 mod tests;

@@ -54,3 +54,24 @@ pub fn resolve(folder: &str, path: &str) -> Option<String> {
     }
     Some(parts.join("/"))
 }
+
+#[cfg(test)]
+mod fuzz {
+    use super::*;
+    use crate::fuzz::fuzz_text;
+
+    #[test]
+    fn no_text_hides_a_later_path_and_none_resolves_outside_the_repository() {
+        fuzz_text(
+            &["file(\"${path.module}/../a.json\") ./b/${c}.sh ../../../é/*"],
+            |text| {
+                let text = format!("{text}\"../x/y.json\"");
+                assert_eq!(mentions(&text).last().unwrap().path, "../x/y.json");
+                for path in mentions(&text).filter_map(|it| resolve("a/b", it.path)) {
+                    assert!(!path.starts_with('/') && !path.split('/').any(|part| part == ".."));
+                }
+                Some(())
+            },
+        );
+    }
+}

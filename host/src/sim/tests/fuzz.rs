@@ -1,6 +1,6 @@
 //! Damaged test files.
 
-use crate::fuzz::fuzz;
+use crate::fuzz::{fuzz, named};
 use crate::lifecycle::NoPolicies;
 use crate::sim::format::{TestFile, write};
 use crate::sim::{Pace, Simulation, ask};
@@ -38,37 +38,24 @@ scenarios:
     expect: {status: Gone, runs: 3}
 ";
 
-fn read(bytes: &[u8]) -> Vec<TestFile> {
-    TestFile::parse("file", bytes).unwrap_or_else(|error| {
-        let message = error.to_string();
-        assert!(message.starts_with("file:"), "{message}");
-        assert!(!message.contains(char::is_control), "{message:?}");
-        Vec::new()
-    })
-}
-
 #[test]
-fn a_damaged_case_is_refused_by_name_or_gets_a_verdict() {
-    fuzz(CASES, |bytes| {
-        let cases: Vec<_> = read(bytes)
-            .into_iter()
-            .flat_map(|file| file.cases)
-            .collect();
+fn a_case_is_refused_by_name_or_gets_a_verdict() {
+    fuzz(&[CASES], |bytes| {
+        let files = named(TestFile::parse("file", bytes))?;
+        let cases = Vec::from_iter(files.into_iter().flat_map(|file| file.cases));
         for case in &cases {
             let report = ask(case, None, &mut NoPolicies);
             assert!(report.answer.is_some() || !report.failures.is_empty());
         }
-        !cases.is_empty()
+        cases.first().map(drop)
     });
 }
 
 #[test]
-fn a_damaged_scenario_is_refused_by_name_or_plays_safely_and_reads_back_the_same() {
-    fuzz(SCENARIO, |bytes| {
-        let scenarios: Vec<_> = read(bytes)
-            .into_iter()
-            .flat_map(|it| it.scenarios)
-            .collect();
+fn a_scenario_is_refused_by_name_or_plays_safely_and_reads_back_the_same() {
+    fuzz(&[SCENARIO], |bytes| {
+        let files = named(TestFile::parse("file", bytes))?;
+        let scenarios = Vec::from_iter(files.into_iter().flat_map(|file| file.scenarios));
         for scenario in &scenarios {
             let written = write::scenario(scenario);
             let again = TestFile::parse("written", written.as_bytes()).expect(&written);
@@ -79,6 +66,6 @@ fn a_damaged_scenario_is_refused_by_name_or_plays_safely_and_reads_back_the_same
             simulation.follow(scenario);
             assert_eq!(simulation.env.audit.breaches, [].into());
         }
-        !scenarios.is_empty()
+        scenarios.first().map(drop)
     });
 }
