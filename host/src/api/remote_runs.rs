@@ -10,6 +10,10 @@ use super::hcp::HcpObject;
 /// sensitive value that the operator does not know.
 pub const SHOW_LOG_TEXT: &str = "runwarden.io/show-log-text";
 
+/// The annotation that restores `status.secretOutputs` if status is lost. The operator writes it, with
+/// commas between the names.
+pub const SECRET_OUTPUTS: &str = "runwarden.io/secret-outputs";
+
 /// The annotation that restores the link to the workspace if status is lost. The operator writes it,
 /// as `<host>/<organization>/<id> for <installation>/<namespace>/<name>`.
 pub const WORKSPACE: &str = "runwarden.io/workspace";

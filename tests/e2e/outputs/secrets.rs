@@ -163,6 +163,43 @@ fn an_output_stays_in_the_secret_after_its_value_is_rotated_and_forgotten() -> R
     Ok(())
 }
 
+/// A backup has no status, and is restored when the Secret is `later`, or is not there yet.
+fn stays_secret_after_a_restore(later: Option<&str>) -> Result<()> {
+    let world = World::start();
+    let demo = with_secret(&world, "canary-1");
+    let state = Configuration::resources(1).output("url", "postgres://app:canary-1@db");
+    world.hcp.set_state("demo", state.clone())?;
+    demo.wait_text("/status/secretOutputs/0", "url");
+
+    world.operator.kill();
+    world.object("Secret", "db").delete();
+    later.into_iter().for_each(|it| set_value(&world, it));
+    let no_status = json!([{"op": "remove", "path": "/status"}]);
+    demo.request(axum::http::Method::PATCH, "/status", Some(&no_status))?;
+    let state = state.output("zone", "a");
+    match later {
+        Some(_) => world.hcp.set_state("demo", state)?,
+        None => world
+            .hcp
+            .set_state("demo", state.output("new", "canary-1"))?,
+    }
+    world.operator.restart();
+
+    if later.is_none() {
+        demo.wait_stalled("VariableMissing");
+        assert_nowhere(&world, "canary");
+        set_value(&world, "canary-1");
+    }
+    (world.object("ConfigMap", "demo-outputs")).wait_text("/data/zone", "a");
+    assert_nowhere(&world, "canary");
+    Ok(())
+}
+
+variants! {
+    no_output_leaks_if_a_restore_brings_the_secret_last: stays_secret_after_a_restore(None);
+    no_output_leaks_if_a_restore_follows_a_rotation: stays_secret_after_a_restore(Some("rotated-2"));
+}
+
 #[test]
 fn an_output_that_holds_a_secrets_value_goes_to_the_secret() -> Result<()> {
     let world = World::start();

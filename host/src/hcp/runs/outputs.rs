@@ -9,7 +9,7 @@ use super::observed::Observed;
 use super::retry::Retry;
 use super::secrets::Secrets;
 use crate::api::CommonStatus;
-use crate::api::remote_runs::RemoteRuns;
+use crate::api::remote_runs::{RemoteRuns, SECRET_OUTPUTS};
 use crate::cluster::outputs::{self, Output, Receipt};
 use crate::cluster::{self, Error, Handle};
 use crate::hcp;
@@ -75,6 +75,13 @@ async fn refresh<K: RemoteRuns>(
     secrets: &Secrets<'_>,
 ) -> Result<(), hcp::Error> {
     let (workspace, version) = (&observed.snapshot.id, &state.id);
+    if let Some(names) = handle.annotation(SECRET_OUTPUTS)
+        && K::remote(&handle.status).secret_outputs.is_empty()
+    {
+        let names = names.split(',').map(str::to_owned).collect();
+        K::remote_mut(&mut handle.status).secret_outputs = names;
+    }
+    annotate(handle).await?;
     if outputs::are_current(handle, version, receipt).await? {
         return Ok(());
     }
@@ -99,9 +106,17 @@ async fn refresh<K: RemoteRuns>(
             secret_outputs.push(output.name.clone());
         }
     }
+    annotate(handle).await?;
     outputs::publish(handle, version, &[("workspaceID", workspace)], &outputs).await?;
     report_withheld(handle.common(), &withheld);
     Ok(())
+}
+
+/// Copies `status.secretOutputs` to the annotation.
+async fn annotate<K: RemoteRuns>(handle: &mut Handle<K>) -> Result<(), Error> {
+    let names = K::remote(&handle.status).secret_outputs.join(",");
+    let value = Some(&*names).filter(|names| !names.is_empty());
+    handle.annotate(&[(SECRET_OUTPUTS, value)]).await
 }
 
 /// The object stays ready, so that whatever needs only the other outputs goes on.

@@ -21,7 +21,7 @@ pub struct Given {
     pub variables: Vec<(String, Option<SecretString>)>,
     /// The digest of all the object's inputs, if every value can be read.
     pub digest: Option<String>,
-    /// Whether the workspace has been given a value that can no longer be read from its Secret.
+    /// Whether a value cannot be read from its Secret. The workspace may have it all the same, as after a restore.
     pub has_unreadable_value: bool,
     /// Whether the workspace has no variables of its own but the spec's.
     pub is_complete: bool,
@@ -50,6 +50,7 @@ impl Cache {
                 .variables
                 .iter()
                 .filter_map(|(_, value)| value.clone());
+            self.0.reserve_exact(1);
             self.0.push_front((digest, values.collect()));
             self.0.truncate(REMEMBERED_INPUTS);
         }

@@ -74,15 +74,9 @@ impl Inputs {
     pub fn secrets(&self, handle: &Handle<Workspace>) -> Given {
         let secrets =
             (self.variables.iter()).filter(|it| it.variable.sensitive || it.secret().is_some());
-        let was_written = |input: &Input| {
-            (handle.status.variables.iter())
-                .any(|it| it.name == input.variable.name && it.category == input.category)
-        };
         let set = handle.object().spec.variable_sets.first();
         Given {
-            has_unreadable_value: secrets
-                .clone()
-                .any(|it| it.value.is_none() && was_written(it)),
+            has_unreadable_value: secrets.clone().any(|it| it.value.is_none()),
             variables: Vec::from_iter(
                 secrets.map(|it| (it.variable.name.clone(), it.value.clone())),
             ),
