@@ -56,6 +56,18 @@ impl<T: Readable, V> Cache<T, V> {
         reader: &Key,
         not_before: Option<Instant>,
     ) -> Result<Option<Arc<V>>, Error> {
+        self.get_and(api, name, reader, not_before, |_| ()).await
+    }
+
+    /// Like [`Cache::get`]. If that reads the object, `on_read` is shown the whole of it.
+    pub async fn get_and(
+        &self,
+        api: &Api<T>,
+        name: &str,
+        reader: &Key,
+        not_before: Option<Instant>,
+        on_read: impl FnOnce(&T),
+    ) -> Result<Option<Arc<V>>, Error> {
         let id = (api.namespace().unwrap_or_default().into(), name.into());
         let changes = {
             let mut entries = self.entries.lock();
@@ -78,6 +90,7 @@ impl<T: Readable, V> Cache<T, V> {
         let at = Instant::now();
         let found = requests::get(api, name).await?.map(|mut object| {
             object.meta_mut().managed_fields = None;
+            on_read(&object);
             Arc::new((self.part)(object))
         });
         let mut entries = self.entries.lock();

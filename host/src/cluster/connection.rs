@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, ObjectReference, Secret};
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
@@ -34,8 +34,8 @@ pub struct Cluster {
     pub(super) secrets: Cache<Secret>,
     pub(super) config_maps: Cache<ConfigMap>,
     /// Only the `resourceVersion`, for Secrets whose content need not stay in memory.
-    pub(super) secret_versions: Cache<PartialObjectMeta<Secret>, String>,
-    pub(super) config_map_versions: Cache<PartialObjectMeta<ConfigMap>, String>,
+    pub(super) secret_versions: Cache<Secret, String>,
+    pub(super) config_map_versions: Cache<ConfigMap, String>,
     pub(super) namespace_labels: Cache<PartialObjectMeta<Namespace>, BTreeMap<String, String>>,
     pub(super) kept: KeptIndex,
     /// The objects whose record of decisions this process has checked or written.
@@ -157,6 +157,6 @@ impl Cluster {
     }
 }
 
-fn version<K>(object: PartialObjectMeta<K>) -> String {
-    object.metadata.resource_version.unwrap_or_default()
+fn version(object: impl ResourceExt) -> String {
+    object.resource_version().unwrap_or_default()
 }

@@ -69,7 +69,9 @@ pub async fn lacks_last<K: Runnable>(handle: &Handle<K>) -> bool {
         return false;
     };
     let record = record.filter(|record| belongs_to(record, handle.uid()));
-    let last = record.and_then(|record| from_json(&record.data?.pop_last()?.1).ok());
+    let entries = record.and_then(|record| record.data).unwrap_or_default();
+    let mut decisions = entries.values().filter_map(|json| from_json(json).ok());
+    let last = decisions.rfind(|it| !is_plan_only(&it.input));
     let is_whole = last.as_ref().map(LastDecision::from) == handle.status.as_ref().last_decision;
     if is_whole {
         recorded.lock().insert(handle.key.clone());

@@ -302,7 +302,7 @@ mod tests {
         }
 
         fn woken(&self) -> Vec<String> {
-            let next = std::iter::from_fn(|| self.1.next().now_or_never());
+            let next = std::iter::from_fn(|| self.1.next(Cause::Routine).now_or_never());
             let done = next.inspect(|(key, _)| self.1.done(key));
             done.map(|(key, _)| key.name.to_string()).collect()
         }

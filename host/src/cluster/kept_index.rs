@@ -18,7 +18,8 @@ pub const PREFIX: &str = "runwarden-kept-";
 pub struct KeptIndex {
     /// Names, by namespace.
     existing: Mutex<BTreeMap<String, BTreeSet<String>>>,
-    used: Mutex<BTreeMap<Key, BTreeSet<String>>>,
+    /// Most objects use one copy, for which a set would take ten times the memory.
+    used: Mutex<BTreeMap<Key, Vec<String>>>,
     /// Notified when a copy may have become unused.
     pub changed: Notify,
 }
@@ -46,14 +47,18 @@ impl KeptIndex {
     /// Adds to the copies that an object uses.
     pub fn add_used(&self, key: &Key, name: &str) {
         let mut used = self.used.lock();
-        used.entry(key.clone()).or_default().insert(name.to_owned());
+        let names = used.entry(key.clone()).or_default();
+        if !names.iter().any(|it| it == name) {
+            names.push(name.to_owned());
+        }
     }
 
     /// Replaces the copies that an object uses.
     pub fn set_used(&self, key: &Key, names: impl IntoIterator<Item = String>) {
-        let names = BTreeSet::from_iter(names);
+        let mut names = Vec::from_iter(names);
+        names.shrink_to_fit();
         let mut used = self.used.lock();
-        if !used.remove(key).unwrap_or_default().is_subset(&names) {
+        if (used.remove(key).iter().flatten()).any(|it| !names.contains(it)) {
             self.changed.notify_one();
         }
         if !names.is_empty() {

@@ -10,6 +10,7 @@ use kube::api::PostParams;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::cache::Cache;
 use super::requests::{self, Namespaced, Readable};
 use super::{Error, Handle, Holder, MANAGER, children, now, status_code};
 use crate::api::Managed;
@@ -63,19 +64,17 @@ pub async fn are_current(
     version: &str,
     receipt: &mut Receipt,
 ) -> Result<bool, Error> {
-    let (cluster, owner, name) = (&handle.cluster, &handle.key, own_name(handle));
-    let (maps, secrets) = (&cluster.config_map_versions, &cluster.secret_versions);
-    let map = maps.get(&handle.api(), &name, owner, None).await?;
-    let secret = secrets.get(&handle.api(), &name, owner, None).await?;
+    let (map, map_verdict) = look(handle, &handle.cluster.config_map_versions, version).await?;
+    let (secret, secret_verdict) = look(handle, &handle.cluster.secret_versions, version).await?;
     let (Some(map), Some(secret)) = (map, secret) else {
         return Ok(false);
     };
     let resource_versions = [map, secret];
     if receipt.version != version || receipt.resource_versions != resource_versions {
-        let Some(plain) = verify::<ConfigMap>(handle, version).await? else {
+        let Some(plain) = verify::<ConfigMap>(handle, version, map_verdict).await? else {
             return Ok(false);
         };
-        let Some(sensitive) = verify::<Secret>(handle, version).await? else {
+        let Some(sensitive) = verify::<Secret>(handle, version, secret_verdict).await? else {
             return Ok(false);
         };
         *receipt = Receipt {
@@ -142,17 +141,39 @@ pub async fn publish(
     Ok(())
 }
 
-/// If the object is as it was published for `version`, returns the keys that were left out of it.
+/// The keys that were left out of an object, or `None` if it is not as it was published.
+type Verdict = Option<Vec<String>>;
+
+/// The object's `resourceVersion`, if it exists. If that took a request, the verdict comes with it.
+async fn look<T: Target>(
+    handle: &Handle<impl Managed>,
+    versions: &Cache<T, String>,
+    version: &str,
+) -> Result<(Option<Arc<String>>, Option<Verdict>), Error> {
+    let (api, name, mut verdict) = (handle.api(), own_name(handle), None);
+    let on_read = |found: &T| verdict = Some(judge(handle, version, found));
+    let read = versions.get_and(&api, &name, &handle.key, None, on_read);
+    let resource_version = read.await?;
+    Ok((resource_version, verdict))
+}
+
+/// Reads the object, unless its verdict is `known`.
 async fn verify<T: Target>(
     handle: &Handle<impl Managed>,
     version: &str,
-) -> Result<Option<Vec<String>>, Error> {
+    known: Option<Verdict>,
+) -> Result<Verdict, Error> {
+    if let Some(verdict) = known {
+        return Ok(verdict);
+    }
     let found: Option<T> = requests::get(&handle.api(), &own_name(handle)).await?;
-    let intact = found.filter(|found| {
-        let expected = content_digest(handle.uid(), version, found);
-        children::owns(handle, found) && found.annotations().get(DIGEST) == Some(&expected)
-    });
-    Ok(intact.map(|found| too_large(found.annotations())))
+    Ok(found.and_then(|found| judge(handle, version, &found)))
+}
+
+fn judge(handle: &Handle<impl Managed>, version: &str, found: &impl Target) -> Verdict {
+    let expected = content_digest(handle.uid(), version, found);
+    let is_intact = found.annotations().get(DIGEST) == Some(&expected);
+    (is_intact && children::owns(handle, found)).then(|| too_large(found.annotations()))
 }
 
 fn too_large(annotations: &BTreeMap<String, String>) -> Vec<String> {

@@ -70,12 +70,13 @@ impl Queue {
         }
     }
 
-    /// Waits for the next object. That object is not returned again until [`Queue::done`].
+    /// Waits for the next object that is at least this urgent. That object is not returned again
+    /// until [`Queue::done`].
     ///
     /// Only one task may call this at a time.
-    pub async fn next(&self) -> (Key, Cause) {
+    pub async fn next(&self, least: Cause) -> (Key, Cause) {
         loop {
-            let next_timer = match self.state.lock().take(Instant::now()) {
+            let next_timer = match self.state.lock().take(Instant::now(), least) {
                 Ok(due) => return due,
                 Err(next_timer) => next_timer,
             };
@@ -125,14 +126,15 @@ impl State {
     }
 
     /// Takes the most urgent object. If none is ready, the error says when the next timer fires.
-    fn take(&mut self, now: Instant) -> Result<(Key, Cause), Option<Instant>> {
+    fn take(&mut self, now: Instant, least: Cause) -> Result<(Key, Cause), Option<Instant>> {
         while self.timers.first().is_some_and(|(at, _)| *at <= now)
             && let Some((_, key)) = self.timers.pop_first()
         {
             self.slots.entry(key.clone()).or_default().timer = None;
             self.requeue(&key, Cause::Routine);
         }
-        let Some(((Reverse(cause), _), key)) = self.ready.pop_first() else {
+        let first = self.ready.first_entry().filter(|it| it.key().0.0 >= least);
+        let Some(((Reverse(cause), _), key)) = first.map(|it| it.remove_entry()) else {
             return Err(self.timers.first().map(|(at, _)| *at));
         };
         let slot = self.slots.entry(key.clone()).or_default();
@@ -155,7 +157,7 @@ mod tests {
     }
 
     fn drain(queue: &Queue) -> Vec<String> {
-        std::iter::from_fn(|| queue.next().now_or_never())
+        std::iter::from_fn(|| queue.next(Cause::Routine).now_or_never())
             .map(|(key, _)| key.name.to_string())
             .collect()
     }
@@ -181,6 +183,18 @@ mod tests {
         assert_eq!(drain(&queue), ["a"]);
     }
 
+    #[test]
+    fn a_worker_that_is_reserved_for_edits_takes_nothing_else() {
+        let (queue, key) = (Queue::default(), Key::new("Stack", "team", "demo"));
+        queue.requeue(&key, Cause::Progress);
+        assert_eq!(queue.next(Cause::Edited).now_or_never(), None);
+
+        queue.requeue(&key, Cause::Edited);
+
+        let next = queue.next(Cause::Edited).now_or_never();
+        assert_eq!(next, Some((key, Cause::Edited)));
+    }
+
     #[tokio::test(start_paused = true)]
     async fn the_earliest_timer_fires_and_only_once() {
         let queue = Queue::default();
@@ -188,11 +202,11 @@ mod tests {
         for seconds in [60, 5, 30] {
             queue.requeue_after(&key("a"), Duration::from_secs(seconds));
         }
-        let (due, _) = queue.next().await;
+        let (due, _) = queue.next(Cause::Routine).await;
         assert_eq!(start.elapsed().as_secs(), 5);
         queue.done(&due);
         assert!(
-            tokio::time::timeout(Duration::from_secs(600), queue.next())
+            tokio::time::timeout(Duration::from_secs(600), queue.next(Cause::Routine))
                 .await
                 .is_err()
         );

@@ -10,10 +10,15 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::{AnyController, Shared};
+use crate::cluster::Cause;
 
 /// Below the 30 seconds that Kubernetes gives a Pod by default. A reconcile that is cut off is safe, only slower.
 const DRAIN: Duration = Duration::from_secs(20);
 const AFTER_PANIC: Duration = Duration::from_secs(60);
+
+/// One worker in this many takes only edits and deletions. After a restart, all the others may be
+/// waiting for one listing.
+const RESERVED: usize = 8;
 
 /// Reconciles the objects that are due, up to `workers` at once, until `stop`.
 pub async fn run(
@@ -48,7 +53,16 @@ async fn hand_out(
             reconciles.join_next().await;
         }
         let cluster = shared.cluster.clone();
-        let (key, cause) = cluster.queue.next().await;
+        let is_crowded = reconciles.len() >= workers.get() - workers.get() / RESERVED;
+        let least = if is_crowded {
+            Cause::Edited
+        } else {
+            Cause::Routine
+        };
+        let (key, cause) = tokio::select! {
+            next = cluster.queue.next(least) => next,
+            _ = reconciles.join_next(), if is_crowded => continue,
+        };
         let Some(controller) = controllers
             .iter()
             .find(|controller| controller.kind() == key.kind)

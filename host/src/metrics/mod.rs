@@ -180,19 +180,18 @@ impl Metrics {
 
     fn count_fleet(&self, fleet: &BTreeMap<Key, Member>) {
         self.objects.clear();
-        for (key, member) in fleet {
-            let health = format!("{:?}", member.health);
-            self.objects
-                .get_or_create(&labels([
-                    ("kind", &key.kind),
-                    ("health", &health),
-                    ("reason", &member.reason),
-                ]))
-                .inc();
+        let mut counts = BTreeMap::<_, i64>::new();
+        for (key, it) in fleet {
+            *(counts.entry((it.health, it.reason.as_str(), key.kind))).or_default() += 1;
+        }
+        for ((health, reason, kind), count) in &counts {
+            let health = format!("{health:?}");
+            let series = labels([("kind", kind), ("health", &health), ("reason", reason)]);
+            self.objects.get_or_create(&series).set(*count);
         }
         self.deletion_age.clear();
         let kinds = Kind::ALL.iter().map(|kind| kind.as_str());
-        for kind in &BTreeSet::from_iter(kinds.chain(fleet.keys().map(|key| key.kind))) {
+        for kind in &BTreeSet::from_iter(kinds.chain(counts.keys().map(|(.., kind)| *kind))) {
             let oldest = fleet
                 .iter()
                 .filter(|(key, _)| key.kind == *kind)

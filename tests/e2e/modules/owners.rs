@@ -79,6 +79,28 @@ fn it_keeps_its_workspace_through_a_restore_and_a_changed_name() -> Result<()> {
 }
 
 #[test]
+fn it_waits_for_the_variables_of_a_workspace_whose_create_has_no_reply_yet() {
+    let world = with_every_kind();
+    let module = world.object("Module", "subnets");
+    let create = (world.hcp).inject(Fault::on("POST", "/organizations/*/workspaces").gate_after());
+    (world.hcp).inject(Fault::on("POST", "/workspaces/*/vars").status(500));
+
+    apply_example(&world, "module");
+
+    module.wait_for("waits for the Workspace", |seen| {
+        (seen["status"].to_string()).contains("to write its variables")
+    });
+    assert!(world.hcp.runs("subnets").is_empty());
+    create.release();
+    module.wait_for("is applied", |seen| {
+        seen.is("Ready") && seen["status"]["resources"] == 3
+    });
+    let variables = &world.hcp.runs("subnets")[0].variables;
+    assert!(variables.contains_key("terraform/base_cidr_block"));
+    assert!(variables.contains_key("terraform/networks"));
+}
+
+#[test]
 fn in_the_example_only_the_module_acts_on_its_runs_and_it_is_deleted_first() {
     let world = with_every_kind();
     let [workspace, module] = ["Workspace", "Module"].map(|kind| world.object(kind, "subnets"));

@@ -36,8 +36,8 @@ pub struct Index<K> {
 struct Table {
     /// Each object's `resourceVersion`, and its claim.
     objects: BTreeMap<Key, (Option<u64>, Option<Claim>)>,
-    /// By the id of what they claim, and by its full name.
-    claimants: BTreeMap<String, BTreeSet<Key>>,
+    /// Each claimant beside the id of what it claims, and again beside that one's full name.
+    claimants: BTreeSet<(String, Key)>,
     listed: bool,
 }
 
@@ -102,8 +102,8 @@ impl<K: Claiming> Index<K> {
     /// The claims of other objects than `own` that give this id or this full name.
     pub fn others(&self, id_or_name: &str, own: &Key) -> Vec<Claim> {
         let table = self.table.borrow();
-        let keys = table.claimants.get(id_or_name).into_iter().flatten();
-        keys.filter(|key| *key != own)
+        (table.claimants_of(id_or_name))
+            .filter(|key| *key != own)
             .filter_map(|key| table.objects.get(key)?.1.clone())
             .collect()
     }
@@ -123,9 +123,8 @@ impl Table {
         if self.objects.get(&key).is_none_or(|known| known.1 != claim) {
             affected = self.remove(&key);
             for claimed in claim.iter().flat_map(id_and_name) {
-                let claimants = self.claimants.entry(claimed.clone()).or_default();
-                affected.extend(claimants.iter().cloned());
-                claimants.insert(key.clone());
+                affected.extend(self.claimants_of(claimed).cloned());
+                self.claimants.insert((claimed.clone(), key.clone()));
             }
         }
         self.objects.insert(key, (version(object), claim));
@@ -137,14 +136,18 @@ impl Table {
         let claim = self.objects.remove(key).and_then(|known| known.1);
         let mut affected = BTreeSet::new();
         for claimed in claim.iter().flat_map(id_and_name) {
-            let mut claimants = self.claimants.remove(claimed).unwrap_or_default();
-            claimants.remove(key);
-            affected.extend(claimants.iter().cloned());
-            if !claimants.is_empty() {
-                self.claimants.insert(claimed.clone(), claimants);
-            }
+            self.claimants.remove(&(claimed.clone(), key.clone()));
+            affected.extend(self.claimants_of(claimed).cloned());
         }
         affected
+    }
+
+    fn claimants_of(&self, claimed: &str) -> impl Iterator<Item = &Key> {
+        (self
+            .claimants
+            .range((claimed.to_owned(), Key::new("", "", ""))..))
+        .take_while(move |(it, _)| it == claimed)
+        .map(|(_, key)| key)
     }
 }
 

@@ -4,13 +4,13 @@
 //! until one window after the reply. That keeps to the limit however the network delays requests
 //! and however the server counts them.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, timeout_at};
 
 use crate::metrics::METRICS;
 
@@ -35,7 +35,8 @@ pub struct Budget {
 /// The right to send one request. Drop it when the reply has begun to arrive.
 #[derive(Debug)]
 pub struct Slot {
-    _replied: oneshot::Sender<()>,
+    budget: Arc<Budget>,
+    id: u64,
 }
 
 impl Priority {
@@ -63,12 +64,11 @@ impl Budget {
 
     /// Waits for a slot. Dropping the future gives up its place in the queue.
     pub async fn acquire(self: &Arc<Self>, priority: Priority) -> Slot {
-        let began = Instant::now();
+        let (began, (grant, mut granted)) = (Instant::now(), oneshot::channel());
+        self.state.lock().lanes[priority as usize].push_back(grant);
         loop {
-            let (grant, granted) = oneshot::channel();
-            self.state.lock().lanes[priority as usize].push_back(grant);
-            self.hand_out();
-            if let Ok(slot) = granted.await {
+            // Those who wait keep the time, so a budget with room has no timer.
+            if let Ok(Ok(slot)) = timeout_at(self.hand_out(), &mut granted).await {
                 METRICS.hcp_waited(priority.as_str(), began.elapsed());
                 return slot;
             }
@@ -82,15 +82,15 @@ impl Budget {
     }
 
     /// Hands out no slot for this long. The server asks for that with a 429.
-    pub fn pause(self: &Arc<Self>, duration: Duration) {
-        let until = Instant::now() + duration;
+    pub fn pause(&self, duration: Duration) {
         let mut state = self.state.lock();
-        state.paused_until = state.paused_until.max(Some(until));
-        let budget = Arc::clone(self);
-        tokio::spawn(async move {
-            sleep_until(until).await;
-            budget.hand_out();
-        });
+        state.paused_until = state.paused_until.max(Some(Instant::now() + duration));
+    }
+
+    /// How long this many requests take, one after another, if they get this share of the budget.
+    pub fn time_for(&self, requests: u32, share: f64) -> Duration {
+        let limit = self.state.lock().limit as f64;
+        self.window.mul_f64(f64::from(requests) / (limit * share))
     }
 
     /// Follows the limit that the server announces.
@@ -99,28 +99,42 @@ impl Budget {
         self.hand_out();
     }
 
-    fn hand_out(self: &Arc<Self>) {
-        let mut state = self.state.lock();
-        while state.free() > 0 {
-            let Some(waiter) = state.next_waiter() else {
-                return;
-            };
-            // If the waiter has just given up, the send fails and drops the slot, which frees it.
-            let _ = waiter.send(self.take(&mut state));
+    /// Gives the free slots to those who wait. Returns the earliest that another can be free.
+    fn hand_out(self: &Arc<Self>) -> Instant {
+        let (mut granted, mut state) = (Vec::new(), self.state.lock());
+        while state.free() > 0
+            && let Some(waiter) = state.next_waiter()
+        {
+            granted.push((waiter, self.take(&mut state)));
         }
+        let now = Instant::now();
+        let freed = state
+            .held
+            .values()
+            .copied()
+            .fold(now + self.window, Ord::min);
+        let next = state.paused_until.filter(|it| *it > now).unwrap_or(freed);
+        drop(state);
+        for (waiter, slot) in granted {
+            // If the waiter has just given up, the send fails and drops the slot, which frees it.
+            let _ = waiter.send(slot);
+        }
+        next
     }
 
     fn take(self: &Arc<Self>, state: &mut State) -> Slot {
-        state.taken += 1;
-        let (replied, reply) = oneshot::channel();
-        let budget = Arc::clone(self);
-        tokio::spawn(async move {
-            let _ = tokio::time::timeout(LONGEST_TRANSIT, reply).await;
-            sleep(budget.window).await;
-            budget.state.lock().taken -= 1;
-            budget.hand_out();
-        });
-        Slot { _replied: replied }
+        state.last_id += 1;
+        let (budget, id) = (Arc::clone(self), state.last_id);
+        (state.held).insert(id, Instant::now() + LONGEST_TRANSIT + self.window);
+        Slot { budget, id }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(until) = self.budget.state.lock().held.get_mut(&self.id) {
+            *until = (Instant::now() + self.budget.window).min(*until);
+        }
     }
 }
 
@@ -135,17 +149,21 @@ const SLOW_TURN: u64 = 16;
 #[derive(Debug, Default)]
 struct State {
     limit: usize,
-    taken: usize,
+    /// Until when each slot is taken, by its id.
+    held: BTreeMap<u64, Instant>,
+    last_id: u64,
     paused_until: Option<Instant>,
     lanes: [VecDeque<oneshot::Sender<Slot>>; 3],
     turn: u64,
 }
 
 impl State {
-    fn free(&self) -> usize {
+    fn free(&mut self) -> usize {
+        let now = Instant::now();
+        self.held.retain(|_, until| *until > now);
         match self.paused_until {
-            Some(until) if Instant::now() < until => 0,
-            _ => self.limit.saturating_sub(self.taken),
+            Some(until) if now < until => 0,
+            _ => self.limit.saturating_sub(self.held.len()),
         }
     }
 
@@ -173,6 +191,7 @@ impl State {
 #[cfg(test)]
 mod tests {
     use futures::future::join_all;
+    use tokio::time::{sleep, sleep_until};
 
     use super::*;
 

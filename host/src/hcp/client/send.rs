@@ -1,7 +1,8 @@
 //! Sends requests with one token, within its budget, and repeats those that are safe to repeat.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use backon::Retryable;
@@ -51,6 +52,11 @@ impl Client {
         }
     }
 
+    /// How long this many requests take if they get this share of the token's rate limit.
+    pub fn time_for(&self, requests: u32, share: f64) -> Duration {
+        self.general.time_for(requests, share)
+    }
+
     /// Sends a request whose reply does not matter.
     pub async fn send(&self, request: Request) -> Result<(), Error> {
         self.bytes(&request).await.map(drop)
@@ -77,9 +83,20 @@ impl Client {
         &self,
         request: Request,
     ) -> Result<Document<D>, Error> {
+        parse(&request, &self.bytes(&request).await?)
+    }
+
+    /// Like [`Client::document`], with the reply's fingerprint. A reply whose fingerprint is `known`
+    /// is not parsed, which is most of what a large one costs.
+    pub async fn changed_document<D: DeserializeOwned>(
+        &self,
+        request: Request,
+        known: Option<u64>,
+    ) -> Result<Option<(Document<D>, u64)>, Error> {
+        static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         let body = self.bytes(&request).await?;
-        serde_json::from_slice(&body)
-            .map_err(|error| Error::new(&request, Failure::from_json(&error)))
+        let changed = Some(HASHER.hash_one(&body)).filter(|it| Some(*it) != known);
+        (changed.map(|fingerprint| Ok((parse(&request, &body)?, fingerprint)))).transpose()
     }
 
     /// Reads every page of a list. It returns the whole list or an error, never a part.
@@ -257,6 +274,10 @@ const LARGEST_REPLY: usize = 64 << 20;
 const LARGEST_ERROR: usize = 64 << 10;
 const TOO_LATE: Failure =
     Failure::Unsent("its deadline passed while it waited for the request budget");
+
+fn parse<D: DeserializeOwned>(request: &Request, body: &[u8]) -> Result<Document<D>, Error> {
+    serde_json::from_slice(body).map_err(|error| Error::new(request, Failure::from_json(&error)))
+}
 
 /// Tries a repeatable request again after a failure that is likely to be brief.
 async fn retry<T, F: Future<Output = Result<T, Failure>>>(

@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Semaphore;
-use tokio::time::{Instant, MissedTickBehavior, interval_at};
+use tokio::time::{Instant, sleep_until};
 
 use super::source::Source;
 use super::table::{Entry, Table};
@@ -19,7 +19,8 @@ use crate::hcp::resources::{Run, Snapshot};
 pub struct Poller {
     pub(super) client: Client,
     organization: String,
-    pub(super) interval: Duration,
+    /// The shortest time between two rounds.
+    interval: Duration,
     source: Source,
     table: Mutex<Table>,
     /// When the last listing began. It is locked during a listing, so that concurrent readers share one.
@@ -35,6 +36,8 @@ const AT_ONCE: usize = 12;
 /// A page is large, and so is the buffer of each connection that has carried one. So a listing reads
 /// pages concurrently only as far as it must to finish in this many batches.
 const BATCHES: usize = 5;
+/// The most of a token's rate limit that listings take. A larger organization is polled less often.
+const SHARE: f64 = 1.0 / 3.0;
 /// How long after a webhook a workspace that shows no change is read once more.
 const UNTIL_CURRENT: Duration = Duration::from_millis(300);
 /// No organization is this large. The limit stops a faulty server from causing endless paging.
@@ -71,7 +74,7 @@ impl Poller {
         {
             let (poller, id) = (self.clone(), id.to_owned());
             tokio::spawn(async move {
-                let client = poller.client.at(Priority::Poll);
+                let client = poller.client.at(Priority::Urgent);
                 // A run is announced when it is created, a moment before it is the workspace's current one.
                 if poller.read(&client, &id, None).await.ok() == known {
                     tokio::time::sleep(UNTIL_CURRENT).await;
@@ -87,16 +90,22 @@ impl Poller {
         workspaces > self.table().pages.unwrap_or(1) as usize
     }
 
+    /// The time between two rounds. Do not call it while the table is locked.
+    pub(super) fn period(&self) -> Duration {
+        let requests = self.table().requests_in_a_round().saturating_sub(1);
+        self.interval.max(self.client.time_for(requests, SHARE))
+    }
+
     pub(super) fn table(&self) -> MutexGuard<'_, Table> {
         self.table.lock()
     }
 
     pub(super) async fn poll(self: Arc<Self>) {
         let client = self.client.at(Priority::Poll);
-        let mut rounds = interval_at(Instant::now() + self.interval, self.interval);
-        rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut began = Instant::now();
         loop {
-            rounds.tick().await;
+            sleep_until(began + self.period()).await;
+            began = Instant::now();
             if !self.prune() {
                 return;
             }
@@ -146,7 +155,8 @@ impl Poller {
     }
 
     async fn poll_workspaces(&self, client: &Client) {
-        let (now, lately) = (Instant::now(), ago(self.interval / 4));
+        let (now, period) = (Instant::now(), self.period());
+        let lately = ago(period / 4);
         let mut by_id = self.table().unread(lately, |_| true);
         if self.worth_listing(by_id.len()) {
             let mut began = self.listing.lock().await;
@@ -155,7 +165,7 @@ impl Poller {
             drop(began);
             // A workspace that moved between two pages can wait for the next listing.
             let since = match listed {
-                Ok(Listed::Shifting) => now.checked_sub(self.interval * 3 / 2).unwrap_or(lately),
+                Ok(Listed::Shifting) => now.checked_sub(period * 3 / 2).unwrap_or(lately),
                 _ => lately,
             };
             // So can one that was written meanwhile. One that was missing before needs no read,
@@ -196,24 +206,19 @@ impl Poller {
         client: &Client,
         number: u32,
     ) -> Result<(Option<u32>, Option<usize>), Error> {
-        let asked = Instant::now();
-        let page = self.source.page(client, &self.organization, number).await?;
+        let (asked, known) = (Instant::now(), self.table().known_page(number));
+        let page = (self.source.page(client, &self.organization, number, known)).await?;
+        let recent = ago(self.period() * 2);
         let mut table = self.table();
         table.pages = Some(page.total.or(page.next).unwrap_or(number).max(1));
-        let keep_all = table.last_joined > Some(ago(self.interval * 2));
-        for snapshot in page.snapshots {
-            let id = snapshot.id.clone();
-            if keep_all {
-                table.entries.entry(id.clone()).or_default();
-            }
-            table.record(&id, asked, Ok(snapshot), None);
-        }
+        let keep_all = table.last_joined > Some(recent);
+        table.record_page(number, asked, &page, keep_all);
         Ok((page.next, page.count))
     }
 
     /// One failed round is not an outage: a reading stays valid until it is two intervals old.
     fn record_failure(&self, ids: impl IntoIterator<Item = String>, error: &Error) {
-        let (asked, recent) = (Instant::now(), ago(self.interval * 2));
+        let (asked, recent) = (Instant::now(), ago(self.period() * 2));
         let mut table = self.table();
         for id in ids {
             let reading = table
@@ -228,7 +233,7 @@ impl Poller {
 
     /// Drops old entries that have no subscriber. Returns false once there is nothing to poll.
     fn prune(&self) -> bool {
-        let recent = ago(self.interval * 3);
+        let recent = ago(self.period() * 3);
         let mut table = self.table();
         table
             .entries

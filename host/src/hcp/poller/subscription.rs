@@ -39,8 +39,10 @@ impl Subscription {
         let mut table = poller.table();
         table.next_subscriber += 1;
         table.last_joined = Some(Instant::now());
+        table.known_pages.clear();
         let id = table.next_subscriber;
         let entry = table.entries.entry(workspace.to_owned()).or_default();
+        entry.subscribers.reserve_exact(1);
         entry.subscribers.push((id, Box::new(on_change)));
         if !std::mem::replace(&mut table.polling, true) {
             tokio::spawn(Arc::clone(poller).poll());
@@ -62,8 +64,8 @@ impl Subscription {
         let poller = &self.poller;
         let earliest = match freshness {
             Freshness::Fresh => Instant::now(),
-            Freshness::Since(moment) => ago(poller.interval * 2).max(moment.into()),
-            Freshness::Polled => ago(poller.interval * 3),
+            Freshness::Since(moment) => ago(poller.period() * 2).max(moment.into()),
+            Freshness::Polled => ago(poller.period() * 3),
         };
         let known =
             || self.entry(|entry| entry.since(earliest).map(|reading| reading.outcome.clone()));

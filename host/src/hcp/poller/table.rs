@@ -1,10 +1,11 @@
 //! What a poller knows: the latest reading of each workspace, and whom to notify when it changes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tokio::time::Instant;
 
+use super::source::Page;
 use crate::hcp::client::Error;
 use crate::hcp::resources::{Run, Snapshot};
 
@@ -26,6 +27,8 @@ pub struct Table {
     /// When an object last subscribed. While objects keep subscribing, a listing also keeps the
     /// workspaces that have no subscriber yet.
     pub last_joined: Option<Instant>,
+    /// What each page last showed of the workspaces that have an entry. Clear it when an object subscribes.
+    pub known_pages: BTreeMap<u32, Page<Weak<Snapshot>>>,
     pub polling: bool,
     pub next_subscriber: u64,
 }
@@ -67,6 +70,33 @@ impl Table {
         }
     }
 
+    /// Stores the readings of a page. With `keep_all`, a workspace gets an entry if it has none.
+    pub fn record_page(&mut self, number: u32, asked: Instant, page: &Page, keep_all: bool) {
+        let mut known = Vec::new();
+        for snapshot in &page.snapshots {
+            let id = &snapshot.id;
+            if keep_all {
+                self.entries.entry(id.clone()).or_default();
+            }
+            self.record(id, asked, Ok(snapshot.clone()), None);
+            known.extend(self.entries.get(id).map(|entry| {
+                let stored = entry.snapshot().filter(|stored| *stored == snapshot);
+                Arc::downgrade(stored.unwrap_or(snapshot))
+            }));
+        }
+        match self.last_joined < Some(asked) {
+            true => self.known_pages.insert(number, page.with(known)),
+            false => self.known_pages.remove(&number),
+        };
+    }
+
+    /// What a page last showed, unless any of that has been replaced since.
+    pub fn known_page(&self, number: u32) -> Option<Page> {
+        let page = self.known_pages.get(&number)?;
+        let snapshots: Option<_> = page.snapshots.iter().map(Weak::upgrade).collect();
+        Some(page.with(snapshots?))
+    }
+
     /// Stores a followed run's progress; `None` if the server no longer shows it.
     pub fn record_run(&mut self, workspace: &str, id: &str, run: Option<Run>) {
         let Some(entry) = self.entries.get_mut(workspace) else {
@@ -89,6 +119,12 @@ impl Table {
             !entry.subscribers.is_empty() && entry.since(since).is_none() && wanted(entry)
         });
         unread.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// About how many requests it takes to read every workspace, by page or by id.
+    pub fn requests_in_a_round(&self) -> u32 {
+        let workspaces = u32::try_from(self.entries.len()).unwrap_or(u32::MAX);
+        self.pages.unwrap_or(1).min(workspaces)
     }
 
     /// Workspace and run ids of the unfinished runs that no snapshot shows.
@@ -170,6 +206,25 @@ mod tests {
         assert_eq!(notified(), 0);
         table.record("ws", Instant::now(), in_project("b"), None);
         assert_eq!(notified(), 1);
+    }
+
+    #[test]
+    fn a_page_is_known_only_while_it_shows_what_is_stored() {
+        let (mut table, _) = subscribed();
+        let snapshots = ["ws", "unwatched"].map(|id| {
+            Arc::new(Snapshot {
+                id: id.into(),
+                ..Snapshot::default()
+            })
+        });
+        let page = Page::<()>::default().with(snapshots.into());
+        table.record_page(1, Instant::now(), &page, false);
+        drop(page);
+        assert_eq!(table.known_page(1).unwrap().snapshots.len(), 1);
+
+        table.record("ws", Instant::now(), in_project("new"), None);
+
+        assert!(table.known_page(1).is_none());
     }
 
     #[test]

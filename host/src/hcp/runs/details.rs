@@ -17,7 +17,7 @@ use crate::lifecycle::{Observation, ObservedRun, add_warnings, errors, terraform
 #[derive(Default)]
 pub struct Cache {
     /// By run id. The plan is `None` if this token cannot read it.
-    plan: Option<(String, Option<Plan>)>,
+    plan: Option<(String, Option<Box<Plan>>)>,
     diagnoses: BTreeMap<String, Diagnosis>,
     /// By the id of a run that was cancelled while applying.
     cancelled: BTreeMap<String, StateSave>,
@@ -76,9 +76,9 @@ pub async fn add(
     (cache.plan).take_if(|(id, _)| waiting.is_none_or(|run| run.id != *id));
     if let Some(run) = waiting.filter(|_| cache.plan.is_none()) {
         let plan = reader.or_unreadable("the plan", reader.plan(run).await)?;
-        cache.plan = Some((run.id.clone(), plan));
+        cache.plan = Some((run.id.clone(), plan.map(Box::new)));
     }
-    seen.plan = cache.plan.as_ref().and_then(|(_, plan)| plan.clone());
+    seen.plan = (cache.plan.as_ref()).and_then(|(_, plan)| plan.as_deref().cloned());
     if let Some(ended) = &mut seen.ended_plan_only
         && ended.run.phase == Phase::Succeeded
     {

@@ -49,13 +49,14 @@ impl Periods {
 
 /// The last failed attempt at a `T`, why it failed, and when to repeat it.
 #[derive(Default)]
-pub struct Retry<T>(Option<(T, Condition, Instant)>);
+pub struct Retry<T>(Option<Box<(T, Condition, Instant)>>);
 
 impl<T: PartialEq> Retry<T> {
     /// Whether to make this attempt now. A failure is forgotten when the attempt differs, when the
     /// wait is over, or when the object has been edited.
     pub fn is_due(&mut self, handle: &Handle<impl RemoteRuns>, attempt: &T) -> bool {
-        self.0.take_if(|(failed, _, at)| {
+        self.0.take_if(|last| {
+            let (failed, _, at) = &**last;
             failed != attempt || *at <= Instant::now() || handle.cause == Cause::Edited
         });
         self.0.is_none()
@@ -67,12 +68,12 @@ impl<T: PartialEq> Retry<T> {
             Health::Stalled => periods.sync,
             _ => periods.poll,
         };
-        self.0 = Some((attempt, why, Instant::now() + delay));
+        self.0 = Some(Box::new((attempt, why, Instant::now() + delay)));
     }
 
     /// If an attempt has failed, requeues the object for the next one and returns the cause.
     pub fn requeue(&self, handle: &Handle<impl RemoteRuns>) -> Option<Condition> {
-        let (_, why, at) = self.0.as_ref()?;
+        let (_, why, at) = self.0.as_deref()?;
         handle.requeue_after(at.saturating_duration_since(Instant::now()));
         Some(why.clone())
     }

@@ -22,4 +22,4 @@ pub use definition::Source;
 pub use records::PENDING;
 pub use resync::Resyncs;
 pub use sync::{Cache, Report, sync};
-pub use types::ALL;
+pub use types::{ALL, VARIABLES};

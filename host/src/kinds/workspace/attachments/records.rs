@@ -9,7 +9,8 @@ use crate::api::workspace::{
 /// In `synced` in place of a fingerprint: the attachments must be listed, whatever the spec says.
 pub const PENDING: &str = "pending";
 
-/// They are cached too, because a reconcile stores no status if its object is edited meanwhile.
+/// They are cached until status has them, because a reconcile stores no status if its object is edited meanwhile.
+#[derive(PartialEq)]
 pub struct Records {
     /// By type of attachment, the fingerprint of the spec that is fully written. Absent for an empty one.
     pub synced: BTreeMap<String, String>,

@@ -9,6 +9,7 @@ use super::records::{PENDING, Records};
 use super::resync::{Resync, Resyncs};
 use super::resync_cache::{Listing, SyncResult};
 use super::types::{self, VARIABLES};
+use crate::api::Managed;
 use crate::api::workspace::annotations::RUN_NEW;
 use crate::api::workspace::{DeletionPolicy, Workspace};
 use crate::cluster::{self, Cause, Handle, Severity};
@@ -29,7 +30,7 @@ const UNSEEN_WRITES: u32 = 3;
 pub struct Cache {
     /// Whether the workspace has just been created, and so has nothing to list.
     is_new: bool,
-    records: Option<Records>,
+    records: Option<Box<Records>>,
     retries: BTreeMap<&'static str, Retry>,
     resync: Option<Resync>,
     /// The request for a run that the variables were last checked for.
@@ -74,7 +75,7 @@ pub async fn sync(
         lookup: (observed.session.names).lookup(handle.cause, observed.periods.sync),
         is_new: std::mem::take(&mut cache.is_new),
         run_requested: request.is_some() && request != cache.checked_for,
-        records: (cache.records.take()).unwrap_or_else(|| Records::read(&handle.status)),
+        records: (cache.records.take()).map_or_else(|| Records::read(&handle.status), |it| *it),
         report: Report::default(),
         changes: Vec::new(),
         snapshot_changed: false,
@@ -333,7 +334,8 @@ impl Syncer<'_> {
 
     async fn finish(self) -> Report {
         self.records.write(&mut self.handle.status);
-        self.cache.records = Some(self.records);
+        let stored = self.handle.object().status().map(Records::read);
+        self.cache.records = (stored.as_ref() != Some(&self.records)).then(|| self.records.into());
         if !self.changes.is_empty() && !self.is_new {
             let message = self.changes.join(" ");
             let event = (self.handle).event(Severity::Normal, "AttachmentsUpdated", &message);

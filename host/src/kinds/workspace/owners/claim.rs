@@ -1,12 +1,14 @@
 //! Which workspace an object says is its own.
 
+use std::collections::BTreeMap;
+
 use kube::api::ObjectMeta;
 use kube::{Resource, ResourceExt};
 use runwarden_sdk::Actor;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::api::hcp::ADOPT;
+use crate::api::hcp::{ADOPT, Creating};
 use crate::api::remote_runs::WORKSPACE;
 use crate::api::workspace::Workspace;
 use crate::api::{Managed, StatusCondition};
@@ -14,6 +16,7 @@ use crate::cluster::Key;
 use crate::hcp::Options;
 use crate::hcp::claims::{Basis, Claim, Claiming, Occupant, OwnRuns, full_name};
 use crate::hcp::link::Link;
+use crate::kinds::workspace::attachments::{PENDING, VARIABLES};
 use crate::lifecycle::{Activity, Reason, annotations};
 
 /// The fields of a Workspace that its claim is made from, what it adds to the fleet's counts,
@@ -28,10 +31,12 @@ pub struct Claimant {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Spec {
     organization: String,
     name: String,
+    terraform_variables: Vec<IgnoredAny>,
+    environment_variables: Vec<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -39,6 +44,8 @@ struct Spec {
 struct Status {
     #[serde(rename = "workspaceID")]
     workspace_id: String,
+    creating: Option<Creating>,
+    synced: BTreeMap<String, String>,
     conditions: Vec<StatusCondition>,
     run: Option<Run>,
     lifecycle: Lifecycle,
@@ -60,8 +67,8 @@ struct Lifecycle {
 }
 
 impl Claimant {
-    /// Its workspace's id, and what it does there. An object that is being deleted does nothing
-    /// beside a Module.
+    /// Its workspace's id, or its full name while it is being created, and what the object does
+    /// there. An object that is being deleted does nothing beside a Module.
     pub fn occupant(&self, options: &Options) -> Option<(String, Occupant)> {
         let status = &self.status;
         let is_active =
@@ -71,14 +78,24 @@ impl Claimant {
             it.observed_generation == self.metadata.generation
                 && it.reason != Reason::VariableMissing.as_str()
         });
+        // A reconcile that failed before it came to the variables leaves such a condition too.
+        let has_none =
+            self.spec.terraform_variables.is_empty() && self.spec.environment_variables.is_empty();
+        let were_written = (status.synced.get(VARIABLES.name)).map_or(has_none, |it| it != PENDING);
         let own = (status.run.as_ref()).filter(|run| run.started_by == Actor::Operator.as_str());
         let runs = OwnRuns {
             last: own.map(|run| run.id.clone()),
             is_starting: status.lifecycle.intent.is_some(),
-            is_syncing: !is_synced,
+            is_syncing: !(is_synced && were_written),
         };
-        (is_active && !status.workspace_id.is_empty())
-            .then(|| (status.workspace_id.clone(), Occupant::Workspace(runs)))
+        let is_stalled =
+            (status.conditions.iter()).any(|it| it.r#type == "Stalled" && it.is_true());
+        let workspace = match status.workspace_id.as_str() {
+            "" if is_stalled => return None,
+            "" => full_name(&self.spec.organization, &status.creating.as_ref()?.name),
+            id => id.to_owned(),
+        };
+        is_active.then_some((workspace, Occupant::Workspace(runs)))
     }
 
     pub fn activity(&self) -> Option<Activity> {
@@ -122,6 +139,7 @@ impl From<&Workspace> for Claimant {
             spec: Spec {
                 organization: object.spec.organization.clone(),
                 name: object.spec.name.clone(),
+                ..Spec::default()
             },
             status: Status {
                 workspace_id: workspace_id.unwrap_or_default(),
