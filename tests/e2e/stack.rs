@@ -1,11 +1,13 @@
 //! Stacks from creation to deletion, with the real OpenTofu and Terraform in real Jobs.
 
 mod flux;
+mod handover;
 mod inputs;
 mod modules;
 mod monorepo;
 mod outputs;
 mod owners;
+mod polls;
 mod proof;
 mod secrets;
 mod sources;
@@ -222,7 +224,7 @@ fn a_failed_apply_shows_its_error_and_a_persons_run_is_followed_within_the_histo
         "the cloud says no",
     );
     let failed = world.object("Run", &run_in(&demo, "failed", ""));
-    let job = world.object("Job", failed.get().text("/status/apply/name"));
+    let job = world.object("Job", failed.get().text("/status/apply/runsIn"));
     job.wait_for("has failed", |job| job.is("Failed"));
 
     thing.allow("create");

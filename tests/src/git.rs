@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
@@ -51,6 +52,7 @@ struct Shared {
     silent: watch::Sender<bool>,
     /// When the latest request arrived, for as long as it is open.
     latest: Mutex<Weak<Instant>>,
+    requests: AtomicUsize,
 }
 
 impl GitServer {
@@ -68,6 +70,7 @@ impl GitServer {
             moved_to: Mutex::default(),
             silent: watch::Sender::new(false),
             latest: Mutex::default(),
+            requests: AtomicUsize::default(),
         });
         let router = Router::new().fallback(answer).with_state(shared.clone());
         let server = Server::start_on(port, router);
@@ -104,6 +107,11 @@ impl GitServer {
     /// Stops or resumes answering. While the server is silent, requests hang.
     pub fn set_silent(&self, silent: bool) {
         self.shared.silent.send_replace(silent);
+    }
+
+    /// How many requests have arrived, for all its repositories.
+    pub fn requests(&self) -> usize {
+        self.shared.requests.load(Ordering::SeqCst)
     }
 
     /// When the latest request arrived, if its client still waits.
@@ -267,6 +275,7 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response<axum::body::Body> {
+    shared.requests.fetch_add(1, Ordering::SeqCst);
     let arrived = Arc::new(Instant::now());
     *lock(&shared.latest) = Arc::downgrade(&arrived);
     drop(shared.silent.subscribe().wait_for(|silent| !silent).await);

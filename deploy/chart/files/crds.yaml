@@ -2627,6 +2627,10 @@ spec:
                         description: The Run that it serves.
                         nullable: true
                         type: string
+                      runsIn:
+                        description: The plan's Job, if this is an apply that is left to that Job's Pod.
+                        nullable: true
+                        type: string
                       state:
                         description: The name of the state in the state store that it may use.
                         nullable: true
@@ -2701,6 +2705,10 @@ spec:
                     type: boolean
                   run:
                     description: The Run that it serves.
+                    nullable: true
+                    type: string
+                  runsIn:
+                    description: The plan's Job, if this is an apply that is left to that Job's Pod.
                     nullable: true
                     type: string
                   state:
@@ -2812,7 +2820,9 @@ spec:
                     type: string
                   name:
                     default: ""
-                    description: The name of the Job, and of the Secret that keeps its log and plan.
+                    description: >-
+                      The name of the Secret that keeps its log and plan. Its Job has this name too,
+                      unless runsIn names another.
                     type: string
                   pod:
                     description: The Pod that claimed the work. No other Pod ever does that work.
@@ -2831,6 +2841,10 @@ spec:
                         description: The Pod's UID.
                         type: string
                     type: object
+                  runsIn:
+                    description: The plan's Job, if that Job's Pod applies too.
+                    nullable: true
+                    type: string
                   stopped:
                     description: Whether that Pod's engine is proven to have stopped.
                     type: boolean
@@ -3205,7 +3219,9 @@ spec:
                     type: string
                   name:
                     default: ""
-                    description: The name of the Job, and of the Secret that keeps its log and plan.
+                    description: >-
+                      The name of the Secret that keeps its log and plan. Its Job has this name too,
+                      unless runsIn names another.
                     type: string
                   pod:
                     description: The Pod that claimed the work. No other Pod ever does that work.
@@ -3224,6 +3240,10 @@ spec:
                         description: The Pod's UID.
                         type: string
                     type: object
+                  runsIn:
+                    description: The plan's Job, if that Job's Pod applies too.
+                    nullable: true
+                    type: string
                   stopped:
                     description: Whether that Pod's engine is proven to have stopped.
                     type: boolean
@@ -3292,7 +3312,9 @@ spec:
                     type: string
                   name:
                     default: ""
-                    description: The name of the Job, and of the Secret that keeps its log and plan.
+                    description: >-
+                      The name of the Secret that keeps its log and plan. Its Job has this name too,
+                      unless runsIn names another.
                     type: string
                   pod:
                     description: The Pod that claimed the work. No other Pod ever does that work.
@@ -3311,6 +3333,10 @@ spec:
                         description: The Pod's UID.
                         type: string
                     type: object
+                  runsIn:
+                    description: The plan's Job, if that Job's Pod applies too.
+                    nullable: true
+                    type: string
                   stopped:
                     description: Whether that Pod's engine is proven to have stopped.
                     type: boolean

@@ -144,8 +144,11 @@ pub struct RunStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RunJob {
-    /// The name of the Job, and of the Secret that keeps its log and plan.
+    /// The name of the Secret that keeps its log and plan. Its Job has this name too, unless runsIn names another.
     pub name: String,
+    /// The plan's Job, if that Job's Pod applies too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs_in: Option<String>,
     /// The engine's image. A plan is applied by the image that made it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,

@@ -14,6 +14,7 @@ use super::backend::{Endpoint, Grant};
 use super::details::StoredPlan;
 use super::engine::{self, Backend, HeldLock, Output, Request, Variable};
 use super::git::{Auth, Reference, Repository};
+use super::standby::Standby;
 use crate::api::stack::ReportTool;
 use crate::api::stack::footprint::{Footprint, Listing};
 use crate::lifecycle::digest;
@@ -57,6 +58,8 @@ pub struct JobInput {
     pub registry_tokens: BTreeMap<String, String>,
     /// The URL of the provider cache, if there is one.
     pub provider_cache: Option<String>,
+    /// What the Pod waits for once it has made a plan with changes.
+    pub standby: Option<Standby>,
 }
 
 /// What a Job does.
@@ -217,6 +220,8 @@ pub struct Outcome {
     pub locks: Vec<HeldLock>,
     /// Whether an apply could not save its state.
     pub state_unsaved: bool,
+    /// Whether the Pod waits for the plan's apply.
+    pub stands_by: bool,
     /// The digest of the packed [`Bundle`].
     pub digest: String,
 }

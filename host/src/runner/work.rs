@@ -8,7 +8,7 @@ use std::sync::Arc;
 use k8s_openapi::ByteString;
 use runwarden_sdk::{ErrorClass, Operation};
 
-use super::backend::{self, Endpoint, Session};
+use super::backend::{self, Endpoint, Server, Session};
 use super::details::StoredPlan;
 use super::engine::{self, Backend, Console, Engine, Error, Request, Setup, StateSize};
 use super::folder::{self, Reads};
@@ -18,6 +18,7 @@ use super::report::Report;
 use super::source::{self, Checkout, Fetcher, Watched};
 use super::tools::Tools;
 use super::transfer::transfer;
+use super::work_folder::{INSTALLED, SCRATCH, SOURCE};
 use crate::api::stack::ReportTool;
 use crate::lifecycle::errors;
 use crate::size::Size;
@@ -25,10 +26,6 @@ use crate::state::{MAX_PLAIN, chunks_for};
 
 /// Each Job has its own `/tmp`, so an apply needs a copy of what its plan wrote there.
 const TMP: &str = "/tmp";
-/// The folder for the source.
-const SOURCE: &str = "source";
-/// The folder for the engine's and git's own files, beside the source.
-pub const SCRATCH: &str = "scratch";
 
 /// A Job's work in progress, with its results so far.
 struct Worker<'a> {
@@ -37,7 +34,9 @@ struct Worker<'a> {
     report: &'a Report,
     console: &'a Console,
     /// The state store, once it is being served.
-    store: Option<(Arc<Session>, Endpoint)>,
+    store: Option<Server>,
+    /// Whether the Job plans or applies on the state that is being served.
+    runs_on_store: bool,
     has_applied: bool,
     outcome: Outcome,
     bundle: Bundle,
@@ -56,6 +55,7 @@ pub async fn run(
         report,
         console,
         store: None,
+        runs_on_store: false,
         has_applied: false,
         outcome: Outcome::default(),
         bundle: Bundle::default(),
@@ -165,7 +165,7 @@ impl Worker<'_> {
             self.bundle.text = Some(planned.text);
             self.check_state_size(planned.state_size)?;
             self.bundle.state_size = planned.state_size.packed.bytes() as u64;
-            self.bundle.endpoint = self.store.as_ref().map(|(_, endpoint)| endpoint.clone());
+            self.bundle.endpoint = self.store.as_ref().map(|it| it.endpoint.clone());
             self.outcome.changes = planned.summary.counts.as_ref().map(ToString::to_string);
             self.bundle.masked_plan = Some(StoredPlan::new(&planned.masked));
             let reporter = Tools {
@@ -206,9 +206,10 @@ impl Worker<'_> {
             setup.reads = Reads::watch(&self.folder.join(SOURCE));
         }
         let reads = setup.reads.clone();
+        setup.installed = Some(self.folder.join(INSTALLED));
         let engine = self.start(setup, Some(&plan)).await?;
         drop(plan);
-        if let Some((session, _)) = &self.store {
+        if let Some(Server { session, .. }) = &self.store {
             let reserved = session.reserve(chunks_for(saved.state_size)).await;
             reserved.map_err(|error| refused(&error))?;
         }
@@ -274,13 +275,12 @@ impl Worker<'_> {
         if let (None, Some(grant)) = (&self.store, &self.input.store) {
             let session = Session::new(grant, &self.input.namespace, &self.folder.join(SCRATCH));
             let session = Arc::new(session.map_err(|error| self.failure(error))?);
-            let endpoint = backend::serve(session.clone(), planned).await;
-            let endpoint = endpoint
+            let server = (backend::serve(session, planned).await)
                 .map_err(|error| self.failure(format!("cannot serve the state: {error}")))?;
-            self.console.hide([&endpoint.password]);
-            self.store = Some((session, endpoint));
+            self.console.hide([&server.endpoint.password]);
+            self.store = Some(server);
         }
-        Ok(self.store.as_ref().map(|(_, endpoint)| endpoint.backend()))
+        Ok(self.store.as_ref().map(|it| it.endpoint.backend()))
     }
 
     /// Puts the source in a folder of this name.
@@ -295,6 +295,8 @@ impl Worker<'_> {
         let retargets_plan = matches!(inputs.backend, Backend::Default { .. });
         let store = self.serve_store(None).await?;
         let store = store.filter(|_| retargets_plan || inputs.backend == Backend::Store);
+        let is_run = matches!(self.input.work, Work::Plan { .. } | Work::Apply { .. });
+        self.runs_on_store = is_run && store.is_some();
         let checkout = self.fetcher().place(inputs, &source, state_only).await?;
         self.outcome.commit = checkout.as_ref().map(|it| it.commit.clone());
         self.outcome.author = checkout.as_ref().and_then(|it| it.author.clone());
@@ -328,7 +330,15 @@ impl Worker<'_> {
 
     async fn read_state(&mut self, engine: &dyn Engine) -> Result<(), Error> {
         let (input, console) = (self.input, self.console);
-        let state = engine.state().await?.unwrap_or_default();
+        // Starting the engine only to pass the store's own bytes through it takes longer than this.
+        let served = match self.store.as_ref().filter(|_| self.runs_on_store) {
+            Some(server) => server.session.get().await.ok(),
+            None => None,
+        };
+        let state = match served.and_then(|json| engine.read(&json.unwrap_or_default())) {
+            Some(state) => state,
+            None => engine.state().await?.unwrap_or_default(),
+        };
         let mut facts = StateFacts::from(&state);
         for pending in &mut facts.pending_operations {
             pending.address = console.guarded(|secrets| secrets.address(&pending.address));
@@ -340,7 +350,7 @@ impl Worker<'_> {
             return Err(Error::new(ErrorClass::Denied, why));
         }
         let is_read_only = matches!(&input.work, Work::Plan { request, .. } if request.no_lock);
-        if let Some((session, _)) = self.store.as_ref().filter(|_| !is_read_only) {
+        if let Some(Server { session, .. }) = self.store.as_ref().filter(|_| !is_read_only) {
             // Without the count the state is still whole, and the next Job tries again.
             let _ = session.count(facts.serial, facts.resources).await;
         }
@@ -381,11 +391,7 @@ impl Worker<'_> {
 
     /// Says why the store refused a request, of which the engine knows only the status code.
     fn explain(&self, mut error: Error) -> Error {
-        if let Some(why) = self
-            .store
-            .as_ref()
-            .and_then(|(session, _)| session.failure())
-        {
+        if let Some(why) = self.store.as_ref().and_then(|it| it.session.failure()) {
             *error.fact = errors::of_class(error.fact.class, Some(format!("{why}\n{error}")));
         }
         error

@@ -139,8 +139,12 @@ impl<'a> Runs<'a> {
         let refusal = match stream {
             Some(Ok(stream)) => {
                 let mut lines = std::pin::pin!(stream.lines());
+                // A Pod that applies its own plan has one log for both.
+                let mut has_begun = job.runs_in.is_none();
                 while let Some(line) = lines.next().await {
                     match line {
+                        Ok(line) if !has_begun => has_begun = line == pod::APPLYING,
+                        Ok(line) if line == pod::APPLYING => break,
                         Ok(line) if write(&(strip_escapes(&line) + "\n"))? => {}
                         Ok(_) => break,
                         Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {}

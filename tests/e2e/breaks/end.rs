@@ -105,7 +105,9 @@ fn made(namespace: &Namespace, kinds: &[&str], exists: bool) -> Vec<String> {
             let is_optional = exists && !labels["runwarden.io/decisions"].is_null()
                 || !labels["runwarden.io/deleted-from"].is_null();
             let is_ours = labels["app.kubernetes.io/managed-by"] == "runwarden";
-            if is_ours && !is_optional {
+            // After a fault, an apply may get a Job where it would have been left to its plan's Pod.
+            let is_apply = *kind == "Job" && object.name().contains("-apply-");
+            if is_ours && !is_optional && !is_apply {
                 let words = object.name().split('-').filter(|word| WORDS.contains(word));
                 made.push(format!("{kind} {}", words.collect::<Vec<_>>().join("-")));
             }

@@ -45,12 +45,8 @@ fn a_sidecar_keeps_neither_a_slot_nor_a_pod_nor_a_dead_runner() {
     let demo = applying(&world, "demo");
     pod_of(&world, &demo);
     eventually("the runner's log can be read while it works", || {
-        world
-            .runwarden(&["logs", "demo"])
-            .success()
-            .matches("Initializing the backend")
-            .count()
-            == 2
+        let log = world.runwarden(&["logs", "demo"]).success();
+        log.contains("Initializing the backend") && log.contains("Creating...")
     });
     Thing::named(&world, "demo").allow("create");
     applied(&demo, "");

@@ -51,6 +51,9 @@ pub struct ActiveJob {
     pub name: String,
     /// What it does.
     pub step: JobStep,
+    /// The plan's Job, if this is an apply that is left to that Job's Pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs_in: Option<String>,
     /// The Run that it serves.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
@@ -183,6 +186,13 @@ impl AsRef<LifecycleStatus> for StackStatus {
 impl AsMut<LifecycleStatus> for StackStatus {
     fn as_mut(&mut self) -> &mut LifecycleStatus {
         &mut self.lifecycle
+    }
+}
+
+impl ActiveJob {
+    /// The name of the Kubernetes Job whose Pod does the work.
+    pub fn host(&self) -> &str {
+        self.runs_in.as_deref().unwrap_or(&self.name)
     }
 }
 

@@ -9,7 +9,7 @@ use kube::CustomResourceExt;
 
 use super::act;
 use super::error::StepError;
-use super::inputs::{Poll, Poller};
+use super::inputs::{Following, Poll, Poller, Repositories};
 use super::jobs::{JobCache, Jobs};
 use super::namespaces::Namespaces;
 use super::observe::{CachedPlan, observe, plan_details};
@@ -36,8 +36,7 @@ const FIRST_LISTING: Duration = Duration::from_secs(60);
 pub struct Stacks {
     options: Options,
     cluster: Arc<Cluster>,
-    /// The client that polls git servers.
-    http: reqwest::Client,
+    repositories: Repositories,
     watched: Watched,
 }
 
@@ -45,6 +44,7 @@ pub struct Stacks {
 #[derive(Default)]
 pub struct Cache {
     poll: Option<Poll>,
+    following: Option<Following>,
     jobs: JobCache,
     plan: CachedPlan,
     outputs: Receipt,
@@ -79,8 +79,9 @@ impl Reconciler for Stacks {
         options.defaults.warn();
         shared.cluster.fleet.expect("Stack");
         let http = crate::http::builder().build();
+        let http = http.context("cannot prepare the client for git servers")?;
         Ok(Self {
-            http: http.context("cannot prepare the client for git servers")?,
+            repositories: Repositories::new(http, shared.cluster.clone()),
             watched: Watched::new(options.max_jobs.get()),
             options: options.clone(),
             cluster: shared.cluster.clone(),
@@ -121,10 +122,12 @@ impl Executor for Stacks {
 
     async fn sync(&self, handle: &mut Handle<Stack>, cache: &mut Cache) -> Result<Synced, Error> {
         let mut synced = Synced::default();
-        let listed = tokio::time::timeout(FIRST_LISTING, self.watched.listed()).await;
+        let deleted = Some(&handle.key).filter(|_| handle.is_deleting());
+        let listed = tokio::time::timeout(FIRST_LISTING, self.watched.catch_up(deleted)).await;
         if listed.is_err() {
             let message = "Stacks, Runs and Jobs cannot all be listed. Check that the Run CRD is installed, and the operator's RBAC.";
             synced.remote = Remote::Unknown(Condition::stalled(Reason::KubernetesError, message));
+            handle.requeue_after(FIRST_LISTING);
             return Ok(synced);
         }
         let namespaces = Namespaces::read(handle, &mut cache.state_namespace).await;
@@ -140,15 +143,20 @@ impl Executor for Stacks {
             namespaces,
             jobs: self.jobs(namespaces, &mut cache.jobs),
             poller: Poller {
-                http: &self.http,
+                repositories: &self.repositories,
                 commits: &self.watched.commits,
                 only_in_jobs: self.options.poll_git_in_jobs,
                 last: &mut cache.poll,
+                following: &mut cache.following,
+                follows: false,
             },
             outputs: &mut cache.outputs,
             synced,
         };
         let result = syncer.run().await;
+        if result.is_ok() && !syncer.poller.follows {
+            *syncer.poller.following = None;
+        }
         if !syncer.jobs.waits_for_slot {
             self.stop_waiting_for_slot(&syncer.handle.key);
         }

@@ -2,6 +2,7 @@
 
 use kube::api::ObjectMeta;
 
+use crate::api::names::stem;
 use crate::api::stack::names::{FOR, random, state_namespace, unowned_metadata};
 use crate::api::stack::{ActiveJob, JobStep, Stack};
 use crate::cluster::{Handle, Key, labels_for};
@@ -40,6 +41,12 @@ pub fn job(stack: &str, step: JobStep) -> String {
     format!("{}-{step}-{}", stem(stack, 39), random(10))
 }
 
+/// The name of an apply that is left to the Pod of the plan with this name.
+pub fn apply_after(plan: &str) -> String {
+    let (stack, random) = plan.rsplit_once("-plan-").unwrap_or((plan, ""));
+    format!("{stack}-{}-{random}", JobStep::Apply)
+}
+
 /// The metadata of an object created for this Stack. The Stack's own labels are not copied: a GitOps
 /// tool would take the copy for something to prune.
 pub fn metadata(handle: &Handle<Stack>, name: &str) -> ObjectMeta {
@@ -68,11 +75,6 @@ pub fn stack_of(metadata: &ObjectMeta) -> Option<Key> {
     let found_in = metadata.namespace.as_deref()?;
     (found_in == namespace || found_in == state_namespace(namespace))
         .then(|| Key::new("Stack", namespace, name))
-}
-
-/// The beginning of a name. The caller adds a suffix that makes it unique.
-fn stem(name: &str, limit: usize) -> String {
-    name.replace('.', "-").chars().take(limit).collect()
 }
 
 #[cfg(test)]

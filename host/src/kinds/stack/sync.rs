@@ -282,7 +282,7 @@ impl Syncer<'_> {
         let begin = |handle: &Handle<Stack>| poller.begin(handle, next.as_ref());
         match unless_blocked(self.jobs.launch_with(handle, runs, request, begin).await)? {
             Ok(None) => {}
-            Ok(Some(why)) => poller.record(handle, &reference, Err(why)),
+            Ok(Some(why)) => poller.record_job(handle, &reference, Err(why)),
             // Waiting for a slot in which to poll does not make the Stack unready.
             Err(why) => self.degrade(Some(why).filter(|_| !self.jobs.waits_for_slot)),
         }

@@ -58,10 +58,12 @@ impl Watched {
         }
     }
 
-    /// Waits until the Jobs are counted and the dependencies known.
-    pub async fn listed(&self) {
+    /// Waits until the Jobs are counted and the dependencies known. For a Stack that is being deleted,
+    /// also waits until any Stack that came to take its place is known.
+    pub async fn catch_up(&self, deleted: Option<&Key>) {
+        let is_current = || deleted.is_none_or(|key| self.owners.lock().has_seen_deletion(key));
         let mut listings = self.watches_listed.subscribe();
-        let _ = listings.wait_for(|count| *count >= ESSENTIAL).await;
+        let _ = (listings.wait_for(|count| *count >= ESSENTIAL && is_current())).await;
     }
 
     /// The Runs that name this Stack and that no Stack has labelled yet.
@@ -113,6 +115,7 @@ impl Watched {
             let claim = stack.map(|stack| Claim::of(stack, state));
             requeue(cluster, self.owners.lock().watch(&key, claim));
             requeue(cluster, self.graph.lock().set(&key, stack.map(Node::of)));
+            self.watches_listed.send_modify(|_| ());
         });
         let on_run =
             |stack: &Key, id: &JobId, run: Option<&Run>| self.record_run(stack, &id.1, run);

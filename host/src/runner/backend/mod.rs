@@ -3,5 +3,5 @@
 mod server;
 mod session;
 
-pub use server::{Endpoint, serve};
+pub use server::{Endpoint, Server, serve};
 pub use session::{Grant, Session};

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
+use axum::extract::rejection::BytesRejection;
 use axum::extract::{DefaultBodyLimit, Query, Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
@@ -18,11 +19,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Session;
 use crate::api::stack::names::random;
 use crate::runner::engine::Backend;
-use crate::state::{Error, Lock};
+use crate::state::{Error, Lock, MAX_PLAIN, MAX_UNPACKED};
 
 const USER: &str = "runwarden";
 /// Below the ports that Linux gives to outgoing connections, which could take the apply's.
@@ -37,6 +39,15 @@ pub struct Endpoint {
     port: u16,
     /// Keeps out the Pod's other containers, and anything that a proxy among them forwards.
     pub password: String,
+}
+
+/// A state that is served until this is dropped.
+pub struct Server {
+    /// The state.
+    pub session: Arc<Session>,
+    /// Where it is served.
+    pub endpoint: Endpoint,
+    _task: AbortOnDropHandle<io::Result<()>>,
 }
 
 #[derive(Deserialize)]
@@ -70,8 +81,8 @@ impl Endpoint {
     }
 }
 
-/// Serves a state until the process ends, at the plan's endpoint or else at a new one.
-pub async fn serve(session: Arc<Session>, planned: Option<Endpoint>) -> io::Result<Endpoint> {
+/// Serves a state at the plan's endpoint, or else at a new one.
+pub async fn serve(session: Arc<Session>, planned: Option<Endpoint>) -> io::Result<Server> {
     let bind = || async {
         let port = planned
             .as_ref()
@@ -88,15 +99,19 @@ pub async fn serve(session: Arc<Session>, planned: Option<Endpoint>) -> io::Resu
         .route("/state", get(read).post(save))
         .route("/lock", post(lock))
         .route("/unlock", post(unlock))
-        // The session refuses a state that is too large, and says why.
-        .layer(DefaultBodyLimit::disable())
+        // Above a state's limit, so that the session can give the size of one that is just past it.
+        .layer(DefaultBodyLimit::max(MAX_UNPACKED.bytes()))
         .layer(from_fn_with_state(
             format!("Basic {credentials}"),
             authorize,
         ))
-        .with_state(session);
-    tokio::spawn(axum::serve(listener, router).into_future());
-    Ok(endpoint)
+        .with_state(session.clone());
+    let task = tokio::spawn(axum::serve(listener, router).into_future());
+    Ok(Server {
+        session,
+        endpoint,
+        _task: AbortOnDropHandle::new(task),
+    })
 }
 
 async fn authorize(State(expected): State<String>, request: Request, next: Next) -> Response {
@@ -114,8 +129,19 @@ async fn read(State(session): Shared) -> Response {
     )
 }
 
-async fn save(State(session): Shared, Query(save): Query<Save>, json: Bytes) -> Response {
-    answer(&session, session.save(json, save.lock.as_deref()).await)
+async fn save(
+    State(session): Shared,
+    Query(save): Query<Save>,
+    json: Result<Bytes, BytesRejection>,
+) -> Response {
+    let saved = match json {
+        Ok(json) => session.save(json, save.lock.as_deref()).await,
+        Err(cause) if cause.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(Error::Refused(
+            format!("The state cannot be stored: it is larger than the limit of {MAX_PLAIN}."),
+        )),
+        Err(cause) => return cause.into_response(),
+    };
+    answer(&session, saved)
 }
 
 async fn lock(State(session): Shared, Json(lock): Json<Lock>) -> Response {

@@ -35,6 +35,12 @@ pub trait Engine: Send + Sync {
     /// Reads the state; `None` if there is none. It works after an interrupt, and under a lock.
     async fn state(&self) -> Result<Option<State>, Error>;
 
+    /// Like [`Self::state`], from the bytes that the backend holds. `None` if only the engine's own
+    /// program can read them, as when they are encrypted.
+    fn read(&self, _stored: &[u8]) -> Option<State> {
+        None
+    }
+
     /// The state as a file, decrypted.
     async fn pull(&self) -> Result<Vec<u8>, Error> {
         Err(Error::internal("this engine has no state file"))

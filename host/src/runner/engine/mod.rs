@@ -6,6 +6,8 @@
 pub mod configuration;
 mod console;
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod interface;
 mod location;
 mod pipes;
@@ -28,7 +30,7 @@ pub use interface::{Engine, Planned, Request, StateSize};
 pub use location::Location;
 pub use setup::{Backend, Setup, Variable, without_templates};
 pub use state::{HeldLock, Output, State};
-pub use terraform::{parse_state, smallest_downloads, token_variable};
+pub use terraform::{parse_state, set_aside, smallest_downloads, token_variable};
 
 /// Makes an engine ready: backend, variables, providers and dependencies.
 ///

@@ -57,6 +57,8 @@ pub struct Setup {
     pub retargets_plan: bool,
     /// The URL of the provider cache, if there is one.
     pub provider_cache: Option<String>,
+    /// For an apply, where [`super::set_aside`] may have put what its plan installed.
+    pub installed: Option<PathBuf>,
 }
 
 /// An input variable, or a key of Pulumi configuration.

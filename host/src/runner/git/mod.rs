@@ -1,6 +1,8 @@
 //! Git sources: resolving a reference, and checking out a commit with its submodules.
 
 mod cli;
+#[cfg(test)]
+mod fuzz;
 mod logins;
 mod remote;
 mod repository;
@@ -11,7 +13,7 @@ use std::path::{Path, PathBuf};
 use self::cli::fetch;
 pub use self::cli::{list, ls_remote};
 pub use self::logins::Logins;
-pub use self::remote::{ResolveError, resolve};
+pub use self::remote::{Advertisement, ResolveError, advertise, resolve};
 pub use self::repository::{Auth, Reference, Repository, identity};
 pub use self::submodules::is_lfs_pointer;
 use super::engine::{Console, Error};

@@ -40,12 +40,21 @@ pub async fn resolve(
     repository: &Repository,
     reference: &Reference,
 ) -> Result<String, ResolveError> {
-    let invalid = |why: &str| ResolveError::Invalid(why.into());
-    repository.check().map_err(invalid)?;
+    (repository.check()).map_err(|why| ResolveError::Invalid(why.into()))?;
     let name = reference.name().map_err(ResolveError::Invalid)?;
     if let Reference::Commit(_) = reference {
         return Ok(name);
     }
+    advertise(client, repository).await?.find(reference)
+}
+
+/// Asks a server for all of a repository's references.
+pub async fn advertise(
+    client: &Client,
+    repository: &Repository,
+) -> Result<Advertisement, ResolveError> {
+    let invalid = |why: &str| ResolveError::Invalid(why.into());
+    repository.check().map_err(invalid)?;
     let url = repository.http_url();
     let mut url = url.ok_or_else(|| invalid("only a Job can reach a git server over SSH"))?;
     url.set_path(&format!("{}/info/refs", url.path().trim_end_matches('/')));
@@ -54,10 +63,22 @@ pub async fn resolve(
     // The client would send a name in the URL as a second login.
     let _ = url.set_username("");
 
-    let listing = read(request(client, url, repository).await?).await?;
-    let lines = packets(&listing)
-        .ok_or_else(|| ResolveError::Unavailable("the response is not from a git server".into()))?;
-    find_commit(lines.into_iter(), &name).ok_or_else(|| ResolveError::Missing(reference.clone()))
+    let response = request(client, url, repository).await?;
+    read(response).await.map(Advertisement)
+}
+
+/// What a server has listed of a repository's references.
+pub struct Advertisement(Vec<u8>);
+
+impl Advertisement {
+    /// The commit that a branch or tag pointed to.
+    pub fn find(&self, reference: &Reference) -> Result<String, ResolveError> {
+        let name = reference.name().map_err(ResolveError::Invalid)?;
+        let not_git = || ResolveError::Unavailable("the response is not from a git server".into());
+        let lines = packets(&self.0).ok_or_else(not_git)?;
+        let commit = find_commit(lines.into_iter(), &name);
+        commit.ok_or_else(|| ResolveError::Missing(reference.clone()))
+    }
 }
 
 /// Follows redirects on the same server, as when a repository is renamed or its URL lacks `.git`.
@@ -127,6 +148,29 @@ fn packets(mut rest: &[u8]) -> Option<Vec<&str>> {
 
 fn unavailable(error: reqwest::Error) -> ResolveError {
     ResolveError::Unavailable(format!("{:#}", anyhow::Error::from(error.without_url())))
+}
+
+#[cfg(test)]
+mod fuzz {
+    use super::*;
+    use crate::fuzz::fuzz;
+
+    #[test]
+    fn a_listing_gives_a_whole_commit_and_is_refused_if_it_is_cut_short() {
+        let id = "a1".repeat(20);
+        let listing = format!(
+            "001e# service=git-upload-pack\n00000037{id} HEAD\0thin\n003c{id} refs/tags/v^{{}}\n0000"
+        );
+        fuzz(&[listing], |bytes| {
+            let lines = packets(bytes)?;
+            for end in (0..bytes.len()).step_by(bytes.len() / 64 + 1) {
+                assert!(packets(&bytes[..end]).is_none_or(|fewer| fewer == lines));
+            }
+            let commit = find_commit(lines.into_iter(), "refs/tags/v")?;
+            assert!(Reference::Commit(commit).name().is_ok());
+            Some(())
+        });
+    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use runwarden_sdk::Trigger;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 
+use super::repositories::{AFTER_FAILURE, Following, Found, Repositories};
 use super::resolve::Resolved;
 use crate::api::stack::Stack;
 use crate::cluster::{Cause, Handle};
@@ -20,7 +21,6 @@ use crate::runner::input::{Artifact, Code, Remote};
 
 const EVERY_OVER_HTTP: Duration = Duration::from_secs(60);
 const EVERY_IN_A_JOB: Duration = Duration::from_secs(600);
-const AFTER_FAILURE: Duration = Duration::from_secs(60);
 /// How long a reconcile waits for an urgent poll. A silent server must not block the workers.
 const URGENT_WAIT: Duration = Duration::from_secs(1);
 /// A poll that was made for a Job stays valid this long, or a short interval would starve the Job.
@@ -28,12 +28,16 @@ const VALID_FOR_JOB: Duration = Duration::from_secs(30);
 
 /// Polls one Stack's repository during one reconcile.
 pub struct Poller<'a> {
-    pub http: &'a reqwest::Client,
+    pub repositories: &'a Repositories,
     pub commits: &'a Mutex<Commits>,
     /// Whether the operator may not call git servers itself.
     pub only_in_jobs: bool,
     /// The latest poll, which is cached between reconciles.
     pub last: &'a mut Option<Poll>,
+    /// The Stack's share in the periodic polls, which is cached too.
+    pub following: &'a mut Option<Following>,
+    /// Whether this reconcile has come to a branch or tag. If not, there is nothing to follow.
+    pub follows: bool,
 }
 
 /// The latest poll of one git reference.
@@ -56,11 +60,9 @@ pub struct NextJob {
     applies: bool,
 }
 
-/// A commit, or why there is none.
-type Found = Result<String, String>;
-
 impl Poller<'_> {
-    /// Polls over HTTP if a poll is due. Returns the repository instead if a Job must poll it.
+    /// Takes in the periodic polls, and polls over HTTP if the Stack cannot wait for the next.
+    /// Returns the repository instead if a Job must poll it.
     pub async fn poll(
         &mut self,
         handle: &mut Handle<Stack>,
@@ -85,21 +87,37 @@ impl Poller<'_> {
         if is_first {
             *self.last = Some(Poll::new(&reference));
         }
+        let (stack, interval) = ((&handle.key, remote), self.interval(handle));
+        (self.repositories).follow(self.following, stack, interval, in_a_job);
+        self.follows = true;
         self.collect_answer(handle);
+        self.collect_shared(handle);
 
         let is_unknown = self.last_found(handle, &reference).is_none();
         // A restart of the operator, or an edit, is no reason to start a Job for every Stack.
         let is_new = !in_a_job && (is_first || handle.cause == Cause::Edited);
         let is_asked = self.commits.lock().is_asked(&handle.key);
         let is_urgent = is_unknown || is_new || is_asked || self.is_needed(handle, next);
-        if is_urgent || (next.is_none() && self.until_due(handle).is_zero()) {
-            if in_a_job {
-                return Some(remote.clone());
-            }
-            self.request(handle, remote, next, is_urgent).await;
+        if is_urgent && !in_a_job {
+            self.request(handle, remote, next).await;
         }
-        handle.requeue_after(self.until_due(handle).max(Duration::from_secs(1)));
+        (self.following.iter()).for_each(|it| it.knows(self.last_found(handle, &reference)));
+        if in_a_job && (is_urgent || (next.is_none() && self.is_its_turn(handle))) {
+            return Some(remote.clone());
+        }
+        let until_due = self.until_due(handle);
+        if next.is_some() || (in_a_job && !until_due.is_zero()) {
+            handle.requeue_after(until_due.max(Duration::from_secs(1)));
+        }
         None
+    }
+
+    /// Records what the Stack's own Job has found, and tells the Stacks that share its polls.
+    pub fn record_job(&mut self, handle: &mut Handle<Stack>, reference: &str, found: Found) {
+        if let Some((following, poll)) = self.following.as_ref().zip(self.last_of(reference)) {
+            following.share(poll.at, &found);
+        }
+        self.record(handle, reference, found);
     }
 
     /// Whether the next Job must still wait for a successful poll.
@@ -195,6 +213,18 @@ impl Poller<'_> {
         poll.made_for.as_ref() != next || (poll.pending.is_none() && (!poll.is_answered || is_old))
     }
 
+    /// Whether a periodic poll in a Job is due, and no other Stack has one under way. A Stack whose
+    /// last poll failed keeps no other waiting.
+    fn is_its_turn(&self, handle: &Handle<Stack>) -> bool {
+        if handle.status.job.is_some() || !self.until_due(handle).is_zero() {
+            return false;
+        }
+        let has_failed = self.last.iter().any(|poll| poll.failure.is_some());
+        let following = self.following.as_ref().filter(|_| !has_failed);
+        let turn = following.map_or(Ok(()), Following::take_turn);
+        turn.inspect_err(|left| handle.requeue_after(*left)).is_ok()
+    }
+
     fn needs_a_job(&self, handle: &Handle<Stack>) -> bool {
         let git = handle.object().spec.source.git.as_ref();
         let repository = git.map(|git| Repository {
@@ -204,26 +234,23 @@ impl Poller<'_> {
         self.only_in_jobs || !repository.is_some_and(|it| it.is_http())
     }
 
-    /// Asks the server in a separate task, which requeues the Stack if the answer matters.
+    /// Asks the server in a separate task, which requeues the Stack if the answer is late.
     async fn request(
         &mut self,
         handle: &mut Handle<Stack>,
         remote: &Remote,
         next: Option<&NextJob>,
-        is_urgent: bool,
     ) {
         // An answer that is under way may be from before the push that it was asked about.
         let is_asked = self.commits.lock().is_asked(&handle.key);
-        let restarts = is_urgent
-            && (handle.cause == Cause::Edited || is_asked || self.is_needed(handle, next));
+        let restarts = handle.cause == Cause::Edited || is_asked || self.is_needed(handle, next);
         if self.last.iter().any(|poll| poll.pending.is_some()) && !restarts {
             return;
         }
         let reference = remote.digest();
-        let known = self.last_found(handle, &reference).filter(|_| !is_urgent);
         self.begin(handle, next);
         let (mut sender, mut answer) = oneshot::channel();
-        let (http, remote) = (self.http.clone(), remote.clone());
+        let (http, remote) = (self.repositories.http.clone(), remote.clone());
         let (cluster, key) = (handle.cluster.clone(), handle.key.clone());
         tokio::spawn(async move {
             let (repository, began) = (remote.repository(), Instant::now());
@@ -232,17 +259,11 @@ impl Poller<'_> {
                 () = sender.closed() => return,
             };
             let found = found.map_err(|error| error.to_string());
-            let matters = known.map_or(began.elapsed() > URGENT_WAIT / 2, |known| known != found);
-            if sender.send(found).is_ok() && matters {
+            if sender.send(found).is_ok() && began.elapsed() > URGENT_WAIT / 2 {
                 requeue(&cluster, [key]);
             }
         });
-        let wait = if is_urgent {
-            URGENT_WAIT
-        } else {
-            Duration::ZERO
-        };
-        if let Ok(Ok(found)) = tokio::time::timeout(wait, &mut answer).await {
+        if let Ok(Ok(found)) = tokio::time::timeout(URGENT_WAIT, &mut answer).await {
             self.record(handle, &reference, found);
         } else if let Some(poll) = self.last {
             poll.pending = Some(answer);
@@ -253,13 +274,28 @@ impl Poller<'_> {
         let Some(poll) = self.last else { return };
         match poll.pending.as_mut().map(oneshot::Receiver::try_recv) {
             Some(Ok(found)) => {
-                let (reference, began) = (poll.reference.clone(), poll.at);
-                self.record(handle, &reference, found);
-                // The answer may be a whole interval old.
-                self.last.iter_mut().for_each(|poll| poll.at = began);
+                let began = poll.at;
+                self.record_late(handle, began, found);
             }
             Some(Err(TryRecvError::Closed)) => poll.pending = None,
             Some(Err(TryRecvError::Empty)) | None => {}
+        }
+    }
+
+    /// Takes a periodic poll, unless the Stack has a newer one of its own or waits for one.
+    fn collect_shared(&mut self, handle: &mut Handle<Stack>) {
+        if let Some((began, found)) = self.following.as_ref().and_then(Following::take_answer)
+            && (self.last.iter()).any(|own| own.pending.is_none() && own.at < began)
+        {
+            self.record_late(handle, began, found);
+        }
+    }
+
+    /// Records an answer about the last poll's reference. It is as old as its question.
+    fn record_late(&mut self, handle: &mut Handle<Stack>, began: Instant, found: Found) {
+        if let Some(reference) = self.last.as_ref().map(|poll| poll.reference.clone()) {
+            self.record(handle, &reference, found);
+            self.last.iter_mut().for_each(|poll| poll.at = began);
         }
     }
 
@@ -279,17 +315,20 @@ impl Poller<'_> {
         let Some(last) = &*self.last else {
             return Duration::ZERO;
         };
-        let git = handle.object().spec.source.git.as_ref();
-        let chosen = git.and_then(|git| git.interval.as_ref()?.parse().ok());
-        let mut interval = match chosen {
-            Some(chosen) => runwarden_sdk::time::Duration::into(chosen),
-            None if self.needs_a_job(handle) => EVERY_IN_A_JOB,
-            None => EVERY_OVER_HTTP,
-        };
+        let mut interval = self.interval(handle);
         if last.failure.is_some() {
             interval = interval.min(AFTER_FAILURE);
         }
         interval.saturating_sub(last.at.elapsed())
+    }
+
+    fn interval(&self, handle: &Handle<Stack>) -> Duration {
+        let git = handle.object().spec.source.git.as_ref();
+        match git.and_then(|git| git.interval.as_ref()?.parse().ok()) {
+            Some(chosen) => runwarden_sdk::time::Duration::into(chosen),
+            None if self.needs_a_job(handle) => EVERY_IN_A_JOB,
+            None => EVERY_OVER_HTTP,
+        }
     }
 }
 

@@ -5,18 +5,18 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
-use kube::api::{DeleteParams, ListParams};
+use kube::api::{DeleteParams, ListParams, PartialObjectMeta};
 use kube::{Api, ResourceExt};
 
 use crate::api::Managed;
 use crate::api::run::Run;
-use crate::api::stack::{Stack, StackStatus, names};
+use crate::api::stack::{ActiveJob, Stack, StackStatus, names};
 use crate::cluster::{Cluster, Error, Key, OWNER_UID};
 use crate::kinds::stack::names::{JOB, JOB_ATTACHMENT, JOB_INPUT};
 use crate::kinds::stack::requests::{Namespaced, delete, listed};
 
 /// The Jobs whose objects a cleanup leaves alone.
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub struct Spared {
     /// The running Job keeps all its objects.
     active: BTreeSet<String>,
@@ -27,7 +27,9 @@ pub struct Spared {
 }
 
 impl Spared {
-    pub fn of(status: &StackStatus, runs: &[Run]) -> Self {
+    /// `standby` is a plan's Job whose Pod waits.
+    pub fn of(status: &StackStatus, runs: &[Run], standby: Option<&ActiveJob>) -> Self {
+        let active = (status.job.iter().chain(standby)).flat_map(|job| [&*job.name, job.host()]);
         // A Job that no Pod claimed has nothing to show, and must not hold a slot.
         let claimed = (runs.iter().flat_map(Run::jobs)).filter(|job| job.pod.is_some());
         let recorded = claimed.chain(&status.outputs_from);
@@ -37,9 +39,35 @@ impl Spared {
                 .flat_map(Run::jobs)
                 .map(|job| job.name.clone())
                 .collect(),
-            active: status.job.iter().map(|job| job.name.clone()).collect(),
+            active: active.map(str::to_owned).collect(),
             recorded: recorded.map(|job| job.name.clone()).collect(),
         }
+    }
+
+    /// Takes note of a Job whose objects are about to be created.
+    pub fn add(&mut self, job: &ActiveJob) {
+        self.active.insert(job.name.clone());
+    }
+
+    pub fn is_active(&self, job: &str) -> bool {
+        self.active.contains(job)
+    }
+
+    /// Whether it spares all that `earlier` did, so that a cleanup would find nothing new.
+    pub fn covers(&self, earlier: &Self) -> bool {
+        self.active.is_superset(&earlier.active)
+            && self.recorded.is_superset(&earlier.recorded)
+            && self.unfinished.is_superset(&earlier.unfinished)
+    }
+
+    fn keeps(&self, job: &str) -> bool {
+        self.is_active(job) || self.recorded.contains(job)
+    }
+
+    fn keeps_secret(&self, job: &str, secret: &PartialObjectMeta<Secret>) -> bool {
+        let is = |label| secret.labels().contains_key(label);
+        let is_needed = !is(JOB_INPUT) && (!is(JOB_ATTACHMENT) || self.unfinished.contains(job));
+        self.is_active(job) || (is_needed && self.recorded.contains(job))
     }
 }
 
@@ -50,30 +78,26 @@ pub async fn delete_jobs(
     uid: &str,
     spared: &Spared,
 ) -> Result<(), Error> {
-    let (active, either) = (&spared.active, &spared.active | &spared.recorded);
-    remove::<RoleBinding>(cluster.api(namespace), uid, JOB, active).await?;
-    remove::<Role>(cluster.api(namespace), uid, JOB, active).await?;
-    remove::<ServiceAccount>(cluster.api(namespace), uid, JOB, active).await?;
-    remove::<Secret>(cluster.api(namespace), uid, JOB_INPUT, active).await?;
-    remove::<Secret>(
-        cluster.api(namespace),
-        uid,
-        JOB_ATTACHMENT,
-        &(active | &spared.unfinished),
+    let ours = &format!("{OWNER_UID}={uid},{JOB}");
+    tokio::try_join!(
+        remove::<RoleBinding>(cluster.api(namespace), ours, |job, _| spared.is_active(job)),
+        remove::<Role>(cluster.api(namespace), ours, |job, _| spared.is_active(job)),
+        remove::<ServiceAccount>(cluster.api(namespace), ours, |job, _| spared.is_active(job)),
+        remove::<Job>(cluster.api(namespace), ours, |job, _| spared.keeps(job)),
+        remove(cluster.api(namespace), ours, |job, it| spared
+            .keeps_secret(job, it)),
     )
-    .await?;
-    remove::<Job>(cluster.api(namespace), uid, JOB, &either).await?;
-    remove::<Secret>(cluster.api(namespace), uid, JOB, &either).await
+    .map(drop)
 }
 
 /// Deletes everything that the Stack with this UID has in these namespaces, except its state.
 pub async fn delete_all(cluster: &Cluster, namespaces: &[&str], uid: &str) -> Result<(), Error> {
-    let none = Spared::default();
+    let (none, ours) = (Spared::default(), &format!("{OWNER_UID}={uid}"));
     for namespace in namespaces {
         delete_jobs(cluster, namespace, uid, &none).await?;
-        remove::<ServiceAccount>(cluster.api(namespace), uid, OWNER_UID, &none.active).await?;
+        remove::<ServiceAccount>(cluster.api(namespace), ours, |_, _| false).await?;
         // Runs are deleted last, because a remaining Run is how other leftovers get noticed.
-        remove::<Run>(cluster.api(namespace), uid, OWNER_UID, &none.active).await?;
+        remove::<Run>(cluster.api(namespace), ours, |_, _| false).await?;
     }
     Ok(())
 }
@@ -98,16 +122,15 @@ pub async fn delete_orphans(
     Ok(())
 }
 
-/// Deletes the Stack's objects that have this label, except those of the spared Jobs.
+/// Deletes the objects that match these labels. `is_spared` is asked of each that belongs to a Job.
 async fn remove<K: Namespaced>(
     api: Api<K>,
-    uid: &str,
-    label: &str,
-    spared: &BTreeSet<String>,
+    labels: &str,
+    is_spared: impl Fn(&str, &PartialObjectMeta<K>) -> bool,
 ) -> Result<(), Error> {
-    let ours = ListParams::default().labels(&format!("{OWNER_UID}={uid},{label}"));
+    let ours = ListParams::default().labels(labels);
     for object in listed(api.list_metadata(&ours).await)? {
-        let stays = (object.labels().get(JOB)).is_some_and(|job| spared.contains(job));
+        let stays = (object.labels().get(JOB)).is_some_and(|job| is_spared(job, &object));
         if !stays && object.metadata.deletion_timestamp.is_none() {
             delete(&api, &object.name_any(), &DeleteParams::background()).await?;
         }

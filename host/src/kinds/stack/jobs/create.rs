@@ -1,5 +1,6 @@
 //! Creates a Job, with its input, its empty report and its rights.
 
+use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use runwarden_sdk::Phase;
 
@@ -17,6 +18,7 @@ use crate::kinds::stack::requests::{create, job_api, rule};
 use crate::kinds::stack::state::{self, StateStore};
 use crate::runner::backend::Grant;
 use crate::runner::input::{Code, JobInput, Work};
+use crate::runner::standby::Standby;
 use crate::runner::store::{self, MAX_ATTACHED, MAX_PARTS};
 use crate::runner::{account, engine};
 
@@ -39,6 +41,8 @@ pub struct NewJob<'a> {
     image: String,
     /// The Stack's `pod`, with the defaults.
     overrides: PodOverrides,
+    /// What its Pod waits for after the plan.
+    standby: Option<Standby>,
     options: &'a Options,
 }
 
@@ -131,7 +135,13 @@ impl<'a> NewJob<'a> {
         let planned_with = run.and_then(|run| run.jobs().next()?.image.clone());
         let planned_from = run.and_then(|run| run.status.as_ref()?.commit.as_ref());
         let pod = options.defaults.complete(&spec.pod);
+        let seconds = options.plan_pod_wait.as_secs();
+        let may_apply = step == JobStep::Plan && run.is_some_and(|run| !run.spec.plan_only);
         Self {
+            standby: (may_apply && seconds > 0).then(|| Standby {
+                apply: names::apply_after(&job.name),
+                seconds,
+            }),
             origins: request.resolved.origins(planned_from),
             image: planned_with.unwrap_or_else(|| options.image(spec)),
             overrides: if job.teardown {
@@ -144,6 +154,12 @@ impl<'a> NewJob<'a> {
             resolved: request.resolved,
             store: request.store,
         }
+    }
+
+    /// Leaves this apply to the Pod of its plan's Job.
+    pub fn leave_to(&mut self, plan: String) {
+        self.job.name = names::apply_after(&plan);
+        self.job.runs_in = Some(plan);
     }
 
     /// Lends the Job its state, if it uses the store.
@@ -167,16 +183,19 @@ impl<'a> NewJob<'a> {
     }
 
     /// Writes the empty report and the input, and creates the account that may use them.
+    ///
+    /// A Pod that is waiting begins as soon as the input's first part exists. So for such a Pod
+    /// that part is returned, for [`Self::create`] to write.
     pub async fn write_input(
         &self,
         handle: &Handle<Stack>,
         work: Work,
         store: Option<Grant>,
         site: &Site,
-    ) -> Result<(), CreateError> {
+    ) -> Result<Option<Secret>, CreateError> {
         let mut readable = match &work {
             Work::Apply { planned_by, .. } => all_parts(planned_by),
-            _ => Vec::new(),
+            _ => Vec::from_iter(self.standby.iter().map(|it| store::input_name(&it.apply))),
         };
         let (job, volumes) = (&self.job, manifest::durable_folders(&self.overrides));
         let packed = store::pack(&JobInput {
@@ -196,6 +215,7 @@ impl<'a> NewJob<'a> {
             logins: self.resolved.downloads.logins.clone(),
             registry_tokens: self.resolved.downloads.registry_tokens.clone(),
             provider_cache: (self.options.provider_cache.as_ref()).map(ToString::to_string),
+            standby: self.standby.clone(),
         })?;
         let metadata = |name: &str| names::job_metadata(handle, &job.name, name);
         let mut parts = store::secrets(&store::input_name(&job.name), &packed, metadata);
@@ -208,14 +228,14 @@ impl<'a> NewJob<'a> {
         let namespace = names::job_namespace(&handle.key, job);
         let account = rbac::grant(handle, job, &namespace, &job.name, rules).await?;
         store::set(&mut parts[0], account::KEY, &account);
-        for mut part in parts {
+        for part in &mut parts {
             (part.labels_mut()).insert(names::JOB_INPUT.into(), "true".into());
-            create(&job_api(handle, job), &part).await?;
         }
-        for copy in &site.copies {
-            create(&job_api(handle, job), copy).await?;
+        let first = job.runs_in.is_some().then(|| parts.remove(0));
+        for secret in parts.iter().chain(&site.copies) {
+            create(&job_api(handle, job), secret).await?;
         }
-        Ok(())
+        Ok(first)
     }
 
     /// Records in a Run's status that this Job plans or applies it.
@@ -223,6 +243,7 @@ impl<'a> NewJob<'a> {
         let applies = self.job.step == JobStep::Apply;
         *status.job_mut(applies) = Some(RunJob {
             name: self.job.name.clone(),
+            runs_in: self.job.runs_in.clone(),
             image: Some(self.image.clone()),
             ..RunJob::default()
         });
@@ -234,8 +255,16 @@ impl<'a> NewJob<'a> {
         }
     }
 
-    /// Creates the Job.
-    pub async fn create(&self, handle: &Handle<Stack>, site: &Site) -> Result<(), CreateError> {
+    /// Creates the Job, or else what [`Self::write_input`] has held back.
+    pub async fn create(
+        &self,
+        handle: &Handle<Stack>,
+        site: &Site,
+        input: Option<Secret>,
+    ) -> Result<(), CreateError> {
+        if let Some(input) = input {
+            return Ok(create(&job_api(handle, &self.job), &input).await?);
+        }
         let (job, options, mut pod) = (&self.job, self.options, self.overrides.clone());
         let (own, defaults) = (pod.requirements()?, options.defaults.pod.requirements()?);
         let chosen = resources::choose(own, defaults, &site.rules, job.step.runs_engine());
@@ -254,7 +283,7 @@ impl<'a> NewJob<'a> {
 }
 
 /// Describes a Job for `status.job`. A Run's Job is in the Run's namespace.
-pub fn describe(
+fn describe(
     handle: &Handle<Stack>,
     name: String,
     step: JobStep,
@@ -264,6 +293,7 @@ pub fn describe(
     ActiveJob {
         name,
         step,
+        runs_in: None,
         run: run.map(ResourceExt::name_any),
         number: run.and_then(Run::number).unwrap_or(0),
         destroys: run.is_some_and(|run| run.spec.operation == Operation::Destroy),
@@ -273,6 +303,20 @@ pub fn describe(
         subject,
         state: None,
     }
+}
+
+/// The Job of an executing Run, for when the Stack's status has lost it, as after a restore.
+pub fn recover(handle: &Handle<Stack>, runs: &[Run]) -> Option<ActiveJob> {
+    let run = runs.iter().find(|run| run.phase().is_executing())?;
+    let (status, record) = (run.status.as_ref()?, run.jobs().next_back()?);
+    let step = (status.apply.as_ref()).map_or(JobStep::Plan, |_| JobStep::Apply);
+    let backend = handle.object().backend_digest();
+    Some(ActiveJob {
+        runs_in: record.runs_in.clone(),
+        pod: record.pod.clone(),
+        state: status.state_version.map(|_| handle.object().state_name()),
+        ..describe(handle, record.name.clone(), step, Some(run), backend)
+    })
 }
 
 /// The names of all the Secrets that a Job's report may take up.

@@ -26,7 +26,12 @@ pub async fn describe_lock(
     pods.extend(interrupted.map(|it| (&it.job.pod, namespace(&it.job), it.stopped)));
     for run in runs {
         let namespace = run.namespace_name();
-        pods.extend(run.jobs().map(|it| (&it.pod, namespace.into(), it.stopped)));
+        // The end of a plan proves nothing of a Pod that may have gone on to apply.
+        let jobs = run
+            .jobs()
+            .rev()
+            .zip([true, !run.jobs().any(|it| it.runs_in.is_some())]);
+        pods.extend(jobs.map(|(it, is_last)| (&it.pod, namespace.into(), it.stopped && is_last)));
     }
     let host = held.holder.rsplit('@').next().unwrap_or_default();
     pods.retain(|(pod, ..)| pod.iter().any(|pod| pod.name == host));

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 
+use super::assist::assist;
 use super::cleanup::{self, Spared};
 use super::create::{self, CreateError, NewJob, Request};
 use super::monitor::{self, Progress};
@@ -13,8 +13,8 @@ use super::result::JobResult;
 use super::sidecars::end_lingering;
 use super::site::Site;
 use super::slots::{JobId, Slots};
+use super::standby::Standby;
 use super::{rbac, report};
-use crate::api::run::RunStatus;
 use crate::api::stack::{ActiveJob, JobStep, Stack};
 use crate::cluster::{Cause, Cluster, Error, Handle};
 use crate::kinds::stack::error::{StepError, unless_blocked};
@@ -30,8 +30,6 @@ use crate::lifecycle::{Condition, Reason, Redactor};
 use crate::runner::input::Work;
 use crate::runner::store::{self, OUTCOME};
 
-/// Nodes are not watched, so a running Job's node is read this often.
-const CHECK_EVERY: Duration = Duration::from_secs(30);
 /// How long the result of a read Job stays valid, unless someone edits the Stack.
 const READ_VALID_FOR: Duration = Duration::from_secs(300);
 /// How long to wait after an unlock Job has failed before another may try.
@@ -56,6 +54,7 @@ pub struct JobCache {
     quota: Quota,
     /// The Jobs that the last cleanup spared.
     spared: Option<Spared>,
+    standby: Option<Standby>,
     last_read: Option<LastRead>,
     unlock_failure: Option<(Instant, String)>,
     /// When and why the last Job that lists a commit failed.
@@ -105,7 +104,8 @@ impl<'a> Jobs<'a> {
         runs: &mut RunQueue,
         poller: &mut Poller<'_>,
     ) -> Result<Option<Condition>, Error> {
-        let Some(mut job) = (handle.status.job.clone()).or_else(|| recover(handle, runs)) else {
+        let recovered = || create::recover(handle, runs);
+        let Some(mut job) = handle.status.job.clone().or_else(recovered) else {
             return Ok(None);
         };
         let report = report::read(handle, &job).await?;
@@ -117,8 +117,7 @@ impl<'a> Jobs<'a> {
         } else {
             let is_wanted = job.run.as_ref().is_none_or(|name| runs.wants_job(name));
             let result =
-                match monitor::check(handle, &job, report.is_some(), is_wanted, self.options)
-                    .await?
+                match monitor::check(handle, &job, report.as_ref(), is_wanted, self.options).await?
                 {
                     Progress::Ended(result) => result,
                     Progress::Running(stuck) => {
@@ -134,7 +133,12 @@ impl<'a> Jobs<'a> {
         let commit = result.outcome().and_then(|outcome| outcome.commit.clone());
         let found = result.failure().map(Err).or(commit.map(Ok));
         if let Some(found) = found.filter(|_| job.step == JobStep::Poll) {
-            poller.record(handle, &job.subject, found);
+            poller.record_job(handle, &job.subject, found);
+        }
+        if let Some(standby) = Standby::after(&job, result.outcome()) {
+            self.cache.standby = Some(standby);
+            // Unless this reconcile approves the plan, the next one dismisses the Pod.
+            handle.requeue_after(Duration::ZERO);
         }
         self.finish(handle, runs, job, &result, began).await?;
         Ok(None)
@@ -162,9 +166,18 @@ impl<'a> Jobs<'a> {
     ) -> Result<Option<String>, StepError> {
         self.cache.quota.check(handle)?;
         let (cluster, teardown) = (handle.cluster.clone(), self.namespaces.teardown);
-        let new = NewJob::new(handle, runs, &request, teardown, self.options);
+        let mut new = NewJob::new(handle, runs, &request, teardown, self.options);
+        let is_own =
+            |it: &mut Standby| new.job.step == JobStep::Apply && it.plan.run == new.job.run;
+        let slot = match self.cache.standby.take_if(is_own) {
+            Some(standby) if standby.can_apply(handle, self.options).await? => {
+                new.leave_to(standby.plan.name);
+                None
+            }
+            _ => Some(self.reserve(handle, &new.job)?),
+        };
         let mut slot = Reservation {
-            job: Some(self.reserve(handle, &new.job)?),
+            job: slot,
             slots: self.slots,
             cluster: &cluster,
         };
@@ -173,7 +186,7 @@ impl<'a> Jobs<'a> {
             false => rbac::account(handle, request.resolved.spec(handle), new.job.preview).await?,
         };
         let site = Site::read(handle, &new.job, account, &self.options.defaults).await?;
-        self.cache.spared = None;
+        (self.cache.spared.iter_mut()).for_each(|it| it.add(&new.job));
         let grant = match new.lend_state(handle).await {
             Err(StepError::Cluster(refusal)) if refusal.is_lasting() => {
                 return Err(self.cache.quota.pause(handle, &refusal).into());
@@ -181,6 +194,8 @@ impl<'a> Jobs<'a> {
             lent => lent?,
         };
         let written = match new.write_input(handle, request.work, grant, &site).await {
+            // The plan's objects may be what fills a quota, and the next reconcile deletes them.
+            Err(_) if new.job.runs_in.is_some() => return Err(Error::Stale.into()),
             Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
                 return Err(self.make_room(handle, &refusal).await?.into());
             }
@@ -195,12 +210,10 @@ impl<'a> Jobs<'a> {
         if let Some(index) = request.run {
             runs.update(handle, index, |it| new.begin(it)).await?;
         }
-        let created = async {
-            written?;
-            new.create(handle, &site).await
-        };
+        let created = async { new.create(handle, &site, written?).await };
         match created.await {
             Ok(()) => slot.job = None,
+            Err(_) if new.job.runs_in.is_some() => self.withdraw(handle, runs, new.job).await?,
             Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
                 self.withdraw(handle, runs, new.job).await?;
                 return Err(self.make_room(handle, &refusal).await?.into());
@@ -310,17 +323,20 @@ impl<'a> Jobs<'a> {
     ) -> Result<(), Error> {
         let chosen = (handle.object().spec.history_limit).and_then(|limit| limit.try_into().ok());
         let limit = chosen.unwrap_or(self.options.run_history.get().into());
+        let mut holding = self.slots.lock().jobs_of(&handle.key);
+        let has_slot = |job: &str| holding.iter().any(|(_, name)| name == job);
+        (self.cache.standby).take_if(|it| !it.is_wanted(runs) || !has_slot(&it.plan.name));
         runs.delete_expired(handle, limit).await?;
-        let spared = Spared::of(&handle.status, runs);
-        if self.cache.spared.as_ref() != Some(&spared) {
+        let standby = self.cache.standby.as_ref().map(|it| &it.plan);
+        let spared = Spared::of(&handle.status, runs, standby);
+        if !self.cache.spared.iter().any(|it| spared.covers(it)) {
             for namespace in self.namespaces.all() {
                 cleanup::delete_jobs(&handle.cluster, namespace, handle.uid(), &spared).await?;
             }
-            self.cache.spared = Some(spared);
         }
-        let mut recorded = self.slots.lock().jobs_of(&handle.key);
-        recorded.retain(|(_, name)| handle.status.job.iter().all(|job| job.name != *name));
-        end_lingering(&handle.cluster, recorded).await
+        holding.retain(|(_, name)| !spared.is_active(name));
+        self.cache.spared = Some(spared);
+        end_lingering(&handle.cluster, holding).await
     }
 
     fn reserve(&mut self, handle: &Handle<Stack>, job: &ActiveJob) -> Result<JobId, Condition> {
@@ -331,6 +347,10 @@ impl<'a> Jobs<'a> {
         }
         self.waits_for_slot = !slots.reserve(&id, &handle.key);
         if self.waits_for_slot {
+            // A Pod that waits may hold the very slot that a poll needs before the apply.
+            if self.cache.standby.take().is_some() {
+                handle.requeue_after(Duration::ZERO);
+            }
             let cap = self.options.max_jobs;
             let message = format!("It waits for one of the {cap} Jobs that may run at once.");
             return Err(Condition::reconciling(Reason::RunInProgress, message));
@@ -407,44 +427,4 @@ impl Drop for Reservation<'_> {
             requeue(self.cluster, self.slots.lock().release(job));
         }
     }
-}
-
-/// Creates the further Secrets that a running Job has asked for, and records its Pod in its Run.
-async fn assist(
-    handle: &Handle<Stack>,
-    runs: &mut RunQueue,
-    job: &ActiveJob,
-    report: Option<&Secret>,
-) -> Result<(), Error> {
-    handle.requeue_after(CHECK_EVERY);
-    if let Some(report) = report {
-        report::extend(handle, job, report).await?;
-    }
-    // Without its chunks the Job rescues the state, and its report must still be followed for that.
-    if let Err(StepError::Cluster(error)) = state::supply(handle, job).await
-        && !error.is_lasting()
-    {
-        return Err(error);
-    }
-    let Some(index) = runs.waiting_for(job) else {
-        return Ok(());
-    };
-    let record = |status: &mut RunStatus| {
-        if let Some(record) = status.apply.as_mut().or(status.plan.as_mut()) {
-            record.pod.clone_from(&job.pod);
-        }
-    };
-    runs.update(handle, index, record).await
-}
-
-/// The Job of an executing Run, for when the Stack's status has lost it, as after a restore.
-fn recover(handle: &Handle<Stack>, runs: &RunQueue) -> Option<ActiveJob> {
-    let run = runs.iter().find(|run| run.phase().is_executing())?;
-    let (status, record) = (run.status.as_ref()?, run.jobs().next_back()?);
-    let step = (status.apply.as_ref()).map_or(JobStep::Plan, |_| JobStep::Apply);
-    let backend = handle.object().backend_digest();
-    let mut job = create::describe(handle, record.name.clone(), step, Some(run), backend);
-    job.pod.clone_from(&record.pod);
-    job.state = status.state_version.map(|_| handle.object().state_name());
-    Some(job)
 }

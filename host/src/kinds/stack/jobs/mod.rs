@@ -3,7 +3,10 @@
 //! Each Job has a new name, which is stored in the Stack's status before the Job is created. Only
 //! the Pod that claims the Job's report does the work. The operator closes the report before it gives
 //! a Job up, so it always knows whether a Pod began.
+//!
+//! An apply that is left to its plan's Pod is such a Job in everything but the Kubernetes object.
 
+mod assist;
 pub mod cleanup;
 mod create;
 mod liveness;
@@ -19,6 +22,7 @@ mod result;
 mod sidecars;
 mod site;
 mod slots;
+mod standby;
 
 pub use create::Request;
 pub use liveness::has_finished;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{Event, Pod};
+use k8s_openapi::api::core::v1::{Event, Pod, Secret};
 use kube::ResourceExt;
 use kube::api::{DeleteParams, ListParams};
 use runwarden_sdk::ErrorClass;
@@ -23,6 +23,9 @@ use crate::runner::memory;
 /// A refusal changes nothing that is watched, so a Job without a Pod is looked at this often.
 const WITHOUT_POD: Duration = Duration::from_secs(5);
 
+/// How long a plan's Pod may take to claim the apply that was left to it.
+const HANDOVER: jiff::SignedDuration = jiff::SignedDuration::from_secs(15);
+
 /// How far a Job without a result has come.
 pub enum Progress {
     /// The Job may still report a result. The condition says what is in its way, if anything is.
@@ -33,9 +36,9 @@ pub enum Progress {
 /// Deletes the Job, which sends its Pod SIGTERM. The Job holds its slot until the Pod is gone.
 pub async fn stop(handle: &Handle<Stack>, job: &ActiveJob) -> Result<(), Error> {
     let api = job_api::<Job>(handle, job);
-    match get(&api, &job.name).await? {
+    match get(&api, job.host()).await? {
         Some(found) if found.metadata.deletion_timestamp.is_none() => {
-            delete(&api, &job.name, &DeleteParams::foreground()).await
+            delete(&api, job.host(), &DeleteParams::foreground()).await
         }
         _ => Ok(()),
     }
@@ -45,18 +48,36 @@ pub async fn stop(handle: &Handle<Stack>, job: &ActiveJob) -> Result<(), Error> 
 pub async fn check(
     handle: &Handle<Stack>,
     job: &ActiveJob,
-    has_report: bool,
+    report: Option<&Secret>,
     is_wanted: bool,
     options: &Options,
 ) -> Result<Progress, Error> {
-    if !is_wanted || (!has_report && job.pod.is_none()) {
+    if !is_wanted || (report.is_none() && job.pod.is_none()) {
         stop(handle, job).await?;
     }
-    match &job.pod {
-        Some(pod) => claimed(handle, job, pod).await,
-        None if !has_report => untraceable(handle, job).await,
-        None if is_wanted => unclaimed(handle, job, options).await,
-        None => Ok(Progress::Ended(JobResult::Withdrawn)),
+    match (&job.pod, report) {
+        (Some(pod), _) => claimed(handle, job, pod).await,
+        (None, None) => untraceable(handle, job).await,
+        _ if !is_wanted => Ok(Progress::Ended(JobResult::Withdrawn)),
+        (None, Some(report)) if job.runs_in.is_some() => handed_over(handle, job, report).await,
+        _ => unclaimed(handle, job, options).await,
+    }
+}
+
+/// Checks an apply that its plan's Pod has yet to claim. If that Pod does not, a new Job applies.
+async fn handed_over(
+    handle: &Handle<Stack>,
+    job: &ActiveJob,
+    report: &Secret,
+) -> Result<Progress, Error> {
+    let deadline = report.creation_timestamp().map(|at| at.0 + HANDOVER);
+    let left = deadline.map(|at| at.duration_since(jiff::Timestamp::now()));
+    match left.and_then(|left| Duration::try_from(left).ok()) {
+        Some(left) if !pods(handle, job).await?.iter().all(liveness::has_ended) => {
+            handle.requeue_after(left);
+            Ok(Progress::Running(None))
+        }
+        _ => Ok(Progress::Ended(JobResult::Withdrawn)),
     }
 }
 
@@ -152,7 +173,7 @@ async fn untraceable(handle: &Handle<Stack>, job: &ActiveJob) -> Result<Progress
 }
 
 async fn pods(handle: &Handle<Stack>, job: &ActiveJob) -> Result<Vec<Pod>, Error> {
-    liveness::pods_of(&job_api(handle, job), &job.name).await
+    liveness::pods_of(&job_api(handle, job), job.host()).await
 }
 
 /// The words in which the API server last refused the Job's Pod. Only an Event has them.

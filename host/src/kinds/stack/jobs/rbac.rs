@@ -20,6 +20,9 @@ use crate::kinds::stack::requests::{create, get, rule};
 use crate::lifecycle::{Condition, Reason};
 use crate::runner::account::{Account, request_token};
 
+/// Service accounts are not watched, so one that is missing is looked for this often.
+const WHILE_MISSING: Duration = Duration::from_secs(10);
+
 /// The service account of Jobs in the Stack's namespace. It is created unless the spec names one.
 /// Previews with an identity of their own get another, since rights may be bound to the Stack's.
 pub async fn account(
@@ -31,7 +34,8 @@ pub async fn account(
     if let Some(name) = spec.service_account_name.clone() {
         let message = format!("serviceAccountName names {name}, which does not exist.");
         let missing = Condition::stalled(Reason::ServiceAccountMissing, message);
-        return Ok(get(&api, &name).await?.map(|_| name).ok_or(missing)?);
+        let found = get(&api, &name).await?.map(|_| name).ok_or(missing);
+        return Ok(found.inspect_err(|_| handle.requeue_after(WHILE_MISSING))?);
     }
     let mut name = names::service_account(&handle.key.name, handle.uid());
     let git = handle.object().spec.source.git.as_ref();
@@ -76,7 +80,7 @@ pub async fn teardown_account(
          To let it run in {state}, an administrator runs `kubectl -n {state} create serviceaccount {name}`. \
          To leave the resources, set the annotation runwarden.io/abandon to \"true\"."
     );
-    handle.requeue_after(Duration::from_secs(10));
+    handle.requeue_after(WHILE_MISSING);
     Err(Condition::stalled(Reason::NamespaceTerminating, message).into())
 }
 
@@ -117,15 +121,20 @@ pub async fn grant(
             api_group: None,
         }]),
     };
-    let accounts = handle.cluster.api(namespace);
-    create(&accounts, &account).await?;
-    create(&handle.cluster.api(namespace), &role).await?;
-    create(&handle.cluster.api(namespace), &binding).await?;
-    let token = request_token(&accounts, name).await;
+    let token = async {
+        let accounts = handle.cluster.api(namespace);
+        create(&accounts, &account).await?;
+        let attempt = format!("get a token of ServiceAccount {name}");
+        (request_token(&accounts, name).await).map_err(Error::attempting(attempt))
+    };
+    let rights = async {
+        create(&handle.cluster.api(namespace), &role).await?;
+        create(&handle.cluster.api(namespace), &binding).await
+    };
+    // Both end before this does, so that a cleanup finds whatever they have created.
+    let (token, rights) = tokio::join!(token, rights);
     Ok(Account {
-        token: token.map_err(Error::attempting(format!(
-            "get a token of ServiceAccount {name}"
-        )))?,
+        token: token.and_then(|token| rights.map(|()| token))?,
         namespace: namespace.to_owned(),
         name: name.to_owned(),
     })

@@ -16,6 +16,7 @@ use crate::kinds::stack::requests::{get, job_api, listed_if_allowed};
 const USER_RANGE: &str = "openshift.io/sa.scc.uid-range";
 
 /// The place where a Job is about to run.
+#[derive(Default)]
 pub struct Site {
     /// The Pod's service account.
     pub account: String,
@@ -29,17 +30,23 @@ pub struct Site {
 }
 
 impl Site {
+    /// Reads nothing for work that is left to a Pod which exists.
     pub async fn read(
         handle: &Handle<Stack>,
         job: &ActiveJob,
         account: String,
         defaults: &Defaults,
     ) -> Result<Self, Error> {
+        if job.runs_in.is_some() {
+            return Ok(Self::default());
+        }
         let all = ListParams::default();
-        let rules = Rules {
-            ranges: listed_if_allowed(&job_api(handle, job), &all).await?,
-            quotas: listed_if_allowed(&job_api(handle, job), &all).await?,
-        };
+        let (ranges, quotas) = (job_api(handle, job), job_api(handle, job));
+        let (ranges, quotas, assigned_user) = tokio::try_join!(
+            listed_if_allowed(&ranges, &all),
+            listed_if_allowed(&quotas, &all),
+            assigned_user(handle, job),
+        )?;
         let copies = copy_pull_secrets(handle, job, defaults).await?;
         let mut names = Vec::from_iter(copies.iter().map(ResourceExt::name_any));
         // Kubernetes gives a Pod its account's pull Secrets only if the Pod names none.
@@ -51,8 +58,8 @@ impl Site {
         }
         Ok(Self {
             account,
-            rules,
-            assigned_user: assigned_user(handle, job).await?,
+            rules: Rules { ranges, quotas },
+            assigned_user,
             copies,
             pull_secrets: names.into_iter().map(|name| NameRef { name }).collect(),
         })

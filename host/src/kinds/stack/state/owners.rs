@@ -108,6 +108,11 @@ impl Owners {
         }
     }
 
+    /// Whether the watch has shown this Stack's deletion, and with it every Stack that was created before.
+    pub fn has_seen_deletion(&self, key: &Key) -> bool {
+        self.watched.get(key).is_some_and(|claim| claim.is_deleting)
+    }
+
     /// The Stack is no longer served by this process.
     pub fn forget(&mut self, key: &Key) {
         self.found.remove(key);

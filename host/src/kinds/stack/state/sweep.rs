@@ -12,6 +12,7 @@ use crate::api::stack::names::state_namespace;
 use crate::cluster::{self, Change, Cluster, same_uid, watch};
 use crate::kinds::stack::namespaces::{self, Metadata, STATE_FOR};
 use crate::kinds::stack::requests::{delete, listed};
+use crate::lifecycle::backoff;
 use crate::state::{Error, History, LABEL, Secrets, Store};
 
 const EVERY: Duration = Duration::from_mins(10);
@@ -37,18 +38,25 @@ pub async fn sweep(cluster: &Cluster) {
         }
     });
     let sweeping = async {
+        let (mut pause, mut failures) = (EVERY, 0);
         loop {
-            let _ = tokio::time::timeout(EVERY, due.notified()).await;
-            if let Err(error) = sweep_once(cluster).await {
-                tracing::warn!(%error, "cannot look for empty state namespaces");
-            }
+            let _ = tokio::time::timeout(pause, due.notified()).await;
+            (pause, failures) = match sweep_once(cluster).await {
+                Ok(()) => (EVERY, 0),
+                Err(error) => {
+                    tracing::warn!(%error, "cannot delete the empty state namespaces yet");
+                    (backoff(GAP, EVERY, failures), failures + 1)
+                }
+            };
             tokio::time::sleep(GAP).await;
         }
     };
     tokio::join!(watching, sweeping);
 }
 
-async fn sweep_once(cluster: &Cluster) -> Result<(), cluster::Error> {
+/// One namespace's failure does not keep the others. The last failure is returned.
+async fn sweep_once(cluster: &Cluster) -> Result<(), Error> {
+    let mut swept = Ok(());
     let api = Api::<Namespace>::all(cluster.client.clone());
     let all = listed(api.list_metadata(&ListParams::default()).await)?;
     let all = BTreeMap::from_iter(all.iter().map(|it| (it.name_any(), it)));
@@ -63,11 +71,11 @@ async fn sweep_once(cluster: &Cluster) -> Result<(), cluster::Error> {
         let found = all.get(own).copied();
         let has_outlived =
             found.is_none_or(|found| found.creation_timestamp() > state.creation_timestamp());
-        if has_outlived && let Err(error) = remove(cluster, own, found, state).await {
-            tracing::warn!(namespace = name, %error, "cannot delete a state namespace");
+        if has_outlived {
+            swept = remove(cluster, own, found, state).await.and(swept);
         }
     }
-    Ok(())
+    swept
 }
 
 /// Deletes the state namespace of `own`, unless it is still of use. `found` has that name now.

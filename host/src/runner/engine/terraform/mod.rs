@@ -2,6 +2,7 @@
 
 mod backend;
 mod cli_config;
+mod data_dir;
 #[cfg(test)]
 mod fuzz;
 mod init;
@@ -19,6 +20,7 @@ mod working_dir;
 
 use async_trait::async_trait;
 
+pub use self::data_dir::set_aside;
 pub use self::installed::smallest as smallest_downloads;
 use self::stream::Stream;
 use self::working_dir::{PLAN, WorkingDir, failure, succeed};
@@ -56,10 +58,14 @@ pub async fn prepare(
     let mut flags = Vec::from_iter(backend::configure(&dir.setup, &dir.root)?);
     // A file of this name that came with the source is not this run's state.
     folder::remove(&dir.setup.directory, [UNSAVED_STATE])?;
+    let is_initialized = data_dir::take_back(&dir.setup);
     if let Some(saved) = &saved {
         flags.extend(plan::restore(&dir, saved)?);
     }
-    let location = dir.init(flags).await?;
+    let location = match is_initialized {
+        true => dir.resume()?,
+        false => dir.init(flags).await?,
+    };
     if let Some(saved) = &saved {
         plan::restore_lock_file(&dir, saved)?;
     }
@@ -75,6 +81,16 @@ pub async fn prepare(
         dir,
         has_plan: saved.is_some(),
     })
+}
+
+impl Terraform {
+    /// Reads a state file, and keeps its secrets out of the log from now on.
+    fn learn(&self, json: &[u8]) -> Result<Option<State>, Error> {
+        Ok(parse_state(json)?.inspect(|state| {
+            self.dir.console.hide(&state.secrets);
+            self.dir.console.guard(&state.copied);
+        }))
+    }
 }
 
 #[async_trait]
@@ -129,11 +145,11 @@ impl Engine for Terraform {
     }
 
     async fn state(&self) -> Result<Option<State>, Error> {
-        let state = parse_state(&self.pull().await?)?;
-        Ok(state.inspect(|state| {
-            self.dir.console.hide(&state.secrets);
-            self.dir.console.guard(&state.copied);
-        }))
+        self.learn(&self.pull().await?)
+    }
+
+    fn read(&self, stored: &[u8]) -> Option<State> {
+        Some(self.learn(stored).ok()?.unwrap_or_default())
     }
 
     async fn pull(&self) -> Result<Vec<u8>, Error> {

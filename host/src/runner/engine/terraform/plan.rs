@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use runwarden_sdk::{Operation, Plan};
 use serde_json::{Value, json};
@@ -23,6 +24,9 @@ use crate::runner::folder;
 const LOCK_FILE: &str = ".terraform.lock.hcl";
 /// The file of a saved plan that lists the secret instance keys and values that planning found.
 const SECRETS: &str = "secrets.json";
+/// A plan that is made this quickly has a small state and small providers, so two engines at once
+/// fit in a Pod's memory.
+const SMALL_PLAN: Duration = Duration::from_secs(1);
 
 pub async fn make(dir: &WorkingDir, request: &Request) -> Result<Option<Planned>, Error> {
     let (setup, console) = (&dir.setup, &dir.console);
@@ -35,6 +39,7 @@ pub async fn make(dir: &WorkingDir, request: &Request) -> Result<Option<Planned>
 
     let secret = dir.secret_variables();
     let mut marks = Marks::of(secret.clone());
+    let began = Instant::now();
     let (finished, stream) = loop {
         dir.hides_keys.fetch_or(marks.variables != secret, Relaxed);
         let (finished, stream) = attempt(dir, request, &marks).await?;
@@ -64,7 +69,13 @@ pub async fn make(dir: &WorkingDir, request: &Request) -> Result<Option<Planned>
         _ => return Err(dir.failure(&finished, &stream)),
     }
 
-    let json = show(dir, "-json").await?;
+    let (json, text) = match began.elapsed() < SMALL_PLAN {
+        true => {
+            let (json, text) = tokio::join!(show(dir, "-json"), show(dir, "-no-color"));
+            (json?, Some(text?))
+        }
+        false => (show(dir, "-json").await?, None),
+    };
     let mut summary =
         terraform_plan::summarize(&mut json.as_slice()).map_err(Error::unreadable("the plan"))?;
     let planned = state::planned(&json).map_err(Error::unreadable("the plan"))?;
@@ -91,7 +102,11 @@ pub async fn make(dir: &WorkingDir, request: &Request) -> Result<Option<Planned>
     let masked = MaskedPlan::from_terraform(&json, &mut secrets, &|name| secret.contains(name));
     drop(json);
     hide_marked_keys(dir, &secrets, &mut summary);
-    let text = String::from_utf8_lossy(&show(dir, "-no-color").await?).into_owned();
+    let text = match text {
+        Some(text) => text,
+        None => show(dir, "-no-color").await?,
+    };
+    let text = String::from_utf8_lossy(&text).into_owned();
     let text = console.redact(&format!("{text}\n{warnings}"));
 
     let mut saved = PlanFiles::default();

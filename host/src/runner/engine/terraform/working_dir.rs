@@ -86,6 +86,12 @@ impl WorkingDir {
         Ok(location)
     }
 
+    /// Like [`Self::init`], in a folder where that has been done.
+    pub fn resume(&mut self) -> Result<Option<Location>, Error> {
+        self.modules = installed::read(&self.setup)?;
+        backend::locate(&self.setup, &self.console)
+    }
+
     pub fn plan_file(&self) -> PathBuf {
         self.setup.scratch.join(PLAN)
     }

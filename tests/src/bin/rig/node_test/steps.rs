@@ -19,6 +19,8 @@ pub enum Step {
     Quickstart,
     /// Let a wasm policy approve a plan, whose provisioner leaves a child to be reaped
     Policy,
+    /// Time a run whose plan's Pod applies, against one whose apply gets a Job
+    Handover,
     /// Evict a Pod in mid-apply
     Eviction,
     /// Exceed a Pod's memory limit in mid-apply
@@ -33,6 +35,7 @@ impl Step {
             Self::Examples => examples(tenant),
             Self::Quickstart => quickstart(tenant),
             Self::Policy => policy(tenant),
+            Self::Handover => handover(tenant),
             Self::Eviction => eviction(tenant),
             Self::Oom => oom(tenant),
             Self::Lease => lease(tenant),
@@ -113,6 +116,28 @@ fn policy(tenant: &Tenant) {
 
     until_applied(&reviewed);
     assert_says(&tenant.runwarden("explain reviewed"), "approve");
+}
+
+/// The time counts from the Run's approval, so the second Stack's wait for a person is left out.
+fn handover(tenant: &Tenant) {
+    for (name, method) in [("same-pod", "auto"), ("new-job", "manual")] {
+        let manifest = provisioning(name, "true").with_spec(json!({"applyMethod": method}));
+        let stack = tenant.apply(manifest);
+        if method == "manual" {
+            until(&stack, "awaits approval", |seen| {
+                seen.reason("Ready") == "AwaitingApproval"
+            });
+            tenant.runwarden(&format!("approve {name} --yes"));
+        }
+        let run = until_applied(&stack).text("/status/run/id").to_owned();
+        let runs_in = &tenant.object("Run", &run).get()["status"]["apply"]["runsIn"];
+        assert_eq!(runs_in.is_string(), method == "auto");
+        let [approved, succeeded]: [jiff::Timestamp; 2] = ["RunApproved", "RunSucceeded"]
+            .map(|reason| stack.wait_event(reason))
+            .map(|event| event.text("/firstTimestamp").parse().expect("a time"));
+        let seconds = succeeded.duration_since(approved).as_secs();
+        say(&format!("{name}: {seconds} s from approval to success"));
+    }
 }
 
 fn eviction(tenant: &Tenant) {
