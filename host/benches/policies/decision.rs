@@ -98,7 +98,7 @@ pub fn measure() -> Result<Vec<Row>> {
             format!("One decision on {bytes} bytes: fresh instance, all limits, module of {size}"),
             format!("{wasm:.1?}, {fuel} fuel; natively {native:.1?}: {ratio:.1} times"),
         )
-        .against("at most 5 times", ratio <= 5.0),
+        .against("at most 2.5 times", ratio <= 2.5),
         Row::new(
             "The same, with the host writing the input and reading the answer",
             format!("{whole:.1?}"),

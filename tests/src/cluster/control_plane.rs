@@ -173,6 +173,8 @@ fn start_etcd(scope: &Scope, ports: Ports) -> Arc<Process> {
     etcd.args([
         "--data-dir=etcd",
         "--unsafe-no-fsync",
+        // The largest benchmark outgrows the default between two compactions.
+        "--quota-backend-bytes=8000000000",
         &format!("--listen-client-urls={client}"),
         &format!("--advertise-client-urls={client}"),
         &format!("--listen-peer-urls={peer}"),

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
-use runwarden_tests::eventually_within;
 use runwarden_tests::hcp::{Latency, RateLimits};
 use runwarden_tests::prelude::*;
 use runwarden_tests::process::Process;
@@ -15,12 +14,15 @@ use runwarden_tests::upstream::Upstream;
 use serde::{Deserialize, Serialize};
 
 use super::tally::{Fold, Tally};
-use super::{PATIENCE, Scenario, Trial, for_each};
+use super::{Scenario, Trial, for_each};
 
 /// The default of `--poll-interval`, which the rig otherwise shortens.
 pub const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// The default of `--workspace-sync-period`, in both controllers.
 pub const SYNC_PERIOD: Duration = Duration::from_mins(5);
+
+/// What signs the notifications that the operator is sent.
+pub const WEBHOOK_KEY: &str = "made-up";
 
 const LATENCY: Latency = Latency {
     request: Duration::from_millis(50),
@@ -79,7 +81,7 @@ impl Fleet {
             .output("endpoint", "db.example.com:5432")
             .sensitive_output("password", "made-up");
         let mut builder = World::builder();
-        if trial.scenario == Scenario::Webhooks {
+        if matches!(trial.scenario, Scenario::Webhooks | Scenario::Large) {
             builder = builder
                 .flag("--webhook-addr=127.0.0.1:0")
                 .flag("--webhook-key-file=key");
@@ -91,35 +93,45 @@ impl Fleet {
             .hcp(|hcp| {
                 hcp.configuration = Some(configuration);
                 hcp.keep_requests = false;
-                hcp.rate_limits = Some(RateLimits {
-                    per_second: 1_000,
-                    ..RateLimits::default()
-                });
             })
             .start();
-        let names: Vec<_> = (0..trial.scaled(size))
-            .map(|n| format!("w{n:05}"))
-            .collect();
-        for_each(&names, |name| add(&world, name))?;
-        let fleet = Self {
+        std::fs::write(world.dir().join("key"), WEBHOOK_KEY)?;
+        let mut fleet = Self {
             board: Tally::start(&world),
             world,
-            names,
+            names: Vec::new(),
             contender: trial.contender,
         };
+        fleet.grow(trial.scaled(size))?;
+        Ok(fleet)
+    }
 
-        let controller = fleet.launch(&[RAISED_WORKERS, "--workspace-sync-period=30s"])?;
-        fleet.board.wait("all outputs are published", |board| {
-            fleet.names.len() - board.published.len()
+    /// Adds settled Workspaces until there are this many. The contender must be down.
+    pub fn grow(&mut self, size: usize) -> Result<()> {
+        self.world.hcp.configure(|hcp| {
+            (hcp.latency, hcp.script) = Default::default();
+            hcp.rate_limits = Some(RateLimits {
+                per_second: 1_000,
+                ..RateLimits::default()
+            });
         });
+        let published = self.board.with(|board| board.published.len());
+        let new = (published..).map(|number| format!("w{number:05}"));
+        let new = Vec::from_iter(new.take(size - self.names.len()));
+        for_each(&new, |name| add(&self.world, name))?;
+        let controller = self.launch(&[RAISED_WORKERS, "--workspace-sync-period=30s"])?;
+        self.board.wait("all outputs are published", |board| {
+            (published + new.len()).saturating_sub(board.published.len())
+        });
+        self.names.extend(new);
         controller.kill();
         // What was sent under the high limit must not count against the real one.
         std::thread::sleep(RATE_WINDOW * 2);
-        fleet.world.hcp.configure(|hcp| {
+        self.world.hcp.configure(|hcp| {
             hcp.rate_limits = Some(RateLimits::default());
             hcp.latency = LATENCY;
         });
-        Ok(fleet)
+        Ok(())
     }
 
     /// Starts the contender afresh, and counts requests from here.
@@ -133,14 +145,7 @@ impl Fleet {
 
     /// Waits until Runwarden has reconciled every object and found it ready since it started.
     pub fn wait_ready(&self) {
-        eventually_within(PATIENCE, "every Workspace is ready", || {
-            let metrics = self.world.operator.http_get("/metrics");
-            let ready = metrics.lines().filter(|line| {
-                line.starts_with("runwarden_objects{") && line.contains("health=\"Ready\"")
-            });
-            let counts = ready.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok());
-            counts.sum::<usize>() == self.names.len()
-        });
+        super::wait_ready(&self.world, self.names.len());
     }
 
     fn launch(&self, upstream_flags: &[&str]) -> Result<Arc<Process>> {

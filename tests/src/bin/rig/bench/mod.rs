@@ -5,6 +5,7 @@
 
 mod fleet;
 mod growth;
+mod idle_stacks;
 mod modules;
 mod monorepo;
 mod report;
@@ -18,7 +19,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use runwarden_tests::upstream;
+use runwarden_tests::{World, eventually_within, upstream};
 use serde::{Deserialize, Serialize};
 
 use self::fleet::Contender;
@@ -47,7 +48,7 @@ enum Scenario {
     Webhooks,
     /// 100 runs at once: the requests that it takes to follow them
     Follow,
-    /// 10,000 Workspaces on one token
+    /// 10,000 and then 30,000 Workspaces on one token: a restart, and how soon a run shows
     Large,
     /// 1,000 Workspaces, without and with 10,000 unrelated Secrets
     Secrets,
@@ -55,8 +56,12 @@ enum Scenario {
     Modules,
     /// 1,000 Workspaces destroyed and deleted at once
     Delete,
-    /// 200 Stacks at once, with real OpenTofu
+    /// One Stack with real providers, against OpenTofu alone
+    Stack,
+    /// 200 such Stacks at once, against OpenTofu alone
     Stacks,
+    /// 5,000 Stacks with nothing to do
+    IdleStacks,
     /// States of 5 MB and 50 MB: a push, a pull, and a run with real OpenTofu
     State,
     /// 50 Stacks in one repository of 200 MB: the runs that a commit starts, and what is stored
@@ -108,11 +113,13 @@ pub fn run_trial(trial: &str) -> Result<()> {
         Scenario::Fleet => workspaces::watch(trial, 1_000)?,
         Scenario::Webhooks => workspaces::hear(trial, 1_000)?,
         Scenario::Follow => workspaces::follow(trial, 100)?,
-        Scenario::Large => workspaces::watch(trial, 10_000)?,
+        Scenario::Large => workspaces::large(trial, [10_000, 30_000])?,
         Scenario::Secrets => workspaces::among_secrets(trial, 1_000, 10_000)?,
         Scenario::Modules => modules::run(trial, 100)?,
         Scenario::Delete => workspaces::delete(trial, 1_000)?,
-        Scenario::Stacks => stacks::run(trial, 200)?,
+        Scenario::Stack => stacks::one(trial)?,
+        Scenario::Stacks => stacks::many(trial, 200)?,
+        Scenario::IdleStacks => idle_stacks::run(trial, 5_000)?,
         Scenario::State => state::run(trial, [5_000_000, 50_000_000])?,
         Scenario::Monorepo => monorepo::run(trial, 50, 200)?,
         Scenario::Growth => growth::run(trial)?,
@@ -124,12 +131,15 @@ pub fn run_trial(trial: &str) -> Result<()> {
 impl Scenario {
     /// The scenarios that run together. Those that mostly wait share a round, and those that keep
     /// the machine busy run alone.
-    const ROUNDS: [&[Self]; 8] = [
-        &[Self::Fleet, Self::Follow, Self::Large],
+    const ROUNDS: [&[Self]; 11] = [
+        &[Self::Fleet, Self::Follow],
+        &[Self::Large],
         &[Self::Webhooks],
         &[Self::Secrets, Self::Modules],
         &[Self::Delete],
+        &[Self::Stack],
         &[Self::Stacks],
+        &[Self::IdleStacks],
         &[Self::State],
         &[Self::Monorepo],
         &[Self::Growth],
@@ -201,10 +211,30 @@ impl Running {
     }
 }
 
+/// Waits until Runwarden has reconciled this many objects and found them ready since it started.
+fn wait_ready(world: &World, count: usize) {
+    eventually_within(PATIENCE, "every object is ready", || {
+        let metrics = world.operator.http_get("/metrics");
+        let ready = metrics.lines().filter(|line| {
+            line.starts_with("runwarden_objects{") && line.contains("health=\"Ready\"")
+        });
+        let counts = ready.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok());
+        counts.sum::<usize>() == count
+    });
+}
+
 /// Does `work` for each item, on a few threads.
 fn for_each<T: Sync>(items: &[T], work: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    on_threads(4, items, work)
+}
+
+fn on_threads<T: Sync>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> Result<()> + Sync,
+) -> Result<()> {
     std::thread::scope(|scope| {
-        let shares = items.chunks(items.len().div_ceil(4).max(1));
+        let shares = items.chunks(items.len().div_ceil(threads).max(1));
         let threads: Vec<_> = shares
             .map(|share| scope.spawn(|| share.iter().try_for_each(&work)))
             .collect();

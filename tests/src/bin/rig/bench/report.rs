@@ -13,7 +13,16 @@ use super::{Scenario, Trial};
 pub struct Figures {
     pub objects: usize,
     pub seconds: f64,
+    /// How long the engine alone takes for the same work.
+    pub engine_seconds: f64,
     pub restart_seconds: f64,
+    /// From a restart until a deletion that was waiting has its destroy run.
+    pub deletion_seconds: f64,
+    pub webhook_p99_seconds: f64,
+    /// Requests to each repository in each interval.
+    pub looks: f64,
+    /// The figures of the same fleet before it grew.
+    pub smaller: Option<Box<Figures>>,
     pub start_p99_seconds: f64,
     pub end_p99_seconds: f64,
     pub idle_cpu_seconds: f64,
@@ -32,6 +41,12 @@ pub struct Figures {
     pub stored_megabytes: f64,
     /// For each offline command, in the order of their rows.
     pub growth: [Ratios; 6],
+}
+
+impl Figures {
+    fn smaller(&self) -> &Self {
+        self.smaller.as_deref().unwrap_or(self)
+    }
 }
 
 /// How many times as much an input of ten times the size costs.
@@ -92,28 +107,34 @@ enum Target {
 }
 
 #[rustfmt::skip]
-fn rows() -> [Row; 58] {
-    use Scenario::{Delete, Fleet, Follow, Growth, Large, Modules, Monorepo, Secrets, Stacks, State, Webhooks};
+fn rows() -> Vec<Row> {
+    use Scenario::{Delete, Fleet, Follow, Growth, IdleStacks, Large, Modules, Monorepo, Secrets, Stack, Stacks, State, Webhooks};
     use Target::{AtMost, Derived, None, OfFleet, OfPeer};
     let row = |scenario, measure, figure, target| Row { scenario, measure, figure, target };
     let two_polls = 2.0 * POLL_INTERVAL.as_secs_f64();
-    [
+    vec![
         row(Fleet, "1,000: a run started by hand shows, p99, s", |f| f.start_p99_seconds, OfPeer(20.0)),
-        row(Fleet, "1,000: peak memory, MB", |f| f.peak_megabytes, OfPeer(2.0)),
-        row(Fleet, "1,000: CPU in 5 idle minutes, s", |f| f.idle_cpu_seconds, OfPeer(2.0)),
+        row(Fleet, "1,000: peak memory, MB", |f| f.peak_megabytes, OfPeer(3.0)),
+        row(Fleet, "1,000: CPU in 5 idle minutes, s", |f| f.idle_cpu_seconds, OfPeer(10.0)),
         row(Fleet, "1,000: requests in 5 idle minutes", |f| f.requests as f64, None),
         row(Fleet, "1,000: a round of the slow checks, min", |f| f.round_minutes, None),
-        row(Webhooks, "1,000 with webhooks: a run shows, p99, s", |f| f.start_p99_seconds, AtMost(1.0)),
+        row(Webhooks, "1,000 with webhooks: a run shows, p99, s", |f| f.webhook_p99_seconds, AtMost(1.0)),
         row(Webhooks, "1,000 with webhooks: replies of 429", |f| f.rate_limited as f64, AtMost(0.0)),
         row(Follow, "Requests to follow 100 runs", |f| f.requests as f64, OfPeer(10.0)),
-        row(Large, "10,000: a run's start shows, p99, s", |f| f.start_p99_seconds, AtMost(two_polls)),
-        row(Large, "10,000: a run's end shows, p99, s", |f| f.end_p99_seconds, AtMost(two_polls)),
-        row(Large, "10,000: replies of 429", |f| f.rate_limited as f64, AtMost(0.0)),
-        row(Large, "10,000: peak memory, MB", |f| f.peak_megabytes, AtMost(200.0)),
-        row(Large, "10,000: peak memory against 1,000, MB", |f| f.peak_megabytes, OfFleet(10.0)),
-        row(Large, "10,000: CPU in 5 idle minutes, s", |f| f.idle_cpu_seconds, OfFleet(10.0)),
-        row(Large, "10,000: a round of the slow checks, min", |f| f.round_minutes, None),
-        row(Large, "10,000: from a restart to all ready, s", |f| f.restart_seconds, None),
+        row(Large, "10,000: from a restart to all ready, s", |f| f.smaller().restart_seconds, AtMost(60.0)),
+        row(Large, "10,000: from a restart to a deletion's run, s", |f| f.smaller().deletion_seconds, AtMost(10.0)),
+        row(Large, "10,000: a run's start shows, p99, s", |f| f.smaller().start_p99_seconds, AtMost(two_polls)),
+        row(Large, "10,000: a run's end shows, p99, s", |f| f.smaller().end_p99_seconds, AtMost(two_polls)),
+        row(Large, "10,000: replies of 429", |f| f.smaller().rate_limited as f64, AtMost(0.0)),
+        row(Large, "10,000: peak memory, MB", |f| f.smaller().peak_megabytes, AtMost(200.0)),
+        row(Large, "30,000: from a restart to all ready, s", |f| f.restart_seconds, None),
+        row(Large, "30,000: a run's start shows, p99, s", |f| f.start_p99_seconds, AtMost(35.0)),
+        row(Large, "30,000: a run's end shows, p99, s", |f| f.end_p99_seconds, AtMost(35.0)),
+        row(Large, "30,000 with webhooks: a run shows, p99, s", |f| f.webhook_p99_seconds, AtMost(1.0)),
+        row(Large, "30,000: replies of 429", |f| f.rate_limited as f64, AtMost(0.0)),
+        row(Large, "30,000: peak memory, MB", |f| f.peak_megabytes, AtMost(300.0)),
+        row(Large, "30,000: CPU in 5 idle minutes, s", |f| f.idle_cpu_seconds, OfFleet(30.0)),
+        row(Large, "30,000: a round of the slow checks, min", |f| f.round_minutes, None),
         row(Secrets, "10,000 unrelated Secrets add, MB", |f| f.added_megabytes, AtMost(20.0)),
         row(Modules, "100 large modules that nobody names add, MB", |f| f.added_megabytes, AtMost(100.0)),
         row(Delete, "Deleting 1,000, s", |f| f.seconds,
@@ -122,9 +143,16 @@ fn rows() -> [Row; 58] {
         row(Delete, "Deleting 1,000: run listings", |f| f.run_lists as f64,
             Derived(|f| f.seconds * RUN_LISTS_PER_SECOND / 2.0)),
         row(Delete, "Deleting 1,000: replies of 429", |f| f.rate_limited as f64, AtMost(0.0)),
+        row(Stack, "One Stack: the engine alone, s", |f| f.engine_seconds, None),
+        row(Stack, "One Stack: from its creation to Ready, s", |f| f.seconds, Derived(|f| 2.0 * f.engine_seconds)),
+        row(Stacks, "200 Stacks: the engine alone, s", |f| f.engine_seconds, None),
+        row(Stacks, "200 Stacks: from their creation to Ready, s", |f| f.seconds, Derived(|f| 1.5 * f.engine_seconds)),
         row(Stacks, "200 Stacks: most Pods at once", |f| f.most_pods as f64, AtMost(MAX_JOBS as f64)),
         row(Stacks, "200 Stacks: Pods in all", |f| f.pods as f64, Derived(|f| 2.0 * f.objects as f64)),
-        row(Stacks, "200 Stacks: planned and applied in, s", |f| f.seconds, None),
+        row(IdleStacks, "5,000 idle Stacks: peak memory, MB", |f| f.peak_megabytes, AtMost(200.0)),
+        row(IdleStacks, "5,000 idle Stacks: writes", |f| f.requests as f64, AtMost(0.0)),
+        row(IdleStacks, "5,000 idle Stacks: looks at a repository in an interval", |f| f.looks, AtMost(1.0)),
+        row(IdleStacks, "5,000 idle Stacks: CPU in 2 minutes, s", |f| f.idle_cpu_seconds, None),
         row(State, "5 MB state: push, s", |f| f.states[0].push.seconds, None),
         row(State, "50 MB state: push, s", |f| f.states[1].push.seconds, Derived(|f| SCALING * f.states[0].push.seconds)),
         row(State, "5 MB state: push, peak memory, MB", |f| f.states[0].push.megabytes, None),

@@ -1,18 +1,22 @@
 //! The scenarios with Workspaces. Each sleep in this file is a measurement period.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
+use runwarden_tests::eventually_within;
 use runwarden_tests::hcp::{Action, Change};
+use runwarden_tests::operator::Operator;
 use runwarden_tests::prelude::*;
+use runwarden_tests::process::Process;
 use runwarden_tests::webhook::notify_of_run;
 
-use super::fleet::{Board, Contender, Fleet, SYNC_PERIOD};
+use super::fleet::{Board, Contender, Fleet, SYNC_PERIOD, WEBHOOK_KEY};
 use super::report::Figures;
-use super::{Trial, for_each};
+use super::{PATIENCE, Trial, for_each};
 
 /// By then the periodic checks of a fresh start have reached their full pace.
 const WARM_UP: Duration = Duration::from_mins(3);
@@ -22,89 +26,141 @@ const BETWEEN_RUNS: Duration = Duration::from_millis(300);
 /// A restart, one idle sync period, and then runs started by hand.
 pub fn watch(trial: Trial, size: usize) -> Result<Figures> {
     let fleet = Fleet::settled(trial, size)?;
-    let (hcp, mut figures) = (&fleet.world.hcp, Figures::default());
     trial.line_up()?;
+    let (controller, mut figures) = idle_after_restart(trial, &fleet)?;
+    runs_by_hand(&fleet, &mut figures)?;
+    Ok(with_totals(figures, &fleet, &controller))
+}
 
-    let began = Instant::now();
+/// A restart with a deletion waiting, and runs started by hand. Then the fleet grows, and is
+/// measured as in [`watch`] and with notifications.
+pub fn large(trial: Trial, [smaller, size]: [usize; 2]) -> Result<Figures> {
+    let mut fleet = Fleet::settled(trial, smaller)?;
+    trial.line_up()?;
+    // The API server lists this one last.
+    let deleted = fleet.names.pop().context("a fleet has objects")?;
+    fleet.world.object("Workspace", &deleted).delete();
+    let (began, mut figures) = (Instant::now(), Figures::default());
+    let controller = fleet.start()?;
+    eventually_within(PATIENCE, "the deletion has its run", || {
+        fleet.world.hcp.runs(&deleted).len() != 1
+    });
+    figures.deletion_seconds = began.elapsed().as_secs_f64();
+    fleet.wait_ready();
+    figures.restart_seconds = began.elapsed().as_secs_f64();
+    runs_by_hand(&fleet, &mut figures)?;
+    let smaller = with_totals(figures, &fleet, &controller);
+    trial.say(&serde_json::to_string(&smaller)?);
+    controller.kill();
+
+    fleet.grow(trial.scaled(size))?;
+    trial.say("grown");
+    let (controller, mut figures) = idle_after_restart(trial, &fleet)?;
+    runs_by_hand(&fleet, &mut figures)?;
+    figures.webhook_p99_seconds = notified_runs(&fleet, &fleet.world.operator)?;
+    figures.smaller = Some(smaller.into());
+    Ok(with_totals(figures, &fleet, &controller))
+}
+
+/// Runs started by hand, each with HCP's notification. It goes to the replica that does not lead,
+/// which is the longer way.
+pub fn hear(trial: Trial, size: usize) -> Result<Figures> {
+    let fleet = Fleet::settled(trial, size)?;
+    trial.line_up()?;
+    let leader = fleet.start()?;
+    fleet.wait_ready();
+    let standby = fleet.world.add_operator(&[]);
+    sleep(WARM_UP);
+    let figures = Figures {
+        webhook_p99_seconds: notified_runs(&fleet, &standby)?,
+        ..Figures::default()
+    };
+    Ok(with_totals(figures, &fleet, &leader))
+}
+
+fn idle_after_restart(trial: Trial, fleet: &Fleet) -> Result<(Arc<Process>, Figures)> {
+    let (hcp, mut figures, began) = (&fleet.world.hcp, Figures::default(), Instant::now());
     let controller = fleet.start()?;
     if trial.contender == Contender::Runwarden {
         fleet.wait_ready();
         figures.restart_seconds = began.elapsed().as_secs_f64();
     }
     sleep(WARM_UP.saturating_sub(began.elapsed()));
-
     trial.say("idle");
     hcp.configure(|hcp| hcp.keep_requests = true);
     let (cpu, requests) = (controller.cpu_time(), hcp.traffic().requests);
     sleep(SYNC_PERIOD);
     figures.idle_cpu_seconds = (controller.cpu_time() - cpu).as_secs_f64();
     figures.requests = hcp.traffic().requests - requests;
-    let checks = hcp.requests().into_iter();
-    let checks =
-        checks.filter(|request| request.is("GET", "/workspaces/*/notification-configurations"));
-    let checked: BTreeSet<_> = checks.map(|request| request.path).collect();
+    let mut checks = hcp.requests();
+    checks.retain(|request| request.is("GET", "/workspaces/*/notification-configurations"));
+    let checked = BTreeSet::from_iter(checks.into_iter().map(|request| request.path));
     figures.round_minutes =
         SYNC_PERIOD.as_secs_f64() / 60.0 * fleet.names.len() as f64 / checked.len() as f64;
-
     trial.say("runs by hand");
-    hcp.configure(|hcp| hcp.script = changing().take(Phase::Apply, Duration::from_secs(25)));
-    let mut runs = BTreeMap::new();
-    for name in fastrand::Rng::with_seed(1).choose_multiple(&fleet.names, RUNS_BY_HAND) {
-        runs.insert(hcp.start_run(name, NewRun::apply())?, Timestamp::now());
-        sleep(BETWEEN_RUNS);
-    }
-    wait_shown_in(&fleet, runs.keys(), |board| &board.applied);
-    let (mut starts, mut ends) = (Vec::new(), Vec::new());
-    for (id, started) in &runs {
-        let ended = hcp.run(id).and_then(|run| run.entered(RunStatus::Applied));
-        let (shown, applied) = fleet
-            .board
-            .with(|board| (board.shown[id], board.applied[id]));
-        starts.push(shown.duration_since(*started).as_secs_f64());
-        ends.push(
-            applied
-                .duration_since(ended.context("the run has ended")?)
-                .as_secs_f64(),
-        );
-    }
-    (figures.start_p99_seconds, figures.end_p99_seconds) = (p99(starts), p99(ends));
-    figures.peak_megabytes = megabytes(controller.peak_memory());
-    figures.rate_limited = hcp.traffic().rate_limited;
-    Ok(figures)
+    Ok((controller, figures))
 }
 
-/// Runs started by hand, each with HCP's notification. It goes to the replica that does not lead,
-/// which is the longer way.
-pub fn hear(trial: Trial, size: usize) -> Result<Figures> {
-    const KEY: &str = "made-up";
-    let fleet = Fleet::settled(trial, size)?;
-    let (world, hcp) = (&fleet.world, &fleet.world.hcp);
-    std::fs::write(world.dir().join("key"), KEY)?;
-    trial.line_up()?;
-    let _leader = fleet.start()?;
-    fleet.wait_ready();
-    let standby = world.add_operator(&[]);
-    sleep(WARM_UP);
+/// Measures how soon the start and the end of each run show.
+fn runs_by_hand(fleet: &Fleet, figures: &mut Figures) -> Result<()> {
+    let (hcp, runs) = (&fleet.world.hcp, start_runs(fleet, 1, |_, _| Ok(()))?);
+    wait_shown_in(fleet, runs.keys(), |board| &board.applied);
+    let mut ends = Vec::new();
+    for id in runs.keys() {
+        let ended = hcp.run(id).and_then(|run| run.entered(RunStatus::Applied));
+        let shown = fleet.board.with(|board| board.applied[id]);
+        ends.push((shown.duration_since(ended.context("the run has ended")?)).as_secs_f64());
+    }
+    (figures.start_p99_seconds, figures.end_p99_seconds) = (until_shown(fleet, &runs), p99(ends));
+    Ok(())
+}
 
+/// How soon runs show whose notifications this replica gets.
+fn notified_runs(fleet: &Fleet, replica: &Operator) -> Result<f64> {
+    let runs = start_runs(fleet, 2, |workspace, run| {
+        let status = notify_of_run(replica, WEBHOOK_KEY, workspace, run);
+        ensure!(status == 200, "a webhook was refused");
+        Ok(())
+    })?;
+    Ok(until_shown(fleet, &runs))
+}
+
+/// Starts runs in random workspaces, and calls `then` with the ids of each workspace and run.
+fn start_runs(
+    fleet: &Fleet,
+    seed: u64,
+    then: impl Fn(&str, &str) -> Result<()>,
+) -> Result<BTreeMap<String, Timestamp>> {
+    let (hcp, mut runs) = (&fleet.world.hcp, BTreeMap::new());
     hcp.configure(|hcp| hcp.script = changing().take(Phase::Apply, Duration::from_secs(25)));
-    let mut runs = BTreeMap::new();
-    for name in fastrand::Rng::with_seed(1).choose_multiple(&fleet.names, RUNS_BY_HAND) {
-        let workspace = hcp.workspace(name).context("it has a workspace")?;
-        let (started, run) = (Timestamp::now(), hcp.start_run(name, NewRun::apply())?);
-        ensure!(
-            notify_of_run(&standby, KEY, &workspace.id, &run) == 200,
-            "a webhook was refused"
+    for name in fastrand::Rng::with_seed(seed).choose_multiple(&fleet.names, RUNS_BY_HAND) {
+        let workspace = hcp.workspace(name).context("it has a workspace")?.id;
+        let (started, run) = (
+            Timestamp::now(),
+            hcp.start_run(&workspace, NewRun::apply())?,
         );
+        then(&workspace, &run)?;
         runs.insert(run, started);
         sleep(BETWEEN_RUNS);
     }
-    wait_shown_in(&fleet, runs.keys(), |board| &board.shown);
-    let delay = |(id, started)| fleet.board.with(|it| it.shown[&id].duration_since(started));
-    Ok(Figures {
-        start_p99_seconds: p99(runs.into_iter().map(|it| delay(it).as_secs_f64()).collect()),
-        rate_limited: hcp.traffic().rate_limited,
-        ..Figures::default()
-    })
+    Ok(runs)
+}
+
+/// The 99th percentile of the seconds from a run's start until status shows it.
+fn until_shown(fleet: &Fleet, runs: &BTreeMap<String, Timestamp>) -> f64 {
+    wait_shown_in(fleet, runs.keys(), |board| &board.shown);
+    let delay = |(id, started): (&String, &Timestamp)| {
+        (fleet.board.with(|board| board.shown[id])).duration_since(*started)
+    };
+    p99(runs.iter().map(|it| delay(it).as_secs_f64()).collect())
+}
+
+fn with_totals(figures: Figures, fleet: &Fleet, controller: &Process) -> Figures {
+    Figures {
+        peak_megabytes: megabytes(controller.peak_memory()),
+        rate_limited: fleet.world.hcp.traffic().rate_limited,
+        ..figures
+    }
 }
 
 /// Every request, from when all runs show as under way until their outputs are published.
