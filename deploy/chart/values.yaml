@@ -1,5 +1,5 @@
 image:
-  # Build the image from deploy/Dockerfile and push it where your nodes can pull it.
+  # Build the image with `./dev image --push`, where your nodes can pull it. See docs/start/install.md.
   repository: runwarden
   # Default: the chart's appVersion. A digest, if given, is used in its place.
   tag: ""
@@ -18,7 +18,9 @@ workspaces:
   enabled: true
   # Terraform Enterprise's URL. Default: HCP Terraform.
   address: ""
+  # How often to look for changed workspaces and runs. A very large organization is polled less often.
   pollInterval: 10s
+  # How often to check what a poll cannot see, such as variables and team access.
   syncPeriod: 5m
   # Serve only the objects that were handed over from HashiCorp's operator, which keeps running.
   besideHcpOperator: false
@@ -27,6 +29,7 @@ workspaces:
 # false or auto. `auto` serves the kind if Workspaces are enabled and the cluster has no trace of
 # HashiCorp's operator, and never takes over a CRD that something else installed. For all but Projects,
 # `auto` needs Helm to read the cluster: under Argo CD or `helm template`, say true.
+# Each kind's page in docs/reference says what its syncPeriod repeats.
 projects:
   enabled: auto
   syncPeriod: 5m
@@ -45,6 +48,7 @@ runsCollectors:
 
 stacks:
   enabled: true
+  # How many Jobs may run at once, across all Stacks.
   maxJobs: 20
   # Namespaces whose Flux sources any Stack may use, and so read, such as [flux-system].
   fluxNamespaces: []
@@ -162,6 +166,7 @@ rbac:
   # the Roles in it at once, so without this the objects that it serves must be deleted first.
   clusterWide: false
 
+# The operator's own. Stacks get cloud credentials from their `serviceAccountName`.
 serviceAccount:
   annotations: {}
 
@@ -172,6 +177,7 @@ shards: []
 
 # The replicas of each Deployment. One leads and the others stand by.
 replicas: 2
+# The operator's own. Jobs have jobs.resources.
 resources:
   requests: {cpu: 100m, memory: 256Mi}
   limits: {memory: 1Gi}
@@ -179,6 +185,7 @@ resources:
 log:
   # A level, or filters such as info,runwarden=debug. Default: info.
   level: ""
+  # json or text.
   format: json
 # An OTLP/HTTP collector to send traces to, such as http://collector.monitoring:4318.
 otlpEndpoint: ""
@@ -192,8 +199,11 @@ monitoring:
   # Labels for the ServiceMonitor, the alerts and the dashboard, so that your Prometheus can select them.
   labels: {}
 
+# More flags of `runwarden operator`. Each overrides the chart's, or adds to it if the flag takes a list.
 extraArgs: []
+# More variables for the operator and the provider cache, such as HTTPS_PROXY.
 extraEnv: []
+# For the Pods of the operator and the provider cache. Jobs have their own, under `jobs`.
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""
