@@ -57,13 +57,18 @@ pub fn content(world: &World) -> Option<String> {
     fs::read_to_string(cloud(world, "x")).ok()
 }
 
-/// Like [`eventually`], with the clock starting again at each new Pod: Pulumi's Jobs take seconds each.
+/// Like [`eventually`], with the clock starting again at each plan or apply: Pulumi's take seconds each.
 #[track_caller]
 pub fn job_by_job<T>(world: &World, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     const MOST_JOBS: usize = 8;
+    let begun = || {
+        let runs = world.tenant.list("Run").into_iter();
+        let handed_over = runs.filter(|run| run["status"]["apply"]["runsIn"].is_string());
+        world.node().pods().len() + handed_over.count()
+    };
     for _ in 0..MOST_JOBS {
-        let pods = world.node().pods().len();
-        let moved_on = || (world.node().pods().len() > pods).then_some(None);
+        let before = begun();
+        let moved_on = || (begun() > before).then_some(None);
         if let Some(found) = eventually(what, || check().map(Some).or_else(moved_on)) {
             return found;
         }

@@ -224,7 +224,7 @@ fn a_failed_apply_shows_its_error_and_a_persons_run_is_followed_within_the_histo
         "the cloud says no",
     );
     let failed = world.object("Run", &run_in(&demo, "failed", ""));
-    let job = world.object("Job", failed.get().text("/status/apply/runsIn"));
+    let job = job_of(&world, failed.get().text("/status/apply/pod/name"));
     job.wait_for("has failed", |job| job.is("Failed"));
 
     thing.allow("create");

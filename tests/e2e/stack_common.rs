@@ -139,6 +139,12 @@ pub fn pod_of(world: &World, stack: &Object) -> Pod {
     })
 }
 
+/// The Job that a Pod belongs to. An apply's Pod may be its plan's.
+pub fn job_of(world: &World, pod: &str) -> Object {
+    let pod = world.object("Pod", pod).get();
+    world.object("Job", pod.text("/metadata/labels/runwarden.io~1job"))
+}
+
 /// Waits until the Stack is gone, and with it all that was made for it in its namespace.
 #[track_caller]
 pub fn leaves_nothing(world: &World, stack: &Object) {

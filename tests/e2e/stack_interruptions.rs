@@ -128,9 +128,7 @@ fn a_pod_on_an_unreachable_node_is_unknown_and_a_deleted_job_frees_its_slot() {
     assert_eq!(seen["status"]["locks"][0]["alive"], json!(null));
 
     pod.kill();
-    world
-        .object("Job", seen.text("/status/job/runsIn"))
-        .delete();
+    job_of(&world, seen.text("/status/job/pod/name")).delete();
     pod.object().delete_with(json!({"gracePeriodSeconds": 0}));
     run_in(&demo, "vanished", "");
     let other = world.apply(stack("other").with_spec(json!({"applyMethod": "manual"})));

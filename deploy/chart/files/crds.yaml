@@ -3206,7 +3206,7 @@ spec:
             nullable: true
             properties:
               apply:
-                description: The Job that applies.
+                description: The apply, which has a Job of its own or runs in the plan's.
                 nullable: true
                 properties:
                   digest:

@@ -129,7 +129,7 @@ pub struct RunStatus {
     /// The Job that plans.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub plan: Option<RunJob>,
-    /// The Job that applies.
+    /// The apply, which has a Job of its own or runs in the plan's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub apply: Option<RunJob>,
     /// Whether the apply was killed, or could not save its state.
@@ -140,7 +140,7 @@ pub struct RunStatus {
     pub rescued_state: Option<String>,
 }
 
-/// One of a Run's two Jobs.
+/// A Run's plan or its apply, and where that runs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RunJob {

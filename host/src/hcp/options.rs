@@ -52,7 +52,7 @@ pub struct Options {
     /// How to reach the server.
     #[command(flatten)]
     pub endpoint: Endpoint,
-    /// How often to look for changed workspaces and runs
+    /// How often to look for changed workspaces and runs. An organization that would take over a third of the rate limit is polled less often
     #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = period)]
     pub poll_interval: Duration,
 

@@ -14,6 +14,8 @@ use super::store;
 use crate::cluster::status_code;
 
 const POLL: Duration = Duration::from_millis(50);
+/// Far below the time that the operator gives the Pod to claim an apply.
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
 
 /// What a plan's Pod waits for.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,7 +36,7 @@ impl Standby {
                 match secrets.get(&name).await {
                     Ok(input) => break store::get(&input, account::KEY),
                     Err(error) if matches!(status_code(&error), Some(401 | 403)) => break None,
-                    Err(_) => pause = pause.mul_f32(1.1),
+                    Err(_) => pause = pause.mul_f32(1.1).min(SLOWEST_POLL),
                 }
             }
         };

@@ -24,7 +24,7 @@ use crate::lifecycle::errors;
 use crate::size::Size;
 use crate::state::{MAX_PLAIN, chunks_for};
 
-/// Each Job has its own `/tmp`, so an apply needs a copy of what its plan wrote there.
+/// Each Pod has its own `/tmp`, so an apply needs a copy of what its plan wrote there.
 const TMP: &str = "/tmp";
 
 /// A Job's work in progress, with its results so far.

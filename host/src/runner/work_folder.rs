@@ -12,7 +12,7 @@ pub const SCRATCH: &str = "scratch";
 pub const INSTALLED: &str = ".installed";
 
 /// Makes a plan's folder what a new Pod's would be, but for what the engine has installed. So an apply
-/// sees nothing that the saved plan lacks, such as a tool's changes or cached credentials.
+/// sees nothing that the saved plan lacks, such as cached credentials.
 ///
 /// `path` is the root module's, within the source.
 pub fn reset(work: &Path, path: &str) -> Result<(), folder::Error> {

@@ -1,7 +1,11 @@
 //! A plan that is approved at once is applied by the Pod that made it.
 
+use std::fs::File;
+
 use runwarden_tests::prelude::*;
 use runwarden_tests::proxy::Mishap;
+use runwarden_tests::tools::{isolated, run};
+use rustix::fs::{Mode, OFlags};
 
 use crate::stack_common::*;
 
@@ -11,16 +15,11 @@ fn jobs_that_applied(world: &World) -> usize {
 }
 
 #[test]
-fn the_plans_pod_applies_with_no_second_init_and_with_nothing_that_a_tool_has_left() {
+fn the_plans_pod_applies_with_no_second_init_and_no_second_slot() {
     let world = with_node(World::builder().flag("--max-jobs=1"));
-    let code = r#"resource "random_pet" "x" {
-  provisioner "local-exec" { command = "test ! -e left && test ! -e ~/left && test $(cat kept) = as-planned" }
-}"#;
-    let tool = "echo changed >kept; touch left ~/left; echo '{}'";
-    let tools = json!({"reports": [{"name": "untidy", "command": ["sh", "-c", tool]}]});
-    let source = inline(&[("main.tf", code), ("kept", "as-planned")]);
+    let source = inline(&[("main.tf", r#"resource "random_pet" "x" {}"#)]);
 
-    let demo = world.apply(stack("demo").with_spec(source).with_spec(tools));
+    let demo = world.apply(stack("demo").with_spec(source));
 
     let run = world.object("Run", &applied(&demo, "")).get();
     assert_eq!(
@@ -29,11 +28,7 @@ fn the_plans_pod_applies_with_no_second_init_and_with_nothing_that_a_tool_has_le
     );
     assert_eq!(world.node().pods().len(), 1);
     let log = world.runwarden(&["logs", "demo"]).success();
-    for once in [
-        "Initializing the backend",
-        "Making the report",
-        "Apply complete",
-    ] {
+    for once in ["Initializing the backend", "Apply complete"] {
         assert_eq!(log.matches(once).count(), 1, "{once} in {log}");
     }
     eventually("the rights of both are gone", || {
@@ -61,17 +56,48 @@ fn no_pod_waits_for_a_person() {
 }
 
 #[test]
-fn a_new_job_applies_if_the_plans_pod_is_gone_before_it_claims_the_apply() {
+fn a_stack_with_a_report_tool_applies_in_a_pod_that_the_tool_has_never_been_in() {
+    let world = with_node(World::builder());
+    let tools = json!({"reports": [{"name": "any", "command": ["sh", "-c", "echo '{}'"]}]});
+
+    applied(&world.apply(stack("demo").with_spec(tools)), "");
+
+    assert_eq!(jobs_that_applied(&world), 1);
+}
+
+/// A Stack whose plan reads a pipe, and so goes on only once that is dropped.
+fn in_mid_plan(world: &World) -> (Object, File) {
+    let gate = world.node().cloud().join("gate");
+    run(isolated("mkfifo").arg(&gate)).success();
+    let code = module("demo") + r#"data "local_file" "gate" { filename = "/cloud/gate" }"#;
+    let spec = Json(inline(&[("main.tf", &code)])).with(json!({"deletionPolicy": "retain"}));
+    let demo = world.apply(stack("demo").with_spec(spec.0));
+    let open = || {
+        rustix::fs::open(
+            &gate,
+            OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC,
+            Mode::empty(),
+        )
+        .ok()
+    };
+    (demo, eventually("the plan reads the pipe", open).into())
+}
+
+#[test]
+fn a_new_job_applies_if_the_plans_pod_ends_before_it_claims_the_apply() {
     let world = with_node(World::builder().proxied());
-    // The third Secret is the apply's report, which the operator creates before it hands over.
+    let (demo, gate) = in_mid_plan(&world);
+    // The Pod's first write from here is the plan's result. It never learns that this has arrived.
+    world.proxy().forget_writes();
     world
         .proxy()
-        .break_write("k8s-post-secrets-3", Mishap::NoReply);
-    let demo = world.apply(stack("demo").with_spec(json!({"deletionPolicy": "retain"})));
-    eventually("the handover is under way", || world.proxy().left_waiting());
+        .break_write("pod-put-secrets-1", Mishap::NoReply);
+    drop(gate);
+    demo.wait_for("has left the apply to the Pod", |seen| {
+        seen["status"]["job"]["runsIn"].is_string()
+    });
 
     world.node().pods()[0].kill();
-    world.operator.restart();
 
     applied(&demo, "");
     assert_eq!(Thing::named(&world, "demo").log(), ["create a"]);
@@ -84,16 +110,10 @@ fn a_new_job_applies_if_the_plans_pod_is_gone_before_it_claims_the_apply() {
 #[test]
 fn a_plans_pod_does_not_apply_once_the_stack_asks_for_another_pod() {
     let world = with_node(World::builder());
-    let wait = "touch /cloud/planned; until [ -e /cloud/edited ]; do sleep 0.1; done; echo '{}'";
-    let tools = json!({"reports": [{"name": "wait", "command": ["sh", "-c", wait]}]});
-    let (demo, cloud) = (
-        world.apply(stack("demo").with_spec(tools)),
-        world.node().cloud(),
-    );
-    eventually("the plan is made", || cloud.join("planned").exists());
+    let (demo, gate) = in_mid_plan(&world);
 
     demo.patch_spec(json!({"pod": {"labels": {"team": "new"}}}));
-    std::fs::write(cloud.join("edited"), "").unwrap();
+    drop(gate);
 
     let run = world.object("Run", &applied(&demo, "")).get();
     let pod = world

@@ -51,6 +51,21 @@ fn one_request_tells_every_stack_of_a_commit_but_none_that_lacks_the_token() {
 }
 
 #[test]
+fn a_stack_that_can_launch_no_job_does_not_keep_the_turn_to_poll() {
+    let world = with_node(World::builder().flag("--poll-git-in-jobs"));
+    let git = GitServer::start();
+    let first = git.commit("main", &[("main.tf", "# first")]);
+    let stacks = following(&world, &git, &json!({"interval": "4s"}));
+    all_see(&stacks, &first);
+
+    for broken in &stacks[1..] {
+        broken.patch_spec(json!({"serviceAccountName": "pruned"}));
+    }
+
+    all_see(&stacks, &git.commit("main", &[("main.tf", "# second")]));
+}
+
+#[test]
 fn one_stacks_job_tells_the_others_of_a_commit() {
     let world = with_node(World::builder().flag("--poll-git-in-jobs"));
     let git = GitServer::start();

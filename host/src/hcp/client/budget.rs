@@ -17,7 +17,7 @@ use crate::metrics::METRICS;
 /// The order in which waiting requests are sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Priority {
-    /// Deletions, and whatever a person asked for.
+    /// Deletions, and whatever a person or a webhook asked for.
     Urgent,
     /// Polling for changes.
     Poll,

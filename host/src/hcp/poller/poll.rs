@@ -216,7 +216,7 @@ impl Poller {
         Ok((page.next, page.count))
     }
 
-    /// One failed round is not an outage: a reading stays valid until it is two intervals old.
+    /// One failed round is not an outage: a reading stays valid until it is two periods old.
     fn record_failure(&self, ids: impl IntoIterator<Item = String>, error: &Error) {
         let (asked, recent) = (Instant::now(), ago(self.period() * 2));
         let mut table = self.table();

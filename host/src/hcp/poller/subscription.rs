@@ -22,7 +22,7 @@ pub struct Subscription {
 pub enum Freshness {
     /// The last poll is recent enough.
     Polled,
-    /// It must have been requested after this moment, and within the last two intervals. One listing
+    /// It must have been requested after this moment, and within the last two periods. One listing
     /// then serves all the objects that were edited together, however long they wait in the queue.
     Since(std::time::Instant),
     /// It must be requested now.

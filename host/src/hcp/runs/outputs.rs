@@ -75,12 +75,12 @@ async fn refresh<K: RemoteRuns>(
     secrets: &Secrets<'_>,
 ) -> Result<(), hcp::Error> {
     let (workspace, version) = (&observed.snapshot.id, &state.id);
-    if let Some(names) = handle.annotation(SECRET_OUTPUTS)
-        && K::remote(&handle.status).secret_outputs.is_empty()
-    {
-        let names = names.split(',').map(str::to_owned).collect();
-        K::remote_mut(&mut handle.status).secret_outputs = names;
-    }
+    // The annotation is written before status, so it may be ahead of a status that is not lost.
+    let annotated = handle.annotation(SECRET_OUTPUTS).unwrap_or_default();
+    let mut names = Vec::from_iter(annotated.split(',').map(str::to_owned));
+    let known = &mut K::remote_mut(&mut handle.status).secret_outputs;
+    names.retain(|name| !name.is_empty() && !known.contains(name));
+    known.extend(names);
     annotate(handle).await?;
     if outputs::are_current(handle, version, receipt).await? {
         return Ok(());

@@ -128,7 +128,7 @@ async fn unlock_in_a_job(
     }
     match &handle.status.job {
         Some(job) if job.step == JobStep::Unlock => return Ok(()),
-        Some(job) => return Err(still_running(&job.name)),
+        Some(job) => return Err(still_running(job.host())),
         None => {}
     }
     let resolved = inputs::resolve(handle, jobs.options).await?;
@@ -182,7 +182,7 @@ async fn release(handle: &Handle<Stack>, namespaces: &Namespaces) -> Result<(), 
 fn wait_for_apply(handle: &Handle<Stack>) -> Result<(), StepError> {
     match &handle.status.job {
         Some(job) if matches!(job.step, JobStep::Apply | JobStep::Move) => {
-            Err(still_running(&job.name))
+            Err(still_running(job.host()))
         }
         _ => Ok(()),
     }

@@ -41,12 +41,6 @@ pub fn job(stack: &str, step: JobStep) -> String {
     format!("{}-{step}-{}", stem(stack, 39), random(10))
 }
 
-/// The name of an apply that is left to the Pod of the plan with this name.
-pub fn apply_after(plan: &str) -> String {
-    let (stack, random) = plan.rsplit_once("-plan-").unwrap_or((plan, ""));
-    format!("{stack}-{}-{random}", JobStep::Apply)
-}
-
 /// The metadata of an object created for this Stack. The Stack's own labels are not copied: a GitOps
 /// tool would take the copy for something to prune.
 pub fn metadata(handle: &Handle<Stack>, name: &str) -> ObjectMeta {

@@ -275,12 +275,20 @@ impl Syncer<'_> {
         let run_could_start = (runs.next(handle)).is_some_and(|it| !runs[it].is_preview())
             && !poller.blocks(handle, next.as_ref())
             && handle.status.source.commit_of(&reference).is_some();
-        if handle.status.job.is_some() || run_could_start {
+        if handle.status.job.is_some() {
+            return Ok(());
+        }
+        if run_could_start {
+            poller.pass_turn();
             return Ok(());
         }
         let request = Request::new(Work::Poll(remote), resolved, None);
         let begin = |handle: &Handle<Stack>| poller.begin(handle, next.as_ref());
-        match unless_blocked(self.jobs.launch_with(handle, runs, request, begin).await)? {
+        let launched = self.jobs.launch_with(handle, runs, request, begin).await;
+        if launched.is_err() && !self.jobs.waits_for_slot {
+            poller.pass_turn();
+        }
+        match unless_blocked(launched)? {
             Ok(None) => {}
             Ok(Some(why)) => poller.record_job(handle, &reference, Err(why)),
             // Waiting for a slot in which to poll does not make the Stack unready.

@@ -1,6 +1,6 @@
 //! One interface to OpenTofu, Terraform and Pulumi. Nothing here calls the Kubernetes API.
 //!
-//! A run takes two processes, each with a fresh copy of the source. The first calls [`prepare`]
+//! A run takes two steps, each with a fresh copy of the source. The first calls [`prepare`]
 //! and [`Engine::plan`]; the second calls [`prepare`] with the saved plan, and [`Engine::apply`].
 
 pub mod configuration;
@@ -34,7 +34,7 @@ pub use terraform::{parse_state, set_aside, smallest_downloads, token_variable};
 
 /// Makes an engine ready: backend, variables, providers and dependencies.
 ///
-/// To apply, pass the [`Planned::saved`] of an earlier process that had the same source.
+/// To apply, pass the [`Planned::saved`] of an earlier step that had the same source.
 pub async fn prepare(
     setup: Setup,
     saved: Option<&[u8]>,

@@ -69,9 +69,15 @@ pub fn restore(setup: &Setup, saved: &PlanFiles) -> Result<(), Error> {
     let removed: Vec<(usize, PathBuf)> = saved.json(REMOVED)?.unwrap_or_default();
     for (index, root) in setup.carried.iter().enumerate() {
         let gone = removed.iter().rev().filter(|(of, _)| *of == index);
+        // The plan's own Pod still has its files in `/tmp`, perhaps in a folder that is read-only.
+        let is_there = |path: &Path, entry: &Entry| {
+            Entry::read(&root.join(path)).is_ok_and(|found| found.as_ref() == Some(entry))
+        };
+        let name = format!("{CARRIED}/{index}");
+        let missing = (saved.under(&name)).filter(|(path, entry)| !is_there(path, entry));
         setup.reads.ignoring(|| {
             folder::remove(root, gone.map(|(_, path)| path))?;
-            folder::restore(root, saved.under(&format!("{CARRIED}/{index}")))
+            folder::restore(root, missing)
         })?;
     }
     Ok(folder::restore(&setup.directory, saved.under(WRITTEN))?)

@@ -56,7 +56,7 @@ pub enum Error {
 }
 
 /// A file, link or folder.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Entry {
     /// Its content and its mode.
     File(Arc<[u8]>, u32),

@@ -158,7 +158,7 @@ impl State {
         match job.filter(|job| job.step.runs_engine()) {
             Some(job) => bail!(
                 "the Job {} is using the state of stack/{name}: wait for it to end, or cancel its run",
-                job.name
+                job.host()
             ),
             None => Ok(()),
         }

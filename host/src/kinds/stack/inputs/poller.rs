@@ -88,14 +88,16 @@ impl Poller<'_> {
             *self.last = Some(Poll::new(&reference));
         }
         let (stack, interval) = ((&handle.key, remote), self.interval(handle));
-        (self.repositories).follow(self.following, stack, interval, in_a_job);
+        let has_joined = (self.repositories).follow(self.following, stack, interval, in_a_job);
         self.follows = true;
         self.collect_answer(handle);
         self.collect_shared(handle);
 
         let is_unknown = self.last_found(handle, &reference).is_none();
+        // New credentials begin a new interval, and may be replaced again before that ends.
+        let is_overdue = has_joined && self.until_due(handle).is_zero();
         // A restart of the operator, or an edit, is no reason to start a Job for every Stack.
-        let is_new = !in_a_job && (is_first || handle.cause == Cause::Edited);
+        let is_new = !in_a_job && (is_first || is_overdue || handle.cause == Cause::Edited);
         let is_asked = self.commits.lock().is_asked(&handle.key);
         let is_urgent = is_unknown || is_new || is_asked || self.is_needed(handle, next);
         if is_urgent && !in_a_job {
@@ -118,6 +120,11 @@ impl Poller<'_> {
             following.share(poll.at, &found);
         }
         self.record(handle, reference, found);
+    }
+
+    /// Leaves the periodic poll to another Stack, because this one launches no Job for it.
+    pub fn pass_turn(&self) {
+        self.following.iter().for_each(Following::end_turn);
     }
 
     /// Whether the next Job must still wait for a successful poll.
@@ -222,7 +229,9 @@ impl Poller<'_> {
         let has_failed = self.last.iter().any(|poll| poll.failure.is_some());
         let following = self.following.as_ref().filter(|_| !has_failed);
         let turn = following.map_or(Ok(()), Following::take_turn);
-        turn.inspect_err(|left| handle.requeue_after(*left)).is_ok()
+        // The other Stack may end its turn early, which requeues nobody.
+        let wait = |left: &Duration| handle.requeue_after(AFTER_FAILURE.min(*left));
+        turn.inspect_err(wait).is_ok()
     }
 
     fn needs_a_job(&self, handle: &Handle<Stack>) -> bool {

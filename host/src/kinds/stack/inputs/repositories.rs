@@ -69,17 +69,19 @@ impl Repositories {
         }
     }
 
-    /// Has a Stack follow a reference, in place of whatever it has followed.
+    /// Has a Stack follow a reference, in place of whatever it has followed. Returns whether it is new
+    /// to the Stacks that it now shares polls with.
     pub fn follow(
         &self,
         following: &mut Option<Following>,
         (stack, remote): (&Key, &Remote),
         interval: Duration,
         in_a_job: bool,
-    ) {
+    ) -> bool {
         let own = in_a_job.then_some((&*stack.namespace, &remote.reference));
         let id = digest([json!([remote.url, remote.auth, interval.as_secs(), own]).to_string()]);
         following.take_if(|it| it.group.id != id);
+        let has_joined = following.is_none();
         let following = following.get_or_insert_with(|| Following {
             stack: stack.clone(),
             group: self.group(id, interval, (!in_a_job).then(|| remote.repository())),
@@ -89,6 +91,7 @@ impl Repositories {
         if follower.reference != remote.reference {
             (follower.reference, follower.answer) = (remote.reference.clone(), None);
         }
+        has_joined
     }
 
     fn group(&self, id: String, interval: Duration, over_http: Option<Repository>) -> Arc<Group> {
@@ -139,11 +142,16 @@ impl Following {
         Ok(())
     }
 
+    /// Ends the Stack's turn, if it has it.
+    pub fn end_turn(&self) {
+        (self.group.turn.lock()).take_if(|(stack, _)| *stack == self.stack);
+    }
+
     /// Passes on what the Stack's Job has found. A failure may be that Job's own, and only ends its turn.
     pub fn share(&self, began: Instant, found: &Found) {
-        (self.group.turn.lock()).take_if(|(stack, _)| *stack == self.stack && found.is_err());
-        if found.is_ok() {
-            self.group.followers.tell(began, |_| found.clone());
+        match found {
+            Ok(_) => self.group.followers.tell(began, |_| found.clone()),
+            Err(_) => self.end_turn(),
         }
     }
 }

@@ -27,9 +27,9 @@ pub struct Spared {
 }
 
 impl Spared {
-    /// `standby` is a plan's Job whose Pod waits.
-    pub fn of(status: &StackStatus, runs: &[Run], standby: Option<&ActiveJob>) -> Self {
-        let active = (status.job.iter().chain(standby)).flat_map(|job| [&*job.name, job.host()]);
+    /// `waiting` is a plan's Job whose Pod waits for the apply.
+    pub fn of(status: &StackStatus, runs: &[Run], waiting: Option<&ActiveJob>) -> Self {
+        let active = (status.job.iter().chain(waiting)).flat_map(|job| [&*job.name, job.host()]);
         // A Job that no Pod claimed has nothing to show, and must not hold a slot.
         let claimed = (runs.iter().flat_map(Run::jobs)).filter(|job| job.pod.is_some());
         let recorded = claimed.chain(&status.outputs_from);

@@ -42,7 +42,7 @@ pub struct NewJob<'a> {
     /// The Stack's `pod`, with the defaults.
     overrides: PodOverrides,
     /// What its Pod waits for after the plan.
-    standby: Option<Standby>,
+    pub standby: Option<Standby>,
     options: &'a Options,
 }
 
@@ -136,10 +136,13 @@ impl<'a> NewJob<'a> {
         let planned_from = run.and_then(|run| run.status.as_ref()?.commit.as_ref());
         let pod = options.defaults.complete(&spec.pod);
         let seconds = options.plan_pod_wait.as_secs();
-        let may_apply = step == JobStep::Plan && run.is_some_and(|run| !run.spec.plan_only);
+        // What a tool leaves in a Pod, such as a process, must not reach the apply.
+        let may_apply = step == JobStep::Plan
+            && run.is_some_and(|run| !run.spec.plan_only)
+            && spec.reports.is_empty();
         Self {
             standby: (may_apply && seconds > 0).then(|| Standby {
-                apply: names::apply_after(&job.name),
+                apply: names::job(&handle.key.name, JobStep::Apply),
                 seconds,
             }),
             origins: request.resolved.origins(planned_from),
@@ -154,12 +157,6 @@ impl<'a> NewJob<'a> {
             resolved: request.resolved,
             store: request.store,
         }
-    }
-
-    /// Leaves this apply to the Pod of its plan's Job.
-    pub fn leave_to(&mut self, plan: String) {
-        self.job.name = names::apply_after(&plan);
-        self.job.runs_in = Some(plan);
     }
 
     /// Lends the Job its state, if it uses the store.

@@ -26,12 +26,11 @@ pub async fn describe_lock(
     pods.extend(interrupted.map(|it| (&it.job.pod, namespace(&it.job), it.stopped)));
     for run in runs {
         let namespace = run.namespace_name();
-        // The end of a plan proves nothing of a Pod that may have gone on to apply.
-        let jobs = run
-            .jobs()
-            .rev()
-            .zip([true, !run.jobs().any(|it| it.runs_in.is_some())]);
-        pods.extend(jobs.map(|(it, is_last)| (&it.pod, namespace.into(), it.stopped && is_last)));
+        for job in run.jobs() {
+            // The end of a plan proves nothing of a Pod that has been left the apply.
+            let has_gone_on = run.jobs().any(|it| it.runs_in.as_ref() == Some(&job.name));
+            pods.extend((!has_gone_on).then(|| (&job.pod, namespace.into(), job.stopped)));
+        }
     }
     let host = held.holder.rsplit('@').next().unwrap_or_default();
     pods.retain(|(pod, ..)| pod.iter().any(|pod| pod.name == host));

@@ -7,13 +7,13 @@ use parking_lot::Mutex;
 use super::assist::assist;
 use super::cleanup::{self, Spared};
 use super::create::{self, CreateError, NewJob, Request};
+use super::handover::Handover;
 use super::monitor::{self, Progress};
 use super::quota::{Quota, is_quota_exceeded};
 use super::result::JobResult;
 use super::sidecars::end_lingering;
 use super::site::Site;
 use super::slots::{JobId, Slots};
-use super::standby::Standby;
 use super::{rbac, report};
 use crate::api::stack::{ActiveJob, JobStep, Stack};
 use crate::cluster::{Cause, Cluster, Error, Handle};
@@ -54,7 +54,7 @@ pub struct JobCache {
     quota: Quota,
     /// The Jobs that the last cleanup spared.
     spared: Option<Spared>,
-    standby: Option<Standby>,
+    handover: Handover,
     last_read: Option<LastRead>,
     unlock_failure: Option<(Instant, String)>,
     /// When and why the last Job that lists a commit failed.
@@ -135,11 +135,6 @@ impl<'a> Jobs<'a> {
         if let Some(found) = found.filter(|_| job.step == JobStep::Poll) {
             poller.record_job(handle, &job.subject, found);
         }
-        if let Some(standby) = Standby::after(&job, result.outcome()) {
-            self.cache.standby = Some(standby);
-            // Unless this reconcile approves the plan, the next one dismisses the Pod.
-            handle.requeue_after(Duration::ZERO);
-        }
         self.finish(handle, runs, job, &result, began).await?;
         Ok(None)
     }
@@ -167,17 +162,10 @@ impl<'a> Jobs<'a> {
         self.cache.quota.check(handle)?;
         let (cluster, teardown) = (handle.cluster.clone(), self.namespaces.teardown);
         let mut new = NewJob::new(handle, runs, &request, teardown, self.options);
-        let is_own =
-            |it: &mut Standby| new.job.step == JobStep::Apply && it.plan.run == new.job.run;
-        let slot = match self.cache.standby.take_if(is_own) {
-            Some(standby) if standby.can_apply(handle, self.options).await? => {
-                new.leave_to(standby.plan.name);
-                None
-            }
-            _ => Some(self.reserve(handle, &new.job)?),
-        };
+        (self.cache.handover.launch(handle, &mut new, self.options)).await?;
+        let is_handed_over = new.job.runs_in.is_some();
         let mut slot = Reservation {
-            job: slot,
+            job: ((!is_handed_over).then(|| self.reserve(handle, &new.job))).transpose()?,
             slots: self.slots,
             cluster: &cluster,
         };
@@ -188,14 +176,15 @@ impl<'a> Jobs<'a> {
         let site = Site::read(handle, &new.job, account, &self.options.defaults).await?;
         (self.cache.spared.iter_mut()).for_each(|it| it.add(&new.job));
         let grant = match new.lend_state(handle).await {
+            // The plan's objects may be what fills a quota, and the next reconcile deletes them.
+            Err(_) if is_handed_over => return Err(Error::Stale.into()),
             Err(StepError::Cluster(refusal)) if refusal.is_lasting() => {
                 return Err(self.cache.quota.pause(handle, &refusal).into());
             }
             lent => lent?,
         };
         let written = match new.write_input(handle, request.work, grant, &site).await {
-            // The plan's objects may be what fills a quota, and the next reconcile deletes them.
-            Err(_) if new.job.runs_in.is_some() => return Err(Error::Stale.into()),
+            Err(_) if is_handed_over => return Err(Error::Stale.into()),
             Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
                 return Err(self.make_room(handle, &refusal).await?.into());
             }
@@ -213,7 +202,7 @@ impl<'a> Jobs<'a> {
         let created = async { new.create(handle, &site, written?).await };
         match created.await {
             Ok(()) => slot.job = None,
-            Err(_) if new.job.runs_in.is_some() => self.withdraw(handle, runs, new.job).await?,
+            Err(_) if is_handed_over => self.withdraw(handle, runs, new.job).await?,
             Err(CreateError::Request(refusal)) if is_quota_exceeded(&refusal) => {
                 self.withdraw(handle, runs, new.job).await?;
                 return Err(self.make_room(handle, &refusal).await?.into());
@@ -323,17 +312,15 @@ impl<'a> Jobs<'a> {
     ) -> Result<(), Error> {
         let chosen = (handle.object().spec.history_limit).and_then(|limit| limit.try_into().ok());
         let limit = chosen.unwrap_or(self.options.run_history.get().into());
-        let mut holding = self.slots.lock().jobs_of(&handle.key);
-        let has_slot = |job: &str| holding.iter().any(|(_, name)| name == job);
-        (self.cache.standby).take_if(|it| !it.is_wanted(runs) || !has_slot(&it.plan.name));
         runs.delete_expired(handle, limit).await?;
-        let standby = self.cache.standby.as_ref().map(|it| &it.plan);
-        let spared = Spared::of(&handle.status, runs, standby);
+        let waiting = self.cache.handover.waiting(handle, runs);
+        let spared = Spared::of(&handle.status, runs, waiting);
         if !self.cache.spared.iter().any(|it| spared.covers(it)) {
             for namespace in self.namespaces.all() {
                 cleanup::delete_jobs(&handle.cluster, namespace, handle.uid(), &spared).await?;
             }
         }
+        let mut holding = self.slots.lock().jobs_of(&handle.key);
         holding.retain(|(_, name)| !spared.is_active(name));
         self.cache.spared = Some(spared);
         end_lingering(&handle.cluster, holding).await
@@ -347,10 +334,6 @@ impl<'a> Jobs<'a> {
         }
         self.waits_for_slot = !slots.reserve(&id, &handle.key);
         if self.waits_for_slot {
-            // A Pod that waits may hold the very slot that a poll needs before the apply.
-            if self.cache.standby.take().is_some() {
-                handle.requeue_after(Duration::ZERO);
-            }
             let cap = self.options.max_jobs;
             let message = format!("It waits for one of the {cap} Jobs that may run at once.");
             return Err(Condition::reconciling(Reason::RunInProgress, message));
@@ -385,6 +368,7 @@ impl<'a> Jobs<'a> {
         began: bool,
     ) -> Result<(), Error> {
         self.has_just_polled = !job.step.runs_engine();
+        self.cache.handover.end(&job, result.outcome());
         if job.step == JobStep::List {
             self.share_listing(handle, &job, result).await?;
         }

@@ -9,6 +9,7 @@
 mod assist;
 pub mod cleanup;
 mod create;
+mod handover;
 mod liveness;
 mod locks;
 mod manager;
@@ -22,7 +23,6 @@ mod result;
 mod sidecars;
 mod site;
 mod slots;
-mod standby;
 
 pub use create::Request;
 pub use liveness::has_finished;

@@ -21,8 +21,18 @@ pub fn set_aside(directory: &Path, place: &Path) {
 /// Moves it back. Returns whether it is there and whole: a provider may be a link to a plugin cache
 /// that was not kept.
 pub fn take_back(setup: &Setup) -> bool {
+    let Some(place) = setup.installed.as_ref().filter(|place| place.exists()) else {
+        return false;
+    };
     let data = setup.directory.join(DATA_DIR);
     let is_whole = |all: Vec<_>| all.iter().all(|(path, _)| data.join(path).exists());
-    (setup.installed.as_ref()).is_some_and(|place| std::fs::rename(place, &data).is_ok())
-        && (setup.reads.ignoring(|| folder::walk(&data))).is_ok_and(is_whole)
+    setup.reads.ignoring(|| {
+        // The stored source may have brought small modules. The saved plan has them too.
+        let _ = std::fs::remove_dir_all(setup.directory.join(MODULES));
+        if std::fs::rename(place, &data).is_err() {
+            let _ = std::fs::remove_dir_all(place);
+            return false;
+        }
+        folder::walk(&data).is_ok_and(is_whole)
+    })
 }
