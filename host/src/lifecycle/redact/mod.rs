@@ -63,13 +63,17 @@ impl Redactor {
 
     /// The text without terminal escapes, and with each secret redacted.
     pub fn redact(&self, text: &str) -> String {
-        let text = strip_escapes(text);
-        let (mut shown, mut next) = (String::with_capacity(text.len()), 0);
-        for secret in self.places(&text) {
-            shown.extend([&text[next..secret.start], REDACTED]);
-            next = secret.end;
+        let plain = strip_escapes(text);
+        let places = self.places(&plain);
+        // An unfinished escape takes the first letters of a secret with it, and leaves the rest.
+        let raw = (plain.len() < text.len()).then(|| self.places(text));
+        match raw.filter(|raw| raw.len() > places.len()) {
+            Some(raw) => {
+                let plain = strip_escapes(&blanked(text, raw));
+                blanked(&plain, self.places(&plain))
+            }
+            None => blanked(&plain, places),
         }
-        shown + &text[next..]
     }
 
     /// Whether the text holds a secret, or is one.
@@ -203,6 +207,15 @@ pub fn quoted(address: &str) -> Vec<(Range<usize>, String)> {
     keys
 }
 
+fn blanked(text: &str, secrets: Vec<Range<usize>>) -> String {
+    let (mut shown, mut next) = (String::with_capacity(text.len()), 0);
+    for secret in secrets {
+        shown.extend([&text[next..secret.start], REDACTED]);
+        next = secret.end;
+    }
+    shown + &text[next..]
+}
+
 #[cfg(test)]
 mod tests {
     use base64::Engine as _;
@@ -210,6 +223,14 @@ mod tests {
     use runwarden_sdk::{Change, ChangeAction};
 
     use super::*;
+
+    #[test]
+    fn an_unfinished_escape_does_not_leave_the_rest_of_a_secret() {
+        let secrets = Redactor::new(["hunter2-canary"]);
+        for text in ["\x1bhunter2-canary", "\x1b[1;hunter2-canary"] {
+            assert!(!secrets.redact(text).contains("canary"), "{text:?}");
+        }
+    }
 
     #[test]
     fn a_value_is_decoded_only_so_many_times() {
