@@ -9,8 +9,8 @@ use super::field::Field;
 use super::kind::{PULUMI_PROGRAM, kind};
 use super::note::Weight::{Check, Note, ToDo, Unsupported};
 use crate::api::stack::{
-    ApplyMethod, Backend, DeletionPolicy, Engine, EnvFrom, Git, NameRef, Pulumi, ValueFrom,
-    Variable,
+    ApplyMethod, Backend, DeletionPolicy, Engine, EnvFrom, FluxSource, Git, NameRef, Pulumi,
+    ValueFrom, Variable,
 };
 
 /// The Programs of each name, in the input's order, each with its namespace.
@@ -62,10 +62,15 @@ fn state(spec: &Field, draft: &mut Draft) {
 fn source(spec: &Field, draft: &mut Draft, programs: &Programs) {
     let (flux, program) = (spec.get("fluxSource"), spec.get("programRef.name"));
     if flux.is_given() {
-        flux.leave(
-            Unsupported,
-            "a Stack cannot read a Flux source: give its repository as projectRepo",
-        );
+        let (name, kind) = (flux.get("sourceRef.name"), flux.get("sourceRef.kind"));
+        let named = name.required().zip(kind.required().and(kind.parse()));
+        draft.spec.source.flux = named.map(|(name, kind)| FluxSource {
+            kind,
+            name,
+            namespace: None,
+        });
+        draft.spec.source.path = flux.get("dir").text();
+        flux.ignore(&["sourceRef.apiVersion"]);
     } else if let Some(name) = program.text() {
         match project(&name, draft, programs) {
             Some(text) => draft.spec.source.inline = Some([("Pulumi.yaml".into(), text)].into()),

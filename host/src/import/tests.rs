@@ -35,6 +35,14 @@ fn imported(objects: &[Value]) -> (Value, String) {
     (json!(imported.stack)["spec"].take(), notes.collect())
 }
 
+#[test]
+fn a_flux_source_is_carried_over() {
+    let named = json!({"kind": "OCIRepository", "name": "net"});
+    let fields = json!({"projectRepo": null, "fluxSource": {"sourceRef": named, "dir": "prod"}});
+    let (spec, _) = imported(&[pulumi(fields)]);
+    assert_eq!(spec["source"], json!({"flux": named, "path": "prod"}));
+}
+
 fn powers(object: Value) -> String {
     let (spec, _) = imported(&[object]);
     format!("{} {}", spec["applyMethod"], spec["deletionPolicy"]).replace('"', "")
