@@ -61,6 +61,16 @@ impl Subscription {
 
     /// The workspace as last polled, or as read now if that is too old.
     pub async fn snapshot(&self, freshness: Freshness) -> Result<Arc<Snapshot>, Error> {
+        self.snapshot_ahead_of(0, freshness).await
+    }
+
+    /// Like [`Subscription::snapshot`], while this many objects wait for a worker. After a restart
+    /// they will all ask, so a long listing is worth it. An edit or a deletion does not wait for that.
+    pub async fn snapshot_ahead_of(
+        &self,
+        queued: usize,
+        freshness: Freshness,
+    ) -> Result<Arc<Snapshot>, Error> {
         let poller = &self.poller;
         let earliest = match freshness {
             Freshness::Fresh => Instant::now(),
@@ -75,7 +85,11 @@ impl Subscription {
         // At start-up and in a mass deletion many objects ask at once, and one listing serves all.
         let _waiting = poller.readers.try_acquire();
         let readers = Semaphore::MAX_PERMITS - poller.readers.available_permits();
-        if poller.worth_listing(readers / 2) {
+        let coming = match freshness {
+            Freshness::Polled if readers >= MANY_READERS => queued,
+            _ => 0,
+        };
+        if poller.worth_listing((readers / 2).max(coming)) {
             let arrived = Instant::now();
             let mut began = poller.listing.lock().await;
             if *began < Some(arrived)
@@ -84,9 +98,8 @@ impl Subscription {
             {
                 *began = Some(Instant::now());
                 // If the listing fails or lacks the workspace, the read by id below reports the error.
-                let _ = poller
-                    .list(&poller.client, readers * BEHIND_EACH_READER)
-                    .await;
+                let worth = (readers * BEHIND_EACH_READER).max(coming);
+                let _ = poller.list(&poller.client, worth).await;
             }
         }
         if let Some(outcome) = known() {
@@ -162,3 +175,5 @@ impl Drop for Subscription {
 
 /// The number of workers is limited, so each waiting reader is taken to have this many queued behind it.
 const BEHIND_EACH_READER: usize = 8;
+/// With this many readers at once, the objects in the queue are taken to be of this token too.
+const MANY_READERS: usize = 4;

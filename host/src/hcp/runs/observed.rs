@@ -42,8 +42,9 @@ impl Observed {
             Cause::Edited => Freshness::Since(handle.edited_by),
             _ => Freshness::Polled,
         };
+        let queued = handle.cluster.queue.depth();
         Ok(Self {
-            snapshot: subscription.snapshot(freshness).await?,
+            snapshot: subscription.snapshot_ahead_of(queued, freshness).await?,
             session: Arc::clone(session),
             subscription: Arc::clone(subscription),
             periods,

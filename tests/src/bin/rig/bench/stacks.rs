@@ -118,7 +118,9 @@ impl Fold for Stacks {
 
     fn notice(&mut self, name: String, stack: Option<Json>) {
         let stack = stack.unwrap_or_default();
-        if stack.is("Ready") && stack.text("/status/run/phase") == "succeeded" {
+        if stack.condition("Ready")["status"] == "True"
+            && stack.text("/status/run/phase") == "succeeded"
+        {
             self.0.entry(name).or_insert_with(Instant::now);
         }
     }
