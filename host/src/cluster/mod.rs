@@ -41,4 +41,4 @@ pub use reference::{Content, Holder, secret_key};
 pub use requests::{Namespaced, Readable, get, is_installed, patch_error, patch_params, same_uid};
 pub use time::{now, timestamp};
 pub use trouble::Trouble;
-pub use watch::{Change, watch, watch_in_pages};
+pub use watch::{Change, until_listed, watch, watch_in_pages};

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
 
 use futures::StreamExt;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch::Receiver;
+use tokio::time::timeout;
 
 /// An object of any kind, whether or not that kind is known at compile time.
 pub trait Watchable: Resource + Clone + Debug + DeserializeOwned + Send + 'static {}
@@ -97,6 +100,21 @@ pub async fn watch_in_pages<K: Watchable>(
     std::future::pending().await
 }
 
+/// Waits until what a watch fills is listed. A large list may take any time, so this returns `false`
+/// only once nothing has arrived for `patience`.
+pub async fn until_listed<T>(
+    filled: &mut Receiver<T>,
+    patience: Duration,
+    is_listed: impl Fn(&T) -> bool,
+) -> bool {
+    while !is_listed(&filled.borrow_and_update()) {
+        if !matches!(timeout(patience, filled.changed()).await, Ok(Ok(()))) {
+            return false;
+        }
+    }
+    true
+}
+
 /// The objects that one watch has reported: `namespace/name`, and a hash of the last reported
 /// version.
 #[derive(Default)]
@@ -126,4 +144,28 @@ fn id(object: &impl Resource) -> Box<str> {
 fn deleted<K>(id: &str) -> Change<'_, K> {
     let (namespace, name) = id.split_once('/').unwrap_or_default();
     Change::Deleted { namespace, name }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::watch::Sender;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_list_may_take_longer_than_the_patience_unless_it_stands_still() {
+        let (objects, minute) = (Sender::new(0), Duration::from_mins(1));
+        let mut filled = objects.subscribe();
+        let listing = async {
+            for _ in 0..10 {
+                tokio::time::sleep(minute / 2).await;
+                objects.send_modify(|count| *count += 1);
+            }
+        };
+
+        let waiting = until_listed(&mut filled, minute, |count| *count == 10);
+
+        assert!(tokio::join!(waiting, listing).0);
+        assert!(!until_listed(&mut filled, minute, |count| *count == 11).await);
+    }
 }

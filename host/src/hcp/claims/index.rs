@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use kube::ResourceExt;
 use tokio::sync::watch::Sender;
+use tokio::time::timeout;
 
 use super::Claim;
-use crate::cluster::{Cause, Change, Cluster, Key, Namespaced, Readable, watch};
+use crate::cluster::{Cause, Change, Cluster, Key, Namespaced, Readable, until_listed, watch};
 use crate::hcp::Error;
 use crate::lifecycle::{Condition, Reason};
 
@@ -81,14 +82,12 @@ impl<K: Claiming> Index<K> {
         let key = Key::of(K::KIND_NAME, own.meta());
         let (at, claim) = (version(own), own.claim(&self.cluster.installation));
         let mut table = self.table.subscribe();
+        let is_listed = until_listed(&mut table, CATCH_UP_TIMEOUT, |table| table.listed).await;
         let caught_up = table.wait_for(|table| {
-            let known = table.objects.get(&key).filter(|_| table.listed);
+            let known = table.objects.get(&key);
             known.is_some_and(|known| known.1 == claim || known.0 > at)
         });
-        if tokio::time::timeout(CATCH_UP_TIMEOUT, caught_up)
-            .await
-            .is_err()
-        {
+        if !is_listed || timeout(CATCH_UP_TIMEOUT, caught_up).await.is_err() {
             let message = format!(
                 "The watch on {}s is behind, so it is not known whether another object has this {}.",
                 K::KIND_NAME,

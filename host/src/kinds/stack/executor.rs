@@ -29,7 +29,7 @@ use crate::lifecycle::{
 };
 use crate::runner::details::PackedDetails;
 
-/// How long a reconcile waits for the watches' first listing before status reports an error.
+/// How long a reconcile waits for watches that show nothing, before status reports an error.
 const FIRST_LISTING: Duration = Duration::from_secs(60);
 
 /// The executor of Stacks.
@@ -123,8 +123,7 @@ impl Executor for Stacks {
     async fn sync(&self, handle: &mut Handle<Stack>, cache: &mut Cache) -> Result<Synced, Error> {
         let mut synced = Synced::default();
         let deleted = Some(&handle.key).filter(|_| handle.is_deleting());
-        let listed = tokio::time::timeout(FIRST_LISTING, self.watched.catch_up(deleted)).await;
-        if listed.is_err() {
+        if !self.watched.catch_up(deleted, FIRST_LISTING).await {
             let message = "Stacks, Runs and Jobs cannot all be listed. Check that the Run CRD is installed, and the operator's RBAC.";
             synced.remote = Remote::Unknown(Condition::stalled(Reason::KubernetesError, message));
             handle.requeue_after(FIRST_LISTING);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::coordination::v1::Lease;
@@ -9,6 +10,7 @@ use k8s_openapi::api::core::v1::{Pod, Secret};
 use kube::ResourceExt;
 use kube::api::PartialObjectMeta;
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::dependencies::{Commits, Graph, Node};
 use super::inputs::{FluxWatches, Listings};
@@ -19,7 +21,7 @@ use super::state::{Claim, Owners};
 use crate::api::run::{Run, STACK_LABEL};
 use crate::api::stack::Stack;
 use crate::api::stack::names::state_namespace;
-use crate::cluster::{Change, Cluster, Key, OWNER_UID, watch};
+use crate::cluster::{Change, Cluster, Key, OWNER_UID, until_listed, watch};
 use crate::runner::git;
 
 /// The watches of Stacks, Runs and Jobs, which must have listed before any reconcile trusts them.
@@ -39,6 +41,7 @@ pub struct Watched {
     runs: Mutex<BTreeMap<Key, BTreeMap<String, Option<String>>>>,
     /// The repository of each Stack that follows a branch or tag, as webhooks name it.
     repositories: Mutex<BTreeMap<Key, String>>,
+    /// How many of the [`ESSENTIAL`] watches have listed. Each Stack and Run wakes those who wait for it.
     watches_listed: tokio::sync::watch::Sender<usize>,
 }
 
@@ -59,11 +62,12 @@ impl Watched {
     }
 
     /// Waits until the Jobs are counted and the dependencies known. For a Stack that is being deleted,
-    /// also waits until any Stack that came to take its place is known.
-    pub async fn catch_up(&self, deleted: Option<&Key>) {
+    /// also waits until any Stack that came to take its place is known. Returns `false` if it gives up.
+    pub async fn catch_up(&self, deleted: Option<&Key>, patience: Duration) -> bool {
         let is_current = || deleted.is_none_or(|key| self.owners.lock().has_seen_deletion(key));
         let mut listings = self.watches_listed.subscribe();
-        let _ = (listings.wait_for(|count| *count >= ESSENTIAL && is_current())).await;
+        until_listed(&mut listings, patience, |count| *count >= ESSENTIAL).await
+            && (timeout(patience, listings.wait_for(|_| is_current())).await).is_ok()
     }
 
     /// The Runs that name this Stack and that no Stack has labelled yet.
@@ -170,6 +174,7 @@ impl Watched {
     }
 
     fn record_run(&self, stack: &Key, name: &str, run: Option<&Run>) {
+        self.watches_listed.send_modify(|_| ());
         let mut all = self.runs.lock();
         let runs = all.entry(stack.clone()).or_default();
         match run {
