@@ -54,8 +54,10 @@ impl Resyncs {
             sleep(period.mul_f64(0.5 + fastrand::f64())).await;
             loop {
                 let began = Instant::now();
-                // Boxed, so that a sleeping task is small.
+                let turn = group.turns.acquire().await;
+                // Boxed, so that a task is small while it sleeps or waits for its turn.
                 Box::pin(check(&group, &workspace, &shared, period)).await;
+                drop(turn);
                 sleep(period.saturating_sub(began.elapsed())).await;
             }
         }));
@@ -86,7 +88,6 @@ async fn check(group: &Group, workspace: &str, cache: &ResyncCache, period: Dura
     let client = &group.session.client.at(Priority::Slow);
     // An organization listing comes once a period, and may be somewhat late.
     let max_age = period.mul_f64(1.5);
-    let _turn = group.turns.acquire().await;
     for attachment in types::ALL {
         let Some(in_spec) = cache.to_list(attachment, max_age) else {
             continue;
