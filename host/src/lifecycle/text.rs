@@ -17,10 +17,17 @@ pub fn printable(text: &str, max: usize) -> String {
 
 /// The text without terminal escape sequences, or control characters other than newline and tab.
 pub fn strip_escapes(text: &str) -> String {
-    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut plain = String::with_capacity(text.len());
+    for_each_shown(text, |_, character| plain.push(character));
+    plain
+}
+
+/// Calls `keep` with each character that [`strip_escapes`] keeps, and its offset in the text.
+pub fn for_each_shown(text: &str, mut keep: impl FnMut(usize, char)) {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut rest = text.chars();
     while let Some(character) = rest.next() {
+        let at = text.len() - rest.as_str().len() - character.len_utf8();
         match character {
             '\x1b' => match rest.next() {
                 Some('[') => {
@@ -31,12 +38,11 @@ pub fn strip_escapes(text: &str) -> String {
                 }
                 _ => {}
             },
-            '\n' | '\t' => plain.push(character),
+            '\n' | '\t' => keep(at, character),
             _ if character.is_control() || reorders(character) => {}
-            _ => plain.push(character),
+            _ => keep(at, character),
         }
     }
-    plain
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ use runwarden_sdk::Plan;
 
 pub use self::forms::credentials;
 use self::index::Index;
-use super::text::strip_escapes;
+use super::text::{for_each_shown, strip_escapes};
 
 /// The text that replaces a secret.
 pub const REDACTED: &str = "[redacted]";
@@ -64,16 +64,20 @@ impl Redactor {
     /// The text without terminal escapes, and with each secret redacted.
     pub fn redact(&self, text: &str) -> String {
         let plain = strip_escapes(text);
-        let places = self.places(&plain);
+        let mut places = self.places(&plain);
         // An unfinished escape takes the first letters of a secret with it, and leaves the rest.
-        let raw = (plain.len() < text.len()).then(|| self.places(text));
-        match raw.filter(|raw| raw.len() > places.len()) {
-            Some(raw) => {
-                let plain = strip_escapes(&blanked(text, raw));
-                blanked(&plain, self.places(&plain))
-            }
-            None => blanked(&plain, places),
+        if plain.len() < text.len() {
+            places.extend(without_escapes(text, self.places(text)));
+            places.sort_by_key(|place| place.start);
         }
+        let (mut shown, mut next) = (String::with_capacity(plain.len()), 0);
+        for secret in places {
+            if secret.start >= next {
+                shown.extend([&plain[next..secret.start], REDACTED]);
+            }
+            next = next.max(secret.end);
+        }
+        shown + &plain[next..]
     }
 
     /// Whether the text holds a secret, or is one.
@@ -207,13 +211,15 @@ pub fn quoted(address: &str) -> Vec<(Range<usize>, String)> {
     keys
 }
 
-fn blanked(text: &str, secrets: Vec<Range<usize>>) -> String {
-    let (mut shown, mut next) = (String::with_capacity(text.len()), 0);
-    for secret in secrets {
-        shown.extend([&text[next..secret.start], REDACTED]);
-        next = secret.end;
+/// Where the rest of each of these places is, once the text has lost its escapes.
+fn without_escapes(text: &str, places: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    let mut origins = Vec::new();
+    if !places.is_empty() {
+        for_each_shown(text, |at, kept| origins.extend(at..at + kept.len_utf8()));
     }
-    shown + &text[next..]
+    let moved = |at: usize| origins.partition_point(|origin| *origin < at);
+    let rests = places.into_iter().map(|it| moved(it.start)..moved(it.end));
+    rests.filter(|rest| !rest.is_empty()).collect()
 }
 
 #[cfg(test)]
@@ -230,6 +236,12 @@ mod tests {
         for text in ["\x1bhunter2-canary", "\x1b[1;hunter2-canary"] {
             assert!(!secrets.redact(text).contains("canary"), "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_secret_with_a_control_character_goes_whole_though_its_parts_match_too() {
+        let secret = "canary\x07two-CANARYone\"\"two-CANARY";
+        assert_eq!(Redactor::new([secret]).redact(secret), REDACTED);
     }
 
     #[test]
