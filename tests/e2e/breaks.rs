@@ -9,6 +9,7 @@ mod states;
 mod store;
 mod workspaces;
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
@@ -134,10 +135,17 @@ fn break_steps(lifecycles: &'static [Lifecycle], sample: &Sample) {
     };
     cases.retain(|case| case.can_be_judged() && is_asked(&case.to_string()));
     let matrix = cases.len();
+    if let Some(file) = std::env::var_os("RUNWARDEN_BREAK_RESUME") {
+        let earlier = std::fs::read_to_string(file).expect("read an earlier run's output");
+        let held = BTreeSet::from_iter(earlier.lines().filter_map(Case::passed_in));
+        cases.retain(|case| !held.contains(&*case.to_string()));
+    }
     let most = number_from("RUNWARDEN_BREAK_CASES");
     cases.truncate(most.map_or(limit(sample.cases), |most| most as usize));
 
-    let outcomes = each(&cases, sample.at_once, Case::run);
+    // With no other test beside it, there is room for more.
+    let at_once = sample.at_once * if asked.is_some() { 2 } else { 1 };
+    let outcomes = each(&cases, at_once, Case::run);
     let count = |outcome| outcomes.iter().filter(|it| **it == outcome).count();
     let (held, unreached) = (count(Some(true)), count(Some(false)));
     println!(

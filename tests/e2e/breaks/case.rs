@@ -71,7 +71,7 @@ impl Lifecycle {
         let is_right = |end: &Value| end::includes(end, &(self.ends)()).and(end::is_tidy(end));
         Undisturbed {
             lifecycle: self,
-            end: come_to_rest(&world, &demo, self.name, is_right),
+            end: self.come_to_rest(&world, &demo, self.name, is_right),
             writes: world.proxy().writes(),
             old_state,
         }
@@ -106,6 +106,37 @@ impl Lifecycle {
         world.proxy().forget_writes();
         (world, demo)
     }
+
+    /// Waits until things are right, and stay so with nothing written. Returns how they are.
+    fn come_to_rest(
+        &self,
+        world: &World,
+        demo: &Object,
+        name: &str,
+        is_right: impl Fn(&Value) -> Result<()>,
+    ) -> Value {
+        let look = || {
+            // This also saves reading a large state again and again.
+            let status = &demo.find()?.unwrap_or_default()["status"];
+            ensure!(status["job"].is_null(), "a Job is at work: {status}");
+            let end = end::observe(world, demo);
+            is_right(&end).map(|()| end)
+        };
+        // `stay_quiet` triggers reconciles, so first check that the object recovers without them.
+        let mut written = 0;
+        eventually(&format!("{name} ends as it should"), || {
+            // A look takes 25 requests. Only a state must also be right between two writes.
+            let before = std::mem::replace(&mut written, world.proxy().writes().len());
+            ensure!(before == written || self.is_about_state(), "it writes");
+            look()
+        });
+        let end = eventually(&format!("{name} stays quiet"), || {
+            stay_quiet(world, demo).and_then(|()| look())
+        });
+        let was_lost = world.proxy().reasons().contains("StateLost");
+        assert!(!was_lost, "{name} has shown StateLost");
+        end
+    }
 }
 
 impl<'a> Case<'a> {
@@ -128,6 +159,11 @@ impl<'a> Case<'a> {
         Some(Self::new(undisturbed, write, fault))
     }
 
+    /// The name of the case that a line of [`Self::run`]'s output says has held.
+    pub fn passed_in(line: &str) -> Option<&str> {
+        line.split_once(": held (").map(|(name, _)| name)
+    }
+
     /// A killed Pod ends its run, so only a state's lifecycles can say what must follow from that.
     pub fn can_be_judged(&self) -> bool {
         let kills_pod = self.fault.1 == Mishap::NoReply && self.write.starts_with("pod-");
@@ -144,7 +180,7 @@ impl<'a> Case<'a> {
         thread::scope(|scope| {
             let play = || {
                 (lifecycle.play)(&world, &demo).unwrap();
-                come_to_rest(&world, &demo, &self.to_string(), |seen| {
+                lifecycle.come_to_rest(&world, &demo, &self.to_string(), |seen| {
                     self.judge(seen, proxy.left_waiting())
                 });
             };
@@ -226,30 +262,6 @@ impl fmt::Display for Case<'_> {
     }
 }
 
-/// Waits until things are right, and stay so with nothing written. Returns how they are.
-fn come_to_rest(
-    world: &World,
-    demo: &Object,
-    name: &str,
-    is_right: impl Fn(&Value) -> Result<()>,
-) -> Value {
-    let look = || {
-        // This also saves reading a large state again and again.
-        let status = &demo.find()?.unwrap_or_default()["status"];
-        ensure!(status["job"].is_null(), "a Job is at work: {status}");
-        let end = end::observe(world, demo);
-        is_right(&end).map(|()| end)
-    };
-    // `stay_quiet` triggers reconciles, so first check that the object recovers without them.
-    eventually(&format!("{name} ends as it should"), look);
-    let end = eventually(&format!("{name} stays quiet"), || {
-        stay_quiet(world, demo).and_then(|()| look())
-    });
-    let was_lost = world.proxy().reasons().contains("StateLost");
-    assert!(!was_lost, "{name} has shown StateLost");
-    end
-}
-
 /// Succeeds if nothing is written for some time and, while the object exists, during whole
 /// reconciles.
 fn stay_quiet(world: &World, demo: &Object) -> Result<()> {
@@ -261,9 +273,8 @@ fn stay_quiet(world: &World, demo: &Object) -> Result<()> {
         demo.annotate("example.com/nudge", &*passes.to_string());
         eventually("a pass begins", || proxy.passes() > passes);
     }
-    eventually("there has been time to write", || {
-        began.elapsed() > QUIET || proxy.writes().len() > before
-    });
+    // Nudging again at once would make each slow reconcile's write conflict, for ever.
+    eventually("there has been time to write", || began.elapsed() > QUIET);
     let written = proxy.writes().split_off(before);
     ensure!(written.is_empty(), "it still writes: {written:?}");
     Ok(())

@@ -15,7 +15,7 @@ pub static LIFECYCLES: [Lifecycle; 11] = [
         name: "stack/create",
         given: |_| Ok(()),
         play: |world, _| {
-            world.apply(manual());
+            world.apply(awaiting_approval());
             Ok(())
         },
         ends: || {
@@ -29,7 +29,11 @@ pub static LIFECYCLES: [Lifecycle; 11] = [
     Lifecycle {
         name: "stack/run",
         given: |world| {
-            run_in(&world.apply(manual()), "awaiting-confirmation", "");
+            run_in(
+                &world.apply(awaiting_approval()),
+                "awaiting-confirmation",
+                "",
+            );
             Ok(())
         },
         play: |_, demo| {
@@ -102,7 +106,7 @@ pub static LIFECYCLES: [Lifecycle; 11] = [
     states::MIGRATE,
 ];
 
-fn manual() -> Json {
+fn awaiting_approval() -> Json {
     stack("demo").with_spec(json!({"applyMethod": "manual"}))
 }
 
