@@ -43,7 +43,6 @@ struct Group {
 }
 
 impl Resyncs {
-    /// The first check comes at a random time, so that all workspaces are spread over the period.
     pub fn start(&self, observed: &Observed, requeue: impl Fn() + Send + Sync + 'static) -> Resync {
         let (workspace, period) = (observed.snapshot.id.clone(), observed.periods.sync);
         let group = self.group(&observed.session, period);
@@ -51,15 +50,8 @@ impl Resyncs {
         group.workspaces.add(&workspace, &cache);
         let shared = Arc::clone(&cache);
         let _task = AbortOnDropHandle::new(tokio::spawn(async move {
-            sleep(period.mul_f64(0.5 + fastrand::f64())).await;
-            loop {
-                let began = Instant::now();
-                let turn = group.turns.acquire().await;
-                // Boxed, so that a task is small while it sleeps or waits for its turn.
-                Box::pin(check(&group, &workspace, &shared, period)).await;
-                drop(turn);
-                sleep(period.saturating_sub(began.elapsed())).await;
-            }
+            let once = || check(&group.session, &workspace, &shared, period);
+            repeat(period, &group.turns, once).await;
         }));
         Resync { cache, _task }
     }
@@ -84,8 +76,25 @@ impl Resyncs {
     }
 }
 
-async fn check(group: &Group, workspace: &str, cache: &ResyncCache, period: Duration) {
-    let client = &group.session.client.at(Priority::Slow);
+/// The first check comes at a random time, so that all workspaces are spread over the period.
+async fn repeat<F: Future<Output = ()>>(
+    period: Duration,
+    turns: &Semaphore,
+    check: impl Fn() -> F,
+) {
+    sleep(period.mul_f64(0.5 + fastrand::f64())).await;
+    loop {
+        let began = Instant::now();
+        let turn = turns.acquire().await;
+        // Boxed, so that a task is small while it sleeps or waits for its turn.
+        Box::pin(check()).await;
+        drop(turn);
+        sleep(period.saturating_sub(began.elapsed())).await;
+    }
+}
+
+async fn check(session: &Session, workspace: &str, cache: &ResyncCache, period: Duration) {
+    let client = &session.client.at(Priority::Slow);
     // An organization listing comes once a period, and may be somewhat late.
     let max_age = period.mul_f64(1.5);
     for attachment in types::ALL {
@@ -96,5 +105,38 @@ async fn check(group: &Group, workspace: &str, cache: &ResyncCache, period: Dura
         let listing = attachment.list(client, workspace, in_spec).await;
         cache.listed(attachment, listing);
         sleep_until(end_of_turn).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::future::pending;
+    use std::pin::pin;
+
+    use tokio::time::timeout;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_resync_holds_no_check_until_it_has_a_turn() {
+        const CHECK_SIZE: usize = 4096;
+        let (period, turns, made) = (Duration::from_secs(60), Semaphore::new(0), Cell::new(0));
+        let check = || {
+            made.set(made.get() + 1);
+            let state = [0u8; CHECK_SIZE];
+            async move {
+                pending::<()>().await;
+                std::hint::black_box(state);
+            }
+        };
+        let resync = repeat(period, &turns, check);
+        assert!(size_of_val(&resync) < CHECK_SIZE);
+        let mut resync = pin!(resync);
+        timeout(period * 2, &mut resync).await.unwrap_err();
+        assert_eq!(made.get(), 0);
+        turns.add_permits(1);
+        timeout(period, &mut resync).await.unwrap_err();
+        assert_eq!(made.get(), 1);
     }
 }
