@@ -8,7 +8,9 @@ use crate::api::Managed;
 use crate::api::hcp::Location;
 use crate::cluster::{Handle, Key};
 use crate::hcp::Error;
+use crate::hcp::claims::Claiming;
 use crate::lifecycle::Reason;
+use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
 
 /// An object in one installation of the operator. Its text is `<installation>/<namespace>/<name>`.
@@ -56,15 +58,24 @@ impl Identity {
 }
 
 impl Link {
+    /// A link for the object that is being reconciled.
+    pub fn new(handle: &Handle<impl Managed>, location: Location, id: &str) -> Self {
+        Self {
+            location,
+            id: id.to_owned(),
+            owner: Identity::of(handle),
+        }
+    }
+
     /// Reads the annotation `name` of the object that is being reconciled.
     pub fn of<K: Managed>(handle: &Handle<K>, name: &str) -> Option<Self> {
         Self::parse(K::KIND, handle.annotation(name)?)
     }
 
     /// Reads the annotation `name`, if it was written for this object in this installation.
-    pub fn own<K: Managed>(object: &K, name: &str, installation: &str) -> Option<Self> {
-        let link = Self::parse(K::KIND, object.annotations().get(name)?)?;
-        let key = Key::of(K::KIND, object.meta());
+    pub fn own<K: Claiming>(object: &K, name: &str, installation: &str) -> Option<Self> {
+        let link = Self::parse(K::KIND_NAME, object.annotations().get(name)?)?;
+        let key = Key::of(K::KIND_NAME, object.meta());
         (link.owner.key == key && link.owner.installation == installation).then_some(link)
     }
 
@@ -83,6 +94,12 @@ impl Link {
             owner: Identity::parse(kind, owner)?,
         })
     }
+}
+
+/// Whether to look on `host` for what was `last` seen elsewhere. An organization can be renamed, so it
+/// is not compared. But only a person can say that another host name is the same server.
+pub fn is_same_server(handle: &Handle<impl Managed>, last: &Location, host: &str) -> bool {
+    last.host == host || handle.annotation(ACKNOWLEDGE) == Some(host)
 }
 
 /// Fails unless the `noun` that was `last` seen in one server and organization is still wanted there.

@@ -176,8 +176,7 @@ async fn resolve(lookup: Lookup<'_>, wanted: &mut Wanted) -> Result<Attach, Cond
 
 /// Removing the access of the token's own team would lock the operator out permanently.
 async fn spare_own_team(lookup: Lookup<'_>, plan: &mut Plan) -> Result<(), Condition> {
-    let is_removal = |step: &Step| matches!(step, Step::Remove(_));
-    if !plan.steps.iter().any(is_removal) && plan.spared.is_empty() {
+    if plan.removed().next().is_none() {
         return Ok(());
     }
     let own = lookup.own_team().await.map_err(|error| error.condition())?;

@@ -299,6 +299,15 @@ impl Step {
 }
 
 impl Plan {
+    /// What it removes, now or once all is resolved.
+    pub fn removed(&self) -> impl Iterator<Item = &Found> {
+        let now = self.steps.iter().filter_map(|step| match step {
+            Step::Remove(found) => Some(found),
+            _ => None,
+        });
+        now.chain(&self.spared)
+    }
+
     fn carry_over(&mut self, receipts: &Receipts, key: &str) {
         if let Some(receipt) = receipts.get(key) {
             self.receipts

@@ -36,6 +36,23 @@ pub enum Basis {
     Name,
 }
 
+impl Basis {
+    /// The strongest evidence that an object has, and the id that it is for. The arguments are the ids in
+    /// its status and in its own link, and the one that it asks for.
+    pub fn of(
+        stored: Option<String>,
+        linked: Option<String>,
+        requested: Option<&str>,
+    ) -> (Self, Option<String>) {
+        match (stored, linked) {
+            (Some(stored), Some(linked)) if stored == linked => (Self::Confirmed, Some(stored)),
+            (Some(stored), _) => (Self::Status, Some(stored)),
+            (None, Some(linked)) => (Self::Link, Some(linked)),
+            (None, None) => (Self::Request, requested.map(str::to_owned)),
+        }
+    }
+}
+
 impl Claim {
     /// The claim of the object of this kind that has this metadata.
     pub fn new(
@@ -69,6 +86,12 @@ impl Claim {
             &self.key,
         )
     }
+}
+
+/// Whether the object is being deleted, and this finalizer no longer holds it.
+pub fn is_released(metadata: &ObjectMeta, finalizer: &str) -> bool {
+    let mut finalizers = metadata.finalizers.iter().flatten();
+    metadata.deletion_timestamp.is_some() && !finalizers.any(|it| it == finalizer)
 }
 
 /// `organization/name` in lower case, which cannot be mistaken for an id.

@@ -5,7 +5,7 @@ mod index;
 mod occupants;
 mod owners;
 
-pub use claim::{Basis, Claim, full_name};
+pub use claim::{Basis, Claim, full_name, is_released};
 pub use index::{Claiming, Index};
 pub use occupants::{Occupant, Occupants, OwnRuns, Share};
 pub use owners::Owners;

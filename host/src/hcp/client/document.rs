@@ -97,6 +97,11 @@ impl<A> Resource<A> {
         targets.into_iter().map(|target| target.id).collect()
     }
 
+    /// Whether it is in this organization. True if the reply names none.
+    pub fn is_in(&self, organization: &str) -> bool {
+        (self.related_id("organization")).is_none_or(|it| it.eq_ignore_ascii_case(organization))
+    }
+
     fn linkage<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         serde_json::from_str(self.relationships.get(name)?.data.as_ref()?.get()).ok()
     }

@@ -86,6 +86,22 @@ impl Client {
         parse(&request, &self.bytes(&request).await?)
     }
 
+    /// Like [`Client::document`], with the resources that `include` names, unless the server refuses them.
+    pub async fn document_including<D: DeserializeOwned>(
+        &self,
+        request: Request,
+        include: &str,
+    ) -> Result<Document<D>, Error> {
+        match self
+            .document(request.clone().query("include", include))
+            .await
+        {
+            Err(error) if error.status() == Some(400) => {}
+            read => return read,
+        }
+        self.document(request).await
+    }
+
     /// Like [`Client::document`], with the reply's fingerprint. A reply whose fingerprint is `known`
     /// is not parsed, which is most of what a large one costs.
     pub async fn changed_document<D: DeserializeOwned>(
@@ -247,10 +263,10 @@ impl Client {
 
     /// A request that lists runs never waits for its own limit, which could block a worker for a minute.
     async fn slots(&self, request: &Request) -> Result<(Slot, Option<Slot>), Failure> {
-        if !request.lists_runs() {
-            return Ok((self.general.acquire(self.priority).await, None));
-        }
         let general = self.general.acquire(self.priority).await;
+        if !request.lists_runs() {
+            return Ok((general, None));
+        }
         let reserve = if self.priority == Priority::Urgent {
             0
         } else {

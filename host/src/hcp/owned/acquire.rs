@@ -171,11 +171,8 @@ async fn adopt<K: Owning>(
     };
     let found = remote.get(id).await?;
     let found = found.ok_or_else(|| refuse("does not exist, or this token cannot see it"))?;
-    let (actual, wanted) = (
-        found.related_id("organization"),
-        &remote.session.organization,
-    );
-    if actual.is_some_and(|actual| !actual.eq_ignore_ascii_case(wanted)) {
+    let wanted = &remote.session.organization;
+    if !found.is_in(wanted) {
         return Err(refuse(&format!("is not in organization {wanted}")));
     }
     claim::check_taking(handle, owners, &found.id).await?;

@@ -6,7 +6,7 @@ use crate::api::hcp::ADOPT;
 use crate::api::owning::{Owning, Thing};
 use crate::cluster::{Handle, Key};
 use crate::hcp::Error;
-use crate::hcp::claims::{Basis, Claim, Claiming, Owners, full_name};
+use crate::hcp::claims::{Basis, Claim, Claiming, Owners, full_name, is_released};
 use crate::hcp::link::Link;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason, annotations};
@@ -17,20 +17,17 @@ impl<K: Owning> Claiming for K {
     /// An object that adopts a thing, names it or copies its owner makes the same claim: a request.
     fn claim(&self, installation: &str) -> Option<Claim> {
         let linked = Link::own(self, K::THING.link, installation).map(|link| link.id);
-        let (basis, id) = match (status_id(self), linked) {
-            (Some(held), _) if original(self, &held).is_some() => (Basis::Request, Some(held)),
-            (Some(held), Some(linked)) if held == linked => (Basis::Confirmed, Some(held)),
-            (Some(held), _) => (Basis::Status, Some(held)),
-            (None, Some(linked)) => (Basis::Link, Some(linked)),
-            (None, None) => {
-                let adopted = annotations::value(self.annotations(), ADOPT);
-                (Basis::Request, adopted.map(str::to_owned))
-            }
+        let (basis, id) = match status_id(self) {
+            Some(copied) if original(self, &copied).is_some() => (Basis::Request, Some(copied)),
+            stored => Basis::of(
+                stored,
+                linked,
+                annotations::value(self.annotations(), ADOPT),
+            ),
         };
-        let deleting = self.meta().deletion_timestamp.is_some();
-        let has_finalizer = (self.finalizers().iter()).any(|it| it == K::FINALIZER);
         let name = full_name(self.organization(), self.wanted_name());
-        (has_finalizer || !deleting).then(|| Claim::new(K::KIND, self.meta(), basis, id, name))
+        (!is_released(self.meta(), K::FINALIZER))
+            .then(|| Claim::new(K::KIND, self.meta(), basis, id, name))
     }
 }
 

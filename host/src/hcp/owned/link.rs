@@ -6,7 +6,7 @@ use crate::api::owning::{Owning, Thing};
 use crate::cluster::{self, Handle, Severity};
 use crate::hcp::Error;
 use crate::hcp::client::Entry;
-use crate::hcp::link::{Identity, Link, check_location};
+use crate::hcp::link::{Link, check_location, is_same_server};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Condition, Reason};
 
@@ -26,11 +26,7 @@ pub async fn confirm<K: Owning>(handle: &mut Handle<K>) -> Result<(), cluster::E
     // This fails first if the CRD lacks the status fields.
     handle.save().await?;
     let (id, custody) = K::custody(&handle.status);
-    let link = Link {
-        location: custody.location.clone().unwrap_or_default(),
-        id: id.to_owned(),
-        owner: Identity::of(handle),
-    };
+    let link = Link::new(handle, custody.location.clone().unwrap_or_default(), id);
     (handle.annotate(&[(K::THING.link, Some(&link.to_string()))])).await
 }
 
@@ -41,11 +37,7 @@ pub async fn read<K: Owning>(
 ) -> Result<Option<Entry>, Error> {
     let ((id, custody), here) = (K::custody(&handle.status), &remote.location);
     let pinned = custody.location.clone().unwrap_or(here.clone());
-    // An organization can be renamed, so the thing is looked for by id. But only a person can
-    // say that another host name is the same server.
-    let is_same_server =
-        pinned.host == here.host || handle.annotation(ACKNOWLEDGE) == Some(&here.host);
-    let found = match is_same_server && !id.is_empty() {
+    let found = match is_same_server(handle, &pinned, &here.host) && !id.is_empty() {
         true => remote.get(id).await?,
         false => None,
     };

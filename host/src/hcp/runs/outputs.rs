@@ -169,10 +169,10 @@ async fn read(
         }
         if sensitive && value.is_none() {
             let request = Request::get(&["state-version-outputs", &listed.id]);
-            let withheld = Failure::Malformed(format!("output {name} has no value"));
-            let withheld = client::Error::new(&request, withheld);
+            let no_value = Failure::Malformed(format!("output {name} has no value"));
+            let no_value = client::Error::new(&request, no_value);
             let output = client.one::<Attributes>(request).await?;
-            value = Some(output.attributes.value.ok_or(withheld)?);
+            value = Some(output.attributes.value.ok_or(no_value)?);
         }
         outputs.extend(value.map(|value| Output {
             name,

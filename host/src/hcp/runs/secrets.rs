@@ -21,8 +21,6 @@ pub struct Given {
     pub variables: Vec<(String, Option<SecretString>)>,
     /// The digest of all the object's inputs, if every value can be read.
     pub digest: Option<String>,
-    /// Whether a value cannot be read from its Secret. The workspace may have it all the same, as after a restore.
-    pub has_unreadable_value: bool,
     /// Whether the workspace has no variables of its own but the spec's.
     pub is_complete: bool,
     /// One of the variable sets that the spec attaches.
@@ -89,9 +87,9 @@ impl Secrets<'_> {
         (current.chain(earlier).chain([token])).map(ExposeSecret::expose_secret)
     }
 
-    /// See [`Given::has_unreadable_value`].
+    /// Whether a value cannot be read from its Secret. The workspace may have it all the same, as after a restore.
     pub fn has_unreadable_value(&self) -> bool {
-        self.given.has_unreadable_value
+        (self.given.variables.iter()).any(|(_, value)| value.is_none())
     }
 
     /// Redacts the known values in a plan. If the run may have had other values, it redacts every key too.

@@ -23,14 +23,8 @@ pub struct Stages<'a> {
 impl<'a> Stages<'a> {
     pub async fn read(client: &'a Client, run: &str) -> Result<Self, Error> {
         let request = Request::get(&["runs", run]);
-        let run = match client
-            .document(request.clone().query("include", "plan,apply"))
-            .await
-        {
-            Err(error) if error.status() == Some(400) => client.document(request).await,
-            read => read,
-        };
-        Ok(Self { client, run: run? })
+        let run = client.document_including(request, "plan,apply").await?;
+        Ok(Self { client, run })
     }
 
     pub async fn plan(&self) -> Result<Option<Resource<Stage>>, Error> {

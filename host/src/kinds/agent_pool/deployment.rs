@@ -215,14 +215,10 @@ async fn update(
         || last.stored.is_some_and(|it| it != stored_digest(&found))
     {
         let before = json!(found.spec.as_ref().map(|it| &it.template));
-        for key in [TOKEN_ID, RESTARTED_AT] {
+        for (key, new) in [(TOKEN_ID, new_token), (RESTARTED_AT, None)] {
             let kept = before["metadata"]["annotations"].get(key).cloned();
-            let value = new_token
-                .filter(|_| key == TOKEN_ID)
-                .map(|id| json!(id))
-                .or(kept);
-            if let Some(value) =
-                value.filter(|_| template["metadata"]["annotations"][key].is_null())
+            if let Some(value) = new.map(|id| json!(id)).or(kept)
+                && template["metadata"]["annotations"][key].is_null()
             {
                 template["metadata"]["annotations"][key] = value;
             }

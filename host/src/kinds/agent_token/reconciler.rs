@@ -12,10 +12,9 @@ use crate::api::hcp::HcpObject;
 use crate::cluster::{self, Handle};
 use crate::controller::{Reconciled, Reconciler, Retries, Shared, Synchronizer, run_sync};
 use crate::hcp::agent_tokens::{Place, TokenKeeper, Vault};
-use crate::hcp::link::check_location;
+use crate::hcp::link::{check_location, is_same_server};
 use crate::hcp::names::{Catalog, Named};
 use crate::hcp::{self, Error, Sessions};
-use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::{Condition, Reason};
 
 /// The flags that apply only to AgentTokens.
@@ -93,8 +92,8 @@ impl Synchronizer for AgentTokens {
             self.sessions.location(handle.object()),
         );
         // Tokens on another server could not be revoked from here.
-        if let Some(last) = (handle.status.location.as_ref()).filter(|it| it.host != here.host)
-            && handle.annotation(ACKNOWLEDGE) != Some(&here.host)
+        if let Some(last) = &handle.status.location
+            && !is_same_server(handle, last, &here.host)
         {
             check_location("agent pool", last, &here)?;
         }

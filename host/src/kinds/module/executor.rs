@@ -262,12 +262,8 @@ async fn sync(
         (seen.not_startable).get_or_insert(Condition::reconciling(Reason::BackendBusy, message));
     }
     // Until the module has been applied, the state's outputs are someone else's.
-    let status = &handle.status;
-    let was_applied = status.output.is_some() || status.lifecycle.memory.applied.is_some();
-    let version = status
-        .configuration_version
-        .as_ref()
-        .map(|it| it.id.clone());
+    let was_applied = status::was_applied(handle);
+    let version = (handle.status.configuration_version.as_ref()).map(|it| it.id.clone());
     let has_outputs = |snapshot: &Snapshot| {
         let mut current = snapshot.current_run.iter();
         was_applied

@@ -5,6 +5,7 @@
 
 use runwarden_sdk::{ChangeAction, Phase, Plan};
 
+use super::status::was_applied;
 use crate::api::module::Module;
 use crate::cluster::Handle;
 use crate::lifecycle::Observation;
@@ -16,11 +17,10 @@ pub fn mark(handle: &Handle<Module>, seen: &mut Observation) {
     if head.is_none_or(|run| run.phase != Phase::AwaitingConfirmation) {
         return;
     }
-    let (label, status) = (&handle.object().spec.name, &handle.status);
-    let has_applied = status.lifecycle.memory.applied.is_some() || status.output.is_some();
+    let label = &handle.object().spec.name;
     match &mut seen.plan {
         Some(plan) => plan.needs_person = removes_others(plan, label),
-        None if has_applied || seen.state.resources == Some(0) => {}
+        None if was_applied(handle) || seen.state.resources == Some(0) => {}
         None => {
             let plan = seen.plan.insert(Plan::default());
             plan.truncated = true;

@@ -32,3 +32,8 @@ pub fn report_runs(handle: &mut Handle<Module>, synced: Option<&Synced>) {
         handle.status.output = published.or(handle.status.output.take());
     }
 }
+
+/// Whether the module has been applied, by this operator or by HashiCorp's.
+pub fn was_applied(handle: &Handle<Module>) -> bool {
+    handle.status.lifecycle.memory.applied.is_some() || handle.status.output.is_some()
+}

@@ -9,7 +9,7 @@ use crate::api::remote_runs::WORKSPACE;
 use crate::cluster::{self, Handle, Severity};
 use crate::hcp::claims::Owners;
 use crate::hcp::client::{Entry, Request};
-use crate::hcp::link::{Identity, Link, check_location};
+use crate::hcp::link::{Link, check_location, is_same_server};
 use crate::hcp::names::Catalog;
 use crate::hcp::runs::{self, Observed, Periods, not_found};
 use crate::hcp::{Error, Session, Sessions};
@@ -35,8 +35,7 @@ pub async fn connect(
     }
     let here = context.sessions.location(handle.object());
     let pinned = handle.status.location.clone().unwrap_or(here.clone());
-    // An organization can be renamed. Only a person can say that another host name is the same server.
-    if pinned.host != here.host && handle.annotation(ACKNOWLEDGE) != Some(&here.host) {
+    if !is_same_server(handle, &pinned, &here.host) {
         check_location("workspace", &pinned, &here)?;
     }
     let session = context.sessions.open(handle).await?;
@@ -75,11 +74,8 @@ pub async fn connect(
 
 /// Records in an annotation that the workspace may have the object's resources.
 pub async fn link(handle: &mut Handle<Module>) -> Result<(), cluster::Error> {
-    let link = Link {
-        location: handle.status.location.clone().unwrap_or_default(),
-        id: handle.status.workspace_id.clone(),
-        owner: Identity::of(handle),
-    };
+    let location = handle.status.location.clone().unwrap_or_default();
+    let link = Link::new(handle, location, &handle.status.workspace_id);
     (handle.annotate(&[(WORKSPACE, Some(&link.to_string()))])).await
 }
 
@@ -199,10 +195,7 @@ async fn find(
         .await;
     let found: Option<Entry> = found.map_err(|error| error.condition())?;
     let organization = &session.organization;
-    let is_here = |it: &Entry| {
-        (it.related_id("organization")).is_none_or(|it| it.eq_ignore_ascii_case(organization))
-    };
-    if found.as_ref().is_some_and(is_here) {
+    if found.is_some_and(|it| it.is_in(organization)) {
         return Ok(id);
     }
     let id = printable(&id, 64);

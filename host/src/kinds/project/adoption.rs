@@ -4,7 +4,7 @@ use super::team_access::Teams;
 use crate::api::project::Project;
 use crate::cluster::Handle;
 use crate::hcp::Error;
-use crate::hcp::attachments::{Plan, Step};
+use crate::hcp::attachments::Plan;
 use crate::lifecycle::annotations::ACKNOWLEDGE;
 use crate::lifecycle::errors::printable;
 use crate::lifecycle::{Condition, Reason, digest};
@@ -40,11 +40,7 @@ pub async fn require_consent(handle: &Handle<Project>, teams: &Teams<'_>) -> Res
 }
 
 fn removed_teams(plan: &Plan) -> String {
-    let removed = plan.steps.iter().filter_map(|step| match step {
-        Step::Remove(found) => Some(found),
-        _ => None,
-    });
-    let mut teams = Vec::from_iter(removed.chain(&plan.spared).map(|it| it.label.as_str()));
+    let mut teams = Vec::from_iter(plan.removed().map(|it| it.label.as_str()));
     teams.sort_unstable();
     teams.join(", ")
 }

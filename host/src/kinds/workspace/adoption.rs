@@ -8,7 +8,7 @@ use super::placement::Placement;
 use super::settings::Settings;
 use crate::api::workspace::Workspace;
 use crate::cluster::Handle;
-use crate::hcp::attachments::{Found, Plan, Receipts, Step};
+use crate::hcp::attachments::{Plan, Receipts, Step};
 use crate::hcp::resources::Snapshot;
 use crate::hcp::{Error, Session};
 use crate::lifecycle::annotations::ACKNOWLEDGE;
@@ -48,7 +48,7 @@ pub async fn check(
         let lookup = session.names.lookup(handle.cause, period);
         let collection = attachment.collection(client, id);
         let plan = collection.plan(lookup, &wanted, &found, &none, attachment.rules.pruning);
-        preview.add(attachment.name, plan.await?);
+        preview.add(attachment.name, &plan.await?);
     }
 
     // The value must differ from the workspace's id, which acknowledges that the workspace is gone.
@@ -80,19 +80,14 @@ struct Groups(Vec<(&'static str, Vec<String>)>);
 const MOST_NAMES: usize = 40;
 
 impl Preview {
-    fn add(&mut self, field: &'static str, plan: Plan) {
-        let mut removed: Vec<Found> = plan.spared;
-        let mut changed = Vec::new();
-        for step in plan.steps {
-            match step {
-                Step::Remove(found) => removed.push(found),
-                Step::Update(found, _) | Step::Replace(found, _) => changed.push(found),
-                Step::Create(_) => {}
-            }
-        }
-        for (groups, found) in [(&mut self.removes, removed), (&mut self.changes, changed)] {
-            groups.add(field, found.into_iter().map(|one| one.label));
-        }
+    fn add(&mut self, field: &'static str, plan: &Plan) {
+        let removed = plan.removed().map(|found| found.label.clone());
+        self.removes.add(field, removed);
+        let changed = plan.steps.iter().filter_map(|step| match step {
+            Step::Update(found, _) | Step::Replace(found, _) => Some(found.label.clone()),
+            Step::Create(_) | Step::Remove(_) => None,
+        });
+        self.changes.add(field, changed);
     }
 
     fn condition(&self, id: &str, consent: &str) -> Condition {

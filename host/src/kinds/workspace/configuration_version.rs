@@ -39,11 +39,7 @@ pub async fn to_run(
         return Ok(None);
     }
     let request = Request::get(&["workspaces", &handle.status.workspace_id]);
-    let with_sideloads = request.clone().query("include", SIDELOADS);
-    let read = match client.document(with_sideloads).await {
-        Err(error) if error.status() == Some(400) => client.document(request).await,
-        read => read,
-    };
+    let read = client.document_including(request, SIDELOADS).await;
     let Document::<Resource<IgnoredAny>> { data, included, .. } =
         read.map_err(|error| error.condition())?;
     let Some(current) = data.related("current-configuration-version") else {

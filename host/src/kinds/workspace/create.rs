@@ -147,8 +147,8 @@ impl Creator<'_> {
         let Some(found) = session.client.optional(request).await? else {
             return refuse("does not exist, or this token cannot see it");
         };
-        let (wanted, actual) = (&session.organization, found.related_id("organization"));
-        if actual.is_some_and(|actual| !actual.eq_ignore_ascii_case(wanted)) {
+        let wanted = &session.organization;
+        if !found.is_in(wanted) {
             return refuse(&format!("is not in organization {wanted}"));
         }
         // A workspace's marker cannot be changed. So an object with the creator's namespace and

@@ -76,7 +76,6 @@ impl Inputs {
             (self.variables.iter()).filter(|it| it.variable.sensitive || it.secret().is_some());
         let set = handle.object().spec.variable_sets.first();
         Given {
-            has_unreadable_value: secrets.clone().any(|it| it.value.is_none()),
             variables: Vec::from_iter(
                 secrets.map(|it| (it.variable.name.clone(), it.value.clone())),
             ),

@@ -8,7 +8,6 @@ use crate::cluster::{self, Handle};
 use crate::hcp::Error;
 use crate::hcp::link::{self, Identity, Link};
 use crate::hcp::resources::Snapshot;
-use crate::lifecycle::annotations::ACKNOWLEDGE;
 
 /// Whether the object has no workspace, and no request to create one can have arrived.
 pub fn was_never_created(handle: &Handle<Workspace>) -> bool {
@@ -49,12 +48,10 @@ pub fn check_location(handle: &Handle<Workspace>, host: &str) -> Result<(), Erro
     })
 }
 
-/// Whether to look for the workspace by id even if its location differs. An organization can be
-/// renamed, but only a person can confirm that another host name is the same server.
+/// Whether to look for the workspace by id even if its location differs.
 pub fn may_have_been_renamed(handle: &Handle<Workspace>, host: &str) -> bool {
-    let same_server = handle.status.location.iter().all(|last| last.host == host);
-    !handle.status.workspace_id.is_empty()
-        && (same_server || handle.annotation(ACKNOWLEDGE) == Some(host))
+    let is_same_server = |last| link::is_same_server(handle, last, host);
+    !handle.status.workspace_id.is_empty() && handle.status.location.iter().all(is_same_server)
 }
 
 /// Records where the workspace was just seen. Fails if the object names another location.
@@ -69,13 +66,7 @@ pub async fn record(
         organization: snapshot.organization.as_ref().unwrap_or(in_spec).clone(),
     };
     handle.status.location = Some(location.clone());
-    let (id, owner) = (snapshot.id.clone(), Identity::of(handle));
-    let link = Link {
-        location,
-        id,
-        owner,
-    }
-    .to_string();
+    let link = Link::new(handle, location, &snapshot.id).to_string();
     if handle.annotation(WORKSPACE) != Some(&link) {
         // `none` says that no request for a run has been served; see `served_requests`.
         let served = handle.annotation(SERVED).unwrap_or("none").to_owned();

@@ -59,6 +59,8 @@ pub struct Rules {
     pub blocks_runs: fn(&[Wanted]) -> bool,
     /// Whether its receipts need the id and version from the reply to a write.
     pub reads_replies: bool,
+    /// See [`Collection::is_team_access`].
+    pub is_team_access: bool,
     /// How to read it for a whole organization at once.
     pub organization_listing: Option<OrganizationListing>,
     /// Loads its receipts from the records.
@@ -73,6 +75,7 @@ impl Rules {
         capacity: usize::MAX,
         blocks_runs: |_| false,
         reads_replies: false,
+        is_team_access: false,
         organization_listing: None,
         load: |_| Receipts::new(),
         store: |_, _| {},
@@ -88,7 +91,7 @@ impl AttachmentType {
             needs: self.needs,
             capacity: self.rules.capacity,
             reads_replies: self.rules.reads_replies,
-            is_team_access: self.name == "teamAccess",
+            is_team_access: self.rules.is_team_access,
         }
     }
 

@@ -12,9 +12,8 @@ use crate::api::hcp::{ADOPT, Creating};
 use crate::api::remote_runs::WORKSPACE;
 use crate::api::workspace::Workspace;
 use crate::api::{Managed, StatusCondition};
-use crate::cluster::Key;
 use crate::hcp::Options;
-use crate::hcp::claims::{Basis, Claim, Claiming, Occupant, OwnRuns, full_name};
+use crate::hcp::claims::{Basis, Claim, Claiming, Occupant, OwnRuns, full_name, is_released};
 use crate::hcp::link::Link;
 use crate::kinds::workspace::attachments::{PENDING, VARIABLES};
 use crate::lifecycle::{Activity, Reason, annotations};
@@ -107,24 +106,15 @@ impl Claiming for Claimant {
     const KIND_NAME: &'static str = Workspace::KIND;
 
     fn claim(&self, installation: &str) -> Option<Claim> {
-        let key = Key::of("Workspace", &self.metadata);
-        let annotation = |name| annotations::value(self.annotations(), name);
-        let linked = (annotation(WORKSPACE).and_then(|text| Link::parse(key.kind, text)))
-            .filter(|link| link.owner.installation == installation && link.owner.key == key)
-            .map(|link| link.id);
+        let linked = Link::own(self, WORKSPACE, installation).map(|link| link.id);
         let held = Some(self.status.workspace_id.clone()).filter(|id| !id.is_empty());
-        let (basis, id) = match (held, linked, annotation(ADOPT)) {
-            (Some(held), Some(linked), _) if held == linked => (Basis::Confirmed, Some(held)),
-            (Some(held), ..) => (Basis::Status, Some(held)),
-            (_, Some(linked), _) => (Basis::Link, Some(linked)),
-            (.., Some(adopted)) => (Basis::Request, Some(adopted.to_owned())),
-            _ => (Basis::Name, None),
-        };
+        let (basis, id) = Basis::of(held, linked, annotations::value(self.annotations(), ADOPT));
+        let basis = if id.is_some() { basis } else { Basis::Name };
         let deleting = self.metadata.deletion_timestamp.is_some();
-        let released = !(self.finalizers().iter()).any(|held| held == Workspace::FINALIZER);
-        let leaving = deleting && (released || basis >= Basis::Request);
+        let leaving = is_released(&self.metadata, Workspace::FINALIZER)
+            || deleting && basis >= Basis::Request;
         let name = full_name(&self.spec.organization, &self.spec.name);
-        (!leaving).then(|| Claim::new(key.kind, &self.metadata, basis, id, name))
+        (!leaving).then(|| Claim::new(Self::KIND_NAME, &self.metadata, basis, id, name))
     }
 }
 

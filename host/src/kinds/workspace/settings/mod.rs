@@ -10,9 +10,7 @@ use crate::cluster::{Handle, Severity};
 use crate::hcp::Error;
 use crate::hcp::client::Request;
 use crate::hcp::resources::Snapshot;
-use crate::hcp::runs::Observed;
-use crate::hcp::runs::exact_version;
-use crate::hcp::runs::{LONGEST_DELAY, Retry};
+use crate::hcp::runs::{LONGEST_DELAY, Observed, Retry, exact_version};
 use crate::lifecycle::{Condition, Reason};
 
 /// The last update that the server refused or ignored.

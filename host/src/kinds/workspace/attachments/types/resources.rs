@@ -102,7 +102,10 @@ pub const TEAM_ACCESS: AttachmentType = AttachmentType {
         }
         Write::Remove(found) => Request::delete(&["team-workspaces", &found.id]),
     },
-    rules: Rules::DEFAULT,
+    rules: Rules {
+        is_team_access: true,
+        ..Rules::DEFAULT
+    },
 };
 
 const LEVEL: &str = "enforcement-level";
