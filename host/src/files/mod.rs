@@ -75,7 +75,7 @@ impl Folder {
             return Err(unreadable(&path)(io::Error::other("not a regular file")));
         }
         let file = self.dir.open(&name).map_err(unreadable(&path))?;
-        read_file(file.into_std(), &path, limit)
+        whole(read_file(file.into_std(), limit), &path, limit)
     }
 
     /// Reads the regular file `name`, if there is one.
@@ -105,12 +105,13 @@ impl Folder {
 pub fn read(path: impl AsRef<Path>, limit: Size) -> Result<Vec<u8>, Error> {
     let path = path.as_ref();
     let file = std::fs::File::open(path).map_err(unreadable(path))?;
-    read_file(file, path, limit)
+    whole(read_file(file, limit), path, limit)
 }
 
 /// Reads standard input to its end.
 pub fn read_stdin(limit: Size) -> Result<Vec<u8>, Error> {
-    read_from(io::stdin().lock(), Path::new("standard input"), limit)
+    let read = read_bounded(io::stdin().lock(), limit);
+    whole(read, Path::new("standard input"), limit)
 }
 
 /// Reads `reader` to its end. Returns `None` as soon as it has read more than `limit`.
@@ -121,23 +122,20 @@ pub fn read_bounded(reader: impl Read, limit: Size) -> io::Result<Option<Vec<u8>
     Ok((bytes.len() <= limit.bytes()).then_some(bytes))
 }
 
-/// A file that is known to be too large is not read at all. A pipe or a device has no size.
-fn read_file(file: std::fs::File, path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
-    let size = file.metadata().map_err(unreadable(path))?.len();
-    if size > limit.bytes() as u64 {
-        return Err(too_large(path, limit));
+/// Like [`read_bounded`], but a file that is known to be too large is not read at all. A pipe or a
+/// device has no size.
+pub fn read_file(file: std::fs::File, limit: Size) -> io::Result<Option<Vec<u8>>> {
+    match file.metadata()?.len() > limit.bytes() as u64 {
+        true => Ok(None),
+        false => read_bounded(file, limit),
     }
-    read_from(file, path, limit)
 }
 
-fn read_from(reader: impl Read, path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
-    let bytes = read_bounded(reader, limit).map_err(unreadable(path))?;
-    bytes.ok_or_else(|| too_large(path, limit))
-}
-
-fn too_large(path: &Path, limit: Size) -> Error {
+/// The bytes of a bounded read, or an error that names the file.
+fn whole(read: io::Result<Option<Vec<u8>>>, path: &Path, limit: Size) -> Result<Vec<u8>, Error> {
+    let bytes = read.map_err(unreadable(path))?;
     let path = path.to_owned();
-    Error::TooLarge { path, limit }
+    bytes.ok_or(Error::TooLarge { path, limit })
 }
 
 fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Error {

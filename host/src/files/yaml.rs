@@ -18,9 +18,9 @@ pub const MAX_SIZE: Size = Size::mib(4);
 /// How deep lists and maps may nest.
 pub const MAX_DEPTH: usize = 48;
 /// The most values in a file, with its aliases expanded.
-pub const MAX_VALUES: usize = 250_000;
+const MAX_VALUES: usize = 250_000;
 /// The most documents in a file.
-pub const MAX_DOCUMENTS: usize = 1_000;
+const MAX_DOCUMENTS: usize = 1_000;
 /// The most text in a file, with its aliases expanded.
 const MAX_EXPANDED: Size = Size::mib(16);
 /// The longest error message. A message may quote the file and be stored in a status field.

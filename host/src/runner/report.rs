@@ -96,16 +96,14 @@ impl Report {
             };
             self.write(&self.name, request).await?;
         }
-        if let Some(details) = &details {
-            let count = |first: &mut Secret| store::set(first, PARTS, &detailed);
-            (self.fill(&store::details_name(&self.name), details, count)).await?;
-        }
-        if let Some(attachment) = &attachment {
-            let name = store::attachment_name(&self.name);
-            self.fill(&name, attachment, |first| {
-                store::set(first, PARTS, &attached)
-            })
-            .await?;
+        for (name, bytes, parts) in [
+            (store::details_name(&self.name), details, detailed),
+            (store::attachment_name(&self.name), attachment, attached),
+        ] {
+            if let Some(bytes) = bytes {
+                let finish = |first: &mut Secret| store::set(first, PARTS, &parts);
+                self.fill(&name, &bytes, finish).await?;
+            }
         }
         let finish = |first: &mut Secret| {
             store::set(first, OUTCOME, outcome);

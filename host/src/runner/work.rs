@@ -126,11 +126,7 @@ impl Worker<'_> {
         let checkout = checkout.filter(|_| inputs.code.reference().is_some());
         let watched = checkout.map(|it| Watched::start(it, &source, &setup.scratch));
         let watched = watched.transpose()?;
-        setup.reads = watched
-            .iter()
-            .map(Watched::reads)
-            .next()
-            .unwrap_or_default();
+        setup.reads = watched.as_ref().map(Watched::reads).unwrap_or_default();
         let reads = setup.reads.clone();
         let planned = reads
             .during(self.make_plan(setup, &request, &inputs.reports))

@@ -20,7 +20,7 @@ const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'~');
 
 /// Only this many bytes of a value are encoded.
-const MAX_ENCODED: usize = 12 << 10;
+const MAX_ENCODED_BYTES: usize = 12 << 10;
 
 /// Whether a value is too common to be a secret. To blank every open range would hide from policies
 /// what they most often look for.
@@ -78,7 +78,7 @@ pub fn quotations(value: &str) -> Vec<String> {
 /// The value URL-encoded, in base64, in hex, hashed, and in upper and lower case.
 pub fn encodings(value: &str) -> Vec<String> {
     let hash = sha256(value.as_bytes());
-    let value = &value[..value.floor_char_boundary(MAX_ENCODED)];
+    let value = &value[..value.floor_char_boundary(MAX_ENCODED_BYTES)];
     let url = utf8_percent_encode(value, RESERVED_IN_URLS).to_string();
     let mut forms = vec![
         url.replace("%20", "+"),

@@ -17,7 +17,7 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 pub use archive::{pack, unpack};
 pub use reads::Reads;
 
-use crate::files::read_bounded;
+use crate::files::read_file;
 use crate::size::Size;
 
 /// How large a source may be, unless git checks it out.
@@ -183,10 +183,7 @@ pub(super) fn read(file: &Path) -> Result<Vec<u8>, Error> {
 
 /// A file of a source may be a link to a device, which has no size and no end.
 fn whole(file: File) -> io::Result<Vec<u8>> {
-    let content = match file.metadata()?.len() > MAX_BYTES.bytes() as u64 {
-        true => None,
-        false => read_bounded(file, MAX_BYTES)?,
-    };
+    let content = read_file(file, MAX_BYTES)?;
     content.ok_or_else(|| io::Error::other(format!("it is larger than the limit of {MAX_BYTES}")))
 }
 

@@ -15,7 +15,6 @@ pub use self::cli::{list, ls_remote};
 pub use self::logins::Logins;
 pub use self::remote::{Advertisement, ResolveError, advertise, resolve};
 pub use self::repository::{Auth, Reference, Repository, identity};
-pub use self::submodules::is_lfs_pointer;
 use super::engine::{Console, Error};
 use super::folder;
 use crate::api::stack::footprint::Listing;

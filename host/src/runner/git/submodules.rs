@@ -1,16 +1,9 @@
-//! What a commit holds besides plain files: its submodules, and pointers to files in Git LFS.
+//! A commit's submodules, and the ways to reach them.
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
-use std::path::Path;
 
 use super::repository::{Auth, Repository, host, split};
 use crate::api::stack::footprint::Listing;
-use crate::runner::folder;
-
-const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
-/// The largest pointer file that Git LFS writes.
-const MAX_POINTER: u64 = 1024;
 
 /// A folder whose files are in another repository.
 #[derive(Debug, PartialEq)]
@@ -83,12 +76,6 @@ pub fn routes(parent: &Repository, url: &str) -> Vec<Repository> {
         (None, None) => vec![with_credentials(public.url)],
         _ => vec![public],
     }
-}
-
-/// Whether a file of a checkout is a Git LFS pointer.
-pub fn is_lfs_pointer(file: &Path, metadata: &Metadata) -> Result<bool, folder::Error> {
-    let may_be = metadata.is_file() && metadata.len() <= MAX_POINTER;
-    Ok(may_be && folder::read(file)?.starts_with(LFS_POINTER))
 }
 
 #[cfg(test)]

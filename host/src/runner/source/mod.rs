@@ -6,6 +6,7 @@
 mod artifact;
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use k8s_openapi::ByteString;
@@ -20,6 +21,9 @@ use crate::files;
 
 /// How many files a commit may have for a Stack to tell whether it matters.
 pub const MAX_LISTED: usize = 200_000;
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
+/// The largest pointer file that Git LFS writes.
+const MAX_POINTER: u64 = 1024;
 
 /// Fetches code for one Job.
 pub struct Fetcher<'a> {
@@ -180,7 +184,7 @@ impl Watched {
         let usage = Usage::find(root, &own, named, values, opened.as_ref())?;
 
         for (path, metadata) in usage.used() {
-            if git::is_lfs_pointer(&root.join(path), metadata)? {
+            if is_lfs_pointer(&root.join(path), metadata)? {
                 return Err(Error::misconfigured(format!(
                     "{path} is in Git LFS, which is not fetched, so the source is incomplete: commit the file itself"
                 )));
@@ -197,6 +201,12 @@ impl Watched {
         let footprint = usage.footprint;
         Ok(opened.map(|opened| self.checkout.used(footprint, &opened)))
     }
+}
+
+/// Whether a file of a checkout is a Git LFS pointer.
+fn is_lfs_pointer(file: &Path, metadata: &Metadata) -> Result<bool, folder::Error> {
+    let may_be = metadata.is_file() && metadata.len() <= MAX_POINTER;
+    Ok(may_be && folder::read(file)?.starts_with(LFS_POINTER))
 }
 
 /// Reads var files, by their paths from a folder of the source.

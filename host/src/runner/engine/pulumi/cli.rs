@@ -5,6 +5,9 @@ use super::project::Project;
 use crate::runner::engine::process::{Call, Program};
 use crate::runner::engine::{Console, Error, Setup};
 
+/// The flags that every command gets.
+pub const GLOBAL_FLAGS: [&str; 2] = ["--non-interactive", "--color=never"];
+
 pub struct Cli {
     program: Program,
     pub stack: String,
@@ -45,7 +48,6 @@ impl Cli {
     }
 
     pub fn call_without_stack(&self, command: &[&str]) -> Call<'_> {
-        let call = self.program.call(&["--non-interactive", "--color=never"]);
-        call.args(command)
+        self.program.call(&GLOBAL_FLAGS).args(command)
     }
 }

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use runwarden_sdk::ErrorClass;
 
-use super::cli::Cli;
+use super::cli::{Cli, GLOBAL_FLAGS};
 use super::project::Project;
 use super::{home, pip};
 use crate::runner::engine::plan_files::PlanFiles;
@@ -85,13 +85,8 @@ pub async fn install(
 
     let before = Vec::from_iter(lock_files(project, setup).map(|it| (modified(&it.1), it)));
     // Pulumi fetches a plugin when it first needs it, unless the user has turned that off.
-    let install = [
-        "--non-interactive",
-        "--color=never",
-        "install",
-        "--no-plugins",
-    ];
-    program.call(&install).succeed().await?;
+    let install = program.call(&GLOBAL_FLAGS);
+    install.args(["install", "--no-plugins"]).succeed().await?;
     let written = before
         .into_iter()
         .filter(|(time, (_, file))| modified(file) != *time);

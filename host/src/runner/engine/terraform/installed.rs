@@ -84,7 +84,7 @@ pub fn prune(directory: &Path) -> Result<(), Error> {
 
 /// The files of the smallest downloads, with the list of modules, by their paths from the root
 /// module. With those in place, `init` needs only the servers of the others.
-pub fn smallest(directory: &Path) -> Result<Vec<PathBuf>, Error> {
+pub fn smallest_downloads(directory: &Path) -> Result<Vec<PathBuf>, Error> {
     if !exist(directory) {
         return Ok(Vec::new());
     }

@@ -10,6 +10,7 @@ mod installed;
 mod messages;
 mod module;
 mod plan;
+mod planned_state;
 mod relay;
 mod retarget;
 mod sensitive;
@@ -21,7 +22,7 @@ mod working_dir;
 use async_trait::async_trait;
 
 pub use self::data_dir::set_aside;
-pub use self::installed::smallest as smallest_downloads;
+pub use self::installed::smallest_downloads;
 use self::stream::Stream;
 use self::working_dir::{PLAN, WorkingDir, failure, succeed};
 use super::plan_files::PlanFiles;

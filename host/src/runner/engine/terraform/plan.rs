@@ -9,8 +9,8 @@ use runwarden_sdk::{Operation, Plan};
 use serde_json::{Value, json};
 
 use super::installed::{self, MODULES};
+use super::planned_state;
 use super::sensitive::{self, Marks};
-use super::state;
 use super::stream::Stream;
 use super::working_dir::{PLAN, WorkingDir, succeed};
 use crate::lifecycle::redact::quoted;
@@ -78,7 +78,7 @@ pub async fn make(dir: &WorkingDir, request: &Request) -> Result<Option<Planned>
     };
     let mut summary =
         terraform_plan::summarize(&mut json.as_slice()).map_err(Error::unreadable("the plan"))?;
-    let planned = state::planned(&json).map_err(Error::unreadable("the plan"))?;
+    let planned = planned_state::parse(&json).map_err(Error::unreadable("the plan"))?;
     keys.extend(hide_keys(&mut planned.addresses.iter().map(String::as_str)));
     let covers_all = request.targets.is_empty() && marks.variables == secret;
     if covers_all && keys.is_empty() {
