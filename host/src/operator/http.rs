@@ -12,17 +12,18 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 
 use crate::controller::Shared;
+use crate::http::Listener;
 use crate::metrics::METRICS;
 
-pub async fn bind(address: SocketAddr) -> Result<TcpListener> {
+pub async fn bind(address: SocketAddr) -> Result<Listener> {
     let listener = TcpListener::bind(address).await;
     let listener = listener
         .with_context(|| format!("cannot listen on {address}: choose another --http-addr"))?;
     tracing::info!(address = %listener.local_addr()?, "listening");
-    Ok(listener)
+    Ok(listener.into())
 }
 
-pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+pub async fn serve(listener: Listener, shared: Arc<Shared>) {
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))

@@ -22,6 +22,7 @@ use self::receiver::Receiver;
 use self::relay::Relay;
 use self::throttle::Throttle;
 use crate::controller::Shared;
+use crate::http::Listener;
 
 /// The flags of the receiver.
 #[derive(Clone, Debug, clap::Args)]
@@ -47,10 +48,7 @@ pub struct Webhooks {
 
 impl Webhooks {
     /// Begins to listen, if the flags ask for that.
-    pub async fn bind(
-        options: &Options,
-        shared: &Arc<Shared>,
-    ) -> Result<Option<(Self, TcpListener)>> {
+    pub async fn bind(options: &Options, shared: &Arc<Shared>) -> Result<Option<(Self, Listener)>> {
         let (Some(address), Some(key_file)) = (options.webhook_addr, &options.webhook_key_file)
         else {
             return Ok(None);
@@ -71,11 +69,11 @@ impl Webhooks {
             shared: shared.clone(),
             receiver,
         };
-        Ok(Some((webhooks, listener)))
+        Ok(Some((webhooks, listener.into())))
     }
 
     /// Takes deliveries, whether or not this replica leads. Never returns.
-    pub async fn serve(&self, listener: TcpListener) {
+    pub async fn serve(&self, listener: Listener) {
         let pass_on = async {
             loop {
                 let cues = self.receiver.take().await;

@@ -12,11 +12,11 @@ use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::routing::post;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 use tokio::sync::{Notify, Semaphore};
 
 use super::delivery::{Cue, Source};
 use crate::files;
+use crate::http::Listener;
 use crate::lifecycle::digest;
 use crate::size::Size;
 
@@ -67,7 +67,7 @@ impl Receiver {
         std::mem::take(&mut self.cues.lock())
     }
 
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
+    pub async fn serve(self: Arc<Self>, listener: Listener) {
         let from = |source: Source| {
             post(
                 move |State(it): State<Arc<Self>>, headers: HeaderMap, body: Body| async move {

@@ -1,4 +1,6 @@
-//! HTTP clients, the TLS provider that they use, and addresses to listen on.
+//! HTTP clients, the TLS provider that they use, and what servers listen on.
+
+mod listener;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -6,6 +8,7 @@ use std::time::Duration;
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Response, Url, redirect, retry};
 
+pub use self::listener::Listener;
 use crate::size::Size;
 
 /// No server is left alone for longer, whatever it asks.
