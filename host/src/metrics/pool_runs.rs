@@ -25,13 +25,13 @@ pub struct PoolRuns {
 impl PoolRuns {
     /// Counts the runs that have these statuses.
     pub fn new<'a>(id: &str, name: &str, statuses: impl Iterator<Item = &'a str>) -> Self {
-        let mut by_status = BTreeMap::from_iter(STATUSES.split(' ').map(|it| (label_value(it), 0)));
+        let mut by_status = BTreeMap::from_iter(STATUSES.split(' ').map(|it| (it.to_owned(), 0)));
         for status in statuses {
-            *by_status.entry(label_value(status)).or_default() += 1;
+            *by_status.entry(status.to_owned()).or_default() += 1;
         }
         Self {
-            id: label_value(id),
-            name: label_value(name),
+            id: id.to_owned(),
+            name: name.to_owned(),
             by_status,
         }
     }
@@ -67,7 +67,17 @@ pub(super) fn registry<'a>(pools: impl Iterator<Item = &'a PoolRuns>) -> Registr
     registry
 }
 
-/// The encoder writes a value as it is, so one quote in a pool's name would spoil the whole page.
-fn label_value(text: &str) -> String {
-    (text.replace('\\', r"\\").replace('"', "\\\"")).replace('\n', r"\n")
+#[cfg(test)]
+mod tests {
+    use prometheus_client::encoding::text::encode;
+
+    use super::*;
+
+    #[test]
+    fn a_pools_name_is_escaped_once() {
+        let pool = PoolRuns::new("apool-1", r#"a "b" \c"#, std::iter::empty());
+        let mut text = String::new();
+        encode(&mut text, &registry([&pool].into_iter())).unwrap();
+        assert!(text.contains(r#"agent_pool_name="a \"b\" \\c""#), "{text}");
+    }
 }
