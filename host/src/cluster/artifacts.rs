@@ -71,8 +71,11 @@ pub async fn write(api: &Api<ConfigMap>, packed: &Packed) -> Result<(), Error> {
             data: None,
         };
         // A conflict means that another replica or shard was first.
-        let created = api.create(&PostParams::default(), &config_map).await;
-        unless(409, created).map_err(Error::attempting(format!("create ConfigMap {name}")))?;
+        if let Err(error) = api.create(&PostParams::default(), &config_map).await
+            && status_code(&error) != Some(409)
+        {
+            return Err(Error::attempting(format!("create ConfigMap {name}"))(error));
+        }
     }
     Ok(())
 }
@@ -92,8 +95,10 @@ pub async fn list(api: &Api<ConfigMap>) -> Result<Stored, Error> {
 
 /// Deletes one part, if it exists.
 pub async fn delete(api: &Api<ConfigMap>, name: &str) -> Result<(), Error> {
-    let deleted = api.delete(name, &DeleteParams::default()).await;
-    unless(404, deleted).map_err(Error::attempting(format!("delete ConfigMap {name}")))
+    let deleted = api.delete_opt(name, &DeleteParams::default()).await;
+    deleted
+        .map(drop)
+        .map_err(Error::attempting(format!("delete ConfigMap {name}")))
 }
 
 fn name(digest: &Digest, number: usize) -> String {
@@ -103,11 +108,4 @@ fn name(digest: &Digest, number: usize) -> String {
 fn content(part: &ConfigMap) -> &[u8] {
     let bytes = part.binary_data.as_ref().and_then(|data| data.get(KEY));
     bytes.map_or(&[], |bytes| &bytes.0)
-}
-
-fn unless<T>(code: u16, result: kube::Result<T>) -> kube::Result<()> {
-    match result {
-        Err(error) if status_code(&error) != Some(code) => Err(error),
-        _ => Ok(()),
-    }
 }

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use crate::cluster::{Cluster, MANAGER, status_code};
+use crate::cluster::{Cluster, patch_params, status_code};
 use crate::lifecycle::digest;
 use crate::policy::report::{Report, STATUS, State, is_report};
 use crate::policy::{Library, short};
@@ -109,7 +109,7 @@ impl Reporter {
             }
             text
         };
-        let ((namespace, name), params) = (id, PatchParams::apply(MANAGER));
+        let ((namespace, name), params) = (id, patch_params());
         let patch = json!({"metadata": {"uid": report.uid, "annotations": {key: text}}});
         let api = cluster.api::<ConfigMap>(namespace);
         let written = (api.patch_metadata(name, &params, &Patch::Merge(patch))).await;

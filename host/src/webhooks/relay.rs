@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::api::{Patch, PatchParams};
+use kube::api::Patch;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client};
 use serde_json::json;
 
 use super::delivery::Cue;
-use crate::cluster::MANAGER;
+use crate::cluster::patch_params;
 
 const NAME: &str = "runwarden-webhooks";
 const CUES: &str = "cues";
@@ -39,7 +39,7 @@ impl Relay {
             // Without the time, the same cues again would change nothing, and reach no watch.
             "data": {CUES: json!(cues).to_string(), "time": jiff::Timestamp::now()},
         });
-        let params = PatchParams::apply(MANAGER).force();
+        let params = patch_params().force();
         if let Err(error) = self.0.patch(NAME, &params, &Patch::Apply(whole)).await {
             tracing::warn!(%error, "cannot pass a webhook on, so polling will find its change");
         }
