@@ -25,6 +25,8 @@ use crate::oci::Packed;
 const RELOAD_GRACE: Duration = Duration::from_secs(10);
 /// A report shares the limit on annotations with the copy that `kubectl apply` stores there.
 const MAX_REPORTED_REASON: usize = 400;
+/// Each policy that an object names costs a vote in every decision, and a kept copy.
+const MAX_NAMED: usize = 100;
 
 /// The policies of all namespaces. It can be shared between threads, and holds no lock while a
 /// module compiles.
@@ -46,9 +48,12 @@ pub struct PolicyCopy {
     pub artifact: Option<Arc<[u8]>>,
 }
 
-/// The policies that an object with these annotations names, in order and each once.
+/// The policies that an object with these annotations names, in order and each once. Those past the
+/// limit are left out, and [hold](Library::chain) the object.
 pub fn named(annotations: &BTreeMap<String, String>) -> Vec<&str> {
-    annotations::names(annotations, POLICIES)
+    let mut names = annotations::names(annotations, POLICIES);
+    names.truncate(MAX_NAMED);
+    names
 }
 
 impl Library {
@@ -306,6 +311,7 @@ impl Library {
             members.extend(standby.and_then(|standby| select(standby, object)));
         }
         let (namespace, in_platform) = (&object.namespace, index.is_platform(&object.namespace));
+        members.extend(past_the_limit(object));
         for name in named(&object.annotations) {
             if in_platform && members.iter().any(|it| *it.name == *name && !it.is_standby) {
                 continue;
@@ -405,7 +411,49 @@ fn missing(namespace: &str, name: &str) -> Member {
          create it, or take the name out of {POLICIES}",
         super::LABEL
     );
+    absent(name, why)
+}
+
+/// The first policy too many, if the object names that many. Ignoring it could lose a refusal.
+fn past_the_limit(object: &Object) -> Option<Member> {
+    let names = annotations::names(&object.annotations, POLICIES);
+    let (name, count) = (names.get(MAX_NAMED)?, names.len());
+    let why = format!(
+        "the object names {count} policies, and the limit is {MAX_NAMED}; take some out of {POLICIES}"
+    );
+    Some(absent(name, why))
+}
+
+/// A named policy that cannot be asked, and so holds every step.
+fn absent(name: &str, why: String) -> Member {
     let mut member = Member::new(name, Arc::default(), Readiness::Unusable(why));
     member.is_missing = true;
     member
+}
+
+#[cfg(test)]
+mod tests {
+    use runwarden_sdk::testing::given;
+
+    use super::*;
+    use crate::lifecycle::PolicyChain;
+    use crate::policy::Limits;
+
+    #[test]
+    fn the_first_policy_too_many_holds_the_object_and_the_rest_cost_nothing() {
+        let sandbox = Sandbox::new(Limits::default()).unwrap();
+        let library = Library::new(sandbox, None, Budget::default());
+        let votes = |count: usize| {
+            let names = Vec::from_iter((1..=count).map(|n| format!("p{n}"))).join(",");
+            let mut input = given(Step::Retry).annotation(POLICIES, &names);
+            library.chain(&input.object, &[]).ask(&mut input)
+        };
+        assert_eq!(votes(MAX_NAMED).len(), MAX_NAMED);
+
+        let votes = votes(5000);
+
+        let (first, why) = (&votes[0], votes[0].answer.reason.as_deref().unwrap());
+        assert_eq!((votes.len(), &*first.policy), (MAX_NAMED + 1, "p101"));
+        assert!(first.fault && why.contains("5000 policies, and the limit is 100"));
+    }
 }
