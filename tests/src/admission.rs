@@ -4,13 +4,11 @@ use axum::routing::post;
 use axum::{Router, extract};
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
 use crate::World;
 use crate::cluster::{Json, Object};
-use crate::loopback::listen;
-use crate::proxy::TlsListener;
-use crate::wait::{eventually, runtime};
+use crate::loopback::Server;
+use crate::wait::eventually;
 
 /// The JSON patch for a Pod, or the message with which it is refused.
 pub type Review = fn(&Json) -> Result<Value, String>;
@@ -18,21 +16,17 @@ pub type Review = fn(&Json) -> Result<Value, String>;
 /// Reviews each new Pod of a world's tenant, until it is dropped.
 pub struct Webhook {
     configuration: Object,
-    server: JoinHandle<()>,
+    _server: Server,
 }
 
 impl Webhook {
     /// Registers it, and waits until the API server calls it.
     #[track_caller]
     pub fn start(world: &World, review: Review) -> Self {
-        let _runtime = runtime().enter();
-        let (listener, address) = listen(0).expect("listen on loopback");
         let (ca, key) = (world.cluster.ca(), world.control_plane.key());
-        let listener = TlsListener::new(listener, ca, &key).expect("use the server's certificate");
         let handler = move |extract::Json(asked)| async move { axum::Json(answer(asked, review)) };
         let router = Router::new().route("/", post(handler));
-        let server = tokio::spawn(async { drop(axum::serve(listener, router).await) });
-        drop(_runtime);
+        let server = Server::start_with(0, Some((ca, key.as_slice())), |_| router);
 
         let tenant = world.tenant.name();
         let configuration = world.apply(json!({
@@ -44,7 +38,7 @@ impl Webhook {
                 "admissionReviewVersions": ["v1"],
                 "sideEffects": "None",
                 "timeoutSeconds": 30,
-                "clientConfig": {"url": address.replace("http:", "https:"), "caBundle": ByteString(ca.to_vec())},
+                "clientConfig": {"url": server.address, "caBundle": ByteString(ca.to_vec())},
                 "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": tenant}},
                 "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"], "operations": ["CREATE"]}],
             }],
@@ -55,7 +49,7 @@ impl Webhook {
         });
         Self {
             configuration,
-            server,
+            _server: server,
         }
     }
 }
@@ -66,7 +60,6 @@ const CALLED: &str = "the webhook was called";
 impl Drop for Webhook {
     fn drop(&mut self) {
         drop((self.configuration).request(axum::http::Method::DELETE, "", None));
-        self.server.abort();
     }
 }
 

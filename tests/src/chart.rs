@@ -41,7 +41,7 @@ pub(crate) fn render_from(chart: &Path, namespace: &str, values: &[&str]) -> Vec
     Json::from_yaml(&run(helm_on(chart, "template", namespace).args(values)).success())
 }
 
-/// The flags that a Deployment gives `runwarden operator`.
+/// The flags that a Deployment gives its subcommand, such as `runwarden operator`.
 pub fn operator_flags(deployment: &Json) -> Vec<String> {
     let args = deployment.items("/spec/template/spec/containers/0/args");
     args.iter()

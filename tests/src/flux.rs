@@ -33,24 +33,7 @@ pub struct Flux {
 impl Flux {
     /// The CRDs, with open schemas.
     pub fn crds() -> [Json; 3] {
-        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        KINDS.map(|(kind, plural)| {
-            Json(json!({
-                "apiVersion": "apiextensions.k8s.io/v1",
-                "kind": "CustomResourceDefinition",
-                "metadata": {"name": format!("{plural}.source.toolkit.fluxcd.io")},
-                "spec": {
-                    "group": "source.toolkit.fluxcd.io",
-                    "scope": "Namespaced",
-                    "names": {"kind": kind, "plural": plural},
-                    "versions": [{
-                        "name": "v1", "served": true, "storage": true,
-                        "subresources": {"status": {}},
-                        "schema": {"openAPIV3Schema": schema},
-                    }],
-                },
-            }))
-        })
+        KINDS.map(|(kind, plural)| Json::open_crd("source.toolkit.fluxcd.io", "v1", kind, plural))
     }
 
     /// The manifest of a source.

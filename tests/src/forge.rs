@@ -46,7 +46,6 @@ pub struct Model {
     pub statuses: BTreeMap<String, Vec<Value>>,
     /// What goes wrong with the next requests.
     pub faults: VecDeque<Fault>,
-
     /// How many requests came before the time that a throttled one was told.
     pub too_early: usize,
     throttled_until: i64,
@@ -124,7 +123,7 @@ impl Model {
         let github = self.flavour == Flavour::GitHub;
         let rest = match (path, github) {
             (["user"], _) => return Ok(json!({"id": USER})),
-            // A repository's path may have any depth here, since a git server's has only one part.
+            // A repository's path has one part here, as on the rig's git server.
             (["repos", _, rest @ ..], true) | (["projects", _, rest @ ..], false) => rest,
             _ => return Err(not_found()),
         };

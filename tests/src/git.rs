@@ -73,7 +73,7 @@ impl GitServer {
             requests: AtomicUsize::default(),
         });
         let router = Router::new().fallback(answer).with_state(shared.clone());
-        let server = Server::start_on(port, router);
+        let server = Server::start_with(port, None, |_| router);
 
         Self {
             first: Repository::create(&shared.scope, &server, "infra"),

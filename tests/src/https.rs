@@ -3,13 +3,10 @@
 use std::path::PathBuf;
 
 use axum::Router;
-use tokio::task::JoinHandle;
 
-use crate::loopback::listen;
+use crate::loopback::Server;
 use crate::process::Scope;
-use crate::proxy::tls::TlsListener;
 use crate::tools::{run, tool};
-use crate::wait::runtime;
 
 /// A running server. It stops listening when dropped.
 pub struct Https {
@@ -17,7 +14,7 @@ pub struct Https {
     pub host: String,
     /// The file of its certificate, for `SSL_CERT_FILE`.
     pub certificate: PathBuf,
-    serving: JoinHandle<()>,
+    _server: Server,
     _scope: Scope,
 }
 
@@ -32,23 +29,13 @@ impl Https {
         run(openssl.args(request.split(' ')).current_dir(scope.dir())).success();
         let read = |name| std::fs::read(scope.dir().join(name)).expect("read what openssl wrote");
 
-        let _entered = runtime().enter();
-        let (listener, address) = listen(0).expect("listen on loopback");
-        let listener = TlsListener::new(listener, &read("certificate.pem"), &read("key.pem"));
-        let host = address.trim_start_matches("http://").to_owned();
-        let routes = routes(&format!("https://{host}"));
-        let server = axum::serve(listener.expect("serve TLS"), routes);
+        let (chain, key) = (read("certificate.pem"), read("key.pem"));
+        let server = Server::start_with(0, Some((chain.as_slice(), key.as_slice())), routes);
         Self {
-            host,
+            host: server.address.trim_start_matches("https://").to_owned(),
             certificate: scope.dir().join("certificate.pem"),
-            serving: tokio::spawn(async { drop(server.await) }),
+            _server: server,
             _scope: scope,
         }
-    }
-}
-
-impl Drop for Https {
-    fn drop(&mut self) {
-        self.serving.abort();
     }
 }

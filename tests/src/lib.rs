@@ -25,6 +25,7 @@ pub mod proxy;
 pub mod recording;
 pub mod registry;
 pub mod ssh;
+mod tls;
 pub mod tools;
 pub mod upstream;
 mod usage;

@@ -3,10 +3,13 @@
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 
+use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::response::Response;
+use axum::serve::ListenerExt;
 use tokio::task::JoinHandle;
 
+use crate::tls::TlsListener;
 use crate::wait::runtime;
 
 /// A listener on this port of loopback, or on a free one for 0, and its URL. Needs a runtime.
@@ -17,23 +20,51 @@ pub fn listen(port: u16) -> io::Result<(tokio::net::TcpListener, String)> {
     Ok((tokio::net::TcpListener::from_std(listener)?, address))
 }
 
-/// A server that ends when it is dropped.
+/// A server that stops listening when it is dropped.
 pub struct Server {
+    /// Its URL, without a path.
     pub address: String,
+    pub port: u16,
     task: JoinHandle<()>,
 }
 
+/// A chain of certificates and its key, both as PEM.
+pub type Identity<'a> = (&'a [u8], &'a [u8]);
+
 impl Server {
-    /// Serves on a free port.
-    pub fn start(router: axum::Router) -> Self {
-        Self::start_on(0, router)
+    /// Serves HTTP on a free port.
+    pub fn start(router: Router) -> Self {
+        Self::start_with(0, None, |_| router)
     }
 
-    pub fn start_on(port: u16, router: axum::Router) -> Self {
+    /// Serves the routes that `routes` makes for the server's URL, over TLS if it has an identity.
+    /// Port 0 is any free one.
+    pub fn start_with(
+        port: u16,
+        identity: Option<Identity<'_>>,
+        routes: impl FnOnce(&str) -> Router,
+    ) -> Self {
         let _inside = runtime().enter();
-        let (listener, address) = listen(port).expect("listen on loopback");
-        let task = tokio::spawn(async { drop(axum::serve(listener, router).await) });
-        Self { address, task }
+        let (listener, mut address) = listen(port).expect("listen on loopback");
+        let port = listener.local_addr().expect("a bound port").port();
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let task = match identity {
+            Some((chain, key)) => {
+                address = address.replace("http:", "https:");
+                let listener = TlsListener::new(listener, chain, key).expect("use a certificate");
+                let router = routes(&address);
+                tokio::spawn(async { drop(axum::serve(listener, router).await) })
+            }
+            None => {
+                let router = routes(&address);
+                tokio::spawn(async { drop(axum::serve(listener, router).await) })
+            }
+        };
+        Self {
+            address,
+            port,
+            task,
+        }
     }
 }
 

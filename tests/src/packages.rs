@@ -12,20 +12,18 @@ use axum::http::StatusCode;
 use axum::response::Html;
 use axum::routing::get;
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
+use crate::loopback::Server;
 use crate::process::{Scope, lock};
 use crate::tools::{isolated, pulumi_packages, repo_path, run};
-use crate::wait::{block_on, runtime};
 
 /// A running registry.
 pub struct Packages {
     shared: Arc<Shared>,
-    server: JoinHandle<()>,
+    server: Server,
 }
 
 struct Shared {
-    url: String,
     /// The files of `moving`.
     scope: Scope,
     /// The manifest of each npm package, by name and version.
@@ -35,32 +33,30 @@ struct Shared {
 impl Packages {
     /// Starts one in which `moving` has no version yet.
     pub fn start() -> Self {
-        let listening = block_on(async { crate::loopback::listen(0) });
-        let (listener, url) = listening.expect("listen on loopback");
         let shared = Arc::new(Shared {
-            url,
             scope: Scope::new(),
             manifests: Mutex::default(),
         });
-        let locked = fs::read(repo_path("examples/pulumi/typescript/package-lock.json"));
-        let locked: Value = serde_json::from_slice(&locked.expect("read a lock file")).unwrap();
-        for (path, manifest) in locked["packages"].as_object().into_iter().flatten() {
-            if let Some((_, name)) = path.rsplit_once("node_modules/") {
-                shared.add(name, manifest.clone());
-            }
-        }
         let router = Router::new()
             .route("/npm/{*name}", get(describe))
             .route("/wheels", get(list))
             .route("/files/{name}", get(download))
             .with_state(shared.clone());
-        let server = runtime().spawn(async { drop(axum::serve(listener, router).await) });
-        Self { shared, server }
+        let server = Server::start(router);
+        let this = Self { shared, server };
+        let locked = fs::read(repo_path("examples/pulumi/typescript/package-lock.json"));
+        let locked: Value = serde_json::from_slice(&locked.expect("read a lock file")).unwrap();
+        for (path, manifest) in locked["packages"].as_object().into_iter().flatten() {
+            if let Some((_, name)) = path.rsplit_once("node_modules/") {
+                this.add(name, manifest.clone());
+            }
+        }
+        this
     }
 
     /// The variables under which npm and pip use this registry and nothing else.
     pub fn env(&self) -> [(&'static str, String); 5] {
-        let url = &self.shared.url;
+        let url = &self.server.address;
         [
             ("npm_config_registry", format!("{url}/npm/")),
             ("npm_config_audit", "false".into()),
@@ -95,29 +91,23 @@ impl Packages {
             python.args(["-m", module, "--create", &archive, folder]);
             run(python.current_dir(self.shared.scope.dir())).success();
         }
-        self.shared.add("moving", manifest);
+        self.add("moving", manifest);
     }
-}
 
-impl Drop for Packages {
-    fn drop(&mut self) {
-        self.server.abort();
-    }
-}
-
-impl Shared {
     fn add(&self, name: &str, mut manifest: Value) {
         let version = manifest["version"].as_str().unwrap_or_default().to_owned();
         // As `npm pack` names it.
         let file = name.replace('@', "").replace('/', "-");
-        let tarball = format!("{}/files/{file}-{version}.tgz", self.url);
+        let tarball = format!("{}/files/{file}-{version}.tgz", self.server.address);
         manifest["name"] = name.into();
         manifest["dist"] = json!({"tarball": tarball});
-        let mut manifests = lock(&self.manifests);
+        let mut manifests = lock(&self.shared.manifests);
         let versions = manifests.entry(name.into()).or_default();
         versions.insert(version, manifest);
     }
+}
 
+impl Shared {
     fn files(&self) -> impl Iterator<Item = fs::DirEntry> {
         let (real, own) = (pulumi_packages(), Path::to_owned(self.scope.dir()));
         let folders = [real.join("npm"), real.join("wheels"), own].into_iter();

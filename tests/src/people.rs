@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::chart::RELEASE;
-use crate::tools::{Output, run, run_with_input, tool};
+use crate::tools::{Output, run, run_with_input};
 use crate::{Json, World, eventually};
 
 /// The API server takes their requests as theirs, because their kubeconfig impersonates them.
@@ -73,7 +73,7 @@ impl<'a> Person<'a> {
     }
 
     fn kubectl_command(&self) -> Command {
-        let mut command = self.world.cluster.aim(tool("kubectl"));
+        let mut command = self.world.cluster.kubectl();
         command.env("KUBECONFIG", &self.kubeconfig);
         command
     }

@@ -82,7 +82,8 @@ impl Scope {
             log,
             may_end: AtomicBool::new(false),
         });
-        depend_on(&process);
+        let weak = Arc::downgrade(&process);
+        depend_on(move || weak.upgrade()?.death());
         process
     }
 }
@@ -151,7 +152,7 @@ impl Process {
     }
 
     /// Says how it ended, if it has and was not meant to.
-    pub(crate) fn death(&self) -> Option<String> {
+    fn death(&self) -> Option<String> {
         let status = self.exit_status()?;
         (!self.may_end.load(Ordering::SeqCst))
             .then(|| format!("{} ended ({status})\n{}", self.name, tail(&self.log(), 20)))

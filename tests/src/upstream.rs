@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use serde_json::json;
 
 use crate::process::Process;
 use crate::tools::isolated;
@@ -17,7 +16,7 @@ use crate::{Json, World, confined};
 /// Names the binary of HashiCorp's operator.
 pub const BINARY: &str = "RUNWARDEN_UPSTREAM_OPERATOR";
 /// Names a checkout of its source.
-pub const SOURCE: &str = "RUNWARDEN_UPSTREAM_SOURCE";
+const SOURCE: &str = "RUNWARDEN_UPSTREAM_SOURCE";
 
 /// A handle that can start HashiCorp's operator. It exists only inside a loopback-only network
 /// namespace.
@@ -82,16 +81,5 @@ fn path_from(variable: &str) -> Option<PathBuf> {
 /// A CRD for one of its kinds that accepts any fields.
 pub fn any_fields(kind: &str) -> Json {
     let plural = format!("{}s", kind.to_lowercase());
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    Json(json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.app.terraform.io")},
-        "spec": {
-            "group": "app.terraform.io",
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1alpha2", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
-        },
-    }))
+    Json::open_crd("app.terraform.io", "v1alpha2", kind, &plural)
 }

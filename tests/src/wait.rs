@@ -1,12 +1,10 @@
 //! Waiting: for a condition to come true, and for a future from blocking code.
 
 use std::cell::RefCell;
-use std::sync::{Arc, LazyLock, Weak};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use tokio::runtime::Runtime;
-
-use crate::process::Process;
 
 /// Polls `check` until it gives `true`, `Some` or `Ok`, and returns what it gave.
 ///
@@ -41,6 +39,19 @@ pub fn eventually_within<O: Outcome>(
         );
         std::thread::sleep(pause);
         pause = (pause * 3 / 2).min(Duration::from_millis(300));
+    }
+}
+
+/// Polls `look` every few milliseconds, for as long as [`eventually`] would. `None` if it never finds
+/// anything. For a check that asks no server.
+pub(crate) fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + patience();
+    loop {
+        let found = look();
+        if found.is_some() || Instant::now() > deadline {
+            return found;
+        }
+        std::thread::sleep(Duration::from_millis(5));
     }
 }
 
@@ -79,17 +90,19 @@ pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// Makes every later wait on this thread fail as soon as `process` ends by itself.
-pub(crate) fn depend_on(process: &Arc<Process>) {
-    NEEDED.with_borrow_mut(|needed| needed.push(Arc::downgrade(process)));
+/// Makes every later [`eventually`] on this thread fail as soon as `death` reports something.
+pub(crate) fn depend_on(death: impl Fn() -> Option<String> + 'static) {
+    NEEDED.with_borrow_mut(|needed| needed.push(Box::new(death)));
 }
 
+type Death = Box<dyn Fn() -> Option<String>>;
+
 thread_local! {
-    static NEEDED: RefCell<Vec<Weak<Process>>> = const { RefCell::new(Vec::new()) };
+    static NEEDED: RefCell<Vec<Death>> = const { RefCell::new(Vec::new()) };
 }
 
 fn first_death() -> Option<String> {
-    NEEDED.with_borrow(|needed| needed.iter().find_map(|process| process.upgrade()?.death()))
+    NEEDED.with_borrow(|needed| needed.iter().find_map(|death| death()))
 }
 
 fn patience() -> Duration {

@@ -1,6 +1,5 @@
 //! Runs etcd, kube-apiserver and kube-controller-manager on loopback.
 
-use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -242,9 +241,8 @@ fn wait_until_ready(cluster: &Cluster) {
 /// A free port below the range that the kernel hands out, so that no outgoing connection takes
 /// it before the server binds it, or while the server restarts.
 fn free_port() -> u16 {
-    let random = RandomState::new();
     (0..1000)
-        .map(|attempt| 12_000 + (random.hash_one(attempt) % 20_000) as u16)
+        .map(|_| fastrand::u16(12_000..32_000))
         .find(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok())
         .expect("find a free port on loopback")
 }

@@ -34,6 +34,26 @@ impl Json {
         }
     }
 
+    /// A CustomResourceDefinition that accepts any fields.
+    pub(crate) fn open_crd(group: &str, version: &str, kind: &str, plural: &str) -> Self {
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        Self(json!({
+            "apiVersion": "apiextensions.k8s.io/v1",
+            "kind": "CustomResourceDefinition",
+            "metadata": {"name": format!("{plural}.{group}")},
+            "spec": {
+                "group": group,
+                "scope": "Namespaced",
+                "names": {"kind": kind, "plural": plural},
+                "versions": [{
+                    "name": version, "served": true, "storage": true,
+                    "subresources": {"status": {}},
+                    "schema": {"openAPIV3Schema": schema},
+                }],
+            },
+        }))
+    }
+
     /// Merges `patch` in as a JSON merge patch does: objects combine, and `null` removes.
     pub fn with(mut self, patch: Value) -> Self {
         merge(&mut self.0, patch);

@@ -27,7 +27,6 @@ mod api;
 mod handle;
 mod model;
 mod options;
-mod patience;
 mod wire;
 
 pub use handle::Hcp;

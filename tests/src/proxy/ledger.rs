@@ -13,6 +13,17 @@ use crate::cluster::Json;
 /// How the names of a state's Secrets begin: the store's two kinds, and those of release `b7ce974`.
 const PARTS_OF_A_STATE: [&str; 3] = ["state", "chunk", "tfstate"];
 
+/// The kinds that the operator reconciles.
+const SERVED: [&str; 7] = [
+    "workspaces",
+    "stacks",
+    "modules",
+    "projects",
+    "agentpools",
+    "agenttokens",
+    "runscollectors",
+];
+
 /// A reply that has been read to its end.
 pub type Reply = http::Response<Bytes>;
 
@@ -85,18 +96,7 @@ impl Ledger {
 
 fn is_reconcile(route: Route, read: &Uri) -> bool {
     route == Route::K8s
-        && matches!(
-            resource(route, read)[..],
-            [
-                "workspaces"
-                    | "stacks"
-                    | "modules"
-                    | "agentpools"
-                    | "agenttokens"
-                    | "runscollectors",
-                _
-            ]
-        )
+        && matches!(resource(route, read)[..], [plural, _] if SERVED.contains(&plural))
 }
 
 fn can_be_stale(route: Route, read: &Uri) -> bool {
@@ -131,4 +131,20 @@ fn resource(route: Route, uri: &Uri) -> Vec<&str> {
         rest => rest,
     }
     .to_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_operators_read_of_one_object_begins_a_reconcile() {
+        let counts = |route, rest: &str| {
+            let path = format!("/apis/app.terraform.io/v1alpha2/namespaces/team/{rest}");
+            is_reconcile(route, &path.parse().unwrap())
+        };
+        assert!(counts(Route::K8s, "projects/demo"));
+        assert!(!counts(Route::K8s, "projects"));
+        assert!(!counts(Route::Cli, "projects/demo"));
+    }
 }

@@ -6,22 +6,17 @@
 
 mod ledger;
 mod relay;
-pub(crate) mod tls;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 use tokio::sync::watch;
-use tokio::task::JoinHandle;
 
 use self::ledger::Ledger;
-pub(crate) use self::tls::TlsListener;
 use crate::cluster::ControlPlane;
-use crate::loopback::listen;
+use crate::loopback::Server;
 use crate::process::lock;
-use crate::wait::runtime;
 
 /// Who sends a request, and to which server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,24 +45,17 @@ pub enum Mishap {
     /// It is carried out, and never answered.
     NoReply,
     /// It succeeds, and then reads are stale for this long: watches deliver nothing, and the
-    /// operator's next read of an object that it serves, or of anything in HCP gets the previous reply.
+    /// operator's next read of an object that it serves, or of anything in HCP, gets the previous reply.
     StaleReads(Duration),
 }
 
 /// A running proxy. It stops listening when dropped.
 pub struct Proxy {
     shared: Arc<Shared>,
-    kubernetes: Door,
-    hcp: Door,
-    pods: Door,
-    commands: Door,
-}
-
-/// Where the requests of one route come in.
-struct Door {
-    address: String,
-    port: u16,
-    serving: JoinHandle<()>,
+    kubernetes: Server,
+    hcp: Server,
+    pods: Server,
+    commands: Server,
 }
 
 #[derive(Default)]
@@ -127,26 +115,13 @@ impl Proxy {
     }
 
     pub(crate) fn start(control_plane: &ControlPlane, hcp: &str) -> Self {
-        let _inside = runtime().enter();
         let (shared, cluster) = (Arc::<Shared>::default(), control_plane.cluster());
+        let key = control_plane.key();
         let open = |route, url: &str| {
             let router = relay::router(route, url, cluster.ca(), shared.clone());
-            let (listener, address) = listen(0).expect("listen on loopback");
-            let port = listener.local_addr().expect("a bound port").port();
-            let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
             // A client in a Pod insists on TLS, and trusts only the cluster's authority.
-            let serving = if route == Route::Pod {
-                let listener = TlsListener::new(listener, cluster.ca(), &control_plane.key());
-                let listener = listener.expect("use the API server's certificate");
-                tokio::spawn(async { drop(axum::serve(listener, router).await) })
-            } else {
-                tokio::spawn(async { drop(axum::serve(listener, router).await) })
-            };
-            Door {
-                address,
-                port,
-                serving,
-            }
+            let identity = (route == Route::Pod).then_some((cluster.ca(), key.as_slice()));
+            Server::start_with(0, identity, |_| router)
         };
         Self {
             kubernetes: open(Route::K8s, &cluster.address()),
@@ -171,11 +146,5 @@ impl Proxy {
 
     pub(crate) fn address_for_commands(&self) -> &str {
         &self.commands.address
-    }
-}
-
-impl Drop for Door {
-    fn drop(&mut self) {
-        self.serving.abort();
     }
 }

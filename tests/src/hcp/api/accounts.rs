@@ -19,7 +19,7 @@ pub fn details(call: &Call) -> Reply {
 }
 
 pub fn read(world: &World, call: &Call, name: &str) -> Outcome {
-    Ok(show(world, call, name, organization(world, call, name)?).reply(200))
+    Ok(show(call, name, organization(world, call, name)?).reply(200))
 }
 
 pub fn entitlements(world: &World, call: &Call, name: &str) -> Outcome {
@@ -33,15 +33,15 @@ pub fn entitlements(world: &World, call: &Call, name: &str) -> Outcome {
     .reply(200))
 }
 
-pub fn show(world: &World, call: &Call, name: &str, organization: &Organization) -> Resource {
-    let owner = !matches!(call.caller.role, Role::Team(_));
+pub fn show(call: &Call, name: &str, organization: &Organization) -> Resource {
+    let owner = call.caller.manages_organization();
     let mut attributes = organization.attributes.clone();
     attributes["permissions"] = json!({
         "can-update": owner,
         "can-destroy": owner,
         "can-create-team": owner,
-        "can-create-project": world.manages_projects(&call.caller),
-        "can-create-workspace": world.manages_workspaces(&call.caller),
+        "can-create-project": owner,
+        "can-create-workspace": owner,
         "can-traverse": true, "can-update-agent-pools": owner,
     });
     let relationships =

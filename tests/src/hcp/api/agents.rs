@@ -5,7 +5,7 @@ use serde_json::json;
 use super::document::{Call, Outcome, Refusal, Reply, Resource, overlay, permit, require};
 use super::organization;
 use super::records::{find, remove, store};
-use crate::hcp::model::{Organization, Record, Role, World, link, links, timestamp};
+use crate::hcp::model::{Organization, Record, World, link, links, timestamp};
 
 const POOLS: &str = "agent-pools";
 const TOKENS: &str = "authentication-tokens";
@@ -108,7 +108,7 @@ fn open(world: &World, call: &Call, kind: &str, id: &str) -> Outcome<(String, Re
 }
 
 fn may_manage(call: &Call, organization: &Organization) -> bool {
-    organization.is_entitled_to(Some("agents")) && !matches!(call.caller.role, Role::Team(_))
+    organization.is_entitled_to(Some("agents")) && call.caller.manages_organization()
 }
 
 fn users<'w>(world: &'w World, pool: &'w str) -> impl Iterator<Item = &'w String> {

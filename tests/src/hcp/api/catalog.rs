@@ -3,16 +3,18 @@
 use serde_json::json;
 
 use super::document::{Call, Outcome, Resource, found, permit};
+use super::records::find;
 use super::{agents, organization, projects};
 use crate::hcp::model::{Organization, Record, Role, World, links};
 
 pub fn list(world: &World, call: &Call, name: &str, kind: &str) -> Outcome {
     let organization = organization(world, call, name)?;
     check_access(organization, call, kind)?;
-    let page =
-        call.page(organization.all(kind).filter(|record| {
-            matches(call, record) && is_visible(world, call, organization, record)
-        }));
+    let page = call.page(
+        organization
+            .all(kind)
+            .filter(|record| matches(call, record) && is_visible(call, organization, record)),
+    );
     let users = page
         .items
         .iter()
@@ -38,15 +40,11 @@ pub fn list(world: &World, call: &Call, name: &str, kind: &str) -> Outcome {
 }
 
 pub fn read(world: &World, call: &Call, kind: &str, id: &str) -> Outcome {
-    let mut own = world
-        .organizations
-        .iter()
-        .filter(|(name, _)| call.caller.belongs_to(name));
-    let (organization, record) =
-        found(own.find_map(|(_, organization)| Some((organization, organization.get(kind, id)?))))?;
+    let (name, record) = find(world, call, kind, id)?;
+    let organization = &world.organizations[&name];
     check_access(organization, call, kind)?;
-    permit(is_visible(world, call, organization, record))?;
-    Ok(show(world, organization, record).reply(200))
+    permit(is_visible(call, organization, &record))?;
+    Ok(show(world, organization, &record).reply(200))
 }
 
 pub fn list_set_variables(world: &World, call: &Call, set: &str) -> Outcome {
@@ -105,8 +103,8 @@ fn check_access(organization: &Organization, call: &Call, kind: &str) -> Outcome
     })
 }
 
-fn is_visible(world: &World, call: &Call, organization: &Organization, record: &Record) -> bool {
-    record.kind != "projects" || projects::is_visible(world, call, organization, &record.id)
+fn is_visible(call: &Call, organization: &Organization, record: &Record) -> bool {
+    record.kind != "projects" || projects::is_visible(call, organization, &record.id)
 }
 
 fn matches(call: &Call, record: &Record) -> bool {

@@ -172,7 +172,7 @@ fn organization<'w>(world: &'w World, call: &Call, name: &str) -> Outcome<&'w Or
 
 fn visible<'w>(world: &'w World, call: &Call, id: &str) -> Outcome<(&'w Workspace, Rights)> {
     let workspace = found(world.workspaces.get(id))?;
-    Ok((workspace, found(world.rights(&call.caller, workspace))?))
+    Ok((workspace, found(call.caller.rights(workspace))?))
 }
 
 /// The workspace, if the caller has the right that `needed` picks.

@@ -66,7 +66,7 @@ const LEVELS: [&str; 4] = ["read", "write", "maintain", "admin"];
 
 pub fn create(world: &mut World, call: &Call, name: &str) -> Outcome {
     organization(world, call, name)?;
-    permit(world.manages_projects(&call.caller))?;
+    permit(call.caller.manages_organization())?;
     let project = Record {
         kind: PROJECTS,
         id: world.new_id("prj"),
@@ -100,11 +100,9 @@ pub fn show(world: &World, organization: &Organization, project: &Record) -> Res
     Resource::from(&project)
 }
 
-/// A team sees the projects to which it has access. One that manages projects or workspaces sees all.
-pub fn is_visible(world: &World, call: &Call, organization: &Organization, id: &str) -> bool {
-    world.manages_projects(&call.caller)
-        || world.manages_workspaces(&call.caller)
-        || own_grant(call, organization, id).is_some()
+/// A team sees only the projects to which it has access.
+pub fn is_visible(call: &Call, organization: &Organization, id: &str) -> bool {
+    call.caller.manages_organization() || own_grant(call, organization, id).is_some()
 }
 
 /// Without permission to read the project's teams, a team sees only its own access.
@@ -112,7 +110,7 @@ pub fn list_grants(world: &World, call: &Call) -> Outcome {
     let id = found(call.parameter("filter[project][id]"))?;
     let (name, _) = find(world, call, PROJECTS, id)?;
     let organization = &world.organizations[&name];
-    permit(is_visible(world, call, organization, id))?;
+    permit(is_visible(call, organization, id))?;
     permit(organization.is_entitled_to(Some("teams")))?;
     let sees_all = open(world, call, id, "teams", &["read", "manage"]).is_ok();
     let own = own_grant(call, organization, id);
@@ -222,7 +220,7 @@ fn open(
     let (name, project) = find(world, call, PROJECTS, id)?;
     let grant = own_grant(call, &world.organizations[&name], id);
     let held = grant.and_then(|grant| grant.attributes[PROJECT][permission].as_str());
-    permit(world.manages_projects(&call.caller) || held.is_some_and(|it| needed.contains(&it)))?;
+    permit(call.caller.manages_organization() || held.is_some_and(|it| needed.contains(&it)))?;
     Ok((name, project))
 }
 

@@ -70,7 +70,7 @@ pub fn list_consumers(world: &World, call: &Call, id: &str) -> Outcome {
 }
 
 pub fn change_consumers(world: &mut World, method: &str, call: &Call, id: &str) -> Outcome {
-    permit(method != "PATCH" || world.manages_workspaces(&call.caller))?;
+    permit(method != "PATCH" || call.caller.manages_organization())?;
     let ids = workspace_ids(call)?;
     for consumer in ids.iter().filter(|_| method != "DELETE") {
         visible(world, call, consumer)?;

@@ -11,7 +11,7 @@ const NEWEST_TERRAFORM: &str = "1.15.5";
 pub fn create(world: &mut World, call: &Call, name: &str) -> Outcome {
     let id = world.new_id("ws");
     let organization = organization(world, call, name)?;
-    permit(world.manages_workspaces(&call.caller))?;
+    permit(call.caller.manages_organization())?;
     let mut workspace = Workspace {
         id: id.clone(),
         organization: name.into(),
@@ -145,7 +145,7 @@ fn set_agent_pool(
                 .or(workspace.agent_pool.as_deref())
                 .and_then(|id| organization.get("agent-pools", id));
             workspace.agent_pool = pool.map(|pool| pool.id.clone());
-            let entitled = organization.entitlements["agents"] == true;
+            let entitled = organization.is_entitled_to(Some("agents"));
             require(
                 pool.is_some() && entitled,
                 "agent-pool-id",

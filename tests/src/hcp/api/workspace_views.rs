@@ -48,7 +48,7 @@ pub fn list(world: &World, call: &Call, name: &str) -> Outcome {
         .query
         .keys()
         .any(|key| key.starts_with("search[") || key.starts_with("filter["));
-    if searching || !world.manages_workspaces(&call.caller) {
+    if searching || !call.caller.manages_organization() {
         ids.retain(|id| {
             visible(world, call, id).is_ok_and(|(workspace, _)| matches(world, call, workspace))
         });
@@ -217,12 +217,7 @@ fn related(
         "current_configuration_version" => current_configuration(world, workspace, rest)?,
         "current_assessment_result" => vec![world.assessment(workspace)?.into()],
         "vars" => variables(workspace, rights).map(Into::into).collect(),
-        "organization" => vec![accounts::show(
-            world,
-            call,
-            &workspace.organization,
-            organization,
-        )],
+        "organization" => vec![accounts::show(call, &workspace.organization, organization)],
         "project" => vec![organization.get("projects", &workspace.project)?.into()],
         "agent_pool" => vec![
             organization

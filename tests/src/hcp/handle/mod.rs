@@ -14,9 +14,9 @@ use serde_json::Value;
 
 use super::api::document::{Call, parse_query};
 use super::model::{Caller, World};
-use super::patience::wait;
 use super::wire::Server;
 use super::{Fault, Injected, Options, Request, Run, RunStatus, Traffic, Upload, Workspace, api};
+use crate::wait::poll;
 
 /// A running stand-in. Clones share it, and it stops with the last of them.
 ///
@@ -170,7 +170,7 @@ impl Hcp {
 
     /// Waits until `look` finds something. `what` names it for the error, if it never does.
     pub fn wait_for<T>(&self, what: &str, mut look: impl FnMut(&Self) -> Option<T>) -> Result<T> {
-        wait(|| look(self)).with_context(|| format!("gave up waiting for {what}"))
+        poll(|| look(self)).with_context(|| format!("gave up waiting for {what}"))
     }
 
     /// Waits until a run has entered a status. Fails as soon as it ends without having done so.

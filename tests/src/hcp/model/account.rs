@@ -84,6 +84,30 @@ impl Caller {
     pub fn belongs_to(&self, organization: &str) -> bool {
         self.role == Role::Person || self.organization == organization
     }
+
+    /// Whether it sees and administers all of its organization. A team has only what it is granted.
+    pub fn manages_organization(&self) -> bool {
+        !matches!(self.role, Role::Team(_))
+    }
+
+    /// `None` when the workspace is hidden from it.
+    pub fn rights(&self, workspace: &Workspace) -> Option<Rights> {
+        if !self.belongs_to(&workspace.organization) {
+            return None;
+        }
+        Some(match &self.role {
+            Role::Team(team) => {
+                let mut grants = workspace.all("team-workspaces");
+                Rights::granted(grants.find(|grant| grant.related("team") == team)?)
+            }
+            Role::Organization => Rights {
+                plan: false,
+                apply: false,
+                ..Rights::ALL
+            },
+            _ => Rights::ALL,
+        })
+    }
 }
 
 impl World {
@@ -119,48 +143,6 @@ impl World {
             role,
         };
         self.tokens.insert(token.into(), caller);
-    }
-
-    /// Whether the caller sees and administers every workspace of its organization.
-    pub fn manages_workspaces(&self, caller: &Caller) -> bool {
-        self.has_organization_access(caller, "manage-workspaces")
-    }
-
-    /// Whether the caller creates projects, and administers every project of its organization.
-    pub fn manages_projects(&self, caller: &Caller) -> bool {
-        self.has_organization_access(caller, "manage-projects")
-    }
-
-    fn has_organization_access(&self, caller: &Caller, permission: &str) -> bool {
-        let Role::Team(team) = &caller.role else {
-            return true;
-        };
-        let team = self.organizations[&caller.organization].get("teams", team);
-        team.is_some_and(|team| team.attributes["organization-access"][permission] == true)
-    }
-
-    /// `None` when the workspace is hidden from the caller.
-    pub fn rights(&self, caller: &Caller, workspace: &Workspace) -> Option<Rights> {
-        if !caller.belongs_to(&workspace.organization) {
-            return None;
-        }
-        let mut rights = match &caller.role {
-            Role::Team(team) if !self.manages_workspaces(caller) => {
-                let mut grants = workspace.all("team-workspaces");
-                Rights::granted(grants.find(|grant| grant.related("team") == team)?)
-            }
-            Role::Organization => Rights {
-                plan: false,
-                apply: false,
-                ..Rights::ALL
-            },
-            _ => Rights::ALL,
-        };
-        if matches!(caller.role, Role::Team(_)) {
-            let settings = &self.organizations[&workspace.organization].attributes;
-            rights.force_delete = rights.admin && settings["allow-force-delete-workspaces"] == true;
-        }
-        Some(rights)
     }
 }
 

@@ -30,9 +30,7 @@ impl World {
             self.workspaces.get(workspace_id)?.configuration.clone()?;
         let id = self.new_id("run");
         let script = self.next_script(workspace_id)?;
-        let may_apply = self
-            .rights(caller, self.workspaces.get(workspace_id)?)?
-            .apply;
+        let may_apply = caller.rights(self.workspaces.get(workspace_id)?)?.apply;
         let workspace = self.workspaces.get_mut(workspace_id)?;
         let auto_apply = asked
             .auto_apply

@@ -150,8 +150,7 @@ impl World {
     /// The latest health assessment, where the plan and the settings allow one.
     pub fn assessment<'w>(&self, workspace: &'w Workspace) -> Option<&'w Record> {
         let organization = &self.organizations[&workspace.organization];
-        let enabled = workspace.settings["assessments-enabled"] == true
-            || organization.attributes["assessments-enforced"] == true;
+        let enabled = workspace.settings["assessments-enabled"] == true;
         let shown = enabled && organization.is_entitled_to(Some("assessments"));
         workspace.all("assessment-results").find(|_| shown)
     }

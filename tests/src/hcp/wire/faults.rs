@@ -6,7 +6,7 @@ use anyhow::Context;
 use tokio::sync::watch;
 
 use super::Request;
-use crate::hcp::patience::wait;
+use crate::wait::poll;
 
 /// Which requests go wrong, and how. Unless told otherwise, the first match gets a 500.
 #[derive(Clone, Debug)]
@@ -147,7 +147,7 @@ impl Injected {
 
     /// Waits until the fault has hit this many requests.
     pub fn struck(&self, times: usize) -> anyhow::Result<()> {
-        wait(|| (self.hits() >= times).then_some(()))
+        poll(|| (self.hits() >= times).then_some(()))
             .with_context(|| format!("the fault struck {} of {times} times", self.hits()))
     }
 

@@ -5,7 +5,7 @@ mod limits;
 mod log;
 mod server;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Instant;
 
 use jiff::Timestamp;
@@ -15,6 +15,7 @@ pub use log::{Request, Traffic};
 pub use server::Server;
 
 use super::model::World;
+use crate::process::lock;
 
 /// The state that the server and the handle share.
 pub struct Shared {
@@ -46,7 +47,7 @@ impl Shared {
 
     /// Locks the state, after playing the events that have come due.
     pub fn lock(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         state
             .world
             .advance_to(self.started.1 + self.started.0.elapsed());

@@ -1,4 +1,4 @@
-//! TLS for the clients that would not speak to the proxy without it.
+//! A listener that speaks TLS, for the clients that insist on it.
 
 use std::io;
 use std::sync::Arc;
