@@ -8,8 +8,7 @@ use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use kube::config::KubeConfigOptions;
+use anyhow::{Result, bail, ensure};
 use runwarden_sdk::Step;
 use serde_json::Value;
 
@@ -19,6 +18,7 @@ use self::records::Record;
 use super::finder::{Finder, is_bare, put_under_test, yaml_value};
 use crate::cli::exit::Failed;
 use crate::cli::format::Output;
+use crate::cli::objects::{Kinds, Scope};
 use crate::cli::runtime::block_on;
 use crate::cli::terminal::print;
 use crate::files::word::{Word, unknown};
@@ -30,6 +30,7 @@ use crate::policy::{Limits, Policy};
 use crate::sim;
 
 #[derive(clap::Args)]
+#[command(mut_group("Scope", |flags| flags.requires("cluster")))]
 pub struct Args {
     /// Files of decisions, as `kubectl get configmap -o json` or `-o yaml` prints them [default:
     /// standard input]. A .rego, .wasm or .wasm.gz file or builtin:NAME among them is taken as --policy
@@ -52,18 +53,6 @@ pub struct Args {
     /// Fetch the decisions from the cluster with your kubeconfig, and the plans that the policy needs
     #[arg(long)]
     cluster: bool,
-
-    /// The namespace to fetch from [default: the context's]
-    #[arg(short, long, requires = "cluster")]
-    namespace: Option<String>,
-
-    /// Fetch from every namespace
-    #[arg(short = 'A', long, requires = "cluster", conflicts_with = "namespace")]
-    all_namespaces: bool,
-
-    /// The kubeconfig context to use
-    #[arg(long, requires = "cluster")]
-    context: Option<String>,
 
     /// The operator's namespace, which has the decisions of deleted namespaces [default: any that
     /// you may read]
@@ -93,6 +82,9 @@ pub struct Args {
     /// How to print the result
     #[arg(short, long, value_enum, value_name = "FORMAT", default_value_t)]
     output: Output,
+
+    #[command(flatten)]
+    scope: Scope,
 
     #[command(flatten)]
     limits: Limits,
@@ -167,28 +159,18 @@ impl Args {
     /// The stored plans that the policy needs. Files of decisions have none.
     fn plans(&self, decisions: &[&Decision], policy: &Policy) -> Result<Plans> {
         match policy.needs() {
-            needs if self.cluster && needs != Needs::Summary => {
-                block_on(async { Ok(Plans::fetch(&self.client().await?, decisions, needs).await) })
-            }
+            needs if self.cluster && needs != Needs::Summary => block_on(async {
+                let session = self.scope.connect(Kinds::WithRuns).await?;
+                Ok(Plans::fetch(&session.client, decisions, needs).await)
+            }),
             _ => Ok(Plans::default()),
         }
     }
 
-    async fn client(&self) -> Result<kube::Client> {
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        let config = kube::Config::from_kubeconfig(&options).await;
-        let config = config.context("cannot read your kubeconfig")?;
-        Ok(crate::cluster::client(config)?)
-    }
-
     async fn fetch(&self) -> Result<Vec<Record>> {
-        let client = self.client().await?;
-        let namespace = (self.namespace.as_deref()).unwrap_or(client.default_namespace());
-        let namespace = Some(namespace).filter(|_| !self.all_namespaces);
-        records::fetch(&client, namespace, self.policy_namespace.as_deref()).await
+        let session = self.scope.connect(Kinds::WithRuns).await?;
+        let namespace = session.namespace.as_deref();
+        records::fetch(&session.client, namespace, self.policy_namespace.as_deref()).await
     }
 
     fn load(&self, named: &[String]) -> Result<Policy> {
@@ -237,5 +219,29 @@ pub fn load(found: Found) -> Result<Policy> {
             Ok(Policy { name, config, code })
         }
         found => found.load(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Args as _;
+    use clap::error::ErrorKind;
+
+    use super::Args;
+
+    #[test]
+    fn the_flags_that_choose_a_cluster_need_cluster() {
+        let refusal = |flags: &[&str]| {
+            let command = Args::augment_args(clap::Command::new("replay").no_binary_name(true));
+            command
+                .try_get_matches_from(flags)
+                .err()
+                .map(|it| it.kind())
+        };
+        assert_eq!(refusal(&[]), None);
+        for flag in ["--namespace=a", "-A", "--context=a", "--kubeconfig=a"] {
+            assert_eq!(refusal(&[flag]), Some(ErrorKind::MissingRequiredArgument));
+            assert_eq!(refusal(&[flag, "--cluster"]), None);
+        }
     }
 }
