@@ -78,13 +78,19 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
     let mut input = decision.input.clone();
     input.settings = vote.settings.clone();
 
-    // A tenant's policy never saw the cluster's counts, so the case leaves them to their default.
-    let is_shown = vote.platform && input.fleet.cluster.is_some();
-    let chain = if is_shown {
-        "chain: [{policy: self, platform: true}]\n"
+    let mut link = String::new();
+    if vote.platform && input.fleet.cluster.is_some() {
+        link += ", platform: true";
     } else {
+        // A tenant's policy never saw the cluster's counts, so the case leaves them to their default.
         input.fleet.cluster = Some(input.fleet.namespace.clone());
-        ""
+    }
+    if !vote.enforcement.is_mandatory() {
+        link += ", enforcement: mandatory";
+    }
+    let chain = match link.is_empty() {
+        true => String::new(),
+        false => format!("chain: [{{policy: self{link}}}]\n"),
     };
 
     let (preface, answer) = if vote.fault {
@@ -92,11 +98,6 @@ pub fn as_case(decision: &Decision, name: &str, policy: Option<&str>) -> String 
         (note, &Answer::default())
     } else if vote.is_standard() {
         ("policy: builtin:standard\n", &vote.answer)
-    } else if !vote.enforcement.is_mandatory() {
-        (
-            "chain: [{policy: self, enforcement: mandatory}]\n",
-            &vote.answer,
-        )
     } else {
         ("", &vote.answer)
     };

@@ -5,7 +5,7 @@ use runwarden_sdk::time::hours;
 use runwarden_sdk::{Action, Answer, Input, Step};
 
 use super::{Answering, parse};
-use crate::lifecycle::{Decision, Verdict, Vote};
+use crate::lifecycle::{Decision, Enforcement, Verdict, Vote};
 use crate::policy::{Code, Config, Policy};
 use crate::sim::format::Given;
 use crate::sim::search::Generator;
@@ -50,6 +50,20 @@ fn a_new_policy_takes_the_place_of_its_namesake_and_the_others_answer_as_before(
             "{said:?}"
         );
     }
+}
+
+#[test]
+fn the_case_of_an_advisory_platform_policy_has_one_chain() {
+    let mut decision = review(&[("p", Action::Hold)]);
+    decision.input.fleet.cluster = Some(Default::default());
+    decision.votes[0].platform = true;
+    decision.votes[0].enforcement = Enforcement::Advisory;
+
+    let file = parse(&as_case(&decision, "a", None)).unwrap().remove(0);
+
+    let link = file.chain.unwrap()[0].long();
+    assert!(link.platform);
+    assert_eq!(link.enforcement, Some(Enforcement::Mandatory));
 }
 
 #[test]
