@@ -28,7 +28,7 @@ mod standard;
 #[cfg(test)]
 mod tests;
 
-use runwarden_sdk::{Answer, Input, Kind, Policy, Start, Step, evaluate};
+use runwarden_sdk::{Answer, Input, Step, evaluate};
 
 pub use allowed_modules::AllowedModules;
 pub use approve_harmless::ApproveHarmless;
@@ -176,14 +176,4 @@ pub const BUILTINS: &[Builtin] = &[
 /// The stock policy of this name.
 pub fn find(name: &str) -> Option<&'static Builtin> {
     BUILTINS.iter().find(|builtin| builtin.name == name)
-}
-
-/// Starts a run that no person requested, after the checks that `standard` makes for a Stack.
-fn start_unasked(input: &Input, reason: impl Into<String>) -> Start {
-    let mut as_stack = input.clone();
-    as_stack.object.kind = Kind::Stack;
-    match (Standard {}).start(&as_stack) {
-        start if start == Start::now() => start.because(reason),
-        precaution => precaution,
-    }
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::plans::{all_changes, name_changes};
 use crate::settings::{Patterns, Word, require};
-use crate::start_unasked;
+use crate::standard::start_unasked;
 
 /// Reviews the plans that drift checks make. With no rules, it only reports drift.
 #[derive(Clone, Debug, Default, Deserialize)]

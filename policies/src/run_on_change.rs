@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::plans::name_some;
 use crate::settings::Patterns;
-use crate::start_unasked;
+use crate::standard::start_unasked;
 
 /// Starts a run on a Workspace when its inputs change, as happens on a Stack. On both kinds, the
 /// run waits until the inputs have stopped changing.

@@ -187,6 +187,16 @@ impl Policy for Standard {
     }
 }
 
+/// Starts a run that no person requested, after the checks that `standard` makes for a Stack.
+pub(crate) fn start_unasked(input: &Input, reason: impl Into<String>) -> Start {
+    let mut as_stack = input.clone();
+    as_stack.object.kind = Kind::Stack;
+    match (Standard {}).start(&as_stack) {
+        start if start == Start::now() => start.because(reason),
+        precaution => precaution,
+    }
+}
+
 /// Whether an unconfirmed plan blocks the deletion, and the operator may discard it.
 fn blocks_deletion(plan: &Run, input: &Input) -> bool {
     let empty = input.state.is_empty();

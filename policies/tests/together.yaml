@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../../schemas/test.json
-# Every stock policy at once. Scenarios begin on a Monday at noon, two hours before the window.
+# Seven stock policies at once. Scenarios begin on a Monday at noon, two hours before the window.
 policy: builtin:change-window
 settings: {windows: [{from: "14:00", until: "18:00"}]}
 chain:

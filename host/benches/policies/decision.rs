@@ -31,12 +31,11 @@ pub fn measure() -> Result<Vec<Row>> {
     let rego = Policy::load(&sandbox, &source)?.code;
     let opa = Opa::new("patient_retry.rego", "data.runwarden.answer");
     let native = |json: &[u8]| guest::respond::<patient_retry::PatientRetry>(json);
-    let sandboxed = |json: &[u8]| {
-        module.call(Call {
-            input: json.to_vec(),
-            ..Call::default()
-        })
+    let call = |json: &[u8]| Call {
+        input: json.to_vec(),
+        ..Call::default()
     };
+    let sandboxed = |json: &[u8]| module.call(call(json));
 
     for (class, attempts) in [
         (ErrorClass::Throttled, 3),
@@ -59,13 +58,7 @@ pub fn measure() -> Result<Vec<Row>> {
     // The module fetches the history, the failures and the fleet only if it uses them.
     let json = lazy::leaving_out(|| serde_json::to_string(&input))?;
     let everything = serde_json::to_string(&long)?;
-    let lazily = |json: &[u8]| {
-        let call = Call {
-            input: json.to_vec(),
-            ..Call::default()
-        };
-        module.call_with(call, Some(LazyFacts::of(&input)))
-    };
+    let lazily = |json: &[u8]| module.call_with(call(json), Some(LazyFacts::of(&input)));
     ensure!(module.is_lazy(), "the module would be given every fact");
     ensure!(json.len() >= 2000, "the input has {} bytes", json.len());
     let ways: [&dyn Fn() -> Duration; 6] = [

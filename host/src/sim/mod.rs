@@ -1,4 +1,4 @@
-//! The simulator: a third executor, on a virtual clock, under the driver that production runs.
+//! The simulator: an executor on a virtual clock, under the driver that production runs.
 //!
 //! A simulation has one object. `host` implements the driver's trait over the simulated `world`
 //! and injects the faults. A scenario's events act on the object, and `audit` checks every request

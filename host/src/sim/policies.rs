@@ -12,10 +12,12 @@ const UNREADABLE: &str = "it has a namespaceSelector, and the namespace's labels
 /// The policies of a simulation.
 pub trait Bindable: PolicyChain {
     /// Binds them for a reconcile of `object`, with or without the policy under test.
-    fn bind(&mut self, object: &Object, removed: bool);
+    fn bind(&mut self, _object: &Object, _removed: bool) {}
 
     /// The names in their `groups` settings. People who help belong to all of them.
-    fn groups(&self) -> Vec<String>;
+    fn groups(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Policies whose selectors are matched against the object at each question.
@@ -179,10 +181,4 @@ impl Bindable for Policies {
     }
 }
 
-impl Bindable for NoPolicies {
-    fn bind(&mut self, _: &Object, _: bool) {}
-
-    fn groups(&self) -> Vec<String> {
-        Vec::new()
-    }
-}
+impl Bindable for NoPolicies {}

@@ -204,10 +204,10 @@ impl Scenario {
         if self.expect == Expect::default() && !self.timeline.iter().any(expects) {
             return Err("this scenario checks nothing; add `expect`".into());
         }
-        if self.given.drift_interval.is_some() && self.given.kind != Some(Word(Kind::Stack)) {
+        let is_stack = self.given.kind == Some(Word(Kind::Stack));
+        if !is_stack && self.given.drift_interval.is_some() {
             return Err("`driftInterval` needs `kind: Stack`; HCP checks a Workspace".into());
         }
-        let is_stack = self.given.kind == Some(Word(Kind::Stack));
         if !is_stack && self.outcomes.iter().any(|outcome| outcome.queue.is_some()) {
             return Err(
                 "`queue` needs `kind: Stack`; HCP shows an approved run as applying".into(),

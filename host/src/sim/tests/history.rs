@@ -2,16 +2,14 @@
 
 use runwarden_sdk::{ErrorClass, Input, Phase, Step};
 
+use super::scenario;
 use crate::lifecycle::{MAX_HISTORY, NoPolicies};
 use crate::policy::{Code, Config, Policy};
-use crate::sim::format::TestFile;
 use crate::sim::{Pace, Policies, Simulation, play};
 
 /// The inputs of the decisions at one step of a scenario, in which nothing else is bound.
-fn inputs(step: Step, scenario: &str) -> Vec<Input> {
-    let file = format!("scenarios: [{{name: it, {scenario}}}]");
-    let documents = TestFile::parse("test", file.as_bytes()).unwrap();
-    let report = play(&documents[0].scenarios[0], &mut NoPolicies);
+fn inputs(step: Step, keys: &str) -> Vec<Input> {
+    let report = play(&scenario(keys), &mut NoPolicies);
     assert_eq!(report.failures, []);
     let inputs = report.decisions.into_iter().map(|it| it.input);
     inputs.filter(|input| input.step == step).collect()
@@ -54,10 +52,8 @@ fn runs_that_ended_unseen_are_in_the_history() {
 #[test]
 fn a_long_life_of_long_errors_keeps_the_memory_small_and_then_still() {
     let error = format!("Error: api error AccessDenied: {}\\n\\n", "no ".repeat(200)).repeat(20);
-    let file = format!(
-        r#"scenarios: [{{name: it, outcomes: [{{error: "{error}", times: always}}], expect: {{runs: 0}}}}]"#
-    );
-    let scenario = &TestFile::parse("test", file.as_bytes()).unwrap()[0].scenarios[0];
+    let keys = format!(r#"outcomes: [{{error: "{error}", times: always}}]"#);
+    let scenario = scenario(&keys);
     let config = Config::parse("policy.yaml", b"settings: {budgets: {auth: 29}}").unwrap();
     let policy = Policy::new("budget", config, Code::builtin("retry-budget").unwrap());
     let mut policies = Policies::new([policy.unwrap()]);

@@ -11,7 +11,7 @@ mod properties;
 mod replay;
 
 use runwarden_sdk::time::minutes;
-use runwarden_sdk::{Answer, Input, Object};
+use runwarden_sdk::{Answer, Input};
 
 use super::format::{Scenario, TestFile};
 use super::{Bindable, Pace, Policies, Report, Simulation, play};
@@ -27,13 +27,7 @@ impl<F: FnMut(&Input) -> Result<Answer, String>> PolicyChain for Answering<F> {
     }
 }
 
-impl<F: FnMut(&Input) -> Result<Answer, String>> Bindable for Answering<F> {
-    fn bind(&mut self, _: &Object, _: bool) {}
-
-    fn groups(&self) -> Vec<String> {
-        Vec::new()
-    }
-}
+impl<F: FnMut(&Input) -> Result<Answer, String>> Bindable for Answering<F> {}
 
 /// A policy that is a function, with these keys in its `policy.yaml`.
 fn native(name: &str, keys: &str, evaluate: fn(&Input) -> Answer) -> Policy {
