@@ -98,14 +98,14 @@ fn the_example_becomes_ready_writes_nothing_more_and_leaves_nothing_behind() {
         ["AgentPool", "AgentToken", "Deployment", "Event"].map(|kind| world.tenant.list(kind));
     assert!(!format!("{visible:?}{}", world.operator.log()).contains("agent.secret"));
 
+    let has_series = || world.operator.http_get("/metrics").contains("hcp_tf_runs{");
+    eventually("the pool has its series", has_series);
     objects.iter().for_each(Object::delete);
     objects.iter().for_each(Object::wait_gone);
     world.object("Deployment", "agents-of-private").wait_gone();
     wait_in_step(&world, &["private-agent-pool", "datacenter-agents"], 0);
     assert!(world.hcp.agent_pools().is_empty());
-    eventually("the pool's series are gone", || {
-        !world.operator.http_get("/metrics").contains("hcp_tf_runs{")
-    });
+    eventually("the pool's series are gone", || !has_series());
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn only_the_agent_gets_the_token_and_a_mistyped_field_changes_nothing() {
 }
 
 #[test]
-fn a_restore_without_status_makes_no_token_and_restarts_no_agent() -> Result<()> {
+fn a_restore_without_status_makes_no_token_and_restarts_no_agent() {
     let world = with_every_kind();
     let demo = ready(
         &world,
@@ -141,7 +141,7 @@ fn a_restore_without_status_makes_no_token_and_restarts_no_agent() -> Result<()>
     );
     let before = deployment(&world).get()["spec"].clone();
     world.operator.kill();
-    demo.request("PATCH".parse()?, "/status", Some(&json!({"status": null})))?;
+    erase_status(&demo);
     world.hcp.clear_requests();
 
     world.operator.restart();
@@ -154,7 +154,6 @@ fn a_restore_without_status_makes_no_token_and_restarts_no_agent() -> Result<()>
         ),
         (&before, 0)
     );
-    Ok(())
 }
 
 #[test]

@@ -179,17 +179,7 @@ fn the_link_survives_the_loss_of_status() {
     let id = demo.get().text("/status/workspaceID").to_owned();
     world.operator.kill();
 
-    let erase = r#"[{"op": "remove", "path": "/status"}]"#;
-    world
-        .kubectl(&[
-            "patch",
-            "workspace/demo",
-            "--subresource=status",
-            "--type=json",
-            "-p",
-            erase,
-        ])
-        .success();
+    erase_status(&demo);
     world.operator.restart();
 
     assert_eq!(demo.wait_ready()["status"]["workspaceID"], id);

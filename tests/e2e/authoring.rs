@@ -27,14 +27,9 @@ fn assert_fails(output: &Output, code: i32, message: &str) {
 
 /// Writes a module that answers `pass`, padded with so many KiB that gzip cannot shrink.
 fn write_padded_module(path: &Path, kib: usize) {
-    let mut state = 1_u64;
-    let noise = std::iter::repeat_with(|| {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
-        format!("\\{:02x}", state >> 56)
-    });
-    let noise: String = noise.take(kib << 10).collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise = (0..kib << 10).map(|_| format!("\\{:02x}", random.u8(..)));
+    let noise = String::from_iter(noise);
     let text = format!(
         r#"(module
           (import "wasi_snapshot_preview1" "fd_write" (func $w (param i32 i32 i32 i32) (result i32)))

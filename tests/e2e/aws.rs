@@ -5,9 +5,8 @@ use runwarden_tests::confined;
 use runwarden_tests::prelude::*;
 
 use crate::common::assert_says;
-use crate::pulumi::{goes, run_is};
 use crate::rego::recipe;
-use crate::stack_common::{inline, stack, with_node};
+use crate::stack_common::{goes, inline, run_is, stack, with_node};
 
 const NETWORK: &str = r#"
 resource "aws_vpc" "main" {

@@ -99,7 +99,7 @@ fn ends_the_same_both_ways(name: &str) -> Result<()> {
 
     let agree = || {
         compare_ends(backend, &object, &simulated["end"])?;
-        facts::compare(&facts::recorded(&record)?, &simulated.items("/decisions"))
+        facts::compare(&decisions(&world, &object), &simulated.items("/decisions"))
     };
     eventually("it ends as simulated", agree);
     // A Stack is not polled, so only a Workspace can be seen to stay as it is.

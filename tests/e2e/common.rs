@@ -1,10 +1,16 @@
 //! Steps and checks that many tests share.
 
+use std::path::{Path, PathBuf};
+
 use runwarden_tests::TOKEN_SECRET;
+use runwarden_tests::cluster::Namespace;
 use runwarden_tests::hcp::Run;
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::{Output, repo_path};
+use runwarden_tests::tools::{Output, isolated, repo_path, run_with_input, runwarden_bin};
 
+pub const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
+pub const ADOPT: &str = "runwarden.io/adopt";
+pub const PAUSED: &str = "app.terraform.io/paused";
 pub const FINALIZER: &str = "workspace.app.terraform.io/finalizer";
 pub const PATIENT_RETRY: &str = "examples/policies/patient-retry";
 
@@ -43,6 +49,11 @@ pub fn seed() -> u64 {
 /// A policy named `eager` that retries every failure after a second.
 pub fn eager_retry() -> Policy {
     Policy::answering("eager", json!({"action": "retry", "after": "1s"})).steps(&["retry"])
+}
+
+/// A policy named `never` that retries no failure.
+pub fn never_retry() -> Policy {
+    Policy::answering("never", json!({"action": "hold"})).steps(&["retry"])
 }
 
 /// A Workspace that applies its own runs, with this `deletionPolicy`.
@@ -206,10 +217,91 @@ pub fn delete_in_foreground(object: &Object) {
     object.delete_with(json!({"propagationPolicy": "Foreground"}));
 }
 
-/// Waits until HashiCorp's operator has carried out the current spec.
+/// Runs `kubectl` with the words of `line`. It must succeed.
 #[track_caller]
-pub fn wait_reconciled_by_upstream(object: &Object) -> Json {
-    object.wait_for("is reconciled", |seen| {
-        seen["status"]["observedGeneration"] == seen["metadata"]["generation"]
-    })
+pub fn kubectl(namespace: &Namespace, line: &str) -> String {
+    let words: Vec<_> = line.split(' ').collect();
+    namespace.kubectl(&words).success()
+}
+
+/// Creates a service account in the tenant's namespace, with one rule as `kubectl create role` takes it.
+#[track_caller]
+pub fn add_account(world: &World, name: &str, rule: &str) {
+    let account = format!("{}:{name}", world.tenant.name());
+    for line in [
+        format!("create serviceaccount {name}"),
+        format!("create role {name} {rule}"),
+        format!("create rolebinding {name} --role={name} --serviceaccount={account}"),
+    ] {
+        kubectl(&world.tenant, &line);
+    }
+}
+
+/// Writes a kubeconfig that acts as a service account of the tenant's.
+#[track_caller]
+pub fn kubeconfig_file(world: &World, account: &str) -> PathBuf {
+    let file = world.dir().join(format!("{account}.kubeconfig"));
+    std::fs::write(&file, world.tenant.kubeconfig_of(account)).unwrap();
+    file
+}
+
+/// Runs `runwarden policy` in `dir` with no cluster and no compiler, and `input` on its standard input.
+#[track_caller]
+pub fn offline_policy(dir: impl AsRef<Path>, args: &[&str], input: &str) -> Output {
+    let mut command = isolated(runwarden_bin());
+    run_with_input(command.current_dir(dir).arg("policy").args(args), input)
+}
+
+/// The ConfigMap that records the decisions about an object of the tenant's.
+pub fn decision_record(world: &World, object: &Object) -> Object {
+    let name = format!(
+        "{}-{}-decisions",
+        object.name(),
+        object.kind().to_lowercase()
+    );
+    world.object("ConfigMap", &name)
+}
+
+/// The decisions about an object of the tenant's, oldest first.
+#[track_caller]
+pub fn decisions(world: &World, object: &Object) -> Vec<Json> {
+    let record = decision_record(world, object)
+        .find()
+        .unwrap()
+        .unwrap_or_default();
+    let stored = record["data"].as_object().into_iter().flatten();
+    Vec::from_iter(stored.map(|(_, json)| serde_json::from_str(json.as_str().unwrap()).unwrap()))
+}
+
+/// Removes an object's status, which a backup does not hold.
+#[track_caller]
+pub fn erase_status(object: &Object) {
+    object.patch_status(json!(null));
+}
+
+/// The names of the kept copies in the tenant's namespace.
+pub fn kept_copies(world: &World) -> Vec<String> {
+    let secrets = world.tenant.list("Secret");
+    let names = secrets.iter().map(|secret| secret.name().to_owned());
+    Vec::from_iter(names.filter(|name| name.starts_with("runwarden-kept-")))
+}
+
+/// Checks that no Workspace, ConfigMap or Event has this text, and nor has the operator's log.
+#[track_caller]
+pub fn assert_nowhere(world: &World, part: &str) {
+    let stored = world.kubectl(&["get", "workspaces,configmaps,events", "-o=json"]);
+    let everything = stored.success() + &world.operator.log();
+    assert!(!everything.contains(part), "{part} has leaked");
+}
+
+/// Runs a shell's `line`, in which `$RUNWARDEN` is the program, on the terminal that util-linux's
+/// `script` provides.
+#[cfg(target_os = "linux")]
+pub fn terminal_command(world: &World, line: &str) -> std::process::Command {
+    let settings = world.runwarden_command();
+    let mut script = runwarden_tests::tools::tool("script");
+    script.envs((settings.get_envs()).filter_map(|(name, value)| Some((name, value?))));
+    script.env("RUNWARDEN", runwarden_bin());
+    script.args(["-qec", line, "/dev/null"]);
+    script
 }

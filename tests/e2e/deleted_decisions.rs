@@ -43,18 +43,8 @@ fn finished_deletions_are_replayed_until_they_expire_even_from_a_deleted_namespa
             .contains("delete:")
     );
 
-    for line in [
-        "create serviceaccount reader",
-        "create role reader --verb=get,list --resource=configmaps",
-        &format!(
-            "create rolebinding reader --role=reader --serviceaccount={}:reader",
-            world.tenant.name()
-        ),
-    ] {
-        world.kubectl(&Vec::from_iter(line.split(' '))).success();
-    }
-    let file = world.dir().join("reader.kubeconfig");
-    std::fs::write(&file, world.tenant.kubeconfig_of("reader")).unwrap();
+    add_account(&world, "reader", "--verb=get,list --resource=configmaps");
+    let file = kubeconfig_file(&world, "reader");
     let tenant = |line: &str| {
         let mut command = world.runwarden_command();
         runwarden_tests::tools::run(command.env("KUBECONFIG", &file).args(line.split(' ')))

@@ -10,10 +10,11 @@ use runwarden_tests::tools::{Output, build_guest, isolated, repo_path, run, runw
 
 use crate::common::*;
 
-const SYSTEM: &str = "runwarden-system";
+pub const SYSTEM: &str = "runwarden-system";
 const WORKSPACES: &str = "workspaces.app.terraform.io";
 
-fn helm_on(cluster: &Cluster, verb: &str, args: &[&str]) -> Output {
+/// Runs `helm` on the chart, for the release in [`SYSTEM`].
+pub fn helm_on(cluster: &Cluster, verb: &str, args: &[&str]) -> Output {
     let home = tempfile::tempdir().unwrap();
     run(cluster
         .aim(helm(verb, SYSTEM))

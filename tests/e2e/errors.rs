@@ -27,7 +27,7 @@ fn twelve_errors_arrive_from_hcp(structured: bool) -> Result<()> {
 
     request_run(&demo, "1");
 
-    assert_all_arrived(&error_told(&world, &demo, "workspace"), 12);
+    assert_all_arrived(&error_told(&world, &demo), 12);
     demo.wait_stalled("RunFailed");
     assert_eq!(runs_of(&world, &demo).len(), 1);
     Ok(())
@@ -38,7 +38,7 @@ fn twelve_errors_arrive_from_a_stack() {
     let world = with_node(World::builder());
     let demo = world.apply(failing(12));
 
-    let error = error_told(&world, &demo, "stack");
+    let error = error_told(&world, &demo);
 
     assert_all_arrived(&error, 12);
     assert_says(
@@ -54,7 +54,7 @@ fn a_flood_of_errors_is_cut_and_says_so() {
     let world = with_node(World::builder());
     let demo = world.apply(failing(60));
 
-    let error = error_told(&world, &demo, "stack");
+    let error = error_told(&world, &demo);
 
     assert_eq!(error["truncated"], true);
     assert_eq!(error["diagnostics"].as_array().map(Vec::len), Some(40));
@@ -82,17 +82,13 @@ fn failing(count: usize) -> Json {
 
 /// The error in the input of the `retry` step.
 #[track_caller]
-fn error_told(world: &World, object: &Object, kind: &str) -> Json {
-    let record = world.object("ConfigMap", &format!("{}-{kind}-decisions", object.name()));
+fn error_told(world: &World, object: &Object) -> Json {
     object.wait_for("has a failed run", |seen| {
         seen.text("/status/run/phase") == "failed"
     });
     let decision = eventually("the retry step is on record", || {
-        let record = record.get();
-        let decisions = record["data"].as_object()?.values();
-        decisions
-            .filter_map(|json| serde_json::from_str::<serde_json::Value>(json.as_str()?).ok())
-            .find(|decision| decision["input"]["step"] == "retry")
+        let mut all = decisions(world, object).into_iter();
+        all.find(|decision| decision["input"]["step"] == "retry")
     });
     Json(decision["input"]["runs"]["tracked"]["error"].clone())
 }

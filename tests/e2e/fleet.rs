@@ -9,14 +9,6 @@ use crate::common::*;
 
 const CAP: usize = 3;
 
-fn decisions(world: &World, object: &Object) -> Vec<Json> {
-    let name = format!("{}-workspace-decisions", object.name());
-    let record = world.object("ConfigMap", &name).get();
-    let stored = record["data"].as_object().unwrap().values();
-    let read = |json: &serde_json::Value| serde_json::from_str(json.as_str().unwrap()).unwrap();
-    stored.map(read).collect()
-}
-
 #[test]
 fn a_cap_holds_when_all_ask_at_once_and_across_a_restart() -> Result<()> {
     let world = World::start();

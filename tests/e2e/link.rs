@@ -7,9 +7,6 @@ use runwarden_tests::prelude::*;
 
 use crate::common::*;
 
-const ADOPT: &str = "runwarden.io/adopt";
-const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
-
 fn id_of(object: &Object) -> String {
     object.get().text("/status/workspaceID").to_owned()
 }
@@ -98,13 +95,7 @@ fn a_workspace_that_was_deleted_with_its_resources_is_replaced_only_on_a_persons
 {
     let world = World::start();
     let demo = provisioned(&world, workspace("demo"));
-    demo.wait_for("counts its resources", |seen| {
-        seen["status"]["resources"] == 3
-    });
     let old = id_of(&demo);
-    demo.wait_for("shows its resources", |seen| {
-        seen["status"]["resources"] == 3
-    });
 
     world.hcp.delete_workspace("demo")?;
 
@@ -119,10 +110,7 @@ fn a_workspace_that_was_deleted_with_its_resources_is_replaced_only_on_a_persons
 fn a_changed_organization_neither_makes_a_twin_nor_passes_for_an_empty_state() {
     let world = World::start();
     let demo = provisioned(&world, automatic("demo", "destroy"));
-    world.apply(secret(
-        "tfc",
-        &[("token", &world.hcp.add_organization("other"))],
-    ));
+    set_token(&world, &world.hcp.add_organization("other"));
 
     demo.patch_spec(json!({"organization": "other"}));
     demo.wait_stalled("LocationChanged");
@@ -131,7 +119,7 @@ fn a_changed_organization_neither_makes_a_twin_nor_passes_for_an_empty_state() {
     demo.wait_stalled("LocationChanged");
     assert_eq!(world.hcp.workspace_count(), 1);
     assert_intact(&world, &demo);
-    world.apply(secret("tfc", &[("token", TOKEN)]));
+    set_token(&world, TOKEN);
     demo.patch_spec(json!({"organization": "acme"}));
     ends_safely(&world, &demo);
 }

@@ -12,6 +12,7 @@ mod authoring;
 #[cfg(target_os = "linux")]
 mod aws;
 mod bad_policies;
+#[cfg(target_os = "linux")]
 mod both_ways;
 #[cfg(target_os = "linux")]
 mod breaks;
@@ -24,12 +25,15 @@ mod deleted_decisions;
 mod deletion;
 mod deploy;
 mod dev;
+mod drift;
 #[cfg(target_os = "linux")]
 mod errors;
 mod fleet;
 #[cfg(target_os = "linux")]
 mod image;
+#[cfg(target_os = "linux")]
 mod import;
+mod invalid_specs;
 #[cfg(target_os = "linux")]
 mod jobs;
 mod languages;
@@ -68,6 +72,7 @@ mod release;
 mod replicas;
 #[cfg(target_os = "linux")]
 mod reports;
+mod request_budget;
 mod retry;
 mod rig;
 mod rollout;
@@ -98,6 +103,7 @@ mod takeover;
 mod tutorial;
 #[cfg(target_os = "linux")]
 mod upgrade;
+mod upstream_common;
 mod upstream_kinds;
 #[cfg(target_os = "linux")]
 mod webhooks;

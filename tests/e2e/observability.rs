@@ -81,10 +81,10 @@ fn the_dashboard_alerts_and_manual_name_only_metrics_that_are_served() -> Result
         assert!(!scrape.contains(unbounded), "{unbounded} is a label");
     }
     eventually("the deletion has an age", || {
-        !world
-            .operator
-            .http_get("/metrics")
-            .contains("deletion_age_seconds{kind=\"Workspace\"} 0")
+        let scrape = world.operator.http_get("/metrics");
+        let series = r#"runwarden_oldest_deletion_age_seconds{kind="Workspace"} "#;
+        let age = scrape.lines().find_map(|line| line.strip_prefix(series));
+        age.is_some_and(|age| age != "0")
     });
     Ok(())
 }
@@ -159,7 +159,7 @@ fn a_decision_that_a_crash_kept_from_the_record_is_recorded_after_the_restart() 
     let answer = json!({"action": "hold", "reason": "not today"});
     world.apply(Policy::answering("never", answer).steps(&["start"]));
     let demo = ready(&world, automatic("demo", "retain").with_policies("never"));
-    let record = world.object("ConfigMap", "demo-workspace-decisions");
+    let record = decision_record(&world, &demo);
     let (proxy, write) = (world.proxy(), "k8s-post-configmaps-1");
     proxy.forget_writes();
     proxy.break_write(write, runwarden_tests::proxy::Mishap::LostRequest);

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::{self, Output, build_guest, isolated, repo_path, runwarden_bin};
+use runwarden_tests::tools::{self, Output, build_guest, repo_path};
 use tempfile::{TempDir, tempdir};
 
 use crate::common::*;
@@ -42,8 +42,7 @@ fn project(source: &str, files: &[(&str, &str)]) -> Result<TempDir> {
 }
 
 fn policy(dir: impl AsRef<Path>, args: &[&str]) -> Output {
-    let mut command = isolated(runwarden_bin());
-    tools::run(command.current_dir(dir).arg("policy").args(args))
+    offline_policy(dir, args, "")
 }
 
 #[test]
@@ -222,7 +221,7 @@ fn a_recorded_decision_is_replayed_and_becomes_a_test() -> Result<()> {
         [Script::default().fail(Phase::Plan, "Rate exceeded")],
     );
     request_run(&demo, "1");
-    let record = world.object("ConfigMap", "demo-workspace-decisions");
+    let record = decision_record(&world, &demo);
     record.wait_for("holds the retry", |seen| {
         seen.to_string().contains(r#"after\":\"1h"#)
     });

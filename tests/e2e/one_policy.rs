@@ -6,8 +6,8 @@ use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{PULUMI, require};
 
 use crate::common::*;
-use crate::pulumi::{self, goes, job_by_job, run_is};
-use crate::stack_common::{stack, with_node};
+use crate::pulumi;
+use crate::stack_common::{goes, job_by_job, run_is, stack, with_node};
 
 const MODULE: &str = r#"
 resource "terraform_data" "x" {

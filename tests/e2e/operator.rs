@@ -1,4 +1,4 @@
-//! The operator as a citizen of the cluster: its CRD, its writes, its start and its end.
+//! The operator as a citizen of the cluster: its CRD, its writes and its namespaces.
 
 use runwarden_tests::hcp::TOKEN;
 use runwarden_tests::prelude::*;
@@ -12,14 +12,11 @@ const STATUS_SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/
 #[test]
 fn the_example_workspaces_become_ready() {
     let world = World::start();
-    let folder = runwarden_tests::tools::repo_path("examples/workspace");
     world.apply(
         Policy::rust("patient-retry", PATIENT_RETRY).settings(json!({"limit": 1, "delay": "1s"})),
     );
 
-    world
-        .kubectl(&["apply", "-f", folder.to_str().unwrap()])
-        .success();
+    apply_example(&world, "workspace");
 
     world
         .kubectl(&[
@@ -206,42 +203,4 @@ fn objects_in_other_namespaces_are_left_alone() {
 
     assert!(foreign.get().finalizers().is_empty());
     assert_eq!(world.hcp.workspaces().len(), 1);
-}
-
-#[test]
-fn sigterm_lets_a_request_in_flight_be_recorded_and_exits_with_0() {
-    let world = World::start();
-    let create = world
-        .hcp
-        .inject(Fault::on("POST", "/organizations/*/workspaces").gate_after());
-    let demo = world.apply(workspace("demo"));
-    eventually("the workspace has been made", || create.hits() > 0);
-    let operator = world.operator.process();
-    operator.allow_exit();
-
-    operator.signal(runwarden_tests::process::Signal::TERM);
-    eventually("it is shutting down", || {
-        operator.log().contains("stopping")
-    });
-    create.release();
-
-    assert_eq!(operator.wait().code(), Some(0));
-    assert_eq!(
-        demo.get()["status"]["workspaceID"],
-        world.hcp.workspaces()[0].id
-    );
-}
-
-#[test]
-fn a_run_outlives_a_clean_shutdown_and_is_picked_up_again() -> Result<()> {
-    let world = World::start();
-    let (demo, run) = planning(&world);
-
-    assert_eq!(world.operator.terminate().code(), Some(0));
-    world.hcp.release_run(&run.id)?;
-    world.operator.restart();
-
-    shows_run(&demo, &run.id, "applied");
-    assert_eq!(runs_of(&world, &demo).len(), 1);
-    Ok(())
 }

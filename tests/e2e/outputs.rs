@@ -67,10 +67,7 @@ fn an_applys_outputs_are_exact_and_the_sensitive_ones_show_only_in_the_secret() 
         secret.text("/metadata/labels/workspaceID"),
         seen.text("/status/workspaceID")
     );
-    let elsewhere = world
-        .kubectl(&["get", "workspaces,configmaps,events", "-o=json"])
-        .success();
-    assert!(!(elsewhere + &world.operator.log()).contains("canary"));
+    assert_nowhere(&world, "canary");
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{provider_mirror, run, tool};
 
 use crate::common::*;
-use crate::pulumi::{self, run_is};
+use crate::pulumi;
 use crate::stack_common::*;
 
 /// Every planted secret has the word `canary`. These are that word reversed, in base64, in hex, and

@@ -7,14 +7,12 @@ mod upstream;
 
 use runwarden_tests::hcp::{RateLimits, TOKEN};
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::repo_path;
 
-use crate::common::{assert_says, ready, set_token};
+use crate::common::{apply_example, assert_says, ready, set_token};
 
 const FINALIZER: &str = "project.app.terraform.io/finalizer";
 const CRD: &str = "projects.app.terraform.io";
 const CREATE: &str = "/organizations/acme/projects";
-const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
 
 /// A world in which Projects are checked often enough for [`World::settle`].
 fn watchful() -> runwarden_tests::Builder {
@@ -35,25 +33,18 @@ fn levels(world: &World, project: &str) -> Vec<String> {
     Vec::from_iter(access.map(|(team, it)| format!("{team}={}", Json(it).text("/access"))))
 }
 
-fn kept_copies(world: &World) -> Vec<String> {
-    let secrets = world.tenant.list("Secret");
-    let names = secrets.iter().map(|secret| secret.name().to_owned());
-    Vec::from_iter(names.filter(|name| name.starts_with("runwarden-kept-")))
-}
-
 #[test]
 fn the_example_becomes_ready_and_is_deleted_workspace_first() {
     let world = World::start();
     world.hcp.add_team("sre");
     world.hcp.add_team("developers");
-    let folder = repo_path("examples/project");
     let (networking, dns) = (
         world.object("Project", "networking"),
         world.object("Workspace", "dns"),
     );
     let create = world.hcp.inject(Fault::on("POST", CREATE).gate_before());
 
-    (world.kubectl(&["apply", "-f", folder.to_str().unwrap()])).success();
+    apply_example(&world, "project");
     dns.wait_stalled("ReferenceNotFound");
     create.release();
 

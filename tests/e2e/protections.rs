@@ -221,12 +221,7 @@ fn a_typo_in_a_selector_holds_nothing_in_a_shadow_and_is_otherwise_traced_to_its
 fn the_copies_of_a_kind_that_is_not_served_stay() {
     let world = World::builder().stacks().start();
     let demo = ready(&world, automatic("demo", "destroy"));
-    let copies = || {
-        let secrets = world.tenant.list("Secret").into_iter();
-        let names = secrets.map(|secret| secret.name().to_owned());
-        Vec::from_iter(names.filter(|name| name.starts_with("runwarden-kept-")))
-    };
-    let kept = copies();
+    let kept = kept_copies(&world);
     assert!(!kept.is_empty() && demo.get().to_string().contains(&kept[0]));
     world.operator.terminate();
     // The sweep takes copies in the order of their names, so it comes to this one last.
@@ -236,5 +231,5 @@ fn the_copies_of_a_kind_that_is_not_served_stay() {
     world.add_operator(&["--kinds=stack"]);
 
     unused.wait_gone();
-    assert_eq!(copies(), kept);
+    assert_eq!(kept_copies(&world), kept);
 }

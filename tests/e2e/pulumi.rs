@@ -7,8 +7,8 @@ use runwarden_tests::git::GitServer;
 use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{PULUMI, require};
 
-use crate::common::{assert_says, request_run};
-use crate::stack_common::{self, with_node};
+use crate::common::{assert_says, delete_in_foreground, request_run};
+use crate::stack_common::{self, goes, job_by_job, run_is, wait_until_no_pod_runs, with_node};
 
 pub const PROGRAM: &str = r#"
 name: demo
@@ -57,59 +57,12 @@ pub fn content(world: &World) -> Option<String> {
     fs::read_to_string(cloud(world, "x")).ok()
 }
 
-/// Like [`eventually`], with the clock starting again at each plan or apply: Pulumi's take seconds each.
-#[track_caller]
-pub fn job_by_job<T>(world: &World, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
-    const MOST_JOBS: usize = 8;
-    let begun = || {
-        let runs = world.tenant.list("Run").into_iter();
-        let handed_over = runs.filter(|run| run["status"]["apply"]["runsIn"].is_string());
-        world.node().pods().len() + handed_over.count()
-    };
-    for _ in 0..MOST_JOBS {
-        let before = begun();
-        let moved_on = || (begun() > before).then_some(None);
-        if let Some(found) = eventually(what, || check().map(Some).or_else(moved_on)) {
-            return found;
-        }
-    }
-    panic!("after {MOST_JOBS} Jobs it is not yet so that {what}");
-}
-
-#[track_caller]
-pub fn goes(world: &World, object: &Object) {
-    job_by_job(world, &format!("{object} is gone"), || {
-        (!object.exists()).then_some(())
-    });
-}
-
-/// Waits until the Stack's `number`th Run, counting from 1, is in `phase`.
-#[track_caller]
-pub fn run_is(world: &World, number: u64, phase: &str) -> Json {
-    job_by_job(world, &format!("Run {number} is {phase}"), || {
-        let mut runs = world.tenant.list("Run").into_iter();
-        runs.find(|run| run["status"]["number"] == number && run.text("/status/phase") == phase)
-    })
-}
-
 #[track_caller]
 fn applied(world: &World, manifest: Json) -> Object {
     let demo = world.apply(manifest);
     run_is(world, 1, "succeeded");
     demo.wait_ready();
     demo
-}
-
-#[track_caller]
-pub fn delete_in_the_foreground(world: &World) {
-    world
-        .kubectl(&[
-            "delete",
-            "stack/demo",
-            "--cascade=foreground",
-            "--wait=false",
-        ])
-        .success();
 }
 
 /// Starts the first update, and waits until the provider has made the file and is held.
@@ -140,9 +93,7 @@ fn a_stack_is_approved_updated_and_destroyed_in_the_foreground_after_its_branch_
         (first.text("/status/changes"), content(&world)),
         ("create 1", None)
     );
-    eventually("no Pod idles", || {
-        !world.node().pods().iter().any(|pod| pod.is_running())
-    });
+    wait_until_no_pod_runs(&world);
     demo.annotate("runwarden.io/approve", first.name());
     assert_eq!(demo.wait_ready()["status"]["resources"], 1);
     assert_eq!(content(&world).as_deref(), Some("a"));
@@ -155,7 +106,7 @@ fn a_stack_is_approved_updated_and_destroyed_in_the_foreground_after_its_branch_
     assert_eq!(content(&world).as_deref(), Some("b"));
 
     git.delete_branch("preview");
-    delete_in_the_foreground(&world);
+    delete_in_foreground(&demo);
     goes(&world, &demo);
     assert_eq!(content(&world), None);
 }
@@ -253,7 +204,7 @@ fn a_foreground_deletion_in_mid_update_lets_it_finish_and_destroys() -> Result<(
     let demo = in_mid_update(&world);
     assert!(content(&world).is_some());
 
-    delete_in_the_foreground(&world);
+    delete_in_foreground(&demo);
     demo.wait_for("is past the garbage collector", |seen| {
         !seen.finalizers().contains(&"foregroundDeletion")
     });

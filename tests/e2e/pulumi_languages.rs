@@ -10,7 +10,9 @@ use runwarden_tests::packages::Packages;
 use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{read_folder, repo_path};
 
-use crate::pulumi::{content, delete_in_the_foreground, goes, run_is, world};
+use crate::common::delete_in_foreground;
+use crate::pulumi::{content, world};
+use crate::stack_common::{goes, run_is};
 
 type Files = BTreeMap<String, String>;
 
@@ -92,7 +94,7 @@ fn is_applied_as_planned_and_destroyed(language: &str, files: &Files) -> Result<
     assert!(records_the_file());
 
     git.delete_branch("main");
-    delete_in_the_foreground(&world);
+    delete_in_foreground(&demo);
     let destroy = run_is(&world, 2, "awaiting-confirmation");
     assert_eq!(destroy.text("/status/changes"), "delete 1");
     demo.annotate("runwarden.io/approve", destroy.name());

@@ -21,7 +21,7 @@ fn with_cancelled_destroy(world: &World) -> Result<Object> {
 
 /// A Workspace under deletion whose destroy has failed, and is not retried.
 fn with_failed_destroy(world: &World) -> Object {
-    world.apply(Policy::answering("never", json!({"action": "hold"})).steps(&["retry"]));
+    world.apply(never_retry());
     let demo = provisioned(world, automatic("demo", "destroy").with_policies("never"));
     world.hcp.script(
         "demo",

@@ -3,7 +3,7 @@
 use std::fs;
 
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::{Output, isolated, repo_path, run, runwarden_bin, tool};
+use runwarden_tests::tools::{Output, repo_path, run, tool};
 use tempfile::tempdir;
 
 use crate::common::*;
@@ -11,9 +11,7 @@ use crate::common::*;
 const COOKBOOK: &str = "examples/cookbook";
 
 fn policy(folder: impl AsRef<std::path::Path>, args: &str) -> Output {
-    let mut command = isolated(runwarden_bin());
-    command.arg("policy").args(args.split(' '));
-    run(command.current_dir(folder))
+    offline_policy(folder, &Vec::from_iter(args.split(' ')), "")
 }
 
 /// A recipe of the cookbook, as `policy pack` prints it.

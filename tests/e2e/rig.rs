@@ -9,6 +9,8 @@ use runwarden_tests::prelude::*;
 use runwarden_tests::process::Scope;
 use runwarden_tests::tools::{isolated, run};
 
+use crate::common::kubeconfig_file;
+
 #[test]
 fn a_killed_test_process_leaves_no_child_and_no_folder() -> Result<()> {
     const ROLE: &str = "RUNWARDEN_TEST_VICTIM";
@@ -43,10 +45,9 @@ fn a_killed_test_process_leaves_no_child_and_no_folder() -> Result<()> {
 }
 
 #[test]
-fn a_service_account_has_only_the_rights_that_it_is_given() -> Result<()> {
+fn a_service_account_has_only_the_rights_that_it_is_given() {
     let world = World::builder().stopped().start();
-    let kubeconfig = world.dir().join("default.kubeconfig");
-    std::fs::write(&kubeconfig, world.tenant.kubeconfig_of("default"))?;
+    let kubeconfig = kubeconfig_file(&world, "default");
 
     let mut kubectl = world.cluster.kubectl();
     let output = run(kubectl
@@ -55,7 +56,6 @@ fn a_service_account_has_only_the_rights_that_it_is_given() -> Result<()> {
 
     assert!(output.stderr.contains("Forbidden"), "{output:?}");
     assert!(world.kubectl(&["get", "secrets"]).success().contains("tfc"));
-    Ok(())
 }
 
 #[test]

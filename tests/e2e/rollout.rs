@@ -42,14 +42,8 @@ fn rolls_out(is_platform: bool) -> Result<()> {
     };
     let policy = |line: &str| -> Output { run(&mut command(line)) };
     let status = || Json(serde_json::from_str(&policy("status gate -o json").success()).unwrap());
-    let decisions = |object: &Object| {
-        let record = world.object(
-            "ConfigMap",
-            &format!("{}-workspace-decisions", object.name()),
-        );
-        let data = record.find().unwrap().unwrap_or(Json(json!({})))["data"].clone();
-        let all = data.as_object().into_iter().flatten();
-        let all = all.map(|(_, json)| Json(serde_json::from_str(json.as_str().unwrap()).unwrap()));
+    let reviews = |object: &Object| {
+        let all = decisions(&world, object).into_iter();
         Vec::from_iter(all.filter(|it| it.text("/input/step") == "review"))
     };
     let assert_stage = |stage: &str, votes: usize, reasons: [&str; 2]| {
@@ -57,7 +51,7 @@ fn rolls_out(is_platform: bool) -> Result<()> {
             eventually(
                 &format!("{reason} counts for {object} at {stage:?}"),
                 || {
-                    decisions(object).pop().is_some_and(|last| {
+                    reviews(object).pop().is_some_and(|last| {
                         last.text("/answer/reason") == reason && last.items("/votes").len() == votes
                     })
                 },
@@ -107,11 +101,7 @@ fn rolls_out(is_platform: bool) -> Result<()> {
     assert_eq!(shown["rollout"]["objects"], json!([canary]));
     let story = world.runwarden(&["explain", "a"]).success();
     assert_says(&story, &format!("> gate@{new} (candidate)  hold: new"));
-    println!(
-        "{story}{}{}",
-        policy("status").stdout,
-        policy("status gate").stdout
-    );
+    policy("status gate").success();
     world.operator.restart();
 
     for _ in 0..2 {
@@ -127,7 +117,7 @@ fn rolls_out(is_platform: bool) -> Result<()> {
         assert_eq!(assert_stage("", 1, ["old", "old"]).text("/version"), old);
     }
 
-    for decision in objects.iter().flat_map(decisions) {
+    for decision in objects.iter().flat_map(reviews) {
         let votes = decision.items("/votes");
         let counted = Vec::from_iter(votes.iter().filter(|vote| vote["shadow"] != true));
         let answer = (counted[0].text("/version"), decision.text("/answer/reason"));

@@ -1,5 +1,6 @@
 //! Asking for runs, approving them and pausing, by HashiCorp's annotations and by ours.
 
+mod inputs;
 mod plans;
 mod source;
 
@@ -9,7 +10,6 @@ use crate::common::*;
 
 const RUN_NEW: &str = "workspace.app.terraform.io/run-new";
 const RUN_TYPE: &str = "workspace.app.terraform.io/run-type";
-const PAUSED: &str = "app.terraform.io/paused";
 
 fn run_new(object: &Object, run_type: Option<&str>) {
     object.patch(json!({"metadata": {"annotations": {RUN_NEW: "true", RUN_TYPE: run_type}}}));

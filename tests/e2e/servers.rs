@@ -1,4 +1,4 @@
-//! Reaching HCP Terraform: tokens, older servers, proxies and TLS, and what a fleet costs in requests.
+//! Reaching HCP Terraform: tokens, older servers, proxies and TLS.
 
 use k8s_openapi::ByteString;
 use runwarden_tests::hcp::Hcp;
@@ -13,10 +13,7 @@ fn as_windows_saves(text: &str) -> String {
 #[test]
 fn a_token_from_a_file_saved_on_windows_works() {
     let world = World::start();
-    world.apply(secret(
-        "tfc",
-        &[("token", &as_windows_saves(&world.hcp.owner_token()))],
-    ));
+    set_token(&world, &as_windows_saves(&world.hcp.owner_token()));
 
     ready(&world, workspace("demo"));
 }
@@ -24,7 +21,7 @@ fn a_token_from_a_file_saved_on_windows_works() {
 #[test]
 fn an_organization_token_manages_the_workspace_and_says_that_it_cannot_run() {
     let world = World::start();
-    world.apply(secret("tfc", &[("token", &world.hcp.organization_token())]));
+    set_token(&world, &world.hcp.organization_token());
     let demo = ready(&world, automatic("demo", "retain"));
 
     request_run(&demo, "1");
@@ -33,7 +30,7 @@ fn an_organization_token_manages_the_workspace_and_says_that_it_cannot_run() {
         &demo.wait_stalled("BackendRefused").message("Stalled"),
         "an organization token cannot",
     );
-    world.apply(secret("tfc", &[("token", &world.hcp.owner_token())]));
+    set_token(&world, &world.hcp.owner_token());
     nth_run(&world, &demo, 1, RunStatus::Applied);
 }
 
@@ -43,9 +40,6 @@ fn an_older_server_destroys_and_then_deletes_under_the_lock() {
         .hcp(|hcp| hcp.older_enterprise = true)
         .start();
     let demo = provisioned(&world, automatic("demo", "destroy"));
-    demo.wait_for("counts its resources", |seen| {
-        seen["status"]["resources"] == 3
-    });
 
     demo.delete();
 
@@ -120,97 +114,5 @@ fn a_private_authority_is_trusted_only_when_asked() -> Result<()> {
         });
         operator.kill();
     }
-    Ok(())
-}
-
-#[test]
-fn a_fleet_is_polled_by_the_page_and_following_its_runs_costs_nothing_more() -> Result<()> {
-    let world = World::start();
-    for n in 0..150 {
-        world.hcp.create_workspace(&format!("unmanaged-{n}"))?;
-    }
-    let fleet: Vec<_> = (0..8)
-        .map(|n| world.apply(workspace(&format!("w{n}"))))
-        .collect();
-    fleet.iter().for_each(|object| drop(object.wait_ready()));
-    world.settle();
-    world.hcp.clear_requests();
-
-    for object in &fleet {
-        world
-            .hcp
-            .script(object.name(), [Script::default().hold(Phase::Plan)]);
-        let run = world.hcp.start_run(object.name(), NewRun::apply())?;
-        shows_run(object, &run, "planning");
-    }
-
-    let requests = world.hcp.requests();
-    assert!(requests.iter().any(|request| {
-        request
-            .query
-            .get("page[number]")
-            .is_some_and(|page| page == "2")
-    }));
-    assert!(
-        !requests
-            .iter()
-            .any(|request| request.path.contains("/runs")),
-        "{requests:?}"
-    );
-    assert_eq!(world.hcp.traffic().rate_limited, 0);
-    Ok(())
-}
-
-#[test]
-fn a_deletion_that_goes_well_makes_three_writes_and_lists_no_runs() {
-    let world = World::start();
-    let demo = provisioned(&world, automatic("demo", "destroy"));
-    world.hcp.clear_requests();
-
-    demo.delete();
-
-    ends_safely(&world, &demo);
-    let traffic = world.hcp.traffic();
-    assert_eq!(
-        (traffic.writes, traffic.run_lists, traffic.leaked_tokens),
-        (3, 0, 0)
-    );
-    assert_eq!(
-        world
-            .hcp
-            .count("GET", "/workspaces/*/current-state-version"),
-        0
-    );
-}
-
-#[test]
-fn deletions_that_queue_together_share_the_polls() -> Result<()> {
-    let builder = World::builder().flag("--poll-interval=3s");
-    let world = builder.flag("--workers=1").start();
-    let fleet: Vec<_> = (0..10)
-        .map(|n| ready(&world, automatic(&format!("w{n}"), "destroy")))
-        .collect();
-    // Two stay, so that a listing is always cheaper than reads by id.
-    let doomed = &fleet[2..];
-    for object in doomed {
-        (world.hcp).provision(object.name(), Configuration::resources(1))?;
-    }
-    for object in doomed {
-        object.wait_for("has a resource", |seen| seen["status"]["resources"] == 1);
-    }
-    let first_run = world.hcp.inject(Fault::on("POST", "/runs").gate_before());
-
-    doomed.iter().for_each(Object::delete);
-    first_run.arrived()?;
-    world.hcp.clear_requests();
-    eventually("a whole poll has followed", || {
-        world.hcp.count("GET", "/organizations/acme/workspaces") >= 2
-    });
-    first_run.release();
-
-    doomed.iter().for_each(Object::wait_gone);
-    assert_eq!(world.hcp.workspace_count(), 2);
-    let reads = world.hcp.count("GET", "/workspaces/*");
-    assert!(reads < doomed.len() / 2, "{reads} reads by id");
     Ok(())
 }

@@ -6,7 +6,7 @@ use runwarden_tests::prelude::*;
 use runwarden_tests::process::{Scope, Signal};
 use runwarden_tests::tools::{isolated, runwarden_bin};
 
-use crate::common::assert_says;
+use crate::common::{assert_says, planning, runs_of, shows_run};
 
 #[test]
 fn sigterm_ends_an_operator_that_still_waits_for_the_api_server() -> Result<()> {
@@ -51,4 +51,42 @@ fn a_lost_lease_is_logged_as_json() {
     for line in log.lines() {
         assert!(serde_json::from_str::<Json>(line).is_ok(), "{line}");
     }
+}
+
+#[test]
+fn sigterm_lets_a_request_in_flight_be_recorded_and_exits_with_0() {
+    let world = World::start();
+    let create = world
+        .hcp
+        .inject(Fault::on("POST", "/organizations/*/workspaces").gate_after());
+    let demo = world.apply(workspace("demo"));
+    eventually("the workspace has been made", || create.hits() > 0);
+    let operator = world.operator.process();
+    operator.allow_exit();
+
+    operator.signal(Signal::TERM);
+    eventually("it is shutting down", || {
+        operator.log().contains("stopping")
+    });
+    create.release();
+
+    assert_eq!(operator.wait().code(), Some(0));
+    assert_eq!(
+        demo.get()["status"]["workspaceID"],
+        world.hcp.workspaces()[0].id
+    );
+}
+
+#[test]
+fn a_run_outlives_a_clean_shutdown_and_is_picked_up_again() -> Result<()> {
+    let world = World::start();
+    let (demo, run) = planning(&world);
+
+    assert_eq!(world.operator.terminate().code(), Some(0));
+    world.hcp.release_run(&run.id)?;
+    world.operator.restart();
+
+    shows_run(&demo, &run.id, "applied");
+    assert_eq!(runs_of(&world, &demo).len(), 1);
+    Ok(())
 }

@@ -14,7 +14,7 @@ mod sources;
 
 use runwarden_tests::prelude::*;
 
-use crate::common::{assert_says, request_run};
+use crate::common::{assert_says, never_retry};
 use crate::stack_common::*;
 
 const APPROVE: &str = "runwarden.io/approve";
@@ -23,15 +23,13 @@ const APPROVE: &str = "runwarden.io/approve";
 fn a_manual_stack_applies_only_the_plan_that_was_approved_and_is_destroyed_long_after() {
     let world = with_node(World::builder());
     let thing = Thing::named(&world, "demo");
-    let demo = world.apply(stack("demo").with_spec(json!({"applyMethod": "manual"})));
+    let demo = world.apply(stack("demo").with_spec(manual()));
     let stale = run_in(&demo, "awaiting-confirmation", "");
     assert_says(
         &report(&world, &stale, "plan", "plan"),
         "terraform_data.x will be created",
     );
-    eventually("no Pod idles", || {
-        !world.node().pods().iter().any(|pod| pod.is_running())
-    });
+    wait_until_no_pod_runs(&world);
 
     let approval = json!({"annotations": {APPROVE: stale}});
     demo.patch(json!({"metadata": approval, "spec": v("b")}));
@@ -58,9 +56,7 @@ fn a_manual_stack_applies_only_the_plan_that_was_approved_and_is_destroyed_long_
     );
 
     let jobs = world.tenant.list("Job").len();
-    eventually("the Pods have ended", || {
-        !world.node().pods().iter().any(|pod| pod.is_running())
-    });
+    wait_until_no_pod_runs(&world);
     world.kubectl(&["delete", "pods", "--all"]).success();
     demo.delete();
     let destroy = run_in(&demo, "awaiting-confirmation", "");
@@ -94,125 +90,11 @@ fn terraform_creates_updates_and_destroys_by_itself() {
 }
 
 #[test]
-fn secrets_stay_in_secrets_and_an_idle_stack_writes_nothing() {
-    let world = with_node(World::builder());
-    world.apply(secret(
-        "keys",
-        &[("password", "canary-1"), ("TOKEN", "canary-2")],
-    ));
-    let code = r#"variable "password" { sensitive = true }
-variable "tags" { type = map(list(number)) }
-resource "terraform_data" "x" {
-  provisioner "local-exec" { command = "echo the token is $TOKEN" }
-}
-output "nested" {
-  value     = { inner = var.password }
-  sensitive = true
-}
-output "tags" { value = var.tags }
-"#;
-    let demo = world.apply(stack("demo").with_spec(json!({
-        "source": {"inline": {"main.tf": code}},
-        "envFrom": [{"secretRef": {"name": "keys"}}],
-        "variables": [
-            {"name": "password", "valueFrom": {"secretKeyRef": {"name": "keys", "key": "password"}}},
-            {"name": "tags", "value": {"${a}": [1, 2], "b$${c}%%{d}": []}},
-        ],
-    })));
-    let run = run_in(&demo, "succeeded", "");
-    demo.wait_ready();
-
-    let tags = r#"{"${a}":[1,2],"b$${c}%%{d}":[]}"#;
-    let (public, private) = (
-        world.object("ConfigMap", "demo-outputs"),
-        world.object("Secret", "demo-outputs"),
-    );
-    assert_eq!(
-        private.get().secret("nested").unwrap(),
-        r#"{"inner":"canary-1"}"#
-    );
-    assert_eq!(public.get().text("/data/tags"), tags);
-    assert_says(
-        &report(&world, &run, "apply", "log"),
-        "the token is [redacted]",
-    );
-    let mut shown = world
-        .kubectl(&[
-            "get",
-            "stacks,runs,jobs,pods,events,configmaps",
-            "-o",
-            "yaml",
-        ])
-        .success();
-    shown.extend(world.node().pods().iter().map(|pod| pod.logs()));
-    assert!(!(shown + &world.operator.log()).contains("canary"));
-
-    let kept = demo.get().text("/status/kept/Secret~1keys").to_owned();
-    world.apply(secret(
-        "keys",
-        &[("password", "canary-1"), ("TOKEN", "rotated")],
-    ));
-    demo.wait_for("keeps the new credentials", |seen| {
-        seen.text("/status/kept/Secret~1keys") != kept
-    });
-    world.object("Secret", &kept).wait_gone();
-    let writes = || {
-        let mut writes = world.operator_writes();
-        writes.retain(|write| !write.contains(world.platform.name()));
-        writes
-    };
-    world.operator.terminate();
-    let before = writes().len();
-    world.operator.restart();
-    public.delete();
-    public.wait_text("/data/tags", tags);
-    eventually("that write is in the audit log", || writes().len() > before);
-    world.operator.terminate();
-
-    let writes = &writes()[before..];
-    assert!(
-        writes.len() == 1 && writes[0].contains("/configmaps"),
-        "{writes:?}"
-    );
-    assert_eq!(world.tenant.list("Run").len(), 1);
-}
-
-#[test]
-fn a_secret_that_only_the_state_holds_is_kept_out_of_an_applys_error_and_the_next_log() {
-    let world = with_node(World::builder());
-    let code = r#"resource "terraform_data" "seed" {}
-locals { password = "canary-${terraform_data.seed.id}" }
-resource "terraform_data" "x" {
-  provisioner "local-exec" { command = "echo refused ${local.password}; exit 1" }
-}
-output "password" {
-  value     = local.password
-  sensitive = true
-}
-"#;
-    world.apply(Policy::answering("never", json!({"action": "hold"})).steps(&["retry"]));
-    let source = json!({"source": {"inline": {"main.tf": code}}});
-    let demo = world.apply(stack("demo").with_policies("never").with_spec(source));
-
-    let first = run_in(&demo, "failed", "");
-    request_run(&demo, "again");
-    let second = world.object("Run", &run_in(&demo, "failed", &first)).get();
-
-    let pod = second.text("/status/apply/pod/name");
-    let mut pods = world.node().pods().into_iter();
-    let log = pods.find(|it| it.manifest().name() == pod).unwrap().logs();
-    let first = world.object("Run", &first).get();
-    let shown = [first.text("/status/message"), &log];
-    assert_eq!(shown.map(|text| text.contains("canary")), [false; 2]);
-    assert_says(&log, "refused [redacted]");
-}
-
-#[test]
 fn a_failed_apply_shows_its_error_and_a_persons_run_is_followed_within_the_history_limit() {
     let world = with_node(World::builder());
     let thing = Thing::named(&world, "demo");
     thing.fail("create", "the cloud says no");
-    world.apply(Policy::answering("never", json!({"action": "hold"})).steps(&["retry"]));
+    world.apply(never_retry());
     let demo = world.apply(
         stack("demo")
             .with_policies("never")

@@ -255,3 +255,79 @@ pub fn applied(stack: &Object, other: &str) -> String {
     stack.wait_ready();
     run
 }
+
+/// The spec under which a deleted Stack leaves its resources and its state.
+pub fn retain() -> serde_json::Value {
+    json!({"deletionPolicy": "retain"})
+}
+
+/// Waits until the Stack is ready or stalls, and returns it.
+#[track_caller]
+pub fn at_rest(stack: &Object) -> Json {
+    stack.wait_for("is Ready or Stalled", |seen| {
+        seen.is("Ready") || seen.is("Stalled")
+    })
+}
+
+/// Checks that a Stack was ready, and shows why if not.
+#[track_caller]
+pub fn assert_ready(seen: &Json) {
+    let (name, reason) = (seen.name(), seen.reason("Ready"));
+    assert!(
+        seen.is("Ready"),
+        "{name} is {reason}: {}",
+        seen.message("Ready")
+    );
+}
+
+/// Applies a Stack of [`module`], and returns once its resource is being created and is held there.
+#[track_caller]
+pub fn applying(world: &World, manifest: Json) -> (Object, Thing) {
+    let thing = Thing::named(world, manifest.name());
+    thing.hold("create");
+    let stack = world.apply(manifest);
+    thing.wait_for("create a");
+    (stack, thing)
+}
+
+#[track_caller]
+pub fn wait_until_no_pod_runs(world: &World) {
+    eventually("no Pod runs", || {
+        !world.node().pods().iter().any(|pod| pod.is_running())
+    });
+}
+
+/// Like [`eventually`], with the clock starting again at each plan or apply: Pulumi's take seconds each.
+#[track_caller]
+pub fn job_by_job<T>(world: &World, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    const MOST_JOBS: usize = 8;
+    let begun = || {
+        let runs = world.tenant.list("Run").into_iter();
+        let handed_over = runs.filter(|run| run["status"]["apply"]["runsIn"].is_string());
+        world.node().pods().len() + handed_over.count()
+    };
+    for _ in 0..MOST_JOBS {
+        let before = begun();
+        let moved_on = || (begun() > before).then_some(None);
+        if let Some(found) = eventually(what, || check().map(Some).or_else(moved_on)) {
+            return found;
+        }
+    }
+    panic!("after {MOST_JOBS} Jobs it is not yet so that {what}");
+}
+
+#[track_caller]
+pub fn goes(world: &World, object: &Object) {
+    job_by_job(world, &format!("{object} is gone"), || {
+        (!object.exists()).then_some(())
+    });
+}
+
+/// Waits until the Stack's `number`th Run, counting from 1, is in `phase`.
+#[track_caller]
+pub fn run_is(world: &World, number: u64, phase: &str) -> Json {
+    job_by_job(world, &format!("Run {number} is {phase}"), || {
+        let mut runs = world.tenant.list("Run").into_iter();
+        runs.find(|run| run["status"]["number"] == number && run.text("/status/phase") == phase)
+    })
+}

@@ -160,11 +160,7 @@ fn a_cycle_is_named_and_a_dependent_that_was_forced_away_blocks_nothing() {
     let world = with_node(World::builder());
     let on = |name: &str| json!({"dependsOn": [{"name": name}]});
     let vpc = world.apply(stack("vpc").with_spec(on("db")));
-    let db = world.apply(
-        stack("db")
-            .with_spec(on("vpc"))
-            .with_spec(json!({"applyMethod": "manual"})),
-    );
+    let db = world.apply(stack("db").with_spec(on("vpc")).with_spec(manual()));
     assert_says(
         &vpc.wait_stalled("DependencyCycle").message("Stalled"),
         "vpc -> db -> vpc",
@@ -247,7 +243,7 @@ fn a_destroy_that_was_killed_is_unlocked_on_request_planned_again_and_finished()
 #[test]
 fn a_retained_stack_is_let_go_when_the_run_crd_has_gone_before_it() {
     let world = World::builder().private().stacks().start();
-    let demo = world.apply(stack("demo").with_spec(json!({"deletionPolicy": "retain"})));
+    let demo = world.apply(stack("demo").with_spec(retain()));
     run_in(&demo, "planning", "");
 
     world

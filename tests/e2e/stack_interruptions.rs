@@ -1,11 +1,10 @@
 //! A Stack's runs when the operator, the runner or the node dies, and when the state is lost or too large.
 
+use runwarden_tests::git::noise;
 use runwarden_tests::prelude::*;
 
-use crate::common::{assert_says, request_run};
+use crate::common::{ACKNOWLEDGE, add_account, assert_says, never_retry, request_run};
 use crate::stack_common::*;
-
-const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
 
 #[test]
 fn killing_the_operator_in_mid_apply_is_invisible_and_its_slots_are_counted_again() {
@@ -43,7 +42,7 @@ fn an_evicted_or_cancelled_apply_saves_its_state_and_releases_its_lock() {
     let world = with_node(World::builder());
     let thing = Thing::named(&world, "demo");
     thing.hold("create");
-    world.apply(Policy::answering("never", json!({"action": "hold"})).steps(&["retry"]));
+    world.apply(never_retry());
     let demo = world.apply(stack("demo").with_policies("never"));
     thing.wait_for("create a");
 
@@ -73,10 +72,7 @@ fn an_evicted_or_cancelled_apply_saves_its_state_and_releases_its_lock() {
 #[test]
 fn a_killed_apply_is_never_repeated_and_its_empty_looking_state_is_not_believed() {
     let world = with_node(World::builder());
-    let thing = Thing::named(&world, "demo");
-    thing.hold("create");
-    let demo = world.apply(stack("demo"));
-    thing.wait_for("create a");
+    let (demo, thing) = applying(&world, stack("demo"));
     let pod = pod_of(&world, &demo);
     let lock = demo.wait_for("shows a living holder", |seen| {
         seen["status"]["locks"][0]["alive"] == true
@@ -115,10 +111,7 @@ fn a_killed_apply_is_never_repeated_and_its_empty_looking_state_is_not_believed(
 #[test]
 fn a_pod_on_an_unreachable_node_is_unknown_and_a_deleted_job_frees_its_slot() {
     let world = with_node(World::builder().flag("--max-jobs=1"));
-    let thing = Thing::named(&world, "demo");
-    thing.hold("create");
-    let demo = world.apply(stack("demo"));
-    thing.wait_for("create a");
+    let (demo, _) = applying(&world, stack("demo"));
     let pod = pod_of(&world, &demo);
 
     world.node().set_reachable(false);
@@ -131,7 +124,7 @@ fn a_pod_on_an_unreachable_node_is_unknown_and_a_deleted_job_frees_its_slot() {
     job_of(&world, seen.text("/status/job/pod/name")).delete();
     pod.object().delete_with(json!({"gracePeriodSeconds": 0}));
     run_in(&demo, "vanished", "");
-    let other = world.apply(stack("other").with_spec(json!({"applyMethod": "manual"})));
+    let other = world.apply(stack("other").with_spec(manual()));
     other.wait_for("has the slot", |seen| {
         seen.text("/status/job/step") == "plan"
     });
@@ -213,16 +206,8 @@ fn accepting_one_loss_of_the_state_does_not_accept_the_next() {
 #[test]
 fn a_backend_of_ones_own_is_unlocked_by_a_job_and_pinned_like_the_default_one() {
     let world = with_node(World::builder());
-    for command in [
-        "create serviceaccount own",
-        "create role own --verb=get,list,create,update --resource=secrets,leases",
-        "create rolebinding own --role=own --serviceaccount=NAMESPACE:own",
-    ] {
-        let command = command.replace("NAMESPACE", world.tenant.name());
-        world
-            .kubectl(&command.split(' ').collect::<Vec<_>>())
-            .success();
-    }
+    let rule = "--verb=get,list,create,update --resource=secrets,leases";
+    add_account(&world, "own", rule);
     let thing = Thing::named(&world, "demo");
     thing.hold("create");
     let config = json!({"namespace": world.tenant.name(), "secret_suffix": "own", "in_cluster_config": true});
@@ -255,10 +240,7 @@ fn a_backend_of_ones_own_is_unlocked_by_a_job_and_pinned_like_the_default_one() 
 #[test]
 fn a_plan_of_several_secrets_is_applied_and_state_too_large_to_save_is_refused_or_rescued() {
     let world = with_node(World::builder().flag("--max-state-size=1Mi"));
-    let noise: String = std::iter::repeat_with(noise_maker())
-        .take(2 << 20)
-        .collect();
-    std::fs::write(world.node().cloud().join("noise"), noise).unwrap();
+    std::fs::write(world.node().cloud().join("noise"), noise(2 << 20)).unwrap();
     let source = |input: &str| {
         let code = format!(
             "resource \"terraform_data\" \"first\" {{}}\nresource \"terraform_data\" \"x\" {{ triggers_replace = sensitive({input}) }}"
@@ -273,13 +255,7 @@ fn a_plan_of_several_secrets_is_applied_and_state_too_large_to_save_is_refused_o
     );
     assert_eq!(refused["status"]["apply"], json!(null));
 
-    foreseen.patch_spec(json!({
-        "backend": {"hcl": "terraform {\n  backend \"local\" { path = \"/state/big.tfstate\" }\n}"},
-        "pod": {
-            "volumes": [{"name": "state", "persistentVolumeClaim": {"claimName": "state"}}],
-            "volumeMounts": [{"name": "state", "mountPath": "/state"}],
-        },
-    }));
+    foreseen.patch_spec(on_a_volume("big.tfstate"));
     let large = run_in(&foreseen, "succeeded", "");
     assert!(
         report(&world, &large, "plan", "attached")
@@ -307,23 +283,11 @@ fn a_plan_of_several_secrets_is_applied_and_state_too_large_to_save_is_refused_o
         &world.runwarden(&["explain", "demo"]).stdout,
         unsaved.text("/status/rescuedState"),
     );
-    demo.patch_spec(json!({"deletionPolicy": "retain"}));
+    demo.patch_spec(retain());
     demo.delete();
     leaves_nothing(&world, &demo);
     let rescued = world
         .object("Secret", unsaved.text("/status/rescuedState"))
         .get();
     assert_eq!(rescued.secret("parts").unwrap(), "3");
-}
-
-/// Letters and digits that do not compress.
-fn noise_maker() -> impl FnMut() -> char {
-    const ALPHABET: &[u8; 64] = b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+/";
-    let mut state = 1_u64;
-    move || {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
-        char::from(ALPHABET[(state >> 58) as usize])
-    }
 }

@@ -9,10 +9,10 @@ use crate::stack_common::*;
 #[test]
 fn a_jobs_accounts_reach_only_its_own_report_and_state_and_only_while_it_works() {
     let world = with_node(World::builder());
-    let thing = Thing::named(&world, "demo");
-    thing.hold("create");
-    let demo = world.apply(stack("demo").with_label("app.kubernetes.io/instance", "gitops"));
-    thing.wait_for("create a");
+    let (demo, thing) = applying(
+        &world,
+        stack("demo").with_label("app.kubernetes.io/instance", "gitops"),
+    );
     let pod = pod_of(&world, &demo);
     let run = world.object("Run", &run_in(&demo, "applying", "")).get();
     let (tenant, home) = (world.tenant.name(), home(&world));
@@ -127,7 +127,7 @@ fn jobs_that_work_at_once_share_no_folder_that_an_engine_writes_to() {
 #[test]
 fn a_plan_that_was_swapped_after_its_review_is_not_applied() {
     let world = with_node(World::builder());
-    let demo = world.apply(stack("demo").with_spec(json!({"applyMethod": "manual"})));
+    let demo = world.apply(stack("demo").with_spec(manual()));
     let reviewed = world.object("Run", &run_in(&demo, "awaiting-confirmation", ""));
     let other = world.apply(run_by_hand("other", "demo").with_spec(json!({"planOnly": true})));
     let plan_of = |run: Json| world.object("Secret", run.text("/status/plan/name"));
@@ -220,7 +220,7 @@ fn many_stacks_at_once_keep_to_the_cap_through_a_restart() {
         .as_str()
         .unwrap();
     let first = world.object("Stack", first);
-    first.patch_spec(json!({"deletionPolicy": "retain"}));
+    first.patch_spec(retain());
     first.delete();
     first.wait_gone();
     eventually("its slot is used again", || {

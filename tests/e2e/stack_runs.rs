@@ -14,7 +14,7 @@ fn destroy_by_hand(name: &str) -> Json {
 #[test]
 fn an_approval_does_not_pass_to_a_later_run_of_the_same_name() {
     let world = with_node(World::builder());
-    let demo = world.apply(stack("demo").with_spec(json!({"applyMethod": "manual"})));
+    let demo = world.apply(stack("demo").with_spec(manual()));
     let approved = run_in(&demo, "awaiting-confirmation", "");
     demo.annotate("runwarden.io/approve", &*approved);
     run_in(&demo, "succeeded", "");

@@ -4,15 +4,15 @@ mod inputs;
 
 use std::collections::BTreeSet;
 
-use runwarden_tests::tools::{isolated, repo_path, run_with_input, runwarden_bin, stock_module};
+use runwarden_tests::tools::{repo_path, stock_module};
 use serde_json::Value;
+
+use crate::common::offline_policy;
 
 const INPUTS: u64 = 1000;
 
 fn policy(arguments: &[&str], input: &str) -> String {
-    let mut command = isolated(runwarden_bin());
-    command.current_dir(repo_path("")).arg("policy");
-    run_with_input(command.args(arguments), input).success()
+    offline_policy(repo_path(""), arguments, input).success()
 }
 
 fn lines(text: &str) -> Vec<Value> {

@@ -4,8 +4,8 @@ use runwarden_tests::prelude::*;
 use runwarden_tests::upstream::Upstream;
 
 use crate::common::*;
+use crate::upstream_common::wait_reconciled_by_upstream;
 
-const PAUSED: &str = "app.terraform.io/paused";
 const TAKE_OVER: &str = "runwarden.io/take-over";
 const QUICKLY: [&str; 1] = ["--workspace-sync-period=1s"];
 

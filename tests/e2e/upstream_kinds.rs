@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::agents::{stored_tokens, valid_tokens, with_agents};
 use crate::common::*;
 use crate::modules::{destroying, vacant};
-use crate::settings::assert_superset_of_upstreams;
+use crate::upstream_common::*;
 
 const KINDS: [&str; 4] = ["Module", "AgentPool", "AgentToken", "RunsCollector"];
 const QUICKLY: [&str; 5] = [
@@ -40,12 +40,7 @@ fn upstreams_examples_become_ready_unchanged() -> Result<()> {
             continue;
         }
         let (world, example) = (with_every_kind(), Json::from_yaml(&text).remove(0));
-        let token = (world.hcp).work_in_new_organization(example.text("/spec/organization"));
-        let source = Json(example["spec"]["token"]["secretKeyRef"].clone());
-        world.apply(secret(
-            source.text("/name"),
-            &[(source.text("/key"), &token)],
-        ));
+        provide_token(&world, &example);
         if let Some(id) = example["spec"]["workspace"]["id"].as_str() {
             world.hcp.reserve_id(id);
             vacant(&world);

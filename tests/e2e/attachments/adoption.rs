@@ -3,9 +3,7 @@
 use runwarden_tests::prelude::*;
 
 use super::remote;
-use crate::common::{assert_says, automatic, nth_run};
-
-const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
+use crate::common::{ACKNOWLEDGE, assert_says, automatic, nth_run};
 
 /// Waits for the preview that mentions `part`, and returns it with the word that accepts it.
 #[track_caller]

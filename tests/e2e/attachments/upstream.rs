@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use runwarden_tests::hcp::Hcp;
 use runwarden_tests::prelude::*;
-use runwarden_tests::upstream::{self, Upstream};
+use runwarden_tests::upstream::Upstream;
 use serde_json::Value;
 
 use super::stages::{Catalog, stages};
 use super::{remote, wait_remote, watchful};
-use crate::common::{ready, wait_reconciled_by_upstream};
+use crate::common::ready;
+use crate::upstream_common::{examples_of, provide_token, wait_reconciled_by_upstream};
 
 /// Where the two differ after every stage: the marker of who created the workspace.
 const MARKER: [&str; 2] = ["/settings/source-name", "/settings/source-url"];
@@ -50,27 +51,13 @@ fn both_operators_leave_the_same_remote_state_but_for_the_listed_differences() -
 #[test]
 #[ignore = "needs HashiCorp's source: ./dev test upstream -- --ignored"]
 fn upstreams_example_workspaces_apply_unchanged() -> Result<()> {
-    let folder = upstream::source("docs/examples");
-    let mut examples = Vec::new();
-    for file in std::fs::read_dir(folder)? {
-        let text = std::fs::read_to_string(file?.path())?;
-        if text.lines().any(|line| line == "kind: Workspace") {
-            examples.extend(Json::from_yaml(&text));
-        }
-    }
+    let examples = examples_of("Workspace")?;
     assert!(examples.len() >= 8, "only {} examples", examples.len());
 
     // They share their names, and each makes a new workspace.
     for example in examples {
         let world = World::start();
-        let token = world
-            .hcp
-            .work_in_new_organization(example.text("/spec/organization"));
-        let source = Json(example["spec"]["token"]["secretKeyRef"].clone());
-        world.apply(secret(
-            source.text("/name"),
-            &[(source.text("/key"), &token)],
-        ));
+        provide_token(&world, &example);
         provide_for(&example, &world.hcp);
 
         ready(&world, example.clone());

@@ -28,16 +28,6 @@ pub fn keep_record(world: &World, kind: &str, name: &str) -> Object {
     }))
 }
 
-/// The decisions in a record, oldest first.
-pub fn recorded(record: &Object) -> Result<Vec<Json>> {
-    let stored: BTreeMap<String, String> = match &record.get()["data"] {
-        Value::Null => BTreeMap::new(),
-        data => serde_json::from_value(data.clone())?,
-    };
-    let read = |json: &String| Ok(serde_json::from_str(json)?);
-    stored.values().map(read).collect()
-}
-
 pub fn compare(real: &[Json], simulated: &[Json]) -> Result<()> {
     ensure!(!simulated.is_empty(), "the scenario has no decision");
     let (real, simulated) = (settled(real), settled(simulated));

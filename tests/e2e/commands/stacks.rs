@@ -11,7 +11,7 @@ fn a_stacks_plan_is_read_approved_and_followed_to_its_end() {
     let world = with_node(World::builder());
     let thing = Thing::named(&world, "demo");
     thing.hold("create");
-    let demo = world.apply(stack("demo").with_spec(json!({"applyMethod": "manual"})));
+    let demo = world.apply(stack("demo").with_spec(manual()));
     let id = run_in(&demo, "awaiting-confirmation", "");
 
     assert_says(&cli(&world, "plan demo").success(), "will be created");
@@ -46,10 +46,7 @@ fn a_stacks_plan_is_read_approved_and_followed_to_its_end() {
 #[test]
 fn a_killed_apply_is_acknowledged_and_then_runs_again() {
     let world = with_node(World::builder());
-    let thing = Thing::named(&world, "demo");
-    thing.hold("create");
-    let demo = world.apply(stack("demo"));
-    thing.wait_for("create a");
+    let (demo, thing) = applying(&world, stack("demo"));
     pod_of(&world, &demo).kill();
     demo.wait_stalled("StateSuspect");
     thing.allow("create");
@@ -159,10 +156,7 @@ fn a_plan_that_a_policy_discards_keeps_its_reason_and_is_not_simply_to_be_run_ag
 #[test]
 fn a_suspended_stack_shows_how_its_run_has_ended() {
     let world = with_node(World::builder());
-    let thing = Thing::named(&world, "demo");
-    thing.hold("create");
-    let demo = world.apply(stack("demo"));
-    thing.wait_for("create a");
+    let (demo, thing) = applying(&world, stack("demo"));
     let id = run_in(&demo, "applying", "");
     demo.patch_spec(json!({"suspend": true}));
     demo.wait_stalled("Suspended");

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::{runwarden_bin, tool};
 
 use super::{awaiting, cli};
 use crate::common::*;
@@ -20,17 +19,8 @@ impl Terminal {
     fn open(world: &World, line: &str) -> Self {
         let file = tempfile::NamedTempFile::new_in(world.dir()).unwrap();
         let (file, screen) = file.keep().unwrap();
-        let settings = world.runwarden_command();
-        let mut script = tool("script");
-        script.envs((settings.get_envs()).filter_map(|(name, value)| Some((name, value?))));
-        script
-            .env("RUNWARDEN", runwarden_bin())
-            .env("TERM", "xterm");
-        script.args([
-            "-qec",
-            &format!("stty cols 100 rows 30; {line}"),
-            "/dev/null",
-        ]);
+        let mut script = terminal_command(world, &format!("stty cols 100 rows 30; {line}"));
+        script.env("TERM", "xterm");
         let script = world.scope().enrol(&mut script).stdin(Stdio::piped());
         let script = script.stdout(file).spawn().unwrap();
         Self { script, screen }

@@ -20,15 +20,6 @@ fn inject_sidecar(pod: &Json) -> Result<serde_json::Value, String> {
     Ok(json!([{"op": "add", "path": "/spec/containers/0", "value": sidecar}]))
 }
 
-/// A Stack in the middle of its apply.
-fn applying(world: &World, name: &str) -> Object {
-    let thing = Thing::named(world, name);
-    thing.hold("create");
-    let stack = world.apply(stack(name));
-    thing.wait_for("create a");
-    stack
-}
-
 /// What `explain` says of a Stack whose apply was killed, in one line.
 fn explanation(world: &World, stack: &Object) -> String {
     stack.wait_stalled("StateSuspect");
@@ -42,13 +33,13 @@ fn a_sidecar_keeps_neither_a_slot_nor_a_pod_nor_a_dead_runner() {
     let _mesh = Webhook::start(&world, inject_sidecar);
     let no_pod_is_left = || eventually("no Pod is left", || world.tenant.list("Pod").is_empty());
 
-    let demo = applying(&world, "demo");
+    let (demo, thing) = applying(&world, stack("demo"));
     pod_of(&world, &demo);
     eventually("the runner's log can be read while it works", || {
         let log = world.runwarden(&["logs", "demo"]).success();
         log.contains("Initializing the backend") && log.contains("Creating...")
     });
-    Thing::named(&world, "demo").allow("create");
+    thing.allow("create");
     applied(&demo, "");
     no_pod_is_left();
     assert_says(
@@ -56,7 +47,7 @@ fn a_sidecar_keeps_neither_a_slot_nor_a_pod_nor_a_dead_runner() {
         "Apply complete",
     );
 
-    let killed = applying(&world, "killed");
+    let (killed, _) = applying(&world, stack("killed"));
     pod_of(&world, &killed).run_out_of_memory("runner", None);
     run_in(&killed, "vanished", "");
     no_pod_is_left();
@@ -66,7 +57,7 @@ fn a_sidecar_keeps_neither_a_slot_nor_a_pod_nor_a_dead_runner() {
 fn explain_names_a_lack_of_memory_or_disk_and_the_way_out() {
     let world = with_node(World::builder());
     for (name, victim) in [("container", None), ("engine", Some("tofu"))] {
-        let stack = applying(&world, name);
+        let (stack, _) = applying(&world, stack(name));
 
         pod_of(&world, &stack).run_out_of_memory("runner", victim);
 
@@ -78,7 +69,7 @@ fn explain_names_a_lack_of_memory_or_disk_and_the_way_out() {
         );
     }
 
-    let evicted = applying(&world, "evicted");
+    let (evicted, _) = applying(&world, stack("evicted"));
     pod_of(&world, &evicted).evict_under_pressure();
     let said = explanation(&world, &evicted);
     assert_says(&said, "The node was low on resource: ephemeral-storage");

@@ -2,7 +2,7 @@
 
 use runwarden_tests::prelude::*;
 
-use super::{ACKNOWLEDGE, ADOPT, id_of};
+use super::id_of;
 use crate::common::*;
 
 const LINK: &str = "runwarden.io/workspace";

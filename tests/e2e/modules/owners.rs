@@ -5,8 +5,6 @@ use runwarden_tests::prelude::*;
 use super::{applied, destroying, resources, statuses, vacant};
 use crate::common::*;
 
-const ACKNOWLEDGE: &str = "runwarden.io/acknowledge";
-
 #[test]
 fn a_mistyped_workspace_that_is_in_use_is_not_touched() -> Result<()> {
     let world = with_every_kind();
@@ -62,7 +60,7 @@ fn it_keeps_its_workspace_through_a_restore_and_a_changed_name() -> Result<()> {
     let demo = applied(&world, destroying());
 
     world.operator.kill();
-    demo.request("PATCH".parse()?, "/status", Some(&json!({"status": null})))?;
+    erase_status(&demo);
     demo.patch_spec(json!({"workspace": {"name": "other"}}));
     world.operator.restart();
 

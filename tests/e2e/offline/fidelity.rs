@@ -3,7 +3,7 @@
 use std::fs;
 
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::{Output, isolated, run_with_input, runwarden_bin};
+use runwarden_tests::tools::Output;
 use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
@@ -34,11 +34,6 @@ fn guard(selectors: Value) -> Policy {
     policy.steps(&["delete"]).with(selectors)
 }
 
-fn piped(dir: &TempDir, args: &[&str], input: &str) -> Output {
-    let mut command = isolated(runwarden_bin());
-    run_with_input(command.current_dir(dir).arg("policy").args(args), input)
-}
-
 /// The record of a decision about a protected object, in which `by` gave the answer.
 fn record(step: &str, by: &str, answer: Value) -> Json {
     let labels = json!({"env": "prod", "runwarden.io/protected": "true"});
@@ -54,7 +49,7 @@ fn record(step: &str, by: &str, answer: Value) -> Json {
 
 fn replay(dir: &TempDir, args: &[&str], record: &Json) -> Output {
     let args = [&["replay", "--check"], args].concat();
-    piped(dir, &args, &record.0.to_string())
+    offline_policy(dir, &args, &record.0.to_string())
 }
 
 #[test]
@@ -174,7 +169,7 @@ fn eval_and_a_case_read_the_same_facts_alike() -> Result<()> {
         ),
     ] {
         let question = format!("{{step: {step}, {facts}}}");
-        let eval = piped(&dir, &["eval", "standard.yaml"], &question);
+        let eval = offline_policy(&dir, &["eval", "standard.yaml"], &question);
         let expect = action.unwrap_or("pass");
         let case =
             format!("cases: [{{name: a, step: {step}, given: {{{facts}}}, expect: {expect}}}]");

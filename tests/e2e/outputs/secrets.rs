@@ -15,13 +15,6 @@ fn set_value(world: &World, value: &str) {
     world.apply(secret("db", &[("value", value)]));
 }
 
-#[track_caller]
-fn assert_nowhere(world: &World, part: &str) {
-    let stored = world.kubectl(&["get", "workspaces,configmaps,events", "-o=json"]);
-    let everything = stored.success() + &world.operator.log();
-    assert!(!everything.contains(part), "{part} has leaked");
-}
-
 fn is_blanked(value: &str, shown_as: &str) -> Result<()> {
     let world = World::start();
     let demo = with_secret(&world, value);
@@ -174,8 +167,7 @@ fn stays_secret_after_a_restore(later: Option<&str>) -> Result<()> {
     world.operator.kill();
     world.object("Secret", "db").delete();
     later.into_iter().for_each(|it| set_value(&world, it));
-    let no_status = json!([{"op": "remove", "path": "/status"}]);
-    demo.request(axum::http::Method::PATCH, "/status", Some(&no_status))?;
+    erase_status(&demo);
     let state = state.output("zone", "a");
     match later {
         Some(_) => world.hcp.set_state("demo", state)?,

@@ -3,10 +3,9 @@
 use runwarden_tests::hcp::{Hcp, TOKEN};
 use runwarden_tests::prelude::*;
 
-use super::{ACKNOWLEDGE, CREATE, id_of, levels, soft, watchful};
-use crate::common::{assert_says, ready, set_token};
+use super::{CREATE, id_of, levels, soft, watchful};
+use crate::common::{ACKNOWLEDGE, ADOPT, assert_says, ready, set_token};
 
-const ADOPT: &str = "runwarden.io/adopt";
 const LINK: &str = "runwarden.io/project";
 
 #[test]

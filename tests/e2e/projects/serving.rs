@@ -1,16 +1,15 @@
 //! Projects are not served while HashiCorp's operator may still be serving them.
 
-use runwarden_tests::chart::{RELEASE, helm, operator_flags};
+use runwarden_tests::chart::{RELEASE, operator_flags};
 use runwarden_tests::cluster::{Cluster, ControlPlane};
 use runwarden_tests::operator::crds;
 use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{repo_path, run};
 use runwarden_tests::upstream::any_fields;
 
-use super::{CRD, FINALIZER, kept_copies, soft, watchful};
-use crate::common::{assert_says, automatic, ready};
-
-const SYSTEM: &str = "runwarden-system";
+use super::{CRD, FINALIZER, soft, watchful};
+use crate::common::{assert_says, automatic, kept_copies, ready};
+use crate::deploy::{SYSTEM, helm_on};
 
 #[track_caller]
 fn assert_untouched(object: &Object) {
@@ -100,10 +99,8 @@ fn beside_hashicorps_operator_only_a_project_that_is_handed_over_is_served() {
 /// Installs or upgrades the chart, and returns the flags of its operator.
 #[track_caller]
 fn helm_upgrade(cluster: &Cluster, args: &[&str]) -> String {
-    let home = tempfile::tempdir().unwrap();
-    let mut helm = cluster.aim(helm("upgrade", SYSTEM));
-    helm.env("HOME", home.path());
-    run(helm.args(["--install", "--create-namespace"]).args(args)).success();
+    let args = [&["--install", "--create-namespace"], args].concat();
+    helm_on(cluster, "upgrade", &args).success();
     let deployment = cluster.namespace(SYSTEM).object("Deployment", RELEASE);
     operator_flags(&deployment.get()).join(" ")
 }

@@ -1,33 +1,21 @@
 //! Against HashiCorp's operator: its example Projects and its CRD.
 
 use runwarden_tests::prelude::*;
-use runwarden_tests::upstream;
 
 use super::{id_of, levels};
 use crate::common::ready;
-use crate::settings::assert_superset_of_upstreams;
+use crate::upstream_common::{assert_superset_of_upstreams, examples_of, provide_token};
 
 #[test]
 #[ignore = "needs HashiCorp's source: ./dev test upstream -- --ignored"]
 fn upstreams_example_projects_become_ready_unchanged() -> Result<()> {
-    let mut examples = Vec::new();
-    for file in std::fs::read_dir(upstream::source("docs/examples"))? {
-        let text = std::fs::read_to_string(file?.path())?;
-        if text.lines().any(|line| line == "kind: Project") {
-            examples.extend(Json::from_yaml(&text));
-        }
-    }
+    let examples = examples_of("Project")?;
     assert!(examples.len() >= 3, "only {} examples", examples.len());
 
     // They share their names, so each gets a world of its own.
     for example in examples {
         let world = World::start();
-        let token = (world.hcp).work_in_new_organization(example.text("/spec/organization"));
-        let source = Json(example["spec"]["token"]["secretKeyRef"].clone());
-        world.apply(secret(
-            source.text("/name"),
-            &[(source.text("/key"), &token)],
-        ));
+        provide_token(&world, &example);
         let mut wanted = Vec::new();
         for grant in example.items("/spec/teamAccess") {
             world.hcp.add_team(grant.text("/team/name"));

@@ -1,5 +1,6 @@
 //! Policies and reviewers see all that a Workspace's plan would do.
 
+use runwarden_tests::hcp::{Action, Change};
 use runwarden_tests::prelude::*;
 
 use crate::common::*;
@@ -84,4 +85,23 @@ fn shows_everything(structured_log: bool) -> Result<()> {
 variants! {
     a_reviewer_sees_moves_imports_forgets_and_warnings: shows_everything(true);
     a_reviewer_sees_the_warnings_of_a_plain_log: shows_everything(false);
+}
+
+#[test]
+fn a_replacement_reaches_the_policies_and_holds_an_automatic_apply() {
+    let world = World::start();
+    world.apply(Policy::builtin("protect", "approve-harmless"));
+    let demo = ready(&world, automatic("demo", "retain").with_policies("protect"));
+    world.hcp.script(
+        "demo",
+        [Script::default().changes([Change::new(Action::Replace, "thing.db")])],
+    );
+
+    request_run(&demo, "1");
+
+    demo.wait_for("names the resource", |seen| {
+        seen.message("Ready").contains("thing.db")
+    });
+    world.settle();
+    assert_eq!(world.hcp.runs("demo")[0].status, RunStatus::Planned);
 }

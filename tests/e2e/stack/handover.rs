@@ -70,7 +70,7 @@ fn in_mid_plan(world: &World) -> (Object, File) {
     let gate = world.node().cloud().join("gate");
     run(isolated("mkfifo").arg(&gate)).success();
     let code = module("demo") + r#"data "local_file" "gate" { filename = "/cloud/gate" }"#;
-    let spec = Json(inline(&[("main.tf", &code)])).with(json!({"deletionPolicy": "retain"}));
+    let spec = Json(inline(&[("main.tf", &code)])).with(retain());
     let demo = world.apply(stack("demo").with_spec(spec.0));
     let open = || {
         rustix::fs::open(

@@ -2,7 +2,7 @@
 
 use runwarden_tests::prelude::*;
 
-use crate::common::assert_says;
+use crate::common::{assert_says, decisions};
 use crate::stack_common::*;
 
 #[test]
@@ -241,14 +241,7 @@ fn a_state_has_not_been_applied_just_because_a_plan_has_created_it() {
     let demo = world.apply(stack("demo").with_spec(manual()));
     let ever_applied = |run: &str| {
         eventually("the review is recorded", || {
-            let record = world
-                .object("ConfigMap", "demo-stack-decisions")
-                .find()
-                .ok()??;
-            let decisions = record["data"].as_object()?.values();
-            let mut inputs = decisions
-                .filter_map(|it| serde_json::from_str::<serde_json::Value>(it.as_str()?).ok());
-            let review = inputs.find(|it| {
+            let review = decisions(&world, &demo).into_iter().find(|it| {
                 it["input"]["step"] == "review" && it["input"]["runs"]["head"]["id"] == run
             })?;
             Some(review["input"]["state"]["everApplied"].clone())

@@ -13,10 +13,8 @@ fn reading(name: &str, producer: &str, key: &str) -> Json {
 /// Waits for the end of the first run, or for a stall, and returns the Stack if it is ready.
 #[track_caller]
 fn ready_at_last(stack: &Object) -> Json {
-    let seen = stack.wait_for("is Ready or Stalled", |it| {
-        it.is("Ready") || it.is("Stalled")
-    });
-    assert!(seen.is("Ready"), "{}", seen.message("Stalled"));
+    let seen = at_rest(stack);
+    assert_ready(&seen);
     seen
 }
 

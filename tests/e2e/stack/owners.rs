@@ -99,7 +99,7 @@ fn a_renamed_stack_takes_its_state_over_and_the_pruned_one_destroys_nothing() {
             "/new",
         );
         new.wait_stalled("AlreadyOwned");
-        old.patch_spec(json!({"deletionPolicy": "retain"}));
+        old.patch_spec(retain());
         old.wait_gone();
         new.wait_for("has published the outputs", |_| {
             world.object("ConfigMap", "new-outputs").exists()
@@ -122,7 +122,7 @@ fn a_stack_that_has_yet_to_run_already_keeps_its_predecessor_from_destroying() {
 
     old.wait_stalled("SuccessorWaiting");
     assert_eq!(Thing::named(&world, "old").log(), ["create a"]);
-    new.patch_spec(json!({"deletionPolicy": "retain"}));
+    new.patch_spec(retain());
     new.delete();
     old.wait_gone();
     assert_eq!(Thing::named(&world, "old").content(), None);
@@ -131,8 +131,7 @@ fn a_stack_that_has_yet_to_run_already_keeps_its_predecessor_from_destroying() {
 #[test]
 fn a_copy_that_outlasts_its_retained_original_in_one_deletion_destroys_nothing() {
     let world = with_node(World::builder());
-    let retained = json!({"deletionPolicy": "retain"});
-    let original = world.apply(stack("original").with_spec(retained));
+    let original = world.apply(stack("original").with_spec(retain()));
     applied(&original, "");
     let copy = world.apply(stack("copy").with_spec(json!({"stateName": "original"})));
     copy.wait_stalled("AlreadyOwned");

@@ -20,6 +20,16 @@ fn following(world: &World, git: &GitServer, more: &serde_json::Value) -> Vec<Ob
     }))
 }
 
+/// Such Stacks whose polls run in Jobs, once each has seen the first commit.
+fn polling_in_jobs(interval: &str) -> (World, GitServer, Vec<Object>) {
+    let world = with_node(World::builder().flag("--poll-git-in-jobs"));
+    let git = GitServer::start();
+    let first = git.commit("main", &[("main.tf", "# first")]);
+    let stacks = following(&world, &git, &json!({"interval": interval}));
+    all_see(&stacks, &first);
+    (world, git, stacks)
+}
+
 fn all_see(stacks: &[Object], commit: &str) {
     for stack in stacks {
         stack.wait_text("/status/source/commit", commit);
@@ -52,11 +62,7 @@ fn one_request_tells_every_stack_of_a_commit_but_none_that_lacks_the_token() {
 
 #[test]
 fn a_stack_that_can_launch_no_job_does_not_keep_the_turn_to_poll() {
-    let world = with_node(World::builder().flag("--poll-git-in-jobs"));
-    let git = GitServer::start();
-    let first = git.commit("main", &[("main.tf", "# first")]);
-    let stacks = following(&world, &git, &json!({"interval": "4s"}));
-    all_see(&stacks, &first);
+    let (_world, git, stacks) = polling_in_jobs("4s");
 
     for broken in &stacks[1..] {
         broken.patch_spec(json!({"serviceAccountName": "pruned"}));
@@ -67,11 +73,7 @@ fn a_stack_that_can_launch_no_job_does_not_keep_the_turn_to_poll() {
 
 #[test]
 fn one_stacks_job_tells_the_others_of_a_commit() {
-    let world = with_node(World::builder().flag("--poll-git-in-jobs"));
-    let git = GitServer::start();
-    let first = git.commit("main", &[("main.tf", "# first")]);
-    let stacks = following(&world, &git, &json!({"interval": "1h"}));
-    all_see(&stacks, &first);
+    let (world, git, stacks) = polling_in_jobs("1h");
     eventually("every first poll has ended", || {
         stacks.iter().all(|it| it.get()["status"]["job"].is_null())
     });

@@ -9,11 +9,10 @@ use crate::stack_common::*;
 #[test]
 fn a_state_that_no_job_has_seen_yet_is_read_and_destroyed() {
     let world = with_node(World::builder());
-    let retained = json!({"deletionPolicy": "retain"});
     let earlier = world.apply(
         stack("demo")
             .with_spec(on_a_volume("one"))
-            .with_spec(retained),
+            .with_spec(retain()),
     );
     applied(&earlier, "");
     earlier.delete();

@@ -1,10 +1,10 @@
 //! What `state push` takes and refuses, and the rights that the commands need.
 
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::{Output, run, run_with_input, runwarden_bin, tool};
+use runwarden_tests::tools::{Output, run, run_with_input};
 
 use super::steps::*;
-use crate::common::{assert_says, exits};
+use crate::common::{assert_says, exits, kubeconfig_file, kubectl, terminal_command};
 use crate::stack_common::*;
 
 #[test]
@@ -69,8 +69,7 @@ fn the_commands_need_the_rights_that_the_guide_lists_and_respect_a_held_lock() {
     let demo = world.apply(stack("demo"));
     let first = applied(&demo, "");
     kubectl(&world.tenant, "create serviceaccount person");
-    let kubeconfig = world.dir().join("person.kubeconfig");
-    std::fs::write(&kubeconfig, world.tenant.kubeconfig_of("person")).unwrap();
+    let kubeconfig = kubeconfig_file(&world, "person");
     let person = |line: &str| {
         let mut command = world.runwarden_command();
         command.env("KUBECONFIG", &kubeconfig).arg("state");
@@ -118,12 +117,8 @@ fn refusal(output: Output) -> String {
     output.stderr
 }
 
-/// Runs `runwarden` on the terminal that util-linux's `script` provides, and types one line.
+/// Runs `runwarden` on a terminal, and types one line.
 fn on_a_terminal(world: &World, line: &str, answer: &str) -> Output {
-    let settings = world.runwarden_command();
-    let mut script = tool("script");
-    script.envs((settings.get_envs()).filter_map(|(name, value)| Some((name, value?))));
-    script.env("RUNWARDEN", runwarden_bin());
-    script.args(["-qec", &format!("$RUNWARDEN {line}"), "/dev/null"]);
+    let mut script = terminal_command(world, &format!("$RUNWARDEN {line}"));
     run_with_input(script.current_dir(world.dir()), &format!("{answer}\n"))
 }

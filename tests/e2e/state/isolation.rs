@@ -8,7 +8,7 @@ use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{Output, run};
 
 use super::steps::*;
-use crate::common::assert_says;
+use crate::common::{assert_says, kubectl};
 use crate::stack_common::*;
 
 #[test]

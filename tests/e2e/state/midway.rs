@@ -3,23 +3,14 @@
 use runwarden_tests::prelude::*;
 
 use super::steps::*;
-use crate::common::assert_says;
+use crate::common::{assert_says, kubectl};
 use crate::stack_common::*;
-
-/// Starts the first apply of `demo`, and returns once its resource is being created.
-fn applying(world: &World) -> (Object, Thing) {
-    let thing = Thing::named(world, "demo");
-    thing.hold("create");
-    let demo = world.apply(stack("demo").with_spec(retain()));
-    thing.wait_for("create a");
-    (demo, thing)
-}
 
 #[test]
 fn an_apply_is_recovered_when_the_state_namespace_is_deleted_under_it() {
     let builder = World::builder().all_namespaces();
     let world = with_node(builder.namespaces("team-a", "runwarden-system"));
-    let (demo, thing) = applying(&world);
+    let (demo, thing) = applying(&world, stack("demo").with_spec(retain()));
 
     home(&world).itself().delete();
     eventually("the Job has lost its rights", || {
@@ -41,7 +32,7 @@ fn an_apply_is_recovered_when_the_state_namespace_is_deleted_under_it() {
 #[test]
 fn an_apply_is_saved_when_its_own_namespace_is_deleted_under_it() {
     let world = with_node(World::builder().cluster_wide_rights());
-    let (demo, _) = applying(&world);
+    let (demo, _) = applying(&world, stack("demo").with_spec(retain()));
 
     world.tenant.itself().delete();
 
@@ -56,7 +47,7 @@ fn an_apply_is_saved_when_its_own_namespace_is_deleted_under_it() {
 #[test]
 fn secrets_that_are_deleted_under_an_apply_take_its_state_and_are_put_back() {
     let world = with_node(World::builder());
-    let (demo, thing) = applying(&world);
+    let (demo, thing) = applying(&world, stack("demo").with_spec(retain()));
 
     kubectl(&home(&world), "delete secrets --all --wait=false");
     assert_says(

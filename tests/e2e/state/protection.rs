@@ -3,7 +3,7 @@
 use runwarden_tests::prelude::*;
 
 use super::steps::*;
-use crate::common::assert_says;
+use crate::common::{assert_says, kubectl};
 use crate::stack_common::*;
 
 const DELETE_ALL: &str = "delete secrets --all --wait=false";

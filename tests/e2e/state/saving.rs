@@ -4,7 +4,7 @@ use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{run, tool};
 
 use super::steps::*;
-use crate::common::assert_says;
+use crate::common::{assert_says, kubeconfig_file, kubectl};
 use crate::stack_common::*;
 
 #[test]
@@ -32,8 +32,7 @@ fn an_apply_is_saved_when_its_stack_and_service_account_are_pruned_under_it() {
     let named = json!({"serviceAccountName": "deployer"});
     let demo = world.apply(stack("demo").with_spec(retain()).with_spec(named));
     thing.wait_for("create a");
-    let kubeconfig = world.dir().join("deployer.kubeconfig");
-    std::fs::write(&kubeconfig, world.tenant.kubeconfig_of("deployer")).unwrap();
+    let kubeconfig = kubeconfig_file(&world, "deployer");
     let is_known = || {
         let mut kubectl = tool("kubectl");
         kubectl.env("KUBECONFIG", &kubeconfig);

@@ -11,6 +11,7 @@ use runwarden_tests::cluster::Namespace;
 use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{Output, isolated, repo_path, run};
 
+use crate::common::add_account;
 use crate::stack_common::*;
 
 pub const ENGINES: [&str; 2] = ["opentofu", "terraform"];
@@ -20,11 +21,6 @@ pub const OLD_SECRET: &str = "tfstate-default-demo-state";
 /// A [`stack`] that is named after the engine that runs it.
 pub fn stack_on(engine: &str) -> Json {
     stack(engine).with_spec(json!({"engine": engine}))
-}
-
-/// The spec under which a deleted Stack leaves its resources and its state.
-pub fn retain() -> serde_json::Value {
-    json!({"deletionPolicy": "retain"})
 }
 
 /// Runs `runwarden state` with the words of `line`, in the world's folder.
@@ -111,23 +107,11 @@ resource "terraform_data" "x" {
 /// which then keeps the state in the tenant's Secret `tfstate-default-<suffix>`.
 pub fn in_own_secrets(world: &World, suffix: &str) -> serde_json::Value {
     let namespace = world.tenant.name();
-    for line in [
-        "create serviceaccount own",
-        "create role own --verb=get,list,create,update,delete --resource=secrets,leases",
-        &format!("create rolebinding own --role=own --serviceaccount={namespace}:own"),
-    ] {
-        kubectl(&world.tenant, line);
-    }
+    let rule = "--verb=get,list,create,update,delete --resource=secrets,leases";
+    add_account(world, "own", rule);
     let config =
         json!({"namespace": namespace, "secret_suffix": suffix, "in_cluster_config": true});
     json!({"serviceAccountName": "own", "backend": {"type": "kubernetes", "config": config}})
-}
-
-/// Runs `kubectl` with the words of `line`. It must succeed.
-#[track_caller]
-pub fn kubectl(namespace: &Namespace, line: &str) -> String {
-    let words: Vec<_> = line.split(' ').collect();
-    namespace.kubectl(&words).success()
 }
 
 /// The Secrets in the state namespace that are named after this Stack.
@@ -157,31 +141,12 @@ pub fn as_restored(object: &Json) -> Json {
     (object.clone()).with(json!({"metadata": assigned, "status": null}))
 }
 
-/// Waits until the Stack is ready or stalls, and returns it.
-#[track_caller]
-pub fn at_rest(stack: &Object) -> Json {
-    stack.wait_for("is Ready or Stalled", |seen| {
-        seen.is("Ready") || seen.is("Stalled")
-    })
-}
-
 /// Waits until the Stack's run has ended or the Stack stalls, and returns the Stack.
 #[track_caller]
 pub fn after_its_run(stack: &Object) -> Json {
     stack.wait_for("has ended a run, or is Stalled", |seen| {
         seen.is("Stalled") || seen.is("Ready") && seen.text("/status/run/phase") == "succeeded"
     })
-}
-
-/// Checks that a Stack was ready, and shows why if not.
-#[track_caller]
-pub fn assert_ready(seen: &Json) {
-    let (name, reason) = (seen.name(), seen.reason("Ready"));
-    assert!(
-        seen.is("Ready"),
-        "{name} is {reason}: {}",
-        seen.message("Ready")
-    );
 }
 
 /// Asks for a plan, and returns the `changes` that it found.
