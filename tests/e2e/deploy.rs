@@ -308,6 +308,20 @@ fn the_chart_takes_every_stock_policy_with_its_settings_and_retires_a_name_after
 }
 
 #[test]
+fn the_chart_takes_a_canary_of_each_kind() {
+    let values = [
+        "policies.new.builtin=standard,policies.new.candidate=true,policies.p.builtin=standard",
+        "policies.p.rollout.stage=canary,policies.p.rollout.candidate=new",
+        "policies.p.rollout.objects={a,workspace/b,module/c,stack/d}",
+    ];
+
+    let manifests = render(SYSTEM, &values);
+
+    let policy = manifests.iter().find(|it| it.name() == "p").unwrap();
+    assert_says(policy.annotation("runwarden.io/rollout"), "module/c");
+}
+
+#[test]
 fn each_shard_gets_a_deployment_and_a_lease_of_its_own() {
     let shards = "shards[0].name=a,shards[0].selector=shard=a,shards[1].name=rest,shards[1].selector=shard!=a";
     let manifests = render(

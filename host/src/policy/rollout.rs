@@ -182,7 +182,8 @@ impl Rollout {
             "`version` takes at least 12 digits, as `runwarden policy status` shows them"
         } else if let Some(it) = self.objects.iter().find(|it| parse_object(it).is_none()) {
             return Err(format!(
-                "`{it}` is not NAME, workspace/NAME or stack/NAME; a namespace goes in `namespaces`"
+                "`{it}` is not NAME, workspace/NAME, module/NAME or stack/NAME; \
+                 a namespace goes in `namespaces`"
             ));
         } else if let Some(it) = self.namespaces.iter().find(|it| !is_name(it)) {
             return Err(format!("`{it}` is not a namespace's name"));
