@@ -216,6 +216,11 @@ impl Object {
         (self.status.common.condition("Drifted")).is_some_and(StatusCondition::is_true)
     }
 
+    /// The policies that it names.
+    pub fn policies(&self) -> Vec<&str> {
+        annotations::names(&self.annotations, annotations::POLICIES)
+    }
+
     /// The value of an annotation.
     pub fn annotation(&self, key: &str) -> Option<&str> {
         annotations::value(&self.annotations, key)

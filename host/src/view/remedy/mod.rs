@@ -298,9 +298,8 @@ impl Remedies<'_> {
     }
 
     fn unbind_policy(&mut self) {
-        let named = self.object.annotation(POLICIES).unwrap_or_default();
         let culprit = self.object.status.policy.as_deref();
-        let names = named.split(',').map(str::trim);
+        let names = self.object.policies().into_iter();
         let (unbound, kept): (Vec<_>, Vec<_>) = names.partition(|&name| Some(name) == culprit);
         if let Some(name) = unbound.first() {
             self.annotate(&format!("Or unbind {name}"), POLICIES, &kept.join(","));

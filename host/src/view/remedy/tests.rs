@@ -148,12 +148,14 @@ fn an_invalid_policy_is_edited_in_the_namespace_that_status_names() {
 
 #[test]
 fn an_invalid_policy_can_be_unbound_when_status_names_no_namespace() {
-    let bound = json!({"runwarden.io/policies": "p, q"});
-    let case = Case::new(State::Stalled, Reason::PolicyFault);
-    assert_eq!(
-        case.with("metadata", "annotations", bound).commands(),
-        ["kubectl annotate --overwrite workspace.app.terraform.io/demo runwarden.io/policies=q"]
-    );
+    let unbind =
+        "kubectl annotate --overwrite workspace.app.terraform.io/demo runwarden.io/policies=q";
+    for names in ["p, q", "p q"] {
+        let bound = json!({"runwarden.io/policies": names});
+        let case = Case::new(State::Stalled, Reason::PolicyFault);
+        let offered = case.with("metadata", "annotations", bound).commands();
+        assert_eq!(offered, [unbind]);
+    }
 }
 
 #[test]
