@@ -8,7 +8,7 @@ use crate::{Commit, Operation, Trigger};
 facts! {
     /// The Workspace, Module or Stack that the policy is asked about.
     pub struct Object {
-        /// Whether it is a Workspace or a Stack.
+        /// Whether it is a Workspace, a Module or a Stack.
         pub kind: Kind,
         /// The engine that executes its runs.
         pub engine: Engine,

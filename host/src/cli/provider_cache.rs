@@ -24,7 +24,7 @@ pub struct Args {
     max_size: Size,
 
     /// Where to listen
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = crate::http::address)]
     http_addr: SocketAddr,
 
     #[command(flatten)]

@@ -159,6 +159,11 @@ impl Memory {
         earlier.chain(last.zip(Some(1))).collect()
     }
 
+    /// Whether nothing is intended, and the tracked run, if there is one, has ended.
+    pub fn is_idle(&self) -> bool {
+        self.intent.is_none() && self.tracked.iter().all(|run| run.phase.has_ended())
+    }
+
     /// The tracked run and those before it, the latest first.
     pub fn runs(&self) -> impl Iterator<Item = &ObservedRun> {
         self.tracked.iter().chain(self.history.runs.iter().rev())

@@ -67,10 +67,7 @@ impl Cache {
         let changed = std::mem::replace(&mut self.latest, latest.clone()) != latest;
         // Remember a refused safe-delete while a run is active. If the state looked empty again,
         // the destroy that the refusal led to would be discarded.
-        let memory = handle.memory();
-        let idle = run == ended
-            && memory.intent.is_none()
-            && memory.tracked.iter().all(|run| run.phase.has_ended());
+        let idle = run == ended && handle.memory().is_idle();
         self.refused_at.take_if(|at| {
             changed || idle && (handle.cause == Cause::Edited || at.elapsed() > REFUSAL_HOLDS)
         });

@@ -101,11 +101,10 @@ pub async fn check_spec(
             return Ok(Some(why));
         }
     };
-    let (memory, old) = (handle.memory(), &snapshot.id);
-    let is_idle = memory.intent.is_none() && memory.tracked.iter().all(|it| it.phase.has_ended());
+    let old = &snapshot.id;
     let may_leave =
         handle.status.lifecycle.resources == Some(0) || handle.annotation(ACKNOWLEDGE) == Some(old);
-    if is_idle && may_leave {
+    if handle.memory().is_idle() && may_leave {
         return Err(leave(handle, "is no longer named by the spec").await);
     }
     let message =
