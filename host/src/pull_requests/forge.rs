@@ -20,7 +20,7 @@ use crate::lifecycle::digest;
 use crate::lifecycle::errors::printable;
 use crate::runner::git;
 
-/// GitHub lists no more files of a pull request than this, and GitLab by default this many.
+/// A list of this many files may have been cut short, as GitLab does by default.
 const MAX_FILES: usize = 1000;
 /// GitHub's limit on a status's description is 140 characters.
 const LONGEST_DESCRIPTION: usize = 139;
@@ -49,7 +49,7 @@ pub struct Listing {
     pub default_branch: String,
     /// Newest first.
     pub pulls: Vec<Pull>,
-    /// The paths that each commit's pull request changes, once asked for. `None` if too many.
+    /// The paths that each pull request changes, once asked for. `None` if too many.
     files: Mutex<BTreeMap<u64, Option<Arc<[String]>>>>,
     /// The statuses of each one's commit, once asked for. The latest is first.
     statuses: Mutex<BTreeMap<u64, Vec<Status>>>,

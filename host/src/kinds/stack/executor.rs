@@ -9,7 +9,7 @@ use kube::CustomResourceExt;
 
 use super::act;
 use super::error::StepError;
-use super::inputs::{Following, Poll, Poller, Repositories};
+use super::inputs::{PollCache, Poller, Repositories};
 use super::jobs::{JobCache, Jobs};
 use super::namespaces::Namespaces;
 use super::observe::{CachedPlan, observe, plan_details};
@@ -43,8 +43,7 @@ pub struct Stacks {
 /// What saves a Stack's next reconcile some work. Losing it costs only that work.
 #[derive(Default)]
 pub struct Cache {
-    poll: Option<Poll>,
-    following: Option<Following>,
+    polls: PollCache,
     jobs: JobCache,
     plan: CachedPlan,
     outputs: Receipt,
@@ -141,21 +140,16 @@ impl Executor for Stacks {
             watched: &self.watched,
             namespaces,
             jobs: self.jobs(namespaces, &mut cache.jobs),
-            poller: Poller {
-                repositories: &self.repositories,
-                commits: &self.watched.commits,
-                only_in_jobs: self.options.poll_git_in_jobs,
-                last: &mut cache.poll,
-                following: &mut cache.following,
-                follows: false,
-            },
+            poller: Poller::new(
+                &self.repositories,
+                &self.watched.commits,
+                self.options.poll_git_in_jobs,
+                &mut cache.polls,
+            ),
             outputs: &mut cache.outputs,
             synced,
         };
         let result = syncer.run().await;
-        if result.is_ok() && !syncer.poller.follows {
-            *syncer.poller.following = None;
-        }
         if !syncer.jobs.waits_for_slot {
             self.stop_waiting_for_slot(&syncer.handle.key);
         }

@@ -10,13 +10,13 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
-use kube::api::{ListParams, ObjectMeta, PartialObjectMeta, PostParams};
+use kube::api::{ListParams, ObjectMeta, PartialObjectMeta};
 use kube::{Api, Client, ResourceExt};
 
 use super::error::StepError;
-use super::requests::{Namespaced, create, get, listed};
+use super::requests::{Namespaced, create, create_once, listed};
 use crate::api::stack::{Stack, names};
-use crate::cluster::{Error, Handle, MANAGED_BY, MANAGER, status_code};
+use crate::cluster::{Error, Handle, MANAGED_BY, MANAGER, get};
 use crate::lifecycle::{Condition, Reason};
 
 /// The annotation of a state namespace that must equal the key `claim` of its ConfigMap.
@@ -128,13 +128,7 @@ impl Namespaces {
             "pod-security.kubernetes.io/enforce".into(),
             "restricted".into(),
         );
-        let api = Api::all(self.client.clone());
-        if let Err(error) = api.create(&PostParams::default(), &namespace).await
-            && status_code(&error) != Some(409)
-        {
-            let attempt = format!("create the namespace {}", self.state);
-            return Err(Error::attempting(attempt)(error).into());
-        }
+        create_once(&Api::all(self.client.clone()), &namespace).await?;
         self.trust(handle, self.find_state(handle, &mut None).await?)?;
         Ok(())
     }
@@ -246,6 +240,15 @@ pub async fn owner(client: &Client, state: &str) -> Result<Option<String>, Error
 /// The ConfigMaps that hold the claims. Each has the name of its state namespace.
 pub fn claims(client: &Client) -> Api<ConfigMap> {
     Api::default_namespaced(client.clone())
+}
+
+/// Whether one of those ConfigMaps is a claim as the operator writes it. A Stack's outputs may have
+/// such a name and label too, but they have annotations.
+pub fn is_claim(map: &impl ResourceExt) -> bool {
+    let name = map.name_any();
+    name.starts_with(names::STATE_NAMESPACE_PREFIX)
+        && map.meta().labels == managed(&name).labels
+        && map.annotations().is_empty()
 }
 
 async fn entry(api: &Api<ConfigMap>, name: &str, key: &str) -> Result<Option<String>, Error> {

@@ -53,6 +53,7 @@ pub struct Options {
     /// How long a plan's Pod waits for the operator, so that it can apply a plan that is approved at once. With 0s, every apply gets a Job of its own
     #[arg(long, value_name = "DURATION", default_value = "20s")]
     pub plan_pod_wait: Duration,
+
     /// How long a preview may take. The Stack's own runs wait for it meanwhile
     #[arg(long, value_name = "DURATION", default_value = "30m")]
     pub preview_timeout: Duration,

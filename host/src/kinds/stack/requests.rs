@@ -1,20 +1,19 @@
 //! Requests to the API server. Each function knows what a 404 or a 409 means for its request.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
 use backon::Retryable;
-use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::api::{DeleteParams, ListParams, ObjectList, PostParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use super::names;
 use crate::api::run::Run;
 use crate::api::stack::{ActiveJob, Stack};
-use crate::cluster::{Cause, Cluster, Error, Handle, Key, status_code};
+use crate::cluster::{
+    self, Cause, Cluster, Error, Handle, Key, Readable, patch_error, status_code,
+};
 use crate::runner::input::BundleExcerpt;
 use crate::runner::store;
 
@@ -25,34 +24,14 @@ const CREATE_PAUSES: [Duration; 3] = [
     Duration::from_secs(2),
 ];
 
-/// A namespaced kind.
-pub trait Namespaced:
-    Resource<DynamicType = (), Scope = NamespaceResourceScope>
-    + Clone
-    + Debug
-    + Serialize
-    + DeserializeOwned
-{
-}
+/// A namespaced kind that can be read and written.
+pub trait Namespaced: cluster::Namespaced + Readable + Serialize {}
 
-impl<K> Namespaced for K where
-    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
-        + Clone
-        + Debug
-        + Serialize
-        + DeserializeOwned
-{
-}
+impl<K: cluster::Namespaced + Readable + Serialize> Namespaced for K {}
 
 /// The API of a kind in a Job's namespace.
 pub fn job_api<K: Namespaced>(handle: &Handle<Stack>, job: &ActiveJob) -> Api<K> {
     handle.cluster.api(&names::job_namespace(&handle.key, job))
-}
-
-/// Reads an object, if it exists.
-pub async fn get<K: Namespaced>(api: &Api<K>, name: &str) -> Result<Option<K>, Error> {
-    let found = api.get_opt(name).await;
-    found.map_err(Error::attempting(format!("read {} {name}", K::kind(&()))))
 }
 
 /// The items of a list. A kind whose CRD has been deleted has none.
@@ -86,7 +65,7 @@ pub async fn create<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error
 }
 
 /// Creates an object with one request. It is not an error if the object already exists.
-pub async fn create_once<K: Namespaced>(api: &Api<K>, object: &K) -> Result<(), Error> {
+pub async fn create_once<K: Readable + Serialize>(api: &Api<K>, object: &K) -> Result<(), Error> {
     match api.create(&PostParams::default(), object).await {
         Err(error) if status_code(&error) != Some(409) => {
             let attempt = format!("create {} {}", K::kind(&()), object.name_any());
@@ -117,14 +96,10 @@ pub async fn delete<K: Namespaced>(
 
 /// The result of a write with a precondition. A changed or deleted object gives [`Error::Stale`].
 pub fn conditional<T>(written: kube::Result<T>, attempt: String) -> Result<T, Error> {
-    written.map_err(|error| match status_code(&error) {
-        Some(404 | 409) => Error::Stale,
-        _ => Error::attempting(attempt)(error),
-    })
+    written.map_err(|error| patch_error(error, attempt))
 }
 
-/// Reads the plan's summary, the outputs and files in a Job's report. Returns `None` if the report is gone, or no
-/// longer has this digest.
+/// Reads the bundle in a Job's report. Returns `None` if the report is gone, or no longer has this digest.
 pub async fn read_bundle(
     cluster: &Cluster,
     namespace: &str,
@@ -152,13 +127,13 @@ pub async fn read_plan(cluster: &Cluster, run: &Run) -> Result<Option<BundleExce
     }
 }
 
-/// An RBAC rule for the objects with these names, or for all objects if `names` is empty.
-pub fn rule(group: &str, resource: &str, verbs: &[&str], names: Vec<String>) -> PolicyRule {
+/// An RBAC rule for the core objects with these names. Without a name, it would cover them all.
+pub fn rule(resource: &str, verbs: &[&str], names: Vec<String>) -> PolicyRule {
     PolicyRule {
-        api_groups: Some(vec![group.to_owned()]),
+        api_groups: Some(vec![String::new()]),
         resources: Some(vec![resource.to_owned()]),
         verbs: verbs.iter().map(|verb| (*verb).to_owned()).collect(),
-        resource_names: Some(names).filter(|names| !names.is_empty()),
+        resource_names: Some(names),
         non_resource_urls: None,
     }
 }

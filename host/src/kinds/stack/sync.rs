@@ -17,6 +17,7 @@ use super::state::{self, StateCache, StateStore};
 use super::watch::Watched;
 use super::{deletion, dependencies, moving, outputs, previews, relevance};
 use crate::api::Runnable;
+use crate::api::run::Run;
 use crate::api::stack::{JobStep, RecordedLock, Stack};
 use crate::cluster::outputs::Receipt;
 use crate::cluster::{Error, Handle};
@@ -73,6 +74,7 @@ impl Syncer<'_> {
             self.jobs.make_room(self.handle, refusal).await?;
         }
         self.synced.remote = result?;
+        self.poller.finish();
         Ok(())
     }
 
@@ -117,6 +119,7 @@ impl Syncer<'_> {
             Ok(successor) => successor,
             Err(why) => return self.wait_for_owner(why).await.map(Remote::Foreign),
         };
+        // A Stack that has just become the owner must copy the state again.
         if state::needs_move(self.handle) {
             return self.move_state(store.as_ref()).await;
         }
@@ -427,7 +430,7 @@ impl Syncer<'_> {
 }
 
 /// Whether the operator asked for this apply with inputs that changed while it was queued.
-fn is_outdated(run: &crate::api::run::Run, resolved: &Resolved) -> bool {
+fn is_outdated(run: &Run, resolved: &Resolved) -> bool {
     let asked_with = run.annotations().get(runs::INPUTS);
     run.is_apply()
         && run.jobs().next().is_none()

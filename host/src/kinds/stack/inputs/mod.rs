@@ -14,6 +14,6 @@ mod variables;
 
 pub use flux::FluxWatches;
 pub use listings::{Listings, Lookup, PATIENCE};
-pub use poller::{NextJob, Poll, Poller};
-pub use repositories::{Following, Repositories};
+pub use poller::{NextJob, PollCache, Poller};
+pub use repositories::Repositories;
 pub use resolve::{Resolved, backend, resolve, resolve_preview};

@@ -28,20 +28,26 @@ const VALID_FOR_JOB: Duration = Duration::from_secs(30);
 
 /// Polls one Stack's repository during one reconcile.
 pub struct Poller<'a> {
-    pub repositories: &'a Repositories,
-    pub commits: &'a Mutex<Commits>,
+    repositories: &'a Repositories,
+    commits: &'a Mutex<Commits>,
     /// Whether the operator may not call git servers itself.
-    pub only_in_jobs: bool,
-    /// The latest poll, which is cached between reconciles.
-    pub last: &'a mut Option<Poll>,
-    /// The Stack's share in the periodic polls, which is cached too.
-    pub following: &'a mut Option<Following>,
-    /// Whether this reconcile has come to a branch or tag. If not, there is nothing to follow.
-    pub follows: bool,
+    only_in_jobs: bool,
+    last: &'a mut Option<Poll>,
+    following: &'a mut Option<Following>,
+    /// Whether this reconcile has come to a branch or tag.
+    follows: bool,
+}
+
+/// What is remembered of a Stack's polls between reconciles.
+#[derive(Default)]
+pub struct PollCache {
+    last: Option<Poll>,
+    /// The Stack's share in the periodic polls.
+    following: Option<Following>,
 }
 
 /// The latest poll of one git reference.
-pub struct Poll {
+struct Poll {
     reference: String,
     /// When it began or ended.
     at: Instant,
@@ -60,7 +66,23 @@ pub struct NextJob {
     applies: bool,
 }
 
-impl Poller<'_> {
+impl<'a> Poller<'a> {
+    pub fn new(
+        repositories: &'a Repositories,
+        commits: &'a Mutex<Commits>,
+        only_in_jobs: bool,
+        cache: &'a mut PollCache,
+    ) -> Self {
+        Self {
+            repositories,
+            commits,
+            only_in_jobs,
+            last: &mut cache.last,
+            following: &mut cache.following,
+            follows: false,
+        }
+    }
+
     /// Takes in the periodic polls, and polls over HTTP if the Stack cannot wait for the next.
     /// Returns the repository instead if a Job must poll it.
     pub async fn poll(
@@ -112,6 +134,12 @@ impl Poller<'_> {
             handle.requeue_after(until_due.max(Duration::from_secs(1)));
         }
         None
+    }
+
+    /// Call this after a whole sync. A Stack that has polled no branch or tag in it, as when it is
+    /// suspended or its spec is invalid, leaves the periodic polls.
+    pub fn finish(&mut self) {
+        self.following.take_if(|_| !self.follows);
     }
 
     /// Records what the Stack's own Job has found, and tells the Stacks that share its polls.

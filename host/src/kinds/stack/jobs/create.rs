@@ -218,8 +218,8 @@ impl<'a> NewJob<'a> {
         let mut parts = store::secrets(&store::input_name(&job.name), &packed, metadata);
         readable.extend(parts.iter().map(ResourceExt::name_any));
         let rules = vec![
-            rule("", "secrets", &["get"], readable),
-            rule("", "secrets", &["get", "update"], all_parts(&job.name)),
+            rule("secrets", &["get"], readable),
+            rule("secrets", &["get", "update"], all_parts(&job.name)),
         ];
         report::create_part(handle, job, &job.name, None).await?;
         let namespace = names::job_namespace(&handle.key, job);

@@ -13,9 +13,9 @@ use super::create::NewJob;
 use super::{liveness, manifest};
 use crate::api::run::Run;
 use crate::api::stack::{ActiveJob, JobStep, Stack};
-use crate::cluster::{Error, Handle};
+use crate::cluster::{Error, Handle, get};
 use crate::kinds::stack::options::Options;
-use crate::kinds::stack::requests::{get, job_api};
+use crate::kinds::stack::requests::job_api;
 use crate::runner::input::Outcome;
 use crate::runner::standby::Standby;
 

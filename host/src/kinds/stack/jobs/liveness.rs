@@ -6,9 +6,9 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
 use crate::api::run::Claim;
-use crate::cluster::{Cluster, Error, status_code};
+use crate::cluster::{Cluster, Error, get, status_code};
 use crate::kinds::stack::names::JOB;
-use crate::kinds::stack::requests::{get, listed};
+use crate::kinds::stack::requests::listed;
 use crate::lifecycle::errors::printable;
 use crate::runner::pod::CONTAINER;
 

@@ -13,10 +13,10 @@ use super::manifest;
 use super::result::JobResult;
 use crate::api::run::Claim;
 use crate::api::stack::{ActiveJob, Stack};
-use crate::cluster::{self, Error, Handle};
+use crate::cluster::{self, Error, Handle, get};
 use crate::kinds::stack::names;
 use crate::kinds::stack::options::Options;
-use crate::kinds::stack::requests::{delete, get, job_api, listed_if_allowed};
+use crate::kinds::stack::requests::{delete, job_api, listed_if_allowed};
 use crate::lifecycle::{Condition, Reason, errors};
 use crate::runner::memory;
 

@@ -11,12 +11,12 @@ use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject
 use kube::ResourceExt;
 
 use crate::api::stack::{ActiveJob, Stack, StackSpec};
-use crate::cluster::{Error, Handle, MANAGED_BY, MANAGER};
+use crate::cluster::{Error, Handle, MANAGED_BY, MANAGER, get};
 use crate::kinds::stack::error::StepError;
 use crate::kinds::stack::names;
 use crate::kinds::stack::namespaces::Namespaces;
 use crate::kinds::stack::options::Options;
-use crate::kinds::stack::requests::{create, get, rule};
+use crate::kinds::stack::requests::{create, rule};
 use crate::lifecycle::{Condition, Reason};
 use crate::runner::account::{Account, request_token};
 
@@ -97,12 +97,7 @@ pub async fn grant(
         metadata: metadata.clone(),
         ..ServiceAccount::default()
     };
-    let renew = rule(
-        "",
-        "serviceaccounts/token",
-        &["create"],
-        vec![name.to_owned()],
-    );
+    let renew = rule("serviceaccounts/token", &["create"], vec![name.to_owned()]);
     let role = Role {
         metadata: metadata.clone(),
         rules: Some([rules, vec![renew]].concat()),

@@ -7,10 +7,10 @@ use kube::{Api, ResourceExt};
 
 use super::resources::Rules;
 use crate::api::stack::{ActiveJob, NameRef, Stack};
-use crate::cluster::{Error, Handle, status_code};
+use crate::cluster::{Error, Handle, get, status_code};
 use crate::kinds::stack::defaults::Defaults;
 use crate::kinds::stack::names;
-use crate::kinds::stack::requests::{get, job_api, listed_if_allowed};
+use crate::kinds::stack::requests::{job_api, listed_if_allowed};
 
 /// OpenShift admits only the users in this annotation of a namespace: `first/count` or `first-last`.
 const USER_RANGE: &str = "openshift.io/sa.scc.uid-range";

@@ -11,10 +11,10 @@ use super::admission;
 use crate::api::Runnable;
 use crate::api::run::{Operation, PULL_REQUEST, Run, RunStatus};
 use crate::api::stack::{ActiveJob, Stack};
-use crate::cluster::{self, Error, Handle, OWNER_UID};
+use crate::cluster::{self, Error, Handle, OWNER_UID, get};
 use crate::kinds::stack::names;
 use crate::kinds::stack::namespaces::Namespaces;
-use crate::kinds::stack::requests::{conditional, delete, get, listed};
+use crate::kinds::stack::requests::{conditional, delete, listed};
 use crate::lifecycle::annotations::{CANCEL, DISCARD};
 use crate::lifecycle::errors;
 

@@ -10,9 +10,9 @@ use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
 
 use crate::api::stack::{Stack, names};
-use crate::cluster::{self, Handle, Severity, secret_key};
+use crate::cluster::{self, Handle, Severity, get, secret_key};
 use crate::kinds::stack::namespaces::Namespaces;
-use crate::kinds::stack::requests::{delete, get, replace};
+use crate::kinds::stack::requests::{delete, replace};
 use crate::state::{Error, Lock, MAX_PACKED, Origin, Packed, Store, Version};
 
 /// The key that holds the gzipped state, or a part of it.

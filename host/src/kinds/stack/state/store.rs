@@ -76,15 +76,9 @@ impl StateStore {
             let draft = Draft::new(&job.name, chunks_for(size));
             let lend = |history: &mut History| history.draft = Some(draft.clone());
             self.store.update_from(&self.history, lend).await?;
-            secrets
-                .protect(
-                    &secrets
-                        .find(&secrets.head())
-                        .await?
-                        .ok_or(cluster::Error::Stale)?,
-                    true,
-                )
-                .await?;
+            let head = secrets.find(&secrets.head()).await?;
+            let head = head.ok_or(cluster::Error::Stale)?;
+            secrets.protect(&head, true).await?;
             create_chunks(secrets, &draft).await?;
             let set = |id| (0..MAX_CHUNKS).map(move |index| secrets.chunk(id, index));
             writable.extend(draft.ids.iter().map(String::as_str).flat_map(set));
@@ -96,8 +90,8 @@ impl StateStore {
             .flat_map(|it| secrets.chunks(it));
         // A rule that names nothing would cover every Secret.
         let readable = readable.chain([secrets.head()]).collect();
-        let write = (!job.preview).then(|| rule("", "secrets", &["get", "update"], writable));
-        let read = rule("", "secrets", &["get"], readable);
+        let write = (!job.preview).then(|| rule("secrets", &["get", "update"], writable));
+        let read = rule("secrets", &["get"], readable);
         Ok([read].into_iter().chain(write).collect())
     }
 
