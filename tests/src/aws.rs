@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use reqwest::Method;
 
+use crate::loopback::http_client;
 use crate::process::{Process, Scope};
+use crate::runtime::block_on;
 use crate::tools::tool;
-use crate::wait::{block_on, eventually, http_client};
+use crate::wait::eventually;
 
 /// The bucket that an emulator starts with.
 pub const BUCKET: &str = "states";

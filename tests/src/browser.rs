@@ -6,9 +6,11 @@ use anyhow::{Context, Result, ensure};
 use axum::http::Method;
 use serde_json::{Value, json};
 
+use crate::loopback::http_client;
 use crate::process::{Process, Scope};
+use crate::runtime::block_on;
 use crate::tools::tool;
-use crate::wait::{block_on, eventually, http_client};
+use crate::wait::eventually;
 use crate::{Json, confined};
 
 /// WebDriver's code for the key Enter.

@@ -11,7 +11,8 @@ use sha2::{Digest, Sha256};
 
 use crate::cluster::{Json, Object};
 use crate::loopback::Server;
-use crate::process::{Scope, lock};
+use crate::process::Scope;
+use crate::sync::lock;
 use crate::tools::{hex, isolated, run};
 
 /// Each kind, with its plural.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::loopback;
-use crate::process::lock;
+use crate::sync::lock;
 
 /// The only token that it takes.
 pub const TOKEN: &str = "made-up-forge-token";

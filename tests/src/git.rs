@@ -17,7 +17,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::sync::watch;
 
 use crate::loopback::Server;
-use crate::process::{Scope, lock};
+use crate::process::Scope;
+use crate::sync::lock;
 use crate::tools::{isolated, read_folder, run, run_with_input};
 
 /// A server, which dereferences to its first repository.

@@ -1,4 +1,4 @@
-//! A stand-in's HTTPS server on loopback, for the engines, which speak to hosts only over TLS.
+//! A stand-in's HTTPS server on loopback, for the engines and the API server, which insist on TLS.
 
 use std::path::PathBuf;
 
@@ -12,6 +12,8 @@ use crate::tools::{run, tool};
 pub struct Https {
     /// Its address and port, as a source address or a `cloud` block names a host.
     pub host: String,
+    /// Its port alone.
+    pub port: u16,
     /// The file of its certificate, for `SSL_CERT_FILE`.
     pub certificate: PathBuf,
     _server: Server,
@@ -33,6 +35,7 @@ impl Https {
         let server = Server::start_with(0, Some((chain.as_slice(), key.as_slice())), routes);
         Self {
             host: server.address.trim_start_matches("https://").to_owned(),
+            port: server.port,
             certificate: scope.dir().join("certificate.pem"),
             _server: server,
             _scope: scope,

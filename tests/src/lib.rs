@@ -24,22 +24,27 @@ pub mod provider_cache;
 pub mod proxy;
 pub mod recording;
 pub mod registry;
+mod runtime;
 pub mod ssh;
+mod sync;
+mod text;
 mod tls;
 pub mod tools;
 pub mod upstream;
-mod usage;
+pub mod usage;
 mod wait;
 pub mod webhook;
 pub mod website;
 mod world;
 
 pub use cluster::{Json, Object};
+pub use loopback::http_client;
 pub use policy::Policy;
-pub use wait::{Outcome, block_on, eventually, eventually_within, http_client};
+pub use runtime::block_on;
+pub use wait::{Outcome, eventually, eventually_within};
 pub use world::{
     Builder, TOKEN_SECRET, World, agent_pool, agent_token, config_map, module, project,
-    runs_collector, secret, workspace,
+    runs_collector, secret, stack, workspace,
 };
 
 /// What nearly every end-to-end test needs.

@@ -1,4 +1,4 @@
-//! What the rig's HTTP servers share.
+//! HTTP on loopback: what the rig's servers and clients share.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
@@ -9,8 +9,8 @@ use axum::response::Response;
 use axum::serve::ListenerExt;
 use tokio::task::JoinHandle;
 
-use crate::tls::TlsListener;
-use crate::wait::runtime;
+use crate::runtime::runtime;
+use crate::tls::{TlsListener, crypto};
 
 /// A listener on this port of loopback, or on a free one for 0, and its URL. Needs a runtime.
 pub fn listen(port: u16) -> io::Result<(tokio::net::TcpListener, String)> {
@@ -72,6 +72,13 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.task.abort();
     }
+}
+
+/// A client for plain HTTP on loopback.
+pub fn http_client() -> reqwest::Client {
+    let _ = crypto().install_default();
+    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+    builder.build().expect("make an HTTP client")
 }
 
 /// A body that fails before the head has been flushed makes hyper close the connection unanswered.

@@ -8,10 +8,13 @@ use axum::http::Method;
 
 use crate::chart;
 use crate::cluster::{Cluster, Json, Namespace, Object};
-use crate::process::{Process, Scope, Signal, lock};
+use crate::loopback::http_client;
+use crate::process::{Process, Scope, Signal};
 use crate::proxy::Proxy;
+use crate::runtime::block_on;
+use crate::sync::lock;
 use crate::tools::{isolated, run, runwarden_bin};
-use crate::wait::{block_on, eventually, http_client};
+use crate::wait::eventually;
 
 /// So that no test loses its leader to a loaded machine or a stopped API server.
 const LONG_LEASE: &str = "--lease-duration=1h";

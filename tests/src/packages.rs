@@ -14,7 +14,8 @@ use axum::routing::get;
 use serde_json::{Value, json};
 
 use crate::loopback::Server;
-use crate::process::{Scope, lock};
+use crate::process::Scope;
+use crate::sync::lock;
 use crate::tools::{isolated, pulumi_packages, repo_path, run};
 
 /// A running registry.

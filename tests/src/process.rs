@@ -5,11 +5,13 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rustix::process::Pid;
 pub use rustix::process::Signal;
 
+use crate::sync::lock;
+use crate::text::tail;
 use crate::wait::{depend_on, eventually};
 
 /// A temporary folder and a process group, both removed when this is dropped or this process ends.
@@ -163,17 +165,6 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
-}
-
-/// Locks a mutex even if a test failed while holding it.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The last lines of a text.
-pub(crate) fn tail(text: &str, count: usize) -> String {
-    let lines: Vec<_> = text.lines().collect();
-    lines[lines.len().saturating_sub(count)..].join("\n")
 }
 
 /// Starts a command in a group of its own, where Ctrl-C does not reach it.

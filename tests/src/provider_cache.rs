@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::chart;
+use crate::loopback::http_client;
 use crate::process::{Process, Scope};
 use crate::registry::Registry;
+use crate::runtime::block_on;
 use crate::tools::{isolated, runwarden_bin};
-use crate::wait::{block_on, eventually, http_client};
+use crate::wait::eventually;
 
 /// A running cache.
 pub struct ProviderCache {

@@ -13,8 +13,10 @@ use serde_json::{Value, json};
 
 use crate::git::GitServer;
 use crate::hcp::{self, Configuration};
+use crate::loopback::http_client;
+use crate::runtime::block_on;
 use crate::tools::{read_folder, repo_path, run, tool};
-use crate::wait::{block_on, eventually, http_client};
+use crate::wait::eventually;
 use crate::{Json, World, confined};
 
 /// The folder of the manifests and the repository that are recorded, and of each recording.

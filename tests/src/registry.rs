@@ -18,7 +18,8 @@ use sha2::{Digest, Sha256};
 use zip::write::SimpleFileOptions;
 
 use crate::https::Https;
-use crate::process::{Scope, lock};
+use crate::process::Scope;
+use crate::sync::lock;
 use crate::tools::{hex, provider_mirror, run_with_input, tool};
 
 /// The token for the namespace `private`.

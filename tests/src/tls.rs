@@ -1,4 +1,4 @@
-//! A listener that speaks TLS, for the clients that insist on it.
+//! TLS: the rig's cryptography, and a listener for the clients that insist on it.
 
 use std::io;
 use std::sync::Arc;
@@ -11,7 +11,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use crate::wait::crypto;
+#[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
+pub fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
 
 pub struct TlsListener<L>(L, TlsAcceptor);
 

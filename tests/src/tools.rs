@@ -10,7 +10,7 @@ use std::sync::{LazyLock, Mutex};
 
 use serde_json::Value;
 
-use crate::process::lock;
+use crate::sync::lock;
 
 const WASM_TARGET: &str = "wasm32-unknown-unknown";
 

@@ -1,10 +1,7 @@
-//! Waiting: for a condition to come true, and for a future from blocking code.
+//! Waiting for a condition to come true.
 
 use std::cell::RefCell;
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
-
-use tokio::runtime::Runtime;
 
 /// Polls `check` until it gives `true`, `Some` or `Ok`, and returns what it gave.
 ///
@@ -62,32 +59,6 @@ pub trait Outcome {
 
     /// The value, or a description of what was seen instead.
     fn into_result(self) -> Result<Self::Value, String>;
-}
-
-/// Runs a future on the runtime that the rig's servers and clients share.
-pub fn block_on<F: Future>(future: F) -> F::Output {
-    runtime().block_on(future)
-}
-
-pub(crate) fn runtime() -> &'static Runtime {
-    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-        // An error means that a provider is installed already.
-        let _ = crypto().install_default();
-        Runtime::new().expect("start the async runtime")
-    });
-    &RUNTIME
-}
-
-/// A client for plain HTTP on loopback.
-pub fn http_client() -> reqwest::Client {
-    let _ = crypto().install_default();
-    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]);
-    builder.build().expect("make an HTTP client")
-}
-
-#[expect(deprecated, reason = "loopback needs no post-quantum key exchange")]
-pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 /// Makes every later [`eventually`] on this thread fail as soon as `death` reports something.

@@ -10,15 +10,17 @@ use axum::response::{IntoResponse, Response};
 use ring::hmac;
 use serde_json::{Value, json};
 
+use crate::Json;
+use crate::loopback::{Server, http_client};
 use crate::operator::Operator;
-use crate::process::lock;
+use crate::runtime::block_on;
+use crate::sync::lock;
 use crate::tools::hex;
-use crate::wait::{block_on, eventually, http_client};
-use crate::{Json, loopback};
+use crate::wait::eventually;
 
 /// Takes any request, unless it has been told to answer otherwise.
 pub struct Receiver {
-    server: loopback::Server,
+    server: Server,
     inbox: Arc<Mutex<Inbox>>,
 }
 
@@ -50,7 +52,7 @@ impl Receiver {
         let inbox = Arc::<Mutex<Inbox>>::default();
         let router = axum::Router::new().fallback(take).with_state(inbox.clone());
         Self {
-            server: loopback::Server::start(router),
+            server: Server::start(router),
             inbox,
         }
     }

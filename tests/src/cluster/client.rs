@@ -12,9 +12,10 @@ use kube::config::{Config, KubeConfigOptions};
 use serde_json::{Value, json};
 
 use super::{Json, Namespace, Object};
-use crate::process::lock;
+use crate::runtime::block_on;
+use crate::sync::lock;
 use crate::tools::tool;
-use crate::wait::{block_on, eventually};
+use crate::wait::eventually;
 
 /// The group versions in which a bare kind such as `Job` is looked up.
 const API_VERSIONS: &[&str] = &[

@@ -8,7 +8,8 @@ use axum::http::Method;
 use serde_json::json;
 
 use super::{Cluster, Json};
-use crate::process::{Process, Scope, lock};
+use crate::process::{Process, Scope};
+use crate::sync::lock;
 use crate::tools::{run, tool};
 use crate::wait::eventually_within;
 

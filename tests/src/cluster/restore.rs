@@ -7,7 +7,9 @@ use k8s_openapi::ByteString;
 use serde_json::json;
 
 use super::{ControlPlane, Json};
-use crate::wait::{block_on, eventually, http_client};
+use crate::loopback::http_client;
+use crate::runtime::block_on;
+use crate::wait::eventually;
 
 impl ControlPlane {
     /// Stores objects as the API server once served them, and waits until it serves them again.

@@ -13,7 +13,8 @@ use super::image::Image;
 use super::pressure::{CGROUP, Cgroup};
 use super::{CLOUD, Machine, Pod, env, volumes};
 use crate::cluster::Json;
-use crate::process::{Process, Signal, tail};
+use crate::process::{Process, Signal};
+use crate::text::tail;
 use crate::tools::{isolated, run, tool};
 
 const NAMESPACES: [&str; 4] = [

@@ -24,8 +24,11 @@ use serde_json::json;
 pub use pod::Pod;
 
 use crate::cluster::{Cluster, Json};
-use crate::process::{Scope, lock};
-use crate::wait::{eventually, runtime};
+use crate::https::Https;
+use crate::process::Scope;
+use crate::runtime::runtime;
+use crate::sync::lock;
+use crate::wait::eventually;
 
 /// Where every container sees the folder of [`Node::cloud`].
 pub const CLOUD: &str = "/cloud";
@@ -34,7 +37,7 @@ pub const CLOUD: &str = "/cloud";
 pub struct Node {
     machine: Arc<Machine>,
     scheduler: tokio::task::JoinHandle<()>,
-    _logs: logs::Server,
+    _logs: Https,
 }
 
 /// What the node shares with the threads that run its Pods.
@@ -76,14 +79,14 @@ impl Node {
             stopped: AtomicBool::new(false),
             scope: Scope::new(),
         });
-        let logs = logs::Server::start(machine.clone());
+        let logs = logs::serve(machine.clone());
         let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}});
         cluster
             .namespace("default")
             .apply(node)
             .patch_status(json!({
                 "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
-                "daemonEndpoints": {"kubeletEndpoint": {"Port": logs.port()}},
+                "daemonEndpoints": {"kubeletEndpoint": {"Port": logs.port}},
             }));
         let node = Self {
             scheduler: runtime().spawn(schedule(machine.clone())),

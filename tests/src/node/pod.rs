@@ -10,7 +10,8 @@ use serde_json::json;
 use super::Machine;
 use super::container::Sandbox;
 use crate::cluster::{Json, Object};
-use crate::process::{Signal, lock};
+use crate::process::Signal;
+use crate::sync::lock;
 
 /// A Pod that the node has taken on. The handle and its logs outlive the Pod object.
 #[derive(Clone)]

@@ -11,7 +11,8 @@ use super::container::Sandbox;
 use super::status::{self, Container, State};
 use super::{Machine, Pod, volumes};
 use crate::cluster::Json;
-use crate::process::{Signal, lock};
+use crate::process::Signal;
+use crate::sync::lock;
 
 const TICK: Duration = Duration::from_millis(150);
 

@@ -16,7 +16,7 @@ use tokio::sync::watch;
 use self::ledger::Ledger;
 use crate::cluster::ControlPlane;
 use crate::loopback::Server;
-use crate::process::lock;
+use crate::sync::lock;
 
 /// Who sends a request, and to which server.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

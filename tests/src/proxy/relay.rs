@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::ledger::Reply;
 use super::{Mishap, Route, Shared};
 use crate::loopback::hang_up;
-use crate::process::lock;
+use crate::sync::lock;
 
 struct Relay {
     route: Route,

@@ -65,6 +65,16 @@ pub fn runs_collector(name: &str, pool: &str) -> Json {
     of_kind("RunsCollector", name, json!({"agentPool": {"name": pool}}))
 }
 
+/// A Stack with this spec.
+pub fn stack(name: &str, spec: Value) -> Json {
+    Json(json!({
+        "apiVersion": "runwarden.io/v1alpha1",
+        "kind": "Stack",
+        "metadata": {"name": name},
+        "spec": spec,
+    }))
+}
+
 /// A Secret with these keys and values.
 pub fn secret(name: &str, entries: &[(&str, &str)]) -> Json {
     let encode = |&(key, value): &(&str, &str)| (key.to_owned(), ByteString(value.into()));

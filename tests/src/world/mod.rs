@@ -15,7 +15,7 @@ use jiff::Timestamp;
 pub use builder::Builder;
 pub use manifests::{
     TOKEN_SECRET, agent_pool, agent_token, config_map, module, project, runs_collector, secret,
-    workspace,
+    stack, workspace,
 };
 
 use self::installation::Installation;
@@ -23,8 +23,9 @@ use crate::cluster::{Cluster, ControlPlane, Json, Namespace, Object};
 use crate::hcp::Hcp;
 use crate::node::Node;
 use crate::operator::{Operator, crds};
-use crate::process::{Scope, lock};
+use crate::process::Scope;
 use crate::proxy::Proxy;
+use crate::sync::lock;
 use crate::tools::{Output, isolated, run, runwarden_bin};
 use crate::wait::eventually;
 

@@ -1,11 +1,9 @@
 //! What is printed about a world when its test fails. Nothing here may panic.
 
-use std::fmt;
-
 use super::World;
 use crate::cluster::Json;
-use crate::hcp::Run;
-use crate::process::{lock, tail};
+use crate::sync::lock;
+use crate::text::tail;
 
 const LINES: usize = 40;
 
@@ -32,22 +30,6 @@ pub(super) fn describe(world: &World) -> String {
     sections
         .map(|(title, text)| format!("\n---- {title}\n{text}\n"))
         .collect()
-}
-
-impl fmt::Display for Run {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = if self.asked.is_destroy {
-            "destroy"
-        } else {
-            "run"
-        };
-        let by = if self.by_hand {
-            "a person"
-        } else {
-            "the operator"
-        };
-        write!(formatter, "{}  {kind} by {by}  {}", self.id, self.status)
-    }
 }
 
 fn objects(world: &World) -> String {

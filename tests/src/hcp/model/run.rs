@@ -179,6 +179,22 @@ impl fmt::Display for RunStatus {
     }
 }
 
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.asked.is_destroy {
+            "destroy"
+        } else {
+            "run"
+        };
+        let by = if self.by_hand {
+            "a person"
+        } else {
+            "the operator"
+        };
+        write!(f, "{}  {kind} by {by}  {}", self.id, self.status)
+    }
+}
+
 impl Run {
     /// When it entered a status, if it ever did.
     pub fn entered(&self, status: RunStatus) -> Option<Timestamp> {

@@ -15,7 +15,7 @@ pub use log::{Request, Traffic};
 pub use server::Server;
 
 use super::model::World;
-use crate::process::lock;
+use crate::sync::lock;
 
 /// The state that the server and the handle share.
 pub struct Shared {

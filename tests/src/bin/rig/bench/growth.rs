@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{self, isolated, runwarden_bin};
+use runwarden_tests::usage::cpu_of_children;
 use serde_json::{Map, Value};
 
 use super::Trial;
@@ -16,7 +17,6 @@ use super::state::cost_of;
 
 /// A command is repeated until it has used this much CPU time, which Linux counts in ticks.
 const ENOUGH: Duration = Duration::from_secs(1);
-const TICK: Duration = Duration::from_millis(10);
 /// As many decisions as one record holds.
 const RECORDED: usize = 40;
 const INPUT: &str = "input.json";
@@ -67,24 +67,16 @@ pub fn run(trial: Trial) -> Result<Figures> {
 
 /// The mean CPU time of a command, and its highest peak of memory.
 fn cost(command: &mut Command) -> Result<Cost> {
-    let (before, mut runs, mut megabytes) = (cpu_of_children()?, 0.0, 0.0_f64);
+    let (before, mut runs, mut megabytes) = (cpu_of_children(), 0.0, 0.0_f64);
     command.stdout(Stdio::null()).stderr(Stdio::null());
-    while cpu_of_children()? - before < ENOUGH {
+    while cpu_of_children() - before < ENOUGH {
         let mut child = command.stdin(Stdio::null()).spawn()?;
         let cost = cost_of(|| Ok(child.try_wait()?.is_none().then(|| vec![child.id()])))?;
         ensure!(child.wait()?.success(), "{command:?} has failed");
         (runs, megabytes) = (runs + 1.0, megabytes.max(cost.megabytes));
     }
-    let seconds = (cpu_of_children()? - before).as_secs_f64() / runs;
+    let seconds = (cpu_of_children() - before).as_secs_f64() / runs;
     Ok(Cost { seconds, megabytes })
-}
-
-/// The CPU time of the children that have ended: the 14th and 15th fields after this process's name.
-fn cpu_of_children() -> Result<Duration> {
-    let stat = fs::read_to_string("/proc/self/stat")?;
-    let (_, fields) = stat.rsplit_once(')').context("a name in brackets")?;
-    let ticks = fields.split_whitespace().skip(13).take(2);
-    Ok(TICK * ticks.map(str::parse::<u32>).sum::<Result<u32, _>>()?)
 }
 
 fn command(folder: &Path, args: &[&str], input: &Value) -> Result<Command> {

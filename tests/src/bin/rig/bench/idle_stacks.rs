@@ -70,7 +70,7 @@ pub fn run(trial: Trial, size: usize) -> Result<Figures> {
 }
 
 fn stack(name: &str, url: &str) -> Json {
-    super::stacks::stack(name, json!({"source": {"git": {"url": url}}}))
+    runwarden_tests::stack(name, json!({"source": {"git": {"url": url}}}))
 }
 
 /// The Secrets of a state with one version, as docs/guides/state.md describes them.

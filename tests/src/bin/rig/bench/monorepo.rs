@@ -107,14 +107,7 @@ fn resource(input: &str) -> String {
 }
 
 fn stack(name: &str, url: &str) -> Json {
-    Json(json!({
-        "apiVersion": "runwarden.io/v1alpha1",
-        "kind": "Stack",
-        "metadata": {"name": name},
-        "spec": {
-            "source": {"git": {"url": url}, "path": format!("stacks/{name}")},
-            "applyMethod": "auto",
-            "deletionPolicy": "destroy",
-        },
-    }))
+    let source = json!({"git": {"url": url}, "path": format!("stacks/{name}")});
+    let spec = json!({"source": source, "applyMethod": "auto", "deletionPolicy": "destroy"});
+    runwarden_tests::stack(name, spec)
 }

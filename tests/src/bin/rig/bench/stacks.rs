@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use runwarden_tests::eventually_within;
 use runwarden_tests::prelude::*;
 use runwarden_tests::tools::{provider_mirror, run, tool};
+use runwarden_tests::{eventually_within, stack};
 
 use super::report::Figures;
 use super::tally::{Fold, Tally};
@@ -142,13 +142,4 @@ impl Fold for Pods {
 fn applying(name: &str) -> Json {
     let source = json!({"inline": {"main.tf": MODULE}});
     stack(name, json!({"source": source, "applyMethod": "auto"}))
-}
-
-pub fn stack(name: &str, spec: serde_json::Value) -> Json {
-    Json(json!({
-        "apiVersion": "runwarden.io/v1alpha1",
-        "kind": "Stack",
-        "metadata": {"name": name},
-        "spec": spec,
-    }))
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use k8s_openapi::ByteString;
 use runwarden_tests::prelude::*;
+use runwarden_tests::usage::peak_memory;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -131,13 +132,6 @@ pub fn cost_of(mut working: impl FnMut() -> Result<Option<Vec<u32>>>) -> Result<
     })
 }
 
-/// `None` if the process has just ended.
-fn peak_memory(process: u32) -> Option<u64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let line = status.lines().find_map(|it| it.strip_prefix("VmHWM:"))?;
-    Some(1024 * line.trim_end_matches("kB").trim().parse::<u64>().ok()?)
-}
-
 /// A Stack that has the resources of [`state_of`], and one more to create.
 fn stack(name: &str, blocks: usize) -> Json {
     let block = |number| {
@@ -150,12 +144,8 @@ fn stack(name: &str, blocks: usize) -> Json {
         )
     };
     let code = String::from_iter((0..blocks).map(block)) + r#"resource "terraform_data" "new" {}"#;
-    Json(json!({
-        "apiVersion": "runwarden.io/v1alpha1",
-        "kind": "Stack",
-        "metadata": {"name": name},
-        "spec": {"source": {"inline": {"main.tf": code}}, "applyMethod": "auto"},
-    }))
+    let source = json!({"inline": {"main.tf": code}});
+    runwarden_tests::stack(name, json!({"source": source, "applyMethod": "auto"}))
 }
 
 /// A state of at least this size, and the number of its resource blocks.

@@ -4,6 +4,7 @@ use axum::http::Method;
 use runwarden_tests::chart::RELEASE;
 use runwarden_tests::git::GitServer;
 use runwarden_tests::prelude::*;
+use runwarden_tests::stack;
 use runwarden_tests::tools::repo_path;
 
 use super::SYSTEM;
@@ -198,15 +199,6 @@ fn lease(tenant: &Tenant) {
     lease.wait_for("is held again", |seen| {
         seen.text("/spec/holderIdentity").starts_with(pod.name())
     });
-}
-
-fn stack(name: &str, spec: serde_json::Value) -> Json {
-    Json(json!({
-        "apiVersion": "runwarden.io/v1alpha1",
-        "kind": "Stack",
-        "metadata": {"name": name},
-        "spec": spec,
-    }))
 }
 
 /// A Stack that applies by itself, and whose one resource runs this script.
