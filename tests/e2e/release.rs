@@ -5,7 +5,7 @@ use std::process::Command;
 
 use runwarden_tests::Builder;
 use runwarden_tests::prelude::*;
-use runwarden_tests::tools::{isolated, outside_cargo, repo_path, run, target_dir};
+use runwarden_tests::tools::{Output, isolated, outside_cargo, repo_path, run, target_dir};
 
 use crate::common::*;
 
@@ -58,6 +58,14 @@ fn assert_installed_works(dir: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Has the installed binary test a policy in Rego.
+fn test_rego(dir: &Path) -> Output {
+    let policy = repo_path("examples/cookbook/no-provisioners");
+    run(isolated(dir.join("bin/runwarden"))
+        .args(["policy", "test"])
+        .arg(policy))
+}
+
 #[test]
 #[ignore = "builds the binary anew: ./dev release-check"]
 fn the_static_binary_runs_the_operator_in_an_empty_root() {
@@ -78,12 +86,13 @@ fn cargo_install_from_a_git_url_gives_a_working_binary() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let url = format!("file://{}", repo_path("").display());
     run(install(dir.path()).args(["--locked", "--git", &url, "runwarden"])).success();
+    test_rego(dir.path()).success();
     assert_installed_works(dir.path())
 }
 
 #[test]
 #[ignore = "builds the binary anew: ./dev release-check"]
-fn cargo_install_from_the_packaged_crates_gives_a_working_binary() -> Result<()> {
+fn cargo_install_from_the_packaged_crates_gives_a_working_binary_without_rego() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let package = [
         "package",
@@ -109,6 +118,11 @@ fn cargo_install_from_the_packaged_crates_gives_a_working_binary() -> Result<()>
             _ => cargo.args(["--config", &format!("patch.crates-io.{name}.path={path:?}")]),
         };
     }
-    run(&mut cargo).success();
+    // A crate cannot hold the Rego engine, which is a crate too. Only `./dev` insists on it.
+    let installed = run(cargo.env_remove("RUNWARDEN_REQUIRE_REGO"));
+    assert_says(&installed.stderr, "will not run Rego policies");
+    installed.success();
+    let tested = test_rego(dir.path());
+    assert_says(&(tested.stdout + &tested.stderr), "built without Rego");
     assert_installed_works(dir.path())
 }

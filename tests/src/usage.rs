@@ -17,6 +17,11 @@ impl Process {
         status_bytes(self.id(), "VmRSS:").expect("the process runs")
     }
 
+    /// [`Self::memory`] without the pages of its binary, which come and go with the machine's load.
+    pub fn anonymous_memory(&self) -> u64 {
+        status_bytes(self.id(), "RssAnon:").expect("the process runs")
+    }
+
     /// The most that [`Self::memory`] has ever been.
     pub fn peak_memory(&self) -> u64 {
         peak_memory(self.id()).expect("the process runs")

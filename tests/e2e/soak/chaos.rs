@@ -46,7 +46,7 @@ const FAULTS: [Row; 13] = [
 
 /// Deals out shuffled rounds of faults, and upgrades between two of them once `take_offs` are done.
 /// It goes on past the soak's length until `first_rounds` are. Returns how often each fault came,
-/// and the operator's memory.
+/// and the operator's memory in KiB.
 ///
 /// A kill would hide a leak, so one process lives through the second half, and is measured.
 pub fn reign(
@@ -82,7 +82,7 @@ pub fn reign(
         }
         let is_measured = soak.is_upgraded() && soak.elapsed() > soak.length / 2;
         if is_measured {
-            memory.push(anonymous_memory(world.operator.process().id()));
+            memory.push(world.operator.process().anonymous_memory() / 1024);
         }
         let is_left_out = match *name {
             KILL => is_measured,
@@ -127,13 +127,4 @@ fn api(world: &World, mishap: Mishap) {
 
 fn hcp(world: &World, fault: Fault) {
     world.hcp.inject(fault.times(BURST));
-}
-
-/// In KiB. The pages of the binary come and go with the machine's load, so they are left out.
-fn anonymous_memory(process: u32) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
-    let line = status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:"));
-    line.unwrap().trim_end_matches("kB").trim().parse().unwrap()
 }
