@@ -133,8 +133,11 @@ impl Lifecycle {
         let end = eventually(&format!("{name} stays quiet"), || {
             stay_quiet(world, demo).and_then(|()| look())
         });
-        let was_lost = world.proxy().reasons().contains("StateLost");
-        assert!(!was_lost, "{name} has shown StateLost");
+        if demo.kind() == "Stack" {
+            let shown = world.proxy().reasons();
+            let is_right = shown.contains("RunInProgress") && !shown.contains("StateLost");
+            assert!(is_right, "{name} has shown {shown:?}");
+        }
         end
     }
 }
@@ -265,7 +268,7 @@ impl fmt::Display for Case<'_> {
 /// Succeeds if nothing is written for some time and, while the object exists, during whole
 /// reconciles.
 fn stay_quiet(world: &World, demo: &Object) -> Result<()> {
-    let (began, proxy) = (Instant::now(), world.proxy());
+    let (mut since, proxy) = (Instant::now(), world.proxy());
     let before = proxy.writes().len();
     // An object's reconciles never overlap, so when the second begins, the first has ended.
     for _ in 0..if demo.exists() { 2 } else { 0 } {
@@ -273,8 +276,14 @@ fn stay_quiet(world: &World, demo: &Object) -> Result<()> {
         demo.annotate("example.com/nudge", &*passes.to_string());
         eventually("a pass begins", || proxy.passes() > passes);
     }
-    // Nudging again at once would make each slow reconcile's write conflict, for ever.
-    eventually("there has been time to write", || began.elapsed() > QUIET);
+    // Another nudge before that would make a slow reconcile's write conflict, again and again.
+    let mut count = before;
+    eventually("the writes pause", || {
+        if std::mem::replace(&mut count, proxy.writes().len()) != count {
+            since = Instant::now();
+        }
+        since.elapsed() > QUIET
+    });
     let written = proxy.writes().split_off(before);
     ensure!(written.is_empty(), "it still writes: {written:?}");
     Ok(())

@@ -55,9 +55,6 @@ impl Ledger {
                 body
             };
             let body: Json = serde_json::from_slice(body).unwrap_or_default();
-            for condition in body.items("/status/conditions") {
-                self.reasons.insert(condition.text("/reason").to_owned());
-            }
             let kind = format!("{}-", kind_of_write(route, head, &body));
             let is_alike = |earlier: &&String| earlier.trim_end_matches(char::is_numeric) == kind;
             let name = format!("{kind}{}", self.writes.iter().filter(is_alike).count() + 1);
@@ -68,6 +65,15 @@ impl Ledger {
             }
         }
         (route == Route::K8s).then(|| self.burst.pop_front())?
+    }
+
+    /// Notes the reasons in an object that a write has stored. A write from a stale read is refused,
+    /// so nobody sees its reasons.
+    pub fn note_stored(&mut self, object: &[u8]) {
+        let object: Json = serde_json::from_slice(object).unwrap_or_default();
+        for condition in object.items("/status/conditions") {
+            self.reasons.insert(condition.text("/reason").to_owned());
+        }
     }
 
     /// Stores a reply to serve stale later. Of Kubernetes reads, only those that begin a reconcile

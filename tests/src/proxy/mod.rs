@@ -82,7 +82,7 @@ impl Proxy {
         lock(&self.shared.ledger).passes
     }
 
-    /// The reason of every condition that has been patched into a status, however briefly it stood.
+    /// The reason of every condition that has been stored in a status, however briefly it stood.
     pub fn reasons(&self) -> BTreeSet<String> {
         lock(&self.shared.ledger).reasons.clone()
     }

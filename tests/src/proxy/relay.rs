@@ -88,6 +88,8 @@ impl Relay {
         (*reply.status_mut(), *reply.headers_mut()) = (status, headers);
         if is_read {
             lock(&self.shared.ledger).remember(self.route, &head.uri, &reply);
+        } else if status.is_success() && head.uri.path().ends_with("/status") {
+            lock(&self.shared.ledger).note_stored(reply.body());
         }
         Some(reply.map(Body::from))
     }
