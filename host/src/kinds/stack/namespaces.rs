@@ -242,15 +242,6 @@ pub fn claims(client: &Client) -> Api<ConfigMap> {
     Api::default_namespaced(client.clone())
 }
 
-/// Whether one of those ConfigMaps is a claim as the operator writes it. A Stack's outputs may have
-/// such a name and label too, but they have annotations.
-pub fn is_claim(map: &impl ResourceExt) -> bool {
-    let name = map.name_any();
-    name.starts_with(names::STATE_NAMESPACE_PREFIX)
-        && map.meta().labels == managed(&name).labels
-        && map.annotations().is_empty()
-}
-
 async fn entry(api: &Api<ConfigMap>, name: &str, key: &str) -> Result<Option<String>, Error> {
     Ok(get(api, name)
         .await?

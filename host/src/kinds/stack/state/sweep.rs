@@ -1,10 +1,9 @@
-//! Deletes the state namespaces that have nothing left to keep, once their own namespace is gone,
-//! and then their claims.
+//! Deletes the state namespaces that have nothing left to keep, once their own namespace is gone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::{DeleteParams, ListParams, PartialObjectMeta};
 use kube::{Api, ResourceExt};
 use tokio::sync::Notify;
@@ -19,7 +18,7 @@ use crate::state::{Error, History, LABEL, Secrets, Store};
 const EVERY: Duration = Duration::from_mins(10);
 /// A sweep lists namespaces, so a burst of deletions shares one.
 const GAP: Duration = Duration::from_secs(1);
-/// A state namespace or claim that no Stack has used may be part of a restore that is still under way.
+/// A state namespace that no Stack has used may be part of a restore that is still under way.
 const UNUSED_FOR: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
 
 /// Sweeps whenever a namespace is deleted. Never returns.
@@ -57,9 +56,9 @@ pub async fn sweep(cluster: &Cluster) {
 
 /// One namespace's failure does not keep the others. The last failure is returned.
 async fn sweep_once(cluster: &Cluster) -> Result<(), Error> {
+    let mut swept = Ok(());
     let api = Api::<Namespace>::all(cluster.client.clone());
     let all = listed(api.list_metadata(&ListParams::default()).await)?;
-    let mut swept = remove_stray_claims(cluster, &all).await;
     let all = BTreeMap::from_iter(all.iter().map(|it| (it.name_any(), it)));
     for (name, state) in &all {
         let Some(own) = state
@@ -87,9 +86,12 @@ async fn remove(
     state: &Metadata,
 ) -> Result<(), Error> {
     let (client, name) = (&cluster.client, state.name_any());
+    let is_old = state
+        .creation_timestamp()
+        .is_some_and(|at| at.0 + UNUSED_FOR < jiff::Timestamp::now());
     let is_orphaned = match (namespaces::owner(client, &name).await?, found) {
         (Some(owner), found) => found.and_then(Metadata::uid) != Some(owner),
-        (None, found) => found.is_none() && is_old(state),
+        (None, found) => found.is_none() && is_old,
     };
     if !is_orphaned || !namespaces::is_claimed(client, state).await? {
         return Ok(());
@@ -137,64 +139,4 @@ async fn remove(
         "deleted a state namespace that held no resources"
     );
     Ok(delete(&namespaces::claims(client), &name, &DeleteParams::default()).await?)
-}
-
-/// Deletes the claims that outlived their state namespaces, as after a crash at the end of [`remove`].
-///
-/// Deleting a claim first would be worse: its namespace would then never be trusted or deleted.
-async fn remove_stray_claims(cluster: &Cluster, all: &[Metadata]) -> Result<(), Error> {
-    let api = namespaces::claims(&cluster.client);
-    let maps = listed(api.list_metadata(&ListParams::default()).await)?;
-    for claim in maps.iter().filter(|map| is_stray_claim(map, all)) {
-        delete(&api, &claim.name_any(), &same_uid(claim)).await?;
-    }
-    Ok(())
-}
-
-/// A namespace that exists may be about to create its state namespace with the claim.
-fn is_stray_claim(map: &PartialObjectMeta<ConfigMap>, all: &[Metadata]) -> bool {
-    let name = map.name_any();
-    let uses_it = |namespace: String| namespace == name || state_namespace(&namespace) == name;
-    namespaces::is_claim(map) && is_old(map) && !all.iter().map(Metadata::name_any).any(uses_it)
-}
-
-fn is_old(object: &impl ResourceExt) -> bool {
-    (object.creation_timestamp()).is_some_and(|at| at.0 + UNUSED_FOR < jiff::Timestamp::now())
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{Value, from_value, json};
-
-    use super::*;
-    use crate::cluster::{MANAGED_BY, MANAGER, labels_for};
-
-    /// Judges an old claim, with one field of its metadata replaced.
-    fn is_stray(field: &str, value: Value) -> bool {
-        let mut metadata = json!({
-            "name": "runwarden-state-gone",
-            "creationTimestamp": "2020-01-01T00:00:00Z",
-            "labels": {MANAGED_BY: MANAGER},
-        });
-        metadata[field] = value;
-        let all: [Metadata; 2] = ["living", "runwarden-state-retained"]
-            .map(|name| from_value(json!({"metadata": {"name": name}})).unwrap());
-        is_stray_claim(&from_value(json!({"metadata": metadata})).unwrap(), &all)
-    }
-
-    #[test]
-    fn only_an_old_claim_of_ours_that_no_namespace_can_use_is_a_stray() {
-        assert!(is_stray("name", json!("runwarden-state-gone")));
-        for (field, value) in [
-            ("name", json!("runwarden-state-living")),
-            ("name", json!("runwarden-state-retained")),
-            ("name", json!("runwarden-channel-0")),
-            ("creationTimestamp", json!(cluster::now().to_string())),
-            ("labels", Value::Null),
-            ("labels", json!(labels_for("uid"))),
-            ("annotations", json!({"of": "outputs"})),
-        ] {
-            assert!(!is_stray(field, value.clone()), "{field}: {value}");
-        }
-    }
 }
