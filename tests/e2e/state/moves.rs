@@ -1,6 +1,7 @@
 //! A state moves between backends and namespaces with no change planned, and leaves nothing empty behind.
 
 use runwarden_tests::prelude::*;
+use runwarden_tests::proxy::Mishap;
 
 use super::steps::*;
 use crate::common::assert_says;
@@ -164,6 +165,26 @@ fn a_state_namespace_goes_after_its_tenant_unless_it_holds_resources() {
         assert_eq!(home_of(tenant).get().text("/status/phase"), "Active");
     }
     assert_eq!(history(&world, "retained -n retained")[0]["resources"], 1);
+}
+
+#[test]
+fn a_state_namespace_takes_its_claim_along_though_the_operator_dies_as_it_deletes_it() {
+    let world = World::builder().all_namespaces().stacks().proxied().start();
+    let claim = world.platform.object("ConfigMap", home(&world).name());
+    run_in(
+        &world.apply(stack("demo").with_spec(retain())),
+        "planning",
+        "",
+    );
+    assert!(claim.exists());
+    let proxy = world.proxy();
+    proxy.break_write("k8s-delete-namespaces-1", Mishap::NoReply);
+
+    world.tenant.itself().delete();
+    eventually("the state namespace is deleted", || proxy.strikes() == 1);
+    world.operator.kill();
+
+    claim.wait_gone();
 }
 
 #[test]

@@ -10,11 +10,12 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
-use kube::api::{ListParams, ObjectMeta, PartialObjectMeta};
-use kube::{Api, Client, ResourceExt};
+use kube::api::{ListParams, ObjectMeta, PartialObjectMeta, Patch, PatchParams};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde_json::json;
 
 use super::error::StepError;
-use super::requests::{Namespaced, create, create_once, listed};
+use super::requests::{Namespaced, conditional, create, create_once, listed};
 use crate::api::stack::{Stack, names};
 use crate::cluster::{Error, Handle, MANAGED_BY, MANAGER, get};
 use crate::lifecycle::{Condition, Reason};
@@ -118,9 +119,10 @@ impl Namespaces {
             metadata: managed(&self.state),
             ..Namespace::default()
         };
-        let claim = entry(&claims(&self.client), &self.state, "claim")
-            .await?
-            .ok_or(Error::Stale)?;
+        // One that is tied to an earlier namespace is about to be deleted.
+        let record = get(&claims(&self.client), &self.state).await?;
+        let record = record.filter(|it| it.owner_references().is_empty());
+        let claim = (record.and_then(|it| it.data?.remove("claim"))).ok_or(Error::Stale)?;
         namespace.annotations_mut().insert(CLAIM.into(), claim);
         let labels = namespace.labels_mut();
         labels.insert(STATE_FOR.into(), self.own.clone());
@@ -232,13 +234,23 @@ pub async fn is_claimed(client: &Client, state: &Metadata) -> Result<bool, Error
     Ok(claim.is_some() && claim.as_ref() == state.annotations().get(CLAIM))
 }
 
+/// Has Kubernetes delete a state namespace's claim once that namespace is gone.
+///
+/// Call it only just before the deletion. A tied claim would not survive a restore, which changes UIDs.
+pub async fn tie_claim(client: &Client, state: &Metadata) -> Result<(), Error> {
+    let (name, owners) = (state.name_any(), Vec::from_iter(state.owner_ref(&())));
+    let patch = Patch::Merge(json!({"metadata": {"ownerReferences": owners}}));
+    let tied = (claims(client).patch(&name, &PatchParams::default(), &patch)).await;
+    conditional(tied, format!("write ConfigMap {name}")).map(drop)
+}
+
 /// The UID of the namespace whose states this state namespace keeps, if that is recorded.
 pub async fn owner(client: &Client, state: &str) -> Result<Option<String>, Error> {
     entry(&Api::namespaced(client.clone(), state), OWNER, "uid").await
 }
 
 /// The ConfigMaps that hold the claims. Each has the name of its state namespace.
-pub fn claims(client: &Client) -> Api<ConfigMap> {
+fn claims(client: &Client) -> Api<ConfigMap> {
     Api::default_namespaced(client.clone())
 }
 

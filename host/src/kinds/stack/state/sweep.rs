@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Namespace, Secret};
-use kube::api::{DeleteParams, ListParams, PartialObjectMeta};
+use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, ResourceExt};
 use tokio::sync::Notify;
 
 use crate::api::stack::names::state_namespace;
 use crate::cluster::{self, Change, Cluster, same_uid, watch};
 use crate::kinds::stack::namespaces::{self, Metadata, STATE_FOR};
-use crate::kinds::stack::requests::{delete, listed};
+use crate::kinds::stack::requests::listed;
 use crate::lifecycle::backoff;
 use crate::state::{Error, History, LABEL, Secrets, Store};
 
@@ -128,6 +128,7 @@ async fn remove(
             secrets.protect(&secret, false).await?;
         }
     }
+    namespaces::tie_claim(client, state).await?;
     let deleted = Api::<Namespace>::all(client.clone())
         .delete(&name, &same_uid(state))
         .await;
@@ -138,5 +139,5 @@ async fn remove(
         namespace = name,
         "deleted a state namespace that held no resources"
     );
-    Ok(delete(&namespaces::claims(client), &name, &DeleteParams::default()).await?)
+    Ok(())
 }
