@@ -13,7 +13,7 @@ use super::account::{self, Account};
 use super::store;
 use crate::cluster::status_code;
 
-const POLL: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(20);
 /// Far below the time that the operator gives the Pod to claim an apply.
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
 

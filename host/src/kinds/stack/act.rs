@@ -15,19 +15,16 @@ use crate::cluster::{self, Error, Handle};
 use crate::lifecycle::{Condition, Effect, Failure, Intent, Reason};
 use crate::runner::input::Work;
 
-/// Carries out one effect.
+/// Carries out one effect. `runs` are those that it was decided on, so a write to one that has changed
+/// since then fails.
 pub async fn act(
     handle: &mut Handle<Stack>,
     namespaces: &Namespaces,
+    runs: &mut RunQueue,
     jobs: Jobs<'_>,
     cache: &mut StateCache,
     effect: &Effect,
 ) -> Result<(), Failure> {
-    let runs = &mut match effect {
-        // A release must work even when the Runs cannot be listed.
-        Effect::Release { .. } => RunQueue::default(),
-        _ => (RunQueue::read(handle, namespaces).await).map_err(StepError::from)?,
-    };
     Ok(match effect {
         Effect::Start(intent) => return create_run(handle, namespaces, intent).await,
         Effect::Approve { run } => approve(handle, runs, run).await,

@@ -181,7 +181,7 @@ impl Executor for Stacks {
         &self,
         handle: &mut Handle<Stack>,
         cache: &mut Cache,
-        _: &Synced,
+        synced: &Synced,
         effect: &Effect,
     ) -> Result<(), Failure> {
         let namespaces = match Namespaces::read(handle, &mut cache.state_namespace).await {
@@ -190,6 +190,7 @@ impl Executor for Stacks {
             read => read.map_err(StepError::from)?,
         };
         let jobs = self.jobs(&namespaces, &mut cache.jobs);
-        act::act(handle, &namespaces, jobs, &mut cache.state, effect).await
+        let runs = &mut synced.runs.clone();
+        act::act(handle, &namespaces, runs, jobs, &mut cache.state, effect).await
     }
 }

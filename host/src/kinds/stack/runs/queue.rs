@@ -22,7 +22,7 @@ use crate::lifecycle::errors;
 const REFUSED: i64 = 0;
 
 /// A Stack's Runs, oldest first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RunQueue {
     runs: Vec<Run>,
     /// Whether a second Stack waits for the state. A deletion then starts no destroy.
