@@ -19,7 +19,7 @@ use tokio::sync::watch;
 use crate::loopback::Server;
 use crate::process::Scope;
 use crate::sync::lock;
-use crate::tools::{isolated, read_folder, run, run_with_input};
+use crate::tools::{read_folder, run, run_with_input, tool};
 
 /// A server, which dereferences to its first repository.
 pub struct GitServer {
@@ -254,7 +254,7 @@ impl Repository {
     }
 
     fn command(&self) -> Command {
-        let mut git = isolated("git");
+        let mut git = tool("git");
         git.current_dir(&self.path);
         git.args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
         git
@@ -302,7 +302,7 @@ async fn answer(
             .body("".into())
             .expect("a response");
     }
-    let mut backend = isolated("git");
+    let mut backend = tool("git");
     backend
         .arg("http-backend")
         .env("GIT_PROJECT_ROOT", shared.scope.dir())

@@ -41,8 +41,13 @@ pub fn eventually_within<O: Outcome>(
 
 /// Polls `look` every few milliseconds, for as long as [`eventually`] would. `None` if it never finds
 /// anything. For a check that asks no server.
-pub(crate) fn poll<T>(mut look: impl FnMut() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + patience();
+pub(crate) fn poll<T>(look: impl FnMut() -> Option<T>) -> Option<T> {
+    poll_within(patience(), look)
+}
+
+/// [`poll`], for no longer than `limit`.
+pub(crate) fn poll_within<T>(limit: Duration, mut look: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + limit;
     loop {
         let found = look();
         if found.is_some() || Instant::now() > deadline {

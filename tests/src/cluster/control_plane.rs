@@ -143,7 +143,8 @@ fn write_configuration(scope: &Scope) -> String {
     let write = |name: &str, text: String| {
         std::fs::write(scope.dir().join(name), text).expect("write to a temporary folder");
     };
-    let openssl = |args: &[&str]| run(tool("openssl").args(args)).success();
+    let openssl =
+        |args: &[&str]| run(tool("openssl").args(args).current_dir(scope.dir())).success();
 
     let token = openssl(&["rand", "-hex", "16"]).trim().to_owned();
     write(
@@ -152,6 +153,12 @@ fn write_configuration(scope: &Scope) -> String {
     );
     let key = openssl(&["ecparam", "-genkey", "-noout", "-name", "prime256v1"]);
     write("service-accounts.key", key);
+    // Nobody gets a certificate from this authority, so any key will do.
+    let authority = "req -new -x509 -config /dev/null -subj /CN=clients -key service-accounts.key";
+    write(
+        "clients.crt",
+        openssl(&Vec::from_iter(authority.split(' '))),
+    );
     let audit = json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
@@ -197,6 +204,9 @@ fn start_api_server(scope: &Scope, ports: Ports, flags: &ExtraFlags) -> Arc<Proc
         "--service-cluster-ip-range=10.0.0.0/24",
         "--cert-dir=.",
         "--token-auth-file=tokens.csv",
+        // As in a real cluster. A server that asks for no certificate sends nothing after the
+        // handshake, and Nagle's algorithm then holds each connection's first request for 40 ms.
+        "--client-ca-file=clients.crt",
         "--authorization-mode=RBAC",
         "--service-account-issuer=https://kubernetes.default.svc",
         "--service-account-key-file=service-accounts.key",

@@ -15,7 +15,7 @@ use super::{CLOUD, Machine, Pod, env, volumes};
 use crate::cluster::Json;
 use crate::process::{Process, Signal};
 use crate::text::tail;
-use crate::tools::{isolated, run, tool};
+use crate::tools::{run, tool};
 
 const NAMESPACES: [&str; 4] = [
     "--unshare-user",
@@ -58,7 +58,7 @@ impl Sandbox {
             .map_err(|error| ("CreateContainerConfigError", error))?;
 
         // A shell opens the extra file descriptor, which safe Rust cannot pass on.
-        let mut shell = isolated("sh");
+        let mut shell = tool("sh");
         shell.args(["-c", r#"exec "$@" 3>"$0""#]).arg(&status_file);
         shell
             .arg(bwrap.get_program())

@@ -1,12 +1,14 @@
 //! Container states, and the Pod status that a kubelet derives from them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::container::{Exit, Sandbox};
 use crate::cluster::Json;
+use crate::wait::poll_within;
 
 /// One container of a Pod.
 pub(super) struct Container {
@@ -67,6 +69,14 @@ impl Container {
                 until: now(),
             };
         }
+    }
+
+    /// Notices its exit at once, if that comes within `limit`.
+    pub fn await_exit(&mut self, limit: Duration) {
+        poll_within(limit, || {
+            self.notice_exit();
+            (!self.is_running()).then_some(())
+        });
     }
 
     pub fn has_succeeded(&self) -> bool {

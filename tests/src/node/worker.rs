@@ -142,8 +142,12 @@ impl<'a> Worker<'a> {
             if matches!(self.containers[index].state, State::Waiting { .. }) {
                 self.containers[index].state = self.start(&self.containers[index].spec.clone());
             }
-            if self.containers[index].is_init && !self.containers[index].has_succeeded() {
-                return;
+            let container = &mut self.containers[index];
+            if container.is_init {
+                container.await_exit(TICK);
+                if !container.has_succeeded() {
+                    return;
+                }
             }
         }
     }
